@@ -9,7 +9,7 @@ from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.layout import Layout
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.ir.core import Function, Module
-from roundsmith.compiler.ir.loops import independent_loop
+from roundsmith.compiler.ir.loops import blocks_a_trip, independent_loop
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.rows import keep_in_rows
@@ -46,7 +46,7 @@ class Compiled:
 def widest_step(module: Module) -> int:
     """The most blocks that one trip of a kernel does."""
     loops = ((f, op) for f in module.functions.values() for op in f.body.walk() if op.opcode == "loop")
-    return max((f.lanes * (*op.attr[1:], 1)[0] for f, op in loops), default=1)
+    return max([1, *(blocks_a_trip(function, loop) for function, loop in loops)])
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def legal_ir(
 ) -> tuple[Module, Layout]:
     """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths."""
     unit = unit_of(machine.cpuid_features, machine.bits)
-    costs = Costs(machine) if machine.pipeline.uop_cache_uops else None
+    costs = Costs(machine) if machine.is_wide else None
     plan = Plan(wishes.allow_tables, (), bool(unit) and "AES" in machine.cpuid_features)
     plan.alignment = 64 if unit and unit.has_masks else plan.alignment
     budget = int(machine.l1_data_bytes * _TABLES_SHARE_OF_L1)
@@ -118,8 +118,7 @@ def portable_ir(
     wishes: Wishes = Wishes(),
 ) -> tuple[Module, Layout]:
     """For a back end that leaves registers to another compiler."""
-    is_wide = machine.pipeline.uop_cache_uops and machine.bits == 64
-    chosen = blocks or (Costs(machine).copies_of if is_wide else 1)
+    chosen = blocks or (Costs(machine).copies_of if machine.is_wide and machine.bits == 64 else 1)
     return legal_ir(program, machine, word_bits, False, chosen, observe, wishes)
 
 

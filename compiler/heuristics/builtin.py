@@ -72,7 +72,7 @@ def balanced(
 
     def pick(ready: Sequence[Candidate], state: State) -> Candidate:
         crowding = live / max(1, state.free_registers)
-        is_impatient = not state.machine.pipeline.uop_cache_uops
+        is_impatient = not state.machine.is_wide
         if not is_impatient and (state.free_registers > _PLENTY or state.registers > 2 * _PLENTY):
             # A large window hides the waiting, and nothing is short of a register.
             return ready[0]
@@ -87,7 +87,7 @@ def balanced(
         return min(ready[:reach], key=cost) if len(ready) > 1 else ready[0]
 
     by_round = in_turns(pick, turn) if turn else pick
-    return lambda ready, state: (by_round if state.machine.pipeline.uop_cache_uops else pick)(ready, state)
+    return lambda ready, state: (by_round if state.machine.is_wide else pick)(ready, state)
 
 
 class _Path(NamedTuple):

@@ -12,6 +12,11 @@ def independent_loop(function: Function) -> Op | None:
     return next((op for op in function.body.walk() if op.opcode == "loop" and op.attr == INDEPENDENT), None)
 
 
+def blocks_a_trip(function: Function, loop: Op) -> int:
+    """Interleaving notes its copies after the kind of a loop over blocks. Other loops have 0."""
+    return function.lanes * (*loop.attr[1:], 1)[0] if loop.attr else 0
+
+
 def step_of(body: Block, carried: Op) -> int | None:
     """What each trip adds to a parameter, if that is all that happens to it."""
     following = body.results[1 + body.parameters.index(carried)]

@@ -75,6 +75,11 @@ class Machine:
     def l1_code_bytes(self) -> int:
         return self.pipeline.l1_code_bytes
 
+    @property
+    def is_wide(self) -> bool:
+        """A core with a µop cache. Its large window hides most waiting, so order matters less than size."""
+        return bool(self.pipeline.uop_cache_uops)
+
     def timing(self, instruction: Instruction) -> Timing:
         return self.timings.timing(instruction)
 

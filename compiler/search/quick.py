@@ -63,7 +63,7 @@ def widths_to_try(module: Module, function: Function, target: Target, asked: int
         return [1]
     if asked:
         return [asked, 1]
-    if target.effects.machine.pipeline.uop_cache_uops:
+    if target.effects.machine.is_wide:
         return [Costs(target.effects.machine).copies_of(function)]
     if any(op.opcode == "loop" and not op.attr for op in function.body.walk()):
         return [1]
@@ -125,7 +125,7 @@ def _schedule_width(
         else:
             picked = schedule(graph, effects, policy, preferences.make_heuristic())
             trials.append(picked.code)
-            if effects.machine.pipeline.uop_cache_uops:
+            if effects.machine.is_wide:
                 # A heuristic may stray far from source order, which is all that eviction has to go by.
                 policies = dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)])
                 trials += [follow(graph, each, picked.steps).code for each in policies]

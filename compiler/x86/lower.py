@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from roundsmith.compiler.ir.core import FLOATING, INDEX, READS, Block, Function, Module, Op, signed
+from roundsmith.compiler.ir.loops import blocks_a_trip
 from roundsmith.compiler.machines.cpuid import Requirements
 from roundsmith.compiler.x86.instructions import (
     ARGUMENT_REGISTERS,
@@ -232,8 +233,7 @@ class _Lowering:
         self._emit("label", top)
         self._start_run().entry = {number: value for value, number in registers.items()}
         if is_innermost and self.skeleton.function.is_hot:
-            blocks = (*op.attr[1:], 1)[0] * self.skeleton.function.lanes if op.attr else 0
-            self.skeleton.kernels.append(Kernel(self.run, blocks))
+            self.skeleton.kernels.append(Kernel(self.run, blocks_a_trip(self.skeleton.function, op)))
         self._block(body)
         hand_over(body.results[1:])
         self._jump(body.results[0], True, top)

@@ -63,7 +63,7 @@ def _build_options(
     return Options(
         target=target,
         prefix=prefix,
-        defines=dict(map(_define, defines or ())),
+        defines=dict(map(parse_define, defines or ())),
         scheduler=scheduler,
         mmx=not no_mmx,
         tuning=not no_tuning,
@@ -127,7 +127,7 @@ def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
     ]
 
 
-def _define(text: str) -> tuple[str, int | str]:
+def parse_define(text: str) -> tuple[str, int | str]:
     name, _, value = (part.strip() for part in text.partition("="))
     if name.isidentifier():
         if value.isidentifier():

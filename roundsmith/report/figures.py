@@ -87,6 +87,8 @@ class Analysis:
     spills: Spills
     setup_cycles: dict[str, int]
     """For one call of each function, with warm caches."""
+    mode_cycles_per_block: dict[str, float]
+    """For each function that `--modes` added."""
     call: CallOverBlocks | None
     warnings: list[str]
     simulated: bool = True

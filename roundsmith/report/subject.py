@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import itertools
 import os
 import random
 import shutil
@@ -13,6 +15,7 @@ from pathlib import Path
 from roundsmith import run
 from roundsmith.backends.artifact import Artifact
 from roundsmith.build import Build, Options, Spec, build, load_spec
+from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.simulator.trace import Trace
 from roundsmith.compiler.simulator.tracer import Segment, TraceError, Tracer
@@ -64,6 +67,12 @@ class Subject:
         )
         self._tracer.write(self._key, key)
 
+    def calling(self, function: str) -> Subject:
+        """The same kernel and key, with another of its functions to time."""
+        other = copy.copy(self)
+        other.function, other.symbol = function, self.artifact.prefix + function
+        return other
+
     def trace(self, blocks: int) -> Trace:
         """One call over this many seeded random blocks, out of place, straight after setup."""
         size = blocks * self.signature.block_bytes
@@ -71,11 +80,13 @@ class Subject:
         for function, arguments in self._setup_calls().items():
             with self._calling(function) as address:
                 self._require_success(function, self._tracer.call(address, *arguments))
-        length = blocks if self.signature.kind == "block" else size
+        length = blocks if self.signature.kind == "block" and self.function != "CTR" else size
+        arguments = [self.data, length, self.ekey, self.data + _rounded(size, _LINE)]
+        if self.function in self.artifact.mode_functions:
+            arguments.append(self.data + 2 * _rounded(size, _LINE))
+            self._tracer.write(arguments[-1], bytes(self.signature.block_bytes))
         with self._calling(self.function) as address:
-            trace = self._tracer.trace(
-                address, self.data, length, self.ekey, self.data + _rounded(size, _LINE)
-            )
+            trace = self._tracer.trace(address, *arguments)
         if self.signature.kind == "stream":
             self._require_success(self.function, trace.result)
         return trace
@@ -130,7 +141,7 @@ def subject_of(
             raise InputError(f"{asm}: error: {fault}") from None
         return Subject(artifact, image, machine, function, str(asm), labelled_sections(image))
     emit = "obj" if options.emit == "nasm" else options.emit
-    only = frozenset({"KS", "KSEnc", "IV", "Init", function})
+    only = frozenset({"KS", "KSEnc", "IV", "Init", function, *itertools.chain(*MODES.values())})
     return subject_of_build(build(spec, replace(options, emit=emit, only=only)), function)
 
 

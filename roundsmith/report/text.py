@@ -106,12 +106,14 @@ def _accounts(
 def size_rows(a: Analysis) -> list[list[str]]:
     spills = a.spills
     moves = f"{number(spills.to_mmx)} moves in and {number(spills.from_mmx)} out a block"
+    modes = ", ".join(f"{name} {number(cycles)}" for name, cycles in a.mode_cycles_per_block.items())
     return [
         ["loop", f"{a.code_bytes:,} bytes of code; blocks a trip: {number(a.blocks_per_trip)}"],
         ["data", f"{a.table_bytes:,} bytes of tables, {a.ekey_bytes:,} of eKey"],
         *[["MMX", moves]] * bool(spills.to_mmx or spills.from_mmx),
         ["stack", f"{number(spills.stack_stores)} stores and {number(spills.stack_loads)} loads a block"],
         ["setup", ", ".join(f"{name} {cycles:,} cycles" for name, cycles in a.setup_cycles.items())],
+        *[["modes", f"{modes} cycles a block"]] * bool(modes),
     ]
 
 
