@@ -234,7 +234,7 @@ def _part(
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
         module, layout = x86_ir(program, machine, observe, wishes_of(options))
         known_secrets = secret_state(module, layout) if options.only else frozenset()
-        _keep_only(module, options.only)
+        keep_only(module, options.only)
         preferences = Preferences(make_heuristic, options.interleave, decisions)
         compiled = compile_x86(module, target_of(machine, options), preferences, observe)
         leaks = leaks_in_code(compiled.assembly, layout, machine, known_secrets)
@@ -305,7 +305,7 @@ def _tag(machine: Machine) -> str:
     return re.sub(r"[^A-Za-z0-9]", "_", machine.name)
 
 
-def _keep_only(module: Module, exports: frozenset[str] | None) -> None:
+def keep_only(module: Module, exports: frozenset[str] | None) -> None:
     if exports is not None:
         module.functions = {n: f for n, f in module.functions.items() if n in exports or not f.is_exported}
         remove_unused(module)

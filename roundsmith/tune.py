@@ -14,6 +14,7 @@ from roundsmith.build import (
     Options,
     Spec,
     compiling,
+    keep_only,
     saved_decisions,
     target_of,
     validate,
@@ -21,6 +22,7 @@ from roundsmith.build import (
     x86_ir,
 )
 from roundsmith.compiler.driver import widest_step
+from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.compiler.heuristics.builtin import DEFAULT
 from roundsmith.compiler.heuristics.loader import Recipe, recipe_of
 from roundsmith.compiler.ir.core import Module
@@ -30,6 +32,7 @@ from roundsmith.compiler.search.plans import Plan, is_searched, plans_of
 from roundsmith.compiler.search.quick import Preferences
 from roundsmith.compiler.search.tuner import Stopped, Tuned, Tuner
 from roundsmith.compiler.x86.lower import Kernel
+from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import Stopwatch, quick_cycles
 from roundsmith.report.cluster import as_done
 from roundsmith.report.rebuild import Rebuilder
@@ -95,7 +98,7 @@ def tune(
     cluster: str | None = None,
     measure: bool = False,
 ) -> Result:
-    """Goes on from saved decisions. Ctrl-C ends the search early.
+    """Goes on from saved decisions. Ctrl-C ends the search early. `options.only` narrows it.
 
     Without `measure`, the result depends on `steps` and `seed`, but not on `jobs` or `cluster`.
     """
@@ -103,7 +106,7 @@ def tune(
     machine, recipe = load_machine(options.target), recipe_of(options.scheduler or DEFAULT)
     recipe.maker()
     saved = (saved_decisions(spec, machine) if options.tuning else None) or Decisions()
-    judge = _Judge(spec, options) if measure else None
+    judge = _Judge(spec, replace(options, only=None)) if measure else None
     stop = threading.Event()
 
     def spend(amount: float) -> None:
@@ -114,6 +117,8 @@ def tune(
 
     with compiling():
         module = x86_ir(spec.program, machine, None, wishes_of(options))[0]
+        _require_exports(module, options.only or frozenset())
+        keep_only(module, options.only)
         timed = _timed_calls(module) if measure else {}
         more_widths = dict.fromkeys(timed, _MEASURED_WIDTHS)
         plans = list(plans_of(module, target_of(machine, options), options.interleave, saved, more_widths))
@@ -144,6 +149,23 @@ def tune(
                 stop.set()
     report = [Loop(plan.name, k.blocks, found[k].before, found[k].after) for plan, k, _ in loops]
     return Result(Decisions([f for f in functions.values() if f.loops]), report, stop.is_set(), choices)
+
+
+def _require_exports(module: Module, names: frozenset[str]) -> None:
+    def is_searchable(export: str) -> bool:
+        return any(module.functions[name].is_hot for name in _reached(module, export))
+
+    exports = [name for name, f in module.functions.items() if f.is_exported and is_searchable(name)]
+    if unknown := sorted(names.difference(exports)):
+        needs_modes = any(unknown[0] in functions for functions in MODES.values())
+        fix = "add --modes ctr,cbc, or " * needs_modes + f"use {', '.join(exports)}"
+        raise InputError(f"--only {unknown[0]!r:.60}: this build has no such kernel; {fix}")
+
+
+def _reached(module: Module, name: str) -> Iterator[str]:
+    yield name
+    for op in module.functions[name].body.walk():
+        yield from _reached(module, op.attr[0]) if op.opcode == "call" else ()
 
 
 def _weight(kernel: Kernel) -> int:
@@ -194,15 +216,9 @@ def _unpack_and_run(packed: bytes) -> Tuned:
 
 def _timed_calls(module: Module) -> dict[str, tuple[str, int | None]]:
     """For each function that does the bulk of a long call: the export to time, and the key's length."""
-
-    def reached(name: str) -> Iterator[str]:
-        yield name
-        for op in module.functions[name].body.walk():
-            yield from reached(op.attr[0]) if op.opcode == "call" else ()
-
     calls: dict[str, tuple[str, int | None]] = {}
     for export in sorted({"Enc", "Dec", "Update"} & module.functions.keys(), key=lambda name: name == "Dec"):
-        hot = [name for name in reached(export) if module.functions[name].is_hot]
+        hot = [name for name in _reached(module, export) if module.functions[name].is_hot]
         for name in hot:
             # A function whose lanes another has does only the tail.
             if not any(other.startswith(f"{name}_") and module.functions[other].lanes > 1 for other in hot):

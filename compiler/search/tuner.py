@@ -108,13 +108,15 @@ class Tuner:
 
     def run(self, steps: float) -> Tuned:
         blocks = max(1, self.kernel.blocks)
-        before = self._best.polisher.best_on_default / blocks
+        # A hint that was made for other code can be a worse start than the heuristic's order.
+        first = self._best
+        before = first.polisher.best_on_default / blocks
         with contextlib.suppress(Stopped):
             count = max(1, round(steps / (_STEPS_AN_ATTEMPT * len(self.graph.operations))))
             share = 0.7 * steps / (count + 0.25)
             self._polish(self.attempts[0], share / 4)
             for number in range(count):
-                start = self._best if number else self.attempts[-1]
+                start = self._best if number else first
                 found = self._anneal(
                     start.schedule, _RECIPES[(number + self.seed) % len(_RECIPES)], share * 3 / 4
                 )

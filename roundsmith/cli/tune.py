@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,9 @@ def tune(
     output: Annotated[
         str | None, typer.Option("-o", "--output", metavar="FILE", help="By default, beside the spec.")
     ] = None,
+    only: Annotated[
+        str | None, typer.Option(metavar="Enc,CTR", help="Search these functions, and keep the rest.")
+    ] = None,
     measure: Annotated[
         bool, typer.Option("--measure", help="Choose among the best candidates by timing them on this CPU.")
     ] = False,
@@ -44,6 +48,8 @@ def tune(
     from roundsmith import build, tune
     from roundsmith.compiler.machines import load_machine
 
+    if only is not None:
+        options = replace(options, only=frozenset(name.strip() for name in only.split(",")))
     machine, loaded = load_machine(options.target), build.load_spec(spec, options)
     path = Path(output) if output else loaded.tuning_paths(machine)[0]
     # A search is too long to lose to a mistyped folder.
