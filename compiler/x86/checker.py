@@ -56,7 +56,7 @@ class _Expected:
             if op.opcode in ("load", "store") and op.access.region == DATA and op.args[0] not in self.local:
                 terms.data_bases.add(self.of(op.args[0]))
             self.values[op] = self._execute(op)
-            terms.ones.setdefault(self.values[op], op.ones & mask(self._bits(op)))
+            terms.limit(self.values[op], op.ones & mask(self._bits(op)))
 
     def _bits(self, op: Op) -> int:
         return 8 * self.run.word if op.bits == POINTER else op.bits
@@ -68,7 +68,7 @@ class _Expected:
             return self.terms.term("symbol", op.attr[0])
         if op not in self.values:
             self.values[op] = self.inputs[op] = self.terms.term("input", len(self.inputs))
-            self.terms.ones[self.values[op]] = op.ones & mask(self._bits(op))
+            self.terms.limit(self.values[op], op.ones & mask(self._bits(op)))
         return self.values[op]
 
     def held(self, op: Op) -> int:

@@ -39,9 +39,19 @@ class Terms:
         found = self.shapes.get(value, ("",))
         return cast(Sequence[int], found[1:]) if found[0] == name else None
 
+    def limit(self, value: int, ones: int) -> None:
+        """Notes which bits can be set, in a widened word's lower half too."""
+        for word in (value, *(self.shape(value, "widened") or ())):
+            self.ones.setdefault(word, ones)
+
     def widened(self, word: int) -> int:
+        """A sum of constants that has wrapped stays a term, so that narrowing gives the same sum back."""
         known = _as_constant(word)
-        return self.term("widened", word) if known is None else known & mask(32)
+        return (
+            known & mask(32)
+            if known is not None and known == signed(known & mask(32), 32)
+            else self.term("widened", word)
+        )
 
     def narrowed(self, word: int) -> int:
         inner = self.shape(word, "widened")

@@ -28,7 +28,7 @@ class Trial:
     text: str
     seed: int
     check: str
-    """`build`, `random_choices` or `stages`: the method of `Subject`."""
+    """`build`, `proof`, `random_choices` or `stages`: the method of `Subject`."""
     options: dict
 
     def saved(self):
@@ -65,6 +65,10 @@ def draw(seed, targets=(), emits=EMITS):
         options["cc"] = rng.choice([name for name in ("gcc", "clang") if shutil.which(name)] or [None])
     elif emit != "llvm":
         options["scheduler"] = rng.choice((None, "random", "source"))
+    if kind == "block" and rng.random() < 0.15:
+        options["modes"] = ["ctr", "cbc"]
+    elif emit == "obj" and rng.random() < 0.4:
+        return Trial(text, seed, "proof", {name: options[name] for name in options if name != "emit"})
     return Trial(text, seed, "build", options)
 
 

@@ -9,6 +9,8 @@ from ir_machine import Machine
 from roundsmith import run
 from roundsmith.backends.elf_object import emit_object
 from roundsmith.build import Options, Spec, build, compiling, target_of, x86_ir
+from roundsmith.check.mode_trials import mode_trials
+from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.driver import legal_ir
 from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.plan import Plan
@@ -26,6 +28,7 @@ from roundsmith.compiler.x86.scheduler import follow
 from roundsmith.compiler.x86.select import select
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load, load_text
+from roundsmith.prove import prove_artifact
 
 TARGETS = ("pentium", "pentiumpro", "pentium2", "pentium4")
 STRICT_C = ("-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
@@ -82,7 +85,19 @@ class Subject:
         if built.compiled:
             in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine)
             assert _kinds(built.leaks) == _kinds(in_ir), "the code and its IR leak differently"
-        self.check_kernel(run.load(built.artifact, cc=cc, cflags=TRAPPING_C))
+        self.check_kernel(kernel := run.load(built.artifact, cc=cc, cflags=TRAPPING_C))
+        verdicts = Verdicts([])
+        verdicts.run(list(mode_trials(built.artifact, self.model, self.rng.getrandbits(32))), kernel.run)
+        assert not verdicts.failures, verdicts.failures
+
+    def check_proof(self, **options):
+        """The prover may leave a right kernel undecided, but must not refute it."""
+        built = build(self.spec, Options(emit="obj", **options))
+        self.check_kernel(run.load(built.artifact))
+        for claim in prove_artifact(built.artifact, built.program, built.interface.layout).claims:
+            assert claim.status != "failed", claim
+            if claim.status != "proved":
+                raise run.CannotRun(claim.detail)
 
     def check_random_choices(self, **options):
         """Every run is in a random order, with the allocator overruled at random, and then shuffled."""

@@ -69,6 +69,15 @@ def test_decisions_for_other_params_are_kept(spec, result):
     assert len(functions) == 4
 
 
+def test_only_the_named_functions_are_searched(spec, result):
+    options = replace(OPTIONS, modes=("ctr",), only=frozenset({"CTR"}))
+    more = tune(load_spec(spec, options), options, STEPS // 2)
+    assert {loop.function for loop in more.loops} == {"encrypt_ctr"}
+    assert more.decisions.functions[:2] == result.decisions.functions
+    with pytest.raises(InputError, match="add --modes ctr,cbc, or use Enc, Dec"):
+        tune(load_spec(spec, OPTIONS), replace(options, modes=()), STEPS)
+
+
 def test_an_interrupted_search_keeps_what_it_has(spec, monkeypatch):
     from roundsmith import tune as module
 

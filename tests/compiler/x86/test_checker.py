@@ -134,3 +134,16 @@ def test_a_field_of_a_sum_that_cancels_is_the_same_however_it_is_taken():
 def test_the_lowest_constant_can_be_subtracted(target):
     body = "encrypt(x: u32le[2]) -> u32le[2] { return [x[0] - (x[1] + 0x80000000), x[1]] }"
     Subject(BUSY[: BUSY.index("encrypt")] + body).check_build(target=target, emit="obj")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "encrypt(x: u32le[2]) -> u32le[2] { return [x[1] - ((~x[1] ^ x[0]) + (x[1] + 0x80000000)), x[0]] }",
+        "encrypt(x: u40be) -> u40be { return x + u40(u8(x) >> 6) }",
+    ],
+    ids=["a partial sum that is a wrapped constant", "the top of a byte that was loaded as 64 bits"],
+)
+def test_right_code_is_accepted_on_64_bits(body):
+    text = BUSY[: BUSY.index("encrypt")] + body
+    Subject(text).check_build(target="x86-64", emit="obj", scheduler="source")
