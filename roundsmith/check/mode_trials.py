@@ -15,7 +15,7 @@ from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model
 
 _Cipher = Callable[[bytes], bytes]
-"""Of one block."""
+"""Of whole blocks."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def mode_trials(artifact: Artifact, model: Model, seed: int) -> Iterator[Trial]:
         encrypt = functools.cache(functools.partial(model.encrypt, key))
         most = 2 * step + 1 if number else most_blocks(step)
         counts = sorted({1, 2, step - 1, step, step + 1, most - 1, most}) if number else range(most + 1)
-        for message in _messages(artifact, encrypt, most, rng):
+        for message in _messages(artifact, encrypt, functools.partial(model.decrypt, key), most, rng):
             lengths = [size * count for count in counts]
             if message.function == "CTR":
                 lengths += [*range(1, size), *(end - rng.randrange(size) for end in lengths if end)]
@@ -65,7 +65,9 @@ def mode_trials(artifact: Artifact, model: Model, seed: int) -> Iterator[Trial]:
             yield _trial(artifact, "CTR carries", key, USUAL, _carries(encrypt, size, step, rng))
 
 
-def _messages(artifact: Artifact, encrypt: _Cipher, blocks: int, rng: random.Random) -> Iterator[_Message]:
+def _messages(
+    artifact: Artifact, encrypt: _Cipher, decrypt: _Cipher, blocks: int, rng: random.Random
+) -> Iterator[_Message]:
     size = artifact.signature.block_bytes
     start, plaintext = rng.randbytes(size), rng.randbytes(blocks * size)
     if "CTR" in artifact.mode_functions:
@@ -75,8 +77,10 @@ def _messages(artifact: Artifact, encrypt: _Cipher, blocks: int, rng: random.Ran
         for offset in range(0, len(plaintext), size):
             chain.append(encrypt(_xor(chain[-1], plaintext[offset : offset + size])))
         yield _Message("CBCEnc", start, plaintext, b"".join(chain[1:]))
-        if "CBCDec" in artifact.mode_functions:
-            yield _Message("CBCDec", start, b"".join(chain[1:]), plaintext)
+    if "CBCDec" in artifact.mode_functions:
+        # A `decrypt` that does not undo `encrypt` is the spec's fault, which another check reports.
+        ciphertext = rng.randbytes(blocks * size)
+        yield _Message("CBCDec", start, ciphertext, _xor(decrypt(ciphertext), (start + ciphertext)[:-size]))
 
 
 def _carries(encrypt: _Cipher, size: int, step: int, rng: random.Random) -> Iterator[_Message]:
