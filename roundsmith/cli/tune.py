@@ -53,7 +53,7 @@ def tune(
     machine, loaded = load_machine(options.target), build.load_spec(spec, options)
     path = Path(output) if output else loaded.tuning_paths(machine)[0]
     # A search is too long to lose to a mistyped folder.
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"{path}: cannot write a file here; name another with -o")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -33,3 +33,12 @@ def test_no_figure_gets_worse(name):
         assert decrypting.cycles_per_block <= ceilings[1], variant
         if changes.get("interleave") == 1:
             assert encrypting.uops_per_block <= 1.1 * HAND_WRITTEN_UOPS[name], variant
+
+
+@pytest.mark.parametrize("name", CYCLES)
+def test_the_modes_are_within_a_tenth_of_ecb(name):
+    built = build(name, Options(emit="obj", defines={"key_bits": 128}, modes=("ctr", "cbc")))
+    modes = analyze(subject_of_build(built, "Enc")).mode_cycles_per_block
+    encrypting, decrypting = CYCLES[name][0]
+    assert encrypting * 0.9 < modes["CTR"] <= encrypting * 1.1
+    assert decrypting * 0.9 < modes["CBCDec"] <= decrypting * 1.1
