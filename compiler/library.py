@@ -24,7 +24,7 @@ from roundsmith.compiler.ir.core import (
     Table,
     unique_name,
 )
-from roundsmith.compiler.ir.rewriter import Rewriter
+from roundsmith.compiler.ir.rewriter import Copier
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.x86.assembly import Assembly, Routine, assemble
@@ -135,9 +135,7 @@ def _renamed(name: Callable[[str], str], tables: Mapping[str, str], instruction:
     return instruction._replace(operands=tuple(map(operand, instruction.operands)))
 
 
-class _Renamer(Rewriter):
-    """Copies each operation as it is."""
-
+class _Renamer(Copier):
     def __init__(
         self, module: Module, function: Function, name: Callable[[str], str], tables: Mapping[str, str]
     ) -> None:
@@ -149,13 +147,10 @@ class _Renamer(Rewriter):
             return self.b.address(self.tables.get(op.attr[0], op.attr[0]))
         return super().value(op)
 
-    def visit(self, op: Op) -> Op | None:
-        attr = (self.name(op.attr[0]),) if op.opcode == "call" else op.attr
-        if isinstance(attr, Access):
-            attr = attr._replace(region=self.tables.get(attr.region, attr.region))
-        copy = Op(op.opcode, op.bits, tuple(self.values(op.args)), attr, op.ones)
-        copy.blocks = tuple(
-            self.b.nested(self.parameters_of(block), partial(self.copy_block, block)) for block in op.blocks
-        )
-        self.b.origin = op.origin
-        return self.b.append(copy)
+    def visit(self, op: Op) -> Op:
+        copy = super().visit(op)
+        if op.opcode == "call":
+            copy.attr = (self.name(op.attr[0]),)
+        elif isinstance(op.attr, Access):
+            copy.attr = op.attr._replace(region=self.tables.get(op.attr.region, op.attr.region))
+        return copy

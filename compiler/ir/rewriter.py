@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from roundsmith.compiler.ir.builder import Builder, parameter
 from roundsmith.compiler.ir.core import Block, Function, Module, Op
@@ -82,3 +83,16 @@ class Rewriter:
             case _:
                 return b.pure(op.opcode, op.bits, tuple(args), op.attr, op.ones)
         return None
+
+
+class Copier(Rewriter):
+    """Copies each operation as it is, and simplifies nothing."""
+
+    def visit(self, op: Op) -> Op:
+        copy = Op(op.opcode, op.bits, tuple(self.values(op.args)), op.attr, op.ones)
+        copy.block = op.block
+        copy.blocks = tuple(
+            self.b.nested(self.parameters_of(block), partial(self.copy_block, block)) for block in op.blocks
+        )
+        self.b.origin = op.origin
+        return self.b.append(copy)

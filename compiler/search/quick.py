@@ -50,7 +50,6 @@ def shape_of(function: Function, target: Target) -> str:
 
 
 def widened(module: Module, function: Function, blocks: int, target: Target) -> Skeleton:
-    """Works on a copy, so that other widths can be tried."""
     scratch = Module({}, module.tables)
     copy = interleave(scratch, function, blocks)
     remove_dead_code(copy)

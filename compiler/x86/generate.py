@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundsmith.compiler.ir.core import Function, Module
+from roundsmith.compiler.ir.rewriter import Copier
 from roundsmith.compiler.machines.cpuid import requirements
 from roundsmith.compiler.x86.assembly import Routine
 from roundsmith.compiler.x86.checker import check_run
@@ -67,6 +68,8 @@ class Target:
 
 
 def skeleton_of(module: Module, function: Function, target: Target) -> Skeleton:
+    """Works on a copy: other stages go on to use `function`, and know nothing of x86's operations."""
+    function = Copier(Module({}, module.tables), function).run()
     prepare(module, function, target.pic or target.bits == 64)
     features = target.effects.machine.cpuid_features - (set() if target.uses_mmx else {"MMX"})
     return lower(module, function, target.bits // 8, requirements(features))

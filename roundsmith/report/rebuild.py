@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from roundsmith.build import Build, Options, Spec, build, compiling, target_of, wishes_of, x86_ir
+from roundsmith.build import Build, Options, Spec, build, compiling, target_of
 from roundsmith.compiler.driver import Compiled, widest_step
-from roundsmith.compiler.passes.dead_code import remove_unused
 from roundsmith.compiler.search.quick import Preferences, Scheduled, schedule_function
 from roundsmith.compiler.x86.assembly import Routine, assemble
-from roundsmith.compiler.x86.generate import routine_of, skeleton_of
+from roundsmith.compiler.x86.generate import routine_of
 
 
 class Rebuilder:
@@ -18,17 +17,9 @@ class Rebuilder:
         options = replace(options, emit="obj")
         self.first = build(spec, options)
         assert self.first.compiled is not None
-        self.target, made = target_of(self.first.machine, options), self.first.compiled.functions
+        self.target, self._module = target_of(self.first.machine, options), self.first.parts[0].module
         with compiling():
-            self._module = module = x86_ir(spec.program, self.first.machine, None, wishes_of(options))[0]
-            module.functions = {name: module.functions[name] for name in made}
-            remove_unused(module)
-            self._parts = {
-                name: self._part(
-                    made[name] if f.is_hot else Scheduled(skeleton_of(module, f, self.target), {})
-                )
-                for name, f in module.functions.items()
-            }
+            self._parts = {name: self._part(made) for name, made in self.first.compiled.functions.items()}
 
     def _part(self, scheduled: Scheduled) -> tuple[Scheduled, Routine]:
         return scheduled, routine_of(scheduled.skeleton, scheduled.kernels, self.target)[0]

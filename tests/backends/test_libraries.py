@@ -85,6 +85,12 @@ def test_hashes_and_streams_choose_too(kind, target):
     assert {status for status, _ in choices(built.artifact, built.program).values()} == {"passed"}
 
 
+@pytest.mark.parametrize("target", ["x86-64,avx2", "pentium,pentium2"])
+def test_a_key_schedule_may_read_a_table(target):
+    built = build(small_block_cipher(more="K[1] ^= T[K[0] & 255]"), Options(target, "obj", pic=True))
+    assert problems(built.pinned()[0]) == []
+
+
 def test_windows_convention_is_kept():
     need("qemu-x86_64")
     assert problems(for_windows()) == []

@@ -1,4 +1,4 @@
-"""Prints the time of CTR and of CBC decryption over that of ECB: simulated for the Pentiums, else measured."""
+"""Prints the time of CTR and CBC decryption over ECB's: simulated for the Pentiums, else measured."""
 
 import argparse
 import sys

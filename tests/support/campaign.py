@@ -21,6 +21,7 @@ EMITS = ("obj", "nasm", "c", "llvm", "peachpy")
 PASSED, REFUSED, NOT_RUN = "passed", "refused", "not run"
 _WIDE_TARGETS = ("x86-64", "avx2", "avx512", "native")
 _VECTOR_TARGETS = ("pentium4", "skylake-32", *_WIDE_TARGETS)
+_LESSER = {"pentium2": "pentium", "pentium4": "pentiumpro", "avx2": "x86-64", "avx512": "x86-64,avx2"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,19 @@ def draw(seed, targets=(), emits=EMITS):
         options["modes"] = ["ctr", "cbc"]
     elif emit == "obj" and rng.random() < 0.4:
         return Trial(text, seed, "proof", {name: options[name] for name in options if name != "emit"})
+    if emit != "peachpy" and rng.random() < 0.3:
+        options |= _linking(rng, target, emit)
     return Trial(text, seed, "build", options)
+
+
+def _linking(rng, target, emit):
+    """A library with a lesser target as well, or other conventions."""
+    options = {"cet": emit != "c" and target in _VECTOR_TARGETS and rng.random() < 0.3}
+    if target in _LESSER and rng.random() < 0.7:
+        options["target"] = f"{_LESSER[target]},{target}"
+    if target in _WIDE_TARGETS and emit == "nasm" and rng.random() < 0.5:
+        options["abi"] = "win64"
+    return options
 
 
 def attempt(trial):

@@ -82,7 +82,7 @@ class Subject:
 
     def check_build(self, cc=None, **options):
         built = build(self.spec, Options(**options))
-        if built.compiled:
+        if built.compiled and len(built.parts) == 1:
             in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine)
             assert _kinds(built.leaks) == _kinds(in_ir), "the code and its IR leak differently"
         self.check_kernel(kernel := run.load(built.artifact, cc=cc, cflags=TRAPPING_C))
