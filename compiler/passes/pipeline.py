@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from roundsmith.compiler.ir.core import Function, Module
-from roundsmith.compiler.ir.rewriter import Rewriter
+from roundsmith.compiler.ir.loops import independent_loop
+from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
-from roundsmith.compiler.lanes.widen import Widening, widen
+from roundsmith.compiler.lanes.widen import Widening, lanes_name, widen
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
 from roundsmith.compiler.passes.fuse import fuse
+from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
 from roundsmith.compiler.passes.interleave import interleave
 from roundsmith.compiler.passes.legalize import legalize
 from roundsmith.compiler.passes.merge_memory import merge_memory
@@ -41,7 +44,28 @@ Observer = Callable[[str, Module], None]
 
 
 def _fuse(module: Module, function: Function, settings: Settings) -> Function:
-    """Twice, since words that the first run packs show which other bytes belong together."""
+    by_bytes = index_by_bytes(module, function) if settings.allow_tables else function
+    if by_bytes is function:
+        return _fuse_twice(module, function, settings)
+    remove_dead_code(by_bytes)
+    # A vector may hold a nibble's whole table, and so beat half as many look-ups in memory.
+    choices = [_fuse_twice(module, each, settings) for each in (by_bytes, function)]
+    best = module.functions[function.name] = min(choices, key=partial(_cycles_once_widened, module, settings))
+    return best
+
+
+def _cycles_once_widened(module: Module, settings: Settings, function: Function) -> float:
+    if settings.widening is None or not independent_loop(function):
+        return 0
+    scratch, names = Module({}, dict(module.tables)), list(PASSES)
+    function = Copier(scratch, function).run()
+    for name in names[names.index("fuse") + 1 : names.index("widen") + 1]:
+        remove_dead_code(function := PASSES[name](scratch, function, settings))
+    return settings.widening.costs.cycles_a_block(scratch.functions.get(lanes_name(function.name), function))
+
+
+def _fuse_twice(module: Module, function: Function, settings: Settings) -> Function:
+    """Words that the first run packs show which other bytes belong together."""
     for _ in range(2):
         fused = fuse(module, function, settings.table_budget, settings.allow_tables)
         if fused is function:

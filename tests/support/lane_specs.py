@@ -6,7 +6,7 @@ Each takes only a few kinds of operation, so that one which vector lanes lack do
 _FEATURES = (
     "add", "logic", "shift", "rotate", "rotate_by_data", "shift_by_data", "multiply", "choose", "compare",
     "look_up", "keyed_look_up", "other_width", "swap_bytes", "move_bits", "bitslice", "bytes", "aes",
-    "indices",
+    "indices", "nibbles",
 )  # fmt: skip
 
 
@@ -83,6 +83,9 @@ class _Writer:
                 return f"gather_bits({a}, {rng.sample(range(1, bits + 1), bits)})"
             case "bytes":
                 return f"join_le(AES_SBOX[bytes_be({a})])"
+            case "nibbles":
+                width = rng.choice((2, 4, 4))
+                return f"join_le({self.table(1 << width, width)}[split_le[{width}]({a})])"
             case "indices":
                 return f"({a} + {word}(((r - 5) ^ {rng.randint(-9, 9)}) % {rng.choice((-3, -8, 7))}))"
         return f"({rng.choice(('', '', '~'))}{a} {rng.choice('^^&|')} {either})"

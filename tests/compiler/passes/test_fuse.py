@@ -7,9 +7,10 @@ import pytest
 from differential import Subject
 from ir_machine import Machine
 
-from roundsmith.build import compiling
+from roundsmith.build import compiling, x86_ir
 from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.passes.pipeline import Settings, run_passes
 from roundsmith.dsl.loader import load
 
@@ -59,3 +60,35 @@ encrypt(block: u8[3]) -> u8[3] {
 }
 """
     Subject(text).check_stages()
+
+
+NIBBLES = """
+block cipher Nibbles
+keys 32
+const S = [[u4((j*j*(2*i + 3) + 7*j + i + j/4*5) % 16) for j in 0..16] for i in 0..8]
+state K: u32
+schedule(key: u32le) { K = key }
+encrypt(block: u32le) -> u32le {
+    var x = block
+    for r in 0..3 {
+        let n = split_le[4](x + K)
+        x = join_le([S[i][n[i]] for i in 0..8]) <<< 11
+    }
+    return x
+}
+"""
+
+
+def test_two_nibbles_take_one_look_up():
+    subject = Subject(NIBBLES)
+    with compiling():
+        module, _ = x86_ir(subject.spec.program, load_machine("pentium2"))
+    assert look_ups(module, "Enc").total() == 3 * 4
+    subject.check_everything()
+
+
+def test_a_vector_keeps_the_tables_of_nibbles():
+    with compiling():
+        module, _ = x86_ir(Subject(NIBBLES).spec.program, load_machine("avx512"))
+    assert "Enc_lanes" in module.functions
+    assert {len(table.values) for table in module.tables.values()} == {16}
