@@ -1,5 +1,6 @@
 """Compares the IR of each stage, and each back end, with the interpreter."""
 
+import contextlib
 import itertools
 import random
 from dataclasses import replace
@@ -93,11 +94,13 @@ class Subject:
     def check_proof(self, **options):
         """The prover may leave a right kernel undecided, but must not refute it."""
         built = build(self.spec, Options(emit="obj", **options))
-        self.check_kernel(run.load(built.artifact))
-        for claim in prove_artifact(built.artifact, built.program, built.interface.layout).claims:
-            assert claim.status != "failed", claim
-            if claim.status != "proved":
-                raise run.CannotRun(claim.detail)
+        claims = prove_artifact(built.artifact, built.program, built.interface.layout).claims
+        assert not [claim for claim in claims if claim.status == "failed"]
+        # A proof needs no CPU that runs the kernel.
+        with contextlib.suppress(run.CannotRun):
+            self.check_kernel(run.load(built.artifact))
+        if undecided := [claim.detail for claim in claims if claim.status != "proved"]:
+            raise run.CannotRun(undecided[0])
 
     def check_random_choices(self, **options):
         """Every run is in a random order, with the allocator overruled at random, and then shuffled."""
