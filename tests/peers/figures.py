@@ -5,7 +5,7 @@ import re
 import sys
 from dataclasses import dataclass, field, replace
 
-from pages import FIGURES, README, ROOT, rewrite, table
+from pages import FIGURES, README, rewrite, table
 
 from roundsmith.build import Options
 from roundsmith.compiler.simulator.simulation import simulate
@@ -66,7 +66,7 @@ class Row:
 
 
 def calibration_error():
-    page = (ROOT / "docs" / "simulator.md").read_text("utf-8")
+    page = FIGURES.read_text("utf-8")
     return float(re.search(r"median error is ([\d.]+)% for the P6", page)[1]) / 100
 
 

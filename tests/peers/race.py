@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import race_builds as builds
-from pages import ROOT, rewrite, table
+from pages import FIGURES, ROOT, rewrite, table
 from race_libraries import CONDA_GCRYPT, LEVELS, LIBRARIES, environment
 
 from roundsmith.compiler.machines import load_machine
@@ -24,7 +24,6 @@ from roundsmith.measure import cpu_name
 from roundsmith.report.tables import aligned
 from roundsmith.run.engines import host_lacks
 
-SPEED = ROOT / "docs" / "speed.md"
 COMPILERS = ("gcc", "clang")
 ECB, CTR, STREAM = range(3)
 MUST = 0.9
@@ -263,7 +262,7 @@ def parsed(words):
     parser.add_argument("--kilobytes", type=int, default=16, help="in one call")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="builds at a time")
     parser.add_argument("--verbose", action="store_true", help="show every entrant")
-    parser.add_argument("--write", action="store_true", help=f"put the tables into {SPEED.relative_to(ROOT)}")
+    parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
     arguments = parser.parse_args(words)
     if unknown := set(arguments.target) - set(AIMS):
         parser.error(f"there is no row for {', '.join(sorted(unknown))}; use {', '.join(AIMS)}")
@@ -303,7 +302,7 @@ def main(words):
         return 1
     if arguments.write:
         rewrite(
-            SPEED,
+            FIGURES,
             "race",
             page_text(races, size, shlex.join(["make", "bench", f"BENCH_FLAGS={' '.join(words)}"])),
         )

@@ -1,9 +1,9 @@
-"""Ranks the built-in heuristics for docs/lab.md. An interrupted run goes on from build/ranking.jsonl."""
+"""Ranks the built-in heuristics for the docs. An interrupted run goes on from build/ranking.jsonl."""
 
 import argparse
 import os
 
-from pages import ROOT, rewrite, table
+from pages import FIGURES, ROOT, rewrite, table
 
 from roundsmith import lab
 from roundsmith.lab.text import HEADING, ranking_cells
@@ -26,4 +26,4 @@ if __name__ == "__main__":
     )
     print(text)
     if is_writing:
-        rewrite(ROOT / "docs" / "lab.md", "ranking", text)
+        rewrite(FIGURES, "ranking", text)

@@ -47,7 +47,7 @@ def test_the_means_are_geometric():
 
 def test_the_page_takes_the_table_with_its_losses(tmp_path):
     need("gcc"), need("clang")
-    (page := tmp_path / "speed.md").write_bytes(race.SPEED.read_bytes())
+    (page := tmp_path / "figures.md").write_bytes(race.FIGURES.read_bytes())
     races = [
         finished("x86-64", "rc6", ours=2, Botan=1),
         race.Race("avx512", "des", obstacle="not run: no AVX-512"),

@@ -1,0 +1,45 @@
+"""Proves the AES finalists on four targets, and every other built-in cipher on the Pentium II."""
+
+import argparse
+import subprocess
+import sys
+import time
+
+from pages import FIGURES, rewrite, table
+
+from roundsmith.dsl.loader import builtin_names
+from roundsmith.measure import cpu_name
+
+FINALISTS = ("rc6", "rijndael", "twofish", "mars", "serpent")
+TARGETS = ("pentium2", "x86-64", "avx2", "avx512")
+
+
+def seconds_to_prove(spec, target):
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "roundsmith.cli", "prove", spec, "--target", target]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{spec} is not proved on {target}:\n{done.stdout}{done.stderr}")
+    print(spec, target, f"{(seconds := time.perf_counter() - start):.0f} s", file=sys.stderr)
+    return seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
+    arguments = parser.parse_args()
+    rows = [[spec, *(f"{seconds_to_prove(spec, target):.0f}" for target in TARGETS)] for spec in FINALISTS]
+    others = {spec: seconds_to_prove(spec, TARGETS[0]) for spec in builtin_names() if spec not in FINALISTS}
+    slowest = max(others, key=others.get)
+    text = (
+        f"{table(['', *TARGETS], rows)}\n\n"
+        f"The other {len(others)} built-in ciphers are proved on `{TARGETS[0]}`; "
+        f"the slowest is `{slowest}`, at {others[slowest]:.0f}. Measured on {cpu_name()}."
+    )
+    print(text)
+    if arguments.write:
+        rewrite(FIGURES, "proofs", text)
+
+
+if __name__ == "__main__":
+    main()
