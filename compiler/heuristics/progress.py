@@ -12,6 +12,8 @@ from roundsmith.compiler.x86.graph import Graph, Operation
 from roundsmith.compiler.x86.instructions import GENERAL, VECTOR
 from roundsmith.compiler.x86.problem import Policy
 
+_DONE = -1
+
 
 def main_file(graph: Graph) -> int:
     """The registers that do the work."""
@@ -27,7 +29,10 @@ class Progress:
             self.waiting[(operation.feeds or operation).number] += sum(
                 1 for other in operation.after if not other.feeds
             )
-        self.unblocked = {o.number for o in graph.operations if not o.feeds and not self.waiting[o.number]}
+        self.unblocked = {o.number for o in graph.operations if self._is_ready(o)}
+        picked = (operation.number for operation in graph.operations if not operation.feeds)
+        self._by_height = sorted(picked, key=self.estimates.height.__getitem__)
+        self._heights_left = len(self._by_height)
         self.scheduled = 0
         self.uops_left = sum(map(self.least_uops, graph.operations))
         self.uops_left -= len({operation.total for operation in graph.operations if operation.total})
@@ -36,8 +41,17 @@ class Progress:
         return sum(len(timing.uops) for timing in self.estimates.timings[operation.number])
 
     def ready(self) -> list[Operation]:
-        operations = (self.graph.operations[number] for number in sorted(self.unblocked))
-        return [o for o in operations if o.opens_well or self.emitter.is_open(o)]
+        return [self.graph.operations[number] for number in sorted(self.unblocked)]
+
+    def _is_ready(self, operation: Operation) -> bool:
+        if operation.feeds or self.waiting[operation.number]:
+            return False
+        return operation.opens_well or self.emitter.is_open(operation)
+
+    def critical_path(self) -> int:
+        while self._heights_left and self.waiting[self._by_height[self._heights_left - 1]] == _DONE:
+            self._heights_left -= 1
+        return self.estimates.height[self._by_height[self._heights_left - 1]] if self._heights_left else 0
 
     def parts(self, operation: Operation) -> tuple[Operation, ...]:
         """With the slight operations that are picked along with it, which come first."""
@@ -52,14 +66,17 @@ class Progress:
         emitter.run(operation, choice)
         for instruction in emitter.code[emitted:]:
             self.clock.run(self.effects.of(instruction))
+        if opens and operation.total:
+            self.unblocked.update(term.number for term in operation.total.users if self._is_ready(term))
         if operation.feeds:
             return
         self.unblocked.remove(operation.number)
+        self.waiting[operation.number] = _DONE
         for successor in operation.successors:
-            number = (successor.feeds or successor).number
-            self.waiting[number] -= 1
-            if not self.waiting[number]:
-                self.unblocked.add(number)
+            waiter = successor.feeds or successor
+            self.waiting[waiter.number] -= 1
+            if self._is_ready(waiter):
+                self.unblocked.add(waiter.number)
 
     def fork(self) -> Progress:
         twin = copy.copy(self)

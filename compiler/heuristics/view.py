@@ -112,8 +112,7 @@ class State:
     def critical_path(self) -> int:
         """The cycles of the longest chain of operations that are left."""
         if self._critical_path is None:
-            heights = (self._estimates.height[number] for number in self._progress.unblocked)
-            self._critical_path = max(heights, default=0)
+            self._critical_path = self._progress.critical_path()
         return self._critical_path
 
     @property

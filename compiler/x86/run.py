@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from roundsmith.compiler.ir.core import DATA, Op
 from roundsmith.compiler.x86.instructions import ESP, Mem
+from roundsmith.compiler.x86.neighbours import Neighbours
 
 T = TypeVar("T")
 
@@ -81,26 +82,31 @@ def must_keep_order(first: Op, second: Op) -> bool:
     a, b = first.access, second.access
     if a.region != b.region:
         return False
-    same_base = first.args[0] is second.args[0] or a.region == DATA
-    if not same_base or first.index is not second.index or a.scale != b.scale:
-        return True
-    return a.offset < b.offset + b.size and b.offset < a.offset + a.size
+    return _base(first) != _base(second) or (a.offset < b.offset + b.size and b.offset < a.offset + a.size)
+
+
+def _base(op: Op) -> Hashable:
+    """What the offset of an access counts from."""
+    return None if op.access.region == DATA else op.args[0], op.index, op.access.scale
 
 
 class AccessLog(Generic[T]):
     """The loads and stores of one region so far. Those that a later store hides are forgotten."""
 
     def __init__(self) -> None:
-        self.loads: list[tuple[Op, T]] = []
-        self.stores: list[tuple[Op, T]] = []
+        self.loads: Neighbours[Hashable, tuple[Op, T]] = Neighbours()
+        self.stores: Neighbours[Hashable, tuple[Op, T]] = Neighbours()
 
     def add(self, op: Op, item: T) -> list[T]:
         """Gives the items of the accesses that must stay before this one."""
-        rivals = self.stores + self.loads if op.opcode == "store" else self.stores
-        before = [earlier for other, earlier in rivals if must_keep_order(op, other)]
-        if op.opcode == "store":
-            place = op.args[: 1 + bool(op.index)], op.access
-            for entries in (self.loads, self.stores):
-                entries[:] = [e for e in entries if (e[0].args[: 1 + bool(e[0].index)], e[0].access) != place]
-        (self.stores if op.opcode == "store" else self.loads).append((op, item))
+        is_store, before = op.opcode == "store", []
+        place = base, _, _ = _base(op), op.access.offset, op.access.size
+        for log in (self.stores, self.loads)[: 1 + is_store]:
+            near = log.near(*place)
+            rivals = near | {n: e for other in log.bases() if other != base for n, e in log.at(other).items()}
+            before += [rivals[n][1] for n in sorted(rivals) if must_keep_order(op, rivals[n][0])]
+            for number, (other, _) in near.items() if is_store else ():
+                if other.args[0] is op.args[0] and other.access == op.access:
+                    log.remove(*place, number)
+        (self.stores if is_store else self.loads).add(*place, (op, item))
         return before

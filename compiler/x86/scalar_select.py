@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -135,7 +136,10 @@ class ScalarSelector:
             return self._is_private(op) or (
                 not op.index and all(u and u.opcode in _SUMS for u in self.users[op])
             )
-        between = (s for s in self.stores if self.positions[op] < self.positions[s] < self.positions[user])
+        first, last = (
+            bisect_left(self.stores, self.positions[o], key=self.positions.__getitem__) for o in (op, user)
+        )
+        between = self.stores[first:last]
         return self._is_private(op) and not any(must_keep_order(op, store) for store in between)
 
     def value(self, op: Op) -> Value:

@@ -8,13 +8,14 @@ sums of the two widths never agree.
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import permutations
 from typing import cast
 
 from roundsmith.compiler.ir.core import DATA, mask, signed
 from roundsmith.compiler.ir.vectors import OPERATIONS, reordered_table
+from roundsmith.compiler.x86.neighbours import Neighbours
 
 PRIME = (1 << 127) - 1
 _NEARBY = 1 << 40
@@ -115,21 +116,30 @@ class Terms:
         return self.term("high", *sorted((a, b)))
 
 
+def _distance(address: int, base: int) -> int | None:
+    """None unless they differ by a constant."""
+    gap = (address - base + _NEARBY) % PRIME - _NEARBY
+    return gap if gap < _NEARBY else None
+
+
 class SymbolicMemory:
     """An access is known by its address, and by the earlier stores that may overlap it."""
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self.stores: dict[str, list[tuple[int, int, int]]] = {}
+        self.stores: dict[str, Neighbours[int, tuple[int, int, int]]] = defaultdict(Neighbours)
+        """Each store's offset, size and name. Its base is the first address stored to that is near it."""
 
     def _overlapping(self, region: str, address: int, size: int) -> list[int]:
-        bases = self.terms.data_bases if region == DATA else ()
-        shifts = {0, *(first - second for first in bases for second in bases)}
+        pointers, stores = self.terms.data_bases if region == DATA else (), self.stores[region]
+        shifts = {0, *(first - second for first in pointers for second in pointers)}
         found = []
-        for other, other_size, name in self.stores.get(region, ()):
-            gaps = [(other - address + shift + _NEARBY) % PRIME - _NEARBY for shift in shifts]
-            if not any(gap < _NEARBY and not -other_size < gap < size for gap in gaps):
-                found.append(name)
+        for base in stores.bases():
+            offsets = [at for shift in shifts if (at := _distance(address - shift, base)) is not None]
+            rivals = stores.near(base, offsets[0], size) if offsets else stores.at(base)
+            for other, other_size, name in rivals.values():
+                if all(-other_size < other - offset < size for offset in offsets):
+                    found.append(name)
         return sorted(found)
 
     def load(self, region: str, address: int, size: int) -> int:
@@ -137,7 +147,11 @@ class SymbolicMemory:
 
     def store(self, region: str, address: int, size: int, value: int) -> None:
         name = self.terms.term("store", address, size, value, *self._overlapping(region, address, size))
-        self.stores.setdefault(region, []).append((address, size, name))
+        stores = self.stores[region]
+        base = next((base for base in stores.bases() if _distance(address, base) is not None), address)
+        offset = _distance(address, base) or 0
+        stores.add(base, offset, size, (offset, size, name))
 
     def effects(self) -> Counter[int]:
-        return Counter(name for stores in self.stores.values() for _, _, name in stores)
+        logs = self.stores.values()
+        return Counter(name for log in logs for base in log.bases() for _, _, name in log.at(base).values())

@@ -1,0 +1,53 @@
+"""Ordering and checking a run's memory accesses takes work in step with their number."""
+
+import random
+import sys
+
+from roundsmith.build import Options, Spec, build
+from roundsmith.compiler.x86.terms import PRIME, SymbolicMemory, Terms
+from roundsmith.dsl.loader import load_text
+
+
+def test_an_access_is_known_by_exactly_the_stores_that_may_overlap_it():
+    rng, terms = random.Random(1), Terms()
+    bases, memory, stores = [terms.term("first"), terms.term("second"), 0], SymbolicMemory(terms), []
+    for value in range(400):
+        base, offset, size = rng.choice(bases), rng.randrange(-200, 200), rng.choice((1, 4, 8, 64))
+        address = (base + offset) % PRIME
+        rivals = sorted(name for b, o, s, name in stores if b != base or -s < o - offset < size)
+        assert memory.load("state", address, size) == terms.term("load", address, size, *rivals)
+        memory.store("state", address, size, value)
+        stores.append((base, offset, size, terms.term("store", address, size, value, *rivals)))
+    assert sorted(memory.effects()) == sorted(name for *_, name in stores)
+
+
+def calls_in_the_back_end(stores):
+    steps = "".join(f"K[{i}] += K[{(i - 1) % stores}] <<< 3\n" for i in range(stores))
+    text = f"""
+stream cipher Toy
+keys 32
+ivs 32
+state K: u32[{stores}]
+schedule(key: u32le) {{ K[0] = key }}
+start(iv: u32le) {{ K[1] = iv }}
+keystream() -> u32le {{ {steps} return K[0] }}
+"""
+    spec, calls = Spec(load_text(text)), 0
+
+    def count(frame, *_):
+        nonlocal calls
+        calls += frame.f_globals.get("__name__", "").startswith(
+            ("roundsmith.compiler.x86", "roundsmith.compiler.heur")
+        )
+
+    sys.setprofile(count)
+    try:
+        build(spec, Options(emit="obj", only=frozenset({"Enc"})))
+    finally:
+        sys.setprofile(None)
+    return calls
+
+
+def test_ten_times_the_stores_is_at_most_fifteen_times_the_work():
+    calls_in_the_back_end(2)
+    assert calls_in_the_back_end(800) <= 15 * calls_in_the_back_end(80)
