@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 
 _EXCERPT_WIDTH = 120
+_LONGEST_JOINED = 400
 _BOLD, _RED, _GREEN = "1", "1;31", "1;32"
 
 
@@ -26,6 +29,10 @@ class Source:
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self._lines[:-1])]
+
     def line(self, number: int) -> str:
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
 
@@ -43,8 +50,29 @@ class Place:
         return f"{self.source.name}:{self.line}:{self.column}"
 
     @property
+    def offset(self) -> int:
+        starts = self.source.line_starts
+        return (
+            starts[self.line - 1] + self.column - 1 if 0 < self.line <= len(starts) else len(self.source.text)
+        )
+
+    @property
     def text(self) -> str:
-        return self.source.line(self.line)[self.column - 1 : self.column - 1 + self.length]
+        line, end = self.source.line(self.line), self.column - 1 + self.length
+        return line[self.column - 1 : end] if end <= len(line) else self._joined
+
+    @cached_property
+    def _joined(self) -> str:
+        return one_line(self.source.text[self.offset : self.offset + self.length])
+
+
+def one_line(code: str) -> str:
+    """Code of several lines, without its comments. A long table loses its middle."""
+    if "\n" not in code:
+        return code
+    lines = re.sub(r'("[^"]*")|#.*', r"\1", code).split("\n")
+    joined = " ".join(filter(None, map(str.strip, lines)))
+    return joined if len(joined) <= _LONGEST_JOINED else f"{joined[:30]} ... {joined[-30:]}"
 
 
 @dataclass(frozen=True)

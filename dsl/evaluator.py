@@ -232,7 +232,7 @@ class Evaluator:
         def fitted(v: Variables) -> Any:
             value = operand(v)
             if not 0 <= value <= mask:
-                raise does_not_fit(node.place, value, word)
+                raise _does_not_fit(node.place, value, word)
             return value
 
         return fitted if node.must_fit else lambda v: operand(v) & mask
@@ -384,10 +384,9 @@ def out_of_range(place: Place, index: int, length: int) -> SpecError:
     return error(place, cause, f"keep it in 0..{length}, which ends at {length - 1}")
 
 
-def does_not_fit(place: Place, value: int, word: Word) -> SpecError:
-    return error(
-        place, f"{show(value)} does not fit in {word}", f"write `{word}({place.text})` to wrap it around"
-    )
+def _does_not_fit(place: Place, value: int, word: Word) -> SpecError:
+    fix = f"use a wider word; if only the low {word.bits} bits are meant, write `{word}({place.text})`"
+    return error(place, f"{show(value)} does not fit in {word}", fix)
 
 
 def failed_assertion(place: Place, message: str) -> SpecError:

@@ -11,6 +11,12 @@ from roundsmith.dsl.types import Bool, Type, Word
 
 BinaryFunction = Callable[[int, int], int]
 
+OPERATORS: dict[str, BinaryOp] = {
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "**": "pow",
+    "^": "xor", "&": "and", "|": "or", "<<": "shl", ">>": "shr", "<<<": "rol", ">>>": "ror",
+    "==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge",
+}  # fmt: skip
+
 
 class NoValue(Exception):
     """An operation on ints that has no result. The arguments are the cause and the fix."""

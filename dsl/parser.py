@@ -59,7 +59,7 @@ def parse(source: Source) -> syntax.File:
         declarations = SyntaxBuilder(locator, problems).transform(tree) if tree else ()
     problems += _too_deep(declarations)
     if problems:
-        raise SpecError(sorted(problems, key=lambda problem: locator.offset(problem.place))[: limits.ERRORS])
+        raise SpecError(sorted(problems, key=lambda problem: problem.place.offset)[: limits.ERRORS])
     return syntax.File(source, declarations)
 
 

@@ -48,7 +48,7 @@ class Grouper:
             return self._split(operands, operators, COMPARISONS)
         for position, (left, right) in enumerate(pairwise(operators)):
             if left.family != right.family or left.text in SHIFTS or left.text == right.text == "**":
-                self._ambiguous(operands[position : position + 3], left, right)
+                self._ambiguous(operands, operators, position + 1)
                 return self._split(operands, operators, present)
         if present == {"**"} and isinstance(first, syntax.Unary):
             fix = f"write `({first.place.text}) ** n` or `{first.op}({first.operand.place.text} ** n)`"
@@ -79,11 +79,35 @@ class Grouper:
             result = syntax.Binary(place, operators[cut].text, result, right)
         return result
 
-    def _ambiguous(self, operands: Sequence[syntax.Expr], left: Operator, right: Operator) -> None:
-        a, b, c = (operand.place.text for operand in operands)
+    def _ambiguous(self, operands: Sequence[syntax.Expr], operators: Sequence[Operator], middle: int) -> None:
+        """Two operators claim `operands[middle]`. Each reading keeps a run of one family together."""
+        left, right = operators[middle - 1], operators[middle]
+        first, last = middle - 1, middle + 1
+        if left.family != right.family:
+            first = 0
+            while last < len(operators) and operators[last].family == right.family not in SHIFTS:
+                last += 1
+
+        def code(start: int, end: int) -> str:
+            return self.locator.spanning(operands[start].place, operands[end].place).text
+
         if left.text in SHIFTS and right.text in SHIFTS:
             cause = "shifts and rotates do not chain without parentheses"
         else:
             cause = f"`{left.text}` and `{right.text}` need parentheses to say which comes first"
-        fix = f"write `({a} {left.text} {b}) {right.text} {c}` or `{a} {left.text} ({b} {right.text} {c})`"
-        self.problems.append(Diagnostic(right.place, cause, fix))
+        fix = (
+            f"write `({code(first, middle)}) {right.text} {code(middle + 1, last)}`"
+            f" or `{code(first, middle - 1)} {left.text} ({code(middle, last)})`"
+        )
+        place = right.place
+        for cut in (middle - 1, middle):
+            base, exponent = operands[cut : cut + 2]
+            if operators[cut].text == "^" and _reads_as_power(base, exponent):
+                place = self.locator.spanning(base.place, exponent.place)
+                fix = f"`^` is xor: for a power write `{base.place.text}**{exponent.place.text}`; else {fix}"
+                break
+        self.problems.append(Diagnostic(place, cause, fix))
+
+
+def _reads_as_power(base: syntax.Expr, exponent: syntax.Expr) -> bool:
+    return base.place.text == "2" or (base.place.text.isdecimal() and exponent.place.text.isdecimal())

@@ -66,17 +66,14 @@ class Locator:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.line_starts = [0, *(match.end() for match in re.finditer("\n", source.text))]
+        self.line_starts = source.line_starts
 
     def place(self, start: int, end: int) -> Place:
         line = bisect.bisect_right(self.line_starts, start)
         return Place(self.source, line, start - self.line_starts[line - 1] + 1, end - start)
 
-    def offset(self, place: Place) -> int:
-        return self.line_starts[place.line - 1] + place.column - 1
-
     def spanning(self, first: Place, last: Place) -> Place:
-        length = self.offset(last) + last.length - self.offset(first)
+        length = last.offset + last.length - first.offset
         return Place(self.source, first.line, first.column, length)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from roundsmith.dsl.diagnostics import Place, Source
 from roundsmith.dsl.signature import Kind
@@ -246,6 +247,16 @@ class Vector(Node):
 class File:
     source: Source
     declarations: tuple[Node, ...]
+
+    @cached_property
+    def parents(self) -> dict[Node, Node]:
+        return {child: node for root in self.declarations for node in walk(root) for child in children(node)}
+
+    @cached_property
+    def loop_names(self) -> frozenset[str]:
+        names = [name for node in self.parents if isinstance(node, For) for name in node.names]
+        names += [node.name for node in self.parents if isinstance(node, Comprehension)]
+        return frozenset(name.text for name in names)
 
 
 def walk(root: Node) -> Iterator[Node]:

@@ -21,6 +21,7 @@ _LONGEST_DECIMAL = 4000
 
 Body = tuple[s.Statement, ...]
 Exprs = tuple[s.Expr, ...]
+Arm = tuple[s.Expr, Token]
 
 
 def _present(*items: Any) -> tuple[Any, ...]:
@@ -165,7 +166,7 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
     def text(self, token: Token) -> s.Bytes:
         place, is_hex = self._at(token), token.startswith("hex")
         if foreign := re.search(r"[^\t\n -~]", token):
-            offset = self.locator.offset(place) + foreign.start()
+            offset = place.offset + foreign.start()
             self.problems.append(bad_character(self.locator.place(offset, offset + 1), foreign[0]))
             return s.Bytes(place, b"", is_hex)
         try:
@@ -193,8 +194,12 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
             item = s.Comprehension(self._at(first, rest[-1]), item, clause.name, clause.value, depth > 0)
         return item
 
-    def choice(self, keyword: Token, condition: s.Expr, then: s.Expr, otherwise: s.Expr) -> s.Choice:
-        return s.Choice(self._at(keyword, otherwise), condition, then, otherwise)
+    def arm(self, value: s.Expr, brace: Token) -> Arm:
+        return value, brace
+
+    def choice(self, keyword: Token, condition: s.Expr, then: Arm, otherwise: Arm | s.Choice) -> s.Choice:
+        value, last = otherwise if isinstance(otherwise, tuple) else (otherwise, otherwise)
+        return s.Choice(self._at(keyword, last), condition, then[0], value)
 
     def range(self, start: s.Expr, dots: Token, stop: s.Expr, step: s.Expr | None) -> s.Range:
         return s.Range(self._at(start, step or stop), start, stop, dots == "..=", step)

@@ -7,18 +7,14 @@ from dataclasses import replace
 
 from roundsmith.dsl import limits, operators
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import spans
+from roundsmith.dsl.checker import spans, widths
 from roundsmith.dsl.checker.conversions import coerce, data_as_word, elementwise, mismatch, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import Value, a, constant, require_fixed_length
 from roundsmith.dsl.diagnostics import Place, error
+from roundsmith.dsl.operators import OPERATORS
 from roundsmith.dsl.types import Array, Bool, Int, Type, Word, scalar_of, shape_of, with_scalar
 
-OPERATORS: dict[str, t.BinaryOp] = {
-    "+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "**": "pow",
-    "^": "xor", "&": "and", "|": "or", "<<": "shl", ">>": "shr", "<<<": "rol", ">>>": "ror",
-    "==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge",
-}  # fmt: skip
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SHIFTS = ("shl", "shr", "rol", "ror")
 _PASS_ON_WRAPPING = ("add", "sub", "mul", "div", "xor", "or")
@@ -30,10 +26,15 @@ def binary(frame: Frame, symbol: str, left: Value, right: Value, place: Place | 
         return concatenate(frame, left, right, place)
     first, second = scalar_of(left.type), scalar_of(right.type)
     if isinstance(first, Int) and isinstance(second, Word):
-        left = coerce(frame, left, with_scalar(left.type, second))
+        left = coerce(frame, left, with_scalar(left.type, second), right, symbol)
     elif isinstance(first, Word) and isinstance(second, Int) and OPERATORS[symbol] not in (*_SHIFTS, "pow"):
-        right = coerce(frame, right, with_scalar(right.type, first))
+        if symbol == "%" and right.number == first.mask + 1:
+            raise widths.needless_modulus(left, right, place)
+        right = coerce(frame, right, with_scalar(right.type, first), left, symbol)
     elif isinstance(first, Word):
+        if isinstance(second, Word) and first != second and OPERATORS[symbol] not in (*_SHIFTS, "pow"):
+            narrow, word = (left, second) if first.bits < second.bits else (right, first)
+            raise mismatch(narrow, with_scalar(narrow.type, word))
         right = data_as_word(frame, right)
     return elementwise(frame, place, [left, right], lambda x, y: _scalar(frame, symbol, x, y, place))
 
@@ -150,8 +151,7 @@ def _require_operands(symbol: str, left: Value, right: Value, place: Place) -> N
     if op in ("rol", "ror") and isinstance(kind, Int):
         raise error(left.place, "an int has no width to rotate in", f"write `u32({left.place.text})`")
     if op not in _SHIFTS and kind != right.type:
-        narrow_left = isinstance(kind, Word) and isinstance(right.type, Word) and kind.bits < right.type.bits
-        raise mismatch(left, right.type) if narrow_left else mismatch(right, kind)
+        raise mismatch(right, kind)
 
 
 def _require_defined(op: t.BinaryOp, right: Value, place: Place) -> None:

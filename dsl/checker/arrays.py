@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from roundsmith.dsl import limits
+from roundsmith.dsl import limits, snippets
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import spans
+from roundsmith.dsl.checker import spans, widths
 from roundsmith.dsl.checker.arithmetic import binary, concatenate, require_size, with_span
 from roundsmith.dsl.checker.conversions import (
     built,
@@ -146,22 +146,25 @@ def require_in_range(frame: Frame, index: Value, length: int) -> None:
         )
     if isinstance(index.type, Array) and index.type.length == 0:
         return
-    if index.wraps_at and isinstance(kind, Word):
-        inner = index.wraps_at.text
-        fix = f"write `{kind}({inner})` if it should, or widen an operand first, as in `u{2 * kind.bits}(x)`"
-        raise error(index.wraps_at, f"this index arithmetic can wrap around in {kind}", fix)
-    if span.within(0, length - 1):
+    is_inside = span.within(0, length - 1)
+    if index.wraps_at and isinstance(kind, Word) and length:
+        wrapped = snippets.converted(kind, text) if is_inside else _masked(text, length)
+        raise widths.wrapping_index(index, kind, wrapped, length)
+    if is_inside:
         return
     if length == 0:
         raise error(index.place, "the array has no elements", "guard this with an `if` on its length")
     if index.is_constant:
         raise out_of_range(index.place, index.number or (span.low if span.low < 0 else span.high), length)
     if not frame.is_static:
-        grouped = text if text.isidentifier() else f"({text})"
-        mask = f"{grouped} & {length - 1:#x}" if length & (length - 1) == 0 else f"{grouped} % {length}"
         reach = "any int" if span == spans.UNBOUNDED else show(span.low if span.low < 0 else span.high)
         cause = f"this index can be {reach}, but the array has {length} elements"
-        raise error(index.place, cause, f"write `{mask}`")
+        raise error(index.place, cause, f"write `{_masked(text, length)}`")
+
+
+def _masked(index: str, length: int) -> str:
+    grouped = index if index.isidentifier() else snippets.converted("", index)
+    return f"{grouped} & {length - 1:#x}" if length & (length - 1) == 0 else f"{grouped} % {length}"
 
 
 def subscript(frame: Frame, array: Value, index: Value, place: Place) -> Value:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from roundsmith.dsl import snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, expressions, spans, statements
-from roundsmith.dsl.checker.conversions import coerce, counter, data_as_word, element
+from roundsmith.dsl.checker import arithmetic, arrays, expressions, spans, statements, widths
+from roundsmith.dsl.checker.conversions import coerce, counter, data_as_word, element, mismatch
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import Local, Range, Value, integer
 from roundsmith.dsl.diagnostics import Place, error
@@ -42,7 +43,7 @@ def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
         targets = [_after_writes(target) for target in targets]
     if node.op:
         pairs = zip(targets, values, strict=True)
-        values = [arithmetic.binary(frame, node.op, target.old, value, node.place) for target, value in pairs]
+        values = [_updated(frame, node.op, target.old, value, node.place) for target, value in pairs]
     values = [coerce(frame, value, target.old.type) for target, value in zip(targets, values, strict=True)]
     for target, value in zip(targets, values, strict=True):
         frame.require_storable(value)
@@ -56,6 +57,19 @@ def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     else:
         stores = tuple(t.Target(x.variable, tuple(index.expr for index in x.indices)) for x in targets)
         output.append(t.Assign(node.place, stores, tuple(value.expr for value in values)))
+
+
+def _updated(frame: Frame, op: str, old: Value, value: Value, place: Place) -> Value:
+    """A target cannot be widened, as the narrower operand of an operator is."""
+    word, other = scalar_of(old.type), scalar_of(value.type)
+    if isinstance(word, Word) and isinstance(other, Word) and word.bits < other.bits:
+        if op in widths.KEEP_LOW_BITS:
+            raise mismatch(value, with_scalar(value.type, word))
+        if op in ("/", "%"):
+            target, divisor = old.place.text, snippets.converted("", value.place.text)
+            fix = f"write `{target} = {word}({other}({target}) {op} {divisor})`"
+            raise error(place, f"`{op}=` takes one width, and these are {word} and {other}", fix)
+    return arithmetic.binary(frame, op, old, value, place)
 
 
 def _typed_for(frame: Frame, target: s.Expr, op: str | None, value: Value) -> Value:

@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import spans
+from roundsmith.dsl.checker import spans, widths
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import Value, a, constant, require_fixed_length
 from roundsmith.dsl.diagnostics import Place, SpecError, error
-from roundsmith.dsl.evaluator import does_not_fit, zero_of
+from roundsmith.dsl.evaluator import zero_of
 from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, Word, scalar_of, shape_of, with_scalar
 
 _INDEX = Word(32)
 
 
-def coerce(frame: Frame, value: Value, wanted: Type) -> Value:
+def coerce(frame: Frame, value: Value, wanted: Type, beside: Value | None = None, symbol: str = "") -> Value:
+    """For errors: `beside` is the operand that `wanted` comes from, and `symbol` is their operator."""
     if value.type == wanted:
         return value
     if (
@@ -38,9 +39,10 @@ def coerce(frame: Frame, value: Value, wanted: Type) -> Value:
         return convert(frame, value, word)
     if isinstance(value.expr, t.Const):
         culprit = next(n for n in _numbers(value.expr.value) if not 0 <= n <= word.mask)
-        raise does_not_fit(value.place, culprit, word)
+        raise widths.unfit(frame, value, culprit, word, beside, symbol)
     if not frame.is_static:
-        raise does_not_fit(value.place, value.span.low if value.span.low < 0 else value.span.high, word)
+        culprit = value.span.low if value.span.low < 0 else value.span.high
+        raise widths.unfit(frame, value, culprit, word, beside, symbol)
     return convert(frame, value, word, must_fit=True)
 
 
@@ -95,9 +97,13 @@ def _is_spelled_out(expr: t.Expr) -> bool:
 
 
 def unify(frame: Frame, values: Sequence[Value]) -> list[Value]:
-    """The values in one type: that of the first that is not of ints."""
-    wanted = next((value.type for value in values if not value.holds_ints), values[0].type)
-    return [coerce(frame, value, wanted) for value in values]
+    """The values in one type. Of words that differ, the error is for the narrower."""
+
+    def rank(value: Value) -> int:
+        return word.bits if isinstance(word := scalar_of(value.type), Word) else -value.holds_ints
+
+    model = max(values, key=rank)
+    return [coerce(frame, value, model.type, model) for value in values]
 
 
 def elementwise(frame: Frame, place: Place, operands: Sequence[Value], apply: Callable[..., Value]) -> Value:
@@ -213,7 +219,8 @@ def mismatch(value: Value, wanted: Type) -> SpecError:
     elif isinstance(want, Int):
         fix = "an int is known at compile time; use a word type for data"
     else:
-        fix = f"widths never change silently; write `{want}({text})`"
+        assert isinstance(want, Word)
+        fix = widths.conversion_fix(value, want)
     return error(value.place, f"expected {a(wanted)}, found {a(value.type)}", fix)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, calls, narrowing
+from roundsmith.dsl.checker import arithmetic, arrays, calls, narrowing, widths
 from roundsmith.dsl.checker.conversions import built, counter, make_array, make_tuple, mismatch, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
@@ -100,14 +100,11 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
             items = [value(frame, item) for item in node.items]
             array = make_array(unify(frame, items) if items else [], node.place)
             arithmetic.require_size(array.type, node.place)
-            return array
+            return widths.gathered(array, node.place, items)
         case s.Repeat():
             return _repeat(frame, node)
         case s.Comprehension():
-            over = range_or_value(frame, node.over)
-            return arrays.comprehension(
-                frame, over, lambda x: _item(frame, node, x), node.flattens, node.place
-            )
+            return _comprehension(frame, node)
         case s.Range():
             step = known_int(value(frame, node.step), "a step") if node.step else 1
             if node.step and step == 0:
@@ -117,14 +114,18 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
             start, stop = value(frame, node.start), value(frame, node.stop)
             return arrays.make_range(frame, start, stop, node.inclusive, step, node.place)
         case s.Unary():
-            return arithmetic.unary(frame, node.op, value(frame, node.operand), node.place)
+            operand = value(frame, node.operand)
+            return widths.width_bound(
+                arithmetic.unary(frame, node.op, operand, node.place), node.place, operand
+            )
         case s.Binary(op="and" | "or"):
             settled = s.Name(node.place, "false" if node.op == "and" else "true")
             arms = (node.right, settled) if node.op == "and" else (settled, node.right)
             return _choice(frame, s.Choice(node.place, node.left, *arms), of_bools=True)
         case s.Binary():
-            return arithmetic.binary(
-                frame, node.op, value(frame, node.left), value(frame, node.right), node.place
+            left, right = value(frame, node.left), value(frame, node.right)
+            return widths.tracked(
+                arithmetic.binary(frame, node.op, left, right, node.place), node, left, right
             )
         case s.Choice():
             return _choice(frame, node)
@@ -144,6 +145,8 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
 def _group(frame: Frame, node: s.Group) -> Meaning:
     first = meaning(frame, node.items[0])
     if len(node.items) == 1:
+        if isinstance(first, Value):
+            return widths.gathered(first, node.place, [as_value(frame, first, node.items[0].place)])
         return first
     if isinstance(first, TypeName):
         kinds = [type_name(frame, item) for item in node.items]
@@ -161,7 +164,18 @@ def _repeat(frame: Frame, node: s.Repeat) -> Value:
     length, run_time_length = arrays.longest(value(frame, node.count), "the length of an array")
     array = built(counter(length, node.place), length, item, node.place, run_time_length)
     arithmetic.require_size(array.type, node.place)
-    return frame.folded(frame.after(before, array))
+    return widths.gathered(frame.folded(frame.after(before, array)), node.place, [item])
+
+
+def _comprehension(frame: Frame, node: s.Comprehension) -> Value:
+    items: list[Value] = []
+
+    def item_for(each: Value) -> Value:
+        items.append(_item(frame, node, each))
+        return items[-1]
+
+    array = arrays.comprehension(frame, range_or_value(frame, node.over), item_for, node.flattens, node.place)
+    return widths.gathered(array, node.place, items[-1:])
 
 
 def _item(frame: Frame, node: s.Comprehension, each: Value) -> Value:
@@ -176,12 +190,14 @@ def _item(frame: Frame, node: s.Comprehension, each: Value) -> Value:
 def _choice(frame: Frame, node: s.Choice, of_bools: bool = False) -> Value:
     test, check = condition(frame, node.condition), condition if of_bools else value
     if test.number is not None:
-        return check(frame, node.then if test.number else node.otherwise)
+        arm = check(frame, node.then if test.number else node.otherwise)
+        return widths.gathered(arm, node.place, [arm])
     with narrowing.assuming(frame, node.condition, test, True):
         then = check(frame, node.then)
     with narrowing.assuming(frame, node.condition, test, False):
         otherwise = check(frame, node.otherwise)
-    return arithmetic.choose(frame, test, then, otherwise, node.place)
+    chosen = arithmetic.choose(frame, test, then, otherwise, node.place)
+    return widths.gathered(chosen, node.place, [then, otherwise])
 
 
 def _index(frame: Frame, node: s.Index) -> Meaning:

@@ -89,14 +89,16 @@ class Frame:
                 return integer(span.low, place)
             return Value(t.Read(spans.int_type(span), place, variable), span)
         value = Value(t.Read(variable.type, place, variable), span, length=local.length, parts=local.parts)
-        return replace(value, on_data=local.on_data and not value.holds_ints)
+        return replace(value, on_data=local.on_data and not value.holds_ints, overflow=local.overflow)
 
     def store(self, name: str, value: Value, mutable: bool, into: list[t.Statement]) -> Local:
         if mutable and not self.is_static and value.is_tuple_with_ints:
             raise error(value.place, "a `var` cannot hold a tuple with ints", "unpack it: `var a, b = ...`")
         variable = self._declare(name, value, into)
         if not mutable:
-            return Local(variable, False, value.on_data, value.length, value.parts, value.span)
+            return Local(
+                variable, False, value.on_data, value.length, value.parts, value.span, value.overflow
+            )
         self.facts[variable] = value.span
         return Local(variable, True, length=value.length)
 

@@ -17,6 +17,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Overflow:
+    """Arithmetic that may have another result in a wider word. It serves only to word a fix."""
+
+    place: Place
+    words: tuple[Place, ...]
+    """The operands to convert, for all of it to be done in the wider word."""
+    exact: Span
+    """Of the result, if nothing wrapped around."""
+    may_empty: bool
+    """It has a shift that may push out every bit."""
+
+
+@dataclass(frozen=True)
 class Value:
     expr: t.Expr
     span: Span
@@ -28,6 +41,7 @@ class Value:
     """Arithmetic that can wrap around, and that nothing since has masked or converted."""
     parts: tuple[Span, ...] = ()
     """The span of each item of a tuple."""
+    overflow: Overflow | None = None
 
     @property
     def type(self) -> Type:
@@ -73,6 +87,7 @@ class Local:
     parts: tuple[Span, ...] = ()
     span: Span | None = None
     """Of one that never changes. It is not among the frame's facts, which every branch copies."""
+    overflow: Overflow | None = None
 
 
 @dataclass(frozen=True)

@@ -52,3 +52,13 @@ def library_names():
 def only_error(text):
     (found,) = errors(text)
     return found
+
+
+def with_fix(text, old=None, choice=0):
+    """The spec after its first error's fix: some code that it offers, in place of `old` or what it marks."""
+    found = errors(text)[0]
+    code = re.findall(r"(?:write|or|make it) `([^`]*)`", found.fix)[choice]
+    if old is not None:
+        assert text.count(old) == 1
+        return text.replace(old, code)
+    return text[: found.place.offset] + code + text[found.place.offset + found.place.length :]

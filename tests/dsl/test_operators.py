@@ -6,9 +6,9 @@ import pytest
 
 from roundsmith.dsl import operators
 from roundsmith.dsl.checker import spans
-from roundsmith.dsl.checker.arithmetic import OPERATORS
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
+from roundsmith.dsl.operators import OPERATORS
 from roundsmith.dsl.types import Int, Word
 
 from .harness import run
