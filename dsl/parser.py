@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from importlib import resources
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
-from roundsmith.dsl import limits, syntax
+from roundsmith.dsl import habits, limits, syntax
 from roundsmith.dsl.diagnostics import Diagnostic, Source, SpecError
 from roundsmith.dsl.scan import Locator, prepare
 from roundsmith.dsl.syntax_builder import SyntaxBuilder
 
 _REPARSED_CHARACTERS = 600_000
+_SEPARATORS = re.compile(r"[][{};]")
+_CLOSING = re.compile(r"[\s;]*\}")
 _DECLARATIONS = "`param`, `keys`, `const`, `type`, `state`, `fn`, `import`, `vector` or an entry point"
 _WORDS = {
     "NAME": "a name",
@@ -51,7 +54,11 @@ def parse(source: Source) -> syntax.File:
             at_end = isinstance(failure, UnexpectedToken) and failure.token.type == "$END"
             offset = len(text.rstrip()) if at_end else failure.pos_in_stream or 0
             start, end = _statement_around(text, offset)
-            problems.append(_explain(locator, failure, offset, text[start:offset]))
+            problems.append(
+                _missing_return(locator, text, offset, start, end)
+                or habits.in_syntax(text, offset, locator.place)
+                or _explain(locator, failure, offset, text[start:offset])
+            )
             if not text[start:end].strip():
                 break
             text = text[:start] + " " * (end - start) + text[end:]
@@ -83,6 +90,40 @@ def _statement_around(text: str, offset: int) -> tuple[int, int]:
         depth += (text[end] == "{") - (text[end] == "}")
         end += 1
     return start, end
+
+
+def _missing_return(locator: Locator, text: str, offset: int, start: int, end: int) -> Diagnostic | None:
+    """For a value that ends the body of a function with a result, or an arm of an `if` in it."""
+    depth = 0
+    for match in _SEPARATORS.finditer(text, start, offset):
+        depth += (match[0] in "[{") - (match[0] in "]}")
+        if match[0] == ";" and not depth:
+            start = match.end()
+    code = text[start:end].rstrip("; \n")
+    if not code.strip() or not _CLOSING.match(text, end):
+        return None
+    header, inner = "", start
+    while re.fullmatch(r"|(if|section)\b.*", header, re.DOTALL):
+        if (inner := _opening_brace(text, inner)) < 0:
+            return None
+        header = text[_statement_around(text, inner)[0] : inner].rpartition(";")[2].strip()
+    if "->" not in header:
+        return None
+    try:
+        _lark().parse(f"fn f() {{ return {code} }}")
+    except UnexpectedInput:
+        return None
+    place = locator.place(start + len(code) - len(code.lstrip()), start + len(code))
+    return Diagnostic(place, "a function gives its result with `return`", f"write `return {place.text}`")
+
+
+def _opening_brace(text: str, offset: int) -> int:
+    """That of the body around `offset`, or -1."""
+    depth = 1
+    while depth and offset >= 0:
+        offset -= 1
+        depth += (text[offset] == "}") - (text[offset] == "{")
+    return offset
 
 
 def _explain(locator: Locator, failure: UnexpectedInput, offset: int, before: str) -> Diagnostic:

@@ -9,15 +9,16 @@ import bisect
 import re
 import unicodedata
 
-from roundsmith.dsl import limits
+from roundsmith.dsl import habits, limits
 from roundsmith.dsl.diagnostics import Diagnostic, Place, Source, SpecError, error
 
 _PIECES = re.compile(
-    r"""(?P<comment>\#[^\n]*)
+    rf"""(?P<comment>\#[^\n]*)
       | (?P<hex>\bhex"[^"]*")
       | (?P<string>"[^"\n]*")
-      | (?P<open>[(\[{]) | (?P<close>[)\]}]) | (?P<end>\n) | (?P<blank>[ \t]+)
+      | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<end>\n) | (?P<blank>[ \t]+)
       | (?P<foreign>//|/\*|&&|\|\||!(?!=)|:=)
+      | (?P<primed>[A-Za-z_]\w*+[{habits.PRIMES}]++(?!\w))
       | (?P<code>\w+|[-+*/%^&|~<>=!.,:;])
       | (?P<stray>.)""",
     re.VERBOSE | re.ASCII | re.DOTALL,
@@ -83,7 +84,7 @@ def prepare(locator: Locator) -> str:
     open_brackets: list[re.Match[str]] = []
     pending_ends: list[int] = []
     previous = ""
-    foreign_line = 0
+    foreign_line = quote_line = 0
     for match in _PIECES.finditer(locator.source.text):
         kind, text = match.lastgroup, match.group()
         if kind in ("comment", "blank"):
@@ -110,8 +111,13 @@ def prepare(locator: Locator) -> str:
                 raise error(place, cause, "name an inner part with `let`")
         elif kind == "close" and not problems:
             _close(locator, open_brackets, match)
-        elif kind in ("stray", "foreign") and place.line != foreign_line:
-            problems.append(bad_character(place, text))
+        elif kind in ("stray", "foreign", "primed") and place.line != foreign_line:
+            if kind == "primed" and place.line == quote_line:
+                # The end of a string in single quotes.
+                kind, text, place = "stray", text[-1], locator.place(match.end() - 1, match.end())
+            problems.append(habits.primed(place) if kind == "primed" else bad_character(place, text))
+            if text in ("'", "\u2018"):
+                quote_line = place.line
             if text in ("//", "/*"):
                 foreign_line = place.line
             if len(problems) >= limits.ERRORS:

@@ -25,6 +25,11 @@ def with_converted(kind: object, whole: Place, parts: Iterable[Place]) -> str:
     return one_line("".join([*pieces, text[position : whole.offset + whole.length]]))
 
 
+def masked(index: str, length: int) -> str:
+    grouped = index if index.isidentifier() else converted("", index)
+    return f"{grouped} & {length - 1:#x}" if length & (length - 1) == 0 else f"{grouped} % {length}"
+
+
 def operand(node: s.Expr) -> str:
     """Its code, in a form that can stand beside any operator."""
     return f"({node.place.text})" if isinstance(node, s.Binary | s.Range | s.Choice) else node.place.text

@@ -8,7 +8,7 @@ from typing import Any
 
 from lark import Token, Transformer_NonRecursive, v_args
 
-from roundsmith.dsl import limits
+from roundsmith.dsl import habits, limits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl.diagnostics import Diagnostic, Place
 from roundsmith.dsl.precedence import Grouper, Operator
@@ -173,7 +173,7 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
             value = bytes.fromhex("".join(token[4:-1].split())) if is_hex else token[1:-1].encode("ascii")
         except ValueError:
             cause = "this is not whole bytes of hex digits"
-            self.problems.append(Diagnostic(place, cause, 'write two digits for each byte: hex"01ab"'))
+            self.problems.append(Diagnostic(place, cause, habits.hex_fix(token[4:-1], 'hex"')))
             value = b""
         return s.Bytes(place, value, is_hex)
 

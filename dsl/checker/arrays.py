@@ -146,11 +146,9 @@ def require_in_range(frame: Frame, index: Value, length: int) -> None:
         )
     if isinstance(index.type, Array) and index.type.length == 0:
         return
-    is_inside = span.within(0, length - 1)
     if index.wraps_at and isinstance(kind, Word) and length:
-        wrapped = snippets.converted(kind, text) if is_inside else _masked(text, length)
-        raise widths.wrapping_index(index, kind, wrapped, length)
-    if is_inside:
+        raise widths.wrapping_index(index, kind, length)
+    if span.within(0, length - 1):
         return
     if length == 0:
         raise error(index.place, "the array has no elements", "guard this with an `if` on its length")
@@ -159,17 +157,12 @@ def require_in_range(frame: Frame, index: Value, length: int) -> None:
     if not frame.is_static:
         reach = "any int" if span == spans.UNBOUNDED else show(span.low if span.low < 0 else span.high)
         cause = f"this index can be {reach}, but the array has {length} elements"
-        raise error(index.place, cause, f"write `{_masked(text, length)}`")
-
-
-def _masked(index: str, length: int) -> str:
-    grouped = index if index.isidentifier() else snippets.converted("", index)
-    return f"{grouped} & {length - 1:#x}" if length & (length - 1) == 0 else f"{grouped} % {length}"
+        raise error(index.place, cause, f"write `{snippets.masked(text, length)}`")
 
 
 def subscript(frame: Frame, array: Value, index: Value, place: Place) -> Value:
     if not isinstance(array.type, Array):
-        fix = "take a bit with `(x >> n) & 1`, or bytes with `bytes_le(x)`"
+        fix = "take bits with `u4(x >> n)`, or bytes with `bytes_le(x)`"
         raise error(array.place, f"only an array can be indexed, and this is {a(array.type)}", fix)
     require_in_range(frame, index, array.type.length)
     array, index = replace(array, wraps_at=None), data_as_word(frame, index)

@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 from roundsmith.dsl import snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, expressions, spans, statements, widths
+from roundsmith.dsl.checker import (
+    arithmetic,
+    arrays,
+    bit_fields,
+    expressions,
+    foreign,
+    spans,
+    statements,
+    widths,
+)
 from roundsmith.dsl.checker.conversions import coerce, counter, data_as_word, element, mismatch
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import Local, Range, Value, integer
@@ -32,6 +41,9 @@ def root_of(target: s.Expr) -> s.Expr:
 
 def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     values = statements.values_for(frame, node.values, len(node.targets), output)
+    foreign.refuse_undeclared(frame, node, values)
+    for written, value in zip(node.targets, values, strict=True):
+        _refuse_bit_field(frame, node, written, value)
     before: list[t.Statement] = []
     if node.op or any(isinstance(target, s.Index) for target in node.targets):
         values = [
@@ -57,6 +69,16 @@ def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     else:
         stores = tuple(t.Target(x.variable, tuple(index.expr for index in x.indices)) for x in targets)
         output.append(t.Assign(node.place, stores, tuple(value.expr for value in values)))
+
+
+def _refuse_bit_field(frame: Frame, node: s.Assign, target: s.Expr, value: Value) -> None:
+    if not isinstance(target, s.Index):
+        return
+    kind, inner = _local(frame, root_of(target)).variable.type, target.base
+    while isinstance(inner, s.Index) and isinstance(kind, Array):
+        kind, inner = kind.element, inner.base
+    if isinstance(kind, Word) and expressions.value(frame, target.base).type == kind:
+        raise bit_fields.on_write(node, target, kind, value)
 
 
 def _updated(frame: Frame, op: str, old: Value, value: Value, place: Place) -> Value:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from roundsmith.dsl import limits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, expressions, spans
+from roundsmith.dsl.checker import arithmetic, arrays, expressions, foreign, spans
 from roundsmith.dsl.checker.conversions import coerce, convert, elementwise, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
@@ -30,6 +30,7 @@ BUILTINS = ("len", "min", "max", "reverse", "u", "le", "be")
 
 
 def call(frame: Frame, node: s.Call) -> Meaning:
+    foreign.refuse_call(frame, node)
     callee = expressions.meaning(frame, node.callee)
     if isinstance(callee, Callee):
         arguments = [expressions.value(frame, argument) for argument in node.arguments]

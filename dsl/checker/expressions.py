@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, calls, narrowing, widths
+from roundsmith.dsl.checker import arithmetic, arrays, bit_fields, calls, foreign, narrowing, widths
 from roundsmith.dsl.checker.conversions import built, counter, make_array, make_tuple, mismatch, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
@@ -106,6 +106,7 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
         case s.Comprehension():
             return _comprehension(frame, node)
         case s.Range():
+            foreign.refuse_backwards(node)
             step = known_int(value(frame, node.step), "a step") if node.step else 1
             if node.step and step == 0:
                 raise error(
@@ -218,7 +219,10 @@ def _index(frame: Frame, node: s.Index) -> Meaning:
         if not 0 <= position < len(base.items):
             raise out_of_range(item.place, position, len(base.items))
         return base.items[position]
-    array, index = as_value(frame, base, node.base.place), range_or_value(frame, item)
+    array = as_value(frame, base, node.base.place)
+    if isinstance(array.type, Word):
+        raise bit_fields.on_read(node, array.type)
+    index = range_or_value(frame, item)
     if isinstance(index, Range):
         return arrays.slice_of(frame, array, index, item.place)
     return arrays.subscript(frame, array, index, node.place)

@@ -70,6 +70,13 @@ class Frame:
     def find(self, name: str) -> Meaning | None:
         return next((scope[name] for scope in reversed(self.scopes) if name in scope), None)
 
+    def variable_names(self) -> list[str]:
+        state = [name for name, node in self.module.definitions.items() if isinstance(node, syntax.State)]
+        return [
+            *state,
+            *(n for scope in self.scopes for n, found in scope.items() if isinstance(found, Local)),
+        ]
+
     def lookup(self, name: syntax.Name) -> Meaning:
         meaning = self.find(name.text) or self.module.lookup(name, (n for s in self.scopes for n in s))
         if isinstance(meaning, Broken):

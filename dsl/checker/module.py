@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from roundsmith.dsl import limits
+from roundsmith.dsl import habits, limits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.checker import arrays, calls, expressions
@@ -67,6 +67,12 @@ class Module:
                     error(node.place, f"`{node.name.text}` is also defined on line {line}", "rename one")
                 )
 
+    def defines(self, name: str) -> bool:
+        """Whether `lookup` finds a meaning for `name`."""
+        in_library = self.library is not None and name in self.library.definitions
+        is_built_in = name in (*LENGTH_NAMES, *calls.BUILTINS, "int", "bool", "true", "false")
+        return in_library or is_built_in or name in self.definitions or bool(_WORD_TYPE.fullmatch(name))
+
     def lookup(self, name: s.Name, locals_in_scope: Iterable[str] = ()) -> Meaning:
         text = name.text
         if text in self.definitions or text in LENGTH_NAMES:
@@ -82,6 +88,8 @@ class Module:
             return Builtin(text)
         if self.library and text in self.library.definitions:
             return self.library.member(name)
+        if habit := habits.in_name(name.place):
+            raise SpecError([habit])
         known = [*locals_in_scope, *self.definitions, *(self.library.definitions if self.library else ())]
         raise error(
             name.place, f"`{text}` is not defined", suggestion(text, [*known, *calls.BUILTINS, "key_bits"])

@@ -8,7 +8,7 @@ from dataclasses import replace
 from roundsmith.dsl import limits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arrays, assignments, expressions, narrowing, spans
+from roundsmith.dsl.checker import arrays, assignments, expressions, foreign, narrowing, spans
 from roundsmith.dsl.checker.conversions import coerce, make_tuple, unpack
 from roundsmith.dsl.checker.frame import Frame, joined
 from roundsmith.dsl.checker.values import Broken, Local, Range, Value, a, constant
@@ -59,11 +59,10 @@ def _statement(frame: Frame, node: s.Statement, output: Output) -> bool:
         case s.Evaluate():
             value = expressions.value(frame, node.expr)
             if value.type != Tuple():
-                raise error(
-                    node.place,
-                    f"this is {a(value.type)}, and nothing uses it",
-                    "assign it, or drop it with `let _ = ...`",
-                )
+                fix = "assign it, or drop it with `let _ = ...`"
+                if foreign.is_result(frame, node):
+                    fix = f"a function gives its result with `return`: write `return {node.place.text}`"
+                raise error(node.place, f"this is {a(value.type)}, and nothing uses it", fix)
             output.append(t.Evaluate(node.place, value.expr))
         case s.For():
             return _for(frame, node, output)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
+from roundsmith.dsl import habits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.checker.module import Module, suggestion
@@ -40,10 +42,13 @@ def _bytes(module: Module, node: s.Expr) -> bytes:
         try:
             return bytes.fromhex("".join(node.value.decode().split()))
         except ValueError:
-            fix = (
-                f"write two digits for each byte; for text, put it in parentheses: `({node.place.text[:20]})`"
-            )
+            fix = habits.hex_fix(node.value.decode(), '"')
+            if not re.fullmatch(r"0[xX].*|[\da-fA-F\s,:]*", node.value.decode()):
+                fix += '; for text, put the string in parentheses, as in `("abc")`'
             raise error(node.place, "a string in a vector is hex, and this is not", fix) from None
+    if isinstance(node, s.Number) and node.place.text.lower().startswith("0x"):
+        fix = "put it in quotes, and " + habits.hex_fix(node.place.text, '"')
+        raise error(node.place, "a field of a vector is bytes, and this is a number", fix)
     if isinstance(node, s.Binary) and node.op == "++":
         return _bytes(module, node.left) + _bytes(module, node.right)
     expr = module.constant(node).expr

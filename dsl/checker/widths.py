@@ -107,7 +107,7 @@ def unfit(
         place, fix = beside.place, f"widen the other operand: write `{widened(beside, wider)}`"
         cause += ", the type of the word beside it"
     else:
-        fix = f"check the number, or use a wider type than {word}, such as {wider}"
+        fix = f"check the number, or use a wider type than {word}"
     if _varies(frame, value):
         fix += f"; if only the low {word.bits} bits of the int are meant, make it `{plain}`"
     return error(place, cause, fix)
@@ -120,11 +120,18 @@ def needless_modulus(word: Value, modulus: Value, place: Place) -> SpecError:
     return error(place, cause, fix)
 
 
-def wrapping_index(index: Value, word: Word, wrapped: str, length: int) -> SpecError:
-    fix = f"`{wrapped}` if it should wrap around"
-    if (own := _own(index)) and own.exact.within(0, length - 1) and (wider := _holding(length - 1, word)):
-        fix = f"`{widened(index, wider)}`, or {fix}"
-    return error(index.place, f"this index arithmetic can wrap around in {word}", f"write {fix}")
+def wrapping_index(index: Value, word: Word, length: int) -> SpecError:
+    text, own = index.place.text, _own(index)
+    wrapped = snippets.converted(word, text) if index.span.high < length else snippets.masked(text, length)
+    offers = [f"`{wrapped}` if it should wrap around in {word}"]
+    if own and (wider := _holding(max(length - 1, own.exact.high), word) or _holding(length - 1, word)):
+        wide = widened(index, wider)
+        if own.exact.within(0, length - 1):
+            offers.insert(0, f"`{wide}`")
+        elif own.may_empty or (own.exact.low >= 0 and (word.mask + 1) % length):
+            offers.insert(0, f"`{snippets.masked(wide, length)}`")
+    fix = "write " + ", or ".join(offers[:1] if _may_empty(index) else offers)
+    return error(index.place, f"this index arithmetic can wrap around in {word}", fix)
 
 
 def _holding(number: int, narrow: Word) -> Word | None:

@@ -1,13 +1,14 @@
 """The code that a fix offers compiles, and computes what was meant."""
 
 import random
+import re
 
 import pytest
 
 from roundsmith.dsl.diagnostics import SpecError
 from roundsmith.dsl.loader import load_text
 
-from .harness import BLOCK, block_spec, encrypted, only_error, with_fix
+from .harness import BLOCK, KEY, block_spec, encrypted, errors, only_error, with_fix
 
 TABLES = "const Q: u32[512] = [3*i for i in 0..512]\nconst S: u8[16] = [255 - i for i in 0..16]"
 A, B, C, D = BLOCK
@@ -60,6 +61,8 @@ WIDTHS = [
     ("x[3] ^= w; y = u32(x[3])", "u8(w)", D ^ A),
     ("x[3] %= w; y = u32(x[3])", "x[3] = u8(u32(x[3]) % (w))", D),
     ("y = Q[d + d]", "u32(d) + u32(d)", 6 * D),
+    ("y = Q[(a << 8) | b]", "((u32(a) << 8) | u32(b)) & 0x1ff", 3 * 258),
+    ("y = Q[((a & 1) << 8) | b]", "(u32(a & 1) << 8) | u32(b)", 3 * 258),
     ("y = Q[a - b]", "u8(a - b)", 3 * 255),
     ("y = u32(S[d + d])", "(d + d) & 0xf", 255 - 2 * D % 16),
 ]
@@ -68,17 +71,156 @@ POWERS = [
     ("y = 1 + 2 ^ len(x)", "2**len(x)", 17),
     ("y = w % 10^3", "10**3", W % 1000),
 ]
+K = "var k = u80(w) << 48; "
+FIELDS = [
+    (K + "y = u32(k[76..80])", "u4(k >> 76)", W >> 28),
+    (K + "y = u32(k[76..=79])", "u4(k >> 76)", W >> 28),
+    (K + "y = u32(k[79..76])", "u4(k >> 76)", W >> 28),
+    (K + "y = u32(k[79:76])", "u4(k >> 76)", W >> 28),
+    ("y = u32(w[0..10])", "u10(w)", W % 1024),
+    ("y = u32(d[5])", "u1(d >> 5)", 1),
+    ("y = u32(x[3][a + 1])", "u1(x[3] >> (a + 1))", 0),
+    ("y = u32((w + 1)[0..8])", "u8(w + 1)", 2),
+    ("for i in 0..8 { y += u32(w[4*i..4*(i + 1)]) }", "u4(w >> (4*i))", 31),
+    ("for i in 1..4 { y += u32(d[0..i]) }", "u(i)(d)", 4),
+    ("y = w; y[28..32] = 5", "y = (y & ~(u32(0xf) << 28)) | (u32(5) << 28)", W % 2**28 | 5 << 28),
+    ("y = w; y[0] = 0", "y = (y & ~u32(0x1)) | u32(0)", W - 1),
+    ("y[3] = a == 1", "y = (y & ~(u32(0x1) << 3)) | (u32(u1(a == 1)) << 3)", 8),
+    ("y[4..8] = d", "y = (y & ~(u32(0xf) << 4)) | (u32(u4(d)) << 4)", 0xA0),
+    ("y[4..20] = d << 8", "y = (y & ~(u32(0xffff) << 4)) | (u32(u16(d) << 8) << 4)", D << 12),
+    ("y = w; y[24..28] += 7", "y = (y & ~(u32(0xf) << 24)) | (u32(u4(y >> 24) + 7) << 24)", W - (9 << 24)),
+    ("y = w; y[0..4] <<<= 3", "y = (y & ~u32(0xf)) | u32(u4(y) <<< 3)", W + 7),
+    (
+        "for i in 0..20 { y[1..3] ^= i + 1 }",
+        "y = (y & ~(u32(0x3) << 1)) | (u32(u2(y >> 1) ^ u2(i + 1)) << 1)",
+        0,
+    ),
+    (
+        "for i in 2..3 { y[1..=i] = d }",
+        "y = (y & ~(u32(~u(i - 1 + 1)(0)) << 1)) | (u32(u(i - 1 + 1)(d)) << 1)",
+        4,
+    ),
+]
+HABITS = [
+    ("y = rotl(w, 8)", "w <<< 8", 0x030201FA),
+    ("y = rotate_left(w, 8)", "w <<< 8", 0x030201FA),
+    ("y = rotate_right(w, 8)", "w >>> 8", 0x01FA0302),
+    ("y = w.rotate_left(8)", "w <<< 8", 0x030201FA),
+    ("y = ROR(w + 1, 4 + 4) ^ 1", "((w + 1) >>> (4 + 4))", 0x02FA0303),
+    ("y = _rotl32(d, 8)", "u32(d) <<< 8", D << 8),
+    ("y = u32(rol(x, 1)[3])", "(x <<< 1)", 0xF5),
+    ("y = 3 * pow(2, 4)", "(2**4)", 48),
+    ("for (int i = 0; i < 4; i++) { y = 10*y + i + 1 }", "for i in 0..4", 1234),
+    ("for(i=1;i<=len(x);++i){ y = 10*y + i }", "for i in 1..=len(x)", 1234),
+    ("for (int i = 1; i < 6; i += 2) { y = 10*y + i }", "for i in 1..6 step 2", 135),
+    ("for (int i = 4 - 1; i >= 0; i--) { y = 10*y + i }", "for i in reverse(0..=4 - 1)", 3210),
+    ("for (unsigned int i = 3; i > 0; i--) { y = 10*y + i }", "for i in 3..0 step -1", 321),
+    ("for i in range(4) { y = 10*y + i + 1 }", "0..4", 1234),
+    ("for i in range(3, -1, -1) { y = 10*y + i }", "3..-1 step -1", 3210),
+    ("for i in reversed(0..4) { y = 10*y + i }", "reverse", 3210),
+    ("for i in 3..0 { y = 10*y + i }", "reverse(0..=3)", 3210),
+    ("for i in 4 - 1..=0 { y = 10*y + i }", "reverse(0..=4 - 1)", 3210),
+    ("for i in 4..0 step 2 { y = 10*y + i }", "4..=0 step -2", 420),
+    ("y = join_le(x[3..0])", "reverse(0..=3)", 0x010203FA),
+    ("t = w; y = t + t", "let t", 2 * W % 2**32),
+    ("t = w; t += 1; y = t", "var t", W + 1),
+    ("t = x; t[0] = 0; y = join_le(t)", "var t", W - 1),
+    ("s, t = w, w; y = s - t", "let s", 0),
+    ("for i in 0..2 { t = y + 1; y = t + t }", "let t", 6),
+    ("if a == 1 { section s { t = w }; y = t }", "let t", W),
+    ("let mut z = w; z += 1; y = z", "var", W + 1),
+    ("y = d as u32", "u32(d)", D),
+    ("y = w - x[len(x) - 1] as u32", "u32(x[len(x) - 1])", W - D),
+    ("y = (d + d) as u32", "u32(d + d)", 2 * D % 256),
+    ("y = ~d as u32", "u32(~d)", 5),
+    ("y = -d as u32", "u32(-d)", 6),
+    ("y = 2 * -d as u32", "u32(-d)", 12),
+    ("y = w -d as u32", "u32(d)", W - D),
+    ("for (i in 0..4) { y += i }", "for i in 0..4", 6),
+    ("y = Q[d as usize]", "u32(d)", 3 * D),
+    ("y = (uint32_t)x[3] << 8", "u32(x[3])", D << 8),
+    ("let z: uint32_t = w; y = z", "u32", W),
+    ("y = u32(join_le(x[0:2]))", "x[0..2]", 0x0201),
+    ("y = u32(join_le(x[:len(x) - 2]))", "x[0..len(x) - 2]", 0x0201),
+    ("y = u32(join_le(x[-2:]))", "x[len(x) - 2..len(x)]", 0xFA03),
+    ("y = u32(join_le(x[1::2]))", "x[1..len(x) step 2]", 0xFA02),
+    ("y = join_be(x[::-1])", "reverse(x)", W),
+    ("let t: u8[4] = {1, 2, 3, 250}; y = join_le(t)", "[1, 2, 3, 250]", W),
+    ("let t = {{1, 2},  # first\n {3, 4}\n}\ny = t[1][0]", "[[1, 2], [3, 4] ]", 3),
+    ("y++\ny += 1", "y += 1", 2),
+    ("if a == 1 { y-- }", "y -= 1", 2**32 - 1),
+    ("if a == 0 { y = 1 } elif a == 1 { y = 2 }", "else if", 2),
+]
+# Each case is a declaration, what its fix offers, and code that then gives 7.
+DECLARATIONS = [
+    ("#define N 7u // words", "const N = 7", "y = N"),
+    ("fn L'(x: u32) -> u32 { return x + 1 }", "L_prime", "y = L_prime(6)"),
+    ("const k\u2032\u2032 = 7", "k_prime_prime", "y = k_prime_prime"),
+    ("fn f(a: u32) -> u32 { a + 1 }", "return a + 1", "y = f(6)"),
+    ("fn f(a: u32) -> u32 {\n let b = a; (b + 1) ^ 0;\n}", "return (b + 1) ^ 0", "y = f(6)"),
+    ("fn f(a: u32) -> u32[2] {\n [a; 2]\n}", "return [a; 2]", "y = f(7)[1]"),
+    ("fn f(a: u32[1]) -> u32[2] { a++a }", "return a++a", "y = f([7])[1]"),
+    ("fn f(a: u32) -> u32 { a }", "return a", "y = f(7)"),
+    ("fn f(a: u8) -> u32 { u32(a) }", "return u32(a)", "y = f(7)"),
+    ("fn f(a: u32) -> u32 { if a == 0 { return 1 } else { a + 1 } }", "return a + 1", "y = f(6)"),
+    ("fn f(a: u32) -> u32 { if a == 0 { return 1 } else { a } }", "return a", "y = f(7)"),
+    ("fn F(a, b: u32) -> u32 { return a + b }", "(a: u32, b: u32)", "y = F(3, 4)"),
+    (
+        "fn F[N](n: int, a, b: u32[N]) -> u32 { return b[n] }",
+        "(n: int, a: u32[N], b: u32[N])",
+        "y = F(0, [w], [7])",
+    ),
+    ("fn F(a, b) -> u32 { return a + b }", "(a: u32, b: u32)", "y = F(3, 4)"),
+    ("fn F(uint32_t a, const u32 b[1]) -> u32 { return a + b[0] }", "(a: u32, b: u32[1])", "y = F(3, [4])"),
+    ('const H = hex"0x07, 0x08"', 'hex"0708"', "y = u32(H[0])"),
+]
 
 
-@pytest.mark.parametrize(("code", "offered", "meant"), [*WIDTHS, *POWERS])
+@pytest.mark.parametrize(("code", "offered", "meant"), [*WIDTHS, *POWERS, *FIELDS, *HABITS])
 def test_first_offer(code, offered, meant):
     assert f"write `{offered}`" in only_error(spec(code)).fix
     assert result(with_fix(spec(code))) == meant
 
 
+@pytest.mark.parametrize(("top", "offered", "code"), DECLARATIONS)
+def test_declaration(top, offered, code):
+    assert f"write `{offered}`" in only_error(spec(code, top)).fix
+    assert result(with_fix(spec(code, top))) == 7
+
+
+@pytest.mark.parametrize("key", ['"0x0a141e28"', '"0x0a, 0x14, 0x1e, 0x28"', "0x0a141e28"])
+def test_hex_with_a_prefix(key):
+    text = block_spec(top=f'vector {{ key = {key}; plaintext = "00000000"; ciphertext = "00000000" }}')
+    assert re.search("drop (the|each) `0x`", only_error(text).fix)
+    assert load_text(with_fix(text)).vectors[0].key == KEY
+
+
+@pytest.mark.parametrize("code", ["if a == 1 { t = w } else { t = 0 }; y = t", "t, y = w, 0; y = t"])
+def test_a_variable_that_cannot_be_declared_in_place(code):
+    assert only_error(spec(code)).fix == "declare it at the top of the function: write `var t: u32`"
+    assert result(spec(f"var t: u32\n{code}")) == W
+
+
+@pytest.mark.parametrize(
+    ("top", "code"),
+    [
+        ("param r = 3", "for i in r..0 { y = 1 }"),
+        ("param r = 0", "for i in 1..r { y = 1 }"),
+        ("", "for i in 0..4 { for j in i + 4..2 { y = 1 } }"),
+        ("", "for i in 2..2 { y = 1 }; for i in 1..=0 { y = 1 }"),
+        ("fn rotl(x: u32, n: int) -> u32 { return 0 }", "y = rotl(w, 3)"),
+        ("fn range(n: int) -> int[1] { return [0] }", "for i in range(4) { y = i }"),
+        ("", "let mut, elif = 0, 0; y = mut + elif"),
+    ],
+)
+def test_what_only_looks_like_a_habit(top, code):
+    assert result(spec(code, top)) == 0
+
+
 @pytest.mark.parametrize(
     ("code", "old", "choice", "meant"),
     [
+        ("for i in 3..0 { y = 10*y + i }", None, 1, 321),
         ("y = d + d", None, 1, 2 * D % 256),
         ("y = Q[d + d]", None, 1, 3 * (2 * D % 256)),
         ("let e = d << 8; y = e", "d << 8", 0, D << 8),
@@ -126,6 +268,11 @@ def test_widening_gives_the_arithmetic_of_integers():
         code = expression(3)
         meant = eval(code, dict(zip("abcd", BLOCK, strict=True))) % 2**32
         assert result(with_fix(spec(f"y = {code}"))) == meant, code
+
+
+@pytest.mark.parametrize("code", ["x = 'ab cd'", "x = hex'ab'"])
+def test_a_single_quote_is_not_always_a_prime(code):
+    assert ["double quote" in found.fix for found in errors(spec(code))] == [True, True]
 
 
 def test_a_shift_by_the_width_is_still_zero():
