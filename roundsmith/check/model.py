@@ -11,6 +11,7 @@ from roundsmith.check.wording import counted, difference, keyed, shown
 from roundsmith.dsl.signature import Model, Signature, Vector
 
 NO_VECTORS = "there are no vectors; add a `vector` block to the spec, or give --vectors FILE"
+ROUND_TRIP = "round trip"
 
 _ROUND_TRIP_BLOCKS = 4
 
@@ -26,18 +27,18 @@ def _check_vectors(model: Model, signature: Signature, vectors: Sequence[Vector]
     if not vectors:
         return Finding("vectors", "not run", NO_VECTORS)
     failures = [
-        f"{vector.origin}: {mismatch}"
+        (vector, mismatch)
         for vector in vectors
-        if (mismatch := next(_mismatches(model, signature, vector), None))
+        if (mismatch := next(mismatches(model, signature, vector), None))
     ]
     if failures:
-        return Finding(
-            "vectors", "failed", f"interpreter: {failures[0]} ({len(failures)} of {len(vectors)} fail)"
-        )
+        first, mismatch = failures[0]
+        detail = f"interpreter: {first.origin}: {mismatch} ({len(failures)} of {len(vectors)} fail)"
+        return Finding("vectors", "failed", detail, tuple(vector for vector, _ in failures))
     return Finding("vectors", "passed", counted(len(vectors), "record"))
 
 
-def _mismatches(model: Model, signature: Signature, vector: Vector) -> Iterator[str]:
+def mismatches(model: Model, signature: Signature, vector: Vector) -> Iterator[str]:
     key, plaintext, ciphertext, unit = vector.key, vector.plaintext, vector.ciphertext, signature.block_bytes
     if signature.kind == "hash":
         if (digest := model.digest(plaintext)) != ciphertext:
@@ -78,5 +79,5 @@ def _check_round_trip(model: Model, signature: Signature, seed: int) -> Finding:
         ciphertext = model.encrypt(key, plaintext)
         if (output := model.decrypt(key, ciphertext)) != plaintext:
             mismatch = difference(output, plaintext, size, ciphertext)
-            return Finding("round trip", "failed", f"interpreter: {keyed(key)}: decrypt: {mismatch}")
-    return Finding("round trip", "passed", f"{counted(len(keys), 'random key')}, seed {seed}")
+            return Finding(ROUND_TRIP, "failed", f"interpreter: {keyed(key)}: decrypt: {mismatch}")
+    return Finding(ROUND_TRIP, "passed", f"{counted(len(keys), 'random key')}, seed {seed}")

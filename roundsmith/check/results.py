@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from roundsmith.dsl.signature import Vector
 
 Status = Literal["passed", "failed", "not run"]
 
@@ -15,6 +17,9 @@ class Finding:
     status: Status
     detail: str = ""
     """What was covered, what went wrong first, or why the check did not run."""
+    failing: tuple[Vector, ...] = field(default=(), repr=False)
+    """The vectors that the interpreter fails."""
+    hint: str = ""
 
 
 @dataclass(frozen=True)

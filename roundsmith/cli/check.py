@@ -46,6 +46,8 @@ def check(
     from roundsmith.build import load_spec
     from roundsmith.check import check_artifact, check_model, exit_status, read_vectors
     from roundsmith.check.computed import computed_vectors
+    from roundsmith.check.model import ROUND_TRIP
+    from roundsmith.check.wording import counted
     from roundsmith.dsl.interpreter import Interpreter
     from roundsmith.report.handwritten import artifact_of_asm
 
@@ -68,10 +70,20 @@ def check(
         artifacts = [artifact_of_asm(asm, loaded, options)]
 
     model = Interpreter(program)
-    reports = [check_model(model, program.signature, vectors, seed=seed)]
+    reports = [_with_hints(check_model(model, program.signature, vectors, seed=seed), loaded)]
     _show(reports[0], verbose)
-    for artifact in artifacts:
-        report = check_artifact(artifact, model, vectors, seed=seed, pic=options.pic)
+    # A fault of the spec is said once, and not again for each back end.
+    failing = {vector for finding in reports[0].findings for vector in finding.failing}
+    sound = [vector for vector in vectors if vector not in failing]
+    is_one_way = any(finding.check == ROUND_TRIP for finding in reports[0].having("failed"))
+    if is_one_way:
+        print("The back ends are not run until `decrypt` undoes `encrypt`.")
+    elif failing:
+        print(f"The back ends are checked without the {counted(len(failing), 'vector')} that the spec fails.")
+    for artifact in () if is_one_way else artifacts:
+        report = check_artifact(artifact, model, sound, seed=seed, pic=options.pic)
+        if failing and not sound:
+            report = replace(report, findings=tuple(f for f in report.findings if f.check != "vectors"))
         if artifact.target != artifacts[0].target:
             report = replace(report, subject=f"{report.subject} {artifact.target}")
         if not named and asm is None:
@@ -80,7 +92,7 @@ def check(
             _show(report, verbose)
             reports.append(report)
     status = exit_status(reports) or (0 if len(reports) > 1 else NOT_RUN)
-    subjects = ", ".join(report.subject for report in reports)
+    subjects = ", ".join(report.subject for report in reports if status != 1 or report.exit_status == 1)
     print(f"{program.signature.name} for {artifacts[0].target}: {_VERDICTS[status]} ({subjects})")
     if write_vectors is not None and status == 1:
         print(f"{write_vectors} is not written, since a check failed")
@@ -89,6 +101,13 @@ def check(
         write_files({Path(write_vectors): text.encode()})
         print(f"wrote {write_vectors}: {text.count('COUNT =')} records, computed from the spec")
     raise typer.Exit(status)
+
+
+def _with_hints(report: Report, spec: Spec) -> Report:
+    from roundsmith.check.byte_order import byte_order_hint
+
+    findings = (replace(f, hint=byte_order_hint(spec.program, f.failing)) for f in report.findings)
+    return replace(report, findings=tuple(findings))
 
 
 def _every_back_end(options: Options) -> Sequence[Emit]:
@@ -133,4 +152,6 @@ def _show(report: Report, verbose: bool) -> None:
         if verbose or finding.status != "passed":
             detail = f": {finding.detail}" if finding.detail else ""
             print(textwrap.indent(f"{finding.status}: {finding.check}{detail}", "    "))
+        if finding.hint:
+            print(f"    hint: {finding.hint}")
     print(end="", flush=True)

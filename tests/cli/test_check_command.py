@@ -106,3 +106,19 @@ def test_computed_vectors_pin_a_spec(cli, toy):
     status, out, _ = cli(f"{command} --vectors toy.rsp --write-vectors new.rsp")
     assert (status, Path("new.rsp").exists()) == (1, False)
     assert "new.rsp is not written" in out
+
+
+def test_a_vector_that_the_spec_fails_is_said_once_with_a_hint(cli, toy):
+    toy.write_text(toy.read_text().replace("-> u32le", "-> u32be"))
+    status, out, _ = cli("check toy.cipher --emit obj,llvm")
+    assert (status, out.count("failed: vectors"), "not run" in out) == (1, 1, False)
+    assert "passes with `u32le` for `u32be` in the result of `encrypt`\n" in out
+    assert "without the 1 vector that the spec fails" in out
+    assert out.endswith("FAILED (interpreter)\n")
+
+
+def test_a_wrong_decrypt_is_not_charged_to_the_back_ends(cli, toy):
+    toy.write_text(toy.read_text() + "decrypt(block: u32le[2]) -> u32le[2] { return block }\n")
+    status, out, _ = cli("check toy.cipher --emit obj")
+    assert (status, "obj" in out, "hint" in out) == (1, False, False)
+    assert "not run until `decrypt` undoes `encrypt`" in out
