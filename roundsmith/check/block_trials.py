@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.check.mode_trials import mode_trials
+from roundsmith.check.mode_trials import known_answer, mode_trials
+from roundsmith.check.modes import ModeVector
 from roundsmith.check.samples import BLOCKS, most_blocks, sample_keys
 from roundsmith.check.trial import BOUNDS, EVERY_LENGTH, IN_PLACE, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
@@ -56,6 +57,9 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
         return trial, trial.keyed(key)
 
     for vector in vectors:
+        if isinstance(vector, ModeVector):
+            yield known_answer(artifact, vector)
+            continue
         trial = Trial(artifact, "vectors", f"{vector.origin}: {keyed(vector.key)}")
         _both_ways(
             trial, trial.keyed(vector.key), _Answer(vector.key, vector.plaintext, vector.ciphertext, size)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
+from roundsmith.check.modes import ModeVector, counter, xor
 from roundsmith.check.samples import BLOCKS, most_blocks, sample_keys
 from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
@@ -33,7 +34,7 @@ class _Message:
     def after(self, length: int) -> bytes:
         size = len(self.start)
         if self.function == "CTR":
-            return _counter(int.from_bytes(self.start) - -length // size, size)
+            return counter(int.from_bytes(self.start) - -length // size, size)
         ciphertext = self.expected if self.function == "CBCEnc" else self.given
         return (self.start + ciphertext[:length])[-size:]
 
@@ -65,6 +66,17 @@ def mode_trials(artifact: Artifact, model: Model, seed: int) -> Iterator[Trial]:
             yield _trial(artifact, "CTR carries", key, USUAL, _carries(encrypt, size, step, rng))
 
 
+def known_answer(artifact: Artifact, vector: ModeVector) -> Trial:
+    forwards, backwards = (vector.plaintext, vector.ciphertext), (vector.ciphertext, vector.plaintext)
+    ways = [("CTR", forwards), ("CTR", backwards)]
+    if vector.mode == "CBC":
+        ways = [("CBCDec", backwards)] * artifact.signature.decrypts + [("CBCEnc", forwards)]
+    messages = [_Message(function, vector.iv, *texts) for function, texts in ways]
+    trial = _trial(artifact, "vectors", vector.key, USUAL, messages)
+    trial.context = f"{vector.origin}: {trial.context}"
+    return trial
+
+
 def _messages(
     artifact: Artifact, encrypt: _Cipher, decrypt: _Cipher, blocks: int, rng: random.Random
 ) -> Iterator[_Message]:
@@ -75,12 +87,12 @@ def _messages(
     if "CBCEnc" in artifact.mode_functions:
         chain = [start]
         for offset in range(0, len(plaintext), size):
-            chain.append(encrypt(_xor(chain[-1], plaintext[offset : offset + size])))
+            chain.append(encrypt(xor(chain[-1], plaintext[offset : offset + size])))
         yield _Message("CBCEnc", start, plaintext, b"".join(chain[1:]))
     if "CBCDec" in artifact.mode_functions:
         # A `decrypt` that does not undo `encrypt` is the spec's fault, which another check reports.
         ciphertext = rng.randbytes(blocks * size)
-        yield _Message("CBCDec", start, ciphertext, _xor(decrypt(ciphertext), (start + ciphertext)[:-size]))
+        yield _Message("CBCDec", start, ciphertext, xor(decrypt(ciphertext), (start + ciphertext)[:-size]))
 
 
 def _carries(encrypt: _Cipher, size: int, step: int, rng: random.Random) -> Iterator[_Message]:
@@ -89,7 +101,7 @@ def _carries(encrypt: _Cipher, size: int, step: int, rng: random.Random) -> Iter
         # The kernel counts in the lowest word, so only those carries can fall between its lanes.
         reach = step + 1 if low_bytes <= 4 or low_bytes == size else 2
         wrap = (rng.getrandbits(8 * size) | (1 << 8 * low_bytes) - 1) + 1
-        message = _counted(encrypt, _counter(wrap - reach, size), rng.randbytes(2 * reach * size))
+        message = _counted(encrypt, counter(wrap - reach, size), rng.randbytes(2 * reach * size))
         for begin in sorted({0, reach // 2, reach - 1}):
             for end in (reach * size - 1, reach * size, reach * size + 1, 2 * reach * size):
                 yield message.cut(begin * size, end)
@@ -97,16 +109,8 @@ def _carries(encrypt: _Cipher, size: int, step: int, rng: random.Random) -> Iter
 
 def _counted(encrypt: _Cipher, start: bytes, plaintext: bytes) -> _Message:
     size, first = len(start), int.from_bytes(start)
-    stream = b"".join(encrypt(_counter(first + n, size)) for n in range(len(plaintext) // size))
-    return _Message("CTR", start, plaintext, _xor(plaintext, stream))
-
-
-def _counter(value: int, size: int) -> bytes:
-    return (value % (1 << 8 * size)).to_bytes(size)
-
-
-def _xor(first: bytes, second: bytes) -> bytes:
-    return bytes(a ^ b for a, b in zip(first, second, strict=True))
+    stream = b"".join(encrypt(counter(first + n, size)) for n in range(len(plaintext) // size))
+    return _Message("CTR", start, plaintext, xor(plaintext, stream))
 
 
 def _trial(

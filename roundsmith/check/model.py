@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator, Sequence
 
+from roundsmith.check.modes import ModeVector
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import sample_keys
 from roundsmith.check.wording import counted, difference, keyed, shown
@@ -43,6 +44,12 @@ def mismatches(model: Model, signature: Signature, vector: Vector) -> Iterator[s
     if signature.kind == "hash":
         if (digest := model.digest(plaintext)) != ciphertext:
             yield f"message {shown(plaintext)}: the digest {difference(digest, ciphertext)}"
+    elif isinstance(vector, ModeVector):
+        start = f"{keyed(key, vector.iv)}: {vector.mode}"
+        if (output := vector.encrypted(model)) != ciphertext:
+            yield f"{start} encryption: {difference(output, ciphertext, unit, plaintext)}"
+        if vector.mode == "CBC" and signature.decrypts and (output := vector.decrypted(model)) != plaintext:
+            yield f"{start} decryption: {difference(output, plaintext, unit, ciphertext)}"
     elif signature.kind == "block":
         if (output := model.encrypt(key, plaintext)) != ciphertext:
             yield f"{keyed(key)}: encrypt: {difference(output, ciphertext, unit, plaintext)}"

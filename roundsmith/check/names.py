@@ -19,12 +19,27 @@ _KEY_SIZE = re.compile(r"-(128|192|256)$")
 _PARAMETERS = re.compile(r"\(.*\)$")
 _MODES = r"CBC|CFB|OFB|CTR|CTS|GCM|CCM|EAX|OCB|SIV|XTS"
 _MODE = re.compile(rf"(?:.*/|(?=[\w-]+\())((?:{_MODES}|HMAC|CMAC))\b", re.IGNORECASE)
+_PLAIN_MODE = re.compile(r"([^/]+)/(?:CBC|CTR)(?:/NoPadding)?|(?:CBC|CTR|CTR-BE)\(([^,]+)\)", re.IGNORECASE)
+_MENTION = re.compile(rf"(?<![A-Za-z])T?(ECB|{_MODES})(?:(?![a-z])|(?=var|inv|perm|sub))")
 
 
 def mode_of(name: str) -> str:
     """The mode in `AES/CBC` or `CTR-BE(AES-128)`; empty for ECB."""
     match = _MODE.match(name)
     return match[1].upper() if match else ""
+
+
+def cipher_under_mode(name: str) -> str:
+    """`AES` in `AES/CBC`; empty where the name adds padding, stolen ciphertext or a narrower counter."""
+    match = _PLAIN_MODE.fullmatch(name)
+    return (match[1] or match[2]) if match else ""
+
+
+def mode_mentioned(text: str) -> str:
+    """The one mode in a heading or a file's name, such as `test data for CBC` or `TCBCvartext.rsp`."""
+    words = re.sub(rf"(?<![A-Za-z])({_MODES})(?![a-z])", lambda m: m[1].upper(), text, flags=re.IGNORECASE)
+    modes = set(_MENTION.findall(words))
+    return modes.pop() if len(modes) == 1 else ""
 
 
 def ciphers_meant(named: Collection[str], spec_name: str) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from roundsmith.check.names import mode_mentioned
 from roundsmith.dsl.diagnostics import Place, Source, error
 
 _SYNONYMS = {
@@ -22,7 +23,7 @@ _ASSIGNMENT = re.compile(r"\s*(?P<name>[A-Za-z][\w\[\]. -]*?)\s*=\s*(?P<value>.*
 _LABELLED = re.compile(r"\s*(?P<name>[A-Za-z][\w ]*?)\s*:\s*(?P<value>.*?)\s*")
 _CRYPTOPP = re.compile(r"^\s*(AlgorithmType|Test)\s*:", re.MULTILINE | re.IGNORECASE)
 _SECTION = re.compile(r"\s*\[(.*)\]\s*")
-_NOT_A_NAME = re.compile(r"ENCRYPT|DECRYPT|.*=.*", re.IGNORECASE)
+_NOT_A_NAME = re.compile(r"ENCRYPT|DECRYPT|ECB|CBC|CTR|[CO]FB\d*|.*=.*", re.IGNORECASE)
 _NESSIE_START = re.compile(r"\s*Set \d+, vector#", re.IGNORECASE)
 _NAME = re.compile(r"\s*(?:Algorithm|Primitive) Name\s*:\s*(.+?)\s*", re.IGNORECASE)
 _MONTE_CARLO = re.compile(
@@ -56,6 +57,8 @@ class Record:
     test: str = ""
     """`monte carlo`, `fail`, or the name of a Crypto++ test; in lower case."""
     cryptopp: bool = False
+    mode: str = ""
+    """The last that a comment or a heading above it mentions."""
 
     @property
     def origin(self) -> str:
@@ -136,6 +139,7 @@ class _Assignments:
         self.inherited: dict[str, Field] = {}
         self.cipher = ""
         self.test = ""
+        self.mode = ""
 
     def records(self, lines: list[Place]) -> list[Record]:
         for line in lines:
@@ -144,6 +148,9 @@ class _Assignments:
         return self.done
 
     def _read(self, line: Place, text: str) -> None:
+        # CBC, CFB and ECB are hex too.
+        if not (_ASSIGNMENT.fullmatch(text) or _HEX.fullmatch(text)):
+            self.mode = mode_mentioned(line.text) or self.mode
         if _MONTE_CARLO.match(line.text):
             self._close()
             self.test = "monte carlo"
@@ -196,7 +203,7 @@ class _Assignments:
         if self.record and numbered and not self.numbered and not _has_answer(self.record):
             self.inherited, self.record = self.record.fields, None
         self._close()
-        self.record, self.numbered = Record(line, {}, self.cipher, self.test), numbered
+        self.record, self.numbered = Record(line, {}, self.cipher, self.test, mode=self.mode), numbered
         return self.record
 
     def _close(self) -> None:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roundsmith.check import names, values
 from roundsmith.check.computed import MARK
+from roundsmith.check.modes import ModeVector
 from roundsmith.check.records import Record, split_records
 from roundsmith.check.wording import counted, lengths
+from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.dsl.diagnostics import InputError, Source, error
 from roundsmith.dsl.signature import Signature, Vector
 
 _EXCERPT = re.compile(r"stream\[(\d{1,30})\.\.(\d{1,30})\]")
 _DERIVED = re.compile(r"iterated \d+ times|xor-digest|decrypted|encrypted")
 _UNDERSTOOD = {
-    "block": {"key", "key1", "key2", "key3", "input", "output"},
+    "block": {"iv", "key", "key1", "key2", "key3", "input", "output"},
     "stream": {"key", "iv", "aad", "tag", "seek", "input", "output"},
     "hash": {"len", "digestsize", "input", "output"},
 }
@@ -53,7 +56,8 @@ class _Unusable(Exception):
     """A sound record that does not apply to this spec."""
 
 
-def read_vectors(path: str | Path, signature: Signature) -> VectorFile:
+def read_vectors(path: str | Path, signature: Signature, modes: Collection[str] = ()) -> VectorFile:
+    """`modes` are those of `--modes`. Records in any other are skipped."""
     text = _read_text(Path(path))
     records = split_records(Source(str(path), text))
     if not records:
@@ -62,6 +66,8 @@ def read_vectors(path: str | Path, signature: Signature) -> VectorFile:
             "    fix: give a NIST, NESSIE, eSTREAM, Botan or Crypto++ file, or write records of\n"
             "    `KEY = hex`, `PLAINTEXT = hex` and `CIPHERTEXT = hex` lines (for a hash, `Msg` and `MD`)"
         )
+    built = {mode.upper() for mode in modes if signature.kind == "block"}
+    records = [_with_mode_apart(record, built, Path(path).name) for record in records]
     meant = names.ciphers_meant({record.cipher for record in records}, signature.name)
     vectors, skipped, notes = [], [], dict[str, None]()
     if f"# {MARK}" in text:
@@ -71,11 +77,11 @@ def read_vectors(path: str | Path, signature: Signature) -> VectorFile:
     for record in records:
         try:
             _require_plain_test(record, signature, meant)
-            vectors.append(_Reader(record, signature).vector())
+            vectors.append(vector := _Reader(record, signature, built).vector())
         except _Unusable as reason:
             skipped.append(Skipped(record.origin, str(reason)))
         else:
-            notes |= dict.fromkeys(_notes(record, signature))
+            notes |= dict.fromkeys(_notes(record, signature, vector))
     result = VectorFile(str(path), tuple(vectors), tuple(skipped), tuple(notes))
     if not vectors:
         reasons = [f"    note: {line}" for line in result.summary()[1:9]]
@@ -106,9 +112,26 @@ def _read_text(path: Path) -> str:
     return re.sub(r"\r*\n|\r", "\n", re.sub("[\ufeff\u200b\x1a]", "", text))
 
 
+def _with_mode_apart(record: Record, built: set[str], file_name: str) -> Record:
+    """Takes a mode that is built out of the cipher's name. The name counts before a heading or the file's."""
+    mode, cipher = names.mode_of(record.cipher), names.cipher_under_mode(record.cipher)
+    if mode in built and cipher and "iv" in record.fields:
+        return replace(record, cipher=cipher, mode=mode)
+    if record.cipher.upper().endswith("/ECB"):
+        return replace(record, mode="ECB")
+    return replace(record, mode=record.mode or names.mode_mentioned(file_name))
+
+
+def _other_mode(mode: str, signature: Signature) -> _Unusable:
+    can_be_built = signature.kind == "block" and mode.lower() in MODES
+    return _Unusable(f"another mode, {mode}" + f"; add --modes {mode.lower()}" * can_be_built)
+
+
 def _require_plain_test(record: Record, signature: Signature, meant: set[str]) -> None:
     if mode := names.mode_of(record.cipher):
-        raise _Unusable(f"another mode, {mode}")
+        if mode.lower() in MODES and not (names.cipher_under_mode(record.cipher) and "iv" in record.fields):
+            raise _Unusable(f"another mode, {mode} with padding, a narrower counter or no IV")
+        raise _other_mode(mode, signature)
     if record.cipher and record.cipher not in meant:
         raise _Unusable(f"another cipher, {record.cipher}")
     if record.test == "monte carlo" or record.test.endswith("mct"):
@@ -123,18 +146,20 @@ def _require_plain_test(record: Record, signature: Signature, meant: set[str]) -
     output = record.fields.get("output")
     if signature.kind != "hash" and output and output.name.lower() in ("md", "digest"):
         raise _Unusable("a test of a hash")
-    if signature.kind == "block" and "iv" in record.fields:
-        raise _Unusable("an IV, so another mode than ECB")
     for role, field in record.fields.items():
         is_excerpt = signature.kind == "stream" and _EXCERPT.fullmatch(role)
         if not (role in _UNDERSTOOD[signature.kind] or is_excerpt or _DERIVED.fullmatch(role)):
             raise _Unusable(f"the field `{field.name}`, which means nothing for {signature.name}")
 
 
-def _notes(record: Record, signature: Signature) -> list[str]:
+def _notes(record: Record, signature: Signature, vector: Vector) -> list[str]:
     notes = [f"`{field.name}` is not tested" for role, field in record.fields.items() if _is_extra(role)]
     if record.cipher and not names.is_same_cipher(record.cipher, signature.name):
         notes.append(f"the file is for {record.cipher}, and the spec is called {signature.name}")
+    if isinstance(vector, ModeVector) and not record.mode:
+        notes.append(
+            f"an IV with no mode is taken for {vector.mode}; a line `[CBC]` or `[CTR]` above names one"
+        )
     return notes
 
 
@@ -144,18 +169,42 @@ def _is_extra(role: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, record: Record, signature: Signature) -> None:
-        self.record, self.fields, self.signature = record, record.fields, signature
+    def __init__(self, record: Record, signature: Signature, modes: set[str]) -> None:
+        self.record, self.fields, self.signature, self.modes = record, record.fields, signature, modes
 
     def vector(self) -> Vector:
         return {"block": self._block, "stream": self._stream, "hash": self._hash}[self.signature.kind]()
 
     def _block(self) -> Vector:
+        if "iv" in self.fields:
+            return self._in_a_mode()
         plaintext, ciphertext = self._texts()
         key = self._key()
         if not plaintext or len(plaintext) % self.signature.block_bytes:
             raise _Unusable(f"{len(plaintext)} bytes are not whole {self.signature.block_bytes}-byte blocks")
         return Vector(self.record.origin, plaintext, ciphertext, key)
+
+    def _in_a_mode(self) -> ModeVector:
+        mode, size = self.record.mode, self.signature.block_bytes
+        if mode == "ECB" or not (mode or self.modes):
+            raise _Unusable("an IV, so another mode than ECB" + "; add --modes cbc or ctr" * (not mode))
+        if mode and mode not in self.modes:
+            raise _other_mode(mode, self.signature)
+        ciphertext = self._required("output", "CIPHERTEXT")
+        is_keystream = "input" not in self.fields and self._is_keystream()
+        plaintext = bytes(len(ciphertext)) if is_keystream else self._required("input", "PLAINTEXT")
+        is_whole = len(ciphertext) % size == 0
+        mode = mode or ("CBC" if "CBC" in self.modes and (is_whole or "CTR" not in self.modes) else "CTR")
+        if mode == "CBC" and is_whole and 0 < len(ciphertext) - len(plaintext) <= size:
+            raise _Unusable("CBC with padding")
+        if not is_keystream:
+            plaintext, ciphertext = self._texts()
+        key, iv = self._key(), self._optional("iv")
+        if len(iv) != size:
+            raise _Unusable(f"an IV of {8 * len(iv)} bits, where {mode} takes a block of {8 * size}")
+        if not plaintext or (mode == "CBC" and not is_whole):
+            raise _Unusable(f"{len(plaintext)} bytes are not whole {size}-byte blocks")
+        return ModeVector(self.record.origin, plaintext, ciphertext, key, iv, mode=mode)
 
     def _stream(self) -> Vector:
         signature, excerpts = self.signature, self._excerpts()

@@ -61,7 +61,7 @@ def check(
     loaded = load_spec(spec, options)
     program, vectors = loaded.program, list(loaded.program.vectors)
     for path in files or ():
-        read = read_vectors(path, program.signature)
+        read = read_vectors(path, program.signature, options.modes)
         vectors += read.vectors
         print("\n    ".join(read.summary()))
     if asm is None:

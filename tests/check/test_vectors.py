@@ -320,3 +320,38 @@ def test_published_files_are_read_as_they_are(file, name, counted, skipped):
     assert len(read.vectors) == len(re.findall(counted, path.read_text(), re.MULTILINE))
     assert [skip.reason for skip in read.skipped] == ["a Monte Carlo test"] * skipped
     assert not any("the file is for" in note for note in read.notes)
+
+
+WITH_IV = "Key = 0a0b0c0d\nIV = 01020304\nIn = 00000001\nOut = c1c1c1c1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "found"),
+    [
+        ("v.rsp", WITH_IV, "CBC"),
+        ("v.rsp", WITH_IV.replace("00000001", "01").replace("c1c1c1c1", "c1"), "CTR"),
+        ("toy-128-ctr.txt", WITH_IV, "CTR"),
+        ("OFBVarKey128.rsp", WITH_IV, "another mode, OFB"),
+        ("TCFB8vartext.rsp", WITH_IV, "another mode, CFB"),
+        ("TOFBvartext.rsp", WITH_IV, "another mode, OFB"),
+        ("ctr.rsp", "# AESVS MMT test data for CBC\n" + WITH_IV, "CBC"),
+        ("v.rsp", "# AESVS MMT test data for CFB128\n" + WITH_IV, "another mode, CFB"),
+        ("v.rsp", "# electric vectors, after spectrum\n" + WITH_IV, "CBC"),
+        ("v.rsp", "[CTR]\nKey = 0a0b\n  CFB1\nIV = 01020304\nCOUNT = 0\nPT = 01\nCT = 02\n", "CTR"),
+        ("v.vec", "[Toy/CBC/NoPadding]\n" + WITH_IV, "CBC"),
+        ("v.vec", "[CTR-BE(Toy)]\n" + WITH_IV.replace("In = 00000001\n", ""), "CTR"),
+        ("v.vec", "[CTR-BE(Toy,2)]\n" + WITH_IV, "narrower counter"),
+        ("v.vec", "[Toy/CBC/CTS]\n" + WITH_IV, "another mode"),
+        ("v.vec", "[Toy/CBC]\n" + WITH_IV.replace("c1c1c1c1", "c1" * 8), "CBC with padding"),
+        ("v.vec", "[Toy/ECB]\n" + WITH_IV, "another mode than ECB"),
+        ("v.vec", "[Other/CBC]\n" + WITH_IV + "[Toy/CTR]\n" + WITH_IV, "CTR"),
+        ("v.rsp", WITH_IV.replace("01020304", "0102"), "an IV of 16 bits"),
+    ],
+)
+def test_the_mode_of_a_record_with_an_iv(tmp_path, name, text, found):
+    (path := tmp_path / name).write_text(text)
+    if found in ("CBC", "CTR"):
+        assert [vector.mode for vector in read_vectors(path, BLOCK, ["ctr", "cbc"]).vectors] == [found]
+    else:
+        with pytest.raises(InputError, match=found):
+            read_vectors(path, BLOCK, ["ctr", "cbc"])

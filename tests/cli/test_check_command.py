@@ -122,3 +122,36 @@ def test_a_wrong_decrypt_is_not_charged_to_the_back_ends(cli, toy):
     status, out, _ = cli("check toy.cipher --emit obj")
     assert (status, "obj" in out, "hint" in out) == (1, False, False)
     assert "not run until `decrypt` undoes `encrypt`" in out
+
+
+# NIST SP 800-38A, F.2.1 and F.5.1; the second is cut within a block.
+AES_KEY = "KEY = 2b7e151628aed2a6abf7158809cf4f3c\n"
+CBC = f"""{AES_KEY}IV = 000102030405060708090a0b0c0d0e0f
+PLAINTEXT = 6bc1bee22e409f96e93d7e117393172aae2d8a571e03ac9c9eb76fac45af8e51
+CIPHERTEXT = 7649abac8119b246cee98e9b12e9197d5086cb9b507219ee95db113a917678b2
+"""
+CTR = f"""{AES_KEY}IV = f0f1f2f3f4f5f6f7f8f9fafbfcfdfeff
+PLAINTEXT = 6bc1bee22e409f96e93d7e117393172aae2d8a57
+CIPHERTEXT = 874d6191b620e3261bef6864990db6ce9806f66b
+"""
+
+
+def test_records_in_the_modes_that_are_built_are_run(cli):
+    Path("v.rsp").write_text(f"# AESVS MMT test data for CBC\n{CBC}\n[CTR]\n{CTR}")
+    command = "check aes -D key_bits=128 --emit obj --vectors v.rsp"
+    status, out, _ = cli(f"{command} --modes ctr,cbc")
+    assert (status, "v.rsp: 2 of 2 records used" in out) == (0, True)
+    assert len(set(re.findall(r"vectors: \d+ records", out))) == 1
+    Path("v.rsp").write_text(f"[CBC]\n{CBC.replace('78b2', '78b3')}\n[CTR]\n{CTR}")
+    status, out, _ = cli(f"{command} --modes cbc")
+    assert (status, "CBC encryption: block 1" in out, "CTR; add --modes ctr" in out) == (1, True, True)
+
+
+def test_a_record_in_a_mode_reaches_the_kernel(cli):
+    need("nasm")
+    Path("v.rsp").write_text("IV = 0000000000000000\n" + RECORD.format("01000000", "0200000002000000"))
+    cli("build toy.cipher --modes cbc")
+    Path("toy.asm").write_text(Path("toy.asm").read_text().replace("ToyCBCEnc:\n", "ToyCBCEnc: ret\n"))
+    status, out, _ = cli("check toy.cipher --modes cbc --asm toy.asm --vectors v.rsp")
+    assert (status, "is taken for CBC" in out) == (1, True)
+    assert re.search(r"failed: vectors: nasm: v.rsp:1: .*ToyCBCEnc", out)
