@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -38,12 +39,29 @@ def build(
 ) -> None:
     """Compile a spec to a kernel and its C header."""
     from roundsmith import build as builder
+    from roundsmith.report.tuning_use import tuning_use
 
     options = replace(options, emit=emit_named(emit), triple=triple)
-    artifact = builder.build(spec, options, None if dump is None else _printer(dump)).artifact
-    files = {Path(folder, name): content for name, content in artifact.files.items()}
+    _require_folder(folder)
+    loaded = builder.load_spec(spec, options)
+    built = builder.build(loaded, options, None if dump is None else _printer(dump))
+    files = {Path(folder, name): content for name, content in built.artifact.files.items()}
     write_files(files, inputs=(spec, options.target, str(options.scheduler)))
-    print(f"wrote {' and '.join(map(str, files))}", file=sys.stderr if dump else sys.stdout)
+    line = f"wrote {' and '.join(map(str, files))}; {tuning_use(loaded, built)}"
+    print(line, file=sys.stderr if dump else sys.stdout)
+
+
+def _require_folder(folder: str) -> None:
+    """A C compiler's `-o` names a file, and habit would leave a folder called `x.o`."""
+    from roundsmith.backends.artifact import SUFFIXES
+
+    path, is_folder = Path(folder), os.path.isdir(folder) or folder.endswith(("/", os.sep))
+    emit = next((f" --emit {name}" for name, suffix in SUFFIXES.items() if suffix == path.suffix), "")
+    if (emit or path.suffix == ".h") and not is_folder:
+        raise InputError(
+            f"-o {folder}: error: -o names a folder, and the files in it take the spec's name\n"
+            f"    fix: write `-o {path.parent}{emit}`; for a folder of this name, `-o {folder}/`"
+        )
 
 
 def _printer(wanted: str) -> Observer:

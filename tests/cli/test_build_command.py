@@ -79,3 +79,34 @@ def test_never_overwrites_the_spec(cli, toy, name):
     assert status == 2
     assert "overwrite" in err
     assert Path(name).read_text() == text
+
+
+def test_says_what_became_of_a_saved_tuning(cli, toy):
+    def said(options=""):
+        (line,) = cli(f"build toy.cipher {options}").out.splitlines()
+        return line.partition("; ")[2]
+
+    assert said() == "no saved tuning for pentium2"
+    assert cli("tune toy.cipher --steps 200 --jobs 1").status == 0
+    assert said() == said("--emit obj --prefix my") == "replayed toy.pentium2.tuning"
+    assert said("--target pentium4") == "no saved tuning for pentium4, only for pentium2"
+    assert said("--modes ctr").endswith("but it was not tuned for encrypt_ctr")
+    for options in ("--no-tuning", "--scheduler", "--emit c"):
+        assert said(options + " source" * (options == "--scheduler")).count("not used") == 1
+    assert "only a hint" in said("--interleave 3")
+    toy.write_text(toy.read_text().replace("b + K", "b * K"))
+    assert "only a hint" in said()
+
+
+def test_a_built_in_tuning_is_named_without_its_folder(cli):
+    assert cli("build rc6").out == "wrote rc6.h and rc6.asm; replayed the built-in rc6.pentium2.tuning\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "fix"), [("x.o", "`-o . --emit obj`"), ("a/x.c", "`-o a --emit c`"), ("x.h", "`-o .`")]
+)
+def test_a_file_is_no_folder_to_write_to(cli, name, fix):
+    status, _, err = cli(f"build toy.cipher -o {name}")
+    assert (status, fix in err, contents().keys()) == (2, True, {"toy.cipher"})
+    assert cli(f"build toy.cipher -o {name}/").status == 0
+    assert cli(f"build toy.cipher -o {name}").status == 0
