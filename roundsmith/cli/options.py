@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast, get_type_hints
 
 import typer
 
+from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
@@ -95,6 +96,8 @@ def with_build_options(
         options = gather(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
         if command.__name__ not in _FOR_WHOLE_LIBRARIES:
             _require_one_kernel(command.__name__, options)
+        for spec in filter(None, cast("list[str]", arguments.get("specs") or [arguments.get("spec")])):
+            mind_the_ending(spec, takes_groups=command.__name__ == "lab")
         command(options=options, **arguments)
 
     parameters = [parameter for parameter in _parameters(command) if parameter.name != "options"] + shared

@@ -17,6 +17,9 @@ COMMAND = [sys.executable, "-m", "roundsmith.cli"]
         ("build", "SPEC"),
         ("biuld rc6", "biuld"),
         ("build rc7", "no such file or built-in"),
+        ("check toy", "did you mean toy.cipher?"),
+        ("trace ./toy", "did you mean ./toy.cipher?"),
+        ("bench toy", "did you mean toy.cipher?"),
         ("build absent.cipher", "cannot read"),
         ("build .", "cannot read"),
         (f"build {'x' * 300}", "too long"),
@@ -122,3 +125,12 @@ def test_list(cli):
     assert (kinds["rc6"], kinds["chacha20"], kinds["sha1"]) == ("block", "stream", "hash")
     assert all(all(cipher.values()) for cipher in listed["ciphers"])
     assert {*kinds, "pentium2", "source,"} <= set(cli("list").out.split())
+
+
+@pytest.mark.parametrize("command", ["build", "trace"])
+def test_a_built_in_name_that_hides_a_file_is_noted(cli, toy, command):
+    assert cli(f"{command} rc5").err == ""
+    toy.rename("rc5.cipher")
+    status, _, err = cli(f"{command} rc5")
+    assert (status, "write rc5.cipher" in err) == (0, True)
+    assert cli(f"{command} rc5.cipher").err == ""

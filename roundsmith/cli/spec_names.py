@@ -1,0 +1,26 @@
+"""Notices a SPEC that is a file's name without its ending."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+
+from roundsmith.dsl.diagnostics import InputError
+
+_GROUPS_OF_LAB = ("block", "stream", "hash", "all")
+
+
+def mind_the_ending(spec: str, takes_groups: bool = False) -> None:
+    """A built-in cipher gets a note, since it would otherwise pass for the user's own spec of that name."""
+    from roundsmith.dsl.loader import SUFFIX, locate
+
+    if not os.path.isfile(own := spec + SUFFIX):
+        return
+    is_builtin = takes_groups and spec in _GROUPS_OF_LAB
+    with contextlib.suppress(InputError):
+        is_builtin = is_builtin or locate(spec).name != os.path.basename(spec)
+    if is_builtin:
+        print(f"note: {spec} is a built-in name; for the file here, write {own}", file=sys.stderr)
+    elif not os.path.isfile(spec):
+        raise InputError(f"{spec}: no such file or built-in cipher; did you mean {own}?")
