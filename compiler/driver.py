@@ -54,6 +54,8 @@ class Wishes:
     allow_tables: bool = True
     """Whether the compiler may make look-ups that the spec does not have."""
     modes: tuple[str, ...] = ()
+    tell_why_scalar: Callable[[Mapping[str, str]], None] | None = None
+    """Gets the reason for each kernel that a target with vectors does not put in lanes."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class _Attempt:
     rolled: dict[tuple[Place, bool], int]
     kernels: Mapping[str, tuple[Mapping[Place, tuple[int, int]], int]]
     """Of each hot function as it was elaborated: the loops that were unrolled, and its size."""
+    why_scalar: Mapping[str, str]
 
 
 def legal_ir(
@@ -93,7 +96,7 @@ def legal_ir(
         widening = Widening(unit, costs or Costs(machine), layout.size, wishes.allow_tables) if unit else None
         early = [name for name in PASSES if name != "interleave"]
         run_passes(module, replace(settings, widening=widening), early, observer)
-        return _Attempt(module, layout, dict(plan.rolled), kernels)
+        return _Attempt(module, layout, dict(plan.rolled), kernels, widening.why_scalar if widening else {})
 
     unrolled = best = attempt(None)
     while any([_roll(plan, best, name, machine, costs) for name in best.kernels]):  # noqa: C419
@@ -106,6 +109,8 @@ def legal_ir(
         plan.rolled, plan.modes = best.rolled, wishes.modes
         best = attempt(observe)
     run_passes(best.module, settings, ["interleave"] * bool(blocks), observe)
+    if wishes.tell_why_scalar:
+        wishes.tell_why_scalar(best.why_scalar)
     return best.module, best.layout
 
 

@@ -38,7 +38,7 @@ class LaneArithmetic:
 
     def op(self, name: str, *operands: Op | int) -> Op:
         if not self.unit.has(name):
-            raise Unsupported(name)
+            raise Unsupported(f"an operation that needs `{name}`")
         args = [operand for operand in operands if isinstance(operand, Op)]
         return self.b.vector(name, args, self.unit.bits, *(o for o in operands if isinstance(o, int)))
 

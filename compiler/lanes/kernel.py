@@ -62,11 +62,13 @@ class _Widener(Rewriter):
         varying, steps = varying_in(body), [step_of(body, carried) for carried in body.parameters]
         self.steps = {c: step for c, step in zip(body.parameters, steps, strict=True) if step is not None}
         strides = {step for carried, step in self.steps.items() if carried.bits == POINTER}
-        if varying is None or None in steps or len(strides) != 1:
+        if varying is None:
+            raise Unsupported("rounds that branch, or write to an array in memory")
+        if None in steps or len(strides) != 1:
             raise Unsupported("blocks that do not go in step")
         self.varying, self.stride, self.size = varying, min(strides), abs(min(strides))
         if self.size.bit_count() != 1 or 8 * self.size < lane:
-            raise Unsupported("a block that is not a power of two of lanes")
+            raise Unsupported(f"a block of {self.size} bytes; it must be {lane // 8} times a power of two")
         self.limbs: dict[Op, Limbs] = {}
         self.yields: dict[Op, list[Limbs]] = {}
         self.stores: list[Op] = []

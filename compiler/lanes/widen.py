@@ -6,9 +6,8 @@ a few through the scalar loop, and more through one vector step on a copy.
 
 from __future__ import annotations
 
-import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import (
@@ -42,6 +41,8 @@ class Widening:
     costs: Costs
     ekey_bytes: int
     allow_gathers: bool = True
+    why_scalar: dict[str, str] = field(default_factory=dict)
+    """Filled with the reason for each kernel that is not put in lanes."""
 
 
 def lanes_name(name: str) -> str:
@@ -49,37 +50,49 @@ def lanes_name(name: str) -> str:
 
 
 def widen(module: Module, function: Function, how: Widening) -> Function:
+    def refused(reason: str) -> Function:
+        how.why_scalar[function.name] = reason
+        return function
+
+    if not function.is_hot:
+        return function
     loop = independent_loop(function)
-    if loop is None or not function.is_hot or any(op.args[:1] == (loop,) for op in function.body.walk()):
-        return function
+    if loop is None or any(op.args[:1] == (loop,) for op in function.body.walk()):
+        return refused("each block needs the state that the one before leaves")
     if len(loop.args) + len(outer_values(loop.blocks[0])) > len(ARGUMENT_REGISTERS):
-        return function
+        return refused("its loop reads more values than a call can pass in registers")
+    if any(op.is_vector for op in loop.blocks[0].walk()):
+        return refused("each block is worked on in vector registers already")
     cycles = how.costs.cycles_a_block
-    best = min(_trials(module, loop, lanes_name(function.name), how), key=cycles, default=None)
-    if best is None:
-        return function
+    try:
+        best = min(_trials(module, loop, lanes_name(function.name), how), key=cycles)
+    except Unsupported as lack:
+        return refused(f"this target's lanes cannot take {lack}")
     # An unrolled loop may yet be rolled into the µop cache.
     can_shrink = not (how.costs.is_huge(best) and any(op.blocks for op in loop.blocks[0].ops))
     if _WORTH_THE_TAILS * cycles(best, is_cached=can_shrink) > cycles(function):
-        return function
+        return refused(f"lanes are not estimated to be {_WORTH_THE_TAILS - 1:.0%} quicker than scalar code")
     one_step = cycles(best, copies=1) * best.lanes + _CYCLES_TO_COPY
     module.functions[best.name] = best
     return _Caller(module, function, loop, best, math.ceil(one_step / cycles(function, copies=1))).run()
 
 
 def _trials(module: Module, loop: Op, name: str, how: Widening) -> list[Function]:
+    """Raises Unsupported if no width of lane will do."""
     ops = list(loop.blocks[0].walk())
-    if any(op.is_vector for op in ops):
-        return []
     lanes = [32, *[16] * any(op.opcode == "field" and op.attr[1] == 16 for op in ops)]
     lanes += [64] * any(op.bits == 64 and op.opcode != "load" for op in ops)
-    trials = []
+    trials, lacks = [], []
     for lane in lanes:
-        with contextlib.suppress(Unsupported):
+        try:
             made = in_lanes(module, loop, name, how.unit, lane, how.ekey_bytes, _most_permutes(how))
             cover_logic(made, how.unit)
             hoist_invariants(made.body)
             trials.append(made)
+        except Unsupported as lack:
+            lacks.append(str(lack))
+    if not trials:
+        raise Unsupported(lacks[0])
     return trials
 
 

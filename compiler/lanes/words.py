@@ -68,7 +68,7 @@ class WordArithmetic:
             case "select":
                 then, otherwise = (self.limbs_of(arg)[position] for arg in op.args[1:])
                 return math.select(self._condition(word), then, otherwise)
-        raise Unsupported(op.opcode)
+        raise Unsupported(f"the operation `{op.opcode}`")
 
     def _count(self, count: Op, bits: int) -> tuple[Op, int]:
         """With its ones. If a rotation has just brought round the bits that matter, half of it gives them."""
@@ -85,7 +85,7 @@ class WordArithmetic:
         math = self.math
         combine = math.add if opcode == "add" else math.sub
         if position > 1:
-            raise Unsupported("a long carry")
+            raise Unsupported("a carry across more than two lanes")
         total = combine(x[position], y[position], bits)
         if position == 0 or y[0] is math.zero:
             return total
@@ -95,7 +95,7 @@ class WordArithmetic:
     def _product(self, x: Limbs, y: Limbs, position: int, bits: int) -> Op:
         math = self.math
         if position > 1:
-            raise Unsupported("a long product")
+            raise Unsupported("a product of more than two lanes")
         if position == 0:
             return math.mul(x[0], y[0], bits)
         crossed = [math.mul(a[0], b[1], bits) for a, b in ((x, y), (y, x)) if b[1] is not math.zero]
@@ -116,6 +116,6 @@ class WordArithmetic:
                 else math.below(*pairs[0], left.ones | right.ones)
             )
         if flag.opcode == "lt":
-            raise Unsupported("a long comparison")
+            raise Unsupported("a comparison of words wider than a lane")
         differences = (math.bitwise("xor", *pair) for pair in pairs)
         return math.equal(reduce(lambda a, b: math.bitwise("or", a, b), differences), math.zero)
