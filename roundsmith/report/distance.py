@@ -47,7 +47,7 @@ class Distance:
     is_optimal: bool
     """Whether a schedule is known that meets the bound."""
     distance: float
-    """`cycles / bound - 1`."""
+    """`cycles / bound - 1`; only an upper limit unless `is_optimal`."""
 
 
 def has_solver() -> bool:
@@ -124,12 +124,13 @@ def distance_text(found: Distance) -> str:
     name = f"section {found.section}" if found.section else "the loop"
     extent = "its first " * (not found.is_whole) + f"{found.operations} operations"
     verdict = (
-        f"the optimum is {found.bound:g}"
+        f"the optimum is {found.bound:g}; distance {found.distance:.1%}"
         if found.is_optimal
-        else f"the solver ran out of time with a proven lower bound of {found.bound:g}, "
-        f"and a best schedule of {found.best:g}"
+        else f"the solver ran out of time with a lower bound of {found.bound:g} and a best schedule of "
+        f"{found.best:g}.\n"
+        f"  The distance is at most {found.distance:.1%}: an upper limit, not a gain to expect"
     )
     return (
         f"Exact model of {name} alone ({extent}, {found.registers} registers, no moves or decoding):\n"
-        f"  this order takes {found.cycles:g} cycles; {verdict}; distance {found.distance:.1%}"
+        f"  this order takes {found.cycles:g} cycles; {verdict}"
     )

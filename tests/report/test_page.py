@@ -37,6 +37,7 @@ const all = selector => [...document.querySelectorAll(selector)];
 const send = (element, type) => element.dispatchEvent(new MouseEvent(type, { bubbles: true }));
 const seen = { errors, injected: all("#injected").length, uops: all("#chart .uop").length };
 seen.names = all("#names text").map(name => name.textContent);
+seen.legend = all("#legend")[0].textContent;
 send(all('#spec [data-line="L0-9"] code')[0], "click");
 seen.ofLine = all("#code .on code").map(code => code.textContent.split(" ")[0]);
 seen.litUops = all("#chart .uop.on").length;
@@ -97,4 +98,6 @@ def test_in_a_browser(tmp_path):
     assert seen["ofLine"].count("rol") == 24 <= seen["litUops"] < seen["uops"]
     assert seen["ofUop"] == ["8"]
     assert "section mix" in seen["tip"]
+    # Lost cycles are given once, for a block; the timeline's are of one trip.
+    assert re.match(r"Stalls, by cause:\D+$", seen["legend"])
     assert seen["zoom"] == pytest.approx(1.5)

@@ -152,10 +152,10 @@ function showTip(event) {
 
 function writeLegend() {
   const legend = byId("legend");
-  legend.append(causes.length ? "Cycles of issue lost here, by cause:" : "No issue slot is lost here.");
+  legend.append(causes.length ? "Stalls, by cause:" : "No issue slot is lost here.");
   for (const cause of causes) {
     add(legend, "i", { style: `--c: ${stallColour(cause)}` });
-    legend.append(`${cause} ${+lost.get(cause).toFixed(1)}`);
+    legend.append(cause);
   }
   const hidden = data.hiddenSlots ? ` ${data.hiddenSlots} less used stack slots are not shown.` : "";
   add(legend, "span", { style: "float: right" }, `A value lives from the issue of its writer to that of its last reader.${hidden}`);

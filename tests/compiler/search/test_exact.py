@@ -109,3 +109,5 @@ def test_the_text_says_whether_it_has_an_optimum_or_a_bound():
     assert f"the optimum is {solved.bound:g}" in distance_text(solved)
     assert hurried.bound < hurried.best <= hurried.cycles
     assert f"lower bound of {hurried.bound:g}" in distance_text(hurried)
+    assert f"at most {hurried.distance:.1%}" in distance_text(hurried)
+    assert "at most" not in distance_text(solved)
