@@ -100,6 +100,8 @@ class Part:
     layout: Layout
     compiled: Compiled | None
     leaks: tuple[Leak, ...]
+    why_scalar: Mapping[str, str]
+    """On a target with vectors, the reason for each function whose loop is not in lanes."""
 
 
 @dataclass(frozen=True)
@@ -229,10 +231,11 @@ def _part(
     make_heuristic: Callable[[], Heuristic],
     observe: Observer | None,
 ) -> Part:
-    program, compiled = spec.program, None
+    program, compiled, why_scalar = spec.program, None, dict[str, str]()
+    wishes = replace(wishes_of(options), tell_why_scalar=why_scalar.update)
     if options.emit in _FROM_MACHINE_CODE:
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
-        module, layout = x86_ir(program, machine, observe, wishes_of(options))
+        module, layout = x86_ir(program, machine, observe, wishes)
         known_secrets = secret_state(module, layout) if options.only else frozenset()
         keep_only(module, options.only)
         preferences = Preferences(make_heuristic, options.interleave, decisions)
@@ -240,13 +243,11 @@ def _part(
         leaks = leaks_in_code(compiled.assembly, layout, machine, known_secrets)
     else:
         word_bits = 64 if options.emit == "c" else machine.bits
-        module, layout = portable_ir(
-            program, machine, word_bits, options.interleave, observe, wishes_of(options)
-        )
+        module, layout = portable_ir(program, machine, word_bits, options.interleave, observe, wishes)
         leaks = leaks_in_ir(module, layout, machine)
     if options.constant_time:
         refuse_leaks(leaks, machine)
-    return Part(machine, platform, module, layout, compiled, leaks)
+    return Part(machine, platform, module, layout, compiled, leaks, why_scalar)
 
 
 def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: int | None = None) -> Build:

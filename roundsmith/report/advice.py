@@ -10,14 +10,18 @@ import numpy as np
 
 from roundsmith.compiler.machines import Core, Uop
 from roundsmith.report import what_if
+from roundsmith.report.arms import Arms, choices_on_data
 from roundsmith.report.dataflow import GENERAL, VECTOR, Trip
 from roundsmith.report.figures import Analysis
 from roundsmith.report.listing import Line, Listed, Listing
 from roundsmith.report.steady import Steady
+from roundsmith.report.timed_kernel import TimedKernel
 from roundsmith.report.word_use import FULL_WORD, WordUse
 
 # A smaller gain is lost in what any change to the order of the code does.
 _LEAST_SHARE = 0.02
+# To try a second block takes another build, and its spills eat up a smaller wait.
+_WORTH_A_SECOND_BLOCK = 0.1
 _MOST_LINES, _LEAST_LINE_SHARE = 4, 0.2
 _OVERLOADED, _NEARLY = 0.7, 0.9
 
@@ -51,13 +55,26 @@ class Adviser:
     listing: Listing
     trip: Trip
     words: WordUse
+    arms: Arms
+    kernel: TimedKernel | None
+    """None for a NASM file."""
 
     def advice(self) -> list[Advice]:
         """The most cycles first."""
-        topics = (self._registers, self._port, self._path, self._small_words, self._output, self._cache)
-        least = _LEAST_SHARE * self.analysis.cycles_per_block
-        items = [item for topic in topics for item in topic() if item.cycles and item.cycles >= least]
+        topics = (
+            self._registers,
+            self._port,
+            self._path,
+            self._arms,
+            self._small_words,
+            self._output,
+            self._cache,
+        )
+        items = [item for topic in topics for item in topic() if self._matters(item.cycles)]
         return sorted(items, key=lambda item: -item.cycles)
+
+    def _matters(self, cycles: float) -> bool:
+        return cycles > 0 and cycles >= _LEAST_SHARE * self.analysis.cycles_per_block
 
     @property
     def _floor(self) -> what_if.Floor:
@@ -123,18 +140,53 @@ class Adviser:
         )
 
     def _path(self) -> Iterator[Advice]:
-        chain = self.trip.longest_chain()
+        chain, at_stake = self.trip.longest_chain(), round(what_if.without_dependences(self.steady), 1)
+        remedy = "Give each round parts that do not need each other, or fewer slow steps in a row."
+        is_long = at_stake >= _WORTH_A_SECOND_BLOCK * self.analysis.cycles_per_block
+        paired = self.kernel.cycles_interleaved() if self.kernel and is_long else None
+        if paired and self._matters(self.analysis.cycles_per_block - paired):
+            remedy += (
+                f" With no change to the cipher, --interleave 2 hides some of the wait behind other blocks:"
+                f" {paired:,.1f} cycles a block (simulated)."
+            )
         on_chain = [(self.listing.get(self.trip.addresses[step]), cycles) for step, cycles in chain.items()]
         yield Advice(
             "critical path",
             "A long critical path",
-            round(what_if.without_dependences(self.steady), 1),
+            at_stake,
             f"A chain of {len(chain):,} instructions, each needing the one before, takes"
             f" {sum(chain.values()):,.0f} of the {self.trip.blocks * self.analysis.cycles_per_block:,.0f}"
             f" cycles of {'a trip' if self.trip.is_whole else 'the first part of a trip'}.",
             "simulated with no instruction waiting for a register",
-            "Give each round parts that do not need each other, or fewer slow steps in a row.",
+            remedy,
             _cited((each.line, cycles) for each, cycles in on_chain if each),
+        )
+
+    def _arms(self) -> Iterator[Advice]:
+        if self.kernel is None:
+            return
+        choices, shares = choices_on_data(self.kernel.entries), self.arms.kept.get(self.kernel.name, {})
+        in_arms = {line for lines in choices.values() for line in lines}
+
+        def kept(each: Listed) -> float:
+            return shares.get(each.line, 1) if each.line in in_arms else 1
+
+        wasted = [
+            (each.line, each.often * (1 - kept(each))) for each in self.listing.values() if kept(each) < 1
+        ]
+        if not wasted:
+            return
+        yield Advice(
+            "both arms",
+            "Both arms of an `if` are run",
+            round(self._floor.saved(kept), 1),
+            "An `if` on run-time values, even on a counter in the state, runs both arms and keeps one result."
+            f" Arms not taken have about {sum(count for _, count in wasted):,.0f} of a block's"
+            f" {self.analysis.instructions_per_block:,.0f} instructions.",
+            "the bounds, with each arm run half the time",
+            "Leave in the arms only what differs. Where they do the same to different arrays, join the arrays"
+            " and index by the condition, as docs/examples/hc128.cipher does.",
+            _cited((own, count) for own, lines in choices.items() for line, count in wasted if line in lines),
         )
 
     def _small_words(self) -> Iterator[Advice]:

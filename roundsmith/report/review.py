@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from roundsmith.build import Build, Options, Spec, build, load_spec
+from roundsmith.compiler.ir.core import Module
 from roundsmith.dsl.diagnostics import Source
 from roundsmith.report.advice import Advice, Adviser
 from roundsmith.report.analysis import analyze
+from roundsmith.report.arms import Arms
 from roundsmith.report.dataflow import Trip
 from roundsmith.report.distance import Distance, distance_of_build, has_solver, main_kernel, timed_function
 from roundsmith.report.figures import Analysis
@@ -17,6 +19,7 @@ from roundsmith.report.leaks import leaks_json
 from roundsmith.report.listing import Listing, listing_of
 from roundsmith.report.steady import Steady
 from roundsmith.report.subject import subject_of, subject_of_build
+from roundsmith.report.timed_kernel import TimedKernel
 from roundsmith.report.word_use import WordUse
 
 
@@ -31,6 +34,8 @@ class Review:
     built: Build | None
     """None for a NASM file."""
     distance: Distance | None
+    why_scalar: str | None
+    """Why a target with vectors does not have the timed loop in lanes."""
 
     @property
     def sources(self) -> list[Source]:
@@ -45,6 +50,7 @@ class Review:
             "advice": list(map(asdict, self.advice)),
             "leaks": leaks_json(self.built) if self.built else None,
             "distance": asdict(self.distance) if self.distance else None,
+            "why_scalar": self.why_scalar,
         }
 
 
@@ -59,16 +65,25 @@ def review_of(
 ) -> Review:
     """With `is_exact`, and the solver installed, it also finds the distance to the best order."""
     spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
-    function, words, built, distance = timed_function(spec, decrypt), WordUse(), None, None
+    function, built, distance = timed_function(spec, decrypt), None, None
+    words, arms = WordUse(), Arms()
+
+    def watch(stage: str, module: Module) -> None:
+        words(stage, module)
+        arms(stage, module)
+
     if asm is None:
         # Every function is built, since a leak in any of them counts.
-        built = build(spec, replace(options, emit="obj" if options.emit == "nasm" else options.emit), words)
+        built = build(spec, replace(options, emit="obj" if options.emit == "nasm" else options.emit), watch)
     steady = Steady(
         subject_of_build(built, function) if built else subject_of(spec, options, decrypt=decrypt, asm=asm)
     )
     analysis, listing = analyze(steady.subject, blocks, steady), listing_of(steady, built)
     trip = Trip(steady, listing)
-    advice = Adviser(analysis, steady, listing, trip, words).advice()
+    kernel = TimedKernel(spec, built, steady) if built else None
+    advice = Adviser(analysis, steady, listing, trip, words, arms, kernel).advice()
     if is_exact and has_solver() and built and built.compiled and main_kernel(built.compiled, function):
         distance = distance_of_build(spec, built, function)
-    return Review(spec, analysis, steady, listing, trip, advice, built, distance)
+    return Review(
+        spec, analysis, steady, listing, trip, advice, built, distance, kernel.why_scalar if kernel else None
+    )

@@ -17,6 +17,8 @@ _WIDTH = 100
 
 def review_text(review: Review) -> str:
     paragraphs = [analysis_text(review.analysis)]
+    if review.why_scalar:
+        paragraphs.append(f"Not in lanes: {review.why_scalar}.")
     if review.distance:
         paragraphs.append(distance_text(review.distance))
     if review.advice:

@@ -1,8 +1,10 @@
 """Each piece of advice, on a spec that has its fault and on one that does not."""
 
 import json
+import re
 
 import pytest
+from tools import ROOT
 
 from roundsmith.build import Options, Spec
 from roundsmith.dsl.loader import load_text
@@ -103,3 +105,42 @@ def test_a_table_beyond_l1():
     # A quarter of the table fits, so about 6 of the 8 look-ups miss.
     assert 0 < advice.cycles <= 8 * machine.pipeline.l2_latency
     assert (lines(advice), item(with_table(8), "cache")) == ([7], None)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "if x[0] < x[1] { x[0] = slow(x[0]) } else { x[0] = slow(x[1]) }",
+        "if x[0] < x[1] { x[0] = slow(x[0]) }",
+        "x[0] ^= if x[0] < x[1] { slow(x[1]) } else { 0 }",
+    ],
+)
+@pytest.mark.parametrize("target", ["pentium", "pentium2"])
+def test_an_if_on_data_runs_both_arms(choice, target):
+    slow = "fn slow(a: u32) -> u32 { var b = a; for _ in 0..30 { b = b * b + K }; return b }"
+    review = reviewed(block("u32le[2]", "x ^= K", choice, before=slow), target=target)
+    advice = item(review, "both arms")
+    assert lines(advice) == [7]
+    assert 0.2 < advice.cycles / review.analysis.cycles_per_block < 0.6
+    assert (ROOT / re.search(r"docs/\S+", advice.remedy)[0]).exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "for i in 0..30 { if i % 2 == 0 { x[0] *= x[1] } else { x[1] += x[0] } }",
+        "for i in 0..30 { x = if x[0] < x[1] { [x[1], x[0]] } else { x }\nx[0] *= x[1] }",
+        "for i in 0..30 { x[i % 2] ^= (x[0] * x[1]) & -(x[0] >> 31) }",
+    ],
+)
+def test_an_if_that_wastes_nothing_is_not_named(line):
+    assert item(reviewed(block("u32le[2]", line)), "both arms") is None
+
+
+def test_interleaving_is_advised_only_where_it_helps():
+    text = block("u32le", "x ^= K", "for _ in 0..100 { x *= x }")
+    paired = review_of(Spec(load_text(text)), Options(interleave=2))
+    said = re.search(r"--interleave 2 .* ([\d.]+) cycles", item(reviewed(text), "critical path").remedy)
+    assert float(said[1]) == pytest.approx(paired.analysis.cycles_per_block, abs=0.1)
+    for review in (paired, reviewed(stream("u32le", "s"))):
+        assert "--interleave" not in item(review, "critical path").remedy
