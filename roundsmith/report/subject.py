@@ -77,9 +77,9 @@ class Subject:
         """One call over this many seeded random blocks, out of place, straight after setup."""
         size = blocks * self.signature.block_bytes
         self._tracer.write(self.data, random.Random(1).randbytes(size))
-        for function, arguments in self._setup_calls().items():
+        for function, given in self._setup_calls().items():
             with self._calling(function) as address:
-                self._require_success(function, self._tracer.call(address, *arguments))
+                self._require_success(function, self._tracer.call(address, *given))
         length = blocks if self.signature.kind == "block" and self.function != "CTR" else size
         arguments = [self.data, length, self.ekey, self.data + _rounded(size, _LINE)]
         if self.function in self.artifact.mode_functions:
