@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -9,7 +10,6 @@ from roundsmith.compiler.driver import STAGES
 from roundsmith.run import native
 
 COMMANDS = (ROOT / "docs" / "commands.md").read_text("utf-8")
-MANUAL = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
 
 
 def test_the_c_example_runs(cli):
@@ -27,11 +27,25 @@ def test_the_c_example_runs(cli):
         assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("command", ["new", "trace", "build", "check", "analyze", "compare", "list"])
+@pytest.mark.parametrize(
+    "command",
+    ["new", "trace", "build", "check", "analyze", "bench", "tune", "prove", "compare", "lab", "list"],
+)
 def test_every_option_is_documented(cli, command):
-    options = set(re.findall(r"^  (-[\w-]+)", cli(f"{command} --help").out, re.M)) - {"-h"}
+    spellings = re.findall(r"^  (-[\w-]+)(?:, (-[\w-]+))?", cli(f"{command} --help").out, re.M)
+    options = {option for pair in spellings for option in pair} - {"-h", ""}
     assert options
-    assert options <= set(re.findall(r"-[\w-]+", MANUAL))
+    assert options <= set(re.findall(r"-[\w-]+", COMMANDS))
+
+
+def test_every_key_of_analyze_is_documented(cli):
+    keys = json.loads(cli("analyze toy.cipher --no-exact --json").out)
+    assert [key for key in keys if f"`{key}`" not in COMMANDS] == []
+
+
+def test_every_make_target_is_documented():
+    targets = re.search(r"^\.PHONY:(.*)", (ROOT / "Makefile").read_text("utf-8"), re.M)[1].split()
+    assert [target for target in targets if f"`make {target}`" not in COMMANDS] == []
 
 
 def test_every_pass_is_documented():
