@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 
 from roundsmith.compiler.ir.core import DATA, INDEX, POINTER, READS, Block, Function, Module, Op
@@ -45,10 +46,10 @@ def _centre_pointers(block: Block, module: Module) -> None:
 
 
 def _moved(base: Op, accesses: list[Op]) -> Op | None:
-    offsets = [access.access.offset for access in accesses]
+    offsets = sorted(access.access.offset for access in accesses)
 
     def short(distance: int) -> int:
-        return sum(-_SHORT <= offset - distance < _SHORT for offset in offsets)
+        return bisect_left(offsets, distance + _SHORT) - bisect_left(offsets, distance - _SHORT)
 
     distance = max(sorted({offset + _SHORT for offset in offsets}), key=short)
     if short(distance) < short(0) + _WORTH_MOVING:

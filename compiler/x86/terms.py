@@ -64,11 +64,11 @@ class Terms:
         for word, low_bits in ((a, b), (b, a)) if name == "and" else ():
             if 0 < low_bits < 1 << bits - 1 and not low_bits & (low_bits + 1):
                 return self.field(word, 0, low_bits.bit_length(), bits, bits)
-        if name in ("xor", "and", "or"):
-            # Repeats must go, or a long linear layer would double its terms in every round.
-            counts = Counter(item for side in (a, b) for item in self.shape(side, name) or [side])
-            items = sorted(item for item, count in counts.items() if name != "xor" or (item and count % 2))
-            return self.term(name, *items) if len(items) > 1 else sum(items)
+        if name == "xor":
+            return self._xor(a, b)
+        if name in ("and", "or"):
+            items = sorted({item for side in (a, b) for item in self.shape(side, name) or [side]})
+            return self.term(name, *items) if len(items) > 1 else items[0]
         if b >= bits:
             return self.term(f"{name} by", a, b)
         if name == "shl":
@@ -78,6 +78,13 @@ class Terms:
         word, before, _ = self.shape(a, "rol") or (a, 0, bits)
         count = (before + (b if name == "rol" else -b)) % bits
         return self.term("rol", word, count, bits) if count else word
+
+    def _xor(self, a: int, b: int) -> int:
+        """Is known by the xor of its operands' hashes, so repeats cancel and a long chain stays short."""
+        total = 0
+        for side in filter(None, (a, b)):
+            total ^= (self.shape(side, "xor") or [self.term("xored", side)])[0]
+        return (self.shape(total, "xored") or [self.term("xor", total)])[0] if total else 0
 
     def field(self, word: int, low: int, width: int, bits: int = 32, result_bits: int = 32) -> int:
         """Of a word of `bits`."""

@@ -1,11 +1,14 @@
 """Ordering and checking a run's memory accesses takes work in step with their number."""
 
+import functools
 import random
 import sys
 
 from roundsmith.build import Options, Spec, build
 from roundsmith.compiler.x86.terms import PRIME, SymbolicMemory, Terms
 from roundsmith.dsl.loader import load_text
+
+BOOKKEEPERS = {"neighbours", "prepare", "progress", "run", "scalar_select", "terms"}
 
 
 def test_an_access_is_known_by_exactly_the_stores_that_may_overlap_it():
@@ -21,7 +24,7 @@ def test_an_access_is_known_by_exactly_the_stores_that_may_overlap_it():
     assert sorted(memory.effects()) == sorted(name for *_, name in stores)
 
 
-def calls_in_the_back_end(stores):
+def bookkeeping_calls(stores):
     steps = "".join(f"K[{i}] += K[{(i - 1) % stores}] <<< 3\n" for i in range(stores))
     text = f"""
 stream cipher Toy
@@ -36,9 +39,7 @@ keystream() -> u32le {{ {steps} return K[0] }}
 
     def count(frame, *_):
         nonlocal calls
-        calls += frame.f_globals.get("__name__", "").startswith(
-            ("roundsmith.compiler.x86", "roundsmith.compiler.heur")
-        )
+        calls += frame.f_globals.get("__name__", "").rpartition(".")[2] in BOOKKEEPERS
 
     sys.setprofile(count)
     try:
@@ -48,6 +49,18 @@ keystream() -> u32le {{ {steps} return K[0] }}
     return calls
 
 
-def test_ten_times_the_stores_is_at_most_fifteen_times_the_work():
-    calls_in_the_back_end(2)
-    assert calls_in_the_back_end(800) <= 15 * calls_in_the_back_end(80)
+def test_three_times_the_stores_is_under_four_times_the_work():
+    bookkeeping_calls(2)
+    assert bookkeeping_calls(300) < 4 * bookkeeping_calls(100)
+
+
+def test_xors_agree_in_any_order_and_repeats_cancel():
+    terms = Terms()
+    a, b, c = (terms.term(name) for name in "abc")
+
+    def xor(*words):
+        return functools.reduce(functools.partial(terms.binary, "xor"), words)
+
+    assert xor(a, b, c) == xor(xor(c, a), xor(b, 0)) == xor(xor(a, b), xor(c, b), b)
+    assert (xor(a, b, a), xor(xor(a, b), xor(b, a))) == (b, 0)
+    assert len({xor(a, b), xor(a, c), xor(a, b, c), terms.binary("add", a, b), a, b}) == 6
