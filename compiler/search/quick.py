@@ -24,7 +24,7 @@ from roundsmith.compiler.x86.run import Run
 from roundsmith.compiler.x86.scheduler import follow, schedule
 from roundsmith.compiler.x86.select import select
 
-_IDLE_ENOUGH = 1.3
+_IDLE_ENOUGH = 1.05
 _BYTES_A_UOP = 3
 _WORTH_THE_SIZE = 0.03
 
