@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from roundsmith.compiler.ir.core import Function, Module
@@ -58,10 +58,10 @@ def _cycles_once_widened(module: Module, settings: Settings, function: Function)
     if settings.widening is None or not independent_loop(function):
         return 0
     scratch, names = Module({}, dict(module.tables)), list(PASSES)
-    function = Copier(scratch, function).run()
+    function, trial = Copier(scratch, function).run(), replace(settings.widening, why_scalar={})
     for name in names[names.index("fuse") + 1 : names.index("widen") + 1]:
-        remove_dead_code(function := PASSES[name](scratch, function, settings))
-    return settings.widening.costs.cycles_a_block(scratch.functions.get(lanes_name(function.name), function))
+        remove_dead_code(function := PASSES[name](scratch, function, replace(settings, widening=trial)))
+    return trial.costs.cycles_a_block(scratch.functions.get(lanes_name(function.name), function))
 
 
 def _fuse_twice(module: Module, function: Function, settings: Settings) -> Function:

@@ -7,7 +7,7 @@ import pytest
 from differential import Subject
 from ir_machine import Machine
 
-from roundsmith.build import compiling, x86_ir
+from roundsmith.build import Options, build, compiling, x86_ir
 from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.machines import load_machine
@@ -88,7 +88,7 @@ def test_two_nibbles_take_one_look_up():
 
 
 def test_a_vector_keeps_the_tables_of_nibbles():
-    with compiling():
-        module, _ = x86_ir(Subject(NIBBLES).spec.program, load_machine("avx512"))
-    assert "Enc_lanes" in module.functions
-    assert {len(table.values) for table in module.tables.values()} == {16}
+    (part,) = build(Subject(NIBBLES).spec, Options("avx512", "obj")).parts
+    assert "Enc_lanes" in part.module.functions
+    assert not part.why_scalar
+    assert {len(table.values) for table in part.module.tables.values()} == {16}
