@@ -101,7 +101,8 @@ def prepare(locator: Locator) -> str:
         pending_ends.clear()
         previous = text
         output.append(text)
-        if kind == "code":
+        # After a bad character, a bracket may be in a comment or string of another language.
+        if kind == "code" or (problems and kind in ("open", "close")):
             continue
         place = locator.place(*match.span())
         if kind == "open":
@@ -109,7 +110,7 @@ def prepare(locator: Locator) -> str:
             if len(open_brackets) > limits.NESTING:
                 cause = f"brackets are nested more than {limits.NESTING} deep"
                 raise error(place, cause, "name an inner part with `let`")
-        elif kind == "close" and not problems:
+        elif kind == "close":
             _close(locator, open_brackets, match)
         elif kind in ("stray", "foreign", "primed") and place.line != foreign_line:
             if kind == "primed" and place.line == quote_line:

@@ -151,6 +151,14 @@ def test_one_run_finds_each_error_once(top, body, lines):
     assert [found.place.line for found in errors(block_spec(body, top))] == lines
 
 
+@pytest.mark.parametrize("bad", ["1 $ 2", "1 || 2", "L'", '"(', "1 // " + "(" * 70, "1 /*\n" + "[\n" * 70])
+def test_a_bad_character_is_not_hidden_by_later_brackets(bad):
+    rest = "".join(f"const B{n} = (1)\n" for n in range(70))
+    found = errors(block_spec("x = x @ K", f"const A = {bad}\n{rest}"))
+    assert [each.place.line for each in found[:-1]] == [4]
+    assert found[-1].place.text == "@"
+
+
 def test_an_error_is_not_repeated_for_each_key_length():
     assert only_error(locate("rc6").read_text().replace("S[1] }", "T[1] }", 1)).place.text == "T"
 
