@@ -56,6 +56,9 @@ class Place:
             starts[self.line - 1] + self.column - 1 if 0 < self.line <= len(starts) else len(self.source.text)
         )
 
+    def through(self, last: Place) -> Place:
+        return Place(self.source, self.line, self.column, last.offset + last.length - self.offset)
+
     @property
     def text(self) -> str:
         line, end = self.source.line(self.line), self.column - 1 + self.length

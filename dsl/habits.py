@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from roundsmith.dsl.diagnostics import Diagnostic, Place
+from roundsmith.dsl.diagnostics import Diagnostic, Place, one_line
 
 Match = re.Match[str]
 
@@ -141,6 +141,24 @@ _SYNTAX = (
         "each parameter needs its own type, after its name",
         _parameters,
     ),
+    _Habit(
+        rf"(?:\b(?:const|param|type|state|fn|let|var|section|for|as) +(?:{_NAME} *, *)*|\b(?=[\w-]++ *:))"
+        rf"(?P<marked>{_NAME}(?:-\w++)+)",
+        "a name cannot have a `-`",
+        lambda match: f"write `{match['marked'].replace('-', '_')}`, here and wherever it is used",
+    ),
+)
+_HEADER = re.compile(r"\s*(?:(?:block|stream)\s+cipher|hash)\s+([-+*/.\w\" \t]+?)\s*(?:[#;]|$)")
+_DECLARING = re.compile(r"\s(?:param|keys|ivs|const|type|state|import|padding)\s")
+
+JOINS = ("||", "\u2016", "\u2225")
+"""How papers write concatenation."""
+_JOIN = "|".join(map(re.escape, JOINS))
+_JOINED = re.compile(
+    rf"""(?:[(\[{{,;]|(?<![=!<>])=|\breturn\b)\s*+
+    (?P<chain>~?{_POSTFIX}(?:\s*+(?:{_JOIN})\s*+~?{_POSTFIX})++)
+    (?=[ \t]*+(?:[)\],;}}]|[#\n](?:(?<=\#).*+)?(?:\s|\#.*+)*+[\w}})\]]))""",
+    re.VERBOSE | re.ASCII,
 )
 
 CALLS = {
@@ -177,6 +195,40 @@ def in_syntax(text: str, offset: int, place_of: Callable[[int, int], Place]) -> 
                 return Diagnostic(place_of(*marked), habit.cause, " ".join(fix.split()))
             position = match.start() + 1
     return None
+
+
+def in_header(failure: Place) -> Diagnostic | None:
+    """For a syntax error in the first line of code, whose name may be spelled as in the title of a paper."""
+    match = _HEADER.match(failure.source.line(failure.line)[:_REACH])
+    if not match or not match.start(1) < failure.column <= match.end(1) or _DECLARING.search(match[1]):
+        return None
+    name = re.sub(r"\W", "", re.sub(r"(?<=\d)\W+(?=\d)", "_", match[1].replace("+", "Plus")))
+    place = Place(failure.source, failure.line, match.start(1) + 1, len(match[1]))
+    cause = "a name has only letters, digits and `_`, and does not start with a digit"
+    return Diagnostic(place, cause, f"write `{name if name.isidentifier() else f'Cipher{name}'}`")
+
+
+def joining(sign: Place) -> Diagnostic:
+    """For one of `JOINS`. Its place is the whole chain, where the operands are plain to see."""
+    text, offset = sign.source.text, sign.offset
+    place, operands = sign, ["a", "b"]
+    position = max(0, offset - _REACH)
+    while (match := _JOINED.search(text, position, offset + _REACH)) and match.start() < offset:
+        start, end = match.span("chain")
+        parts = [one_line(part).strip() for part in re.split(_JOIN, match["chain"])]
+        if offset < end and all(re.fullmatch(f"~?{_POSTFIX}", part) for part in parts):
+            line = sign.line - text.count("\n", start, offset)
+            place = Place(sign.source, line, start - sign.source.line_starts[line - 1] + 1, end - start)
+            operands = parts
+        position = match.start() + 1
+    fix = (
+        f"for words of one width, highest first, write `join_be([{', '.join(operands)}])`;"
+        f" for arrays write `{' ++ '.join(operands)}`"
+    )
+    if sign.text == "||":
+        fix += f"; for bools write `{' or '.join(operands)}`"
+    note = "words of different widths are widened and shifted: `(u24(a) << 8) | u24(b)` for a u16 and a u8"
+    return Diagnostic(place, f"`{sign.text}` is not part of the language", fix, (note,))
 
 
 def in_name(name: Place) -> Diagnostic | None:

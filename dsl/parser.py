@@ -11,7 +11,7 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from roundsmith.dsl import habits, limits, syntax
 from roundsmith.dsl.diagnostics import Diagnostic, Source, SpecError
-from roundsmith.dsl.scan import Locator, prepare
+from roundsmith.dsl.scan import CONTINUES, Locator, prepare
 from roundsmith.dsl.syntax_builder import SyntaxBuilder
 
 _REPARSED_CHARACTERS = 600_000
@@ -54,8 +54,10 @@ def parse(source: Source) -> syntax.File:
             at_end = isinstance(failure, UnexpectedToken) and failure.token.type == "$END"
             offset = len(text.rstrip()) if at_end else failure.pos_in_stream or 0
             start, end = _statement_around(text, offset)
+            is_first = not problems and not text[:start].strip()
             problems.append(
-                _missing_return(locator, text, offset, start, end)
+                (habits.in_header(locator.place(offset, offset + 1)) if is_first else None)
+                or _missing_return(locator, text, offset, start, end)
                 or habits.in_syntax(text, offset, locator.place)
                 or _explain(locator, failure, offset, text[start:offset])
             )
@@ -153,4 +155,8 @@ def _explain(locator: Locator, failure: UnexpectedInput, offset: int, before: st
     if "OPERATOR" in accepted:
         wanted = ["an operator", *(text for text in wanted if text != "`(`")]
     expected = " or ".join(wanted[:4]) or "something else"
-    return Diagnostic(place, f"expected {expected}, found {found}", f"put {expected} here")
+    if word in CONTINUES or word[:1] in CONTINUES:
+        # A line end before it would end nothing.
+        wanted = [text for text in wanted if text != _WORDS["_END"]]
+    fix = f"put {' or '.join(wanted[:4])} here" if wanted else f"remove {found} and what belongs to it"
+    return Diagnostic(place, f"expected {expected}, found {found}", fix)

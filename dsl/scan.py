@@ -25,7 +25,7 @@ _PIECES = re.compile(
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _WANTS_MORE = frozenset([*"-+*/%^&|~<>=,", "and", "or", "not"])
-_CONTINUES = frozenset([*"-+*/%^&|<>{", "and", "or", "else"])
+CONTINUES = frozenset([*"-+*/%^&|<>{", "and", "or", "else"])
 
 _INSTEAD = {
     typed: f"type {replacement}"
@@ -43,7 +43,6 @@ _INSTEAD = {
         ("∧",): "`&`",
         ("∨",): "`|`",  # noqa: RUF001
         ("¬", "∼"): "`~`",  # noqa: RUF001
-        ("‖", "∥"): "`++`",
         ("←", ":="): "`=`",
         ("→",): "`->`",
         ("≤",): "`<=`",
@@ -54,7 +53,6 @@ _INSTEAD = {
         ("ˆ",): "`^`",  # noqa: RUF001
         ("//", "/*"): "`#` to start a comment; `/` already floors",
         ("&&",): "`and`",
-        ("||",): "`or`, or `++` to join arrays",
         ("!",): "`not` for a bool, or `~` for the bits of a word",
         ("?",): "`if c { a } else { b }`",
     }.items()
@@ -74,8 +72,7 @@ class Locator:
         return Place(self.source, line, start - self.line_starts[line - 1] + 1, end - start)
 
     def spanning(self, first: Place, last: Place) -> Place:
-        length = last.offset + last.length - first.offset
-        return Place(self.source, first.line, first.column, length)
+        return first.through(last)
 
 
 def prepare(locator: Locator) -> str:
@@ -96,7 +93,7 @@ def prepare(locator: Locator) -> str:
                 pending_ends.append(len(output))
             output.append(" ")
             continue
-        if pending_ends and text not in _CONTINUES:
+        if pending_ends and text not in CONTINUES:
             output[pending_ends[0]] = "\n"
         pending_ends.clear()
         previous = text
@@ -116,7 +113,10 @@ def prepare(locator: Locator) -> str:
             if kind == "primed" and place.line == quote_line:
                 # The end of a string in single quotes.
                 kind, text, place = "stray", text[-1], locator.place(match.end() - 1, match.end())
-            problems.append(habits.primed(place) if kind == "primed" else bad_character(place, text))
+            if text not in habits.JOINS:
+                problems.append(habits.primed(place) if kind == "primed" else bad_character(place, text))
+            elif (chain := habits.joining(place)) not in problems:
+                problems.append(chain)
             if text in ("'", "\u2018"):
                 quote_line = place.line
             if text in ("//", "/*"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl.diagnostics import Place, one_line
@@ -23,6 +23,16 @@ def with_converted(kind: object, whole: Place, parts: Iterable[Place]) -> str:
         pieces += [text[position : part.offset], converted(kind, part.text)]
         position = part.offset + part.length
     return one_line("".join([*pieces, text[position : whole.offset + whole.length]]))
+
+
+def listed(code: str) -> list[str]:
+    """The items of `a, b`, with or without brackets around them. Any other code is one item."""
+    depths = list(accumulate((c in "([{") - (c in ")]}") for c in code))
+    if code.startswith(("(", "[")) and 0 not in depths[:-1]:
+        inner = listed(code[1:-1].strip(" ,"))
+        return inner if len(inner) > 1 else [code]
+    cuts = [n for n, c in enumerate(code) if c == "," and not depths[n]]
+    return [code[start + 1 : end].strip() for start, end in pairwise([-1, *cuts, len(code)])]
 
 
 def masked(index: str, length: int) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from roundsmith.dsl import snippets
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.checker import spans, widths
 from roundsmith.dsl.checker.frame import Frame
@@ -212,7 +214,9 @@ def mismatch(value: Value, wanted: Type) -> SpecError:
     have, want, text = scalar_of(value.type), scalar_of(wanted), value.place.text
     if isinstance(wanted, Array) and not isinstance(value.type, Array | Tuple):
         fix = f"repeat it: `[{text}; {wanted.length}]`"
-    elif shape_of(wanted) != shape_of(value.type) or Tuple in (type(have), type(want)):
+    elif Tuple in (type(have), type(want)):
+        fix = _tuple_fix(value, wanted)
+    elif shape_of(wanted) != shape_of(value.type):
         fix = "make the two agree"
     elif isinstance(want, Bool):
         fix = f"compare it: `{text} != 0`"
@@ -222,6 +226,35 @@ def mismatch(value: Value, wanted: Type) -> SpecError:
         assert isinstance(want, Word)
         fix = widths.conversion_fix(value, want)
     return error(value.place, f"expected {a(wanted)}, found {a(value.type)}", fix)
+
+
+def _tuple_fix(value: Value, wanted: Type) -> str:
+    """For a tuple in place of an array or a word, or an array in place of a tuple."""
+    parts: tuple[Type, ...]
+    kind, codes = value.type, snippets.listed(value.place.text)
+    if isinstance(kind, Array) and isinstance(wanted, Tuple) and kind.length == len(wanted.items) > 1:
+        parts, count = (kind.element,), kind.length
+    elif isinstance(kind, Tuple) and kind.items and not isinstance(wanted, Tuple):
+        parts, count = kind.items, len(kind.items)
+    else:
+        return "make the two agree"
+    first = ""
+    if len(codes) != count:
+        codes = [f"part{n}" for n in range(count)]
+        first = f"unpack it with `let {', '.join(codes)} = {value.place.text}`, and "
+    items = ", ".join(codes)
+    if isinstance(wanted, Tuple):
+        return f"a tuple has round brackets: {first}write `({items})`"
+    if isinstance(wanted, Array):
+        if wanted.length == count and all(shape_of(part) == shape_of(wanted.element) for part in parts):
+            return f"an array has square brackets: {first}write `[{items}]`"
+        lengths = [part.length for part in parts if isinstance(part, Array)]
+        if len(lengths) == count and sum(lengths) == wanted.length:
+            grouped = [code if re.fullmatch(r"[\w.()\[\]]+", code) else f"({code})" for code in codes]
+            return f"to join arrays, {first}write `{' ++ '.join(grouped)}`"
+    elif isinstance(wanted, Word) and not wanted.bits % count and set(parts) == {Word(wanted.bits // count)}:
+        return f"{first}write `join_be([{items}])` if the first is highest, or `join_le([{items}])` if lowest"
+    return "make the two agree"
 
 
 def _require_element(item: Value, holder: str = "an array") -> None:

@@ -125,6 +125,7 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
             return _choice(frame, s.Choice(node.place, node.left, *arms), of_bools=True)
         case s.Binary():
             left, right = value(frame, node.left), value(frame, node.right)
+            foreign.refuse_joined_words(frame, node, left, right)
             return widths.tracked(
                 arithmetic.binary(frame, node.op, left, right, node.place), node, left, right
             )

@@ -6,7 +6,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 
-from roundsmith.dsl import habits, snippets
+from roundsmith.dsl import habits, limits, snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl.checker import expressions
 from roundsmith.dsl.checker.frame import Frame
@@ -69,6 +69,30 @@ def _in_place_of(frame: Frame, node: s.Expr, code: str) -> str:
         case s.Index(base=base) | s.Member(base=base) if base is node:
             return f"({code})"
     return code
+
+
+def refuse_joined_words(frame: Frame, node: s.Binary, left: Value, right: Value) -> None:
+    """`++` on nothing but words, which is how a paper makes one word of several."""
+    if node.op != "++" or not (isinstance(left.type, Word) and isinstance(right.type, Word)):
+        return
+    values = [left, right]
+    while isinstance(outer := frame.module.file.parents.get(node), s.Binary) and outer.op == "++":
+        node = outer
+        values.append(expressions.value(frame, outer.right))
+    sizes = [value.type.bits for value in values if isinstance(value.type, Word)]
+    if len(sizes) < len(values):
+        return
+    codes, whole = [value.place.text for value in values], sum(sizes)
+    array = f"[{', '.join(codes)}]"
+    if whole > limits.WORD_BITS:
+        fix = f"a word has at most {limits.WORD_BITS} bits; for an array write `{array}`"
+    elif len(set(sizes)) == 1:
+        fix = f"for one word, highest first, write `join_be({array})`, or `{array}` for an array"
+    else:
+        wide = [snippets.converted(Word(whole), code) for code in codes]
+        shifted = [f"({code} << {sum(sizes[n:])})" for n, code in enumerate(wide[:-1], 1)]
+        fix = f"for one word, highest first, write `{' | '.join([*shifted, wide[-1]])}`"
+    raise error(node.place, "`++` joins arrays, and these are words", fix)
 
 
 def refuse_undeclared(frame: Frame, node: s.Assign, values: Sequence[Value]) -> None:

@@ -126,7 +126,8 @@ def _return(frame: Frame, node: s.Return, output: Output) -> None:
     values = [expressions.value(frame, item) for item in node.values]
     if isinstance(frame.result, Tuple) and len(values) == len(frame.result.items):
         values = [coerce(frame, value, kind) for value, kind in zip(values, frame.result.items, strict=True)]
-    value = values[0] if len(values) == 1 else make_tuple(frame, values, node.place)
+    place = node.values[0].place.through(node.values[-1].place) if values else node.place
+    value = values[0] if len(values) == 1 else make_tuple(frame, values, place)
     if values and frame.result == Tuple():
         raise error(node.place, "this function has no result type", f"declare it with `-> {value.type}`")
     value = coerce(frame, value, frame.result)

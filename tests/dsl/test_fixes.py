@@ -151,6 +151,16 @@ HABITS = [
     ("if a == 1 { y-- }", "y -= 1", 2**32 - 1),
     ("if a == 0 { y = 1 } elif a == 1 { y = 2 }", "else if", 2),
 ]
+JOINS = [
+    ("y = d || c || b || a", "join_be([d, c, b, a])", W),
+    ("y = x[3] \u2016 (b + 1) \u2016 max(a, b) \u2016 a  # all", "join_be([x[3], (b + 1), max(a, b), a])", W),
+    ("y = d || c\n  || b || a", "join_be([d, c, b, a])", W),
+    ("y = w ^ u32(b || a)", "join_be([b, a])", W & ~0xFFFF),
+    ("y = d ++ c ++ b ++ a", "join_be([d, c, b, a])", W),
+    ("y = d ++ u16(w >> 8) ++ a", "(u32(d) << 24) | (u32(u16(w >> 8)) << 8) | u32(a)", W),
+    ("x = (d, c, b, max(a, 0)); y = join_be(x)", "[d, c, b, max(a, 0)]", W),
+    ("y = (d, c, b, a)", "join_be([d, c, b, a])", W),
+]
 # Each case is a declaration, what its fix offers, and code that then gives 7.
 DECLARATIONS = [
     ("#define N 7u // words", "const N = 7", "y = N"),
@@ -172,11 +182,20 @@ DECLARATIONS = [
     ),
     ("fn F(a, b) -> u32 { return a + b }", "(a: u32, b: u32)", "y = F(3, 4)"),
     ("fn F(uint32_t a, const u32 b[1]) -> u32 { return a + b[0] }", "(a: u32, b: u32[1])", "y = F(3, [4])"),
+    ("fn f(a: u32) -> u32[2] { return a, a + 1 }", "[a, a + 1]", "y = f(6)[1]"),
+    ("fn f(a: u32) -> u32[2] { return (a), (a + 1) }", "[(a), (a + 1)]", "y = f(6)[1]"),
+    ("fn f(a: u32) -> u32[2] { return (a,\n 7) }", "[a, 7]", "y = f(6)[1]"),
+    ("fn f(a: u32[2]) -> u32[4] { return a, a + 1 }", "a ++ (a + 1)", "y = f([6, 0])[2]"),
+    ("fn f(a: u32) -> (u32, u32) { return [a, a + 1] }", "(a, a + 1)", "let p, q = f(6); y = q"),
+    ("const S-box = 7", "S_box", "y = S_box"),
+    ("state L, round-key-2: u32", "round_key_2", "y = round_key_2 + 7"),
+    ("fn F-1(a: u32) -> u32 { return a }", "F_1", "y = F_1(7)"),
+    ("fn f(a: u32, not-used: u32) -> u32 { return a }", "not_used", "y = f(7, 0)"),
     ('const H = hex"0x07, 0x08"', 'hex"0708"', "y = u32(H[0])"),
 ]
 
 
-@pytest.mark.parametrize(("code", "offered", "meant"), [*WIDTHS, *POWERS, *FIELDS, *HABITS])
+@pytest.mark.parametrize(("code", "offered", "meant"), [*WIDTHS, *POWERS, *FIELDS, *HABITS, *JOINS])
 def test_first_offer(code, offered, meant):
     assert f"write `{offered}`" in only_error(spec(code)).fix
     assert result(with_fix(spec(code))) == meant
@@ -221,6 +240,10 @@ def test_what_only_looks_like_a_habit(top, code):
     ("code", "old", "choice", "meant"),
     [
         ("for i in 3..0 { y = 10*y + i }", None, 1, 321),
+        ("y = join_le(x[0..2] || x[2..4])", None, 1, W),
+        ("y = u32((a == 0) || (b == 2))", None, 2, 1),
+        ("y = join_le(a ++ b ++ c ++ d)", None, 1, W),
+        ("y = (a, b, c, d)", None, 1, W),
         ("y = d + d", None, 1, 2 * D % 256),
         ("y = Q[d + d]", None, 1, 3 * (2 * D % 256)),
         ("let e = d << 8; y = e", "d << 8", 0, D << 8),
@@ -283,3 +306,38 @@ def test_a_long_table_is_not_quoted_whole():
     with pytest.raises(SpecError) as caught:
         load_text(spec("", "const T: u32[500] = [\n" + "u8(1),  # one\n" * 500 + "]"))
     assert len(str(caught.value)) < 400
+
+
+@pytest.mark.parametrize("code", ["if a == 0 || b == 2 { }", "y = a ^ b || c", "y = a || b\n ^ c"])
+def test_no_chain_is_offered_for_a_part_of_an_operand(code):
+    found = only_error(spec(code))
+    assert found.place.text == "||" and "`a or b`" in found.fix
+
+
+def test_a_tuple_that_is_not_spelled_out():
+    top = "fn f(a: u8) -> (u8, u8) { return a, a + 1 }"
+    fix = only_error(spec("let p: u8[2] = f(a)", top)).fix
+    unpack, array = re.findall("`(.*?)`", fix)
+    assert result(spec(f"{unpack}; let p: u8[2] = {array}; y = u32(join_le(p))", top)) == 0x0201
+
+
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [
+        ("Toy-80", "Toy80"),
+        ("Toy 48/96  # small", "Toy48_96"),
+        ("Toy-128a", "Toy128a"),
+        ("Toy v1.1", "Toyv1_1"),
+        ('"Toy"', "Toy"),
+        ("3-Toy", "Cipher3Toy"),
+    ],
+)
+def test_a_name_as_in_a_title(title, name):
+    text = "# A long comment.\n" * 30 + block_spec().replace("Toy", title)
+    assert only_error(text).fix == f"write `{name}`"
+    assert load_text(with_fix(text)).signature.name == name
+
+
+def test_a_line_end_is_offered_only_where_it_would_count():
+    assert only_error(block_spec(top="padding md64-be")).fix.startswith("remove `-`")
+    assert "end of the line" in only_error(block_spec().replace("Toy\n", "Toy ")).fix
