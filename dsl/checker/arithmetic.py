@@ -34,6 +34,9 @@ def binary(frame: Frame, symbol: str, left: Value, right: Value, place: Place | 
     elif isinstance(first, Word):
         if isinstance(second, Word) and first != second and OPERATORS[symbol] not in (*_SHIFTS, "pow"):
             narrow, word = (left, second) if first.bits < second.bits else (right, first)
+            wide = right if narrow is left else left
+            if widths.narrower_pieces(wide, least := Word(min(first.bits, second.bits))):
+                raise mismatch(wide, with_scalar(wide.type, least))
             raise mismatch(narrow, with_scalar(narrow.type, word))
         right = data_as_word(frame, right)
     return elementwise(frame, place, [left, right], lambda x, y: _scalar(frame, symbol, x, y, place))

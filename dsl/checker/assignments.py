@@ -12,9 +12,9 @@ from roundsmith.dsl.checker import (
     arrays,
     bit_fields,
     expressions,
-    foreign,
     spans,
     statements,
+    variables,
     widths,
 )
 from roundsmith.dsl.checker.conversions import coerce, counter, data_as_word, element, mismatch
@@ -41,7 +41,7 @@ def root_of(target: s.Expr) -> s.Expr:
 
 def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     values = statements.values_for(frame, node.values, len(node.targets), output)
-    foreign.refuse_undeclared(frame, node, values)
+    variables.refuse_undeclared(frame, node, values)
     for written, value in zip(node.targets, values, strict=True):
         _refuse_bit_field(frame, node, written, value)
     before: list[t.Statement] = []
@@ -114,9 +114,7 @@ def _after_writes(target: _Target) -> _Target:
 def _local(frame: Frame, node: s.Expr) -> Local:
     local = expressions.meaning(frame, node) if isinstance(node, s.Name | s.Member) else None
     if not isinstance(local, Local) or not local.mutable:
-        name = node.place.text
-        fix = f"make a variable of it: `var {name} = ...`" if name.isidentifier() else "assign to a `var`"
-        raise error(node.place, f"`{name}` cannot be assigned to: only a `var` and `state` can", fix)
+        raise variables.not_assignable(frame, node)
     return local
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from roundsmith.dsl import limits
+from roundsmith.dsl import limits, snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.checker import arithmetic, arrays, expressions, foreign, spans
-from roundsmith.dsl.checker.conversions import coerce, convert, elementwise, unify
+from roundsmith.dsl.checker.conversions import coerce, convert, elementwise, numbers, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
     Builtin,
     Callee,
+    Joined,
     Meaning,
     Range,
     TypeName,
@@ -24,7 +27,7 @@ from roundsmith.dsl.checker.values import (
     require_fixed_length,
 )
 from roundsmith.dsl.diagnostics import Diagnostic, Place, SpecError, error
-from roundsmith.dsl.types import Array, Int, Tuple, Type, Word, scalar_of, shape_of
+from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, Word, scalar_of, shape_of, with_scalar
 
 BUILTINS = ("len", "min", "max", "reverse", "u", "le", "be")
 
@@ -35,11 +38,15 @@ def call(frame: Frame, node: s.Call) -> Meaning:
     if isinstance(callee, Callee):
         arguments = [expressions.value(frame, argument) for argument in node.arguments]
         try:
-            return _call_function(frame, callee, arguments, node.place)
+            result = _call_function(frame, callee, arguments, node.place)
         except SpecError as failure:
             if not callee.module.file.source.is_library or frame.module.file.source.is_library:
                 raise
             raise SpecError(_at_caller(d, node) for d in failure.diagnostics) from None
+        name = callee.definition.name.text
+        if callee.module.file.source.is_library and name in ("join_le", "join_be"):
+            return replace(result, joined=Joined(node.place, name, arguments[0]))
+        return result
     if not isinstance(callee, Builtin | TypeName):
         fix = "index an array with `[...]`, and multiply with `*`"
         raise error(node.callee.place, f"`{node.callee.place.text}` is not a function", fix)
@@ -135,7 +142,7 @@ def _call_function(frame: Frame, callee: Callee, arguments: list[Value], place: 
     if len(arguments) != len(definition.parameters):
         raise _wrong_count(definition.name.text, len(definition.parameters), len(arguments), place)
     inner = Frame(callee.module, is_static=False)
-    inner.scopes[0].update(_generics(callee, arguments, place))
+    inner.scopes[0].update(_generics(frame, callee, arguments, place))
     kinds = [expressions.type_name(inner, p.value, definition.is_entry) for p in definition.parameters]
     for argument, kind in zip(arguments, kinds, strict=True):
         if not kind.length:
@@ -147,7 +154,7 @@ def _call_function(frame: Frame, callee: Callee, arguments: list[Value], place: 
     return frame.module.instances.call(frame, callee, inner.scopes[0], kinds, arguments, place)
 
 
-def _generics(callee: Callee, arguments: Sequence[Value], place: Place) -> dict[str, Meaning]:
+def _generics(frame: Frame, callee: Callee, arguments: Sequence[Value], place: Place) -> dict[str, Meaning]:
     definition = callee.definition
     names = [name.text for name in definition.generics]
     if len(callee.generics) > len(names):
@@ -167,11 +174,58 @@ def _generics(callee: Callee, arguments: Sequence[Value], place: Place) -> dict[
                 bound.setdefault(name, found)
     for name in names:
         if name not in bound:
-            shown = ", ".join(f"{p.name.text}: {p.value.place.text}" for p in definition.parameters)
-            cause = f"the arguments do not settle `{name}` in `{definition.name.text}({shown})`"
-            fix = f"give an argument a width, as in `u8(3)`, or state it: `{definition.name.text}[8](...)`"
-            raise error(place, cause, fix)
+            raise _unsettled(frame, definition, name, arguments, place)
     return {name: bound[name] for name in names}
+
+
+def _unsettled(
+    frame: Frame, definition: s.Function, name: str, arguments: Sequence[Value], place: Place
+) -> SpecError:
+    """A width is offered only where the spec shows it: an example would be taken for advice."""
+    function = definition.name.text
+    shown = ", ".join(f"{p.name.text}: {p.value.place.text}" for p in definition.parameters)
+    cause = f"the arguments do not settle `{name}` in `{function}({shown})`"
+    for parameter, argument in zip(definition.parameters, arguments, strict=True):
+        as_words = with_scalar(argument.type, Word(1))
+        if name in dict(_match(parameter.value, as_words, place)):
+            if argument.holds_ints:
+                cause += ", since an int has no width"
+                return error(argument.place, cause, _width_fix(frame, argument))
+            if isinstance(scalar_of(argument.type), Bool):
+                return error(
+                    argument.place, cause, f"write `{snippets.converted('u1', argument.place.text)}`"
+                )
+    for parameter, argument in zip(definition.parameters, arguments, strict=True):
+        pattern, depth = parameter.value, 0
+        while isinstance(pattern, s.Index):
+            pattern, depth = pattern.base, depth + 1
+        mentions = any(isinstance(n, s.Name) and n.text == name for n in s.walk(parameter.value))
+        if mentions and depth != len(shape_of(argument.type)):
+            fix = f"give a `{parameter.value.place.text}` here; this is {a(argument.type)}"
+            return error(argument.place, cause, fix)
+    names = [generic.text for generic in definition.generics]
+    stated = ", ".join(names[: names.index(name) + 1])
+    return error(place, cause, f"state it: `{function}[{stated}](...)`, with what you mean for {stated}")
+
+
+def _width_fix(frame: Frame, ints: Value) -> str:
+    """An untyped table that holds every value of some width shows that width."""
+    code, bits = ints.place.text, ints.span.high.bit_length()
+    for name in re.findall(r"\w+", code):
+        table = frame.module.definitions.get(name)
+        if frame.find(name) or not isinstance(table, s.Const) or table.type or ints.is_constant:
+            continue
+        found = frame.context.attempt(functools.partial(frame.module.member, table.name))
+        if not (isinstance(found, Value) and isinstance(found.expr, t.Const) and found.holds_ints):
+            continue
+        is_full = found.span.low == 0 and len(set(numbers(found.expr.value))) == 2**bits
+        if bits and is_full and found.span == ints.span:
+            word = Word(bits)
+            return (
+                f"`{name}` holds every value of a {word}: write `{snippets.converted(word, code)}`,"
+                f" or on line {table.place.line} say `const {name}: {with_scalar(found.type, word)}`"
+            )
+    return f"convert it: `{snippets.converted('uN', code)}`, with the width that you mean for N"
 
 
 def _match(pattern: s.Expr, kind: Type, place: Place) -> list[tuple[str, Meaning]]:

@@ -40,6 +40,7 @@ class Context:
     checked_functions: set[syntax.Function] = field(default_factory=set)
     target_names: dict[syntax.Node, dict[str, syntax.Name]] = field(default_factory=dict)
     settings_behind: dict[syntax.Definition, set[str]] = field(default_factory=dict)
+    fixed_ranges: dict[syntax.Range, bool] = field(default_factory=dict)
     is_attempt: bool = False
     call_depth: int = 0
     expressions_left: int = limits.CHECKED_EXPRESSIONS

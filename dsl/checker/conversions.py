@@ -40,7 +40,7 @@ def coerce(frame: Frame, value: Value, wanted: Type, beside: Value | None = None
     if value.span.within(0, word.mask):
         return convert(frame, value, word)
     if isinstance(value.expr, t.Const):
-        culprit = next(n for n in _numbers(value.expr.value) if not 0 <= n <= word.mask)
+        culprit = next(n for n in numbers(value.expr.value) if not 0 <= n <= word.mask)
         raise widths.unfit(frame, value, culprit, word, beside, symbol)
     if not frame.is_static:
         culprit = value.span.low if value.span.low < 0 else value.span.high
@@ -271,5 +271,5 @@ def _masked(value: t.Constant, mask: int) -> t.Constant:
     return value & mask if isinstance(value, int) else tuple(_masked(item, mask) for item in value)
 
 
-def _numbers(value: t.Constant) -> list[int]:
-    return [value] if isinstance(value, int) else [n for item in value for n in _numbers(item)]
+def numbers(value: t.Constant) -> list[int]:
+    return [value] if isinstance(value, int) else [n for item in value for n in numbers(item)]

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, bit_fields, calls, foreign, narrowing, widths
+from roundsmith.dsl.checker import (
+    arithmetic,
+    arrays,
+    bit_fields,
+    calls,
+    foreign,
+    narrowing,
+    variables,
+    widths,
+)
 from roundsmith.dsl.checker.conversions import built, counter, make_array, make_tuple, mismatch, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
@@ -89,6 +98,7 @@ def meaning(frame: Frame, node: s.Expr) -> Meaning:
 def _meaning(frame: Frame, node: s.Expr) -> Meaning:
     match node:
         case s.Name():
+            variables.refuse_out_of_reach(frame, node)
             return frame.lookup(node)
         case s.Number():
             return integer(node.value, node.place)
@@ -106,14 +116,15 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
         case s.Comprehension():
             return _comprehension(frame, node)
         case s.Range():
-            foreign.refuse_backwards(node)
             step = known_int(value(frame, node.step), "a step") if node.step else 1
             if node.step and step == 0:
                 raise error(
                     node.step.place, "a step cannot be 0", "use a positive step, and `reverse` to go down"
                 )
             start, stop = value(frame, node.start), value(frame, node.stop)
-            return arrays.make_range(frame, start, stop, node.inclusive, step, node.place)
+            over = arrays.make_range(frame, start, stop, node.inclusive, step, node.place)
+            foreign.refuse_backwards(frame, node, start, stop, step)
+            return over
         case s.Unary():
             operand = value(frame, node.operand)
             return widths.width_bound(

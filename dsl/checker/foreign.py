@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from roundsmith.dsl import habits, limits, snippets
 from roundsmith.dsl import syntax as s
-from roundsmith.dsl.checker import expressions
+from roundsmith.dsl.checker import expressions, scopes
 from roundsmith.dsl.checker.frame import Frame
-from roundsmith.dsl.checker.values import Broken, Namespace, Value
+from roundsmith.dsl.checker.values import Namespace, Value
 from roundsmith.dsl.diagnostics import error
-from roundsmith.dsl.types import Array, Tuple, Word, scalar_of, with_scalar
+from roundsmith.dsl.types import Array, Tuple, Word, scalar_of
 
 _NAME_AND_WIDTH = re.compile(r"([a-z]+)([1-9]\d{0,2})?")
 
@@ -95,85 +94,39 @@ def refuse_joined_words(frame: Frame, node: s.Binary, left: Value, right: Value)
     raise error(node.place, "`++` joins arrays, and these are words", fix)
 
 
-def refuse_undeclared(frame: Frame, node: s.Assign, values: Sequence[Value]) -> None:
-    new = [
-        (target, value)
-        for target, value in zip(node.targets, values, strict=True)
-        if isinstance(target, s.Name)
-        and not frame.find(target.text)
-        and not frame.module.defines(target.text)
-    ]
-    if node.op or not new:
-        return
-    name, value = new[0]
-    close = difflib.get_close_matches(name.text, frame.variable_names(), 1)
-    *outer, function = _around(frame, node)
-    names = {target.text for target, _ in new}
-    uses = [inner for inner in s.walk(function) if isinstance(inner, s.Name) and inner.text in names]
-    in_reach = {inner for statement in _rest_of_scope(frame, node) for inner in s.walk(statement)}
-    if len(new) == len(node.targets) and (not outer or in_reach.issuperset(uses)):
-        changes = any(_is_assigned(frame, use) for use in uses if use not in node.targets)
-        fix = f"declare it: write `{'var' if changes else 'let'} {name.text}`"
-    else:
-        kind = with_scalar(value.type, Word(32)) if value.holds_ints else value.type
-        fix = f"declare it at the top of the function: write `var {name.text}: {kind}`"
-    # An attempt is checked again, and must then meet this error again.
-    if not frame.context.is_attempt:
-        frame.scopes[0].update(dict.fromkeys(names, Broken()))
-    hint = f"; or did you mean `{close[0]}`?" if close else ""
-    raise error(name.place, f"`{name.text}` is not defined", fix + hint)
-
-
-def _around(frame: Frame, node: s.Node) -> Iterator[s.Node]:
-    parents = frame.module.file.parents
-    while node in parents:
-        node = parents[node]
-        yield node
-
-
-def _body_with(frame: Frame, node: s.Node) -> tuple[s.Node, Sequence[s.Node]]:
-    """What holds a statement, and the statements from this one to the end of its body."""
-    owner = frame.module.file.parents[node]
-    assert isinstance(owner, s.Function | s.For | s.While | s.Section | s.If)
-    bodies = (owner.then, owner.otherwise) if isinstance(owner, s.If) else (owner.body,)
-    return owner, next(body[body.index(node) :] for body in bodies if node in body)
-
-
-def _rest_of_scope(frame: Frame, node: s.Node) -> list[s.Node]:
-    owner, rest = _body_with(frame, node)
-    return [*rest, *(_rest_of_scope(frame, owner)[1:] if isinstance(owner, s.Section) else ())]
-
-
-def _is_assigned(frame: Frame, node: s.Node) -> bool:
-    parent = frame.module.file.parents[node]
-    if isinstance(parent, s.Index) and parent.base is node:
-        return _is_assigned(frame, parent)
-    return isinstance(parent, s.Assign) and node in parent.targets
-
-
 def is_result(frame: Frame, node: s.Node) -> bool:
     """Whether a statement is the last that a function with a result runs."""
-    owner, rest = _body_with(frame, node)
+    owner, rest = scopes.body_from(frame.module.file, node)
     if len(rest) > 1 or isinstance(owner, s.For | s.While):
         return False
     return frame.result != Tuple() if isinstance(owner, s.Function) else is_result(frame, owner)
 
 
-def refuse_backwards(node: s.Expr) -> None:
-    """Only if both ends are written as numbers: no param or loop index can then make the range run."""
-    if not isinstance(node, s.Range) or any(isinstance(inner, s.Name) for inner in s.walk(node)):
+def refuse_backwards(frame: Frame, node: s.Range, start: Value, stop: Value, step: int) -> None:
+    """Only if nothing can make the range run: one that a param or a loop empties may be meant so."""
+    first, last = start.number, stop.number
+    if first is None or last is None or (first - last if step > 0 else last - first) <= node.inclusive:
         return
-    start, stop = snippets.literal(node.start), snippets.literal(node.stop)
-    step = snippets.literal(node.step) if node.step else 1
-    if start is None or stop is None or step is None or step <= 0 or start <= stop + node.inclusive:
+    known = frame.context.fixed_ranges
+    if node not in known:
+        known[node] = scopes.is_fixed(frame.module, node)
+    if not known[node]:
         return
-    high, low, down = (
-        node.start.place.text,
-        node.stop.place.text,
-        snippets.operand(node.step) if node.step else 1,
-    )
-    both = f"reverse({low}..={high})" if step == 1 else f"{high}..={low} step -{down}"
-    fix = f"write `{both}` to go down to {low}"
-    if not node.inclusive:
-        fix += f", or `{high}..{low} step -{down}` to stop before it"
+    left, right, dots = node.start.place.text, node.stop.place.text, "..=" if node.inclusive else ".."
+    if step < 0:
+        upwards = f"{left}{dots}{right}" + f" step {-step}" * (step != -1)
+        fix = f"write `reverse({upwards})` to go down, or `{upwards}` to go up"
+        raise error(node.place, "this range is empty, since a negative step counts downwards", fix)
+    stride = snippets.operand(node.step) if node.step else 1
+    parent = frame.module.file.parents.get(node)
+    if isinstance(parent, s.Call) and parent.callee.place.text == "reverse":
+        fix = (
+            f"`reverse` takes the range upwards: write `{right}{dots}{left}{f' step {stride}' * (step != 1)}`"
+        )
+    else:
+        both = f"reverse({right}..={left})" if step == 1 else f"{left}..={right} step -{stride}"
+        fix = f"write `{both}` to go down to {right}"
+        if not node.inclusive:
+            fix += f", or `{left}..{right} step -{stride}` to stop before it"
+            fix += f", or `reverse({right}..{left})` to start below {left}" * (step == 1)
     raise error(node.place, "this range is empty, since a range counts upwards", fix)

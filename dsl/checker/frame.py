@@ -96,7 +96,8 @@ class Frame:
                 return integer(span.low, place)
             return Value(t.Read(spans.int_type(span), place, variable), span)
         value = Value(t.Read(variable.type, place, variable), span, length=local.length, parts=local.parts)
-        return replace(value, on_data=local.on_data and not value.holds_ints, overflow=local.overflow)
+        on_data = local.on_data and not value.holds_ints
+        return replace(value, on_data=on_data, overflow=local.overflow, joined=local.joined)
 
     def store(self, name: str, value: Value, mutable: bool, into: list[t.Statement]) -> Local:
         if mutable and not self.is_static and value.is_tuple_with_ints:
@@ -104,7 +105,14 @@ class Frame:
         variable = self._declare(name, value, into)
         if not mutable:
             return Local(
-                variable, False, value.on_data, value.length, value.parts, value.span, value.overflow
+                variable,
+                False,
+                value.on_data,
+                value.length,
+                value.parts,
+                value.span,
+                value.overflow,
+                value.joined,
             )
         self.facts[variable] = value.span
         return Local(variable, True, length=value.length)

@@ -30,6 +30,15 @@ class Overflow:
 
 
 @dataclass(frozen=True)
+class Joined:
+    """A call that makes one word of several. It serves only to word a fix."""
+
+    place: Place
+    function: str
+    pieces: Value
+
+
+@dataclass(frozen=True)
 class Value:
     expr: t.Expr
     span: Span
@@ -42,6 +51,7 @@ class Value:
     parts: tuple[Span, ...] = ()
     """The span of each item of a tuple."""
     overflow: Overflow | None = None
+    joined: Joined | None = None
 
     @property
     def type(self) -> Type:
@@ -88,6 +98,7 @@ class Local:
     span: Span | None = None
     """Of one that never changes. It is not among the frame's facts, which every branch copies."""
     overflow: Overflow | None = None
+    joined: Joined | None = None
 
 
 @dataclass(frozen=True)

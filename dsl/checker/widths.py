@@ -16,7 +16,7 @@ from roundsmith.dsl.diagnostics import Place, SpecError, error
 from roundsmith.dsl.evaluator import show
 from roundsmith.dsl.operators import OPERATORS
 from roundsmith.dsl.precedence import SHIFTS
-from roundsmith.dsl.types import Int, Word, scalar_of
+from roundsmith.dsl.types import Array, Int, Word, scalar_of
 
 KEEP_LOW_BITS = ("+", "-", "*", "^", "&", "|")
 """The low bits of their result depend on no higher bit of an operand."""
@@ -67,9 +67,22 @@ def widened(value: Value, word: Word) -> str:
     return snippets.with_converted(word, value.place, _words([value]))
 
 
+def narrower_pieces(value: Value, word: Word) -> Word | None:
+    """For a joined word that is too wide: a width of its pieces that gives `word`, and loses no bit."""
+    if not value.joined or not isinstance(kind := value.joined.pieces.type, Array):
+        return None
+    bits, rest = divmod(word.bits, kind.length)
+    return Word(bits) if not rest and value.joined.pieces.span.within(0, 2**bits - 1) else None
+
+
 def conversion_fix(value: Value, word: Word) -> str:
     have, plain = scalar_of(value.type), snippets.converted(word, value.place.text)
     if isinstance(have, Word) and have.bits > word.bits:
+        if value.joined and (piece := narrower_pieces(value, word)):
+            call, pieces = value.joined, value.joined.pieces.place.text
+            where = "" if call.place is value.place else f" on line {call.place.line}"
+            code = f"{call.function}({snippets.converted(piece, pieces)})"
+            return f"each piece fits in a {piece}: write `{code}`{where}; converting the whole drops pieces"
         if value.is_constant and value.span.high > word.mask:
             return f"this constant does not fit in {word}; use {have} in place of {word}"
         return f"widths never change silently; write `{plain}` to keep the low {word.bits} bits"

@@ -121,6 +121,13 @@ HABITS = [
     ("for i in 3..0 { y = 10*y + i }", "reverse(0..=3)", 3210),
     ("for i in 4 - 1..=0 { y = 10*y + i }", "reverse(0..=4 - 1)", 3210),
     ("for i in 4..0 step 2 { y = 10*y + i }", "4..=0 step -2", 420),
+    ("let n = 4; for i in n-1..=0 { y = 10*y + i }", "reverse(0..=n-1)", 3210),
+    ("section s { let n = 4 }; for i in n..1 { y = 10*y + i }", "reverse(1..=n)", 4321),
+    ("for i in len(x) - 1..=0 { y = 10*y + i }", "reverse(0..=len(x) - 1)", 3210),
+    ("for i in len(K) - 1..=0 { y = 10*y + i }", "reverse(0..=len(K) - 1)", 3210),
+    ("for i in reverse(len(S)/4..=1) { y = 10*y + i }", "1..=len(S)/4", 4321),
+    ("for i in 0..4 step -1 { y = 10*y + i }", "reverse(0..4)", 3210),
+    ("y = u32(join_le(x == 2))", "u1(x == 2)", 2),
     ("y = join_le(x[3..0])", "reverse(0..=3)", 0x010203FA),
     ("t = w; y = t + t", "let t", 2 * W % 2**32),
     ("t = w; t += 1; y = t", "var t", W + 1),
@@ -191,6 +198,13 @@ DECLARATIONS = [
     ("state L, round-key-2: u32", "round_key_2", "y = round_key_2 + 7"),
     ("fn F-1(a: u32) -> u32 { return a }", "F_1", "y = F_1(7)"),
     ("fn f(a: u32, not-used: u32) -> u32 { return a }", "not_used", "y = f(7, 0)"),
+    ("const M = 2\nconst T = 2*M", "reverse(0..=T-1)", "y = 1; for i in T-1..=0 { y += i }"),
+    ("const T = 4", "reverse(0..=T-1)", "y = 1 + sum([u32(i) for i in T-1..=0])"),
+    (
+        'import "rc6" as m',
+        "reverse(0..=int(m.P) % 4 + 1)",
+        "y = 4; for i in int(m.P) % 4 + 1..=0 { y += u32(i < 3) }",
+    ),
     ('const H = hex"0x07, 0x08"', 'hex"0708"', "y = u32(H[0])"),
 ]
 
@@ -224,6 +238,16 @@ def test_a_variable_that_cannot_be_declared_in_place(code):
     ("top", "code"),
     [
         ("param r = 3", "for i in r..0 { y = 1 }"),
+        ("param r = 3\nconst T = r + 1", "let n = T; for i in n..0 { y = 1 }"),
+        ("param r = 3\nfn f() -> int { return r }", "for i in f()..0 { y = 1 }"),
+        ("param r = 3\nstate R: u8[r]", "for i in len(R)..0 { y = 1 }"),
+        ("param r = 3", "var z = [a; r]; for i in len(z)..0 { y = 1 }"),
+        ("param r = 3", "var n = 0; if r > 1 { n = 3 }; for i in n..0 { y = 1 }"),
+        ("const T = 3", "for T in 0..4 { let z: u(T + 1) = 0; for i in T..0 { y = 1 } }"),
+        ("const T = 0", "if T > 0 { for i in 1..T { y = 1 } }"),
+        ("", "for i in key_bits..0 { y = 1 }"),
+        ("fn f(v: u32, n: int) -> u32 { for i in n..0 { return v }; return 0 }", "y = f(w, 3)"),
+        ("fn f[N](v: u8[N]) -> u32 { for i in len(v)..0 { return 1 }; return 0 }", "y = f(x)"),
         ("param r = 0", "for i in 1..r { y = 1 }"),
         ("", "for i in 0..4 { for j in i + 4..2 { y = 1 } }"),
         ("", "for i in 2..2 { y = 1 }; for i in 1..=0 { y = 1 }"),
@@ -244,6 +268,7 @@ def test_what_only_looks_like_a_habit(top, code):
         ("y = u32((a == 0) || (b == 2))", None, 2, 1),
         ("y = join_le(a ++ b ++ c ++ d)", None, 1, W),
         ("y = (a, b, c, d)", None, 1, W),
+        ("for i in len(x)..0 { y = 10*y + i }", None, 2, 3210),
         ("y = d + d", None, 1, 2 * D % 256),
         ("y = Q[d + d]", None, 1, 3 * (2 * D % 256)),
         ("let e = d << 8; y = e", "d << 8", 0, D << 8),
@@ -341,3 +366,79 @@ def test_a_name_as_in_a_title(title, name):
 def test_a_line_end_is_offered_only_where_it_would_count():
     assert only_error(block_spec(top="padding md64-be")).fix.startswith("remove `-`")
     assert "end of the line" in only_error(block_spec().replace("Toy\n", "Toy ")).fix
+
+
+NIBBLES = [0xC, 5, 6, 0xB, 9, 0, 0xA, 0xD, 3, 0xE, 0xF, 8, 4, 7, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "code", "old"),
+    [
+        ("", "y = join_le(T[split_le[4](w)])", None),
+        ("", "y = join_le(invert(invert(T))[split_le[4](w)])", None),
+        ("", "y = join_be([T[n] for n in split_be[4](w)])", None),
+        ("", "y = join_le[8](T[split_le[4](w)])", None),
+        (": u8[16]", "y = join_le(T[split_le[4](w)])", None),
+        (": u8[16]", "y = y ^ join_le(T[split_le[4](w)])", None),
+        (": u8[16]", "y ^= join_le(T[split_le[4](w)])", None),
+        (": u8[16]", "let v = join_le(T[split_le[4](w)]); y = v", "join_le(T[split_le[4](w)])"),
+    ],
+)
+def test_a_table_of_nibbles(kind, code, old):
+    meant = sum(NIBBLES[W >> n & 15] << n for n in range(0, 32, 4))
+    assert result(with_fix(spec(code, f"const T{kind} = {NIBBLES}"), old)) == meant
+
+
+def test_the_type_offered_for_a_table():
+    text = spec("y = join_le(T[split_le[4](w)])", f"const T = {NIBBLES}")
+    declaration = re.findall("`(.*?)`", only_error(text).fix)[-1]
+    assert result(text.replace("const T", declaration)) == result(with_fix(text))
+
+
+def with_line_edited(text):
+    """The spec after a fix that names a line."""
+    fix, lines = errors(text)[0].fix, text.split("\n")
+    number = int(re.search(r"on line (\d+)", fix)[1]) - 1
+    if added := re.search("add `(.*?)` before", fix):
+        lines.insert(number, added[1])
+    else:
+        lines[number] = lines[number].replace(*re.fullmatch("change the `(.*)` .* to `(.*)`", fix).groups())
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("top", "code"),
+    [
+        ("fn f(k: u32) -> u32 {\nfor i in 0..3 {\nk = k + 2\n}\nreturn k }", "y = f(u32(a))"),
+        ("fn f(k: u32) -> u32 {\nfor i in 0..3 {\nif k > 0 {\nk += 2\n} }\nreturn k }", "y = f(u32(a))"),
+        ("fn f(k: u32[1]) -> u32 {\nk[0] = 7\nreturn k[0] }", "y = f([w])"),
+        ("", "for i in 0..3 {\nblock[0] += 2\n}\ny = u32(block[0])"),
+        ("", "let k = u32(a)\nfor i in 0..3 {\nk = k + 2\n}\ny = k"),
+        ("", "let k = w\nsection s {\nlet k = u32(a)\n}\nif a == 1 {\nk = 7\n}\ny = k"),
+        ("const k: u32 = 1", "for i in 0..3 {\nk += 2\n}\ny = k"),
+        ("", "for e in x[0..1] {\nfor i in 0..3 {\ne += 2\n}\ny = u32(e)\n}"),
+    ],
+)
+def test_a_variable_is_declared_where_it_lasts(top, code):
+    assert result(with_line_edited(spec(code, top))) == 7
+
+
+def test_a_name_may_still_be_hidden():
+    assert result(spec("y = 7; if a == 1 { let y = w }; for i in 0..2 { var y = y + 1 }")) == 7
+
+
+@pytest.mark.parametrize(
+    "code", ["if {} {{ t = w }} else {{ t = 0 }}", "for i in 0..int(u1({})) {{ t = w }}"]
+)
+def test_an_assignment_behind_another_error(code):
+    first, second = errors(spec(code.format("nope") + "\ny = t + t"))
+    assert (first.place.text, second.place.text, second.place.line) == ("nope", "t", first.place.line)
+    assert second.fix == "declare it at the top of the function: write `var t: u32`"
+    assert result(spec("var t: u32\n" + code.format("true") + "\ny = t")) == W
+
+
+def test_a_name_from_a_block_that_has_ended():
+    found = only_error(spec("if a == 1 { let t = w }\nelse { let t = w + 1 }\ny = t + t"))
+    line = found.place.line
+    assert f"write `var t: u32`; then on lines {line - 2}, {line - 1} assign to it" in found.fix
+    assert result(spec("var t: u32\nif a == 1 { t = w }\nelse { t = w + 1 }\ny = t")) == W
