@@ -109,7 +109,12 @@ def refuse_backwards(frame: Frame, node: s.Range, start: Value, stop: Value, ste
         return
     known = frame.context.fixed_ranges
     if node not in known:
-        known[node] = scopes.is_fixed(frame.module, node)
+        # No setting is meant to make a range that ends at 0 run, by starting it below 0.
+        ends_at_zero = step > 0 and snippets.literal(node.stop) == 0
+        names = (inner for inner in s.walk(node) if isinstance(inner, s.Name))
+        known[node] = scopes.is_fixed(frame.module, node) or (
+            ends_at_zero and not any(scopes.declarer(frame.module.file, name) for name in names)
+        )
     if not known[node]:
         return
     left, right, dots = node.start.place.text, node.stop.place.text, "..=" if node.inclusive else ".."

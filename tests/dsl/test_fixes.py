@@ -205,6 +205,7 @@ DECLARATIONS = [
         "reverse(0..=int(m.P) % 4 + 1)",
         "y = 4; for i in int(m.P) % 4 + 1..=0 { y += u32(i < 3) }",
     ),
+    ("param R = 4", "reverse(0..=R - 1)", "y = 3; for i in R - 1..=0 { y += 1 }"),
     ('const H = hex"0x07, 0x08"', 'hex"0708"', "y = u32(H[0])"),
 ]
 
@@ -237,15 +238,15 @@ def test_a_variable_that_cannot_be_declared_in_place(code):
 @pytest.mark.parametrize(
     ("top", "code"),
     [
-        ("param r = 3", "for i in r..0 { y = 1 }"),
+        ("param r = 3", "for i in r..1 { y = 1 }"),
         ("param r = 3\nconst T = r + 1", "let n = T; for i in n..0 { y = 1 }"),
-        ("param r = 3\nfn f() -> int { return r }", "for i in f()..0 { y = 1 }"),
-        ("param r = 3\nstate R: u8[r]", "for i in len(R)..0 { y = 1 }"),
+        ("param r = 3\nfn f() -> int { return r }", "for i in f()..1 { y = 1 }"),
+        ("param r = 3\nstate R: u8[r]", "for i in len(R)..1 { y = 1 }"),
         ("param r = 3", "var z = [a; r]; for i in len(z)..0 { y = 1 }"),
         ("param r = 3", "var n = 0; if r > 1 { n = 3 }; for i in n..0 { y = 1 }"),
         ("const T = 3", "for T in 0..4 { let z: u(T + 1) = 0; for i in T..0 { y = 1 } }"),
         ("const T = 0", "if T > 0 { for i in 1..T { y = 1 } }"),
-        ("", "for i in key_bits..0 { y = 1 }"),
+        ("", "for i in key_bits..1 { y = 1 }"),
         ("fn f(v: u32, n: int) -> u32 { for i in n..0 { return v }; return 0 }", "y = f(w, 3)"),
         ("fn f[N](v: u8[N]) -> u32 { for i in len(v)..0 { return 1 }; return 0 }", "y = f(x)"),
         ("param r = 0", "for i in 1..r { y = 1 }"),
