@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
@@ -35,6 +35,7 @@ from roundsmith.compiler.x86.lower import Kernel
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import Stopwatch, quick_cycles
 from roundsmith.report.cluster import as_done
+from roundsmith.report.kernel_names import kernel_names, kernels_of, key_bits_of
 from roundsmith.report.rebuild import Rebuilder
 
 _MEASURED_WIDTHS = (1, 2, 3, 4)
@@ -69,6 +70,8 @@ class Result:
     decisions: Decisions
     loops: list[Loop]
     was_interrupted: bool
+    names: dict[str, str]
+    """What a reader knows each `function` by."""
     choices: list[Choice] = field(default_factory=list)
 
 
@@ -118,6 +121,8 @@ def tune(
     with compiling():
         module = x86_ir(spec.program, machine, None, wishes_of(options))[0]
         _require_exports(module, options.only or frozenset())
+        # Before any is dropped, since one that `only` leaves out may share a kernel with one that it keeps.
+        names = kernel_names(module, target_of(machine, options))
         keep_only(module, options.only)
         timed = _timed_calls(module) if measure else {}
         more_widths = dict.fromkeys(timed, _MEASURED_WIDTHS)
@@ -148,24 +153,18 @@ def tune(
             except KeyboardInterrupt:
                 stop.set()
     report = [Loop(plan.name, k.blocks, found[k].before, found[k].after) for plan, k, _ in loops]
-    return Result(Decisions([f for f in functions.values() if f.loops]), report, stop.is_set(), choices)
+    decisions = Decisions([f for f in functions.values() if f.loops])
+    return Result(decisions, report, stop.is_set(), names, choices)
 
 
 def _require_exports(module: Module, names: frozenset[str]) -> None:
-    def is_searchable(export: str) -> bool:
-        return any(module.functions[name].is_hot for name in _reached(module, export))
-
-    exports = [name for name, f in module.functions.items() if f.is_exported and is_searchable(name)]
+    exports = [
+        name for name, f in module.functions.items() if f.is_exported and any(kernels_of(module, name))
+    ]
     if unknown := sorted(names.difference(exports)):
         needs_modes = any(unknown[0] in functions for functions in MODES.values())
         fix = "add --modes ctr,cbc, or " * needs_modes + f"use {', '.join(exports)}"
         raise InputError(f"--only {unknown[0]!r:.60}: this build has no such kernel; {fix}")
-
-
-def _reached(module: Module, name: str) -> Iterator[str]:
-    yield name
-    for op in module.functions[name].body.walk():
-        yield from _reached(module, op.attr[0]) if op.opcode == "call" else ()
 
 
 def _weight(kernel: Kernel) -> int:
@@ -218,12 +217,11 @@ def _timed_calls(module: Module) -> dict[str, tuple[str, int | None]]:
     """For each function that does the bulk of a long call: the export to time, and the key's length."""
     calls: dict[str, tuple[str, int | None]] = {}
     for export in sorted({"Enc", "Dec", "Update"} & module.functions.keys(), key=lambda name: name == "Dec"):
-        hot = [name for name in _reached(module, export) if module.functions[name].is_hot]
+        hot = list(kernels_of(module, export))
         for name in hot:
             # A function whose lanes another has does only the tail.
             if not any(other.startswith(f"{name}_") and module.functions[other].lanes > 1 for other in hot):
-                bits = next((int(word) for word in name.split("_") if word.isdecimal()), None)
-                calls.setdefault(name, (export, bits))
+                calls.setdefault(name, (export, key_bits_of(name)))
     return calls
 
 

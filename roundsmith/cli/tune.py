@@ -66,12 +66,12 @@ def tune(
     for found in result.loops:
         unit = f"{found.blocks} at a time" if found.blocks else "an inner loop"
         change = f"{found.before:.1f} -> {found.after:.1f}"
-        print(
-            f"{found.function}, {unit}: {change} cycles a {'block' if found.blocks else 'trip'} (simulated)"
-        )
+        each = "block" if found.blocks else "trip"
+        print(f"{result.names[found.function]}, {unit}: {change} cycles a {each} (simulated)")
     for choice in result.choices:
         print(
-            f"{choice.function}, the best of {choice.candidates} candidates, interleaved by {choice.width}: "
+            f"{result.names[choice.function]}, the best of {choice.candidates} candidates, "
+            f"interleaved by {choice.width}: "
             f"{choice.before:.1f} -> {choice.after:.1f} cycles a block (measured)"
         )
     print(f"{'interrupted; wrote the best so far to' if result.was_interrupted else 'wrote'} {path}")

@@ -12,6 +12,7 @@ from roundsmith.compiler.search.decisions import Decisions, LoopDecisions, code_
 from roundsmith.compiler.search.quick import matched, shape_of
 from roundsmith.compiler.x86.instructions import Instruction
 from roundsmith.dsl.loader import BUILTIN_FOLDER
+from roundsmith.report.kernel_names import kernel_names
 
 _MOST_NAMED = 3
 
@@ -39,6 +40,9 @@ def _use(spec: Spec, part: Part, options: Options) -> str:
         return f"replayed {name}"
     if len(missed) == len(replayed):
         return f"{name} is only a hint: it was tuned for other code or options; run `tune` again"
+    with compiling():
+        names = kernel_names(part.module, target_of(part.machine, options))
+    missed = list(dict.fromkeys(names[function] for function in missed))
     more = f" and {len(missed) - _MOST_NAMED} more" * (len(missed) > _MOST_NAMED)
     return f"replayed {name}, but it was not tuned for {', '.join(missed[:_MOST_NAMED])}{more}"
 

@@ -90,7 +90,7 @@ def test_says_what_became_of_a_saved_tuning(cli, toy):
     assert cli("tune toy.cipher --steps 200 --jobs 1").status == 0
     assert said() == said("--emit obj --prefix my") == "replayed toy.pentium2.tuning"
     assert said("--target pentium4") == "no saved tuning for pentium4, only for pentium2"
-    assert said("--modes ctr").endswith("but it was not tuned for encrypt_ctr")
+    assert said("--modes ctr").endswith("but it was not tuned for CTR")
     for options in ("--no-tuning", "--scheduler", "--emit c"):
         assert said(options + " source" * (options == "--scheduler")).count("not used") == 1
     assert "only a hint" in said("--interleave 3")

@@ -5,13 +5,15 @@ from dataclasses import replace
 import pytest
 
 from roundsmith import check
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import Options, build, compiling, load_spec, target_of, wishes_of, x86_ir
 from roundsmith.cli import main
+from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.search.decisions import parse_decisions
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import locate
 from roundsmith.report.analysis import cycles_per_block
+from roundsmith.report.kernel_names import kernel_names
 from roundsmith.report.subject import subject_of_build
 from roundsmith.tune import tune
 
@@ -73,6 +75,7 @@ def test_only_the_named_functions_are_searched(spec, result):
     options = replace(OPTIONS, modes=("ctr",), only=frozenset({"CTR"}))
     more = tune(load_spec(spec, options), options, STEPS // 2)
     assert {loop.function for loop in more.loops} == {"encrypt_ctr"}
+    assert more.names["encrypt_ctr"] == "CTR"
     assert more.decisions.functions[:2] == result.decisions.functions
     with pytest.raises(InputError, match="add --modes ctr,cbc, or use Enc, Dec"):
         tune(load_spec(spec, OPTIONS), replace(options, modes=()), STEPS)
@@ -131,6 +134,40 @@ def test_the_command_writes_beside_the_spec(spec, capsys):
     assert not end.value.code
     assert "(simulated)" in capsys.readouterr().out
     assert parse_decisions(spec.with_name("mine.pentium2.tuning").read_bytes(), "").functions
+
+
+def test_the_command_prints_what_only_takes_and_says_when_a_kernel_is_shared(tmp_path, capsys):
+    path = tmp_path / "alike.cipher"
+    rounds = "(x: u32le) -> u32le { var y = x; for _ in 0..6 { y = (y ^ K) * 5 + 1 }; return y }\n"
+    path.write_text(
+        "block cipher T\nkeys 32\nstate K: u32\nschedule(key: u32le) { K = key }\n"
+        f"encrypt{rounds}decrypt{rounds}"
+    )
+
+    def printed(*more):
+        with pytest.raises(SystemExit) as end:
+            main(["tune", str(path), "--modes", "ctr", "--interleave", "1", "--steps", "200", *more])
+        assert not end.value.code
+        return [line.partition(", 1 at a time")[0] for line in capsys.readouterr().out.splitlines()[:-1]]
+
+    assert printed() == ["Enc,Dec (one kernel)", "CTR"]
+    assert printed("--only", "Dec") == ["Enc,Dec (one kernel)"]
+    assert printed("--only", "CTR") == ["CTR"]
+
+
+@pytest.mark.parametrize(
+    ("cipher", "target", "some"),
+    [
+        ("rijndael", "pentium2", {"Enc (128-bit key)", "Dec (256-bit key)"}),
+        ("rc5", "avx2", {"Enc", "Enc (in lanes)"}),
+        ("sha1", "pentium2", {"Update,Final (one kernel)"}),
+    ],
+)
+def test_kernels_of_one_function_are_told_apart(cipher, target, some):
+    options, machine = Options(target=target), load_machine(target)
+    with compiling():
+        module = x86_ir(load_spec(cipher, options).program, machine, None, wishes_of(options))[0]
+        assert some <= set(kernel_names(module, target_of(machine, options)).values())
 
 
 FORMAT_1 = {
