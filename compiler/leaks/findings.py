@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,9 +9,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import Origin
+from roundsmith.compiler.leaks.names import code_at, name_in_spec
 from roundsmith.dsl.diagnostics import Place
 
 _KEY_SETUP = frozenset({"KS", "KSEnc"})
+_MOST_SUBJECTS = 4
 
 
 class Kind(StrEnum):
@@ -34,7 +35,7 @@ class Leak:
     operation: str
     """The mnemonic of the instruction, or the opcode in the IR."""
     region: str
-    """For an address, the table or array that it lies in."""
+    """For an address, the table or array that it lies in, by the compiler's name."""
     origin: Origin
     offset: int | None
     """Within the machine code, where there is any."""
@@ -42,6 +43,16 @@ class Leak:
     @property
     def is_in_key_setup(self) -> bool:
         return _KEY_SETUP.issuperset(self.exports)
+
+    @property
+    def array(self) -> str:
+        """The spec's name for `region`, or nothing."""
+        return name_in_spec(self.region, self.origin.place)
+
+    @property
+    def code(self) -> str:
+        """Its line of the spec."""
+        return code_at(self.origin.place) if self.origin.place else ""
 
 
 class SpecLine(NamedTuple):
@@ -57,15 +68,16 @@ class SpecLine(NamedTuple):
 
     @property
     def subjects(self) -> list[str]:
-        """What is indexed, or else the operations."""
-        names = (_name_in_spec(leak.region) or leak.operation for leak in self.leaks)
-        return sorted(set(names))
+        """What is indexed, as far as the spec has names for it; for the other kinds, the operations."""
+        if self.kind is not Kind.ADDRESS:
+            return sorted({leak.operation for leak in self.leaks})
+        return sorted({name for leak in self.leaks if (name := leak.array)})
 
-
-def _name_in_spec(region: str) -> str:
-    if region.startswith("$"):
-        return re.sub(r"_\d+$", "", region[1:])
-    return re.sub(r"^state\.|_fused(_\d+)?$", "", region)
+    @property
+    def description(self) -> str:
+        subjects = self.subjects
+        shown = ", ".join(subjects[:_MOST_SUBJECTS]) + ", ..." * (len(subjects) > _MOST_SUBJECTS)
+        return f"{self.kind.phrase}: {shown}" if shown else self.kind.phrase
 
 
 def by_line(leaks: Iterable[Leak]) -> list[SpecLine]:

@@ -20,7 +20,7 @@ def refuse_leaks(leaks: Sequence[Leak], machine: Machine) -> None:
 def _error(line: SpecLine, machine: Machine) -> str:
     subjects = ", ".join(f"`{subject}`" for subject in line.subjects)
     if line.kind is Kind.ADDRESS:
-        cause = f"the key or the data decides which element of {subjects} is accessed"
+        cause = f"the key or the data decides which element of {subjects or 'an array'} is accessed"
         fix = "compute the value, use `bitslice`, or go through every element and keep one with `if`"
     elif line.kind is Kind.BRANCH:
         cause = "the key or the data decides how long this loop runs"

@@ -11,7 +11,6 @@ from roundsmith.report.tables import aligned
 if TYPE_CHECKING:
     from roundsmith.build import Build
 
-_MOST_SUBJECTS = 4
 _LONGEST_EXCERPT = 72
 
 
@@ -33,14 +32,12 @@ def leaks_text(build: Build) -> str:
 def _rows(leaks: Sequence[Leak]) -> list[str]:
     rows = []
     for line in by_line(leaks):
-        place, subjects = line.place, line.subjects
-        code = " ".join(place.source.line(place.line).partition("#")[0].split()) if place else ""
+        place, code = line.place, line.leaks[0].code
         rows.append(
             [
                 f"{place.source.name}:{place.line}" if place else "(no line)",
                 f"{len(line.leaks):,}",
-                f"{line.kind.phrase}: {', '.join(subjects[:_MOST_SUBJECTS])}"
-                + ", ..." * (len(subjects) > _MOST_SUBJECTS),
+                line.description,
                 ", ".join(line.exports),
                 code if len(code) <= _LONGEST_EXCERPT else code[: _LONGEST_EXCERPT - 3] + "...",
             ]
@@ -65,9 +62,11 @@ def _record(leak: Leak) -> dict[str, Any]:
         "function": leak.function,
         "exports": list(leak.exports),
         "operation": leak.operation,
+        "array": leak.array or None,
         "region": leak.region or None,
         "offset": leak.offset,
         "file": place.source.name if place else None,
         "line": place.line if place else None,
+        "text": leak.code or None,
         "section": leak.origin.section or None,
     }

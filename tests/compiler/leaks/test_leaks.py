@@ -8,6 +8,8 @@ from memcheck import memcheck_leaks
 
 from roundsmith.build import Options, Spec, build, load_spec
 from roundsmith.cli import main
+from roundsmith.compiler.leaks import by_line
+from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import load_text
 from roundsmith.report.leaks import leaks_json, leaks_text
 
@@ -106,6 +108,39 @@ def test_report():
     report = json.loads(json.dumps(leaks_json(kernel)))
     assert not report["constant_time"] and not report["key_setup"]
     assert [(each["kind"], each["line"], each["region"]) for each in report["data"]] == [("address", 13, "T")]
+
+
+BOXES = """const S: u8[256] = [u8(2*i*i + 5*i + 3) for i in 0..256]
+const S_2: u8[256] = [u8(i*i*i >> 3) for i in 0..256]
+const table: u8[4] = [1, 5, 2, 9]
+"""
+
+
+@pytest.mark.parametrize("emit", ["nasm", "c"])
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        ("a += join_le(S[bytes_le(b)])", ["S"]),
+        ("a += u32(S_2[u8(b)])", ["S_2"]),
+        ("a += u32(table[u2(b)])", ["table"]),
+        ("a += join_le(invert(S)[bytes_le(b)])", []),
+        ("a += u32(invert(S)[u8(b)])  # a table", []),
+        ("a += K[b & 3]", ["K"]),
+        ("var v_1: u32[80]; v_1[b % 80] = a; a += v_1[7]", ["v_1"]),
+        ("a += [a, b, a + 1, b + 1][b & 3]", []),
+        ("a += u32(f(u8(b)))", ["f"]),
+    ],
+)
+def test_only_the_names_of_the_spec_are_shown(code, names, emit):
+    kernel = toy("encrypt", code, BOXES + SMALL_FUNCTION, emit=emit, interleave=1)
+    assert [name for line in by_line(kernel.leaks) for name in line.subjects] == names
+    assert f"  secret address{''.join(f': {name}' for name in names)}  " in leaks_text(kernel)
+    assert {each["array"] for each in leaks_json(kernel)["data"]} == set(names or [None])
+
+
+def test_constant_time_shows_the_line_of_a_table_with_no_name():
+    with pytest.raises(InputError, match=r"which element of an array is accessed\n +a \+= u32\(invert\(S\)"):
+        toy("encrypt", "a += u32(invert(S)[u8(b)])", BOXES, constant_time=True)
 
 
 def test_rijndael_has_its_look_ups():
