@@ -160,12 +160,17 @@ def _declared(node: t.Statement) -> list[t.Variable]:
 
 
 def _shown(function: t.Function, visible: Sequence[t.Variable], node: t.Statement) -> tuple[t.Variable, ...]:
-    """What it changes, and the function's other changing words. If it changes nothing, what it names."""
+    """What it changes, and the function's other changing words. If it changes nothing, what it names.
+
+    A loop also shows what its body declares, which hides any outer variable of the same name.
+    """
     changing, here = _written(function), _written(replace(function, body=(node,)))
     variables = [v for v in here if v.is_state]
     variables += [v for v in visible if v in here or (v in changing and not isinstance(v.type, Array))]
     if not any(v.name for v in here if v.is_state or v in visible):
         variables += _declared(node)
+    if isinstance(node, t.For):
+        variables += [variable for inner in node.body for variable in _declared(inner)]
     return tuple({variable.name: variable for variable in variables if variable.name}.values())
 
 

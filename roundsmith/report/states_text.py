@@ -102,6 +102,8 @@ def _row(label: str, step: Step, last: Variables) -> _Row:
             row.changes.extend(changes)
         else:
             row.below.extend(_wrapped(name, value, kind))
+    if not (row.columns or row.changes or row.below):
+        row.changes.append("(no change)")
     return row
 
 

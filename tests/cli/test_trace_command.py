@@ -88,3 +88,19 @@ def test_bad_input(cli, arguments, said):
     status, out, err = cli(f"trace {arguments}")
     assert (status, out) == (2, "")
     assert said in err
+
+
+@pytest.mark.parametrize(
+    ("body", "row"),
+    [
+        ("var key = key[0] <<< 4; key += 1; W[i] = 0", ["00000011"]),
+        ("let t = key[0] + 1; W[i] = 0", ["00000002"]),
+        ("W[i] = 0", ["(no", "change)"]),
+    ],
+)
+def test_a_trip_shows_the_variables_of_its_loop_and_is_never_bare(cli, toy, body, row):
+    loop = f"{{ K = key[0]; for i in 0..9 {{ {body} }} }}\nstate W: u32[9]"
+    toy.write_text(toy.read_text().replace("{ K = key[0] }", loop))
+    assert ["i", "=", "1", *row] in [
+        line.split() for line in cli("trace toy.cipher --setup").out.splitlines()
+    ]
