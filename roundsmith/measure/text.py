@@ -9,13 +9,17 @@ from roundsmith.report.tables import aligned
 
 _NOISY = 0.1
 _BULK = ("Enc", "Dec", "CTR", "CBCEnc", "CBCDec", "Update")
+_BY_BYTE = ("Enc", "Update")
 
 
 def benchmark_text(results: Sequence[Benchmark], cpu: str) -> str:
     first = results[0]
     bulk = [name for name in _BULK if any(name in each.bulk for each in results)]
     setup = [name for name in ("KS", "KSEnc", "IV", "Init") if any(name in each.setup for each in results)]
-    rows = [["cipher", "emit", "key bits", "block", *(f"{name} a block" for name in bulk), "a byte", *setup]]
+    columns = [
+        (name, unit) for name in bulk for unit in ("block", "byte") if unit == "block" or name in _BY_BYTE
+    ]
+    rows = [["cipher", "emit", "key bits", "block", *(f"{name} a {unit}" for name, unit in columns), *setup]]
     for each in results:
         rows.append(
             [
@@ -25,8 +29,7 @@ def benchmark_text(results: Sequence[Benchmark], cpu: str) -> str:
                     "-" if each.key_bits is None else str(each.key_bits),
                     str(each.block_bytes),
                 ),
-                *(_cell(each.bulk.get(name), 1) for name in bulk),
-                f"{each.cycles_per_byte:,.2f}",
+                *(_bulk_cell(each, name, unit) for name, unit in columns),
                 *(_cell(each.setup.get(name), 0) for name in setup),
             ]
         )
@@ -45,6 +48,11 @@ def benchmark_text(results: Sequence[Benchmark], cpu: str) -> str:
     if any(figure.spread > _NOISY for each in results for figure in each.bulk.values()):
         lines.append("The spread is wide: other work shares this core, so the least may be too high as well.")
     return "\n".join(lines)
+
+
+def _bulk_cell(result: Benchmark, function: str, unit: str) -> str:
+    figure = result.bulk.get(function)
+    return f"{result.cycles_per_byte:,.2f}" if figure and unit == "byte" else _cell(figure, 1)
 
 
 def _cell(figure: Figure | None, decimals: int) -> str:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -19,6 +20,15 @@ def test_the_table_says_that_it_is_measured(cli):
     assert status == 0
     assert out.startswith("Core cycles, measured on")
     assert "toy.cipher" in out
+
+
+def test_cycles_a_byte_name_their_function_and_stand_beside_it(cli):
+    lines = cli(f"bench toy.cipher sha1 {QUICK}").out.splitlines()
+    heading, block, digest = (re.split(r"  +", line) for line in lines[2:5])
+    assert heading[4:8] == ["Enc a block", "Enc a byte", "Update a block", "Update a byte"]
+    assert (block[6:8], digest[4:6]) == (["-", "-"], ["-", "-"])
+    assert float(block[5]) == pytest.approx(float(block[4].split()[0]) / 8, abs=0.02)
+    assert re.search(r"Enc a byte +CTR a block +KS", cli(f"bench toy.cipher {QUICK} --modes ctr").out)
 
 
 def test_json_has_a_result_for_each_back_end(cli):
