@@ -7,9 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from roundsmith.check.model import mismatches
+from roundsmith.check.wording import shown
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.diagnostics import SpecError
 from roundsmith.dsl.interpreter import Interpreter, byte_size
@@ -33,6 +34,18 @@ class _Site(NamedTuple):
 
 
 _KEY, _PADDING = _Site("schedule", "input"), _Site("padding", "input")
+_FIELDS = {
+    _KEY: ("key",),
+    _Site("start", "input"): ("iv",),
+    _Site("absorb", "input"): ("aad",),
+    _Site("encrypt", "input"): ("plaintext",),
+    _Site("compress", "input"): ("plaintext",),
+    _Site("encrypt", "result"): ("ciphertext",),
+    _Site("digest", "result"): ("ciphertext",),
+    _Site("keystream", "result"): ("plaintext", "ciphertext"),
+    _Site("tag", "result"): ("tag",),
+}
+"""The parts of a vector that pass through each site."""
 
 
 class _Change(NamedTuple):
@@ -89,7 +102,44 @@ def byte_order_hint(program: t.Program, failing: Sequence[Vector]) -> str:
     for site, change in changes.items():
         sites[_described(program, variant, site, change)].append(site)
     parts = [change + _places(where) for change, where in sites.items()]
-    return f"the byte order differs. The vector at {vectors[0].origin} passes with {'; and '.join(parts)}"
+    hint = f"the byte order differs. The vector at {vectors[0].origin} passes with {'; and '.join(parts)}"
+    return "\n".join([hint, *_if_the_spec_is_right(program, variant, vectors[0], changes)])
+
+
+def _if_the_spec_is_right(
+    program: t.Program, variant: t.Variant, vector: Vector, changes: _Changes
+) -> Iterator[str]:
+    """Papers often print words, and a spec that is changed to suit them fails everyone else's vectors."""
+    # No way of printing a vector explains a wrong padding, or a `decrypt` that disagrees with `encrypt`.
+    if _PADDING in changes or all(site.entry == "decrypt" for site in changes):
+        return
+    fields: dict[str, tuple[_Change, int]] = {}
+    for site, change in changes.items():
+        size = byte_size(_declared(variant, site)[0])
+        fields |= dict.fromkeys(_FIELDS.get(site, ()), (change, size))
+    turned: dict[str, Any] = {name: _turned(getattr(vector, name), *how) for name, how in fields.items()}
+    turned = {name: data for name, data in turned.items() if data != getattr(vector, name)}
+    if "ciphertext" in fields and vector.excerpts:
+        excerpts = tuple((start, _turned(piece, *fields["ciphertext"])) for start, piece in vector.excerpts)
+    else:
+        excerpts = vector.excerpts
+    as_words = all(change.what == "bytes of each word" for change in changes.values())
+    other = (
+        f"or the spec is right, and the vector is printed {'as words' if as_words else 'in another order'}"
+    )
+    if not _passes(Interpreter(program), replace(vector, excerpts=excerpts, **turned)):
+        yield other
+        return
+    names = {"plaintext": "message", "ciphertext": "digest"} if program.signature.kind == "hash" else {}
+    values = [f"{names.get(name, name)} {shown(data)}" for name, data in turned.items()]
+    values += [f"keystream from byte {start} {shown(piece)}" for start, piece in excerpts[:1]]
+    yield f"{other}; as bytes in order it has {', '.join(values)}"
+
+
+def _turned(data: bytes, change: _Change, size: int) -> bytes:
+    """Each `size` bytes are one input or result. A last piece that the change would pad stays as it is."""
+    pieces = (data[start : start + size] for start in range(0, len(data), size))
+    return b"".join(piece if len(piece) % change.word_bytes else change.applied(piece) for piece in pieces)
 
 
 def _shortened(vector: Vector, signature: Signature) -> Vector:

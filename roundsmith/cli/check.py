@@ -153,5 +153,5 @@ def _show(report: Report, verbose: bool) -> None:
             detail = f": {finding.detail}" if finding.detail else ""
             print(textwrap.indent(f"{finding.status}: {finding.check}{detail}", "    "))
         if finding.hint:
-            print(f"    hint: {finding.hint}")
+            print("    hint: " + finding.hint.replace("\n", "\n          "))
     print(end="", flush=True)

@@ -16,10 +16,20 @@ BOTH_WAYS = "the input and result of `encrypt`, the input and result of `decrypt
 
 
 def hint(text, vectors=None):
+    return whole_hint(text, vectors).partition("\n")[0].partition(" passes with ")[2]
+
+
+def other_reading(text, vectors=None):
+    return (
+        whole_hint(text, vectors).partition("\n")[2].removeprefix("or the spec is right, and the vector is ")
+    )
+
+
+def whole_hint(text, vectors):
     program = load_text(text)
     findings = check_model(Interpreter(program), program.signature, vectors or program.vectors).findings
     assert findings[0].failing
-    return byte_order_hint(program, findings[0].failing).partition(" passes with ")[2]
+    return byte_order_hint(program, findings[0].failing)
 
 
 @pytest.mark.parametrize(
@@ -75,3 +85,38 @@ def test_a_slip_in_a_hash_and_its_padding():
         found
         == "`u32be` for `u32le` in the input of `compress`, the result of `digest`; and `padding md64be`"
     )
+
+
+def as_words(data):
+    return b"".join(data[n : n + 4][::-1] for n in range(0, len(data), 4))
+
+
+def test_a_keystream_that_is_printed_as_words_is_given_as_bytes():
+    text = (ROOT / "docs" / "examples" / "hc128.cipher").read_text("utf-8")
+    printed = Vector("f:1", bytes(8), bytes.fromhex("73150082 3bfd03a0"), bytes(16), bytes(16))
+    said = "printed as words; as bytes in order it has"
+    assert other_reading(text, [printed]) == f"{said} ciphertext 82001573a003fd3b"
+    excerpt = replace(printed, plaintext=b"", ciphertext=b"", excerpts=((0, printed.ciphertext),))
+    assert other_reading(text, [excerpt]) == f"{said} keystream from byte 0 82001573a003fd3b"
+
+
+@pytest.mark.parametrize(("turn", "how"), [(as_words, "as words"), (lambda x: x[::-1], "in another order")])
+def test_every_field_of_a_block_vector_is_given_as_bytes(turn, how):
+    key, text = bytes(range(16)), b"sixteen of them."
+    answer = Interpreter(load_text(SM4)).encrypt(key, text)
+    assert other_reading(SM4, [Vector("f:1", turn(text), turn(answer), turn(key))]) == (
+        f"printed {how}; as bytes in order it has"
+        f" key {key.hex()}, plaintext {text.hex()}, ciphertext {answer.hex()}"
+    )
+
+
+def test_a_digest_is_given_as_bytes():
+    text = locate("sha1").read_text("utf-8")
+    vector = load_text(text).vectors[0]
+    found = other_reading(text, [replace(vector, ciphertext=as_words(vector.ciphertext))])
+    assert found.endswith(f"it has digest {vector.ciphertext.hex()}")
+
+
+def test_the_vector_is_not_blamed_for_what_no_printing_explains():
+    assert not other_reading(SM4.replace("decrypt(block: u32be", "decrypt(block: u32le"))
+    assert not other_reading(locate("sha1").read_text("utf-8").replace("md64be", "md64le"))

@@ -113,6 +113,7 @@ def test_a_vector_that_the_spec_fails_is_said_once_with_a_hint(cli, toy):
     status, out, _ = cli("check toy.cipher --emit obj,llvm")
     assert (status, out.count("failed: vectors"), "not run" in out) == (1, 1, False)
     assert "passes with `u32le` for `u32be` in the result of `encrypt`\n" in out
+    assert "printed as words; as bytes in order it has ciphertext 0000000200000002\n" in out
     assert "without the 1 vector that the spec fails" in out
     assert out.endswith("FAILED (interpreter)\n")
 
