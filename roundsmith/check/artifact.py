@@ -16,9 +16,9 @@ from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import most_blocks
 from roundsmith.check.trial import BOUNDS, TRACED, Trial
 from roundsmith.check.verdicts import CONVENTION, EMMS, READ_ONLY, Verdicts
-from roundsmith.check.wording import counted
 from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
 from roundsmith.dsl.signature import Model, Vector
+from roundsmith.report.wording import counted
 from roundsmith.run import emulated
 from roundsmith.run.engines import host_lacks
 from roundsmith.run.kernel import DEFAULT_SECONDS

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from roundsmith.check.modes import ModeVector
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import sample_keys
-from roundsmith.check.wording import counted, difference, keyed, shown
+from roundsmith.check.wording import difference, keyed, shown
 from roundsmith.dsl.signature import Model, Signature, Vector
+from roundsmith.report.wording import counted
 
 NO_VECTORS = "there are no vectors; add a `vector` block to the spec, or give --vectors FILE"
 ROUND_TRIP = "round trip"

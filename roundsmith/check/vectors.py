@@ -13,10 +13,11 @@ from roundsmith.check import names, values
 from roundsmith.check.computed import MARK
 from roundsmith.check.modes import ModeVector
 from roundsmith.check.records import Record, split_records
-from roundsmith.check.wording import counted, lengths
+from roundsmith.check.wording import lengths
 from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.dsl.diagnostics import InputError, Source, error
 from roundsmith.dsl.signature import Signature, Vector
+from roundsmith.report.wording import counted
 
 _EXCERPT = re.compile(r"stream\[(\d{1,30})\.\.(\d{1,30})\]")
 _DERIVED = re.compile(r"iterated \d+ times|xor-digest|decrypted|encrypted")
@@ -252,9 +253,8 @@ class _Reader:
                 raise error(length.parts[0], cause, "give the length in bits; is the message cut short?")
             message = message[: bits // 8]
         if len(digest) != self.signature.digest_bytes:
-            raise _Unusable(
-                f"a digest of {len(digest)} bytes, where the spec has {self.signature.digest_bytes}"
-            )
+            size = counted(len(digest), "byte")
+            raise _Unusable(f"a digest of {size}, where the spec has {self.signature.digest_bytes}")
         return Vector(self.record.origin, message, digest)
 
     def _key(self) -> bytes:

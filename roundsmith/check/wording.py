@@ -7,10 +7,6 @@ from collections.abc import Sequence
 _SHOWN_BYTES = 64
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def lengths(bits: Sequence[int]) -> str:
     if len(bits) > 5:
         return f"{len(bits)} lengths from {bits[0]} to {bits[-1]}"

@@ -47,9 +47,9 @@ def check(
     from roundsmith.check import check_artifact, check_model, exit_status, read_vectors
     from roundsmith.check.computed import computed_vectors
     from roundsmith.check.model import ROUND_TRIP
-    from roundsmith.check.wording import counted
     from roundsmith.dsl.interpreter import Interpreter
     from roundsmith.report.handwritten import artifact_of_asm
+    from roundsmith.report.wording import counted
 
     named = emits_named(emit or ())
     if asm is not None and set(named) - {"nasm"}:
@@ -99,7 +99,7 @@ def check(
     elif write_vectors is not None:
         text = computed_vectors(model, program.signature, program.params, seed)
         write_files({Path(write_vectors): text.encode()})
-        print(f"wrote {write_vectors}: {text.count('COUNT =')} records, computed from the spec")
+        print(f"wrote {write_vectors}: {counted(text.count('COUNT ='), 'record')}, computed from the spec")
     raise typer.Exit(status)
 
 
@@ -141,7 +141,7 @@ def _without_what_cannot_run(report: Report) -> Report:
 
 
 def _show(report: Report, verbose: bool) -> None:
-    from roundsmith.check.wording import counted
+    from roundsmith.report.wording import counted
 
     passed = report.having("passed")
     facts = [f"{len(passed)} of {counted(len(report.findings), 'check')} passed"]

@@ -14,6 +14,7 @@ from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.signature import Model, Signature, Vector
 from roundsmith.report.tables import aligned
+from roundsmith.report.wording import counted
 
 if TYPE_CHECKING:
     from roundsmith.report.states import Run
@@ -127,9 +128,8 @@ def _completed(given: Mapping[str, bytes], signature: Signature) -> dict[str, by
         inputs["iv"] = _sized("iv", given, signature.iv_bits[8 * len(inputs["key"])])
     inputs["block"] = text = given.get("block", bytes(signature.block_bytes))
     if signature.kind == "block" and (not text or len(text) % signature.block_bytes):
-        raise InputError(
-            f"--block: this has {len(text)} bytes; give one or more blocks of {signature.block_bytes}"
-        )
+        size = counted(len(text), "byte")
+        raise InputError(f"--block: this has {size}; give one or more blocks of {signature.block_bytes}")
     return {name: inputs[name] for name in names}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from roundsmith.measure.benchmark import Benchmark, Figure
 from roundsmith.report.tables import aligned
+from roundsmith.report.wording import counted
 
 _NOISY = 0.1
 _BULK = ("Enc", "Dec", "CTR", "CBCEnc", "CBCDec", "Update")
@@ -36,13 +37,14 @@ def benchmark_text(results: Sequence[Benchmark], cpu: str) -> str:
     clocks = sorted(each.ticks_per_cycle for each in results)
     clock = " to ".join(dict.fromkeys(f"{ticks:.2f}" for ticks in (clocks[0], clocks[-1])))
     loop = max(each.loop_cycles_per_block for each in results)
+    runs, blocks = counted(first.runs, "run"), counted(first.blocks, "block")
     lines = [
         f"Core cycles, measured on {cpu}, for {first.target}",
         "",
         *aligned(rows, right=range(2, len(rows[0]))),
         "",
-        f"Each is the least of {first.runs} runs, with the median's distance above it in brackets.",
-        f"A run has {first.blocks:,} blocks, less an empty loop of at most {loop:.2f} cycles a block.",
+        f"Each is the least of {runs}, with the median's distance above it in brackets.",
+        f"A run has {blocks}, less an empty loop of at most {loop:.2f} cycles a block.",
         f"A core cycle took {clock} ticks of the time-stamp counter.",
     ]
     if any(figure.spread > _NOISY for each in results for figure in each.bulk.values()):

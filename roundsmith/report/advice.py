@@ -17,6 +17,7 @@ from roundsmith.report.listing import Line, Listed, Listing
 from roundsmith.report.steady import Steady
 from roundsmith.report.timed_kernel import TimedKernel
 from roundsmith.report.word_use import FULL_WORD, WordUse
+from roundsmith.report.wording import counted, number
 
 # A smaller gain is lost in what any change to the order of the code does.
 _LEAST_SHARE = 0.02
@@ -86,13 +87,15 @@ class Adviser:
             return
         held = self.trip.most_live([GENERAL, VECTOR])
         blocks = self.analysis.blocks_per_trip
+        count = number(_often(moves))
+        kinds = "move or stack operand" if count == "1" else "moves and stack operands"
         where = f" in a trip of {blocks:g} blocks" * (blocks > 1)
         yield Advice(
             "registers",
             "More live words than registers",
             round(self._floor.saved(lambda each: not each.is_eviction, frees_slots=True), 1),
             f"Up to {self.trip.most_live()} values are live{where}, and working registers hold {held}."
-            f" The rest cost {_count(moves)} moves and stack operands a block.",
+            f" The rest cost {count} {kinds} a block.",
             "the bounds, without those moves and operands",
             "Keep fewer words live at once: finish with one part of the state before starting on another.",
             _cited((each.line, each.often) for each in moves),
@@ -198,12 +201,12 @@ class Adviser:
         if not small:
             return
         widths = sorted({bits for each in small if each.line for bits in self.words.widths[each.line]})
+        sizes = "- or ".join(map(str, widths))
         yield Advice(
             "small words",
             "Small words",
             round(self._floor.saved(kept), 1),
-            f"{_count(small)} instructions a block are on lines that work on words of"
-            f" {' or '.join(map(str, widths))} bits.",
+            f"Lines that work on {sizes}-bit words have {counted(_often(small), 'instruction')} a block.",
             f"the bounds, with those lines doing the same bits in {FULL_WORD}-bit words",
             f"Work on {FULL_WORD}-bit words, which cost no more, and let tables give whole words.",
             _cited((each.line, each.often * (1 - kept(each))) for each in small),
@@ -244,8 +247,8 @@ class Adviser:
         )
 
 
-def _count(instructions: Iterable[Listed]) -> str:
-    return f"{sum(each.often for each in instructions):,.1f}".removesuffix(".0")
+def _often(instructions: Iterable[Listed]) -> float:
+    return sum(each.often for each in instructions)
 
 
 def _cited(weights: Iterable[tuple[Line | None, float]]) -> list[Cited]:

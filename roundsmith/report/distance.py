@@ -24,6 +24,7 @@ from roundsmith.compiler.x86.problem import Policy
 from roundsmith.compiler.x86.scheduler import follow, schedule
 from roundsmith.compiler.x86.select import select
 from roundsmith.dsl.diagnostics import InputError
+from roundsmith.report.wording import counted
 from roundsmith.run import CannotRun
 
 USUAL_EFFORT = 0.2
@@ -122,7 +123,7 @@ def main_kernel(compiled: Compiled, function: str) -> tuple[Kernel, list[Instruc
 
 def distance_text(found: Distance) -> str:
     name = f"section {found.section}" if found.section else "the loop"
-    extent = "its first " * (not found.is_whole) + f"{found.operations} operations"
+    extent = "its first " * (not found.is_whole) + counted(found.operations, "operation")
     verdict = (
         f"the optimum is {found.bound:g}; distance {found.distance:.1%}"
         if found.is_optimal
@@ -132,5 +133,5 @@ def distance_text(found: Distance) -> str:
     )
     return (
         f"Exact model of {name} alone ({extent}, {found.registers} registers, no moves or decoding):\n"
-        f"  this order takes {found.cycles:g} cycles; {verdict}"
+        f"  this order takes {found.cycles:g} cycle{'s' * (found.cycles != 1)}; {verdict}"
     )

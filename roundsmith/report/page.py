@@ -17,9 +17,10 @@ from roundsmith.dsl.lexer import CipherLexer
 from roundsmith.report.distance import distance_text
 from roundsmith.report.listing import Line
 from roundsmith.report.review import Review
-from roundsmith.report.text import number, size_rows
+from roundsmith.report.text import size_rows
 from roundsmith.report.timeline import timeline_of
 from roundsmith.report.uops import uops_by_port
+from roundsmith.report.wording import counted, number
 
 _COLOURS = 10
 
@@ -47,7 +48,7 @@ def page_of(review: Review) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters.update(number=number, counted=counted)
     return environment.get_template("page.html.j2").render(
         review=review,
         a=review.analysis,

@@ -11,6 +11,7 @@ from roundsmith.report.figures import Analysis, BinaryAnalysis, Call, CallOverBl
 from roundsmith.report.leaks import leaks_text
 from roundsmith.report.review import Review
 from roundsmith.report.tables import aligned
+from roundsmith.report.wording import counted, number
 
 _WIDTH = 100
 
@@ -31,7 +32,7 @@ def review_text(review: Review) -> str:
 
 
 def _advice(item: Advice) -> Iterator[str]:
-    yield f"  {item.title}: {number(item.cycles)} cycles ({item.basis})"
+    yield f"  {item.title}: {counted(item.cycles, 'cycle')} ({item.basis})"
     yield from textwrap.wrap(
         f"{item.finding} {item.remedy}", _WIDTH, initial_indent="    ", subsequent_indent="    "
     )
@@ -44,10 +45,10 @@ def analysis_text(a: Analysis) -> str:
     headline = [
         f"{a.function} on {a.target}{key}, code from {a.code}. Every figure is simulated.",
         "",
-        f"{number(a.cycles_per_block)} cycles a block of {a.block_bytes} bytes"
+        f"{counted(a.cycles_per_block, 'cycle')} a block of {counted(a.block_bytes, 'byte')}"
         f" ({a.cycles_per_byte:.2f} a byte), in L1, in steady state, loop included",
-        f"{number(a.uops_per_block)} µops a block, {a.uops_per_cycle:.2f} a cycle;"
-        f" {number(a.instructions_per_block)} instructions",
+        f"{counted(a.uops_per_block, 'µop')} a block, {a.uops_per_cycle:.2f} a cycle;"
+        f" {counted(a.instructions_per_block, 'instruction')}",
     ]
     paragraphs = [
         headline,
@@ -66,8 +67,8 @@ def binary_text(a: BinaryAnalysis) -> str:
     lines = [
         f"{a.symbol} on {a.target}, second call. Every figure is simulated.",
         "",
-        f"{a.cycles:,} cycles; {a.uops:,} µops, {a.uops_per_cycle:.2f} a cycle;"
-        f" {a.instructions:,} instructions",
+        f"{counted(a.cycles, 'cycle')}; {counted(a.uops, 'µop')}, {a.uops_per_cycle:.2f} a cycle;"
+        f" {counted(a.instructions, 'instruction')}",
         f"µops by port: {by_port}",
         _events(a),
         "",
@@ -107,13 +108,14 @@ def _accounts(
 
 def size_rows(a: Analysis) -> list[list[str]]:
     spills = a.spills
-    moves = f"{number(spills.to_mmx)} moves in and {number(spills.from_mmx)} out a block"
+    moves = f"{counted(spills.to_mmx, 'move')} in and {number(spills.from_mmx)} out a block"
+    stores, loads = counted(spills.stack_stores, "store"), counted(spills.stack_loads, "load")
     modes = ", ".join(f"{name} {number(cycles)}" for name, cycles in a.mode_cycles_per_block.items())
     return [
         ["loop", f"{a.code_bytes:,} bytes of code; blocks a trip: {number(a.blocks_per_trip)}"],
         ["data", f"{a.table_bytes:,} bytes of tables, {a.ekey_bytes:,} of eKey"],
         *[["MMX", moves]] * bool(spills.to_mmx or spills.from_mmx),
-        ["stack", f"{number(spills.stack_stores)} stores and {number(spills.stack_loads)} loads a block"],
+        ["stack", f"{stores} and {loads} a block"],
         ["setup", ", ".join(f"{name} {cycles:,} cycles" for name, cycles in a.setup_cycles.items())],
         *[["modes", f"{modes} cycles a block"]] * bool(modes),
     ]
@@ -121,8 +123,8 @@ def size_rows(a: Analysis) -> list[list[str]]:
 
 def _whole_call(call: CallOverBlocks) -> list[str]:
     title = (
-        f"One call with the real caches: {call.cycles:,} cycles for {call.blocks:,} "
-        f"block{'s' * (call.blocks != 1)}, {number(call.cycles_per_block)} a block"
+        f"One call with the real caches: {call.cycles:,} cycles for {counted(call.blocks, 'block')}, "
+        f"{number(call.cycles_per_block)} a block"
     )
     return [*_accounts(title, call.issue_cycles, call.lost_cycles, call.blocks), f"  {_events(call)}"]
 
@@ -130,7 +132,3 @@ def _whole_call(call: CallOverBlocks) -> list[str]:
 def _events(call: Call) -> str:
     names = {name: name.replace("_", " ").replace("l1", "L1").replace("l2", "L2") for name in call.events}
     return ", ".join(f"{names[name]} {count:,}" for name, count in call.events.items())
-
-
-def number(value: float) -> str:
-    return f"{value:,.1f}".removesuffix(".0")

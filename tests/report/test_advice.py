@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from tools import ROOT
@@ -9,7 +10,7 @@ from tools import ROOT
 from roundsmith.build import Options, Spec
 from roundsmith.dsl.loader import load_text
 from roundsmith.report.review import review_of
-from roundsmith.report.text import review_text
+from roundsmith.report.text import analysis_text, review_text
 
 
 def block(words, *lines, before=""):
@@ -144,3 +145,10 @@ def test_interleaving_is_advised_only_where_it_helps():
     assert float(said[1]) == pytest.approx(paired.analysis.cycles_per_block, abs=0.1)
     for review in (paired, reviewed(stream("u32le", "s"))):
         assert "--interleave" not in item(review, "critical path").remedy
+
+
+def test_one_of_anything_is_singular():
+    analysis = reviewed(stream("u8", "u8(s >> 9)")).analysis
+    spills = replace(analysis.spills, to_mmx=1, from_mmx=1, stack_stores=1.02, stack_loads=1)
+    text = analysis_text(replace(analysis, spills=spills))
+    assert "1 move in" in text and "1 store and 1 load a block" in text and "a block of 1 byte " in text

@@ -53,7 +53,7 @@ function drawStalls(top) {
   lane("stalls", "", top, STALL_HEIGHT, true);
   for (const [cause, row, issued, cycles] of data.stalls) {
     const height = STALL_HEIGHT * Math.min(1, cycles), from = Math.max(0, issued - Math.max(1, cycles));
-    const words = `${cycles} cycles of issue lost before this, to ${cause}`;
+    const words = `${cycles} cycle${cycles === 1 ? "" : "s"} of issue lost before this, to ${cause}`;
     const bar = mark("stall", row, from, issued, top + STALL_HEIGHT - height, height, words);
     bar.style.setProperty("--c", stallColour(cause));
   }
@@ -157,7 +157,7 @@ function writeLegend() {
     add(legend, "i", { style: `--c: ${stallColour(cause)}` });
     legend.append(cause);
   }
-  const hidden = data.hiddenSlots ? ` ${data.hiddenSlots} less used stack slots are not shown.` : "";
+  const hidden = data.hiddenSlots ? ` Less used stack slots that are not shown: ${data.hiddenSlots}.` : "";
   add(legend, "span", { style: "float: right" }, `A value lives from the issue of its writer to that of its last reader.${hidden}`);
 }
 
