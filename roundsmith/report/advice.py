@@ -152,14 +152,17 @@ class Adviser:
                 f" With no change to the cipher, --interleave 2 hides some of the wait behind other blocks:"
                 f" {paired:,.1f} cycles a block (simulated)."
             )
+        # The chain's own cycles are of a trip alone, whose ends overlap its neighbours' in steady state.
+        bound = self.analysis.bounds.get("critical path", 0)
         on_chain = [(self.listing.get(self.trip.addresses[step]), cycles) for step, cycles in chain.items()]
         yield Advice(
             "critical path",
             "A long critical path",
             at_stake,
-            f"A chain of {len(chain):,} instructions, each needing the one before, takes"
-            f" {sum(chain.values()):,.0f} of the {self.trip.blocks * self.analysis.cycles_per_block:,.0f}"
-            f" cycles of {'a trip' if self.trip.is_whole else 'the first part of a trip'}.",
+            f"The critical path takes {number(bound)} of a block's"
+            f" {counted(self.analysis.cycles_per_block, 'cycle')}. The longest chain in"
+            f" {'a trip' if self.trip.is_whole else 'the first part of a trip'} has"
+            f" {counted(len(chain), 'instruction')}, each needing the one before.",
             "simulated with no instruction waiting for a register",
             remedy,
             _cited((each.line, cycles) for each, cycles in on_chain if each),
@@ -188,7 +191,7 @@ class Adviser:
             f" {self.analysis.instructions_per_block:,.0f} instructions.",
             "the bounds, with each arm run half the time",
             "Leave in the arms only what differs. Where they do the same to different arrays, join the arrays"
-            " and index by the condition, as docs/examples/hc128.cipher does.",
+            " and index by the condition: `T[u1(c)][i]` in place of `if c { Q[i] } else { P[i] }`.",
             _cited((own, count) for own, lines in choices.items() for line, count in wasted if line in lines),
         )
 

@@ -152,3 +152,17 @@ def test_one_of_anything_is_singular():
     spills = replace(analysis.spills, to_mmx=1, from_mmx=1, stack_stores=1.02, stack_loads=1)
     text = analysis_text(replace(analysis, spills=spills))
     assert "1 move in" in text and "1 store and 1 load a block" in text and "a block of 1 byte " in text
+
+
+def test_the_critical_path_has_one_figure():
+    review = reviewed(block("u32le", "for _ in 0..20 { x = x * x + K }"))
+    bound = review.analysis.bounds["critical path"]
+    assert abs(sum(review.trip.longest_chain().values()) - bound) > 1
+    said = re.search(r"takes ([\d.]+) of a block's", item(review, "critical path").finding)
+    assert float(said[1]) == pytest.approx(bound, abs=0.05)
+
+
+def test_advice_points_to_no_file_that_the_wheel_lacks():
+    review = reviewed(block("u32le", "for _ in 0..9 { if x < K { x = x * x + 1 } else { x = x * K * x } }"))
+    assert "`T[u1(c)][i]`" in item(review, "both arms").remedy
+    assert "docs/" not in review_text(review)
