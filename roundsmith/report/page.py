@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,7 @@ def page_of(review: Review) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, counted=counted)
+    environment.filters.update(number=number, counted=counted, prose=_prose)
     return environment.get_template("page.html.j2").render(
         review=review,
         a=review.analysis,
@@ -64,6 +66,11 @@ def page_of(review: Review) -> str:
         distance=distance_text(review.distance) if review.distance else "",
         timeline=timeline_of(review.steady, review.trip, review.listing),
     )
+
+
+def _prose(text: str) -> str:
+    """Messages are written for a terminal, with code between backticks."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 def _key(sources: list[Source], line: Line | None) -> str:

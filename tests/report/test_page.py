@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -101,3 +102,14 @@ def test_in_a_browser(tmp_path):
     # Lost cycles are given once, for a block; the timeline's are of one trip.
     assert re.match(r"Stalls, by cause:\D+$", seen["legend"])
     assert seen["zoom"] == pytest.approx(1.5)
+
+
+def test_backticks_become_code_and_what_they_hold_is_escaped():
+    arms = "if x[0] < K { x[0] *= x[0] + 1 } else { x[0] *= x[0] * K }"
+    review = review_of(
+        Spec(load_text(SPEC.replace("x[i % 8] = x[i % 8] <<< 7", arms))), Options(interleave=1)
+    )
+    page = page_of(replace(review, why_scalar="it has `a <b> c`")).partition("<script id=")[0]
+    assert "Both arms of an <code>if</code> are run" in page
+    assert "it has <code>a &lt;b&gt; c</code>" in page
+    assert "`" not in page
