@@ -20,7 +20,7 @@ def kernels_of(module: Module, name: str) -> Iterator[str]:
 
 
 def key_bits_of(name: str) -> int | None:
-    """A function has it in its name where key lengths differ in their code."""
+    """The first key length that it serves, which its name has where a spec has variants."""
     return next((int(word) for word in name.split("_") if word.isdecimal()), None)
 
 
@@ -35,8 +35,12 @@ def kernel_names(module: Module, target: Target) -> dict[str, str]:
     for group in alike.values():
         exports = [export for export, kernels in reach.items() if kernels.intersection(group)]
         lengths = sorted({bits for name in group if (bits := key_bits_of(name))})
+        # A kernel that all key lengths share has the first of them in its name.
+        is_for_some = len({key_bits_of(name) for export in exports for name in reach[export]} - {None}) > len(
+            lengths
+        )
         notes = ["one kernel"] * (len(exports) > 1)
-        notes += [f"{'/'.join(map(str, lengths))}-bit key"] * bool(lengths)
+        notes += [f"{'/'.join(map(str, lengths))}-bit key"] * (is_for_some and bool(lengths))
         notes += ["in lanes"] * (module.functions[group[0]].lanes > 1)
         names |= dict.fromkeys(group, ",".join(exports) + f" ({', '.join(notes)})" * bool(notes))
     return names

@@ -159,12 +159,17 @@ def test_the_command_prints_what_only_takes_and_says_when_a_kernel_is_shared(tmp
     ("cipher", "target", "some"),
     [
         ("rijndael", "pentium2", {"Enc (128-bit key)", "Dec (256-bit key)"}),
+        ("mars", "pentium2", {"Enc", "CTR"}),
+        ("twofish", "pentium2", {"Enc", "CTR"}),
         ("rc5", "avx2", {"Enc", "Enc (in lanes)"}),
         ("sha1", "pentium2", {"Update,Final (one kernel)"}),
     ],
 )
 def test_kernels_of_one_function_are_told_apart(cipher, target, some):
-    options, machine = Options(target=target), load_machine(target)
+    options, machine = (
+        Options(target=target, modes=() if cipher == "sha1" else ("ctr",)),
+        load_machine(target),
+    )
     with compiling():
         module = x86_ir(load_spec(cipher, options).program, machine, None, wishes_of(options))[0]
         assert some <= set(kernel_names(module, target_of(machine, options)).values())
