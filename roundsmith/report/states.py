@@ -170,7 +170,7 @@ def _shown(function: t.Function, visible: Sequence[t.Variable], node: t.Statemen
     if not any(v.name for v in here if v.is_state or v in visible):
         variables += _declared(node)
     if isinstance(node, t.For):
-        variables += [variable for inner in node.body for variable in _declared(inner)]
+        variables += [v for inner in node.body for v in _declared(inner) if v.name != node.index.name]
     return tuple({variable.name: variable for variable in variables if variable.name}.values())
 
 
