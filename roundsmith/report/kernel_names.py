@@ -31,7 +31,7 @@ def kernel_names(module: Module, target: Target) -> dict[str, str]:
         if function.is_hot:
             alike[shape_of(function, target)].append(name)
     reach = {name: set(kernels_of(module, name)) for name, f in module.functions.items() if f.is_exported}
-    names = {}
+    names: dict[str, str] = {}
     for group in alike.values():
         exports = [export for export, kernels in reach.items() if kernels.intersection(group)]
         lengths = sorted({bits for name in group if (bits := key_bits_of(name))})

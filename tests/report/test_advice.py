@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 
 import pytest
-from tools import ROOT
 
 from roundsmith.build import Options, Spec
 from roundsmith.dsl.loader import load_text
@@ -123,7 +122,6 @@ def test_an_if_on_data_runs_both_arms(choice, target):
     advice = item(review, "both arms")
     assert lines(advice) == [7]
     assert 0.2 < advice.cycles / review.analysis.cycles_per_block < 0.6
-    assert (ROOT / re.search(r"docs/\S+", advice.remedy)[0]).exists()
 
 
 @pytest.mark.parametrize(

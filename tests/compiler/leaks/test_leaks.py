@@ -111,7 +111,7 @@ def test_report():
 
 
 BOXES = """const S: u8[256] = [u8(2*i*i + 5*i + 3) for i in 0..256]
-const S_2: u8[256] = [u8(i*i*i >> 3) for i in 0..256]
+const S_2: u8[256] = [u8((i*i*i) >> 3) for i in 0..256]
 const table: u8[4] = [1, 5, 2, 9]
 """
 
