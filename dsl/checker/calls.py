@@ -71,7 +71,7 @@ def _at_caller(diagnostic: Diagnostic, node: s.Call) -> Diagnostic:
     cause = f"`{node.callee.place.text}` cannot take these arguments: {diagnostic.cause}"
     line = diagnostic.place.source.line(diagnostic.place.line).strip()
     return Diagnostic(
-        node.place, cause, "see docs/library.md for what it takes", (f"in the library: {line}",)
+        node.place, cause, "the manual's page on the library says what it takes", (f"in the library: {line}",)
     )
 
 
