@@ -1,7 +1,7 @@
 """The fixed sample of `make matrix`: each built-in spec gives its published answers in one build."""
 
 import pytest
-from tools import missing
+from tools import missing, need
 
 from roundsmith import run
 from roundsmith.build import Options, Spec, build
@@ -61,3 +61,13 @@ def test_published_answers(name):
 @pytest.mark.parametrize("name", ["blowfish", "phelix", "py"])
 def test_a_range_of_key_lengths_can_be_narrowed_to_one(name):
     assert list(load(name, {"key_bits": 128}).signature.key_bits) == [128]
+
+
+def test_gcc_keeps_a_key_schedule_whose_stores_it_addresses_from_0():
+    program = load("cast256", {"key_bits": 128})
+    artifact = build(
+        Spec(program), Options("x86-64", "c", only=frozenset({"Supported", "KS", "Enc"}))
+    ).artifact
+    need("gcc")
+    kernel, vector = run.load(artifact, cc="gcc", cflags=("-O2",)), program.vectors[0]
+    assert run.encrypt(kernel, vector.key, vector.plaintext) == vector.ciphertext

@@ -9,7 +9,7 @@ import traceback
 from dataclasses import dataclass, replace
 
 from careless_specs import careless_text
-from differential import Subject
+from differential import STRICT_C, TRAPPING_C, Subject
 from lane_specs import lane_spec
 from random_specs import random_spec
 
@@ -64,6 +64,8 @@ def draw(seed, targets=(), emits=EMITS):
     options |= {"emit": emit, "constant_time": rng.random() < 0.1}
     if emit == "c":
         options["cc"] = rng.choice([name for name in ("gcc", "clang") if shutil.which(name)] or [None])
+        # The sanitizer hides the faults of a C compiler's own optimiser.
+        options["cflags"] = rng.choice((TRAPPING_C, ("-O2", *STRICT_C), ("-O3", *STRICT_C)))
     elif emit != "llvm":
         options["scheduler"] = rng.choice((None, "random", "source"))
     if kind == "block" and rng.random() < 0.15:

@@ -81,12 +81,12 @@ class Subject:
             size = elaborate(program, Plan())[1].size
             legal_ir(program, load_machine("pentium2"), word_bits, has_select, blocks, observe)
 
-    def check_build(self, cc=None, **options):
+    def check_build(self, cc=None, cflags=TRAPPING_C, **options):
         built = build(self.spec, Options(**options))
         if built.compiled and len(built.parts) == 1:
             in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine)
             assert _kinds(built.leaks) == _kinds(in_ir), "the code and its IR leak differently"
-        self.check_kernel(kernel := run.load(built.artifact, cc=cc, cflags=TRAPPING_C))
+        self.check_kernel(kernel := run.load(built.artifact, cc=cc, cflags=tuple(cflags)))
         verdicts = Verdicts([])
         verdicts.run(list(mode_trials(built.artifact, self.model, self.rng.getrandbits(32))), kernel.run)
         assert not verdicts.failures, verdicts.failures
