@@ -16,7 +16,7 @@ from roundsmith.run import CannotRun
 CIPHERS = ("rc6", "rijndael", "twofish", "mars", "serpent", "cast256", "idea", "rc5", "blowfish", "des")
 TARGETS = ("pentium2", "skylake-32", "x86-64", "avx2", "avx512")
 FUNCTIONS = ("Enc", "CTR", "Dec", "CBCDec")
-_TURNS, _RUNS = 60, 10
+_TURNS, _RUNS = 40, 10
 
 
 def cycles_of(cipher, target):

@@ -65,7 +65,7 @@ def draw(seed, targets=(), emits=EMITS):
     if emit == "c":
         options["cc"] = rng.choice([name for name in ("gcc", "clang") if shutil.which(name)] or [None])
         # The sanitizer hides the faults of a C compiler's own optimiser.
-        options["cflags"] = rng.choice((TRAPPING_C, ("-O2", *STRICT_C), ("-O3", *STRICT_C)))
+        options["cflags"] = rng.choice(([*TRAPPING_C], ["-O2", *STRICT_C], ["-O3", *STRICT_C]))
     elif emit != "llvm":
         options["scheduler"] = rng.choice((None, "random", "source"))
     if kind == "block" and rng.random() < 0.15:

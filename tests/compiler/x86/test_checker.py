@@ -35,7 +35,7 @@ OTHER_MNEMONIC |= {"cmovb": "cmovae", "cmovae": "cmovb", "pxor": "por", "dec": "
 
 @pytest.fixture(scope="module")
 def kernel():
-    made = build(Spec(load_text(BUSY)), Options())
+    made = build(Spec(load_text(BUSY)), Options(interleave=1))
     ((run, code),) = made.compiled.functions["Enc"].kernels.items()
     return run, list(code), target_of(made.machine, made.options).effects
 
