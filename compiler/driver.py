@@ -25,6 +25,8 @@ from roundsmith.dsl.tree import Program
 
 STAGES = ("elaborate", *PASSES)
 _TABLES_SHARE_OF_L1 = 3 / 4
+_SURE_TO_FIT = 0.9
+"""A rolled loop is somewhat larger than its share of the unrolled one."""
 _DISLIKE_OF_HUGE = 0.25
 """A huge kernel is slow to build, and crowds its caller out of the caches."""
 _BYTES_AN_OPERATION = 3.6
@@ -62,7 +64,7 @@ class Wishes:
 class _Attempt:
     module: Module
     layout: Layout
-    rolled: dict[tuple[Place, bool], int]
+    plan: Plan
     kernels: Mapping[str, tuple[Mapping[Place, tuple[int, int]], int]]
     """Of each hot function as it was elaborated: the loops that were unrolled, and its size."""
     why_scalar: Mapping[str, str]
@@ -80,12 +82,12 @@ def legal_ir(
     """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths."""
     unit = unit_of(machine.cpuid_features, machine.bits)
     costs = Costs(machine) if machine.is_wide else None
-    plan = Plan(wishes.allow_tables, (), bool(unit) and "AES" in machine.cpuid_features)
-    plan.alignment = 64 if unit and unit.has_masks else plan.alignment
+    first = Plan(wishes.allow_tables, (), bool(unit) and "AES" in machine.cpuid_features)
+    first.alignment = 64 if unit and unit.has_masks else first.alignment
     budget = int(machine.l1_data_bytes * _TABLES_SHARE_OF_L1)
     settings = Settings(word_bits, has_select, budget, blocks or 1, wishes.allow_tables)
 
-    def attempt(observer: Observer | None) -> _Attempt:
+    def attempt(plan: Plan, observer: Observer | None = None) -> _Attempt:
         module, layout = elaborate(program, plan)
         kernels = {name: (f.unrolled, _size(f)) for name, f in module.functions.items() if f.is_hot}
         for name in kernels:
@@ -96,18 +98,20 @@ def legal_ir(
         widening = Widening(unit, costs or Costs(machine), layout.size, wishes.allow_tables) if unit else None
         early = [name for name in PASSES if name != "interleave"]
         run_passes(module, replace(settings, widening=widening), early, observer)
-        return _Attempt(module, layout, dict(plan.rolled), kernels, widening.why_scalar if widening else {})
+        return _Attempt(module, layout, plan, kernels, widening.why_scalar if widening else {})
 
-    unrolled = best = attempt(None)
-    while any([_roll(plan, best, name, machine, costs) for name in best.kernels]):  # noqa: C419
-        best = attempt(None)
-    # Rolling can put an array in memory, and so cost more than it saves.
-    if costs and _cycles(unrolled.module, costs) < _cycles(best.module, costs):
-        best = unrolled
+    unrolled = best = attempt(first)
+    while plan := _rolled_further(best, machine, costs):
+        best = attempt(plan)
+    if costs:
+        # Rolling can put an array in memory, and so cost more than it saves.
+        best = min(best, unrolled, key=lambda each: _cycles(each.module, costs))
+        if _lacks_room(best.module, costs) and (plan := _rolled_further(unrolled, machine, costs, True)):
+            roomier = attempt(plan)
+            best = roomier if _is_quicker_in_lanes(roomier.module, best.module, costs) else best
     # ECB alone decides what is rolled, so that asking for a mode does not change it.
     if observe or wishes.modes:
-        plan.rolled, plan.modes = best.rolled, wishes.modes
-        best = attempt(observe)
+        best = attempt(replace(best.plan, modes=wishes.modes), observe)
     run_passes(best.module, settings, ["interleave"] * bool(blocks), observe)
     if wishes.tell_why_scalar:
         wishes.tell_why_scalar(best.why_scalar)
@@ -138,20 +142,36 @@ def _size(function: Function) -> int:
     return 1 + sum(1 for _ in function.body.walk())
 
 
-def _roll(plan: Plan, attempt: _Attempt, name: str, machine: Machine, costs: Costs | None) -> bool:
-    """Rolls the largest loop of a kernel that would not fit in the instruction cache, or the µop cache."""
-    (loops, size), function = attempt.kernels[name], attempt.module.functions[name]
-    function = attempt.module.functions.get(lanes_name(name), function)
-    if costs and independent_loop(function):
-        share = 1 / costs.fullness(function)
-    else:
-        share = machine.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
-    room, largest = size * share, max(loops, key=loops.__getitem__, default=None)
-    if largest is None or size <= room or loops[largest][0] < size / 8:
-        return False
-    made, count = loops[largest]
-    plan.roll(largest, True, count, made, min(room - (size - made), room if costs else room / 2))
-    return True
+def _lacks_room(module: Module, costs: Costs) -> bool:
+    return any(costs.copies_of(f) < costs.copies(f).helpful for f in module.functions.values())
+
+
+def _is_quicker_in_lanes(new: Module, old: Module, costs: Costs) -> bool:
+    def cycles(module: Module) -> float:
+        return sum(costs.cycles_in_lanes(f) for f in module.functions.values() if f.lanes > 1)
+
+    return new.functions.keys() == old.functions.keys() and cycles(new) < cycles(old)
+
+
+def _rolled_further(
+    attempt: _Attempt, machine: Machine, costs: Costs | None, for_more_vectors: bool = False
+) -> Plan | None:
+    """Rolls the largest loop of each kernel that would not fit in the instruction cache, or the µop cache."""
+    plan, has_rolled = attempt.plan.fork(), False
+    for name, (loops, size) in attempt.kernels.items():
+        function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
+        if not costs or not independent_loop(function):
+            share = machine.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
+        elif for_more_vectors and function.lanes > 1:
+            share = _SURE_TO_FIT / costs.fullness(function, costs.copies(function).helpful)
+        else:
+            share = 1 / costs.fullness(function, costs.copies(function).needed)
+        room, largest = size * share, max(loops, key=loops.__getitem__, default=None)
+        if largest is not None and size > room and loops[largest][0] >= size / 8:
+            made, count = loops[largest]
+            plan.roll(largest, True, count, made, min(room - (size - made), room if costs else room / 2))
+            has_rolled = True
+    return plan if has_rolled else None
 
 
 def compile_x86(

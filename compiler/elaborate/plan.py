@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from roundsmith.dsl import tree as t
@@ -40,6 +40,16 @@ class Plan:
     evaluator: Evaluator = field(default_factory=Evaluator)
     _state_used: dict[t.Function, set[t.Variable]] = field(default_factory=dict)
     _state_written: dict[t.Function, set[t.Variable]] = field(default_factory=dict)
+
+    def fork(self) -> Plan:
+        """A copy, in which to try other choices."""
+        return replace(
+            self,
+            rolled=dict(self.rolled),
+            tried=dict(self.tried),
+            in_memory=set(self.in_memory),
+            paces={loop: dict(paces) for loop, paces in self.paces.items()},
+        )
 
     def settle(self, build: Callable[[], T]) -> T:
         while True:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import POINTER, READS, SHIFTS, Access, Block, Function, Op
 from roundsmith.compiler.ir.loops import independent_loop, step_of, trips_of, varying_in
@@ -23,6 +25,7 @@ _LEGACY_FETCH = 0.85
 """How much of their fetch width the decoders use."""
 _HEADROOM = 1.6
 """A core runs at its ports' pace only with more independent work than the latencies alone call for."""
+_WORTH_A_VECTOR = 1.025
 _MOST_COPIES = 8
 _MOST_LONG_COPIES = 4
 _SHORT = 64
@@ -46,6 +49,13 @@ class Trip:
 
     def add_code(self, slots: float, fetched: float, size: float) -> None:
         self.slots, self.fetched, self.size = self.slots + slots, self.fetched + fetched, self.size + size
+
+
+class Copies(NamedTuple):
+    needed: int
+    """Enough to hide the latencies, as far as the registers hold their blocks."""
+    helpful: int
+    """As many as still make it quicker, if the µop cache holds them."""
 
 
 class Costs:
@@ -101,18 +111,29 @@ class Costs:
             cycles = max(cycles, trip.fetched / (_LEGACY_FETCH * pipeline.fetch_bytes) * (1 + misses / 2))
         return cycles / function.lanes
 
-    def fullness(self, function: Function) -> float:
+    def cycles_in_lanes(self, function: Function) -> float:
+        """Finer than `cycles_a_block`, for telling apart two forms of one kernel in lanes."""
+        cycles = self._with_waits(self._trip_of(function), self.copies_of(function)) / function.lanes
+        return max(cycles, self.cycles_a_block(function, is_cached=False))
+
+    def fullness(self, function: Function, copies: int) -> float:
         """The size of its interleaved loop, where 1 is what the µop cache can be relied on to hold."""
-        return self._trip_of(function).size * self.copies_of(function) / self._room
+        return self._trip_of(function).size * copies / self._room
 
     def is_huge(self, function: Function) -> bool:
         return self._trip_of(function).size > _HUGE * self._room
 
     def copies_of(self, function: Function) -> int:
-        """Enough to hide the latencies, as far as the registers hold their blocks."""
+        """Those that the latencies need, and as many more as help and fit in the µop cache."""
+        needed, helpful = self.copies(function)
+        fitting = (n for n in range(helpful, needed, -1) if self.fullness(function, n) <= 1)
+        return next(fitting, needed)
+
+    def copies(self, function: Function) -> Copies:
         loop = independent_loop(function)
-        if loop is None or varying_in(body := loop.blocks[0]) is None:
-            return 1
+        # A huge loop waits for the decoders, which more blocks would not help.
+        if loop is None or varying_in(body := loop.blocks[0]) is None or self.is_huge(function):
+            return Copies(1, 1)
         trip = self._trip_of(function)
         stride = max(
             abs(step_of(body, carried) or 0) for carried in body.parameters if carried.bits == POINTER
@@ -122,14 +143,21 @@ class Costs:
         else:
             # On x86-32 the blocks that wait their turn are on the stack, which costs little more.
             words, registers = stride // 4, GENERAL.bit_count()
-        if self.is_huge(function):
-            # It waits for the decoders, which more blocks would not help.
-            return 1
-        needed = trip.path / self.throughput(trip)
-        wanted = min(math.ceil(_HEADROOM * needed - 0.2), _MOST_LONG_COPIES)
+        wanted = min(math.ceil(_HEADROOM * trip.path / self.throughput(trip) - 0.2), _MOST_LONG_COPIES)
         if trip.size <= _SHORT and wanted > 1:
             wanted = _MOST_COPIES
-        return max(1, min(wanted, registers // (words + 1)))
+        needed = helpful = max(1, min(wanted, registers // (words + 1)))
+        if function.lanes > 1:
+            # The blocks may fill every register: a few spills take no vector port.
+            most = min(registers // max(1, words), _MOST_LONG_COPIES)
+            cycles = partial(self._with_waits, trip)
+            while helpful < most and cycles(helpful) > _WORTH_A_VECTOR * cycles(helpful + 1):
+                helpful += 1
+        return Copies(needed, helpful)
+
+    def _with_waits(self, trip: Trip, copies: int) -> float:
+        """Some stretches of a trip wait for operands and others for ports, so both bounds count."""
+        return math.hypot(self.throughput(trip), trip.path / copies)
 
     @property
     def _room(self) -> float:
