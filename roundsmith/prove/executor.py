@@ -243,10 +243,16 @@ class Executor:
 
     def _first_time(self, cpu: Cpu, address: int, each: Decoded, row: Row) -> None:
         cpu.written = None
+        # A rehearsal has stale values in place of data, and must not take them for an address.
+        is_placed_by_data = any(
+            register and register.kind == "general" and not _steers(cpu.general[register.number])
+            for operand in each.operands
+            for register in (operand.base, operand.index)
+        )
         row(cpu, each)
         self.executed.add(address)
         is_vector = each.name in VECTOR_ROWS and each.name.lstrip("v") not in ("movd", "movq")
-        if not each.stack_change and (is_vector or not _steers(cpu.written)):
+        if not each.stack_change and (is_vector or is_placed_by_data or not _steers(cpu.written)):
             self._past_data[address] = each.next
 
     def _skipping_data(self, start: int) -> int:

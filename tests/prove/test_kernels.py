@@ -80,3 +80,22 @@ def test_position_independent_code_is_proved():
 def test_conditions_and_stores_on_data_are_proved(tmp_path):
     (path := tmp_path / "choices.cipher").write_text(CHOICES)
     assert not unproved(path, Options())
+
+
+def test_a_constant_stored_where_data_says_needs_few_lengths(tmp_path):
+    path = tmp_path / "stores.cipher"
+    path.write_text("""block cipher Stores
+keys 32
+state k: u32
+schedule(key: u32le) { k = key }
+encrypt(block: u32le[8]) -> u32le[8] {
+    var x = block
+    x[(x[0] ^ k) & 7] = 5
+    x[(x[1] + k) & 7] = 9
+    return x
+}
+""")
+    built = build(str(path), Options(emit="obj", interleave=2))
+    (claim,) = prove_artifact(built.artifact, built.program, built.interface.layout).claims
+    assert claim.status == "proved"
+    assert max(claim.counts) <= 4 * built.artifact.widest_step
