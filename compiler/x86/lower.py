@@ -253,7 +253,7 @@ def _kept_in_registers(body: Block, general: Sequence[int]) -> dict[Op, int]:
     """What is read often comes first, then what is carried, then what is read seldom."""
     inside = {*body.parameters, *body.ops}
     uses = Counter(value for value in body.uses() if value not in inside and value.opcode not in FLOATING)
-    scalars = Counter({value: count for value, count in uses.items() if not value.is_vector})
+    scalars = Counter({v: count for v, count in uses.items() if not v.is_vector and v.opcode != "mask"})
     often = [value for value, count in scalars.most_common(2) if count >= _OFTEN]
     seldom = [value for value in scalars if value not in often] if len(body.ops) < 40 else []
     carried = [value for value in body.parameters if not value.is_vector]

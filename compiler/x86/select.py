@@ -50,9 +50,12 @@ class _Selector(ScalarSelector):
     def _store(
         self, at: Op, address: Address, inputs: dict[int, Value], data: Op, late: float = 0
     ) -> Operation:
-        if not data.is_vector:
+        if data.opcode == "mask":
+            ways = vector_forms.store_mask(address)
+        elif data.is_vector:
+            ways = vector_forms.store(address, self.size, self.features.avx)
+        else:
             return super()._store(at, address, inputs, data, late)
-        ways = vector_forms.store(address, self.size, self.features.avx)
         return self._add(ways, at, {0: self.value(data)} | inputs, late=late)
 
     def _select(self, op: Op) -> Value:

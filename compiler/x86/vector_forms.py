@@ -37,6 +37,11 @@ def store(address: Address, size: int, has_avx: bool) -> list[Form]:
     return [Form(((move_name(size, has_avx), (address, Blank(0, size))),), {0: VECTOR} | address.needs)]
 
 
+def store_mask(address: Address) -> list[Form]:
+    place = address._replace(template=address.template._replace(size=4))
+    return [Form((("kmovd", (place, Blank(0, 4))),), {0: MASKS} | address.needs)]
+
+
 def broadcast(address: Address, size: int) -> list[Form]:
     line: Line = "vpbroadcast" + SUFFIXES[8 * address.template.size], (Blank(RESULT, size), address)
     return [Form((line,), address.needs, (VECTOR,), (-1,))]

@@ -102,6 +102,16 @@ SPECS = {
         ),
         32, EVERY,
     ),
+    "choices made before a rolled loop": (
+        block_cipher(
+            "u32le", 2,
+            """let inside, after = x[0] < x[1], x[0] & 5 == x[1] & 5
+            for i in 0..400 { x[0], x[1] = x[1], (x[0] <<< 3) + (if inside { x[1] } else { K[i % 8] }) }
+            x[0] = if after { x[0] } else { x[1] ^ K[0] }
+            x[1] += if inside { 1 } else { 0 }""",
+        ),
+        32, EVERY,
+    ),
 }  # fmt: skip
 COUNTED = """
 stream cipher Toy
