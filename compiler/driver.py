@@ -96,7 +96,7 @@ def legal_ir(
         if observer:
             observer("elaborate", module)
         widening = Widening(unit, costs or Costs(machine), layout.size, wishes.allow_tables) if unit else None
-        early = [name for name in PASSES if name != "interleave"]
+        early = [name for name in PASSES if name not in ("regroup", "interleave")]
         run_passes(module, replace(settings, widening=widening), early, observer)
         return _Attempt(module, layout, plan, kernels, widening.why_scalar if widening else {})
 
@@ -112,7 +112,8 @@ def legal_ir(
     # ECB alone decides what is rolled, so that asking for a mode does not change it.
     if observe or wishes.modes:
         best = attempt(replace(best.plan, modes=wishes.modes), observe)
-    run_passes(best.module, settings, ["interleave"] * bool(blocks), observe)
+    # The costs charge shared work to each vector, so they would misjudge regrouped code.
+    run_passes(best.module, settings, ["regroup", *["interleave"] * bool(blocks)], observe)
     if wishes.tell_why_scalar:
         wishes.tell_why_scalar(best.why_scalar)
     return best.module, best.layout

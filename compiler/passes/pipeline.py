@@ -10,6 +10,7 @@ from roundsmith.compiler.ir.core import Function, Module
 from roundsmith.compiler.ir.loops import independent_loop
 from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
+from roundsmith.compiler.lanes.regrouping import regroup
 from roundsmith.compiler.lanes.widen import Widening, lanes_name, widen
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
@@ -106,6 +107,7 @@ PASSES: dict[str, Pass] = {
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),
     "widen": _widen,
+    "regroup": lambda module, function, _: regroup(function),
     "interleave": _interleave,
 }
 

@@ -1,4 +1,5 @@
 import random
+from itertools import product
 
 import pytest
 from ir_machine import Machine
@@ -10,8 +11,10 @@ from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.ir.vectors import join, split
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
 from roundsmith.compiler.lanes.logic import cover_logic
+from roundsmith.compiler.lanes.regrouping import regroup
 from roundsmith.compiler.lanes.transposes import interleaved, separated
 from roundsmith.compiler.lanes.unit import Unit
+from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
 
@@ -53,6 +56,43 @@ def test_covered_logic_computes_the_same_with_fewer_operations(bits, seed):
     assert Machine(module).call("f", *given) == before
     assert len(function.body.ops) < size * (0.8 if bits == 512 else 1.01)
     assert function.body.results[0].attr[0] != "vpand"
+
+
+def regrouped_users_of_the_block(make, bits=256):
+    """`make` gets the builder, a vector of blocks and a word of the key in each lane."""
+    rng, module = random.Random(1), Module()
+    b = Builder(module, "f", [("", bits), ("", 32)])
+    block, word = b.parameters
+    function = b.finish(*make(b, block, b.vector("vpbroadcastd", [word], bits)))
+    given = rng.getrandbits(bits), rng.getrandbits(32)
+    before = Machine(module).call("f", *given)
+    remove_dead_code(regroup(function))
+    assert Machine(module).call("f", *given) == before
+    users = [block]
+    users += (op for op in function.body.ops if any(arg in users for arg in op.args))
+    return len(users) - 1
+
+
+@pytest.mark.parametrize("names", [*product(["vpaddw", "vpsubw", "vpsubd"], repeat=2)], ids="-".join)
+@pytest.mark.parametrize("orders", [*product([1, -1], repeat=2)], ids=str)
+@pytest.mark.parametrize("keeps_inner", [False, True])
+def test_a_constant_and_a_key_word_are_summed_first(names, orders, keeps_inner):
+    def make(b, block, key):
+        inner = b.vector(names[0], [block, b.const(3**160, 256)][:: orders[0]], 256)
+        return [b.vector(names[1], [inner, key][:: orders[1]], 256), *[inner] * keeps_inner]
+
+    has_one_width = names[0][-1] == names[1][-1]
+    assert regrouped_users_of_the_block(make) == (1 if has_one_width and not keeps_inner else 2)
+
+
+@pytest.mark.parametrize("bits", [128, 512])
+def test_two_constant_shuffles_become_one_that_keeps_their_zeros(bits):
+    def make(b, block, _):
+        for seed in range(2):
+            block = b.vector("vpshufb", [block, b.const(random.Random(seed).getrandbits(bits), bits)], bits)
+        return [block]
+
+    assert regrouped_users_of_the_block(make, bits) == 1
 
 
 ROUNDS = {
