@@ -14,23 +14,29 @@ NATIVE = "native"
 
 _WIDEST_FIRST = ("avx512", "avx2", "x86-64")
 _LLVM_SPELLINGS = {"BMI1": "bmi", "SSE4_1": "sse4.1", "SSE4_2": "sse4.2"}
+_MARKS_OF_FAST_GATHERS = frozenset({"avx512fp16", "serialize"})
+"""Intel's servers have both since Sapphire Rapids. A virtual machine often hides the model's number."""
 
 
 @cache
-def host_features() -> frozenset[str]:
-    """Those of `OPTIONAL_FEATURES` that the CPU has and the system allows. LLVM asks CPUID and XGETBV."""
+def _llvm_features() -> frozenset[str]:
+    """What the CPU has and the system allows. LLVM asks CPUID and XGETBV."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return frozenset()
     from llvmlite import binding
 
-    present = binding.get_host_cpu_features()
-    return frozenset(
-        name for name in OPTIONAL_FEATURES if present.get(_LLVM_SPELLINGS.get(name, name.lower()))
-    )
+    return frozenset(name for name, is_present in binding.get_host_cpu_features().items() if is_present)
+
+
+def host_features() -> frozenset[str]:
+    """Those of `OPTIONAL_FEATURES` that this computer can run."""
+    present = _llvm_features()
+    return frozenset(name for name in OPTIONAL_FEATURES if _LLVM_SPELLINGS.get(name, name.lower()) in present)
 
 
 def nearest_machine(load: Callable[[str], Machine]) -> Machine:
-    for machine in map(load, _WIDEST_FIRST):
+    newer = ["sapphirerapids"] if _llvm_features() >= _MARKS_OF_FAST_GATHERS else []
+    for machine in map(load, (*newer, *_WIDEST_FIRST)):
         if machine.cpuid_features & OPTIONAL_FEATURES <= host_features():
             return machine
     raise InputError(

@@ -22,7 +22,7 @@ from roundsmith.build import Options, build, load_spec
 from roundsmith.check import block_trials, hash_trials, read_vectors, stream_trials
 from roundsmith.check.samples import cut
 from roundsmith.check.verdicts import Verdicts
-from roundsmith.compiler.machines import load_machine
+from roundsmith.compiler.machines import builtin_machines, load_machine
 from roundsmith.dsl.loader import builtin_names
 from roundsmith.run.engines import host_lacks
 
@@ -118,7 +118,7 @@ def row_of(job):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only the files with these names")
-    parser.add_argument("--target", action="append", choices=TARGETS, help="only these targets")
+    parser.add_argument("--target", action="append", choices=builtin_machines(), help="only these targets")
     parser.add_argument("--emit", action="append", choices=EMITS, help="only these back ends")
     parser.add_argument("--jobs", type=int, default=1, choices=range(1, 257), metavar="N")
     parser.add_argument("--vectors", type=Path, default=ROOT.parent / "shared" / "vectors", metavar="DIR")

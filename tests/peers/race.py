@@ -40,6 +40,7 @@ AIMS = {
         "idea": "7", "rc5": "15", "cast256": "2.2*", "salsa20": "1.5*", "chacha20": "1.0*",
         "des": "1.5*", "tdes": "1.0*", "blowfish": "1.0*",
     },
+    "sapphirerapids": {},
 }  # fmt: skip
 
 

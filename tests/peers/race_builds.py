@@ -130,6 +130,6 @@ def compiler_flags(target):
     machine = load_machine(target)
     if machine.bits == 32:
         return ("-O3",)
-    if machine.name == load_machine("native").name:
+    if machine.cpuid_features == load_machine("native").cpuid_features:
         return ("-O3", "-march=native")
     return ("-O3", f"-march={machine.llvm_cpu}", "-mtune=native")

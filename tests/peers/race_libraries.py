@@ -11,6 +11,7 @@ NEW_GCRYPT = CACHE / "libgcrypt" / "lib" / "libgcrypt.so.20"
 
 BASELINE, UP_TO_AVX2, UP_TO_AVX512 = range(3)
 LEVELS = {"skylake-32": BASELINE, "x86-64": BASELINE, "avx2": UP_TO_AVX2, "avx512": UP_TO_AVX512}
+LEVELS["sapphirerapids"] = UP_TO_AVX512
 
 
 @dataclass(frozen=True)

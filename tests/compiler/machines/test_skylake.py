@@ -65,8 +65,17 @@ def test_instruction_sets(code, machines):
     assert {name for name in names if load_machine(name).supports(decode(code))} == machines
 
 
-@pytest.mark.parametrize(("lacking", "name"), [("", "avx512"), ("AVX512BW", "avx2"), ("AES", "x86-64")])
-def test_native_is_the_widest_machine_that_the_host_runs(monkeypatch, lacking, name):
+@pytest.mark.parametrize(
+    ("marks", "lacking", "name"),
+    [
+        ({"avx512fp16", "serialize"}, "", "sapphirerapids"),
+        ({"avx512fp16"}, "", "avx512"),
+        ({"avx512fp16", "serialize"}, "AVX512BW", "avx2"),
+        (set(), "AES", "x86-64"),
+    ],
+)
+def test_native_is_the_nearest_machine_that_the_host_runs(monkeypatch, marks, lacking, name):
+    monkeypatch.setattr(host, "_llvm_features", lambda: marks)
     monkeypatch.setattr(host, "host_features", lambda: OPTIONAL_FEATURES - {lacking})
     assert load_machine("native").name == name
 
