@@ -31,6 +31,7 @@ _ARITHMETIC = ("add", "sub", "mul", "variable")
 _HARD = ("mul", "div", "mod", "lookup")
 """What both sides share of these stays a free variable."""
 _FEWEST_LOW_BITS = 5
+_NARROWEST_WORD = 8
 
 
 class _Source(NamedTuple):
@@ -118,9 +119,14 @@ class Matcher:
                 if partners and limb not in partners and any(values) and not new.keys().isdisjoint(limb):
                     self._try([list(zip(limb, partner, strict=True)) for partner in partners])
                     is_matched = True
-            if not is_matched:
+            if not is_matched and not self._is_narrow_result(term, word):
                 self._by_bits(new, self._signatures(term))
         return tuple(self._same.get(bit, bit) for bit in word)
+
+    def _is_narrow_result(self, term: Term, word: Word) -> bool:
+        """The spec's low bits, with junk above. Junk often looks like a flag, and would use up the tries."""
+        low = word[:_NARROWEST_WORD]
+        return term.op in ("add", "sub", "select") and all(bit >> 1 in self._spec_bits for bit in low)
 
     def _reads_only_arithmetic(self, term: Term) -> bool:
         return all(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from roundsmith.prove.bits import MOST_MERGED, Bits, Word, input_tables, trimmed, value_of, word_of
 from roundsmith.prove.graph import Term, in_order, mask, operation, signed
 from roundsmith.prove.sums import Sums, largest
+from roundsmith.prove.terms import offset_of
 
 
 class _Functions(NamedTuple):
@@ -135,6 +136,9 @@ class Normaliser:
                 return self.sums.product(*args)
             case "lt":
                 return (self.sums.less(*args),)
+            case "eq" if term.args[1].value == 0 and offset_of(term.args[0])[1] == 1:
+                # The carry out of a counter's low word.
+                return (self.sums.less(args[0], word_of(1, len(args[0]))),)
             case "eq":
                 return (self._none_of(frozenset(map(bits.xor, *args)) - {0}),)
             case "lookup":

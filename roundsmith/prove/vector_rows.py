@@ -280,11 +280,30 @@ def _not_xor(a: Term, b: Term) -> Term:
     return invert(terms.xor(a, b)) if a is not b else const(1, 1)
 
 
+def _is_two_lanes(x: Term) -> bool:
+    if x.op != "concat" or [part.width for part in x.args] != [16, 16]:
+        return False
+    low, high = (part.args[0] if part.op == "extract" else part for part in x.args)
+    return low is not high and low.value is None and high.value is None
+
+
+def _bitwise(compute: Callable[..., Term]) -> Callable[..., Term]:
+    """Keeps lanes of 16 bits apart, so that the term of one block does not drag in its neighbour's."""
+
+    def on_halves(*sources: Term | int) -> Term:
+        if not any(isinstance(x, Term) and _is_two_lanes(x) for x in sources):
+            return compute(*sources)
+        halves = ([x, x] if isinstance(x, int) else terms.split(x, 16) for x in sources)
+        return concat(map(compute, *halves))
+
+    return on_halves
+
+
 _LOGIC: dict[str, Callable[..., Term]] = {
-    "and": terms.and_,
-    "andn": _not_and,
-    "or": terms.or_,
-    "xor": terms.xor,
+    "and": _bitwise(terms.and_),
+    "andn": _bitwise(_not_and),
+    "or": _bitwise(terms.or_),
+    "xor": _bitwise(terms.xor),
 }
 _ON_MASKS: dict[str, Callable[..., Term]] = {**_LOGIC, "xnor": _not_xor, "not": invert}
 _SHIFTS = {"ll": terms.shl, "rl": terms.shr, "ra": terms.sar}
@@ -334,7 +353,7 @@ _ALSO_LEGACY: dict[str, Meaning | Row] = {
 }
 _OTHERS: dict[str, Meaning | Row] = {
     **{f"vp{name}{_WIDE[n]}": _each(n, compute) for name, compute in _LOGIC.items() for n in (32, 64)},
-    **{f"vpternlog{_WIDE[n]}": _each_with(n, terms.ternary, 4) for n in (32, 64)},
+    **{f"vpternlog{_WIDE[n]}": _each_with(n, _bitwise(terms.ternary), 4) for n in (32, 64)},
     **{f"vps{way}v{s}": _each(n, move) for way, move in _SHIFTS.items() for n, s in _WIDE.items()},
     "vpsraq": _shift(64, terms.sar),
     **{

@@ -58,8 +58,11 @@ def test_a_generated_file_is_proved(path):
         ("rc6", "avx2", 2),
         ("rijndael", "avx2", 2),
         ("chacha20", "avx2", 2),
+        ("salsa20", "avx2", 2),
         ("twofish", "avx512", 2),
+        ("twofish", "sapphirerapids", 2),
         ("serpent", "avx512", 2),
+        ("idea", "avx512", 8),
     ],
 )
 def test_a_few_rounds_are_proved(name, target, rounds):

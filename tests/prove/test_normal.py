@@ -11,6 +11,7 @@ from roundsmith.prove.graph import const, mask
 from roundsmith.prove.normal import Normaliser
 from roundsmith.prove.sampling import SAMPLES, Samples, edge_values, random_values
 from roundsmith.prove.solver import translated
+from roundsmith.prove.vector_rows import _bitwise
 
 WIDTHS = (1, 3, 8, 16, 32, 32, 32, 33, 64)
 BINARY = {
@@ -149,3 +150,13 @@ def test_an_identity_needs_no_solver(name):
     normaliser.normalise([b])
     assert a is not b
     assert normaliser.words[a] == normaliser.words[b]
+
+
+@pytest.mark.parametrize(("compute", "immediates"), [(t.xor, []), (t.and_, []), (t.ternary, [0xCA])])
+def test_logic_on_lanes_of_16_bits_keeps_them_apart(compute, immediates):
+    low, high = (graph.variable((name,), 16) for name in ("low", "high"))
+    words = [graph.variable((n,), 32) for n in range(1 + len(immediates))]
+    sources = [t.concat([low, high]), *words, *immediates]
+    result = _bitwise(compute)(*sources)
+    assert Samples().of(result) == Samples().of(compute(*sources))
+    assert high not in graph.in_order([t.extract(result, 0, 16)])
