@@ -28,6 +28,7 @@ def _llvm_features() -> frozenset[str]:
     return frozenset(name for name, is_present in binding.get_host_cpu_features().items() if is_present)
 
 
+@cache
 def host_features() -> frozenset[str]:
     """Those of `OPTIONAL_FEATURES` that this computer can run."""
     present = _llvm_features()

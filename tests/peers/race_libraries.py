@@ -10,8 +10,13 @@ CACHE = Path(os.environ.get("RACE_CACHE", ROOT / "build" / "race")).absolute()
 NEW_GCRYPT = CACHE / "libgcrypt" / "lib" / "libgcrypt.so.20"
 
 BASELINE, UP_TO_AVX2, UP_TO_AVX512 = range(3)
-LEVELS = {"skylake-32": BASELINE, "x86-64": BASELINE, "avx2": UP_TO_AVX2, "avx512": UP_TO_AVX512}
-LEVELS["sapphirerapids"] = UP_TO_AVX512
+LEVELS = {
+    "skylake-32": BASELINE,
+    "x86-64": BASELINE,
+    "avx2": UP_TO_AVX2,
+    "avx512": UP_TO_AVX512,
+    "sapphirerapids": UP_TO_AVX512,
+}
 
 
 @dataclass(frozen=True)
