@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
+import re
+
+from bs4 import UnicodeDammit
+
+_WITHOUT_BOM = ["utf-8", "cp1252", "latin-1"]
+"""In order of trial. Code is ASCII, so a wrong guess can only garble a comment, and the last never fails."""
 
 
 def text_of(data: bytes) -> str:
-    """Code is ASCII, so a wrong guess can only garble a comment or the name of a bad character."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return normalised(data.decode("utf-32", errors="replace"))
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return normalised(data.decode("utf-16", errors="replace"))
-    try:
-        return normalised(data.decode("utf-8"))
-    except UnicodeDecodeError:
-        return normalised(data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace"))
+    return normalised(UnicodeDammit(data or b"\n", user_encodings=_WITHOUT_BOM).unicode_markup or "")
 
 
 def normalised(text: str) -> str:
-    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    """DOS ended text with Ctrl-Z."""
+    return re.sub("\r\n?", "\n", text.removeprefix("\ufeff").removesuffix("\x1a"))

@@ -12,6 +12,8 @@ from roundsmith.dsl.checker import (
     arrays,
     bit_fields,
     expressions,
+    scopes,
+    slips,
     spans,
     statements,
     variables,
@@ -33,12 +35,6 @@ class _Target:
     old: Value
 
 
-def root_of(target: s.Expr) -> s.Expr:
-    while isinstance(target, s.Index):
-        target = target.base
-    return target
-
-
 def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     values = statements.values_for(frame, node.values, len(node.targets), output)
     variables.refuse_undeclared(frame, node, values)
@@ -54,6 +50,7 @@ def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     if node.op and frame.writes_state(*before):
         targets = [_after_writes(target) for target in targets]
     if node.op:
+        slips.in_assignment(frame, node, targets[0].old, values[0])
         pairs = zip(targets, values, strict=True)
         values = [_updated(frame, node.op, target.old, value, node.place) for target, value in pairs]
     values = [coerce(frame, value, target.old.type) for target, value in zip(targets, values, strict=True)]
@@ -74,7 +71,7 @@ def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
 def _refuse_bit_field(frame: Frame, node: s.Assign, target: s.Expr, value: Value) -> None:
     if not isinstance(target, s.Index):
         return
-    kind, inner = _local(frame, root_of(target)).variable.type, target.base
+    kind, inner = _local(frame, scopes.root_of(target)).variable.type, target.base
     while isinstance(inner, s.Index) and isinstance(kind, Array):
         kind, inner = kind.element, inner.base
     if isinstance(kind, Word) and expressions.value(frame, target.base).type == kind:
@@ -98,7 +95,7 @@ def _typed_for(frame: Frame, target: s.Expr, op: str | None, value: Value) -> Va
     """An int takes its width before it is held, since it may be too large for an int or depend on data."""
     if not value.holds_ints:
         return value
-    local = _local(frame, root_of(target))
+    local = _local(frame, scopes.root_of(target))
     if not isinstance(word := scalar_of(local.variable.type), Word):
         return value
     return data_as_word(frame, value) if op in SHIFTS else coerce(frame, value, with_scalar(value.type, word))

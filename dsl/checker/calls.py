@@ -10,7 +10,7 @@ from dataclasses import replace
 from roundsmith.dsl import limits, snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arithmetic, arrays, expressions, foreign, spans
+from roundsmith.dsl.checker import arithmetic, arrays, expressions, foreign, slips, spans
 from roundsmith.dsl.checker.conversions import coerce, convert, elementwise, numbers, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
@@ -30,6 +30,8 @@ from roundsmith.dsl.diagnostics import Diagnostic, Place, SpecError, error
 from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, Word, scalar_of, shape_of, with_scalar
 
 BUILTINS = ("len", "min", "max", "reverse", "u", "le", "be")
+_ENDS_WITH_PERMUTATION = {"invert": 1, "scatter_bits": 2}
+"""Functions of the library, with their counts of arguments."""
 
 
 def call(frame: Frame, node: s.Call) -> Meaning:
@@ -37,14 +39,20 @@ def call(frame: Frame, node: s.Call) -> Meaning:
     callee = expressions.meaning(frame, node.callee)
     if isinstance(callee, Callee):
         arguments = [expressions.value(frame, argument) for argument in node.arguments]
+        name = callee.definition.name.text
+        if not callee.module.file.source.is_library or frame.module.file.source.is_library:
+            return _call_function(frame, callee, arguments, node.place)
+        takes_permutation = len(arguments) == _ENDS_WITH_PERMUTATION.get(name)
+        if takes_permutation:
+            slips.require_permutation(frame, name, arguments[-1])
         try:
+            if takes_permutation and frame.is_static and not arguments[-1].is_constant:
+                arguments[-1] = _checked_when_known(frame, callee, arguments[-1])
             result = _call_function(frame, callee, arguments, node.place)
         except SpecError as failure:
-            if not callee.module.file.source.is_library or frame.module.file.source.is_library:
-                raise
             raise SpecError(_at_caller(d, node) for d in failure.diagnostics) from None
-        name = callee.definition.name.text
-        if callee.module.file.source.is_library and name in ("join_le", "join_be"):
+        slips.in_library_call(frame, node, name, arguments)
+        if name in ("join_le", "join_be"):
             return replace(result, joined=Joined(node.place, name, arguments[0]))
         return result
     if not isinstance(callee, Builtin | TypeName):
@@ -55,8 +63,21 @@ def call(frame: Frame, node: s.Call) -> Meaning:
     if len(node.arguments) != 1:
         raise _wrong_count(node.callee.place.text, 1, len(node.arguments), node.place)
     if isinstance(callee, TypeName):
+        if isinstance(word := scalar_of(callee.type), Word):
+            slips.in_conversion(frame, node, word)
         return _convert(frame, callee, expressions.value(frame, node.arguments[0]), node.place)
     return _builtin(frame, callee.name, node.arguments[0], node.place)
+
+
+def _checked_when_known(frame: Frame, user: Callee, table: Value) -> Value:
+    """For a table that compile-time code makes as it runs."""
+    test = user.module.member(s.Name(table.place, "is_permutation"))
+    assert isinstance(test, Callee)
+    before: list[t.Statement] = []
+    table = frame.held(table, before)
+    cause = f"`{user.definition.name.text}` takes a permutation, and this table repeats a value"
+    before.append(t.Assert(table.place, _call_function(frame, test, [table], table.place).expr, cause))
+    return frame.after(before, table)
 
 
 def word_type(bits: int, place: Place) -> Word:

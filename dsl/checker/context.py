@@ -41,6 +41,9 @@ class Context:
     target_names: dict[syntax.Node, dict[str, syntax.Name]] = field(default_factory=dict)
     settings_behind: dict[syntax.Definition, set[str]] = field(default_factory=dict)
     fixed_ranges: dict[syntax.Range, bool] = field(default_factory=dict)
+    ranges_that_run: set[syntax.Range] = field(default_factory=set)
+    seen_declarations: set[syntax.Declare] = field(default_factory=set)
+    slips: dict[syntax.Node, Diagnostic] = field(default_factory=dict)
     is_attempt: bool = False
     call_depth: int = 0
     expressions_left: int = limits.CHECKED_EXPRESSIONS

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import operator
 from collections.abc import Callable, Mapping
+from typing import SupportsIndex
 
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl.checker.module import LENGTH_NAMES, Module
@@ -16,6 +19,7 @@ Defines = Mapping[str, int | str]
 def resolve(
     defines: Defines, module_with: Callable[[dict[str, int]], Module], has_keys: bool
 ) -> dict[str, int]:
+    defines = {name: _plain(name, value) for name, value in defines.items()}
     numbers = {name: value for name, value in defines.items() if isinstance(value, int)}
     module = module_with(numbers)
     params = [name for name, node in module.definitions.items() if isinstance(node, s.Param)]
@@ -29,6 +33,16 @@ def resolve(
         name: value if isinstance(value, int) else _named(module, name, value, unsettled)
         for name, value in defines.items()
     }
+
+
+def _plain(param: str, value: object) -> int | str:
+    """NumPy's integers, enums and bools stand for their numbers."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, SupportsIndex):
+        with contextlib.suppress(TypeError):
+            return int(operator.index(value))
+    raise InputError(f"-D {param}: {value!r:.60} is no whole number; give one, or the name of a constant")
 
 
 def _named(module: Module, param: str, name: str, unsettled: set[str]) -> int:

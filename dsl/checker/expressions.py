@@ -9,10 +9,12 @@ from roundsmith.dsl import tree as t
 from roundsmith.dsl.checker import (
     arithmetic,
     arrays,
+    backwards,
     bit_fields,
     calls,
     foreign,
     narrowing,
+    slips,
     variables,
     widths,
 )
@@ -123,7 +125,7 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
                 )
             start, stop = value(frame, node.start), value(frame, node.stop)
             over = arrays.make_range(frame, start, stop, node.inclusive, step, node.place)
-            foreign.refuse_backwards(frame, node, start, stop, step)
+            backwards.refuse(frame, node, start, stop, step)
             return over
         case s.Unary():
             operand = value(frame, node.operand)
@@ -137,9 +139,10 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
         case s.Binary():
             left, right = value(frame, node.left), value(frame, node.right)
             foreign.refuse_joined_words(frame, node, left, right)
-            return widths.tracked(
-                arithmetic.binary(frame, node.op, left, right, node.place), node, left, right
-            )
+            result = arithmetic.binary(frame, node.op, left, right, node.place)
+            result = widths.tracked(result, node, left, right)
+            slips.in_operator(frame, node, left, right, result)
+            return result
         case s.Choice():
             return _choice(frame, node)
         case s.Call():

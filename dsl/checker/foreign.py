@@ -100,38 +100,3 @@ def is_result(frame: Frame, node: s.Node) -> bool:
     if len(rest) > 1 or isinstance(owner, s.For | s.While):
         return False
     return frame.result != Tuple() if isinstance(owner, s.Function) else is_result(frame, owner)
-
-
-def refuse_backwards(frame: Frame, node: s.Range, start: Value, stop: Value, step: int) -> None:
-    """Only if nothing can make the range run: one that a param or a loop empties may be meant so."""
-    first, last = start.number, stop.number
-    if first is None or last is None or (first - last if step > 0 else last - first) <= node.inclusive:
-        return
-    known = frame.context.fixed_ranges
-    if node not in known:
-        # No setting is meant to make a range that ends at 0 run, by starting it below 0.
-        ends_at_zero = step > 0 and snippets.literal(node.stop) == 0
-        names = (inner for inner in s.walk(node) if isinstance(inner, s.Name))
-        known[node] = scopes.is_fixed(frame.module, node) or (
-            ends_at_zero and not any(scopes.declarer(frame.module.file, name) for name in names)
-        )
-    if not known[node]:
-        return
-    left, right, dots = node.start.place.text, node.stop.place.text, "..=" if node.inclusive else ".."
-    if step < 0:
-        upwards = f"{left}{dots}{right}" + f" step {-step}" * (step != -1)
-        fix = f"write `reverse({upwards})` to go down, or `{upwards}` to go up"
-        raise error(node.place, "this range is empty, since a negative step counts downwards", fix)
-    stride = snippets.operand(node.step) if node.step else 1
-    parent = frame.module.file.parents.get(node)
-    if isinstance(parent, s.Call) and parent.callee.place.text == "reverse":
-        fix = (
-            f"`reverse` takes the range upwards: write `{right}{dots}{left}{f' step {stride}' * (step != 1)}`"
-        )
-    else:
-        both = f"reverse({right}..={left})" if step == 1 else f"{left}..={right} step -{stride}"
-        fix = f"write `{both}` to go down to {right}"
-        if not node.inclusive:
-            fix += f", or `{left}..{right} step -{stride}` to stop before it"
-            fix += f", or `reverse({right}..{left})` to start below {left}" * (step == 1)
-    raise error(node.place, "this range is empty, since a range counts upwards", fix)

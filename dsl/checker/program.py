@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundsmith.dsl import limits
@@ -15,7 +17,7 @@ from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.instances import InstanceTable
 from roundsmith.dsl.checker.module import Module
 from roundsmith.dsl.checker.values import Callee, Local
-from roundsmith.dsl.diagnostics import InputError, Place, SpecError, error
+from roundsmith.dsl.diagnostics import Diagnostic, InputError, Place, SpecError, error
 from roundsmith.dsl.interpreter import byte_size
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.dsl.types import Int, Word, element_count, scalar_of
@@ -30,6 +32,11 @@ class _Checked:
     module: Module
     variant: t.Variant
     iv_bits: dict[int, tuple[int, ...]]
+
+
+def _bytes_of(variable: t.Variable) -> int:
+    word = scalar_of(variable.type)
+    return element_count(variable.type) * ((word.bits + 7) // 8 if isinstance(word, Word) else 1)
 
 
 class ProgramChecker:
@@ -64,6 +71,7 @@ class ProgramChecker:
         self.defines = resolve(self.given, lambda numbers: self._module(**numbers), self.kind != "hash")
         all_keys, groups = self._key_groups()
         checked = [self._variant(keys) for keys in groups]
+        slips = dict(self.context.slips)
         self._check_unused(checked[0].module)
         padding = self._padding()
         if self.context.errors:
@@ -72,8 +80,19 @@ class ProgramChecker:
         known = [
             v for node in self.file.declarations for v in self._vector(node, signature, checked, all_keys)
         ]
+        self._refuse(slips)
         variants = tuple(each.variant for each in checked)
         return t.Program(signature, stem, variants, tuple(known), dict(self.defines), padding)
+
+    def _refuse(self, slips: Mapping[s.Node, Diagnostic]) -> None:
+        """A range that runs for some key length, or without `-D`, is no count-down."""
+        runs = self.context.ranges_that_run
+        if self.defines and any(isinstance(node, s.Range) for node in slips):
+            plain = Context(self.context.find_import, self.context.library, ranges_that_run=runs)
+            with contextlib.suppress(SpecError):
+                ProgramChecker(plain, self.file, {}).check("")
+        if not self.context.errors and (found := [slip for node, slip in slips.items() if node not in runs]):
+            raise SpecError(found)
 
     def _key_groups(self) -> tuple[list[int], list[list[int]]]:
         for node in self.file.declarations:
@@ -123,11 +142,9 @@ class ProgramChecker:
         with self.context.recovering():
             self._require_entries(module, ivs)
         state = (*variables.values(), *(module.state or ()))
-        words = [(element_count(v.type), scalar_of(v.type)) for v in state]
-        if sum(n * (w.bits + 7) // 8 for n, w in words if isinstance(w, Word)) > limits.STATE_BYTES:
-            raise error(
-                self.header.place, f"the state is over {limits.STATE_BYTES:,} bytes", "make it smaller"
-            )
+        if (size := sum(map(_bytes_of, module.state or ()))) > limits.STATE_BYTES:
+            cause = f"the state has {size:,} bytes, and the most is {limits.STATE_BYTES:,}"
+            raise error(self.header.place, cause, "make it smaller; each element takes whole bytes")
         for name, lengths, what in (("schedule", keys, "key"), ("start", ivs, "iv")):
             if name in entries and lengths:
                 self._require_length(entries[name].function, lengths[-1], what)

@@ -57,6 +57,17 @@ def body_from(file: s.File, node: s.Node) -> tuple[s.Node, Sequence[s.Node]]:
     return owner, next(body[body.index(node) :] for body in bodies(owner) if node in body)
 
 
+def rest_of_scope(file: s.File, node: s.Node) -> list[s.Node]:
+    owner, rest = body_from(file, node)
+    return [*rest, *(rest_of_scope(file, owner)[1:] if isinstance(owner, s.Section) else ())]
+
+
+def root_of(target: s.Expr) -> s.Expr:
+    while isinstance(target, s.Index):
+        target = target.base
+    return target
+
+
 def _last_declaration(body: Sequence[s.Node], name: str) -> s.Declare | None:
     for node in reversed(body):
         if isinstance(node, s.Declare) and any(each.text == name for each in node.names):
@@ -66,13 +77,18 @@ def _last_declaration(body: Sequence[s.Node], name: str) -> s.Declare | None:
     return None
 
 
-def is_fixed(module: Module, root: s.Expr) -> bool:
-    """Whether no param, key length, loop, variable or caller can give `root` another value."""
+def is_fixed(module: Module, root: s.Expr, settings_too: bool = False) -> bool:
+    """Whether no loop, variable or caller can give `root` another value, nor any param or key length.
+
+    With `settings_too`, params and key lengths count as fixed.
+    """
     pending: list[tuple[s.Node, bool]] = [(root, False)]
     seen = set(pending)
     while pending:
-        sources = _sources(module, *pending.pop())
-        if sources is None:
+        node, only_shape = pending.pop()
+        if settings_too and isinstance(node, s.Name) and not declarer(module.file, node):
+            continue
+        if (sources := _sources(module, node, only_shape)) is None:
             return False
         pending += set(sources) - seen
         seen.update(sources)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from roundsmith.dsl import limits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arrays, assignments, expressions, foreign, narrowing, spans
+from roundsmith.dsl.checker import arrays, assignments, expressions, foreign, narrowing, scopes, slips, spans
 from roundsmith.dsl.checker.conversions import coerce, make_tuple, unpack
 from roundsmith.dsl.checker.frame import Frame, joined
 from roundsmith.dsl.checker.values import Broken, Local, Range, Value, a, constant
@@ -95,6 +95,7 @@ def values_for(frame: Frame, nodes: Sequence[s.Expr], count: int, output: Output
 
 def _declare(frame: Frame, node: s.Declare, output: Output) -> None:
     require_distinct(node.names)
+    slips.in_declaration(frame, node)
     kind = expressions.type_name(frame, node.type) if node.type else None
     if node.values:
         values = values_for(frame, node.values, len(node.names), output)
@@ -176,7 +177,7 @@ def _target_names(frame: Frame, body: Sequence[s.Node]) -> dict[str, s.Name]:
     known = frame.context.target_names
     for node in body:
         if isinstance(node, s.Assign):
-            roots = map(assignments.root_of, node.targets)
+            roots = map(scopes.root_of, node.targets)
             names |= {root.text: root for root in roots if isinstance(root, s.Name)}
         elif isinstance(node, s.For | s.While | s.If | s.Section):
             if node not in known:

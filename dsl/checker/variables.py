@@ -71,7 +71,7 @@ def refuse_undeclared(frame: Frame, node: s.Assign, values: Sequence[Value]) -> 
     *outer, function = scopes.around(file, node)
     names = {target.text for target, _ in new}
     uses = [inner for inner in s.walk(function) if isinstance(inner, s.Name) and inner.text in names]
-    in_reach = {inner for statement in _rest_of_scope(file, node) for inner in s.walk(statement)}
+    in_reach = {inner for statement in scopes.rest_of_scope(file, node) for inner in s.walk(statement)}
     if len(new) == len(node.targets) and (not outer or in_reach.issuperset(uses)):
         changes = any(_is_assigned(file, use) for use in uses if use not in node.targets)
         fix = f"declare it: write `{'var' if changes else 'let'} {name.text}`"
@@ -159,11 +159,6 @@ def _declaration(name: s.Name, value: Value | None) -> str:
     if value is None:
         return f"write `var {name.text}: T`, with its type for `T`"
     return f"write `var {name.text}: {with_scalar(value.type, Word(32)) if value.holds_ints else value.type}`"
-
-
-def _rest_of_scope(file: s.File, node: s.Node) -> list[s.Node]:
-    owner, rest = scopes.body_from(file, node)
-    return [*rest, *(_rest_of_scope(file, owner)[1:] if isinstance(owner, s.Section) else ())]
 
 
 def _is_assigned(file: s.File, node: s.Node) -> bool:

@@ -111,7 +111,7 @@ def unfit(
         reach = max(
             reach, min(reach + other if symbol == "+" else reach * other, Word(limits.WORD_BITS).mask)
         )
-    place, wider = value.place, _holding(reach, word)
+    place, wider = value.place, holding(reach, word)
     if wider is None:
         fix = f"a word has at most {limits.WORD_BITS} bits; use an array of words"
     elif symbol in SHIFTS:
@@ -137,7 +137,7 @@ def wrapping_index(index: Value, word: Word, length: int) -> SpecError:
     text, own = index.place.text, _own(index)
     wrapped = snippets.converted(word, text) if index.span.high < length else snippets.masked(text, length)
     offers = [f"`{wrapped}` if it should wrap around in {word}"]
-    if own and (wider := _holding(max(length - 1, own.exact.high), word) or _holding(length - 1, word)):
+    if own and (wider := holding(max(length - 1, own.exact.high), word) or holding(length - 1, word)):
         wide = widened(index, wider)
         if own.exact.within(0, length - 1):
             offers.insert(0, f"`{wide}`")
@@ -147,7 +147,7 @@ def wrapping_index(index: Value, word: Word, length: int) -> SpecError:
     return error(index.place, f"this index arithmetic can wrap around in {word}", fix)
 
 
-def _holding(number: int, narrow: Word) -> Word | None:
+def holding(number: int, narrow: Word) -> Word | None:
     wider = (Word(bits) for bits in (32, 64, limits.WORD_BITS) if bits > narrow.bits)
     return next((word for word in wider if number <= word.mask), None)
 

@@ -325,7 +325,7 @@ def test_a_single_quote_is_not_always_a_prime(code):
 
 
 def test_a_shift_by_the_width_is_still_zero():
-    assert result(spec("y = u32(d << 8)")) == 0
+    assert result(spec("for i in 8..9 { y = u32(d << i) }")) == 0
 
 
 def test_a_long_table_is_not_quoted_whole():
@@ -425,7 +425,10 @@ def test_a_variable_is_declared_where_it_lasts(top, code):
 
 
 def test_a_name_may_still_be_hidden():
-    assert result(spec("y = 7; if a == 1 { let y = w }; for i in 0..2 { var y = y + 1 }")) == 7
+    assert (
+        result(spec("y = 7; if a == 1 { let y = w; let _ = y }; for i in 0..2 { var y = y + 1; let _ = y }"))
+        == 7
+    )
 
 
 @pytest.mark.parametrize(

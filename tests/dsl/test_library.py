@@ -84,6 +84,7 @@ CASES = {
     "[all(a > 9), any(a > 250)]": lambda a: [min(a) > 9, max(a) > 250],
     f"invert(u4({PRESENT}) ^ u4(a[0]))": lambda a: [PRESENT.index(i ^ a[0] & 15) for i in range(16)],
     "[bit(w, 0), bit(w, 31), parity(w)]": lambda a: [a[0] & 1, a[3] >> 7, word(a[:4]).bit_count() % 2],
+    "u1([is_permutation(u1(bytes_le(w)[0..2]))])": lambda a: [(a[0] ^ a[1]) & 1],
     "[count_ones(w), reverse_bits(w)]": lambda a: [
         word(a[:4]).bit_count(),
         int(f"{word(a[:4]):032b}"[::-1], 2),

@@ -51,7 +51,7 @@ REFUSED = {
     "definitions": ("", CHAIN, "definitions are nested"),
     "rows of nothing": ("var a: u8[1000000][1000000][0]", "", "more than 1,048,576 elements"),
     "dimensions": ("var a: u8" + "[1]" * 9, "", "dimensions"),
-    "state": ("", "state a, b: u32[1000000]", "the state is over"),
+    "state": ("", "state a, b: u32[1000000]", "the state has 8,000,004 bytes"),
     "many arrays": ("var a: u8[50000]\n" * 5, "", "steps to evaluate"),
     "many long ints": ("", "const T = [(1 << 100000) + i for i in 0..1000]", "steps to evaluate"),
     "unrolling": ("var n = 0; for i in 0..99 { for j in 0..99 { n += 1 } }", "", "unrolled, the spec has"),

@@ -28,7 +28,7 @@ def test_every_result_is_within_the_bounds(op, kind, ends):
 
 
 def test_a_shift_by_the_width_is_an_index():
-    assert run("x[0] = K[x[3] >> 8] + K[x[3] >> (6 + (x[1] & 7))]")[0] == 10 + 10
+    assert run("x[0] = K[x[3] >> n] + K[x[3] >> (6 + (x[1] & 7))]", "param n = 8")[0] == 10 + 10
 
 
 @pytest.mark.parametrize(
