@@ -1,12 +1,17 @@
 """Roundsmith, a compiler for cipher kernels. `roundsmith.load("rc6")` compiles one for this computer."""
 
 import importlib
+import os
 
 __version__ = "0.1.0"
 __all__ = [
     "BlockCipher", "BlockKey", "CannotRun", "Hash", "Hasher", "InputError", "InvalidTag", "Message",
     "Stream", "StreamCipher", "load",
 ]  # fmt: skip
+
+# From a clone's root, Python finds this folder before an installed one, and the other packages lie beside it.
+if not os.path.isdir(os.path.join(__path__[0], "dsl")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 
 def __getattr__(name: str) -> object:

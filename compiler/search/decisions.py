@@ -101,7 +101,9 @@ def steps_from(graph: Graph, text: str) -> list[Step]:
 
 def parse_decisions(data: bytes, name: str) -> Decisions:
     def refuse(
-        place: str, cause: str, fix: str = "run `roundsmith tune` again, or build with --no-tuning"
+        place: str,
+        cause: str,
+        fix: str = "delete it and tune again, or build with --no-tuning",
     ) -> InputError:
         return InputError(f"{name}{place}: error: {cause}\n    fix: {fix}")
 

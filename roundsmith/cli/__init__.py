@@ -1,5 +1,43 @@
-"""The `roundsmith` command. A command's module imports what is heavy only once the command runs."""
+"""The `roundsmith` command. Everything heavy is imported only once Ctrl-C is in hand."""
 
-from roundsmith.cli.app import main
+import os
+import signal
+import sys
 
-__all__ = ["main"]
+INTERRUPTED = 130
+"""As a shell reports SIGINT."""
+
+
+class _Interrupts:
+    """Python may wrap a KeyboardInterrupt in another error, or print it and go on, so this keeps count."""
+
+    count = 0
+
+    def __call__(self, *_: object) -> None:
+        self.count += 1
+        raise KeyboardInterrupt
+
+
+interrupts = _Interrupts()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends with SystemExit."""
+    interrupts.count = 0
+    if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupts)
+        sys.unraisablehook = _end_if_interrupted
+    try:
+        from roundsmith.cli.app import run
+
+        run(arguments)
+    except BaseException as ending:
+        if interrupts.count and not (isinstance(ending, SystemExit) and ending.code == 0):
+            raise SystemExit(INTERRUPTED) from None
+        raise
+
+
+def _end_if_interrupted(lost: "sys.UnraisableHookArgs") -> None:
+    if interrupts.count:
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(lost)

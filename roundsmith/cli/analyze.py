@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roundsmith.cli.files import write_files
+from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import SPEC_HELP, emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
@@ -64,6 +64,8 @@ def analyze(
         raise InputError(f"--blocks {blocks}: give 1 or more")
     if html is not None and not Path(html).name:
         raise InputError(f"--html {html!r}: give the name of a file to write, such as report.html")
+    if html is not None:
+        require_writable(Path(html), "report page")
     from roundsmith.report.review import review_of
     from roundsmith.report.text import review_text
 
@@ -71,9 +73,7 @@ def analyze(
     if html is not None:
         from roundsmith.report.page import page_of
 
-        imports = [source.name for source in review.sources]
-        inputs = (spec, *imports, options.target, str(options.scheduler), str(asm))
-        write_files({Path(html): page_of(review).encode(errors="replace")}, inputs)
+        write_files({Path(html): page_of(review).encode(errors="replace")}, "report page")
     print(json.dumps(review.as_json(), indent=2) if as_json else review_text(review))
     if html is not None and not as_json:
         print(f"\nwrote {html}")

@@ -52,7 +52,7 @@ def _roundsmith(
     """A compiler for cipher kernels: one spec in, scheduled x86 assembly, C or LLVM IR out."""
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def run(arguments: Sequence[str] | None = None) -> None:
     """Always ends with SystemExit."""
     for stream in (sys.stdout, sys.stderr):
         # Reports say µop, and paths can hold anything, whatever the terminal's encoding is.

@@ -46,7 +46,7 @@ def build(
     loaded = builder.load_spec(spec, options)
     built = builder.build(loaded, options, None if dump is None else _printer(dump))
     files = {Path(folder, name): content for name, content in built.artifact.files.items()}
-    write_files(files, inputs=(spec, options.target, str(options.scheduler)))
+    write_files(files, "kernel or header")
     line = f"wrote {' and '.join(map(str, files))}; {tuning_use(loaded, built)}"
     print(line, file=sys.stderr if dump else sys.stdout)
 

@@ -98,7 +98,7 @@ def check(
         print(f"{write_vectors} is not written, since a check failed")
     elif write_vectors is not None:
         text = computed_vectors(model, program.signature, program.params, seed)
-        write_files({Path(write_vectors): text.encode()})
+        write_files({Path(write_vectors): text.encode()}, "vector file")
         print(f"wrote {write_vectors}: {counted(text.count('COUNT ='), 'record')}, computed from the spec")
     raise typer.Exit(status)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roundsmith.cli.endings import BAD_INPUT, NOT_RUN
-from roundsmith.cli.files import write_files
+from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
     from roundsmith.build import Options
-    from roundsmith.report.comparison import Comparison, Failure
+    from roundsmith.report.comparison import Comparison, Entrant, Failure
 
 
 @with_build_options
 def compare(
     options: Options,
+    sweep: Mapping[str, Sequence[int | str]],
     specs: Annotated[
         list[str] | None,
         typer.Argument(metavar="[SPEC]...", help="By default, the 15 AES candidates.", show_default=False),
@@ -51,6 +52,7 @@ def compare(
     ] = False,
 ) -> None:
     """Compare ciphers, simulated or measured, in the tables of Schneier et al., beside their figures."""
+    from roundsmith.report.comparison import entrants
     from roundsmith.report.comparison_text import comparison_csv, comparison_text
     from roundsmith.report.published import load_papers
     from roundsmith.report.size_plot import plot_format, size_plot
@@ -62,12 +64,12 @@ def compare(
     if plot is not None:
         if "sizes" not in tables:
             raise InputError("--plot: it draws the table `sizes`, so add that to --table")
-        _require_writable(Path(plot))
+        require_writable(Path(plot), "plot")
         file_format = plot_format(Path(plot))
 
     # Timings taken side by side would disturb each other.
     jobs = jobs or (1 if measure else os.cpu_count() or 1)
-    comparison = _with_progress(specs, options, tables, jobs, measure)
+    comparison = _with_progress(entrants(specs, sweep), options, tables, jobs, measure)
     if as_json:
         print(json.dumps(asdict(comparison), indent=2))
     elif as_csv:
@@ -75,7 +77,7 @@ def compare(
     elif any(comparison.tables.values()) or not comparison.failures:
         print(comparison_text(comparison))
     if plot is not None and comparison.tables["sizes"]:
-        write_files({Path(plot): size_plot(comparison, file_format)}, inputs=(*specs, options.target))
+        write_files({Path(plot): size_plot(comparison, file_format)}, "plot")
     if comparison.failures:
         raise typer.Exit(BAD_INPUT if any(each.is_bad_input for each in comparison.failures) else NOT_RUN)
 
@@ -90,15 +92,8 @@ def _tables_named(lists: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _require_writable(path: Path) -> None:
-    """A comparison is too long to repeat for a mistyped folder."""
-    folder = next((parent for parent in path.parents if os.path.exists(parent)), path)
-    if os.path.isdir(path) or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"--plot {path}: cannot write a file here; name another")
-
-
 def _with_progress(
-    specs: Sequence[str], options: Options, tables: Sequence[str], jobs: int, measure: bool
+    specs: Sequence[Entrant], options: Options, tables: Sequence[str], jobs: int, measure: bool
 ) -> Comparison:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import typer
 
+from roundsmith.cli import INTERRUPTED, interrupts
 from roundsmith.dsl.diagnostics import InputError, SpecError
 
 BAD_INPUT = 2
 NOT_RUN = 3
-# As a shell reports SIGINT and SIGPIPE.
-INTERRUPTED = 130
 PIPE_CLOSED = 141
+"""As a shell reports SIGPIPE."""
 
 
 def ending_cleanly(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,6 +36,8 @@ def ending_cleanly(command: Callable[..., None]) -> Callable[..., None]:
             _discard_output()
             raise typer.Exit(PIPE_CLOSED) from None
         except Exception as failure:
+            if interrupts.count:
+                raise typer.Exit(INTERRUPTED) from None
             if os.environ.get("ROUNDSMITH_TRACEBACK") == "1":
                 traceback.print_exc()
             status, message = _explained(failure)

@@ -1,38 +1,56 @@
-"""Writes a command's output files, all or none."""
+"""Writes a command's output files, all or none, and only over what Roundsmith wrote for the same job."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from roundsmith.cli.provenance import Product, is_ours
 from roundsmith.dsl.diagnostics import InputError
 
 
-def write_files(files: Mapping[Path, bytes], inputs: Iterable[str | Path] = ()) -> None:
-    """No earlier file changes until every new one is complete. None of `inputs` is ever replaced."""
-    sources = [source for source in inputs if os.path.exists(source)]
+def require_writable(path: Path, product: Product) -> None:
+    """Call it before long work too, which a mistyped name would lose."""
+    if os.path.isdir(path):
+        raise _error(path, "a folder is in the way of this file")
+    if os.path.exists(path) and not (path.is_file() and is_ours(path, product)):
+        cause = f"this is no {product} that Roundsmith wrote, and the output would overwrite it"
+        raise _error(path, cause, "move or delete it, or write somewhere else")
+    folder = next(parent for parent in _behind_links(path).parents if os.path.exists(parent))
+    if not folder.is_dir():
+        raise _error(path, "cannot write this file: its folder is a file")
+    if not os.access(folder, os.W_OK):
+        raise _error(path, "cannot write this file: its folder is read-only")
+
+
+def write_files(files: Mapping[Path, bytes], product: Product) -> None:
+    """No earlier file changes until every new one is complete."""
     for path in files:
-        if os.path.isdir(path):
-            raise _error(path, "a folder is in the way of this file")
-        if os.path.exists(path) and any(os.path.samefile(path, source) for source in sources):
-            raise _error(path, "this is an input, and the output would overwrite it")
-    drafts = {path: path.with_name(f".roundsmith-{os.getpid()}-{n}.tmp") for n, path in enumerate(files)}
+        require_writable(path, product)
+    drafts = {
+        path: _behind_links(path).with_name(f".roundsmith-{os.getpid()}-{n}.tmp")
+        for n, path in enumerate(files)
+    }
     try:
         for path, draft in drafts.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(files[path])
         for path, draft in drafts.items():
-            draft.replace(path)
+            draft.replace(_behind_links(path))
     except OSError as failure:
-        cause = "its folder is a file" if isinstance(failure, FileExistsError) else failure.strerror
-        raise _error(path, f"cannot write this file: {cause}") from None
+        raise _error(path, f"cannot write this file: {failure.strerror}") from None
     finally:
         for draft in drafts.values():
             with contextlib.suppress(OSError):
                 draft.unlink()
 
 
-def _error(path: Path, cause: str) -> InputError:
-    return InputError(f"{path}: error: {cause}\n    fix: write to another folder")
+def _behind_links(path: Path) -> Path:
+    """A link is the user's, so the file that it leads to is replaced."""
+    return Path(os.path.realpath(path))
+
+
+def _error(path: Path, cause: str, fix: str = "write to another folder") -> InputError:
+    return InputError(f"{path}: error: {cause}\n    fix: {fix}")

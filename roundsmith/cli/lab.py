@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roundsmith.cli.endings import NOT_RUN
-from roundsmith.cli.files import write_files
+from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
@@ -78,7 +78,9 @@ def lab(
 
     if as_json and as_csv:
         raise InputError("lab: give --json or --csv, not both")
-    file_format = plot_format(Path(plot)) if plot is not None else ""
+    if plot is not None:
+        file_format = plot_format(Path(plot))
+        require_writable(Path(plot), "plot")
     console, command = Console(stderr=True), shlex.join(["roundsmith", *sys.argv[1:]])
     columns = ("trying", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     try:
@@ -101,6 +103,6 @@ def lab(
     print(results_csv(found) if as_csv else (results_json if as_json else results_text)(found) + "\n", end="")
     checks = {row.check for row in found.rows}
     if plot is not None and "failed" not in checks:
-        write_files({Path(plot): ranking_plot(found, file_format)}, inputs=(*(specs or ()), results))
+        write_files({Path(plot): ranking_plot(found, file_format)}, "plot")
     if checks != {"passed"}:
         raise typer.Exit(1 if "failed" in checks else NOT_RUN)

@@ -52,7 +52,7 @@ def _build_options(
         bool, typer.Option("--constant-time", help="Refuse code whose timing depends on the key or the data.")
     ] = False,
     modes: Annotated[
-        str | None, typer.Option(metavar="ctr,cbc", help="Give a block cipher these modes beside ECB.")
+        list[str] | None, typer.Option(metavar="ctr,cbc", help="Give a block cipher these modes beside ECB.")
     ] = None,
     abi: Annotated[
         str, typer.Option(metavar="sysv|win64", help="The calling convention of 64-bit assembly.")
@@ -64,7 +64,7 @@ def _build_options(
     return Options(
         target=target,
         prefix=prefix,
-        defines=dict(map(parse_define, defines or ())),
+        defines=single_defines(defines or ()),
         scheduler=scheduler,
         mmx=not no_mmx,
         tuning=not no_tuning,
@@ -73,7 +73,7 @@ def _build_options(
         constant_time=constant_time,
         abi=cast("Abi", abi),
         cet=cet,
-        modes=() if modes is None else tuple(mode.strip().lower() for mode in modes.split(",")),
+        modes=tuple(dict.fromkeys(map(str.lower, _listed(modes or ())))),
     )
 
 
@@ -82,16 +82,22 @@ def with_build_options(
 ) -> Callable[..., None]:
     """Gives a command the build options, which it receives together as its parameter `options`.
 
+    With a parameter `sweep`, it receives there the params that `-D` gives several values.
     `--emit` is each command's own, since one takes several and another none.
     For another default target, decorate with `functools.partial(with_build_options, default_target=...)`.
     """
     target, *others = _parameters(_build_options)
     shared = [target.replace(default=None), *others]
+    own = {parameter.name: parameter for parameter in _parameters(command)}
 
     @functools.wraps(command)
     def with_options(**arguments: object) -> None:
         if arguments["target"] is None:
             arguments["target"] = default_target or _target_for(arguments.get("emit"))
+        if "sweep" in own:
+            given = _values_by_name(cast("list[str]", arguments["defines"] or []))
+            arguments["sweep"] = {name: values for name, values in given.items() if len(values) > 1}
+            arguments["defines"] = [f"{name}={only}" for name, (only, *more) in given.items() if not more]
         gather: Callable[..., Options] = _build_options
         options = gather(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
         if command.__name__ not in _FOR_WHOLE_LIBRARIES:
@@ -100,7 +106,7 @@ def with_build_options(
             mind_the_ending(spec, takes_groups=command.__name__ == "lab")
         command(options=options, **arguments)
 
-    parameters = [parameter for parameter in _parameters(command) if parameter.name != "options"] + shared
+    parameters = [parameter for name, parameter in own.items() if name not in ("options", "sweep")] + shared
     vars(with_options)["__signature__"] = inspect.Signature(parameters)
     with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_options
@@ -130,7 +136,25 @@ def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
     ]
 
 
-def parse_define(text: str) -> tuple[str, int | str]:
+def single_defines(texts: Iterable[str]) -> dict[str, int | str]:
+    given = _values_by_name(texts)
+    for name, (first, *others) in given.items():
+        if others:
+            raise InputError(
+                f"-D {name}: this is given as {first} and as {others[0]}; "
+                "keep one, or use `compare` to see both"
+            )
+    return {name: values[0] for name, values in given.items()}
+
+
+def _values_by_name(texts: Iterable[str]) -> dict[str, list[int | str]]:
+    given: dict[str, list[int | str]] = {}
+    for name, value in dict.fromkeys(map(_parse_define, texts)):
+        given.setdefault(name, []).append(value)
+    return given
+
+
+def _parse_define(text: str) -> tuple[str, int | str]:
     name, _, value = (part.strip() for part in text.partition("="))
     if name.isidentifier():
         if value.isidentifier():
@@ -155,4 +179,8 @@ def emit_named(name: str) -> Emit:
 
 def emits_named(lists: Iterable[str]) -> Sequence[Emit]:
     """Each item is a name, or several with commas between."""
-    return list(dict.fromkeys(emit_named(name.strip()) for names in lists for name in names.split(",")))
+    return list(dict.fromkeys(map(emit_named, _listed(lists))))
+
+
+def _listed(lists: Iterable[str]) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",")]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roundsmith.cli.options import SpecArgument, parse_define
+from roundsmith.cli.options import SpecArgument, single_defines
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.signature import Model, Signature, Vector
@@ -47,7 +47,7 @@ def trace(
     texts = {"key": key, "iv": iv, "aad": aad, "block": block}
     given = {name: _bytes(name, text) for name, text in texts.items() if text is not None}
     mind_the_ending(spec)
-    program = load(spec, dict(map(parse_define, defines or ())))
+    program = load(spec, single_defines(defines or ()))
     signature = program.signature
     if decrypt and (signature.kind != "block" or not signature.decrypts):
         raise InputError(f"--decrypt: {signature.name} has no `decrypt`; leave this out")

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roundsmith.cli.files import write_files
+from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import SpecArgument, with_build_options
-from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
     from roundsmith.build import Options
@@ -52,9 +51,7 @@ def tune(
         options = replace(options, only=frozenset(name.strip() for name in only.split(",")))
     machine, loaded = load_machine(options.target), build.load_spec(spec, options)
     path = Path(output) if output else loaded.tuning_paths(machine)[0]
-    # A search is too long to lose to a mistyped folder.
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path}: cannot write a file here; name another with -o")
+    require_writable(path, "tuning file")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(f"tuning {loaded.program.signature.name}", total=steps)
@@ -62,7 +59,7 @@ def tune(
             loaded, options, steps, seed, jobs or os.cpu_count() or 1, lambda n: bar.advance(task, n),
             cluster=cluster, measure=measure,
         )  # fmt: skip
-    write_files({path: result.decisions.text().encode()}, inputs=(spec, options.target))
+    write_files({path: result.decisions.text().encode()}, "tuning file")
     for found in result.loops:
         unit = f"{found.blocks} at a time" if found.blocks else "an inner loop"
         change = f"{found.before:.1f} -> {found.after:.1f}"

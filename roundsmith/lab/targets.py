@@ -15,6 +15,7 @@ from roundsmith.build import Options, validate
 from roundsmith.compiler.heuristics.parameters import Parameter, Parameters, joined, split
 from roundsmith.compiler.machines import Machine, Pipeline, builtin_machines, load_machine
 from roundsmith.dsl.diagnostics import InputError, SpecError
+from roundsmith.dsl.text_files import text_of
 
 FEWEST_REGISTERS = 6
 _GENERAL_REGISTERS = {32: 7, 64: 15}
@@ -50,7 +51,7 @@ def settings_of(target: str, options: Options) -> list[Setting]:
 def _setting(name: str, changes: Parameters, options: Options) -> Setting:
     machine, label = load_machine(name), joined(name, changes)
     is_file = name not in builtin_machines() and Path(name).is_file()
-    text = Path(name).read_text("utf-8") if is_file else f'format = 1\nextends = "{machine.name}"'
+    text = text_of(Path(name).read_bytes()) if is_file else f'format = 1\nextends = "{machine.name}"'
     document, registers = tomllib.loads(text), None
     options = replace(options, target=machine.name)
     for key, value in changes:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, astuple, fields
@@ -11,7 +9,7 @@ from dataclasses import asdict, astuple, fields
 from roundsmith.lab.journal import FORMAT
 from roundsmith.lab.ranking import BASELINE, Results, Standing, mean_cycles
 from roundsmith.lab.trial import Row
-from roundsmith.report.tables import aligned
+from roundsmith.report.tables import aligned, csv_text
 
 HEADING = ("heuristic", "cycles", "over seeds", f"vs {BASELINE}", "spills", "distance", "compile s")
 _MOST_COLUMNS = 8
@@ -82,15 +80,11 @@ def _notes(results: Results) -> Iterator[str]:
             f"({sum(not row.is_optimal for row in bounded)})."
         )
     else:
-        yield "distance: left out; it takes the extra `roundsmith[exact]`, and an --effort above 0."
+        yield "distance: left out; it takes the extra `[exact]`, and an --effort above 0."
 
 
 def results_csv(results: Results) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [[f.name for f in fields(Row)], *map(astuple, results.rows)]
-    )
-    return text.getvalue()
+    return csv_text([[f.name for f in fields(Row)], *map(astuple, results.rows)])
 
 
 def results_json(results: Results) -> str:

@@ -7,8 +7,9 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from roundsmith.prove.graph import Term, in_order
+from roundsmith.run.errors import needs_extra
 
-NO_SOLVER = "Z3 is not installed; `pip install 'roundsmith[prove]'` adds it"
+NO_SOLVER = needs_extra("this proof", "Z3", "prove")
 _STEPS = 3_000_000
 
 Model = dict[Term, int]

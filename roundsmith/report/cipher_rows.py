@@ -9,7 +9,7 @@ from dataclasses import replace
 from roundsmith.build import Options, load_spec
 from roundsmith.dsl.diagnostics import InputError, SpecError
 from roundsmith.dsl.loader import BUILTIN_FOLDER
-from roundsmith.report.comparison import TEXT_SIZES, Row
+from roundsmith.report.comparison import TEXT_SIZES, Entrant, Row
 from roundsmith.report.published import MinimalRounds, load_papers
 from roundsmith.report.timer import Timer
 
@@ -20,9 +20,10 @@ _SETUP_FIGURES = {"KS": "key_setup", "KSEnc": "encrypt_key_setup", "IV": "iv_set
 
 
 class CipherRows:
-    def __init__(self, name: str, options: Options, timer_type: type[Timer]) -> None:
-        self._name, self._options, self._timer_type = name, options, timer_type
-        self._spec = load_spec(name, options)
+    def __init__(self, entrant: Entrant, options: Options, timer_type: type[Timer]) -> None:
+        self._name, self._spec_name, self._timer_type = str(entrant), entrant.spec, timer_type
+        self._options = replace(options, defines={**options.defines, **dict(entrant.params)})
+        self._spec = load_spec(entrant.spec, self._options)
         self._signature = self._spec.program.signature
         # A file of the user's may have a paper's name and be another cipher.
         is_builtin = self._spec.path is not None and self._spec.path.parent == BUILTIN_FOLDER
@@ -99,7 +100,7 @@ class CipherRows:
         if rounds.fewest == given.get("rounds", rounds.full):
             return self._block_cycles(bits)
         options = replace(self._options, defines={**given, "key_bits": bits, "rounds": rounds.fewest})
-        return self._timer_type(load_spec(self._name, options), options).block_cycles(bits)
+        return self._timer_type(load_spec(self._spec_name, options), options).block_cycles(bits)
 
     def _steady(self, bits: int) -> dict[str, float]:
         cycles, size = self._block_cycles(bits), self._signature.block_bytes

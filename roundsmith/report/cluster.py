@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
 import functools
 import hashlib
@@ -11,13 +10,23 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Future,
+    ProcessPoolExecutor,
+    wait,
+)
 from pathlib import Path
 from typing import Any, TypeVar
 
 from roundsmith import backends, compiler, dsl, report
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.run import CannotRun
+from roundsmith.run.errors import needs_extra
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -42,33 +51,68 @@ def code_digest() -> str:
 
 
 def as_done(
-    work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int = 1, cluster: str | None = None
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    jobs: int = 1,
+    cluster: str | None = None,
+    if_lost: Callable[[Task, CannotRun], Result] | None = None,
 ) -> Generator[tuple[int, Result], None, None]:
-    """Each task's number and result, as it finishes. Closing the generator cancels the rest."""
+    """Each task's number and result, as it finishes. Closing the generator cancels the rest.
+
+    `if_lost` stands in for a task whose local process dies, which otherwise stops them all.
+    """
     if cluster is not None and tasks:
         yield from _on_cluster(work, tasks, cluster)
     elif min(jobs, len(tasks)) > 1:
-        yield from _on_cores(work, tasks, min(jobs, len(tasks)))
+        yield from _on_cores(work, tasks, min(jobs, len(tasks)), if_lost)
     else:
         yield from ((number, work(task)) for number, task in enumerate(tasks))
 
 
 def _on_cores(
-    work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    jobs: int,
+    if_lost: Callable[[Task, CannotRun], Result] | None,
 ) -> Iterator[tuple[int, Result]]:
+    """Each worker is an executor of its own, so that one that dies takes no other task with it."""
     # The progress bar has a thread, so forking is not safe.
     context, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
-    pool = concurrent.futures.ProcessPoolExecutor(jobs, context, _follow_parent)
+    new_worker = functools.partial(ProcessPoolExecutor, 1, context, _follow_parent)
+    idle, waiting = [new_worker() for _ in range(jobs)], deque(enumerate(tasks))
+    running: dict[Future[Result], tuple[int, ProcessPoolExecutor]] = {}
     try:
-        futures = {pool.submit(work, task): number for number, task in enumerate(tasks)}
-        for future in concurrent.futures.as_completed(futures):
-            yield futures[future], future.result()
-    except concurrent.futures.BrokenExecutor:
-        raise CannotRun("a worker was ended, perhaps for lack of memory; try fewer --jobs") from None
+        while waiting or running:
+            while waiting and idle:
+                (number, task), worker = waiting.popleft(), idle.pop()
+                with _interrupts_held():
+                    running[worker.submit(work, task)] = number, worker
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                number, worker = running.pop(future)
+                is_lost = isinstance(future.exception(), BrokenExecutor)
+                idle.append(new_worker() if is_lost else worker)
+                cause = CannotRun("a worker was ended, perhaps for lack of memory; try fewer --jobs")
+                if is_lost and if_lost is None:
+                    raise cause
+                yield number, if_lost(tasks[number], cause) if is_lost and if_lost else future.result()
     finally:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()
-        pool.shutdown()
+        for process in set(multiprocessing.active_children()) - others:
+            process.terminate()
+        for worker in (*idle, *(worker for _, worker in running.values())):
+            worker.shutdown()
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A new process inherits the mask, and so says nothing of a Ctrl-C that comes while it starts."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _follow_parent() -> None:
@@ -98,7 +142,7 @@ def _on_cluster(
         try:
             for future in as_completed(futures, loop=client.loop):
                 yield numbers[future.key], future.result()
-        except (KilledWorker, concurrent.futures.CancelledError, ImportError) as failure:
+        except (KilledWorker, CancelledError, ImportError) as failure:
             raise CannotRun(
                 f"--cluster {address}: a task was lost ({failure}); "
                 "see that the cluster is up, and that each worker has Roundsmith"
@@ -110,7 +154,7 @@ def _client(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise CannotRun("--cluster needs Dask; install the extra `roundsmith[cluster]`") from None
+        raise CannotRun(needs_extra("--cluster", "Dask", "cluster")) from None
     fix = "give the address that `dask scheduler` prints, as in tcp://HOST:8786"
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:

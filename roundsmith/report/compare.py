@@ -15,10 +15,10 @@ from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import cpu_name
 from roundsmith.report.cipher_rows import CipherRows
-from roundsmith.report.comparison import Comparison, Failure, Row
+from roundsmith.report.cluster import as_done
+from roundsmith.report.comparison import Comparison, Entrant, Failure, Row
 from roundsmith.report.published import load_papers
 from roundsmith.report.timer import MeasuredTimer, SimulatedTimer, Timer
-from roundsmith.report.workers import results_of
 from roundsmith.run import CannotRun, KernelFault
 
 
@@ -29,7 +29,7 @@ class _Outcome:
 
 
 def compare(
-    specs: Sequence[str],
+    specs: Sequence[Entrant],
     options: Options,
     tables: Sequence[str],
     jobs: int = 1,
@@ -43,11 +43,11 @@ def compare(
         load_heuristic(options.scheduler)
     work = functools.partial(_outcome_of, options=options, tables=tables, timer_type=timer_type)
     outcomes = dict.fromkeys(specs, _Outcome())
-    with contextlib.closing(results_of(work, list(outcomes), jobs)) as results:
-        for spec, outcome in results:
-            died = Failure(spec, "error: its process was ended, perhaps for lack of memory; try fewer --jobs")
-            outcomes[spec] = outcome or _Outcome(failure=died)
-            on_done(outcomes[spec].failure)
+    tasks = list(outcomes)
+    with contextlib.closing(as_done(work, tasks, jobs, if_lost=_lost)) as results:
+        for number, outcome in results:
+            outcomes[tasks[number]] = outcome
+            on_done(outcome.failure)
     rows = {
         table: [row for each in outcomes.values() for row in each.rows.get(table, [])] for table in tables
     }
@@ -60,7 +60,11 @@ def compare(
     )
 
 
-def _outcome_of(spec: str, options: Options, tables: Sequence[str], timer_type: type[Timer]) -> _Outcome:
+def _lost(spec: Entrant, cause: CannotRun) -> _Outcome:
+    return _Outcome(failure=Failure(str(spec), _message(cause)))
+
+
+def _outcome_of(spec: Entrant, options: Options, tables: Sequence[str], timer_type: type[Timer]) -> _Outcome:
     """It keeps the tables that were done before a failure."""
     outcome = _Outcome()
     try:
@@ -70,7 +74,7 @@ def _outcome_of(spec: str, options: Options, tables: Sequence[str], timer_type: 
     except Exception as problem:
         if os.environ.get("ROUNDSMITH_TRACEBACK") == "1":
             traceback.print_exc()
-        outcome.failure = Failure(spec, _message(problem), isinstance(problem, InputError))
+        outcome.failure = Failure(str(spec), _message(problem), isinstance(problem, InputError))
     return outcome
 
 

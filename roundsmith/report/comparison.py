@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from roundsmith.report.published import Published, Source
@@ -17,9 +19,25 @@ TEXT_SIZES = tuple(16 << doublings for doublings in range(12))
 
 
 @dataclass(frozen=True)
+class Entrant:
+    spec: str
+    params: tuple[tuple[str, int | str], ...] = ()
+    """Its value of each param that has several in the comparison."""
+
+    def __str__(self) -> str:
+        return " ".join([self.spec, *(f"{name}={value}" for name, value in self.params)])
+
+
+def entrants(specs: Sequence[str], sweep: Mapping[str, Sequence[int | str]]) -> list[Entrant]:
+    """Each spec with every combination of the values."""
+    combinations = [tuple(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
+    return [Entrant(spec, params) for spec in specs for params in combinations]
+
+
+@dataclass(frozen=True)
 class Row:
     cipher: str
-    """The spec as it was named, which tells two versions of one cipher apart."""
+    """The spec as it was named, and any params that tell two versions of it apart."""
     key_bits: int | None
     figures: dict[str, float]
     published: list[Published] = field(default_factory=list)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from roundsmith.report.comparison import TEXT_SIZES, TITLES, Comparison, Row
 from roundsmith.report.published import Published
-from roundsmith.report.tables import aligned
+from roundsmith.report.tables import aligned, csv_text
 
 _HEADINGS = {
     "key_setup": "KS",
@@ -46,22 +44,20 @@ def comparison_text(comparison: Comparison) -> str:
 
 def comparison_csv(comparison: Comparison) -> str:
     """One line for each figure, ours or a paper's."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
+    lines: list[Sequence[object]] = [_CSV_COLUMNS]
     for table, rows in comparison.tables.items():
         for row in rows:
             place = (table, row.cipher, comparison.target, row.key_bits)
             for figure, value in row.figures.items():
                 basis = "count" if figure in _COUNTS else comparison.timing
-                writer.writerow([*place, figure, value, basis, f"Roundsmith {comparison.emit}", row.note])
+                lines.append([*place, figure, value, basis, f"Roundsmith {comparison.emit}", row.note])
             for theirs in row.published:
                 basis = "estimate" if theirs.estimate else "published"
-                writer.writerow([*place, theirs.figure, f"{theirs.value:.10g}", basis, theirs.label, ""])
+                lines.append([*place, theirs.figure, f"{theirs.value:.10g}", basis, theirs.label, ""])
     for failure in comparison.failures:
         cause = failure.message.partition("\n")[0]
-        writer.writerow(["", failure.cipher, comparison.target, "", "", "", "failed", "", cause])
-    return text.getvalue()
+        lines.append(["", failure.cipher, comparison.target, "", "", "", "failed", "", cause])
+    return csv_text(lines)
 
 
 def setting(comparison: Comparison) -> str:

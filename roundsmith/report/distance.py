@@ -26,6 +26,7 @@ from roundsmith.compiler.x86.select import select
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.report.wording import counted
 from roundsmith.run import CannotRun
+from roundsmith.run.errors import needs_extra
 
 USUAL_EFFORT = 0.2
 
@@ -57,7 +58,7 @@ def has_solver() -> bool:
 
 def require_solver() -> None:
     if not has_solver():
-        raise CannotRun("the exact scheduler needs OR-Tools; install the extra `roundsmith[exact]`")
+        raise CannotRun(needs_extra("the exact scheduler", "OR-Tools", "exact"))
 
 
 def distance_of(

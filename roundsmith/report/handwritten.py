@@ -10,6 +10,7 @@ from pathlib import Path
 from roundsmith.backends.artifact import Artifact
 from roundsmith.build import Options, Spec, build
 from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.text_files import text_of
 
 _MOST_BYTES = 64 << 20
 
@@ -22,7 +23,7 @@ def artifact_of_asm(path: str | Path, spec: Spec, options: Options) -> Artifact:
     artifact = build(spec, replace(options, emit="c" if is_plain else "obj", interleave=None)).artifact
     ekey_bytes = artifact.ekey_bytes
     with contextlib.suppress(OSError):
-        header = Path(path).with_suffix(".h").read_text("latin-1")
+        header = text_of(Path(path).with_suffix(".h").read_bytes())
         if found := re.search(rf"^#define {artifact.prefix}_EKEY_BYTES +([1-9]\d{{0,6}})\b", header, re.M):
             ekey_bytes = int(found[1])
     # NASM's messages name the stem, and would take one that starts with `-` for an option.
@@ -37,7 +38,7 @@ def _read(path: Path) -> bytes:
     except OSError as failure:
         cause = f"cannot read this file: {failure.strerror}"
     else:
-        if b"\0" not in source and len(source) <= _MOST_BYTES:
-            return source
+        if len(source) <= _MOST_BYTES and "\0" not in (text := text_of(source)):
+            return text.encode()
         cause = "this is not NASM source"
     raise InputError(f"{path}: error: {cause}\n    fix: give the path of a .asm file")

@@ -8,7 +8,7 @@ from pathlib import Path
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.report.comparison import TEXT_SIZES, Comparison
 from roundsmith.report.comparison_text import setting, size_name
-from roundsmith.run.errors import CannotRun
+from roundsmith.run.errors import CannotRun, needs_extra
 
 _FORMATS = ("png", "svg", "pdf")
 _COLOURS = 10
@@ -23,7 +23,7 @@ def plot_format(path: Path) -> str:
     try:
         import matplotlib.figure  # noqa: F401
     except ImportError:
-        raise CannotRun("--plot needs matplotlib; install the extra `roundsmith[plot]`") from None
+        raise CannotRun(needs_extra("--plot", "matplotlib", "plot")) from None
     return ending
 
 

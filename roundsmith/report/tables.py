@@ -1,8 +1,12 @@
-"""Lays out plain-text tables."""
+"""Lays out tables, as plain text and as CSV."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+import csv
+import io
+from collections.abc import Container, Iterable, Sequence
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
@@ -15,3 +19,17 @@ def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[s
         ).rstrip()
         for row in rows
     ]
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_never_a_formula, row) for row in rows)
+    return text.getvalue()
+
+
+def _never_a_formula(cell: object) -> object:
+    """A spreadsheet takes what follows an apostrophe for text, and any carriage return for a new row."""
+    if not isinstance(cell, str):
+        return cell
+    cell = cell.replace("\r", " ")
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

@@ -17,3 +17,7 @@ class CannotRun(Exception):
 
 class MissingTool(CannotRun):
     """A program is not installed. The message says how to get it."""
+
+
+def needs_extra(user: str, package: str, extra: str) -> str:
+    return f"{user} needs {package}; in Roundsmith's clone, run `pip install '.[{extra}]'`"

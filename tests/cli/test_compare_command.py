@@ -91,7 +91,7 @@ def test_without_matplotlib_only_the_plot_is_refused(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     ending = cli("compare toy.cipher --plot sizes.png")
     assert (ending.status, ending.out) == (3, "")
-    assert "roundsmith[plot]" in ending.err
+    assert "pip install '.[plot]'" in ending.err
     assert cli("compare toy.cipher --table speed").status == 0
 
 

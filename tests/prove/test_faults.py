@@ -202,7 +202,7 @@ def test_without_the_solver_only_what_needs_it_is_undecided(folder, monkeypatch)
     assert claim_of(folder, KERNEL).status == "proved"
     claim = claim_of(folder, edited(*NEEDS_THE_SOLVER))
     assert claim.status == "undecided"
-    assert "roundsmith[prove]" in claim.detail
+    assert "pip install '.[prove]'" in claim.detail
 
 
 @pytest.mark.parametrize("variable", ["H", "length"])

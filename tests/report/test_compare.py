@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 
 import pytest
 
@@ -10,11 +9,11 @@ from roundsmith.build import Options
 from roundsmith.compiler.machines import builtin_machines
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import builtin_names, locate
+from roundsmith.report.cluster import as_done
 from roundsmith.report.compare import compare
-from roundsmith.report.comparison import TITLES
+from roundsmith.report.comparison import TITLES, entrants
 from roundsmith.report.comparison_text import comparison_csv, comparison_text
 from roundsmith.report.published import load_papers
-from roundsmith.report.workers import results_of
 
 
 class MadeUpTimer:
@@ -34,7 +33,7 @@ class MadeUpTimer:
 
 
 def compared(specs, tables, timer_type=MadeUpTimer, **options):
-    return compare(specs.split(), Options(**options), tables.split(), timer_type=timer_type)
+    return compare(entrants(specs.split(), {}), Options(**options), tables.split(), timer_type=timer_type)
 
 
 def test_the_data_file_names_what_exists():
@@ -121,5 +120,9 @@ def test_a_fault_keeps_the_tables_before_it():
 
 
 def test_a_process_that_dies_gives_none():
-    assert dict(results_of(sys.exit, ["a", "b", "c"], 2)) == dict.fromkeys("abc")
-    assert dict(results_of(int, ["1", "two", "3"], 2)) == {"1": 1, "two": None, "3": 3}
+    def lost(task, cause):
+        return str(cause)
+
+    found = dict(as_done(eval, ["1", "__import__('os')._exit(1)", "3", "4"], 2, if_lost=lost))
+    assert "a worker was ended" in found.pop(1)
+    assert found == {0: 1, 2: 3, 3: 4}
