@@ -9,6 +9,7 @@ from typing import Literal
 from roundsmith.dsl.signature import Signature
 
 Emit = Literal["nasm", "c", "llvm", "peachpy", "obj"]
+Visibility = Literal["default", "hidden"]
 Abi = Literal["sysv", "win64"]
 SUFFIXES: dict[Emit, str] = {"nasm": ".asm", "c": ".c", "llvm": ".ll", "peachpy": ".py", "obj": ".o"}
 
@@ -49,6 +50,9 @@ class Artifact:
     abi: Abi = "sysv"
     choices: Choices | None = None
     """With these, `cpuid_features` are the first one's."""
+    pic: bool = False
+    stack_bytes: int = 0
+    """What the header promises. A file from elsewhere may promise nothing, and then has 0."""
 
     @property
     def every_feature(self) -> frozenset[str]:

@@ -26,6 +26,7 @@ from roundsmith.compiler.ir.core import (
 )
 from roundsmith.compiler.ir.vectors import split
 from roundsmith.compiler.machines.cpuid import requirements
+from roundsmith.compiler.stack import PAGE, estimated_depths
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^", "eq": "==", "lt": "<"}
@@ -43,6 +44,8 @@ class _File:
     """A local must not hide one of these, whatever the prefix is."""
     tags: Mapping[str, str]
     """In a library of several targets, that of each function but the exports."""
+    depths: Mapping[str, int]
+    """The stack that each function may take."""
     helpers: set[str] = field(default_factory=set)
     constants: dict[tuple[int, int], str] = field(default_factory=dict)
 
@@ -60,7 +63,7 @@ class _File:
 
     def constant(self, op: Op) -> str:
         if (op.bits, op.ones) not in self.constants:
-            name = unique_name(f"constant{len(self.constants)}", self.symbols)
+            name = unique_name(f"{self.api.prefix}_constant{len(self.constants)}", self.symbols)
             self.constants[op.bits, op.ones] = name
         return f"{self.constants[op.bits, op.ones]}.vector"
 
@@ -78,7 +81,14 @@ def emit_c(
     owners, widest = owners or {}, widest_vectors_reached(module)
     widest |= dict.fromkeys(module.functions.keys() - owners, 0) if owners else {}
     symbols = {*map(api.symbol, module.functions), *map(api.table_symbol, module.tables)}
-    file = _File(module, api, widest, symbols, {name: owner.tag for name, owner in owners.items()})
+    file = _File(
+        module,
+        api,
+        widest,
+        symbols,
+        {name: owner.tag for name, owner in owners.items()},
+        estimated_depths(module),
+    )
     targets = {file.suffix(name): set(owner.features) for name, owner in owners.items()} or {
         "": set(features)
     }
@@ -129,11 +139,19 @@ class _Writer:
         widest = self.file.widest[function.name]
         suffix = self.file.suffix(function.name)
         plain_name = function.name[len(suffix) :]
-        if (suffix in self.file.with_vectors and plain_name not in ("Supported", "Wipe")) or widest:
+        has_target = (suffix in self.file.with_vectors and plain_name not in ("Supported", "Wipe")) or widest
+        if has_target:
             self._line(f"ROUNDSMITH_TARGET{suffix}")
+        is_deep = function.is_exported and self.file.depths[function.name] > PAGE
+        # In C++, a target that the header's declaration lacks would make another version of the function.
+        inner = unique_name(f"{symbol}_body", self.symbols) if is_deep or has_target else ""
         if function.is_exported:
             prototype = self.api.prototypes[function.name]
-            self._open(prototype.declaration(symbol))
+            self._open(
+                f"static ROUNDSMITH_APART {prototype.declaration(inner)}"
+                if inner
+                else prototype.declaration(symbol)
+            )
             given = prototype.names
         else:
             given = [f"argument{position}" for position in range(len(body.parameters))]
@@ -165,7 +183,21 @@ class _Writer:
             )
             self._line(f"return {status if function.is_exported else self._name(result)};")
         self._close()
+        if function.is_exported and inner:
+            self._entry(inner, is_deep)
         return "\n".join(self.lines)
+
+    def _entry(self, inner: str, is_deep: bool) -> None:
+        name = self.function.name
+        prototype = self.api.prototypes[name]
+        self.helpers.add("apart")
+        self._line("")
+        self._open(prototype.declaration(self.api.symbol(name)))
+        if is_deep:
+            self._line(f"(void){self._helper('probe', f'UINT32_C({self.file.depths[name]})')};")
+        call = f"{inner}({', '.join(prototype.names)});"
+        self._line(call if prototype.result == "void" else f"return {call}")
+        self._close()
 
     def _line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
@@ -193,15 +225,17 @@ class _Writer:
 
     def _name(self, op: Op) -> str:
         if op.opcode == "supported":
-            helper = f"supported{self.file.suffix(self.function.name)}"
-            return self._helper(helper) if self.file.has_vectors else "1"
+            if not self.file.has_vectors:
+                return "1"
+            self.helpers.add(helper := f"cpu_runs{self.file.suffix(self.function.name)}")
+            return f"{self.api.prefix}_{helper}()"
         if op.opcode == "address" and op.attr[0] in self.module.tables:
             return f"((const unsigned char *){self.api.table_symbol(op.attr[0])})"
         if op.opcode == "const" and op.is_vector:
             return self.file.constant(op)
         if op.opcode == "const":
             number = str(op.ones) if op.ones < 256 else hex(op.ones)
-            return f"{number}u" if op.bits == 32 else f"UINT64_C({number})"
+            return f"UINT{op.bits}_C({number})"
         return self._buffer(op.attr[0]) if op.opcode == "address" else self.names[op]
 
     def _block(self, block: Block) -> None:
@@ -327,7 +361,9 @@ class _Writer:
                 return f"{args[0]} << {op.attr[0]} | {args[1]} >> {op.bits - op.attr[0]}"
             case "advance":
                 distance = op.args[1].constant
-                return f"{args[0]} + {args[1]}" if distance is None else _plus(args[0], signed(distance, 32))
+                if distance is None:
+                    return self._helper("advance", *args)
+                return _plus(args[0], signed(distance, 32))
             case "call":
                 return f"{self.api.symbol(op.attr[0])}({', '.join(args)})"
         return self._helper(f"{op.opcode}{op.bits}", *args)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from roundsmith.backends.interface import Interface
+from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after
 from roundsmith.compiler.x86.assembly import CODE_ALIGNMENT, TABLE_ALIGNMENT, Assembly
 from roundsmith.compiler.x86.lower import GOT
 
 _PROGBITS, _SYMTAB, _STRTAB, _RELA, _NOTE, _REL = 1, 2, 3, 4, 7, 9
 _ALLOC, _EXECUTE, _INFO_LINK = 0x2, 0x4, 0x40
 _OBJECT, _FUNCTION, _SECTION, _GLOBAL = 1, 2, 3, 0x10
-_RELOCATION_TYPES = {"absolute": 1, "from_got": 9, "got": 10}
+_RELOCATION_TYPES = {"absolute": 1, "from_got": 9, "got": 10, "relative": 2}
 _TEXT, _RODATA, _SYMBOLS, _NAMES = 1, 2, 3, 4
-_RODATA_SYMBOL = 1
+_RODATA_SYMBOL, _TEXT_SYMBOL = 1, 2
+_HIDDEN = 2
 _PC32 = 2
 _HEADERS = {32: struct.Struct("<16sHHIIIIIHHHHHH"), 64: struct.Struct("<16sHHIQQQIHHHHHH")}
 _SECTION_HEADERS = {32: struct.Struct("<10I"), 64: struct.Struct("<IIQQQQIIQQ")}
@@ -40,22 +43,33 @@ def cet_note(bits: int) -> list[int]:
     return [4, 4 * len(described), _GNU_PROPERTY, int.from_bytes(b"GNU\0", "little"), *described]
 
 
-def _relocations(assembly: Assembly, got_symbol: int) -> _Section:
-    if assembly.bits == 64:
+def _relocations(bits: int, target: _Section, number: int, rows: Iterable[tuple[int, int, int]]) -> _Section:
+    """For the section of that number. A row has an offset, a type and a symbol; the addend is in place."""
+    if bits == 64:
         entries = b"".join(
-            struct.pack(
-                "<QIIq", offset, _PC32, _RODATA_SYMBOL, *struct.unpack_from("<i", assembly.text, offset)
-            )
-            for offset, _, _ in assembly.relocations
+            struct.pack("<QIIq", *row, *struct.unpack_from("<i", target.content, row[0])) for row in rows
         )
-        return _Section(".rela.text", _RELA, entries, _INFO_LINK, 8, _SYMBOLS, _TEXT, 24)
-    entries = b"".join(
-        struct.pack(
-            "<II", offset, (got_symbol if kind == "got" else _RODATA_SYMBOL) << 8 | _RELOCATION_TYPES[kind]
-        )
-        for offset, kind, _ in assembly.relocations
-    )
-    return _Section(".rel.text", _REL, entries, _INFO_LINK, 4, _SYMBOLS, _TEXT, 8)
+        return _Section(f".rela{target.name}", _RELA, entries, _INFO_LINK, 8, _SYMBOLS, number, 24)
+    entries = b"".join(struct.pack("<II", offset, symbol << 8 | kind) for offset, kind, symbol in rows)
+    return _Section(f".rel{target.name}", _REL, entries, _INFO_LINK, 4, _SYMBOLS, number, 8)
+
+
+def _unwind_tables(assembly: Assembly, number: int) -> list[_Section]:
+    word, starts = assembly.bits // 8, []
+    content = bytearray(common_entry(word))
+    for name, code in assembly.placed.items():
+        rules, start, body = frame_rules(code, word), assembly.starts[name], b""
+        reached = start
+        for position, rule in rules.items():
+            end = code[position].offset + code[position].size
+            body += struct.pack("<BI", ADVANCE, end - reached) + rule
+            reached = end
+        body += bytes(padding_after(rules.values(), word))
+        starts.append((len(content) + 8, _PC32, _TEXT_SYMBOL))
+        size = code[-1].offset + code[-1].size - start
+        content += struct.pack("<4Ix", 13 + len(body), len(content) + 4, start, size) + body
+    tables = _Section(".eh_frame", _PROGBITS, bytes(content), _ALLOC, word)
+    return [tables, _relocations(assembly.bits, tables, number, starts)]
 
 
 def emit_object(assembly: Assembly, api: Interface) -> bytes:
@@ -68,11 +82,12 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
 
     def symbol(name: str, value: int, size: int, kind: int, section: int) -> bytes:
         title = name_offset(name) if name else 0
+        visibility = _HIDDEN if api.is_hidden and kind == _FUNCTION | _GLOBAL else 0
         if bits == 64:
-            return struct.pack("<IBBHQQ", title, kind, 0, section, value, size)
-        return struct.pack("<IIIBBH", title, value, size, kind, 0, section)
+            return struct.pack("<IBBHQQ", title, kind, visibility, section, value, size)
+        return struct.pack("<IIIBBH", title, value, size, kind, visibility, section)
 
-    local = [symbol("", 0, 0, 0, 0), symbol("", 0, 0, _SECTION, _RODATA)]
+    local = [symbol("", 0, 0, 0, 0), symbol("", 0, 0, _SECTION, _RODATA), symbol("", 0, 0, _SECTION, _TEXT)]
     for name, offset in assembly.table_offsets.items():
         local.append(
             symbol(api.table_symbol(name), offset, len(assembly.tables[name].bytes), _OBJECT, _RODATA)
@@ -83,14 +98,21 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
         kind = _FUNCTION | _GLOBAL * routine.is_exported
         entry = symbol(api.symbol(routine.name), start, last.offset + last.size - start, kind, _TEXT)
         (public if routine.is_exported else local).append(entry)
+    text = _Section(".text", _PROGBITS, assembly.text, _ALLOC | _EXECUTE, CODE_ALIGNMENT)
+    references = [
+        (offset, _RELOCATION_TYPES[kind], len(local) if kind == "got" else _RODATA_SYMBOL)
+        for offset, kind, _ in assembly.relocations
+    ]
+    # The command knows its own objects by the order of these first names.
     sections = [
-        _Section(".text", _PROGBITS, assembly.text, _ALLOC | _EXECUTE, CODE_ALIGNMENT),
+        text,
         _Section(".rodata", _PROGBITS, assembly.data, _ALLOC, TABLE_ALIGNMENT),
         _Section(".symtab", _SYMTAB, b"".join(local + public), 0, word, _NAMES, len(local), len(local[0])),
         _Section(".strtab", _STRTAB, b""),
-        _relocations(assembly, len(local)),
+        _relocations(bits, text, _TEXT, references),
         _Section(".note.GNU-stack", _PROGBITS, b""),
     ]
+    sections += _unwind_tables(assembly, len(sections) + 1)
     if api.cet:
         note = b"".join(struct.pack("<I", each) for each in cet_note(bits))
         sections.append(_Section(".note.gnu.property", _NOTE, note, _ALLOC, word))

@@ -83,6 +83,8 @@ class Interface:
     cet: bool = False
     targets: tuple[str, ...] = ()
     """Of a library that chooses among several."""
+    is_hidden: bool = False
+    """Whether the exports stay inside the shared library that they are linked into."""
 
     @property
     def prototypes(self) -> dict[str, Prototype]:
@@ -105,9 +107,9 @@ def _templates() -> Environment:
     return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
 
 
-def header(api: Interface, leaks: Sequence[Leak]) -> str:
+def header(api: Interface, leaks: Sequence[Leak], stack_bytes: int) -> str:
     signature = api.signature
-    macros = {"EKEY_BYTES": api.layout.size, "EKEY_ALIGN": api.layout.alignment}
+    macros = {"EKEY_BYTES": api.layout.size, "EKEY_ALIGN": api.layout.alignment, "STACK_BYTES": stack_bytes}
     if signature.kind != "stream":
         macros["BLOCK_BYTES"] = signature.block_bytes
     ivs = sorted({bits for lengths in signature.iv_bits.values() for bits in lengths})

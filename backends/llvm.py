@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -44,9 +45,6 @@ class _File:
         self.module, self.api, self.platform = module, api, platform
         self.target = ir.Module(api.signature.name)
         self.target.triple, self.target.data_layout = platform.triple, platform.layout
-        if platform.cpu:
-            flag = (1, "override-stack-alignment", 4) if platform.bits == 32 else (7, "PIC Level", 2)
-            self.target.add_named_metadata("llvm.module.flags", [_WORD(flag[0]), flag[1], _WORD(flag[2])])
         for protection in ("cf-protection-branch", "cf-protection-return") * api.cet:
             self.target.add_named_metadata("llvm.module.flags", [_WORD(_LEAST_WINS), protection, _WORD(1)])
         self.tables = {}
@@ -80,14 +78,36 @@ class _File:
                 if declaration.startswith("uint64_t "):
                     parameters[position : position + 2] = [_LONG]
         made = ir.Function(self.target, ir.FunctionType(result, parameters), self.api.symbol(function.name))
-        made.linkage = "" if function.is_exported else "internal"
+        made.linkage = "internal" if not function.is_exported else "hidden" if self.api.is_hidden else ""
         if is_foreign and function.body.results:
             # Callers on several 64-bit CPUs read the whole register.
             made.return_value.add_attribute("signext")
         # llvmlite lists only the attributes that it knows, and these are not among them.
-        for attribute in ("nounwind", '"no-builtins"', *self._cpu_attributes(function)):
+        for attribute in (
+            "nounwind",
+            '"no-builtins"',
+            *self._stack_attributes(function),
+            *self._cpu_attributes(function),
+        ):
             set.add(made.attributes, attribute)
         return made
+
+    def _stack_attributes(self, function: Function) -> Iterator[str]:
+        """They are each function's own, since link-time optimisation spreads a module's over the program."""
+        triple = self.platform.triple
+        # 32-bit ARM's tables would need a routine from the C runtime.
+        if not (triple.startswith(("arm", "thumb")) and self.platform.bits == 32):
+            yield "uwtable"
+        # For Windows, LLVM probes unasked.
+        if not re.search("windows|win32|mingw|cygwin", triple):
+            yield '"probe-stack"="inline-asm"'
+        # A caller may align the stack to only 4 bytes, and LLVM counts on 16 for arrays and vectors.
+        if self.platform.cpu and self.platform.bits == 32 and function.is_exported and self._aligns(function):
+            yield '"stackrealign"'
+
+    def _aligns(self, function: Function) -> bool:
+        callees = (self.module.functions[op.attr[0]] for op in function.body.walk() if op.opcode == "call")
+        return bool(function.buffers or widest_vector(function)) or any(map(self._aligns, callees))
 
     def _cpu_attributes(self, function: Function) -> list[str]:
         platform, has_vectors = self.platforms[function.name], bool(widest_vector(function))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from roundsmith.backends.elf_object import cet_note
 from roundsmith.backends.interface import Interface, in_rows
-from roundsmith.backends.unwind import unwind_info
+from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after, unwind_info
 from roundsmith.compiler.x86.assembly import Assembly, Placed, Routine, is_jump
 from roundsmith.compiler.x86.instructions import TABLES, Imm, Instruction, Label, Masked, Mem, Operand, Reg
 from roundsmith.compiler.x86.lower import GOT
@@ -21,6 +22,7 @@ def emit_nasm(assembly: Assembly, api: Interface) -> bytes:
         api.table_symbol(name): (
             _DIRECTIVES[t.size],
             in_rows(f"{v:#0{2 * t.size + 2}x}" for v in t.values),
+            t.size * len(t.values),
         )
         for name, t in assembly.tables.items()
     }
@@ -32,13 +34,39 @@ def emit_nasm(assembly: Assembly, api: Interface) -> bytes:
     return api.render(
         "kernel.asm.j2",
         exported=[api.symbol(routine.name) for routine in assembly.routines if routine.is_exported],
+        internal=[api.symbol(routine.name) for routine in assembly.routines if not routine.is_exported],
+        eh_frame=list(_eh_frame(assembly, api)),
         routines=[list(_routine(assembly, routine, api)) for routine in assembly.routines],
         tables=tables,
         unwinding=unwinding,
         cet_note=", ".join(map(hex, cet_note(assembly.bits))),
         bits=assembly.bits,
+        advance=ADVANCE,
         uses_got=assembly.pic and assembly.bits == 32 and bool(tables),
     ).encode()
+
+
+def _eh_frame(assembly: Assembly, api: Interface) -> Iterator[str]:
+    """Its distances are between labels, so that it stays true when code between them is edited."""
+    word = assembly.bits // 8
+    yield f"    db {_listed(common_entry(word))}"
+    for name, code in assembly.placed.items():
+        symbol, rules = api.symbol(name), frame_rules(code, word).values()
+        labels = [symbol, *(f"{symbol}.frame{number}" for number in range(1, len(rules) + 1))]
+        padding = padding_after(rules, word)
+        yield f"    dd {13 + sum(5 + len(rule) for rule in rules) + padding}"
+        yield "    dd $ - $$"
+        yield f"    dd {symbol} - $"
+        yield f"    dd {symbol}.finish - {symbol}"
+        yield "    db 0"
+        for (earlier, label), rule in zip(itertools.pairwise(labels), rules, strict=True):
+            yield f"    unwind {label} - {earlier}, {_listed(rule)}"
+        if padding:
+            yield f"    times {padding} db 0"
+
+
+def _listed(content: bytes) -> str:
+    return ", ".join(f"{byte:#04x}" for byte in content)
 
 
 def _routine(assembly: Assembly, routine: Routine, api: Interface) -> Iterator[str]:
@@ -48,8 +76,9 @@ def _routine(assembly: Assembly, routine: Routine, api: Interface) -> Iterator[s
     yield f"{symbol}:"
     # Sections overlap once scheduled, so a label marks the first instruction of each.
     seen: set[tuple[str, int]] = set()
-    loop = ""
-    for placed in assembly.placed[routine.name]:
+    loop, code = "", assembly.placed[routine.name]
+    frames = {position: n for n, position in enumerate(frame_rules(code, assembly.bits // 8), 1)}
+    for position, placed in enumerate(code):
         instruction = placed.instruction
         if instruction.mnemonic == "label":
             seen, loop = set(), _operand(instruction.operands[0], instruction, assembly, api)
@@ -61,8 +90,9 @@ def _routine(assembly: Assembly, routine: Routine, api: Interface) -> Iterator[s
             yield f"{loop or '.start'}.{section}.{instance}:"
         line = f"    {instruction_text(placed, assembly, api)}"
         yield f"{line:<{_NOTE_COLUMN - 1}} ; {instruction.note}" if instruction.note else line
-    if api.abi == "win64":
-        yield ".finish:"
+        if position in frames:
+            yield f".frame{frames[position]}:"
+    yield ".finish:"
 
 
 def instruction_text(placed: Placed, assembly: Assembly, api: Interface) -> str:

@@ -17,6 +17,10 @@ class InputError(Exception):
     """Bad input or usage. The message is complete: print it and exit with status 2."""
 
 
+class WrongSpec(InputError):
+    """A spec that compiles, but fails its own tests. The status is 1."""
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """The text of a file, with the name that messages call it by."""

@@ -37,7 +37,9 @@ def to_bytes(value: Any, kind: Type, order: t.ByteOrder) -> bytes:
 class Interpreter:
     """Implements `signature.Model`."""
 
-    def __init__(self, program: t.Program) -> None:
+    def __init__(self, program: t.Program, most_steps: int = limits.EVALUATION_STEPS) -> None:
+        """`most_steps` is for one run of an entry point."""
+        self.most_steps, self.steps_taken = most_steps, 0
         self.program = program
         self.signature = program.signature
         self._evaluator = Evaluator()
@@ -117,9 +119,10 @@ class Interpreter:
             from_bytes(given, parameter.type, entry.input_order) if isinstance(given, bytes) else given
             for given, parameter in zip(inputs, function.parameters, strict=False)
         ]
-        self._evaluator.steps_left = limits.EVALUATION_STEPS
+        self._evaluator.steps_left = self.most_steps
         with limits.deep_recursion(function.place):
             result = self._evaluator.call(function, arguments)
+        self.steps_taken += self.most_steps - self._evaluator.steps_left
         return b"" if result == () else to_bytes(result, function.result, entry.output_order)
 
 

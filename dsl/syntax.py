@@ -224,6 +224,7 @@ class Function(Definition):
 class Header(Node):
     kind: Kind
     name: str
+    prefix: str
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,8 +62,8 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
     def names(self, *tokens: Token) -> tuple[s.Name, ...]:
         return tuple(map(self._new_name, tokens))
 
-    def header(self, kind: Token, name: Token) -> s.Header:
-        return s.Header(self._at(kind, name), _KINDS[kind], str(name))
+    def header(self, kind: Token, name: Token, prefix: Token | None) -> s.Header:
+        return s.Header(self._at(kind, name), _KINDS[kind], str(name), str(prefix or name))
 
     def param(self, name: Token, value: s.Expr) -> s.Param:
         return s.Param(self._at(name), self._new_name(name), value)

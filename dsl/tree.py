@@ -258,16 +258,32 @@ class Variant:
     """Likewise for `start`, where this variant has more than one IV length."""
 
 
+@dataclass(frozen=True)
+class OtherVector:
+    """A `vector` block that is for other params, or for a key length that is left out."""
+
+    origin: str
+    params: tuple[tuple[str, int], ...]
+    """What its `when` sets."""
+    key_bits: int | None
+    has_same_params: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     signature: Signature
     stem: str
     """The spec's file name without its ending."""
+    prefix: str
+    """What C names start with, unless an option says otherwise."""
     variants: tuple[Variant, ...]
     vectors: tuple[Vector, ...]
     """The spec's own, where they apply to these params and key lengths."""
+    other_vectors: tuple[OtherVector, ...]
     params: Mapping[str, int]
     """What `-D` set."""
+    all_params: Mapping[str, int]
+    """Each param that has one value for all key lengths."""
     padding: ByteOrder | None = None
     """For a hash, the order of the 64-bit length that ends the last block."""
 

@@ -8,9 +8,11 @@
    Its layout belongs to this build alone.
    Key bits: 128, 192, 256.
    An int result is 0, or -1 with nothing written.
+   No call takes more than STACK_BYTES of stack; for C and LLVM IR, that is with optimisation on.
    Input and output may have any alignment, and must be the same memory or not overlap. */
 #define RC6_EKEY_BYTES 192
 #define RC6_EKEY_ALIGN 16
+#define RC6_STACK_BYTES 4096
 #define RC6_BLOCK_BYTES 16
 #define RC6_MIN_KEY_BITS 128
 #define RC6_MAX_KEY_BITS 256

@@ -3,7 +3,7 @@
 target triple = "i686-unknown-linux-gnu"
 target datalayout = ""
 
-define internal void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"L" = alloca [4 x i32]
@@ -150,7 +150,7 @@ done:
   ret void
 }
 
-define internal void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"L" = alloca [6 x i32]
@@ -308,7 +308,7 @@ done:
   ret void
 }
 
-define internal void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"L" = alloca [8 x i32]
@@ -471,7 +471,7 @@ done:
   ret void
 }
 
-define i32 @"RC6KS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"RC6KS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".5" = icmp eq i32 %"bitLen", 128
@@ -513,7 +513,7 @@ entry.else.else.endif:
   br label %"entry.else.endif"
 }
 
-define i32 @"RC6KSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"RC6KSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".5" = icmp eq i32 %"bitLen", 128
@@ -555,7 +555,7 @@ entry.else.else.endif:
   br label %"entry.else.endif"
 }
 
-define void @"RC6Enc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"RC6Enc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -971,7 +971,7 @@ done:
   br label %"entry.endif"
 }
 
-define void @"RC6Dec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"RC6Dec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -1387,7 +1387,7 @@ done:
   br label %"entry.endif"
 }
 
-define void @"RC6Wipe"(ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"RC6Wipe"(ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   br label %"loop"
@@ -1435,7 +1435,7 @@ done:
   ret void
 }
 
-define i32 @"RC6Supported"() "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"RC6Supported"() "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".2" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
@@ -1450,5 +1450,3 @@ declare i32 @"llvm.fshl.i32"(i32 %".1", i32 %".2", i32 %".3")
 
 declare i32 @"llvm.fshr.i32"(i32 %".1", i32 %".2", i32 %".3")
 
-!llvm.module.flags = !{ !0 }
-!0 = !{ i32 1, !"override-stack-alignment", i32 4 }

@@ -8,9 +8,11 @@
    Its layout belongs to this build alone.
    Key bits: 128, 192, 256.
    An int result is 0, or -1 with nothing written.
+   No call takes more than STACK_BYTES of stack; for C and LLVM IR, that is with optimisation on.
    Input and output may have any alignment, and must be the same memory or not overlap. */
 #define Rijndael_EKEY_BYTES 496
 #define Rijndael_EKEY_ALIGN 16
+#define Rijndael_STACK_BYTES 4096
 #define Rijndael_BLOCK_BYTES 16
 #define Rijndael_MIN_KEY_BITS 128
 #define Rijndael_MAX_KEY_BITS 256

@@ -26,7 +26,7 @@ target datalayout = ""
 @"Rijndael_table_AES_INV_SBOX_fused_5" = internal constant [256 x i32] [i32 20992, i32 2304, i32 27136, i32 54528, i32 12288, i32 13824, i32 42240, i32 14336, i32 48896, i32 16384, i32 41728, i32 40448, i32 33024, i32 62208, i32 55040, i32 64256, i32 31744, i32 58112, i32 14592, i32 33280, i32 39680, i32 12032, i32 65280, i32 34560, i32 13312, i32 36352, i32 17152, i32 17408, i32 50176, i32 56832, i32 59648, i32 51968, i32 21504, i32 31488, i32 37888, i32 12800, i32 42496, i32 49664, i32 8960, i32 15616, i32 60928, i32 19456, i32 38144, i32 2816, i32 16896, i32 64000, i32 49920, i32 19968, i32 2048, i32 11776, i32 41216, i32 26112, i32 10240, i32 55552, i32 9216, i32 45568, i32 30208, i32 23296, i32 41472, i32 18688, i32 27904, i32 35584, i32 53504, i32 9472, i32 29184, i32 63488, i32 62976, i32 25600, i32 34304, i32 26624, i32 38912, i32 5632, i32 54272, i32 41984, i32 23552, i32 52224, i32 23808, i32 25856, i32 46592, i32 37376, i32 27648, i32 28672, i32 18432, i32 20480, i32 64768, i32 60672, i32 47360, i32 55808, i32 24064, i32 5376, i32 17920, i32 22272, i32 42752, i32 36096, i32 40192, i32 33792, i32 36864, i32 55296, i32 43776, i32 0, i32 35840, i32 48128, i32 54016, i32 2560, i32 63232, i32 58368, i32 22528, i32 1280, i32 47104, i32 45824, i32 17664, i32 1536, i32 53248, i32 11264, i32 7680, i32 36608, i32 51712, i32 16128, i32 3840, i32 512, i32 49408, i32 44800, i32 48384, i32 768, i32 256, i32 4864, i32 35328, i32 27392, i32 14848, i32 37120, i32 4352, i32 16640, i32 20224, i32 26368, i32 56320, i32 59904, i32 38656, i32 61952, i32 52992, i32 52736, i32 61440, i32 46080, i32 58880, i32 29440, i32 38400, i32 44032, i32 29696, i32 8704, i32 59136, i32 44288, i32 13568, i32 34048, i32 57856, i32 63744, i32 14080, i32 59392, i32 7168, i32 29952, i32 57088, i32 28160, i32 18176, i32 61696, i32 6656, i32 28928, i32 7424, i32 10496, i32 50432, i32 35072, i32 28416, i32 46848, i32 25088, i32 3584, i32 43520, i32 6144, i32 48640, i32 6912, i32 64512, i32 22016, i32 15872, i32 19200, i32 50688, i32 53760, i32 30976, i32 8192, i32 39424, i32 56064, i32 49152, i32 65024, i32 30720, i32 52480, i32 23040, i32 62464, i32 7936, i32 56576, i32 43008, i32 13056, i32 34816, i32 1792, i32 50944, i32 12544, i32 45312, i32 4608, i32 4096, i32 22784, i32 9984, i32 32768, i32 60416, i32 24320, i32 24576, i32 20736, i32 32512, i32 43264, i32 6400, i32 46336, i32 18944, i32 3328, i32 11520, i32 58624, i32 31232, i32 40704, i32 37632, i32 51456, i32 39936, i32 61184, i32 40960, i32 57344, i32 15104, i32 19712, i32 44544, i32 10752, i32 62720, i32 45056, i32 51200, i32 60160, i32 47872, i32 15360, i32 33536, i32 21248, i32 39168, i32 24832, i32 5888, i32 11008, i32 1024, i32 32256, i32 47616, i32 30464, i32 54784, i32 9728, i32 57600, i32 26880, i32 5120, i32 25344, i32 21760, i32 8448, i32 3072, i32 32000], align 64
 @"Rijndael_table_AES_INV_SBOX_fused_6" = internal constant [256 x i32] [i32 5373952, i32 589824, i32 6946816, i32 13959168, i32 3145728, i32 3538944, i32 10813440, i32 3670016, i32 12517376, i32 4194304, i32 10682368, i32 10354688, i32 8454144, i32 15925248, i32 14090240, i32 16449536, i32 8126464, i32 14876672, i32 3735552, i32 8519680, i32 10158080, i32 3080192, i32 16711680, i32 8847360, i32 3407872, i32 9306112, i32 4390912, i32 4456448, i32 12845056, i32 14548992, i32 15269888, i32 13303808, i32 5505024, i32 8060928, i32 9699328, i32 3276800, i32 10878976, i32 12713984, i32 2293760, i32 3997696, i32 15597568, i32 4980736, i32 9764864, i32 720896, i32 4325376, i32 16384000, i32 12779520, i32 5111808, i32 524288, i32 3014656, i32 10551296, i32 6684672, i32 2621440, i32 14221312, i32 2359296, i32 11665408, i32 7733248, i32 5963776, i32 10616832, i32 4784128, i32 7143424, i32 9109504, i32 13697024, i32 2424832, i32 7471104, i32 16252928, i32 16121856, i32 6553600, i32 8781824, i32 6815744, i32 9961472, i32 1441792, i32 13893632, i32 10747904, i32 6029312, i32 13369344, i32 6094848, i32 6619136, i32 11927552, i32 9568256, i32 7077888, i32 7340032, i32 4718592, i32 5242880, i32 16580608, i32 15532032, i32 12124160, i32 14286848, i32 6160384, i32 1376256, i32 4587520, i32 5701632, i32 10944512, i32 9240576, i32 10289152, i32 8650752, i32 9437184, i32 14155776, i32 11206656, i32 0, i32 9175040, i32 12320768, i32 13828096, i32 655360, i32 16187392, i32 14942208, i32 5767168, i32 327680, i32 12058624, i32 11730944, i32 4521984, i32 393216, i32 13631488, i32 2883584, i32 1966080, i32 9371648, i32 13238272, i32 4128768, i32 983040, i32 131072, i32 12648448, i32 11468800, i32 12386304, i32 196608, i32 65536, i32 1245184, i32 9043968, i32 7012352, i32 3801088, i32 9502720, i32 1114112, i32 4259840, i32 5177344, i32 6750208, i32 14417920, i32 15335424, i32 9895936, i32 15859712, i32 13565952, i32 13500416, i32 15728640, i32 11796480, i32 15073280, i32 7536640, i32 9830400, i32 11272192, i32 7602176, i32 2228224, i32 15138816, i32 11337728, i32 3473408, i32 8716288, i32 14811136, i32 16318464, i32 3604480, i32 15204352, i32 1835008, i32 7667712, i32 14614528, i32 7208960, i32 4653056, i32 15794176, i32 1703936, i32 7405568, i32 1900544, i32 2686976, i32 12910592, i32 8978432, i32 7274496, i32 11993088, i32 6422528, i32 917504, i32 11141120, i32 1572864, i32 12451840, i32 1769472, i32 16515072, i32 5636096, i32 4063232, i32 4915200, i32 12976128, i32 13762560, i32 7929856, i32 2097152, i32 10092544, i32 14352384, i32 12582912, i32 16646144, i32 7864320, i32 13434880, i32 5898240, i32 15990784, i32 2031616, i32 14483456, i32 11010048, i32 3342336, i32 8912896, i32 458752, i32 13041664, i32 3211264, i32 11599872, i32 1179648, i32 1048576, i32 5832704, i32 2555904, i32 8388608, i32 15466496, i32 6225920, i32 6291456, i32 5308416, i32 8323072, i32 11075584, i32 1638400, i32 11862016, i32 4849664, i32 851968, i32 2949120, i32 15007744, i32 7995392, i32 10420224, i32 9633792, i32 13172736, i32 10223616, i32 15663104, i32 10485760, i32 14680064, i32 3866624, i32 5046272, i32 11403264, i32 2752512, i32 16056320, i32 11534336, i32 13107200, i32 15400960, i32 12255232, i32 3932160, i32 8585216, i32 5439488, i32 10027008, i32 6356992, i32 1507328, i32 2818048, i32 262144, i32 8257536, i32 12189696, i32 7798784, i32 14024704, i32 2490368, i32 14745600, i32 6881280, i32 1310720, i32 6488064, i32 5570560, i32 2162688, i32 786432, i32 8192000], align 64
 @"Rijndael_table_AES_INV_SBOX_fused_7" = internal constant [256 x i32] [i32 1375731712, i32 150994944, i32 1778384896, i32 -721420288, i32 805306368, i32 905969664, i32 -1526726656, i32 939524096, i32 -1090519040, i32 1073741824, i32 -1560281088, i32 -1644167168, i32 -2130706432, i32 -218103808, i32 -687865856, i32 -83886080, i32 2080374784, i32 -486539264, i32 956301312, i32 -2113929216, i32 -1694498816, i32 788529152, i32 -16777216, i32 -2030043136, i32 872415232, i32 -1912602624, i32 1124073472, i32 1140850688, i32 -1006632960, i32 -570425344, i32 -385875968, i32 -889192448, i32 1409286144, i32 2063597568, i32 -1811939328, i32 838860800, i32 -1509949440, i32 -1040187392, i32 587202560, i32 1023410176, i32 -301989888, i32 1275068416, i32 -1795162112, i32 184549376, i32 1107296256, i32 -100663296, i32 -1023410176, i32 1308622848, i32 134217728, i32 771751936, i32 -1593835520, i32 1711276032, i32 671088640, i32 -654311424, i32 603979776, i32 -1308622848, i32 1979711488, i32 1526726656, i32 -1577058304, i32 1224736768, i32 1828716544, i32 -1962934272, i32 -788529152, i32 620756992, i32 1912602624, i32 -134217728, i32 -167772160, i32 1677721600, i32 -2046820352, i32 1744830464, i32 -1744830464, i32 369098752, i32 -738197504, i32 -1543503872, i32 1543503872, i32 -872415232, i32 1560281088, i32 1694498816, i32 -1241513984, i32 -1845493760, i32 1811939328, i32 1879048192, i32 1207959552, i32 1342177280, i32 -50331648, i32 -318767104, i32 -1191182336, i32 -637534208, i32 1577058304, i32 352321536, i32 1174405120, i32 1459617792, i32 -1493172224, i32 -1929379840, i32 -1660944384, i32 -2080374784, i32 -1879048192, i32 -671088640, i32 -1426063360, i32 0, i32 -1946157056, i32 -1140850688, i32 -754974720, i32 167772160, i32 -150994944, i32 -469762048, i32 1476395008, i32 83886080, i32 -1207959552, i32 -1291845632, i32 1157627904, i32 100663296, i32 -805306368, i32 738197504, i32 503316480, i32 -1895825408, i32 -905969664, i32 1056964608, i32 251658240, i32 33554432, i32 -1056964608, i32 -1358954496, i32 -1124073472, i32 50331648, i32 16777216, i32 318767104, i32 -1979711488, i32 1795162112, i32 973078528, i32 -1862270976, i32 285212672, i32 1090519040, i32 1325400064, i32 1728053248, i32 -603979776, i32 -369098752, i32 -1761607680, i32 -234881024, i32 -822083584, i32 -838860800, i32 -268435456, i32 -1275068416, i32 -436207616, i32 1929379840, i32 -1778384896, i32 -1409286144, i32 1946157056, i32 570425344, i32 -419430400, i32 -1392508928, i32 889192448, i32 -2063597568, i32 -503316480, i32 -117440512, i32 922746880, i32 -402653184, i32 469762048, i32 1962934272, i32 -553648128, i32 1845493760, i32 1191182336, i32 -251658240, i32 436207616, i32 1895825408, i32 486539264, i32 687865856, i32 -989855744, i32 -1996488704, i32 1862270976, i32 -1224736768, i32 1644167168, i32 234881024, i32 -1442840576, i32 402653184, i32 -1107296256, i32 452984832, i32 -67108864, i32 1442840576, i32 1040187392, i32 1258291200, i32 -973078528, i32 -771751936, i32 2030043136, i32 536870912, i32 -1711276032, i32 -620756992, i32 -1073741824, i32 -33554432, i32 2013265920, i32 -855638016, i32 1509949440, i32 -201326592, i32 520093696, i32 -587202560, i32 -1476395008, i32 855638016, i32 -2013265920, i32 117440512, i32 -956301312, i32 822083584, i32 -1325400064, i32 301989888, i32 268435456, i32 1493172224, i32 654311424, i32 -2147483648, i32 -335544320, i32 1593835520, i32 1610612736, i32 1358954496, i32 2130706432, i32 -1459617792, i32 419430400, i32 -1258291200, i32 1241513984, i32 218103808, i32 754974720, i32 -452984832, i32 2046820352, i32 -1627389952, i32 -1828716544, i32 -922746880, i32 -1677721600, i32 -285212672, i32 -1610612736, i32 -536870912, i32 989855744, i32 1291845632, i32 -1375731712, i32 704643072, i32 -184549376, i32 -1342177280, i32 -939524096, i32 -352321536, i32 -1157627904, i32 1006632960, i32 -2097152000, i32 1392508928, i32 -1728053248, i32 1627389952, i32 385875968, i32 721420288, i32 67108864, i32 2113929216, i32 -1174405120, i32 1996488704, i32 -704643072, i32 637534208, i32 -520093696, i32 1761607680, i32 335544320, i32 1660944384, i32 1426063360, i32 553648128, i32 201326592, i32 2097152000], align 64
-define internal void @"Rijndael_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"w" = alloca [44 x i32]
@@ -354,7 +354,7 @@ done.2:
   ret void
 }
 
-define internal void @"Rijndael_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"w" = alloca [52 x i32]
@@ -692,7 +692,7 @@ done.2:
   ret void
 }
 
-define internal void @"Rijndael_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"w" = alloca [60 x i32]
@@ -1070,7 +1070,7 @@ done.2:
   ret void
 }
 
-define i32 @"RijndaelKS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"RijndaelKS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".5" = icmp eq i32 %"bitLen", 128
@@ -1112,7 +1112,7 @@ entry.else.else.endif:
   br label %"entry.else.endif"
 }
 
-define internal void @"Rijndael_schedule_enc_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_schedule_enc_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"w" = alloca [44 x i32]
@@ -1239,7 +1239,7 @@ done.1:
   ret void
 }
 
-define internal void @"Rijndael_schedule_enc_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_schedule_enc_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"w" = alloca [52 x i32]
@@ -1376,7 +1376,7 @@ done.1:
   ret void
 }
 
-define internal void @"Rijndael_schedule_enc_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_schedule_enc_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %"w" = alloca [60 x i32]
@@ -1553,7 +1553,7 @@ done.1:
   ret void
 }
 
-define i32 @"RijndaelKSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"RijndaelKSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".5" = icmp eq i32 %"bitLen", 128
@@ -1595,7 +1595,7 @@ entry.else.else.endif:
   br label %"entry.else.endif"
 }
 
-define internal void @"Rijndael_encrypt_128"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_encrypt_128"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -2611,7 +2611,7 @@ done:
   br label %"entry.endif"
 }
 
-define internal void @"Rijndael_encrypt_192"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_encrypt_192"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -3819,7 +3819,7 @@ done:
   br label %"entry.endif"
 }
 
-define internal void @"Rijndael_encrypt_256"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_encrypt_256"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -5219,7 +5219,7 @@ done:
   br label %"entry.endif"
 }
 
-define void @"RijndaelEnc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"RijndaelEnc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = load i32, ptr %"eKey", align 1
@@ -5248,7 +5248,7 @@ entry.else.endif:
   br label %"entry.endif"
 }
 
-define internal void @"Rijndael_decrypt_128"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_decrypt_128"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -6264,7 +6264,7 @@ done:
   br label %"entry.endif"
 }
 
-define internal void @"Rijndael_decrypt_192"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_decrypt_192"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -7472,7 +7472,7 @@ done:
   br label %"entry.endif"
 }
 
-define internal void @"Rijndael_decrypt_256"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Rijndael_decrypt_256"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -8872,7 +8872,7 @@ done:
   br label %"entry.endif"
 }
 
-define void @"RijndaelDec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"RijndaelDec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = load i32, ptr %"eKey", align 1
@@ -8901,7 +8901,7 @@ entry.else.endif:
   br label %"entry.endif"
 }
 
-define void @"RijndaelWipe"(ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"RijndaelWipe"(ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   br label %"loop"
@@ -8957,7 +8957,7 @@ done:
   ret void
 }
 
-define i32 @"RijndaelSupported"() "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"RijndaelSupported"() "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".2" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
@@ -8968,5 +8968,3 @@ entry:
   ret i32 %".6"
 }
 
-!llvm.module.flags = !{ !0 }
-!0 = !{ i32 1, !"override-stack-alignment", i32 4 }

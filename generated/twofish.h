@@ -8,9 +8,11 @@
    Its layout belongs to this build alone.
    Key bits: 128, 192, 256.
    An int result is 0, or -1 with nothing written.
+   No call takes more than STACK_BYTES of stack; for C and LLVM IR, that is with optimisation on.
    Input and output may have any alignment, and must be the same memory or not overlap. */
 #define Twofish_EKEY_BYTES 4288
 #define Twofish_EKEY_ALIGN 16
+#define Twofish_STACK_BYTES 4096
 #define Twofish_BLOCK_BYTES 16
 #define Twofish_MIN_KEY_BITS 128
 #define Twofish_MAX_KEY_BITS 256

@@ -23,7 +23,7 @@ target datalayout = ""
 @"Twofish_table_q_1_fused_2" = internal constant [32 x i32] [i32 1734865907, i32 -387386124, i32 -33719429, i32 1987496136, i32 -1835871277, i32 2021157739, i32 -572686979, i32 943213387, i32 -960089550, i32 -1734803971, i32 -134778511, i32 1819075041, i32 1970605839, i32 640031515, i32 320076538, i32 1212694335, i32 -791627078, i32 808475483, i32 1414791168, i32 589536669, i32 1532740033, i32 1499008526, i32 -1364304547, i32 -2105354795, i32 16876676, i32 774771732, i32 1364299920, i32 2088543139, i32 -336891021, i32 -1094822828, i32 202142836, i32 1633767761], align 64
 @"Twofish_table_q_1_fused_3" = internal constant [32 x i32] [i32 1974053237, i32 -961301562, i32 -620493605, i32 -73161733, i32 1251646026, i32 -427786010, i32 1172628549, i32 -388902424, i32 -703787562, i32 -667601448, i32 924325943, i32 -236131087, i32 809714480, i32 -130598920, i32 -2013595001, i32 110400518, i32 1592980062, i32 -1366586450, i32 -1971026806, i32 -1126178884, i32 1830361453, i32 -1321386575, i32 -2131496064, i32 -761093422, i32 -1604099168, i32 126059271, i32 -1244014155, i32 748395308, i32 -1297701198, i32 1285924172, i32 -1844046190, i32 920904502], align 64
 @"Twofish_table_q_1_fused_4" = internal constant [32 x i32] [i32 -211326989, i32 -186062604, i32 2080243067, i32 -931760440, i32 -745368877, i32 1803057259, i32 2111692157, i32 1261975627, i32 851887666, i32 -40331011, i32 1912076145, i32 -512987935, i32 259355919, i32 455484955, i32 -99412998, i32 1061701695, i32 -1160720198, i32 1529884763, i32 5526528, i32 -1658641507, i32 -1050977343, i32 240736526, i32 1571728989, i32 -712867115, i32 -2080308860, i32 338570772, i32 -1873718896, i32 -1552122717, i32 1944841075, i32 1421786708, i32 1946946676, i32 1365336401], align 64
-define internal void @"Twofish_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Twofish_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   br label %"loop"
@@ -398,7 +398,7 @@ done.1:
   ret void
 }
 
-define internal void @"Twofish_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Twofish_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   br label %"loop"
@@ -914,7 +914,7 @@ done.1:
   ret void
 }
 
-define internal void @"Twofish_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define internal void @"Twofish_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   br label %"loop"
@@ -1571,7 +1571,7 @@ done.1:
   ret void
 }
 
-define i32 @"TwofishKS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"TwofishKS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".5" = icmp eq i32 %"bitLen", 128
@@ -1613,7 +1613,7 @@ entry.else.else.endif:
   br label %"entry.else.endif"
 }
 
-define i32 @"TwofishKSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"TwofishKSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".5" = icmp eq i32 %"bitLen", 128
@@ -1655,7 +1655,7 @@ entry.else.else.endif:
   br label %"entry.else.endif"
 }
 
-define void @"TwofishEnc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"TwofishEnc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -2731,7 +2731,7 @@ done:
   br label %"entry.endif"
 }
 
-define void @"TwofishDec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"TwofishDec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".6" = icmp eq i32 %"count", 0
@@ -3807,7 +3807,7 @@ done:
   br label %"entry.endif"
 }
 
-define void @"TwofishWipe"(ptr %"eKey") "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define void @"TwofishWipe"(ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   br label %"loop"
@@ -3855,7 +3855,7 @@ done:
   ret void
 }
 
-define i32 @"TwofishSupported"() "no-builtins" "target-cpu"="pentium2" noimplicitfloat nounwind
+define i32 @"TwofishSupported"() "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
 {
 entry:
   %".2" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
@@ -3868,5 +3868,3 @@ entry:
 
 declare i32 @"llvm.fshl.i32"(i32 %".1", i32 %".2", i32 %".3")
 
-!llvm.module.flags = !{ !0 }
-!0 = !{ i32 1, !"override-stack-alignment", i32 4 }

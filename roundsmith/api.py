@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
 from roundsmith.backends.interface import describe_lengths
-from roundsmith.build import Options, build, load_spec, machines_of
+from roundsmith.build import load_spec
+from roundsmith.check.soundness import require_sound
 from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.dsl.diagnostics import InputError as InputError
 from roundsmith.run.chaining import Chain
-from roundsmith.run.engines import host_lacks
 from roundsmith.run.errors import CannotRun as CannotRun
 from roundsmith.run.foreign import Bytes, Functions, State, blank, writable
-from roundsmith.run.in_process import runs_system_v
+from roundsmith.run.host import host_functions, host_options
 
 if TYPE_CHECKING:
     from typing import TypedDict, Unpack
@@ -365,33 +365,14 @@ def load(
     """Compiles a built-in spec or a `.cipher` file. With `kind`, it refuses a spec of another kind."""
     if kind is not None and kind not in _NOUNS:
         raise ValueError(f"there is no kind {kind!r}; use {', '.join(map(repr, _NOUNS))}")
-    options = _options(target, defines or {}, constant_time)
+    options = host_options(target, defines or {}, constant_time)
     options = replace(options, modes=tuple(modes.split(",") if isinstance(modes, str) else modes))
     loaded = load_spec(spec if isinstance(spec, str) else Path(spec), options)
     signature = loaded.program.signature
     if kind not in (None, signature.kind):
         raise InputError(f"{signature.name} is {_NOUNS[signature.kind]}, not {_NOUNS[str(kind)]}")
-    built = build(loaded, options)
-    functions = Functions(built.artifact, built.interface.prototypes)
-    if functions.succeeds("Supported"):
-        raise CannotRun(f"this CPU does not run code for {built.artifact.target}; leave out `target`")
+    require_sound(loaded)
+    functions = host_functions(loaded, options)
     if signature.kind == "hash":
         return Hash(functions)
     return BlockCipher(functions) if signature.kind == "block" else StreamCipher(functions)
-
-
-def _options(target: str, defines: Mapping[str, int | str], constant_time: bool) -> Options:
-    """Our own object where it runs, and LLVM's portable code elsewhere."""
-    if not runs_system_v():
-        from llvmlite import binding
-
-        if target != "native":
-            raise CannotRun(f"code for {target} is loaded only on x86-64 Unix; leave out `target`")
-        triple = binding.get_process_triple()
-        return Options("x86-64", "llvm", defines=defines, constant_time=constant_time, triple=triple)
-    machine = machines_of(Options(target))[0]
-    if machine.bits != 64:
-        raise CannotRun(f"{target} is a 32-bit target, and this process is 64-bit; leave out `target`")
-    if lacking := host_lacks(machine.cpuid_features):
-        raise CannotRun(f"this CPU lacks {', '.join(lacking)}, which {target} has; leave out `target`")
-    return Options(target, "obj", defines=defines, constant_time=constant_time)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roundsmith import __version__
-from roundsmith.backends.artifact import SUFFIXES, Abi, Artifact, Choices, Emit
+from roundsmith.backends.artifact import SUFFIXES, Abi, Artifact, Choices, Emit, Visibility
 from roundsmith.backends.c import emit_c
 from roundsmith.backends.elf_object import emit_object
 from roundsmith.backends.interface import Interface, header
@@ -34,10 +34,12 @@ from roundsmith.compiler.passes.dead_code import remove_unused
 from roundsmith.compiler.passes.pipeline import Observer
 from roundsmith.compiler.search.decisions import Decisions, parse_decisions
 from roundsmith.compiler.search.quick import Preferences
+from roundsmith.compiler.stack import PAGE, estimated_depths, require_room
 from roundsmith.compiler.x86.assembly import Assembly
 from roundsmith.compiler.x86.effects import EffectsTable
 from roundsmith.compiler.x86.entries import for_windows, with_landing_marks
 from roundsmith.compiler.x86.generate import Target
+from roundsmith.compiler.x86.unwinding import stack_depth
 from roundsmith.dsl import limits
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import BUILTIN_FOLDER, load, locate
@@ -71,6 +73,7 @@ class Options:
     """What a block cipher gets beside ECB: `ctr`, `cbc`, or both."""
     abi: Abi = "sysv"
     cet: bool = False
+    visibility: Visibility = "default"
 
 
 @dataclass(frozen=True)
@@ -236,6 +239,7 @@ def _part(
     if options.emit in _FROM_MACHINE_CODE:
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
         module, layout = x86_ir(program, machine, observe, wishes)
+        require_room(module)
         known_secrets = secret_state(module, layout) if options.only else frozenset()
         keep_only(module, options.only)
         preferences = Preferences(make_heuristic, options.interleave, decisions)
@@ -244,6 +248,7 @@ def _part(
     else:
         word_bits = 64 if options.emit == "c" else machine.bits
         module, layout = portable_ir(program, machine, word_bits, options.interleave, observe, wishes)
+        require_room(module)
         leaks = leaks_in_ir(module, layout, machine)
     if options.constant_time:
         refuse_leaks(leaks, machine)
@@ -268,8 +273,9 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     names = tuple(part.machine.name for part in chosen)
     target, leaks = ",".join(names), tuple(leak for part in chosen for leak in part.leaks)
     api = Interface(
-        program.signature, program.stem, options.prefix or program.signature.name, layout, exported,
+        program.signature, program.stem, options.prefix or program.prefix, layout, exported,
         _description(program, target, options), options.abi, options.cet, names if choices else (),
+        options.visibility == "hidden",
     )  # fmt: skip
     if compiled:
         compiled = replace(compiled, assembly=_with_entries(compiled.assembly, api))
@@ -280,14 +286,28 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         from roundsmith.backends.llvm import emit_llvm
 
         content = emit_llvm(module, api, first.platform, owners)
+    stack_bytes = _stack_bytes(module, compiled)
+    require_room(module, stack_bytes)
     artifact = Artifact(
-        options.emit, program.stem, api.prefix, program.signature, header(api, leaks), content, layout.size,
-        layout.alignment, target, first.machine.bits, _features(first.machine, options),
+        options.emit, program.stem, api.prefix, program.signature, header(api, leaks, stack_bytes), content,
+        layout.size, layout.alignment, target, first.machine.bits, _features(first.machine, options),
         max(widest_step(part.compiled.module if part.compiled else part.module) for part in chosen),
         options.triple, tuple(name for mode in MODES.values() for name in mode if name in exported),
-        options.abi, choices,
+        options.abi, choices, options.pic, stack_bytes,
     )  # fmt: skip
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
+
+
+def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
+    """In whole pages, as stacks are given out. Then one header mostly serves every output."""
+    if compiled:
+        known = {routine.name: routine for routine in compiled.assembly.routines}
+        depth = max(stack_depth(routine, known, compiled.assembly.bits // 8) for routine in known.values())
+    else:
+        depth = max(estimated_depths(module).values())
+        # The C that touches a deep stack first does so in frames of its own.
+        depth += depth // 12 + 1200 if depth > PAGE else 0
+    return depth + -depth % PAGE
 
 
 def _with_entries(assembly: Assembly, api: Interface) -> Assembly:
@@ -319,6 +339,8 @@ def validate(options: Options) -> None:
         raise InputError(f"--modes {unknown[0]!r:.60}: there is no such mode; use ctr, cbc or ctr,cbc")
     if options.abi not in ("sysv", "win64"):
         raise InputError(f"--abi {options.abi!r:.60}: there is no such convention; use sysv or win64")
+    if options.visibility not in ("default", "hidden"):
+        raise InputError(f"--visibility {options.visibility!r:.60}: use default or hidden")
     if options.triple is not None and options.emit != "llvm":
         raise InputError("--triple: only LLVM IR has one; add --emit llvm, or leave it out")
     if options.prefix is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", options.prefix):
@@ -344,6 +366,8 @@ def _unfit(emit: str, machines: Sequence[Machine], options: Options) -> str:
         return "it takes one target; name only one, or use another output"
     if emit not in ("nasm", "obj") and options.abi == "win64":
         return "whatever compiles this output chooses the convention; leave out --abi, or use --emit nasm"
+    if emit == "peachpy" and options.visibility == "hidden":
+        return "PeachPy cannot hide a symbol; leave out --visibility, or use --emit nasm"
     if emit in ("c", "peachpy") and options.cet:
         return "--cet is for nasm, obj and llvm; for C, leave it out and compile with -fcf-protection"
     return ""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import copy
+from collections.abc import Iterable
 
 from roundsmith.compiler.x86.clock import Clock
 from roundsmith.compiler.x86.effects import EffectsTable
@@ -12,6 +14,8 @@ from roundsmith.compiler.x86.graph import Graph, Operation
 from roundsmith.compiler.x86.instructions import GENERAL, VECTOR
 from roundsmith.compiler.x86.problem import Policy
 
+MOST_OFFERED = 256
+"""Ready operations. Offering all of a very wide block would make the time grow with its square."""
 _DONE = -1
 
 
@@ -29,7 +33,8 @@ class Progress:
             self.waiting[(operation.feeds or operation).number] += sum(
                 1 for other in operation.after if not other.feeds
             )
-        self.unblocked = {o.number for o in graph.operations if self._is_ready(o)}
+        self.unblocked = [o.number for o in graph.operations if self._is_ready(o)]
+        """In source order."""
         picked = (operation.number for operation in graph.operations if not operation.feeds)
         self._by_height = sorted(picked, key=self.estimates.height.__getitem__)
         self._heights_left = len(self._by_height)
@@ -41,7 +46,7 @@ class Progress:
         return sum(len(timing.uops) for timing in self.estimates.timings[operation.number])
 
     def ready(self) -> list[Operation]:
-        return [self.graph.operations[number] for number in sorted(self.unblocked)]
+        return [self.graph.operations[number] for number in self.unblocked[:MOST_OFFERED]]
 
     def _is_ready(self, operation: Operation) -> bool:
         if operation.feeds or self.waiting[operation.number]:
@@ -67,21 +72,26 @@ class Progress:
         for instruction in emitter.code[emitted:]:
             self.clock.run(self.effects.of(instruction))
         if opens and operation.total:
-            self.unblocked.update(term.number for term in operation.total.users if self._is_ready(term))
+            self._unblock(operation.total.users)
         if operation.feeds:
             return
-        self.unblocked.remove(operation.number)
+        del self.unblocked[bisect.bisect_left(self.unblocked, operation.number)]
         self.waiting[operation.number] = _DONE
         for successor in operation.successors:
             waiter = successor.feeds or successor
             self.waiting[waiter.number] -= 1
-            if self._is_ready(waiter):
-                self.unblocked.add(waiter.number)
+            self._unblock([waiter])
+
+    def _unblock(self, operations: Iterable[Operation]) -> None:
+        for number in (operation.number for operation in operations if self._is_ready(operation)):
+            place = bisect.bisect_left(self.unblocked, number)
+            if number not in self.unblocked[place : place + 1]:
+                self.unblocked.insert(place, number)
 
     def fork(self) -> Progress:
         twin = copy.copy(self)
         twin.emitter, twin.clock = self.forked_emitter(), self.clock.copy()
-        twin.waiting, twin.unblocked = self.waiting[:], set(self.unblocked)
+        twin.waiting, twin.unblocked = self.waiting[:], self.unblocked[:]
         return twin
 
     def forked_emitter(self) -> Emitter:

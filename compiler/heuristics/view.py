@@ -29,7 +29,9 @@ class State:
     def ready(self) -> Sequence[Candidate]:
         """In source order. It is empty when the run is done."""
         if self._ready is None:
-            self._ready = tuple([Candidate(operation, self) for operation in self._progress.ready()])
+            # The collector is off while compiling, so the candidates must not refer back to what holds them.
+            twin = State(self._progress, self._random)
+            self._ready = tuple([Candidate(operation, twin) for operation in self._progress.ready()])
         return self._ready
 
     def after(self, candidate: Candidate) -> State:

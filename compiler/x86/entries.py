@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from roundsmith.compiler.stack import PAGE
 from roundsmith.compiler.x86.assembly import Assembly, Routine, assemble
-from roundsmith.compiler.x86.frame import FIXED_ALIGNMENT, prologue_of
+from roundsmith.compiler.x86.frame import FIXED_ALIGNMENT
 from roundsmith.compiler.x86.instructions import (
     ARGUMENT_REGISTERS,
     EAX,
@@ -31,8 +32,8 @@ from roundsmith.compiler.x86.instructions import (
     Operand,
     Reg,
 )
+from roundsmith.compiler.x86.unwinding import callees, stack_depth
 
-PAGE = 4096
 _ARGUMENTS = (ECX, EDX, R8, R9)
 _PUSHED = (EBP, ESI, EDI)
 _KEPT_VECTORS = range(V0 + 6, V0 + 16)
@@ -67,7 +68,7 @@ def _entry(body: Routine, argument_count: int, known: Mapping[str, Routine]) -> 
     lines += [("sub", _STACK, Imm(size))] * bool(size)
     lines += [("mov", _FRAME, _STACK), *(("movaps", home, vector) for vector, home in homes)]
     lines += [("and", _STACK, Imm(-FIXED_ALIGNMENT))]
-    if pages := (_depth(body, known) + FIXED_ALIGNMENT) // PAGE:
+    if pages := (stack_depth(body, known, 8) + FIXED_ALIGNMENT) // PAGE:
         # Windows grows a stack only when the page just below it is touched.
         touch, again = ("test", Mem("%entry", ESP), Reg(EAX)), Label(".probe")
         lines += [touch, ("mov", Reg(EAX), Imm(pages)), ("label", again), ("sub", _STACK, Imm(PAGE)), touch]
@@ -81,18 +82,7 @@ def _entry(body: Routine, argument_count: int, known: Mapping[str, Routine]) -> 
     return [Instruction(line[0], line[1:]) for line in lines]
 
 
-def _callees(routine: Routine, known: Mapping[str, Routine]) -> list[Routine]:
-    targets = (i.operands[0] for i in routine.code if i.mnemonic == "call")
-    return [known[label.name] for label in dict.fromkeys(targets) if isinstance(label, Label)]
-
-
 def _registers(routine: Routine, known: Mapping[str, Routine]) -> Iterator[int]:
     yield from (o.number for i in routine.code for o in i.operands if isinstance(o, Reg))
-    for callee in _callees(routine, known):
+    for callee in callees(routine, known):
         yield from _registers(callee, known)
-
-
-def _depth(routine: Routine, known: Mapping[str, Routine]) -> int:
-    """The most bytes of stack that a call to it takes."""
-    own = 8 + sum(step.bytes for step in prologue_of(routine.code))
-    return own + max((_depth(callee, known) for callee in _callees(routine, known)), default=0)

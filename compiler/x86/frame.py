@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
 
+from roundsmith.compiler.stack import PAGE
 from roundsmith.compiler.x86.effects import EffectsTable
 from roundsmith.compiler.x86.instructions import (
     CALLEE_SAVED,
@@ -21,6 +21,7 @@ from roundsmith.compiler.x86.lower import ARGUMENTS, OUTGOING
 
 PSEUDO_INSTRUCTIONS = ("label", "align", "add_got")
 FIXED_ALIGNMENT = 64
+_TOUCH_STACK = Instruction("test", (Mem("%probe", ESP), Reg(EAX)), note="touches the next page of stack")
 
 
 class Frame:
@@ -37,6 +38,8 @@ class Frame:
         effects: EffectsTable,
         fixed: bool = False,
     ) -> None:
+        self.is_probed = not fixed
+        """The entry in front of fixed frames touches their pages."""
         self.word = word = effects.machine.bits // 8
         places = [place for instruction in code if (place := instruction.memory) and place.base == ESP]
         written = 0
@@ -72,16 +75,25 @@ class Frame:
             return instruction
         return instruction.at(place._replace(offset=place.offset + self.offsets[place.region]))
 
+    def _reserve(self, size: int) -> list[Instruction]:
+        """Touches each page on the way down, so that a stack that is too small ends at its guard page."""
+        stack, code = Reg(ESP, self.word), []
+        while self.is_probed and size + self.alignment + self.word > PAGE:
+            step = min(size, PAGE)
+            code += [Instruction("sub", (stack, Imm(step))), _TOUCH_STACK]
+            size -= step
+        return [*code, Instruction("sub", (stack, Imm(size)))] if size else code
+
     def around(self, code: Iterable[Instruction]) -> list[Instruction]:
         word = self.word
         stack, scratch = Reg(ESP, word), Reg(EAX, word)
-        reserve = [Instruction("sub", (stack, Imm(self.size)))] * bool(self.size)
+        reserve = self._reserve(self.size)
         release = [Instruction("add", (stack, Imm(self.size)))] * bool(self.size)
         if self.alignment > word:
             earlier = Mem("%stack", ESP, self.size, size=word)
             reserve = [
                 Instruction("mov", (scratch, stack)),
-                Instruction("sub", (stack, Imm(self.size + word))),
+                *self._reserve(self.size + word),
                 Instruction("and", (stack, Imm(-self.alignment))),
                 Instruction("mov", (earlier, scratch)),
             ]
@@ -96,35 +108,3 @@ class Frame:
             *(Instruction("pop", (Reg(number, word),)) for number in reversed(self.saved)),
             Instruction("ret"),
         ]
-
-
-class Step(NamedTuple):
-    """What one instruction of a prologue does that an unwinder must undo."""
-
-    position: int
-    kind: Literal["push", "reserve", "frame", "vector"]
-    register: int = 0
-    bytes: int = 0
-    """How far it moves the stack pointer."""
-    offset: int = 0
-    """From the frame pointer to where a vector is saved."""
-
-
-def prologue_of(code: Sequence[Instruction]) -> list[Step]:
-    """Of 64-bit code with fixed frames."""
-    steps: list[Step] = []
-    for position, instruction in enumerate(code):
-        match instruction.mnemonic, *instruction.operands:
-            case ("endbr64",):
-                continue
-            case "push", Reg(number):
-                steps.append(Step(position, "push", number, 8))
-            case "sub", Reg(number), Imm(size) if number == ESP:
-                steps.append(Step(position, "reserve", bytes=size))
-            case "mov", Reg(number), Reg(source) if source == ESP:
-                steps.append(Step(position, "frame", number))
-            case "movaps", Mem(offset=offset), Reg(number) if any(step.kind == "frame" for step in steps):
-                steps.append(Step(position, "vector", number, offset=offset))
-            case _:
-                break
-    return steps

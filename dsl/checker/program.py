@@ -77,12 +77,21 @@ class ProgramChecker:
         if self.context.errors:
             raise Reported
         signature = self._signature(checked)
-        known = [
-            v for node in self.file.declarations for v in self._vector(node, signature, checked, all_keys)
-        ]
+        nodes = (node for node in self.file.declarations if isinstance(node, s.Vector))
+        found = [self._vector(node, signature, checked, all_keys) for node in nodes]
         self._refuse(slips)
         variants = tuple(each.variant for each in checked)
-        return t.Program(signature, stem, variants, tuple(known), dict(self.defines), padding)
+        return t.Program(
+            signature,
+            stem,
+            self.header.prefix,
+            variants,
+            tuple(each for each in found if isinstance(each, Vector)),
+            tuple(each for each in found if isinstance(each, t.OtherVector)),
+            dict(self.defines),
+            dict(set.intersection(*(set(vectors.param_values(each.module).items()) for each in checked))),
+            padding,
+        )
 
     def _refuse(self, slips: Mapping[s.Node, Diagnostic]) -> None:
         """A range that runs for some key length, or without `-D`, is no count-down."""
@@ -250,17 +259,20 @@ class ProgramChecker:
         )
 
     def _vector(
-        self, node: s.Node, signature: Signature, checked: list[_Checked], all_keys: list[int]
-    ) -> list[Vector]:
-        if isinstance(node, s.Vector):
-            with self.context.recovering():
-                fields = vectors.fields_of(checked[0].module, self.kind, node)
-                bits = 8 * len(fields.get("key", b""))
-                if all_keys and bits not in all_keys and not node.when and not self.defines:
-                    place = next(field.value.place for field in node.fields if field.name.text == "key")
-                    raise error(place, f"this key has {bits} bits", "use a length from the `keys` line")
-                if not all_keys or bits in signature.key_bits:
-                    module = self._module(key_bits=bits) if all_keys else checked[0].module
-                    if vectors.applies(node, module, self.defines):
-                        return [vectors.make_vector(node, fields, signature)]
-        return []
+        self, node: s.Vector, signature: Signature, checked: list[_Checked], all_keys: list[int]
+    ) -> Vector | t.OtherVector | None:
+        with self.context.recovering():
+            fields = vectors.fields_of(checked[0].module, self.kind, node)
+            bits = 8 * len(fields.get("key", b""))
+            if all_keys and bits not in all_keys and not node.when and not self.defines:
+                place = next(field.value.place for field in node.fields if field.name.text == "key")
+                raise error(place, f"this key has {bits} bits", "use a length from the `keys` line")
+            is_built = not all_keys or bits in signature.key_bits
+            module = self._module(key_bits=bits) if all_keys and is_built else checked[0].module
+            stated = vectors.stated_params(node, module)
+            applies = vectors.applies(stated, module, self.defines)
+            if applies and is_built:
+                return vectors.make_vector(node, fields, signature)
+            origin = vectors.origin_of(node)
+            return t.OtherVector(origin, tuple(stated.items()), bits if all_keys else None, applies)
+        return None

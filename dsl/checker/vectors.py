@@ -58,26 +58,35 @@ def _bytes(module: Module, node: s.Expr) -> bytes:
     return bytes(item for item in expr.value if isinstance(item, int))
 
 
-def applies(node: s.Vector, module: Module, defines: Mapping[str, int]) -> bool:
-    """Whether each param has the value that the vector states, or else its default."""
-    params = {name: d for name, d in module.definitions.items() if isinstance(d, s.Param)}
-    wanted: dict[str, Value] = {
-        name: module.constant(params[name].value) for name in defines if name in params
-    }
+def stated_params(node: s.Vector, module: Module) -> dict[str, int]:
+    params = _params(module)
     for setting in node.when:
-        name = setting.name.text
-        if name not in params:
+        if (name := setting.name.text) not in params:
             raise error(setting.place, f"there is no param `{name}`", suggestion(name, params))
-        wanted[name] = module.constant(setting.value)
-        known_int(wanted[name], "a param")
-    actual = {name: module.member(params[name].name) for name in wanted}
-    return all(
-        isinstance(have, Value) and have.number == wanted[name].number for name, have in actual.items()
-    )
+    return {setting.name.text: known_int(module.constant(setting.value), "a param") for setting in node.when}
+
+
+def applies(stated: Mapping[str, int], module: Module, defines: Mapping[str, int]) -> bool:
+    """Whether each param has the value that the vector states, or else its default."""
+    params, actual = _params(module), param_values(module)
+    defaults = {name: module.constant(params[name].value).number for name in defines if name in params}
+    return all(actual.get(name) == value for name, value in {**defaults, **stated}.items())
+
+
+def param_values(module: Module) -> dict[str, int]:
+    values = {name: module.member(param.name) for name, param in _params(module).items()}
+    return {n: v.number for n, v in values.items() if isinstance(v, Value) and v.number is not None}
+
+
+def _params(module: Module) -> dict[str, s.Param]:
+    return {name: node for name, node in module.definitions.items() if isinstance(node, s.Param)}
+
+
+def origin_of(node: s.Vector) -> str:
+    return f"{node.place.source.name}:{node.place.line}"
 
 
 def make_vector(node: s.Vector, fields: Mapping[str, bytes], signature: Signature) -> Vector:
-    origin = f"{node.place.source.name}:{node.place.line}"
     output = fields.get("ciphertext", fields.get("digest", b""))
     plaintext = fields.get("plaintext", fields.get("message", bytes(len(output))))
     key, iv, aad, tag = (fields.get(name, b"") for name in ("key", "iv", "aad", "tag"))
@@ -99,4 +108,4 @@ def make_vector(node: s.Vector, fields: Mapping[str, bytes], signature: Signatur
         require(8 * len(iv) in signature.iv_bits[8 * len(key)], "iv", "a length from the `ivs` line")
         require(len(tag) == signature.tag_bytes, "tag", str(signature.tag_bytes))
         require(not aad or signature.tag_bytes > 0, "aad", "none in a cipher without a tag")
-    return Vector(origin, plaintext, output, key, iv, aad, tag)
+    return Vector(origin_of(node), plaintext, output, key, iv, aad, tag)

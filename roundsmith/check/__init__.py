@@ -3,7 +3,7 @@
 from roundsmith.check.artifact import check_artifact
 from roundsmith.check.model import check_model
 from roundsmith.check.results import Finding, Report, Status, exit_status
-from roundsmith.check.vectors import Skipped, VectorFile, read_vectors
+from roundsmith.check.vector_files import Skipped, VectorFile, read_vectors
 
 __all__ = [
     "Finding",

@@ -38,21 +38,20 @@ def check_artifact(
     vectors: Sequence[Vector],
     *,
     seed: int = 0,
-    pic: bool = False,
     engine: run.Engine | None = None,
     seconds: float = DEFAULT_SECONDS,
 ) -> Report:
-    """`pic` says that the kernel should be position-independent. `seconds` is the CPU time for one trial."""
+    """`seconds` is the CPU time for one trial."""
     used = ""
     try:
         kernel = run.load(artifact, engine=engine)
-        findings, used = list(_Checker(kernel, seconds).findings(model, vectors, seed, pic)), kernel.engine
+        findings, used = list(_Checker(kernel, seconds).findings(model, vectors, seed)), kernel.engine
     except run.UndefinedSymbols as fault:
         findings = [Finding("no undefined symbols", "failed", str(fault)), _nothing_ran("it does not link")]
     except run.KernelFault as fault:
         findings = [Finding("builds", "failed", str(fault)), _nothing_ran("it does not build")]
     except run.NoEngine as obstacle:
-        findings = [*inspect(artifact, Code(obstacle.image), pic), _nothing_ran(str(obstacle))]
+        findings = [*inspect(artifact, Code(obstacle.image)), _nothing_ran(str(obstacle))]
     except run.CannotRun as obstacle:
         findings = [Finding("every check", "not run", str(obstacle))]
     named = (
@@ -73,7 +72,7 @@ class _Checker:
         self.beyond_emulator = sorted(self.features - emulated.TRUSTED_FEATURES)
         self.verdicts = Verdicts([BOUNDS, READ_ONLY, *([CONVENTION, EMMS] if self.code else [])])
 
-    def findings(self, model: Model, vectors: Sequence[Vector], seed: int, pic: bool) -> Iterator[Finding]:
+    def findings(self, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Finding]:
         artifact, code, kind = self.artifact, self.code, _KINDS[self.artifact.signature.kind]
         if code:
             wanted = [artifact.prefix + name for name in (_SUPPORTED, "Wipe", *kind.functions(artifact))]
@@ -83,7 +82,11 @@ class _Checker:
                 return
         if not vectors:
             yield Finding("vectors", "not run", NO_VECTORS)
-        self._run(list(kind.trials(artifact, model, vectors, seed)))
+        trials = list(kind.trials(artifact, model, vectors, seed))
+        # Unicorn would take minutes over it.
+        if self.kernel.engine != "emulated":
+            trials.append(kind.long_input(artifact, model, seed))
+        self._run(trials)
         lengths = f"up to {most_blocks(artifact.widest_step)} blocks, seed {seed}"
         coverage = {"vectors": counted(len(vectors), "record"), "random inputs": lengths}
         has_red_zone = self.kernel.convention.red_zone
@@ -95,7 +98,7 @@ class _Checker:
         if code and artifact.choices and "CPUID" in code.features:
             yield from check_choice(self.kernel, model, seed, self.seconds)
         if code:
-            yield from inspect(artifact, code, pic)
+            yield from inspect(artifact, code)
         else:
             yield Finding("no writable data", "not run", "no C compiler here builds for x86; install clang")
 

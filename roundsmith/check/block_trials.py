@@ -7,10 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.check.mode_trials import known_answer, mode_trials
+from roundsmith.check.mode_trials import in_one_call_and_in_pieces, known_answer, mode_trials
 from roundsmith.check.modes import ModeVector
-from roundsmith.check.samples import BLOCKS, most_blocks, sample_keys
-from roundsmith.check.trial import BOUNDS, EVERY_LENGTH, IN_PLACE, PLACEMENTS, TRACED, USUAL, Placement, Trial
+from roundsmith.check.samples import BLOCKS, long_count, most_blocks, sample_keys
+from roundsmith.check.trial import (
+    BOUNDS,
+    EVERY_LENGTH,
+    IN_PLACE,
+    LONG,
+    PLACEMENTS,
+    TRACED,
+    USUAL,
+    Placement,
+    Trial,
+)
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.run.script import Buffer
@@ -118,6 +128,21 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
 
     yield from _key_lengths(artifact, rng)
     yield from mode_trials(artifact, model, seed)
+
+
+def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
+    """The blocks repeat with an odd period, so that no power of two of them can be skipped unseen."""
+    size, key = artifact.signature.block_bytes, sample_keys(artifact.signature, seed)[0]
+    count, rng = long_count(size), random.Random(seed)
+    few = rng.randbytes(BLOCKS * size)
+    texts = ((text * (count // BLOCKS + 1))[: count * size] for text in (few, model.encrypt(key, few)))
+    answer = _Answer(key, next(texts), next(texts), size)
+    trial = Trial(artifact, LONG, keyed(key))
+    ekey = trial.keyed(key)
+    _both_ways(trial, ekey, answer)
+    for function in artifact.mode_functions:
+        in_one_call_and_in_pieces(trial, function, answer.plaintext, ekey, rng.randbytes(size))
+    return trial
 
 
 def _edges(step: int, most: int) -> list[int]:

@@ -37,7 +37,7 @@ class Code:
                     image.bits, image.read(address, _LONGEST_INSTRUCTION), ip=address
                 ).decode()
                 self.instructions[address] = instruction
-                pending += self._targets(instruction)
+                pending += self.targets(instruction)
                 if instruction.flow_control not in _NO_NEXT:
                     pending.append(instruction.next_ip)
 
@@ -78,7 +78,7 @@ class Code:
                 continue
             seen.add(state)
             instruction = self.instructions[address]
-            flow, targets = instruction.flow_control, self._targets(instruction)
+            flow, targets = instruction.flow_control, self.targets(instruction)
             if flow == FlowControl.RETURN and dirty:
                 return True
             if flow in _CALLS:
@@ -94,7 +94,7 @@ class Code:
             pending += [(target, dirty) for target in (*targets, *following)]
         return False
 
-    def _targets(self, instruction: Instruction) -> list[int]:
+    def targets(self, instruction: Instruction) -> list[int]:
         if instruction.flow_control in _BRANCHES:
             return [instruction.near_branch_target]
         if instruction.flow_control not in _INDIRECT:

@@ -6,15 +6,13 @@ import random
 from collections.abc import Iterator, Sequence
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.check.samples import BLOCKS, cut, cuttings
-from roundsmith.check.trial import PLACEMENTS, Trial, sizes
+from roundsmith.check.samples import BLOCKS, cut, cuttings, long_count
+from roundsmith.check.trial import LONG, PLACEMENTS, Trial, sizes
 from roundsmith.check.wording import shown
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.run.script import Buffer
 
 _LENGTH_FIELD = 8
-_LONG_MESSAGE = 70_000
-"""More than 16 bits can count."""
 
 
 def functions(artifact: Artifact) -> list[str]:
@@ -40,10 +38,6 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
     trial = Trial(artifact, "any pieces", context)
     for pieces in cuttings(message, block, rng):
         _hashes(trial, trial.state(), pieces, digest)
-    # Too long for the model, so the kernel is compared with itself.
-    long = rng.randbytes(_LONG_MESSAGE)
-    whole, in_pieces = (_digest(trial, trial.state(), p) for p in ([long], cut(long, range(1, 5000), rng)))
-    trial.expect(f"the digest of {len(long)} bytes in pieces, against one call,", [in_pieces], [whole])
     yield trial
 
     trial = Trial(artifact, "length 0", context)
@@ -78,6 +72,16 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
         _hashes(trial, state, [message[: block + 1], message[block + 1 :]], digest)
         trial.wipes(state)
         yield trial
+
+
+def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
+    """Too long for the model, so the kernel is compared with itself."""
+    rng, block, trial = random.Random(seed), artifact.signature.block_bytes, Trial(artifact, LONG, "")
+    message = rng.randbytes(long_count(block) * block + 5)
+    pieces = cut(message, range(1, len(message) // 10), rng)
+    whole, in_pieces = (_digest(trial, trial.state(), each) for each in ([message], pieces))
+    trial.expect(f"the digest of {len(message)} bytes, against pieces,", [whole], [in_pieces])
+    return trial
 
 
 def _update(trial: Trial, state: Buffer, piece: bytes) -> None:

@@ -7,14 +7,22 @@ from collections.abc import Iterator, Sequence
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check.decoding import Code
 from roundsmith.check.results import Finding
+from roundsmith.check.stack_walk import stack_findings
+from roundsmith.dsl import limits
+from roundsmith.run.conventions import convention_of
 
 
-def inspect(artifact: Artifact, code: Code, pic: bool) -> Iterator[Finding]:
+def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
     image = code.image
     writable = [s for s in image.sections if s.writable]
     yield _finding(
         "no writable data", [f"{s.name} is writable and has {s.end - s.start} bytes" for s in writable]
     )
+    must_unwind = bool(artifact.stack_bytes) and artifact.emit != "peachpy"
+    red_zone = convention_of(artifact).red_zone if artifact.emit in ("c", "llvm") else 0
+    with limits.deep_recursion():
+        stack = list(stack_findings(code, artifact.stack_bytes, must_unwind, red_zone))
+    yield from stack
     # The rest is up to whoever compiles C output.
     if artifact.emit == "c":
         return
@@ -36,7 +44,7 @@ def inspect(artifact: Artifact, code: Code, pic: bool) -> Iterator[Finding]:
             name for name in sorted(image.exports) if code.returns_without_vzeroupper(image.symbols[name])
         ]
         yield _finding("vzeroupper", [f"{name} can return without vzeroupper" for name in dirty])
-    if pic or image.bits == 64:
+    if artifact.pic or image.bits == 64:
         fixed = [f"{image.locate(place)} holds an absolute address" for place in image.text_relocations]
         yield _finding("position independence", fixed)
 

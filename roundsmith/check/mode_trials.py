@@ -14,6 +14,9 @@ from roundsmith.check.samples import BLOCKS, most_blocks, sample_keys
 from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model
+from roundsmith.run.script import Buffer
+
+_LONG_PIECE = 5003
 
 _Cipher = Callable[[bytes], bytes]
 """Of whole blocks."""
@@ -75,6 +78,20 @@ def known_answer(artifact: Artifact, vector: ModeVector) -> Trial:
     trial = _trial(artifact, "vectors", vector.key, USUAL, messages)
     trial.context = f"{vector.origin}: {trial.context}"
     return trial
+
+
+def in_one_call_and_in_pieces(trial: Trial, function: str, text: bytes, ekey: Buffer, start: bytes) -> None:
+    """For a text that is too long for the model."""
+    size, reads = len(start), []
+    for piece_bytes in (len(text), _LONG_PIECE * size):
+        chain, own = trial.input(_last_argument(function), start), []
+        for piece in (text[at : at + piece_bytes] for at in range(0, len(text), piece_bytes)):
+            source, out = trial.input("in", piece), trial.output("out", len(piece))
+            count = len(piece) if function == "CTR" else len(piece) // size
+            trial.call(function, source, count, ekey, out, chain, writes=[out, chain])
+            own.append(trial.read(out))
+        reads.append(own)
+    trial.expect(f"{trial.symbol(function)} of {len(text)} bytes, against pieces:", reads[0], reads[1], size)
 
 
 def _messages(

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterator, Sequence
 
 from roundsmith.check.modes import ModeVector
 from roundsmith.check.results import Finding, Report
-from roundsmith.check.samples import sample_keys
+from roundsmith.check.round_trip import interpreted_round_trip
 from roundsmith.check.wording import difference, keyed, shown
 from roundsmith.dsl.signature import Model, Signature, Vector
 from roundsmith.report.wording import counted
 
 NO_VECTORS = "there are no vectors; add a `vector` block to the spec, or give --vectors FILE"
-ROUND_TRIP = "round trip"
-
-_ROUND_TRIP_BLOCKS = 4
 
 
 def check_model(model: Model, signature: Signature, vectors: Sequence[Vector], *, seed: int = 0) -> Report:
-    findings = [_check_vectors(model, signature, vectors)]
+    findings = [check_vectors(model, signature, vectors)]
     if signature.kind == "block" and signature.decrypts:
-        findings.append(_check_round_trip(model, signature, seed))
+        findings.append(interpreted_round_trip(model, signature, seed))
     return Report("interpreter", tuple(findings))
 
 
-def _check_vectors(model: Model, signature: Signature, vectors: Sequence[Vector]) -> Finding:
+def check_vectors(model: Model, signature: Signature, vectors: Sequence[Vector]) -> Finding:
     if not vectors:
         return Finding("vectors", "not run", NO_VECTORS)
     failures = [
@@ -78,14 +74,3 @@ def _stream_mismatches(model: Model, signature: Signature, vector: Vector) -> It
         )
         if output != piece:
             yield f"the keystream from byte {start} {difference(output, piece)}"
-
-
-def _check_round_trip(model: Model, signature: Signature, seed: int) -> Finding:
-    rng, size, keys = random.Random(seed), signature.block_bytes, sample_keys(signature, seed)
-    for key in keys:
-        plaintext = rng.randbytes(_ROUND_TRIP_BLOCKS * size)
-        ciphertext = model.encrypt(key, plaintext)
-        if (output := model.decrypt(key, ciphertext)) != plaintext:
-            mismatch = difference(output, plaintext, size, ciphertext)
-            return Finding(ROUND_TRIP, "failed", f"interpreter: {keyed(key)}: decrypt: {mismatch}")
-    return Finding(ROUND_TRIP, "passed", f"{counted(len(keys), 'random key')}, seed {seed}")

@@ -18,6 +18,11 @@ def most_blocks(widest_step: int) -> int:
     return max(BLOCKS, 3 * widest_step)
 
 
+def long_count(block_bytes: int) -> int:
+    """More blocks than 16 bits can count, unless they would take more than 64 MiB."""
+    return min((1 << 16) + 1283, (1 << 26) // block_bytes)
+
+
 def sample_keys(signature: Signature, seed: int) -> list[bytes]:
     """One key of each length; of many lengths, the shortest, the longest and some between."""
     rng = random.Random(f"keys {seed}")

@@ -7,16 +7,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.check.samples import BLOCKS, cut, cuttings, most_blocks, sample_keys, spread, stream_length
-from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, PLACEMENTS, TRACED, USUAL, Placement, Trial
+from roundsmith.check.samples import (
+    BLOCKS,
+    cut,
+    cuttings,
+    long_count,
+    most_blocks,
+    sample_keys,
+    spread,
+    stream_length,
+)
+from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, LONG, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.run.script import U64, Buffer
 
 _SHORTEST_MESSAGE = 150
 """A cipher with small blocks may be unrolled over many of them."""
-_LONG_MESSAGE = 70_000
-"""More than 16 bits can count, and enough for a rolling buffer to wrap."""
 
 
 def functions(artifact: Artifact) -> list[str]:
@@ -43,6 +50,33 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
         if signature.counter_bits:
             yield from plan.seeks(answer)
     yield from plan.key_and_iv_lengths()
+
+
+def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
+    """Too long for the model, so the kernel is compared with itself, and with a model that can seek."""
+    plan, signature = _Plan(artifact, model, random.Random(seed)), artifact.signature
+    key = sample_keys(signature, seed)[0]
+    answer = plan.answer(key, plan.rng.randbytes(signature.iv_bits[8 * len(key)][0] // 8), 0, 0)
+    message = plan.rng.randbytes(min(long_count(plan.block) * plan.block, plan.end))
+    (trial, ekey), reads = plan.begin(LONG, answer), []
+    for function in ("Enc", "Dec"):
+        for pieces in ([message], cut(message, range(1, len(message) // 10 + 2), plan.rng)):
+            _start(trial, ekey, answer, pieces if signature.tag_bytes else ())
+            reads.append([trial.transform(function, piece, ekey) for piece in pieces])
+            if signature.tag_bytes:
+                tag = trial.output("tag", signature.tag_bytes)
+                trial.call("Tag", ekey, tag, writes=[ekey, tag], status=0)
+                reads[-1].append(trial.read(tag))
+        trial.expect(f"{function} of {len(message)} bytes, against pieces:", reads[-2], reads[-1], plan.block)
+    if signature.counter_bits:
+        last = len(message) - plan.block
+        _start(trial, ekey, answer)
+        trial.transform("Enc", message[:last], ekey)
+        expected, _ = model.stream(key, answer.iv, message[last:], offset=last)
+        trial.expect(
+            f"the ciphertext from byte {last}", [trial.transform("Enc", message[last:], ekey)], expected
+        )
+    return trial
 
 
 class _Plan:
@@ -105,13 +139,6 @@ class _Plan:
             _start(trial, ekey, answer)
             trial.converts("Dec", pieces, answer.plaintext, ekey)
             _tag(trial, ekey, answer)
-        # Too long for the model, so the kernel is compared with itself.
-        message = self.rng.randbytes(min(_LONG_MESSAGE, self.end))
-        _start(trial, ekey, answer)
-        whole = trial.transform("Enc", message, ekey)
-        _start(trial, ekey, answer)
-        reads = [trial.transform("Enc", piece, ekey) for piece in cut(message, range(1, 5000), self.rng)]
-        trial.expect(f"{len(message)} bytes in pieces, against one call:", reads, [whole], self.block)
         yield trial
 
         trial, ekey = self.begin("length 0", answer)

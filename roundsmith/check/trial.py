@@ -35,7 +35,7 @@ _MISALIGNED = tuple(
 )
 _ODD_STACKS = tuple(Placement(stack_skew=skew) for skew in (1, 2, 3, 4, 9, 15))
 
-BOUNDS, TRACED = "bounds", "nothing below esp"
+BOUNDS, TRACED, LONG = "bounds", "nothing below esp", "long input"
 PLACEMENTS = (
     *(("any alignment", placement) for placement in _MISALIGNED),
     *(("stack alignment", placement) for placement in _ODD_STACKS),

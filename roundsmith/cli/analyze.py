@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from roundsmith.cli.drafts import load_draft
 from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import SPEC_HELP, emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
@@ -69,7 +70,9 @@ def analyze(
     from roundsmith.report.review import review_of
     from roundsmith.report.text import review_text
 
-    review = review_of(spec, options, decrypt=decrypt, asm=asm, blocks=blocks, is_exact=not no_exact)
+    review = review_of(
+        load_draft(spec, options), options, decrypt=decrypt, asm=asm, blocks=blocks, is_exact=not no_exact
+    )
     if html is not None:
         from roundsmith.report.page import page_of
 

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roundsmith.cli.endings import NOT_RUN
+from roundsmith.cli.drafts import load_draft
+from roundsmith.cli.endings import FAILED, NOT_RUN
 from roundsmith.cli.options import SPEC_HELP, emits_named, with_build_options
 
 if TYPE_CHECKING:
     from roundsmith.build import Options
-
-_FAILED = 1
 
 
 @functools.partial(with_build_options, default_target="native")
@@ -39,14 +38,14 @@ def bench(
     """Time encryption, decryption and key setup on this CPU, in core cycles."""
     import shutil
 
-    from roundsmith.build import build, load_spec
+    from roundsmith.build import build
     from roundsmith.measure import benchmark, cpu_name
     from roundsmith.measure.text import benchmark_text
     from roundsmith.run import CannotRun, KernelFault
 
     # An object holds the same machine code as the NASM source.
     emits = emits_named(emit or ["nasm" if shutil.which("nasm") else "obj"])
-    loaded = {name: load_spec(name, options) for name in specs}
+    loaded = {name: load_draft(name, options) for name in specs}
     results, failures, status = [], [], 0
     for name, spec in loaded.items():
         for each in emits:
@@ -55,7 +54,7 @@ def bench(
                 results.append(replace(benchmark(artifact, blocks, runs, key_bits), cipher=name))
             except (CannotRun, KernelFault) as problem:
                 is_fault = isinstance(problem, KernelFault)
-                status = _FAILED if is_fault else status or NOT_RUN
+                status = FAILED if is_fault else status or NOT_RUN
                 verdict = "failed" if is_fault else "not run"
                 failures.append({"cipher": name, "emit": each, "status": verdict, "message": str(problem)})
                 print(f"{name} ({each}): {verdict}: {problem}", file=sys.stderr)

@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -15,6 +15,7 @@ from roundsmith.cli.options import SpecArgument, emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
+    from roundsmith.backends.artifact import Visibility
     from roundsmith.build import Options
     from roundsmith.compiler.passes.pipeline import Observer
 
@@ -35,15 +36,22 @@ def build(
             help="Write LLVM IR for this architecture, such as aarch64-linux-gnu.",
         ),
     ] = None,
+    visibility: Annotated[
+        str, typer.Option(metavar="default|hidden", help="Whether a shared library exports the functions.")
+    ] = "default",
     dump: Annotated[str | None, typer.Option(metavar="PASS", help="Print the IR after this pass.")] = None,
 ) -> None:
     """Compile a spec to a kernel and its C header."""
     from roundsmith import build as builder
+    from roundsmith.check.soundness import require_sound
     from roundsmith.report.tuning_use import tuning_use
 
-    options = replace(options, emit=emit_named(emit), triple=triple)
+    options = replace(
+        options, emit=emit_named(emit), triple=triple, visibility=cast("Visibility", visibility)
+    )
     _require_folder(folder)
     loaded = builder.load_spec(spec, options)
+    require_sound(loaded)
     built = builder.build(loaded, options, None if dump is None else _printer(dump))
     files = {Path(folder, name): content for name, content in built.artifact.files.items()}
     write_files(files, "kernel or header")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,8 @@ from roundsmith.dsl.diagnostics import InputError
 if TYPE_CHECKING:
     from roundsmith.backends.artifact import Artifact, Emit
     from roundsmith.build import Options, Spec
-    from roundsmith.check import Report
+    from roundsmith.check import Finding, Report
+    from roundsmith.dsl.signature import Model, Vector
 
 _VERDICTS = {0: "passed", 1: "FAILED", NOT_RUN: "incomplete"}
 
@@ -44,9 +46,10 @@ def check(
 ) -> None:
     """Test a spec and its kernels against vectors, the interpreter and the C interface."""
     from roundsmith.build import load_spec
-    from roundsmith.check import check_artifact, check_model, exit_status, read_vectors
+    from roundsmith.check import check_artifact, check_model, exit_status
     from roundsmith.check.computed import computed_vectors
-    from roundsmith.check.model import ROUND_TRIP
+    from roundsmith.check.round_trip import ROUND_TRIP
+    from roundsmith.check.soundness import check_other_vectors
     from roundsmith.dsl.interpreter import Interpreter
     from roundsmith.report.handwritten import artifact_of_asm
     from roundsmith.report.wording import counted
@@ -59,18 +62,20 @@ def check(
             f"--write-vectors {write_vectors}: this exists, and is never replaced; name a new file"
         )
     loaded = load_spec(spec, options)
-    program, vectors = loaded.program, list(loaded.program.vectors)
-    for path in files or ():
-        read = read_vectors(path, program.signature, options.modes)
-        vectors += read.vectors
-        print("\n    ".join(read.summary()))
+    program = loaded.program
+    vectors, unrun = _vectors_from(files or (), loaded, options)
     if asm is None:
         artifacts = list(_built(loaded, options, named or _every_back_end(options)))
     else:
         artifacts = [artifact_of_asm(asm, loaded, options)]
 
     model = Interpreter(program)
-    reports = [_with_hints(check_model(model, program.signature, vectors, seed=seed), loaded)]
+    of_spec = check_model(model, program.signature, vectors, seed=seed)
+    others, unfit = check_other_vectors(loaded)
+    for origin in unfit:
+        print(f"{origin}: this vector is not run, since the spec does not take its params with its key")
+    of_spec, of_kernel = _with_many_blocks(of_spec, artifacts, model, seed)
+    reports = [_with_hints(replace(of_spec, findings=(*of_spec.findings, *others)), loaded)]
     _show(reports[0], verbose)
     # A fault of the spec is said once, and not again for each back end.
     failing = {vector for finding in reports[0].findings for vector in finding.failing}
@@ -81,7 +86,8 @@ def check(
     elif failing:
         print(f"The back ends are checked without the {counted(len(failing), 'vector')} that the spec fails.")
     for artifact in () if is_one_way else artifacts:
-        report = check_artifact(artifact, model, sound, seed=seed, pic=options.pic)
+        report = check_artifact(artifact, model, sound, seed=seed)
+        report = replace(report, findings=(*report.findings, *of_kernel.get(id(artifact), ())))
         if failing and not sound:
             report = replace(report, findings=tuple(f for f in report.findings if f.check != "vectors"))
         if artifact.target != artifacts[0].target:
@@ -93,7 +99,8 @@ def check(
             reports.append(report)
     status = exit_status(reports) or (0 if len(reports) > 1 else NOT_RUN)
     subjects = ", ".join(report.subject for report in reports if status != 1 or report.exit_status == 1)
-    print(f"{program.signature.name} for {artifacts[0].target}: {_VERDICTS[status]} ({subjects})")
+    left_out = f"; {counted(unrun + len(unfit), 'record')} not run" if unrun or unfit else ""
+    print(f"{program.signature.name} for {artifacts[0].target}: {_VERDICTS[status]} ({subjects}){left_out}")
     if write_vectors is not None and status == 1:
         print(f"{write_vectors} is not written, since a check failed")
     elif write_vectors is not None:
@@ -101,6 +108,44 @@ def check(
         write_files({Path(write_vectors): text.encode()}, "vector file")
         print(f"wrote {write_vectors}: {counted(text.count('COUNT ='), 'record')}, computed from the spec")
     raise typer.Exit(status)
+
+
+def _vectors_from(paths: Sequence[str], spec: Spec, options: Options) -> tuple[list[Vector], int]:
+    """The spec's own too, and how many records for this cipher cannot be run."""
+    from roundsmith.check import read_vectors
+    from roundsmith.check.monte_carlo import MonteCarloVector
+    from roundsmith.run.host import host_functions, host_options
+
+    program, vectors, unrun = spec.program, list(spec.program.vectors), 0
+    for path in paths:
+        read = read_vectors(path, program.signature, options.modes, program.all_params, program.params)
+        vectors += read.vectors
+        unrun += sum(not skip.is_foreign for skip in read.skipped)
+        print("\n    ".join(read.summary()), flush=True)
+    if any(isinstance(vector, MonteCarloVector) for vector in vectors):
+        functions = host_functions(spec, host_options("native", options.defines))
+        vectors = [v.last_step(functions) if isinstance(v, MonteCarloVector) else v for v in vectors]
+    return vectors, unrun
+
+
+def _with_many_blocks(
+    report: Report, artifacts: Sequence[Artifact], model: Model, seed: int
+) -> tuple[Report, dict[int, list[Finding]]]:
+    """Continues a round trip that has passed, on the first kernel that runs.
+
+    A failure that the interpreter does not confirm is that kernel's, and comes back by its `id`.
+    """
+    from roundsmith import run
+    from roundsmith.check.round_trip import ROUND_TRIP, compiled_round_trip
+
+    few = next((finding for finding in report.having("passed") if finding.check == ROUND_TRIP), None)
+    for artifact in artifacts if few else ():
+        with contextlib.suppress(run.CannotRun, run.KernelFault):
+            many, is_confirmed = compiled_round_trip(run.load(artifact), model, seed)
+            if many.status == "failed" and not is_confirmed:
+                return report, {id(artifact): [many]}
+            return replace(report, findings=tuple(many if f is few else f for f in report.findings)), {}
+    return report, {}
 
 
 def _with_hints(report: Report, spec: Spec) -> Report:

@@ -12,8 +12,9 @@ from pathlib import Path
 import typer
 
 from roundsmith.cli import INTERRUPTED, interrupts
-from roundsmith.dsl.diagnostics import InputError, SpecError
+from roundsmith.dsl.diagnostics import InputError, SpecError, WrongSpec
 
+FAILED = 1
 BAD_INPUT = 2
 NOT_RUN = 3
 PIPE_CLOSED = 141
@@ -65,7 +66,7 @@ def _explained(failure: Exception) -> tuple[int, str]:
     if isinstance(failure, SpecError):
         return BAD_INPUT, failure.text(_errors_have_colour())
     if isinstance(failure, InputError):
-        return BAD_INPUT, str(failure)
+        return FAILED if isinstance(failure, WrongSpec) else BAD_INPUT, str(failure)
     from roundsmith.run.errors import CannotRun
 
     if isinstance(failure, OSError) and failure.filename is not None:

@@ -28,11 +28,13 @@ def prove(
 ) -> None:
     """Prove that the assembled kernel computes what the spec does, for all keys and data."""
     from roundsmith.build import build, load_spec
+    from roundsmith.check.soundness import require_sound
     from roundsmith.prove import prove_artifact
     from roundsmith.report.handwritten import artifact_of_asm
     from roundsmith.run import KernelFault
 
     loaded = load_spec(spec, options)
+    require_sound(loaded)
     if asm is None:
         built = build(loaded, options)
         artifact = built.artifact if shutil.which("nasm") else built.as_object()

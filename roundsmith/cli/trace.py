@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from roundsmith.cli.drafts import load_draft
 from roundsmith.cli.options import SpecArgument, single_defines
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
@@ -40,14 +41,14 @@ def trace(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """Print the state after each section or round. With no input, it takes the spec's first vector."""
-    from roundsmith.dsl.loader import load
+    from roundsmith.build import Options
     from roundsmith.report.states import Watcher
     from roundsmith.report.states_text import runs_as_json
 
     texts = {"key": key, "iv": iv, "aad": aad, "block": block}
     given = {name: _bytes(name, text) for name, text in texts.items() if text is not None}
     mind_the_ending(spec)
-    program = load(spec, single_defines(defines or ()))
+    program = load_draft(spec, Options(defines=single_defines(defines or ()))).program
     signature = program.signature
     if decrypt and (signature.kind != "block" or not signature.decrypts):
         raise InputError(f"--decrypt: {signature.name} has no `decrypt`; leave this out")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from roundsmith.cli.drafts import load_draft
 from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import SpecArgument, with_build_options
 
@@ -44,12 +45,12 @@ def tune(
     from rich.console import Console
     from rich.progress import Progress
 
-    from roundsmith import build, tune
+    from roundsmith import tune
     from roundsmith.compiler.machines import load_machine
 
     if only is not None:
         options = replace(options, only=frozenset(name.strip() for name in only.split(",")))
-    machine, loaded = load_machine(options.target), build.load_spec(spec, options)
+    machine, loaded = load_machine(options.target), load_draft(spec, options)
     path = Path(output) if output else loaded.tuning_paths(machine)[0]
     require_writable(path, "tuning file")
     console = Console(stderr=True)

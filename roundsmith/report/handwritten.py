@@ -9,6 +9,7 @@ from pathlib import Path
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.build import Options, Spec, build
+from roundsmith.dsl import limits
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.text_files import text_of
 
@@ -16,19 +17,26 @@ _MOST_BYTES = 64 << 20
 
 
 def artifact_of_asm(path: str | Path, spec: Spec, options: Options) -> Artifact:
-    """The size of eKey is that in the header beside the file, if there is one, and otherwise the spec's."""
+    """The sizes of eKey and the stack are those in the header beside the file, if there is one.
+
+    Otherwise eKey is the spec's, and only a file that speaks of unwind tables is held to a build's promises.
+    """
     source = _read(Path(path))
     # C is the quickest output, and for a plain kernel has the same interface.
     is_plain = "," not in options.target and options.abi == "sysv" and not options.cet
     artifact = build(spec, replace(options, emit="c" if is_plain else "obj", interleave=None)).artifact
-    ekey_bytes = artifact.ekey_bytes
+    header = ""
     with contextlib.suppress(OSError):
         header = text_of(Path(path).with_suffix(".h").read_bytes())
-        if found := re.search(rf"^#define {artifact.prefix}_EKEY_BYTES +([1-9]\d{{0,6}})\b", header, re.M):
-            ekey_bytes = int(found[1])
+    pattern = rf"^#define {artifact.prefix}_(\w+)_BYTES +([1-9]\d{{0,6}})\b"
+    sizes = {name: int(size) for name, size in re.findall(pattern, header, re.M)}
+    ekey_bytes = sizes.get("EKEY", artifact.ekey_bytes)
+    stack_bytes = sizes.get("STACK", limits.STACK_BYTES if b".eh_frame" in source else 0)
     # NASM's messages name the stem, and would take one that starts with `-` for an option.
     stem = Path(path).stem.lstrip("-@") or artifact.stem
-    return replace(artifact, emit="nasm", stem=stem, content=source, ekey_bytes=ekey_bytes)
+    return replace(
+        artifact, emit="nasm", stem=stem, content=source, ekey_bytes=ekey_bytes, stack_bytes=stack_bytes
+    )
 
 
 def _read(path: Path) -> bytes:

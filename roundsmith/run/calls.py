@@ -31,6 +31,19 @@ def decrypt_many(kernel: Artifact | Kernel, jobs: Iterable[tuple[bytes, bytes]])
     return _ecb(_Session(kernel, "block"), "Dec", jobs)
 
 
+def round_trips(kernel: Artifact | Kernel, jobs: Iterable[tuple[bytes, bytes]]) -> list[bytes]:
+    """What decryption makes of the encryption of each."""
+    session = _Session(kernel, "block")
+    for key, blocks in jobs:
+        ekey, count = session.keyed(key), len(blocks) // session.signature.block_bytes
+        text, out = session.buffer("in", blocks), session.buffer("out", bytes(len(blocks)))
+        back = session.buffer("back", bytes(len(blocks)))
+        session.call("Enc", text, count, ekey, out)
+        session.call("Dec", out, count, ekey, back)
+        session.read(back)
+    return session.finish()
+
+
 def stream(
     kernel: Artifact | Kernel,
     key: bytes,

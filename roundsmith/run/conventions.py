@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
+from roundsmith.dsl import limits
 from roundsmith.run.elf import Segment
 from roundsmith.run.layout import Layout
 from roundsmith.run.script import U64, Buffer, Call, Return
@@ -66,7 +67,7 @@ class Convention:
 
     @property
     def stack(self) -> Segment:
-        return Segment(self.origin + 0x1800_0000, 1 << 20, writable=True)
+        return Segment(self.origin + 0x1800_0000, limits.STACK_BYTES + (1 << 16), writable=True)
 
     @property
     def dirt_address(self) -> int:

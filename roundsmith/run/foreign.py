@@ -40,6 +40,9 @@ class Functions:
                 self._code.addresses[artifact.prefix + name]
             )
 
+    def address(self, name: str) -> int:
+        return self._code.addresses[self.artifact.prefix + name]
+
     def succeeds(self, name: str, *arguments: int) -> bool:
         """Whether it returns 0, or nothing."""
         return not self._functions[name](*arguments)

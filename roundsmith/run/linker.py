@@ -156,10 +156,9 @@ class _Linker:
                 self.got = self._append(elf.ObjectSection(".got", bytes(8 * slots), 8, True, False, False))
             for unit, parsed in enumerate(self.objects):
                 for index, section in enumerate(parsed.sections):
-                    # Only a loader writes .data.rel.ro, and nothing here unwinds the stack.
+                    # Only a loader writes .data.rel.ro.
                     is_writable = section.writable and not section.name.startswith(".data.rel.ro")
-                    wanted = section.loaded and section.name != ".eh_frame"
-                    if wanted and (is_writable, section.executable) == (writable, executable):
+                    if section.loaded and (is_writable, section.executable) == (writable, executable):
                         self.starts[unit, index] = self._append(replace(section, writable=writable))
 
     def _pad(self, align: int) -> None:
@@ -225,7 +224,7 @@ class _Linker:
             value = address + relocation.addend - place
             if section.executable:
                 self.data_references.add(place + size + value)
-            else:
+            elif section.name != ".eh_frame":
                 self.relative_entries[place] = value
         elif kind in _GOT_RELATIVE[64]:
             value = self._got_slot(address) + relocation.addend - place

@@ -20,6 +20,8 @@ DEFAULT_CFLAGS = ("-O2",)
 
 # Undoes what distributions turn on by default: a kernel has no C library, and old CPUs fault on endbr32.
 _FREESTANDING = ("-ffreestanding", "-fno-stack-protector", "-fcf-protection=none", "-I.")
+_WITH_TABLES = "-fasynchronous-unwind-tables"
+"""The default of a hosted build, which clang drops in a freestanding one."""
 _WAYS_TO_X86 = {
     32: (("-m32", "-fno-pic"), ("--target=i686-linux-gnu", "-fno-pic")),
     64: (("-m64", "-fpie"), ("--target=x86_64-linux-gnu", "-fpie")),
@@ -81,7 +83,7 @@ def x86_compiler(cc: str | None, bits: int) -> tuple[str, ...]:
         raise MissingTool(f"{absent}; install gcc or clang, or name one in the variable CC")
     for command in installed:
         for way in _WAYS_TO_X86[bits]:
-            if _makes_objects(candidate := (*command, *way, *_FREESTANDING), bits):
+            if _makes_objects(candidate := (*command, *way, *_FREESTANDING, _WITH_TABLES), bits):
                 return candidate
     raise NoX86Compiler(installed[0], bits)
 
@@ -140,6 +142,6 @@ def _compile_llvm(artifact: Artifact) -> bytes:
     host_is_x86 = binding.Target.from_default_triple().name.startswith("x86")
     if not host_is_x86 and b" asm " in artifact.content:
         raise CannotRun("the LLVM IR has inline x86 assembly, which llvmlite assembles only on an x86 host")
-    relocation = "static" if artifact.bits == 32 else "pic"
+    relocation = "pic" if artifact.pic or artifact.bits == 64 else "static"
     machine = target.create_target_machine(opt=2, reloc=relocation, codemodel="small")
     return bytes(machine.emit_object(module))

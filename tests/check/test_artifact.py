@@ -11,6 +11,7 @@ from roundsmith.run import engines, toolchain
 from ..run.toys import MODELS, as_llvm, as_object, model_of, need_native, toy, vectors_for
 
 EVERY_CALL = {"bounds", "read-only arguments", "calling convention", "emms", "Supported", "no writable data"}
+EVERY_CALL |= {"stack probing"}
 EVERY_KIND = {"vectors", "random inputs", "memcpy", "Wipe", "length 0", "any alignment", "stack alignment"}
 OBJECT = {"no undefined symbols", "stack not executable", "instruction sets"}
 BLOCK = {"KSEnc", "new key", "key lengths", "in == out"}
@@ -65,7 +66,7 @@ def test_position_independent_code_passes():
         ("add edx, [addends+4*ecx]", f"push edi\n{lookup}"),
         ("sub edx, [addends+4*ecx]", f"push edi\n{lookup.replace('add edx', 'sub edx')}"),
     ]
-    report = check(toy("block.asm", *edits), pic=True)
+    report = check(replace(toy("block.asm", *edits), pic=True))
     assert (statuses(report)["position independence"], report.exit_status) == ("passed", 0)
 
 

@@ -163,7 +163,7 @@ def test_a_broken_promise_is_reported(case):
 
 
 def test_an_absolute_address_is_not_position_independent():
-    assert list(failures(toy("block.asm"), "block.asm", pic=True)) == ["position independence"]
+    assert list(failures(replace(toy("block.asm"), pic=True), "block.asm")) == ["position independence"]
 
 
 def test_the_target_decides_which_instructions_are_allowed():

@@ -1,5 +1,6 @@
 """Each format is read as it is published, and as people save it."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import replace
@@ -101,6 +102,21 @@ Plaintext: 0x00000002
 Ciphertext: C2C2C2C2  # the key is as before
 Test: Encrypt
 """
+OPENSSL = """\
+Title = Toy tests
+
+Availablein = legacy
+Cipher = TOY-ECB
+Key = 0a0b0c0d
+Plaintext = 00000001
+Ciphertext = c1c1c1c1
+
+Cipher = toy-ecb
+Operation = DECRYPT
+Key = 0a0b0c0d
+Plaintext = 00000002
+Ciphertext = c2c2c2c2
+"""
 BARE = "key=0a0b0c0d\npt=00000001\nct=c1c1c1c1\nkey=0a0b0c0d\npt=00000002\nct=c2c2c2c2"
 FORMATS = {
     "cavp": CAVP,
@@ -109,6 +125,7 @@ FORMATS = {
     "botan": BOTAN,
     "cryptopp": CRYPTOPP,
     "bare": BARE,
+    "openssl": OPENSSL,
 }
 SAVED = {
     "plain": str.encode,
@@ -221,10 +238,6 @@ def test_names_choose_among_ciphers(read, spec, names, used):
 @pytest.mark.parametrize(
     ("text", "signature", "reason"),
     [
-        (CAVP.replace("MMT", "MCT"), BLOCK, "2 skipped, from line 4: a Monte Carlo test"),
-        (AES_1998.replace("(ECB) Mode", "(ECB) Mode\nMonte Carlo Test"), BLOCK, "Monte Carlo"),
-        (CRYPTOPP.replace("Encrypt", "EncryptionMCT"), BLOCK, "Monte Carlo"),
-        ("Seed = 0011\n\nCOUNT = 0\nMD = 2233\n", HASH, "Monte Carlo"),
         (CRYPTOPP.replace("ECB", "CBC"), BLOCK, "another mode, CBC"),
         (CAVP.replace("KEY", "IV = 00000000\nKEY"), BLOCK, "another mode"),
         (CAVP.replace("KEY", "Tweak = 00\nKEY"), BLOCK, "`Tweak`"),
@@ -262,6 +275,16 @@ def test_a_file_with_no_usable_record_is_an_error(read, text, signature, reason)
         ("key = 0a0b0c0d\nstream[0..3] = 0011\n", STREAM, r"2:16: error: stream\[0..3\] has 2 bytes, not 4"),
         ("Len = 16\nMsg = 00\nMD = 0011\n", HASH, "1:7: error: Len says 16 bits"),
         ("Len = x\nMsg = 00\nMD = 0011\n", HASH, "1:7: error: Len is not a whole number"),
+        (CAVP.replace("CIPHERTEXT", "CIPHERTXT", 1), BLOCK, "7:1: error: there is no field `CIPHERTXT`"),
+        (CAVP.replace("CIPHERTEXT", "ANSWER", 1), BLOCK, "4:1: error: this record has no CIPHERTEXT"),
+        (BOTAN + "\nKye = 01020304\nIn = 00\nOut = 00\n", BLOCK, "9:1: error: there is no field `Kye`"),
+        (CAVP.replace("c1c1c1c1", "c1c1c1c1\nTAG - 00112233"), TAGGED, "8:1: error: this value is not"),
+        (CAVP.replace("0a0b0c0d", "0a0b0c0x\nTweak = 00", 1), BLOCK, "5:14: error: KEY holds 'x'"),
+        (OPENSSL.replace("Key =", "Key", 1), BLOCK, "5:1: error: this line is not"),
+        (OPENSSL.replace("Cipher = toy-ecb", ""), BLOCK, "11:1: error: this record has Key twice"),
+        ('{"testGroups": [', BLOCK, "1:17: error: this is not JSON"),
+        ('{"testGroups": [3]}', BLOCK, " error: this is no ACVP file"),
+        ('{"testGroups": [{"tests": [\n{"tcId": 1, "pt": "00"}]}]}', BLOCK, "2:1: error: this test lacks"),
         ("", BLOCK, " error: this file has no test vectors"),
         ("Dear reader,\n", BLOCK, " error: this file has no test vectors"),
         (b"PK\3\4\0\0", BLOCK, " error: this is not a text file"),
@@ -301,24 +324,26 @@ def test_every_reference_record_is_read(kind):
 
 @needs_shared_vectors
 @pytest.mark.parametrize(
-    ("file", "name", "counted", "skipped"),
+    ("file", "name", "counted"),
     [
-        ("hpc.aes-ecb_vk.txt", "HPC", "^I=", 0),
-        ("mars.aes-ecb_tbl.txt", "MARS", "^I=", 0),
-        ("mars.aes-ecb_vt.txt", "MARS", "^I=", 0),
-        ("mars.cryptopp.txt", "MARS", "^Test: Encrypt$", 6),
-        ("rabbit.estream.txt", "Rabbit", "^Set ", 0),
-        ("rijndael.cavp.rsp", "Rijndael", "^COUNT", 0),
-        ("serpent.nessie.test-vectors", "Serpent", "^Set ", 0),
-        ("tdes.cavp.rsp", "TDES", "^COUNT", 0),
-        ("twofish.botan.vec", "Twofish", "^Out", 0),
+        ("hpc.aes-ecb_vk.txt", "HPC", "^I="),
+        ("mars.aes-ecb_tbl.txt", "MARS", "^I="),
+        ("mars.aes-ecb_vt.txt", "MARS", "^I="),
+        ("mars.cryptopp.txt", "MARS", "^Test: "),
+        ("rabbit.estream.txt", "Rabbit", "^Set "),
+        ("rijndael.cavp.rsp", "Rijndael", "^COUNT"),
+        ("serpent.nessie.test-vectors", "Serpent", "^Set "),
+        ("tdes.cavp.rsp", "TDES", "^COUNT"),
+        ("twofish.botan.vec", "Twofish", "^Out"),
     ],
 )
-def test_published_files_are_read_as_they_are(file, name, counted, skipped):
+def test_published_files_are_read_as_they_are(file, name, counted):
     path, kind = SHARED_VECTORS / "as-published" / file, "stream" if name == "Rabbit" else "block"
-    read = read_vectors(path, Signature(name, kind, 8, (128, 192, 256), {128: (64,)}))
+    read = read_vectors(
+        path, Signature(name, kind, 8 if name == "TDES" else 16, (128, 192, 256), {128: (64,)})
+    )
     assert len(read.vectors) == len(re.findall(counted, path.read_text(), re.MULTILINE))
-    assert [skip.reason for skip in read.skipped] == ["a Monte Carlo test"] * skipped
+    assert not read.skipped
     assert not any("the file is for" in note for note in read.notes)
 
 
@@ -355,3 +380,53 @@ def test_the_mode_of_a_record_with_an_iv(tmp_path, name, text, found):
     else:
         with pytest.raises(InputError, match=found):
             read_vectors(path, BLOCK, ["ctr", "cbc"])
+
+
+def test_a_tag_may_follow_the_ciphertext(read):
+    record = "Count = 1\nKey = 0a0b0c0d\nNonce = 0102\nPT = {}\nAD = \nCT = {}\n\n"
+    file = read(
+        record.format("01", "c17a67") + record.format("", "7a68") + record.format("", "00" * 8), TAGGED
+    )
+    assert hexes(file, "plaintext", "ciphertext", "tag") == [("01", "c1", "7a67"), ("", "", "7a68")]
+    assert [skip.reason for skip in file.skipped] == ["a tag of 64 bits, where the spec has 16"]
+    with pytest.raises(InputError, match="CT has 2 bytes, but PT has 1 and the tag 2"):
+        read(record.format("01", "c17a"), TAGGED)
+
+
+def test_crypto_plus_plus_forgets_the_first_block_and_remembers_the_rounds(tmp_path):
+    test = "Test: Encrypt\n"
+    text = "Name: Toy\nKey: r4 00\nPlaintext: 00\nCiphertext: 01\nInitialBlock: 2\n" + 2 * test
+    (path := tmp_path / "v.txt").write_text(f"{text}Rounds: 20\nSeek64: 0x10\n{test}Rounds: 8\n{test}")
+    file = read_vectors(path, STREAM, params={"rounds": 20})
+    assert [vector.excerpts for vector in file.vectors] == [((8, b"\1"),), (), ((16, b"\1"),)]
+    assert [skip.reason for skip in file.skipped] == ["8 rounds; add -D rounds=8"]
+    assert len(read_vectors(path, STREAM, params={"rounds": 8}, defined=["rounds"]).vectors) == 1
+
+
+def test_crypto_plus_plus_has_a_name_for_rabbit_with_an_iv(read):
+    text = "Name: {}\nKey: r4 00\nPlaintext: 00\nCiphertext: 01\n{}Test: Encrypt\n"
+    both = text.format("Rabbit", "") + text.format("RabbitWithIV", "IV: 0102\n")
+    assert len(read(both, replace(STREAM, name="Rabbit")).vectors) == 2
+
+
+def test_openssl_has_the_counter_in_the_iv_and_repeats_an_input(read):
+    text = "Cipher = toy\nKey = 0a0b0c0d\nIV = 030000000102\nPlaintext = 00\nCiphertext = 07\n"
+    (vector,) = read(text, replace(STREAM, counter_bits=32)).vectors
+    assert (vector.iv, vector.excerpts) == (b"\1\2", ((12, b"\7"),))
+    text = 'Digest = Toy\nInput = "a"\nNcopy = 2\nCount = 3\nInput = 62\nOutput = d0d0\n'
+    assert read(text, HASH).vectors[0].plaintext == b"aaaaaab"
+
+
+def test_acvp_with_its_answers_inside_or_beside(read, tmp_path):
+    def document(test):
+        groups = [{"testType": "AFT", "tests": [{"tcId": 7, **test}]}]
+        return json.dumps(
+            [{"acvVersion": "1.0"}, {"algorithm": "ACVP-Toy-ECB", "testGroups": groups}], indent=1
+        )
+
+    question = {"key": "0A0B0C0D", "pt": "00000001"}
+    whole = read(document(question | {"ct": "C1C1C1C1"}))
+    (tmp_path / "expectedResults.json").write_text(document({"ct": "C1C1C1C1"}))
+    assert whole.vectors == read(document(question)).vectors
+    assert hexes(whole, "key", "plaintext", "ciphertext") == [("0a0b0c0d", "00000001", "c1c1c1c1")]
+    assert whole.vectors[0].origin == "v.txt:12"

@@ -426,7 +426,9 @@ def test_a_variable_is_declared_where_it_lasts(top, code):
 
 def test_a_name_may_still_be_hidden():
     assert (
-        result(spec("y = 7; if a == 1 { let y = w; let _ = y }; for i in 0..2 { var y = y + 1; let _ = y }"))
+        result(
+            spec("var z = w; y = 7; if a == 1 { let y = w; z = y }; for i in 0..2 { var y = y + 1; z = y }")
+        )
         == 7
     )
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from roundsmith.check.records import Field
+from roundsmith.check.vector_files.records import Field
 from roundsmith.dsl.diagnostics import error
 
 LONGEST_VALUE = 1 << 24
 
 _HEX_PREFIX = re.compile(r"\b0[xX]")
 _NOT_HEX = re.compile(r"[^\s0-9a-fA-F]")
-_CRYPTOPP_TOKEN = re.compile(r'\s*(?:r(\d{1,9})\s+)?(?:"([^"]*)"|(?:0x)?((?:[0-9a-fA-F]{2})+)(?!\S))')
+_TOKEN = re.compile(r'\s*(?:r(\d{1,9})\s+)?(?:"([^"]*)"|(?:0x)?((?:[0-9a-fA-F]{2})+)(?!\S))')
 
 
 def hex_bytes(field: Field) -> bytes:
@@ -31,21 +31,25 @@ def hex_bytes(field: Field) -> bytes:
     return bytes.fromhex(digits)
 
 
-def cryptopp_bytes(field: Field) -> bytes:
+def quoted_or_hex(field: Field) -> bytes:
     """Hex or quoted text, where `r16` before either repeats it."""
-    text, data, position = field.text.rstrip(), b"", 0
-    while match := _CRYPTOPP_TOKEN.match(text, position):
+    text, pieces, size, position = field.text.rstrip(), [], 0, 0
+    while match := _TOKEN.match(text, position):
         piece = match[2].encode() if match[3] is None else bytes.fromhex(match[3])
-        count, position = int(match[1] or 1), match.end()
-        if len(data) + count * len(piece) > LONGEST_VALUE:
-            raise error(
-                field.parts[0], f"{field.name} is longer than {LONGEST_VALUE:,} bytes", "delete this test"
-            )
-        data += piece * count
-    return data if position == len(text) else hex_bytes(field)
+        pieces.append(repeated(piece, int(match[1] or 1), field, size))
+        size, position = size + len(pieces[-1]), match.end()
+    return b"".join(pieces) if position == len(text) else hex_bytes(field)
+
+
+def repeated(piece: bytes, count: int, field: Field, after: int = 0) -> bytes:
+    if after + count * len(piece) > LONGEST_VALUE:
+        raise error(
+            field.parts[0], f"{field.name} is longer than {LONGEST_VALUE:,} bytes", "delete this test"
+        )
+    return piece * count if piece else piece
 
 
 def number(field: Field) -> int:
-    if not re.fullmatch(r"[0-9]{1,30}", field.text):
+    if not re.fullmatch(r"[0-9]{1,30}|0[xX][0-9a-fA-F]{1,24}", field.text):
         raise error(field.parts[0], f"{field.name} is not a whole number", "write it in decimal digits")
-    return int(field.text)
+    return int(field.text, 16 if "x" in field.text.lower() else 10)

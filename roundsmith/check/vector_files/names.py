@@ -13,14 +13,19 @@ _ALIASES = {
     "tripledes3key": "tdes",
     "hastypuddingcipher": "hpc",
     "sha160": "sha1",
+    "sha2256": "sha256",
+    "sha2512": "sha512",
+    "rmd160": "ripemd160",
+    "rabbitwithiv": "rabbit",
+    "bf": "blowfish",
     "chachatls": "chacha20",
 }
-_KEY_SIZE = re.compile(r"-(128|192|256)$")
+_KEY_SIZE = re.compile(r"(?i)(?:-|(?<=aes))(128|192|256)(/ECB)?$")
 _PARAMETERS = re.compile(r"\(.*\)$")
-_MODES = r"CBC|CFB|OFB|CTR|CTS|GCM|CCM|EAX|OCB|SIV|XTS"
-_MODE = re.compile(rf"(?:.*/|(?=[\w-]+\())((?:{_MODES}|HMAC|CMAC))\b", re.IGNORECASE)
+MODE_NAMES = r"CBC|CFB|OFB|CTR|CTS|GCM|CCM|EAX|OCB|SIV|XTS|WRAP"
+_MODE = re.compile(rf"(?:.*/|(?=[\w-]+\())((?:{MODE_NAMES}|HMAC|CMAC))\d*\b", re.IGNORECASE)
 _PLAIN_MODE = re.compile(r"([^/]+)/(?:CBC|CTR)(?:/NoPadding)?|(?:CBC|CTR|CTR-BE)\(([^,]+)\)", re.IGNORECASE)
-_MENTION = re.compile(rf"(?<![A-Za-z])T?(ECB|{_MODES})(?:(?![a-z])|(?=var|inv|perm|sub))")
+_MENTION = re.compile(rf"(?<![A-Za-z])T?(ECB|{MODE_NAMES})(?:(?![a-z])|(?=var|inv|perm|sub))")
 
 
 def mode_of(name: str) -> str:
@@ -37,7 +42,9 @@ def cipher_under_mode(name: str) -> str:
 
 def mode_mentioned(text: str) -> str:
     """The one mode in a heading or a file's name, such as `test data for CBC` or `TCBCvartext.rsp`."""
-    words = re.sub(rf"(?<![A-Za-z])({_MODES})(?![a-z])", lambda m: m[1].upper(), text, flags=re.IGNORECASE)
+    words = re.sub(
+        rf"(?<![A-Za-z])({MODE_NAMES})(?![a-z])", lambda m: m[1].upper(), text, flags=re.IGNORECASE
+    )
     modes = set(_MENTION.findall(words))
     return modes.pop() if len(modes) == 1 else ""
 
@@ -54,6 +61,12 @@ def ciphers_meant(named: Collection[str], spec_name: str) -> set[str]:
 
 def is_same_cipher(name: str, spec_name: str) -> bool:
     return _plain(spec_name) in map(_plain, (name, _without_size(name), _PARAMETERS.sub("", name)))
+
+
+def without_mode(name: str) -> str:
+    """`AES-128` in `AES-128/GCM(8)` or `CTR-BE(AES-128,4)`."""
+    inner = re.search(r"\(([^,()]+)", name)
+    return name.partition("/")[0] if "/" in name or not inner else inner[1]
 
 
 def _without_size(name: str) -> str:

@@ -1,0 +1,73 @@
+"""How much stack a kernel takes: what its arrays need, and what another compiler may add for spills."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+from roundsmith.compiler.ir.core import FLOATING, Access, Function, Module, Op
+from roundsmith.dsl import limits
+from roundsmith.dsl.diagnostics import InputError, error
+
+PAGE = 4096
+_FRAME_OVERHEAD = 256
+"""Saved registers, alignment, outgoing arguments and the red zone."""
+
+
+def estimated_depths(module: Module) -> dict[str, int]:
+    """For each function with all that it calls, as an optimising C or LLVM compiler lays it out."""
+    return _depths(module, lambda f: _arrays(f) + _spills(f) + _FRAME_OVERHEAD)
+
+
+def require_room(module: Module, depth: int | None = None) -> None:
+    """`depth` is that of the finished kernel. Without it, the arrays alone are counted."""
+    depth = depth or max(_depths(module, _arrays).values())
+    if depth <= limits.STACK_BYTES:
+        return
+    cause = f"a call would take {depth:,} bytes of stack, and the most is {limits.STACK_BYTES:,}"
+    fix = "declare large arrays as `state`, which lies in the caller's eKey, or make them smaller"
+    uses = [
+        (function.buffers[op.access.region], op.origin.place)
+        for function in module.functions.values()
+        for op in function.body.walk()
+        if isinstance(op.attr, Access) and op.access.region in function.buffers and op.origin.place
+    ]
+    if not uses:
+        raise InputError(f"error: {cause}\n    fix: {fix}")
+    raise error(max(uses, key=lambda use: use[0])[1], cause, fix)
+
+
+def _arrays(function: Function) -> int:
+    return sum(function.buffers.values())
+
+
+def _depths(module: Module, own: Callable[[Function], int]) -> dict[str, int]:
+    depths: dict[str, int] = {}
+
+    def depth(name: str) -> int:
+        if name not in depths:
+            function = module.functions[name]
+            callees = [op.attr[0] for op in function.body.walk() if op.opcode == "call"]
+            depths[name] = own(function) + max(map(depth, callees), default=0)
+        return depths[name]
+
+    return {name: depth(name) for name in module.functions}
+
+
+def _spills(function: Function) -> int:
+    """A compiler's own order can keep more alive than ours, of words above all."""
+    ops = list(function.body.walk())
+    position = {op: number for number, op in enumerate(ops)}
+    last_use: dict[Op, int] = {}
+    for number, op in enumerate(ops):
+        last_use |= dict.fromkeys(op.args, number)
+    for op in (op for op in ops if op.blocks):
+        end = position[op] + sum(1 for block in op.blocks for _ in block.walk())
+        last_use |= {value: max(end, last_use.get(value, 0)) for b in op.blocks for value in b.results}
+    changes = [0] * (len(ops) + 1)
+    for value, end in last_use.items():
+        if value.opcode not in FLOATING:
+            size = 2 * value.bits // 8 if value.is_vector else 4 * 8 if value.bits != 32 else 4 * 4
+            changes[position.get(value, 0)] += size
+            changes[end] -= size
+    return max(itertools.accumulate(changes))
