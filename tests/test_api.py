@@ -127,7 +127,7 @@ def test_a_target_beyond_the_cpu_is_refused(monkeypatch):
 
 
 def test_llvm_stands_in_on_other_hosts(monkeypatch):
-    monkeypatch.setattr(api, "runs_system_v", lambda: False)
+    monkeypatch.setattr("roundsmith.run.host.runs_system_v", lambda: False)
     cipher = roundsmith.load("rc5", defines=ONE_ROUND)
     assert (cipher._functions.artifact.emit, cipher.encrypt(KEY, DATA)) == ("llvm", rc5_of_data())
 

@@ -13,6 +13,7 @@ from ..run.toys import MODELS, as_llvm, as_object, model_of, need_native, toy, v
 EVERY_CALL = {"bounds", "read-only arguments", "calling convention", "emms", "Supported", "no writable data"}
 EVERY_CALL |= {"stack probing"}
 EVERY_KIND = {"vectors", "random inputs", "memcpy", "Wipe", "length 0", "any alignment", "stack alignment"}
+EVERY_KIND |= {"long input"}
 OBJECT = {"no undefined symbols", "stack not executable", "instruction sets"}
 BLOCK = {"KSEnc", "new key", "key lengths", "in == out"}
 STREAM = {"key lengths", "IV lengths", "in == out", "any pieces", "no IV yet", "second IV"}
@@ -40,6 +41,8 @@ def statuses(report):
 )
 def test_a_right_kernel_passes(file, form, checks):
     report = check(form(toy(file)) if form else toy(file), file)
+    if file != "block.asm":  # It has no unwind tables.
+        checks = checks | {"unwinding"}
     assert statuses(report) == dict.fromkeys(EVERY_CALL | EVERY_KIND | checks, "passed")
     assert report.exit_status == 0
 

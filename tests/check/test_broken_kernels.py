@@ -99,7 +99,7 @@ BROKEN = [
         "counter.c", "any pieces", "byte counts",
         (STREAM_GUARD, STREAM_GUARD + "s->position = (s->position + 3) & ~3ull;"),
     ),
-    ("counter.c", "any pieces", "70000 bytes", (STREAM_GUARD, STREAM_GUARD + "size &= 0xffff;")),
+    ("counter.c", "long input", "against pieces", (STREAM_GUARD, STREAM_GUARD + "size &= 0xffff;")),
     ("counter.c", "no IV yet", "before IV returns 0", (STREAM_GUARD, "if (!s->started) return 0;")),
     ("counter.c", "no IV yet", "toySeek before IV", ("!s->started || ", "")),
     ("counter.c", "no IV yet", "writes to out", (STREAM_GUARD, "if (!s->started) return *out = 0, -1;")),

@@ -94,7 +94,7 @@ def test_says_what_became_of_a_saved_tuning(cli, toy):
     for options in ("--no-tuning", "--scheduler", "--emit c"):
         assert said(options + " source" * (options == "--scheduler")).count("not used") == 1
     assert "only a hint" in said("--interleave 3")
-    toy.write_text(toy.read_text().replace("b + K", "b * K"))
+    toy.write_text(toy.read_text().replace("b + K", "b * K").partition("vector")[0])
     assert "only a hint" in said()
 
 

@@ -156,3 +156,11 @@ def test_a_record_in_a_mode_reaches_the_kernel(cli):
     status, out, _ = cli("check toy.cipher --modes cbc --asm toy.asm --vectors v.rsp")
     assert (status, "is taken for CBC" in out) == (1, True)
     assert re.search(r"failed: vectors: nasm: v.rsp:1: .*ToyCBCEnc", out)
+
+
+def test_position_independent_llvm_ir_may_have_tables(cli, toy):
+    with_table = toy.read_text().replace("(b + K)", "T[(b + K) & 15]")
+    toy.write_text(with_table + "const T = [u32(i) + u32(i / 8) * 0x9E3779B9 for i in 0..16]")
+    status, out, _ = cli("check toy.cipher --pic --emit llvm -v")
+    assert status == 0
+    assert "passed: position independence" in out

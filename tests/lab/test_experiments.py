@@ -69,7 +69,8 @@ def test_the_ranking_is_the_geometric_mean_with_the_spread_over_seeds():
 
 def test_a_copied_machine_file_with_one_more_port_changes_the_schedule_and_the_figures():
     text = (ROOT / "compiler" / "machines" / "pentium2.toml").read_text("utf-8")
-    Path("wider.toml").write_text(re.sub(r"(?m)^p4 = .*", r'\g<0>\np5 = ["alu", "shift"]', text), "utf-8")
+    wider = re.sub(r"(?m)^p4 = .*", r'\g<0>\np5 = ["alu", "shift"]', text)
+    Path("wider.toml").write_text(wider, "utf-8-sig")  # As Notepad saves it.
     options = Options(defines={"rounds": 4, "key_bits": 128}, interleave=2)
     rows = run("balanced", ["wider.toml", "pentium2:port=none,alu+shift"], "rc6", options=options).rows
     copied, plain, swept = (row for row in rows if row.heuristic == "balanced")
