@@ -24,9 +24,9 @@ from roundsmith.compiler.ir.core import (
     signed,
     unique_name,
 )
+from roundsmith.compiler.ir.stack import PAGE, estimated_depths
 from roundsmith.compiler.ir.vectors import split
-from roundsmith.compiler.machines.cpuid import requirements
-from roundsmith.compiler.stack import PAGE, estimated_depths
+from roundsmith.compiler.machines.features import requirements
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^", "eq": "==", "lt": "<"}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from roundsmith.backends.interface import Interface
 from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after
-from roundsmith.compiler.x86.assembly import CODE_ALIGNMENT, TABLE_ALIGNMENT, Assembly
-from roundsmith.compiler.x86.lower import GOT
+from roundsmith.compiler.x86.emit.assembly import CODE_ALIGNMENT, TABLE_ALIGNMENT, Assembly
+from roundsmith.compiler.x86.select.lower import GOT
 
 _PROGBITS, _SYMTAB, _STRTAB, _RELA, _NOTE, _REL = 1, 2, 3, 4, 7, 9
 _ALLOC, _EXECUTE, _INFO_LINK = 0x2, 0x4, 0x40

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from roundsmith.compiler.ir.core import Function, Module
-from roundsmith.compiler.machines.cpuid import requirements
+from roundsmith.compiler.machines.features import requirements
 
 _SCALAR = {"BMI1": "bmi", "BMI2": "bmi2", "MOVBE": "movbe"}
 

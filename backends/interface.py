@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roundsmith.backends.artifact import Abi
-from roundsmith.compiler.elaborate.layout import Layout
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks import Kind, Leak
 from roundsmith.dsl.signature import Signature
 

@@ -16,7 +16,7 @@ from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import NOTHING, POINTER, WIPED, Block, Function, Module, Op, mask, signed
 from roundsmith.compiler.ir.vectors import repeated
-from roundsmith.compiler.machines.cpuid import requirements
+from roundsmith.compiler.machines.features import requirements
 
 _METHODS = {"add": "add", "sub": "sub", "mul": "mul", "div": "udiv", "mod": "urem"}
 _METHODS |= {"and": "and_", "or": "or_", "xor": "xor"}

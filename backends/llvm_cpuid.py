@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from roundsmith.compiler.machines.cpuid import Requirements
+from roundsmith.compiler.machines.features import Requirements
 
 _WORD = ir.IntType(32)
 _REGISTERS = ("eax", "ebx", "ecx", "edx")

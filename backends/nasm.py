@@ -8,9 +8,18 @@ from collections.abc import Iterator
 from roundsmith.backends.elf_object import cet_note
 from roundsmith.backends.interface import Interface, in_rows
 from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after, unwind_info
-from roundsmith.compiler.x86.assembly import Assembly, Placed, Routine, is_jump
-from roundsmith.compiler.x86.instructions import TABLES, Imm, Instruction, Label, Masked, Mem, Operand, Reg
-from roundsmith.compiler.x86.lower import GOT
+from roundsmith.compiler.x86.emit.assembly import Assembly, Placed, Routine, is_jump
+from roundsmith.compiler.x86.isa.instructions import (
+    TABLES,
+    Imm,
+    Instruction,
+    Label,
+    Masked,
+    Mem,
+    Operand,
+    Reg,
+)
+from roundsmith.compiler.x86.select.lower import GOT
 
 _SIZES = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "oword", 32: "yword", 64: "zword"}
 _DIRECTIVES = {1: "db", 2: "dw", 4: "dd", 8: "dq"}

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 
 from roundsmith.backends.interface import Interface, in_rows
-from roundsmith.compiler.x86.assembly import Assembly, Routine
-from roundsmith.compiler.x86.instructions import TABLES, Imm, Instruction, Label, Masked, Mem, Reg
+from roundsmith.compiler.x86.emit.assembly import Assembly, Routine
+from roundsmith.compiler.x86.isa.instructions import TABLES, Imm, Instruction, Label, Masked, Mem, Reg
 
 _SIZES = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "oword", 32: "hword", 64: "zword"}
 _NOTE_COLUMN = 64

@@ -1,7 +1,6 @@
 from roundsmith.api import (
     BlockCipher,
     BlockKey,
-    CannotRun,
     Hash,
     Hasher,
     InputError,
@@ -11,6 +10,7 @@ from roundsmith.api import (
     StreamCipher,
     load,
 )
+from roundsmith.errors import CannotRun
 
 __version__: str
 __all__ = [

@@ -19,27 +19,34 @@ from roundsmith.backends.interface import Interface, header
 from roundsmith.backends.nasm import emit_nasm
 from roundsmith.backends.peachpy import emit_peachpy
 from roundsmith.backends.platform import Platform, platform_of_machine, platform_of_triple
-from roundsmith.compiler.driver import Compiled, Wishes, compile_x86, legal_ir, portable_ir, widest_step
-from roundsmith.compiler.elaborate.layout import Layout
+from roundsmith.compiler.driver.library import Library, Member
+from roundsmith.compiler.driver.passes import Observer
+from roundsmith.compiler.driver.stages import (
+    Compiled,
+    Wishes,
+    compile_x86,
+    legal_ir,
+    portable_ir,
+    widest_step,
+)
 from roundsmith.compiler.elaborate.modes import MODES
-from roundsmith.compiler.heuristics.builtin import DEFAULT
-from roundsmith.compiler.heuristics.loader import load_heuristic
-from roundsmith.compiler.heuristics.view import Heuristic
 from roundsmith.compiler.ir.core import Module
+from roundsmith.compiler.ir.layout import Layout
+from roundsmith.compiler.ir.stack import PAGE, estimated_depths, require_room
 from roundsmith.compiler.leaks import Leak, leaks_in_code, leaks_in_ir, refuse_leaks, secret_state
-from roundsmith.compiler.library import Library, Member
 from roundsmith.compiler.machines import Machine, load_machine
-from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.passes.dead_code import remove_unused
-from roundsmith.compiler.passes.pipeline import Observer
-from roundsmith.compiler.search.decisions import Decisions, parse_decisions
-from roundsmith.compiler.search.quick import Preferences
-from roundsmith.compiler.stack import PAGE, estimated_depths, require_room
-from roundsmith.compiler.x86.assembly import Assembly
-from roundsmith.compiler.x86.effects import EffectsTable
-from roundsmith.compiler.x86.entries import for_windows, with_landing_marks
-from roundsmith.compiler.x86.generate import Target
-from roundsmith.compiler.x86.unwinding import stack_depth
+from roundsmith.compiler.schedule.decisions import Decisions, parse_decisions
+from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
+from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
+from roundsmith.compiler.schedule.heuristics.view import Heuristic
+from roundsmith.compiler.schedule.kernels import Preferences
+from roundsmith.compiler.x86.emit.assembly import Assembly
+from roundsmith.compiler.x86.emit.entries import for_windows, with_landing_marks
+from roundsmith.compiler.x86.emit.generate import Target
+from roundsmith.compiler.x86.emit.unwinding import stack_depth
+from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.dsl import limits
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import BUILTIN_FOLDER, load, locate

@@ -20,7 +20,8 @@ import roundsmith
 from roundsmith import api
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load as load_program
-from roundsmith.run import engines, foreign, in_process
+from roundsmith.run.engines import choice as engines
+from roundsmith.run.resident import foreign, in_process
 
 KEY, DATA = bytes(range(16)), random.Random(0).randbytes(2000)
 ONE_ROUND = {"rounds": 1}
@@ -127,7 +128,7 @@ def test_a_target_beyond_the_cpu_is_refused(monkeypatch):
 
 
 def test_llvm_stands_in_on_other_hosts(monkeypatch):
-    monkeypatch.setattr("roundsmith.run.host.runs_system_v", lambda: False)
+    monkeypatch.setattr("roundsmith.run.resident.host.runs_system_v", lambda: False)
     cipher = roundsmith.load("rc5", defines=ONE_ROUND)
     assert (cipher._functions.artifact.emit, cipher.encrypt(KEY, DATA)) == ("llvm", rc5_of_data())
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from roundsmith.compiler.elaborate import memory
+from roundsmith.compiler.elaborate.api_builder import BLOCKS, Scope, Workshop
 from roundsmith.compiler.elaborate.modes import add_modes
 from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.elaborate.workshop import BLOCKS, Scope, Workshop
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import DATA, Op
 from roundsmith.dsl.tree import Program

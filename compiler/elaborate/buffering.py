@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from roundsmith.compiler.elaborate.workshop import (
+from roundsmith.compiler.elaborate.api_builder import (
     EKEY,
     Scope,
     Workshop,

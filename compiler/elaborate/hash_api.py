@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from roundsmith.compiler.elaborate import memory
+from roundsmith.compiler.elaborate.api_builder import EKEY, U32, Scope, Workshop, byte_at, region_of
 from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder, pad_with_zeros
 from roundsmith.compiler.elaborate.memory import View
 from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.elaborate.workshop import EKEY, U32, Scope, Workshop, byte_at, region_of
 from roundsmith.compiler.ir.core import DIGEST, POINTER
 from roundsmith.dsl.tree import Program
 from roundsmith.dsl.types import Array, Word

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from roundsmith.compiler.elaborate import memory
-from roundsmith.compiler.elaborate.memory import Value, View
-from roundsmith.compiler.elaborate.scalars import as_op
-from roundsmith.compiler.elaborate.workshop import (
+from roundsmith.compiler.elaborate.api_builder import (
     BLOCKS,
     Parameters,
     Scope,
@@ -17,6 +15,8 @@ from roundsmith.compiler.elaborate.workshop import (
     each_byte,
     smaller,
 )
+from roundsmith.compiler.elaborate.memory import Value, View
+from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import CHAINED, DATA, INDEX, POINTER, Access, Op, mask
 from roundsmith.dsl.types import Array, Type, element_count, scalar_of

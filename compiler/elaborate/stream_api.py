@@ -7,11 +7,7 @@ from functools import cached_property, partial
 from itertools import groupby
 
 from roundsmith.compiler.elaborate import memory
-from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder, pad_with_zeros
-from roundsmith.compiler.elaborate.memory import View
-from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.elaborate.scalars import as_op
-from roundsmith.compiler.elaborate.workshop import (
+from roundsmith.compiler.elaborate.api_builder import (
     BLOCKS,
     EKEY,
     U32,
@@ -24,6 +20,10 @@ from roundsmith.compiler.elaborate.workshop import (
     region_of,
     smaller,
 )
+from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder, pad_with_zeros
+from roundsmith.compiler.elaborate.memory import View
+from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import DATA, INDEX, POINTER, TAG, Op
 from roundsmith.dsl import tree as t

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from roundsmith.compiler.elaborate.layout import Slot
 from roundsmith.compiler.ir.core import Block, Function, Op
+from roundsmith.compiler.ir.layout import Slot
 from roundsmith.compiler.ir.meaning import COMPUTED, compute
 
 _STEPS = 60_000

@@ -12,11 +12,11 @@ from roundsmith.compiler.ir.core import POINTER, READS, SHIFTS, Access, Block, F
 from roundsmith.compiler.ir.loops import independent_loop, step_of, trips_of, varying_in
 from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.machines import Machine
-from roundsmith.compiler.x86 import forms, vector_forms
-from roundsmith.compiler.x86.effects import Effects, EffectsTable
-from roundsmith.compiler.x86.estimates import sample_instructions
-from roundsmith.compiler.x86.forms import Address, Form
-from roundsmith.compiler.x86.instructions import GENERAL, Mem, vector_register_count
+from roundsmith.compiler.x86.isa import forms, vector_forms
+from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
+from roundsmith.compiler.x86.isa.forms import Address, Form
+from roundsmith.compiler.x86.isa.instructions import GENERAL, Mem, vector_register_count
+from roundsmith.compiler.x86.select.estimates import sample_instructions
 
 _SCALAR_COPIES = 1.25
 _DISPLACEMENT, _LOAD_BYTES, _COPY_BYTES = 4, 9, 5

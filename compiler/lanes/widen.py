@@ -27,7 +27,7 @@ from roundsmith.compiler.lanes.kernel import in_lanes
 from roundsmith.compiler.lanes.logic import cover_logic
 from roundsmith.compiler.lanes.unit import Unit, Unsupported
 from roundsmith.compiler.passes.interleave import Interleaver
-from roundsmith.compiler.x86.instructions import ARGUMENT_REGISTERS
+from roundsmith.compiler.x86.isa.instructions import ARGUMENT_REGISTERS
 
 _WORTH_THE_TAILS = 1.1
 _CYCLES_TO_COPY = 60

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import NamedTuple
 
-from roundsmith.compiler.elaborate.layout import Layout
 from roundsmith.compiler.elaborate.modes import COUNTER
 from roundsmith.compiler.ir.core import Origin
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks.findings import Kind, Leak
 from roundsmith.dsl.types import Array
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 
 from iced_x86 import FlowControl, Register
 
-from roundsmith.compiler.elaborate.layout import Layout
 from roundsmith.compiler.ir.core import NOWHERE
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks.facts import Cell, Facts, cells_of, facts_of
 from roundsmith.compiler.leaks.findings import Kind, Leak
 from roundsmith.compiler.leaks.flow import PUBLIC, SECRET, Flow, Node
 from roundsmith.compiler.leaks.timing import DIVISIONS, shift_counts_leak
 from roundsmith.compiler.machines import Machine
-from roundsmith.compiler.x86.assembly import Assembly, Placed
-from roundsmith.compiler.x86.instructions import CALLEE_SAVED, Mem, Reg
-from roundsmith.compiler.x86.lower import OUTGOING
+from roundsmith.compiler.x86.emit.assembly import Assembly, Placed
+from roundsmith.compiler.x86.isa.instructions import CALLEE_SAVED, Mem, Reg
+from roundsmith.compiler.x86.select.lower import OUTGOING
 
 _SLOT_BYTES = 4
 _BRANCHES = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)

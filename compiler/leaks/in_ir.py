@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from roundsmith.compiler.elaborate.layout import Layout
 from roundsmith.compiler.ir.core import NOWHERE, READS, Block, Function, Module, Op
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks.findings import Kind, Leak
 from roundsmith.compiler.leaks.flow import PUBLIC, SECRET, Flow, Node
 from roundsmith.compiler.leaks.timing import DIVISIONS, SHIFTS, shift_counts_leak

@@ -6,7 +6,7 @@ import platform
 from collections.abc import Callable
 from functools import cache
 
-from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.machines.model import Machine
 from roundsmith.dsl.diagnostics import InputError
 

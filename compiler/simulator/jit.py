@@ -22,7 +22,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
@@ -33,12 +33,8 @@ def cached(dispatcher: Function) -> Function:
     raises where no folder is writable; this compiles in each process instead.
     """
     compiled = cast(Any, dispatcher)
-    folders = {
-        _FOLDER,
-        _FOLDER.parent / "machines",
-        _FOLDER.parent / "x86",
-        Path(inspect.getfile(compiled.py_func)).parent,
-    }
+    folders = {_FOLDER, *map(_FOLDER.with_name, ("machines", "x86"))}
+    folders.add(Path(inspect.getfile(compiled.py_func)).parent)
     with suppress(RuntimeError):
         disk = FunctionCache(compiled.py_func)
         disk._cache_file._source_stamp = sorted(map(_digest, folders))

@@ -16,13 +16,13 @@ from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import most_blocks
 from roundsmith.check.trial import BOUNDS, TRACED, Trial
 from roundsmith.check.verdicts import CONVENTION, EMMS, READ_ONLY, Verdicts
-from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.dsl.signature import Model, Vector
-from roundsmith.report.wording import counted
-from roundsmith.run import emulated
-from roundsmith.run.engines import host_lacks
+from roundsmith.run.engines import emulated
+from roundsmith.run.engines.choice import host_lacks
+from roundsmith.run.engines.script import Outcome, Return
 from roundsmith.run.kernel import DEFAULT_SECONDS
-from roundsmith.run.script import Outcome, Return
+from roundsmith.wording import counted
 
 _KINDS = {"block": block_trials, "stream": stream_trials, "hash": hash_trials}
 _SUPPORTED = "Supported"

@@ -23,7 +23,7 @@ from roundsmith.check.trial import (
 )
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model, Vector
-from roundsmith.run.script import Buffer
+from roundsmith.run.engines.script import Buffer
 
 _LONG_RUN = 275
 """More blocks than a byte can count."""

@@ -12,11 +12,11 @@ from roundsmith.check.results import Finding
 from roundsmith.check.samples import sample_keys
 from roundsmith.check.trial import Trial
 from roundsmith.check.verdicts import Verdicts
-from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.dsl.signature import Model
-from roundsmith.run.engines import QEMU_FEATURES, obstacle
-from roundsmith.run.script import Contents, Outcome
+from roundsmith.run.engines.choice import QEMU_FEATURES, obstacle
+from roundsmith.run.engines.script import Contents, Outcome
 
 _CHOICE = "choice of target"
 _DENIALS = {"avx2": "AVX2", "bmi2": "BMI2", "aes": "AES", "xsave": "AVX", "cmov": "CMOV", "mmx": "MMX"}

@@ -10,7 +10,7 @@ from roundsmith.check.samples import BLOCKS, cut, cuttings, long_count
 from roundsmith.check.trial import LONG, PLACEMENTS, Trial, sizes
 from roundsmith.check.wording import shown
 from roundsmith.dsl.signature import Model, Vector
-from roundsmith.run.script import Buffer
+from roundsmith.run.engines.script import Buffer
 
 _LENGTH_FIELD = 8
 

@@ -9,7 +9,7 @@ from roundsmith.check.decoding import Code
 from roundsmith.check.results import Finding
 from roundsmith.check.stack_walk import stack_findings
 from roundsmith.dsl import limits
-from roundsmith.run.conventions import convention_of
+from roundsmith.run.engines.conventions import convention_of
 
 
 def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from roundsmith.check.samples import BLOCKS, most_blocks, sample_keys
 from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model
-from roundsmith.run.script import Buffer
+from roundsmith.run.engines.script import Buffer
 
 _LONG_PIECE = 5003
 

@@ -9,7 +9,7 @@ from roundsmith.check.results import Finding, Report
 from roundsmith.check.round_trip import interpreted_round_trip
 from roundsmith.check.wording import difference, keyed, shown
 from roundsmith.dsl.signature import Model, Signature, Vector
-from roundsmith.report.wording import counted
+from roundsmith.wording import counted
 
 NO_VECTORS = "there are no vectors; add a `vector` block to the spec, or give --vectors FILE"
 

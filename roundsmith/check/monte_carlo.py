@@ -15,7 +15,7 @@ import numpy
 
 from roundsmith.check.modes import xor
 from roundsmith.dsl.signature import Vector
-from roundsmith.run.foreign import Bytes, Functions, State, blank
+from roundsmith.run.resident.foreign import Bytes, Functions, State, blank
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from roundsmith.check.results import Finding
 from roundsmith.check.samples import spread
 from roundsmith.check.wording import keyed, shown
 from roundsmith.dsl.signature import Model, Signature
-from roundsmith.report.wording import counted
 from roundsmith.run import Kernel
 from roundsmith.run.calls import round_trips
+from roundsmith.wording import counted
 
 ROUND_TRIP = "round trip"
 

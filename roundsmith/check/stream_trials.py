@@ -20,7 +20,7 @@ from roundsmith.check.samples import (
 from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, LONG, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model, Vector
-from roundsmith.run.script import U64, Buffer
+from roundsmith.run.engines.script import U64, Buffer
 
 _SHORTEST_MESSAGE = 150
 """A cipher with small blocks may be unrolled over many of them."""

@@ -9,8 +9,18 @@ from dataclasses import dataclass
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check.samples import wrong_lengths
 from roundsmith.check.wording import difference
-from roundsmith.run.conventions import convention_of
-from roundsmith.run.script import Argument, Buffer, Call, Contents, Copy, Edge, Outcome, Return, Script
+from roundsmith.run.engines.conventions import convention_of
+from roundsmith.run.engines.script import (
+    Argument,
+    Buffer,
+    Call,
+    Contents,
+    Copy,
+    Edge,
+    Outcome,
+    Return,
+    Script,
+)
 
 _GARBAGE = random.Random(0).randbytes(4093).replace(b"\0", b"\xa5")
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from roundsmith.check.results import Finding
 from roundsmith.check.trial import BOUNDS, TRACED, Trial
 from roundsmith.run import CannotRun
-from roundsmith.run.layout import describe_offset
-from roundsmith.run.script import Call, Contents, Crash, Outcome, Read, Return, Script
+from roundsmith.run.engines.layout import describe_offset
+from roundsmith.run.engines.script import Call, Contents, Crash, Outcome, Read, Return, Script
 
 CONVENTION, EMMS, READ_ONLY = "calling convention", "emms", "read-only arguments"
 

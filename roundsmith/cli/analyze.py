@@ -51,8 +51,8 @@ def analyze(
         )
         if symbol is None or has_more:
             raise InputError("--binary: give it --symbol NAME, and besides only --target and --json")
-        from roundsmith.report.analysis import analyze_binary
-        from roundsmith.report.text import binary_text
+        from roundsmith.analyze.analysis import analyze_binary
+        from roundsmith.analyze.text import binary_text
 
         timed = analyze_binary(binary, symbol, options.target)
         print(json.dumps(asdict(timed), indent=2) if as_json else binary_text(timed))
@@ -67,14 +67,14 @@ def analyze(
         raise InputError(f"--html {html!r}: give the name of a file to write, such as report.html")
     if html is not None:
         require_writable(Path(html), "report page")
-    from roundsmith.report.review import review_of
-    from roundsmith.report.text import review_text
+    from roundsmith.analyze.review import review_of
+    from roundsmith.analyze.text import review_text
 
     review = review_of(
         load_draft(spec, options), options, decrypt=decrypt, asm=asm, blocks=blocks, is_exact=not no_exact
     )
     if html is not None:
-        from roundsmith.report.page import page_of
+        from roundsmith.analyze.page import page_of
 
         write_files({Path(html): page_of(review).encode(errors="replace")}, "report page")
     print(json.dumps(review.as_json(), indent=2) if as_json else review_text(review))

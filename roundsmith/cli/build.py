@@ -17,7 +17,7 @@ from roundsmith.dsl.diagnostics import InputError
 if TYPE_CHECKING:
     from roundsmith.backends.artifact import Visibility
     from roundsmith.build import Options
-    from roundsmith.compiler.passes.pipeline import Observer
+    from roundsmith.compiler.driver.passes import Observer
 
 
 @with_build_options
@@ -44,7 +44,7 @@ def build(
     """Compile a spec to a kernel and its C header."""
     from roundsmith import build as builder
     from roundsmith.check.soundness import require_sound
-    from roundsmith.report.tuning_use import tuning_use
+    from roundsmith.tune.use import tuning_use
 
     options = replace(
         options, emit=emit_named(emit), triple=triple, visibility=cast("Visibility", visibility)
@@ -73,7 +73,7 @@ def _require_folder(folder: str) -> None:
 
 
 def _printer(wanted: str) -> Observer:
-    from roundsmith.compiler.driver import STAGES
+    from roundsmith.compiler.driver.stages import STAGES
     from roundsmith.compiler.ir.core import Module
     from roundsmith.compiler.ir.text import print_module
 

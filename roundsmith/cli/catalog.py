@@ -9,16 +9,16 @@ from typing import Annotated
 
 import typer
 
-from roundsmith.report.tables import aligned
+from roundsmith.tables import aligned
 
 
 def catalog(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """List the built-in ciphers, targets and schedulers."""
-    from roundsmith.compiler.heuristics.builtin import DEFAULT
-    from roundsmith.compiler.heuristics.loader import heuristic_names
     from roundsmith.compiler.machines import builtin_machines, load_machine
+    from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
+    from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
     from roundsmith.dsl.loader import builtin_names, locate
 
     ciphers = [_described(locate(name)) for name in builtin_names()]

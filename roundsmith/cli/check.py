@@ -51,8 +51,8 @@ def check(
     from roundsmith.check.round_trip import ROUND_TRIP
     from roundsmith.check.soundness import check_other_vectors
     from roundsmith.dsl.interpreter import Interpreter
-    from roundsmith.report.handwritten import artifact_of_asm
-    from roundsmith.report.wording import counted
+    from roundsmith.handwritten import artifact_of_asm
+    from roundsmith.wording import counted
 
     named = emits_named(emit or ())
     if asm is not None and set(named) - {"nasm"}:
@@ -114,7 +114,7 @@ def _vectors_from(paths: Sequence[str], spec: Spec, options: Options) -> tuple[l
     """The spec's own too, and how many records for this cipher cannot be run."""
     from roundsmith.check import read_vectors
     from roundsmith.check.monte_carlo import MonteCarloVector
-    from roundsmith.run.host import host_functions, host_options
+    from roundsmith.run.resident.host import host_functions, host_options
 
     program, vectors, unrun = spec.program, list(spec.program.vectors), 0
     for path in paths:
@@ -186,7 +186,7 @@ def _without_what_cannot_run(report: Report) -> Report:
 
 
 def _show(report: Report, verbose: bool) -> None:
-    from roundsmith.report.wording import counted
+    from roundsmith.wording import counted
 
     passed = report.having("passed")
     facts = [f"{len(passed)} of {counted(len(report.findings), 'check')} passed"]

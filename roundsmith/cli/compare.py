@@ -19,7 +19,7 @@ from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
     from roundsmith.build import Options
-    from roundsmith.report.comparison import Comparison, Entrant, Failure
+    from roundsmith.compare.comparison import Comparison, Entrant, Failure
 
 
 @with_build_options
@@ -52,10 +52,10 @@ def compare(
     ] = False,
 ) -> None:
     """Compare ciphers, simulated or measured, in the tables of Schneier et al., beside their figures."""
-    from roundsmith.report.comparison import entrants
-    from roundsmith.report.comparison_text import comparison_csv, comparison_text
-    from roundsmith.report.published import load_papers
-    from roundsmith.report.size_plot import plot_format, size_plot
+    from roundsmith.compare.comparison import entrants
+    from roundsmith.compare.published import load_papers
+    from roundsmith.compare.size_plot import plot_format, size_plot
+    from roundsmith.compare.text import comparison_csv, comparison_text
 
     if as_json and as_csv:
         raise InputError("compare: give --json or --csv, not both")
@@ -83,7 +83,7 @@ def compare(
 
 
 def _tables_named(lists: Sequence[str] | None) -> list[str]:
-    from roundsmith.report.comparison import TITLES
+    from roundsmith.compare.comparison import TITLES
 
     names = [name.strip() for names in lists or TITLES for name in names.split(",")]
     for name in names:
@@ -98,8 +98,8 @@ def _with_progress(
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    from roundsmith.report.compare import compare as compare_specs
-    from roundsmith.report.timer import MeasuredTimer, SimulatedTimer
+    from roundsmith.compare.gather import compare as compare_specs
+    from roundsmith.compare.timer import MeasuredTimer, SimulatedTimer
 
     console = Console(stderr=True)
     columns = ("comparing", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())

@@ -67,7 +67,7 @@ def _explained(failure: Exception) -> tuple[int, str]:
         return BAD_INPUT, failure.text(_errors_have_colour())
     if isinstance(failure, InputError):
         return FAILED if isinstance(failure, WrongSpec) else BAD_INPUT, str(failure)
-    from roundsmith.run.errors import CannotRun
+    from roundsmith.errors import CannotRun
 
     if isinstance(failure, OSError) and failure.filename is not None:
         return BAD_INPUT, f"{failure.filename}: error: {failure.strerror}"

@@ -70,11 +70,11 @@ def lab(
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+    from roundsmith.compare.size_plot import plot_format
     from roundsmith.lab.ciphers import FINALISTS
     from roundsmith.lab.experiment import run
     from roundsmith.lab.plot import ranking_plot
     from roundsmith.lab.text import results_csv, results_json, results_text
-    from roundsmith.report.size_plot import plot_format
 
     if as_json and as_csv:
         raise InputError("lab: give --json or --csv, not both")

@@ -29,8 +29,8 @@ def prove(
     """Prove that the assembled kernel computes what the spec does, for all keys and data."""
     from roundsmith.build import build, load_spec
     from roundsmith.check.soundness import require_sound
+    from roundsmith.handwritten import artifact_of_asm
     from roundsmith.prove import prove_artifact
-    from roundsmith.report.handwritten import artifact_of_asm
     from roundsmith.run import KernelFault
 
     loaded = load_spec(spec, options)

@@ -14,11 +14,11 @@ from roundsmith.cli.options import SpecArgument, single_defines
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.signature import Model, Signature, Vector
-from roundsmith.report.tables import aligned
-from roundsmith.report.wording import counted
+from roundsmith.tables import aligned
+from roundsmith.wording import counted
 
 if TYPE_CHECKING:
-    from roundsmith.report.states import Run
+    from roundsmith.trace.states import Run
 
 _STEPS_OF_KEYSTREAM = 4
 _INPUTS = {"block": ("key", "block"), "stream": ("key", "iv", "aad", "block"), "hash": ("block",)}
@@ -42,8 +42,8 @@ def trace(
 ) -> None:
     """Print the state after each section or round. With no input, it takes the spec's first vector."""
     from roundsmith.build import Options
-    from roundsmith.report.states import Watcher
-    from roundsmith.report.states_text import runs_as_json
+    from roundsmith.trace.states import Watcher
+    from roundsmith.trace.text import runs_as_json
 
     texts = {"key": key, "iv": iv, "aad": aad, "block": block}
     given = {name: _bytes(name, text) for name, text in texts.items() if text is not None}
@@ -79,7 +79,7 @@ def trace(
 
 
 def _runs(runs: Sequence[Run], is_whole: bool) -> Iterator[list[str]]:
-    from roundsmith.report.states_text import run_text
+    from roundsmith.trace.text import run_text
 
     totals, seen = Counter(run.entry for run in runs), Counter[str]()
     for run in runs:

@@ -45,8 +45,8 @@ def tune(
     from rich.console import Console
     from rich.progress import Progress
 
-    from roundsmith import tune
     from roundsmith.compiler.machines import load_machine
+    from roundsmith.tune import search as tune
 
     if only is not None:
         options = replace(options, only=frozenset(name.strip() for name in only.split(",")))

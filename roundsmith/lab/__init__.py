@@ -1,9 +1,9 @@
 """Experiments with scheduling heuristics. docs/lab.md describes these names, which are public."""
 
 from roundsmith.build import Options
-from roundsmith.compiler.heuristics.options import Eviction, Hook, Option
-from roundsmith.compiler.heuristics.strategy import Strategy
-from roundsmith.compiler.heuristics.view import Candidate, Heuristic, State
+from roundsmith.compiler.schedule.heuristics.options import Eviction, Hook, Option
+from roundsmith.compiler.schedule.heuristics.strategy import Strategy
+from roundsmith.compiler.schedule.heuristics.view import Candidate, Heuristic, State
 from roundsmith.lab.experiment import run
 from roundsmith.lab.notebook import Kernel, compile, load
 from roundsmith.lab.ranking import Results, Standing

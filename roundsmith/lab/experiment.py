@@ -13,18 +13,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 from roundsmith import __version__
+from roundsmith.analyze.distance import USUAL_EFFORT, has_solver, require_solver
 from roundsmith.build import Options, Spec, validate
-from roundsmith.compiler.heuristics.builtin import BUILTIN, CHANCY
-from roundsmith.compiler.heuristics.loader import Recipe, recipes_of
-from roundsmith.compiler.heuristics.view import Heuristic
+from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN, CHANCY
+from roundsmith.compiler.schedule.heuristics.loader import Recipe, recipes_of
+from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.lab.ciphers import FINALISTS, ciphers_of
 from roundsmith.lab.journal import Journal
 from roundsmith.lab.ranking import BASELINE, Results
 from roundsmith.lab.targets import settings_of
 from roundsmith.lab.trial import Trial, run_trial
-from roundsmith.report.cluster import as_done, code_digest
-from roundsmith.report.distance import USUAL_EFFORT, has_solver, require_solver
+from roundsmith.workers import as_done, code_digest
 
 Heuristics = str | Heuristic | Iterable[str | Heuristic] | Mapping[str, str | Heuristic]
 """A mapping gives its functions their names. `builtin` stands for every built-in heuristic."""

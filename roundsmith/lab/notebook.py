@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from roundsmith.analyze import analysis
+from roundsmith.analyze.distance import USUAL_EFFORT, Distance, distance_of_build, timed_function
+from roundsmith.analyze.figures import Analysis
+from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import Build, Options, Spec, build, load_spec
-from roundsmith.compiler.heuristics.view import Heuristic
-from roundsmith.report import analysis
-from roundsmith.report.distance import USUAL_EFFORT, Distance, distance_of_build, timed_function
-from roundsmith.report.figures import Analysis
-from roundsmith.report.subject import subject_of_build
+from roundsmith.compiler.schedule.heuristics.view import Heuristic
 
 
 @dataclass(frozen=True, repr=False)

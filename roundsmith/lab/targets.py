@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from roundsmith.build import Options, validate
-from roundsmith.compiler.heuristics.parameters import Parameter, Parameters, joined, split
 from roundsmith.compiler.machines import Machine, Pipeline, builtin_machines, load_machine
+from roundsmith.compiler.schedule.heuristics.parameters import Parameter, Parameters, joined, split
 from roundsmith.dsl.diagnostics import InputError, SpecError
 from roundsmith.dsl.text_files import text_of
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, astuple, fields
 from roundsmith.lab.journal import FORMAT
 from roundsmith.lab.ranking import BASELINE, Results, Standing, mean_cycles
 from roundsmith.lab.trial import Row
-from roundsmith.report.tables import aligned, csv_text
+from roundsmith.tables import aligned, csv_text
 
 HEADING = ("heuristic", "cycles", "over seeds", f"vs {BASELINE}", "spills", "distance", "compile s")
 _MOST_COLUMNS = 8

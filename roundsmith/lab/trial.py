@@ -6,26 +6,26 @@ import hashlib
 import time
 from dataclasses import astuple, dataclass, field, replace
 
+from roundsmith.analyze import footprint
+from roundsmith.analyze.distance import distance_of_order, main_kernel, timed_function
+from roundsmith.analyze.steady import Steady
+from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import compiling
 from roundsmith.check import Status
-from roundsmith.compiler.heuristics.loader import Recipe
-from roundsmith.compiler.heuristics.strategy import Strategy
-from roundsmith.compiler.search.quick import Preferences
-from roundsmith.compiler.x86.effects import EffectsTable
-from roundsmith.compiler.x86.emitter import Step
-from roundsmith.compiler.x86.graph import Graph
-from roundsmith.compiler.x86.instructions import EAX, GENERAL, Instruction, registers_in
-from roundsmith.compiler.x86.problem import Policy
-from roundsmith.compiler.x86.select import select
+from roundsmith.compiler.schedule.heuristics.loader import Recipe
+from roundsmith.compiler.schedule.heuristics.strategy import Strategy
+from roundsmith.compiler.schedule.kernels import Preferences
+from roundsmith.compiler.x86.allocate.emitter import Step
+from roundsmith.compiler.x86.allocate.problem import Policy
+from roundsmith.compiler.x86.isa.effects import EffectsTable
+from roundsmith.compiler.x86.isa.instructions import EAX, GENERAL, Instruction, registers_in
+from roundsmith.compiler.x86.select.graph import Graph
+from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.lab.answers import answers_of, verdict
 from roundsmith.lab.ciphers import Cipher
 from roundsmith.lab.targets import Setting
-from roundsmith.report import footprint
-from roundsmith.report.distance import distance_of_order, main_kernel, timed_function
-from roundsmith.report.rebuild import Rebuilder
-from roundsmith.report.steady import Steady
-from roundsmith.report.subject import subject_of_build
+from roundsmith.tune.rebuild import Rebuilder
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-from roundsmith.run import driver
-from roundsmith.run.assembler import Assembler, At
-from roundsmith.run.conventions import Convention
-from roundsmith.run.elf import PAGE, Segment
+from roundsmith.run.engines import driver
+from roundsmith.run.engines.assembler import Assembler, At
+from roundsmith.run.engines.conventions import Convention
+from roundsmith.run.linking.elf import PAGE, Segment
 
 ADDS_IN_A_TRIP = 100
 

@@ -13,11 +13,13 @@ from pathlib import Path
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.measure.routines import ADDS_IN_A_TRIP, lap_registers, routines
-from roundsmith.run import CannotRun, KernelFault, engines, linked, native
-from roundsmith.run.conventions import convention_of
-from roundsmith.run.layout import Layout
-from roundsmith.run.program import Program
-from roundsmith.run.script import Call, Outcome, Read, Return, Script
+from roundsmith.run import CannotRun, KernelFault, linked
+from roundsmith.run.engines import choice as engines
+from roundsmith.run.engines import native
+from roundsmith.run.engines.conventions import convention_of
+from roundsmith.run.engines.layout import Layout
+from roundsmith.run.engines.program import Program
+from roundsmith.run.engines.script import Call, Outcome, Read, Return, Script
 
 _CHAIN_TRIPS = 100
 _CLOCK_QUANTILE = 0.02

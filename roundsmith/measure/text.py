@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from roundsmith.measure.benchmark import Benchmark, Figure
-from roundsmith.report.tables import aligned
-from roundsmith.report.wording import counted
+from roundsmith.tables import aligned
+from roundsmith.wording import counted
 
 _NOISY = 0.1
 _BULK = ("Enc", "Dec", "CTR", "CBCEnc", "CBCDec", "Update")

@@ -6,7 +6,7 @@ import random
 from collections.abc import Sequence
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.run.script import Argument, Call, Script
+from roundsmith.run.engines.script import Argument, Call, Script
 
 _USUAL_BITS = 128
 

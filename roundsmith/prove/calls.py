@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from roundsmith.compiler.elaborate.layout import Layout
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.dsl import tree as t
 from roundsmith.prove import graph, terms
 from roundsmith.prove.cpu import AX

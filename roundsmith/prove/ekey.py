@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from roundsmith.compiler.elaborate.layout import Slot
+from roundsmith.compiler.ir.layout import Slot
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.evaluator import Evaluator, frozen, zero_of
 from roundsmith.dsl.interpreter import from_bytes

@@ -8,7 +8,7 @@ from functools import partial
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.build import compiling
-from roundsmith.compiler.elaborate.layout import Layout
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.dsl.tree import Program
 from roundsmith.prove import graph, terms
 from roundsmith.prove.calls import BlockCalls, Buffers, Goal, StepCalls

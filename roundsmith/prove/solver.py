@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any, Literal
 
+from roundsmith.errors import needs_extra
 from roundsmith.prove.graph import Term, in_order
-from roundsmith.run.errors import needs_extra
 
 NO_SOLVER = needs_extra("this proof", "Z3", "prove")
 _STEPS = 3_000_000

@@ -1,12 +1,12 @@
 """Builds kernels, links them and runs them in a child process."""
 
+from roundsmith.errors import CannotRun, KernelFault, MissingTool, UndefinedSymbols
 from roundsmith.run.calls import decrypt, decrypt_many, digest, encrypt, encrypt_many, stream
-from roundsmith.run.engines import Engine
-from roundsmith.run.errors import CannotRun, KernelFault, MissingTool, UndefinedSymbols
+from roundsmith.run.engines.choice import Engine
+from roundsmith.run.engines.script import U64, Script
 from roundsmith.run.kernel import Kernel, NoEngine, linked, load
-from roundsmith.run.linker import Image, Section, link
-from roundsmith.run.script import U64, Script
-from roundsmith.run.toolchain import to_object
+from roundsmith.run.linking.linker import Image, Section, link
+from roundsmith.run.tools.toolchain import to_object
 
 __all__ = [
     "U64",

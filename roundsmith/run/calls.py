@@ -6,10 +6,10 @@ import random
 from collections.abc import Iterable, Sequence
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.run.errors import KernelFault
+from roundsmith.errors import KernelFault
+from roundsmith.run.engines.layout import describe_offset
+from roundsmith.run.engines.script import U64, Argument, Buffer, Call, Contents, Read, Return, Script
 from roundsmith.run.kernel import Kernel, load
-from roundsmith.run.layout import describe_offset
-from roundsmith.run.script import U64, Argument, Buffer, Call, Contents, Read, Return, Script
 
 _RETURNS_STATUS = {"block": ("KS",), "stream": ("KS", "IV", "Seek", "AAD", "Enc", "Dec", "Tag"), "hash": ()}
 

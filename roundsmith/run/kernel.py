@@ -7,13 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.run import emulated, hosted, native
-from roundsmith.run.conventions import Convention, convention_of
-from roundsmith.run.engines import Engine, choose_engine, obstacle, qemu_launcher
-from roundsmith.run.errors import CannotRun, KernelFault
-from roundsmith.run.linker import DEFAULT_BASE, Image, link, undefined_symbols
-from roundsmith.run.script import Call, Outcome, Script
-from roundsmith.run.toolchain import DEFAULT_CFLAGS, NoX86Compiler, c_runtime_object, run_tool, to_object
+from roundsmith.errors import CannotRun, KernelFault
+from roundsmith.run.engines import emulated, hosted, native
+from roundsmith.run.engines.choice import Engine, choose_engine, obstacle, qemu_launcher
+from roundsmith.run.engines.conventions import Convention, convention_of
+from roundsmith.run.engines.script import Call, Outcome, Script
+from roundsmith.run.linking.linker import DEFAULT_BASE, Image, link, undefined_symbols
+from roundsmith.run.tools.toolchain import (
+    DEFAULT_CFLAGS,
+    NoX86Compiler,
+    c_runtime_object,
+    run_tool,
+    to_object,
+)
 
 DEFAULT_SECONDS = 5.0
 _QEMU_SLOWDOWN = 10

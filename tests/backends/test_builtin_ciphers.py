@@ -7,8 +7,8 @@ from roundsmith import run
 from roundsmith.build import Options, Spec, build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.loader import builtin_names, load
-from roundsmith.run.engines import host_lacks
-from roundsmith.run.errors import MissingTool
+from roundsmith.errors import MissingTool
+from roundsmith.run.engines.choice import host_lacks
 
 # The specs that are slow to build go to the targets and back ends that are quick.
 SAMPLE = {

@@ -17,9 +17,9 @@ from roundsmith.build import Options, build, load_spec
 from roundsmith.check import check_artifact
 from roundsmith.compiler.ir.core import Table
 from roundsmith.compiler.ir.vectors import OPERATIONS
-from roundsmith.compiler.x86.assembly import Routine, assemble
-from roundsmith.compiler.x86.encoding import encoded
-from roundsmith.compiler.x86.instructions import (
+from roundsmith.compiler.x86.emit.assembly import Routine, assemble
+from roundsmith.compiler.x86.isa.encoding import encoded
+from roundsmith.compiler.x86.isa.instructions import (
     EAX,
     ECX,
     ESI,
@@ -36,8 +36,8 @@ from roundsmith.compiler.x86.instructions import (
 )
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
-from roundsmith.run.errors import CannotRun, MissingTool
-from roundsmith.run.peachpy_tool import peachpy_object, peachpy_python
+from roundsmith.errors import CannotRun, MissingTool
+from roundsmith.run.tools.peachpy_tool import peachpy_object, peachpy_python
 
 SCALAR = (
     "mov movzx movbe lea add adc sub sbb and or xor andn cmp test neg not inc dec imul mul div bswap xchg"

@@ -6,7 +6,8 @@ import pytest
 
 from roundsmith.check import Finding, Report, check_artifact, exit_status
 from roundsmith.dsl.signature import Vector
-from roundsmith.run import engines, toolchain
+from roundsmith.run.engines import choice as engines
+from roundsmith.run.tools import toolchain
 
 from ..run.toys import MODELS, as_llvm, as_object, model_of, need_native, toy, vectors_for
 

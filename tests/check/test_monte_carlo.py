@@ -8,7 +8,7 @@ from roundsmith.build import load_spec
 from roundsmith.check import read_vectors
 from roundsmith.check.model import check_vectors
 from roundsmith.dsl.interpreter import Interpreter
-from roundsmith.run.host import host_functions, host_options
+from roundsmith.run.resident.host import host_functions, host_options
 
 ZEROS = "0" * 32
 OF_1998 = "({}) Mode - {}CRYPTION\nMonte Carlo Test\nKEYSIZE=128\nI=0\nKEY=" + ZEROS + "\n"

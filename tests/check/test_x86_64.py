@@ -8,7 +8,8 @@ from tools import missing, need
 
 from roundsmith import run
 from roundsmith.check import check_artifact
-from roundsmith.run import conventions, engines
+from roundsmith.run.engines import choice as engines
+from roundsmith.run.engines import conventions
 
 from ..run.toys import MODELS, as_x86_64, need_native, toy, vectors_for
 

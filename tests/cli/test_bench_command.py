@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from roundsmith.run import engines
+from roundsmith.run.engines import choice as engines
 
 from ..run.toys import need_native
 

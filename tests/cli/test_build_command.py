@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from roundsmith.compiler.driver import STAGES
+from roundsmith.compiler.driver.stages import STAGES
 
 
 def contents(folder="."):

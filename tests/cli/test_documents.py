@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from tools import ROOT, missing, need
 
-from roundsmith.compiler.driver import STAGES
-from roundsmith.run import native
+from roundsmith.compiler.driver.stages import STAGES
+from roundsmith.run.engines import native
 
 COMMANDS = (ROOT / "docs" / "commands.md").read_text("utf-8")
 

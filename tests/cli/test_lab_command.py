@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tools import ROOT
 
-from roundsmith.compiler.heuristics.builtin import BUILTIN
+from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 
 TUTORIAL = (ROOT / "docs" / "heuristics-tutorial.md").read_text("utf-8")
 QUICK = "lab toy.cipher --effort 0 -s balanced"

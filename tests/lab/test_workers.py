@@ -7,7 +7,7 @@ from roundsmith import lab
 from roundsmith.build import Options, load_spec
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.run import CannotRun
-from roundsmith.tune import tune
+from roundsmith.tune.search import tune
 
 # Workers load the compiled search from its cache, which those tests fill.
 pytestmark = pytest.mark.xdist_group("search")
@@ -42,7 +42,7 @@ def test_a_function_runs_on_a_worker_and_its_fault_comes_back(cluster):
 
 
 def test_a_worker_with_other_code_is_refused(cluster, monkeypatch):
-    monkeypatch.setattr("roundsmith.report.cluster.code_digest", lambda: "another")
+    monkeypatch.setattr("roundsmith.workers.code_digest", lambda: "another")
     with pytest.raises(CannotRun, match="another version"):
         rows_of([], cluster=cluster.scheduler_address)
 

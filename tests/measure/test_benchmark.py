@@ -7,7 +7,7 @@ import pytest
 from roundsmith import run
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import Stopwatch, benchmark, quick_cycles
-from roundsmith.run import engines
+from roundsmith.run.engines import choice as engines
 
 from ..run.toys import as_object, as_x86_64, need_native, toy
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from pages import FIGURES, rewrite, table
 
+from roundsmith.analyze.analysis import cycles_per_block
+from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import Options, build
 from roundsmith.compiler.simulator.simulation import simulate
 from roundsmith.dsl.loader import BUILTIN_FOLDER
-from roundsmith.report.analysis import cycles_per_block
-from roundsmith.report.subject import subject_of_build
 
 
 @dataclass(frozen=True)

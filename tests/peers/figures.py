@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from pages import FIGURES, README, rewrite, table
 
+from roundsmith.analyze.analysis import cycles_per_block
+from roundsmith.analyze.subject import subject_of
 from roundsmith.build import Options
 from roundsmith.compiler.simulator.simulation import simulate
 from roundsmith.compiler.simulator.tracer import Segment, Tracer
-from roundsmith.report.analysis import cycles_per_block
-from roundsmith.report.subject import subject_of
 
 PAPER_BLOCKS = 8000
 #: The paper's null function, from its Figure 3: top: dec dword [esp+4]; jnz top; ret

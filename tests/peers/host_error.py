@@ -7,14 +7,14 @@ from statistics import fmean, median
 
 from pages import table
 
+from roundsmith.analyze.analysis import cycles_per_block
+from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import Options, build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import builtin_names
 from roundsmith.measure import benchmark, cpu_name
 from roundsmith.measure.benchmark import BLOCKS, RUNS, most_blocks
-from roundsmith.report.analysis import cycles_per_block
-from roundsmith.report.subject import subject_of_build
 from roundsmith.run import CannotRun
 
 MOST_MEDIAN_ERROR = 0.10

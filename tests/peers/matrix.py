@@ -24,7 +24,7 @@ from roundsmith.check.samples import cut
 from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.machines import builtin_machines, load_machine
 from roundsmith.dsl.loader import builtin_names
-from roundsmith.run.engines import host_lacks
+from roundsmith.run.engines.choice import host_lacks
 
 TARGETS = ("pentium", "pentiumpro", "pentium2", "pentium4", "skylake-32", "x86-64", "avx2", "avx512")
 EMITS = ("nasm", "obj", "c", "llvm", "peachpy")

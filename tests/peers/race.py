@@ -21,8 +21,8 @@ from race_libraries import CONDA_GCRYPT, LEVELS, LIBRARIES, environment
 
 from roundsmith.compiler.machines import load_machine
 from roundsmith.measure import cpu_name
-from roundsmith.report.tables import aligned
-from roundsmith.run.engines import host_lacks
+from roundsmith.run.engines.choice import host_lacks
+from roundsmith.tables import aligned
 
 COMPILERS = ("gcc", "clang")
 ECB, CTR, STREAM = range(3)

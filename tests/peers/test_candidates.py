@@ -3,7 +3,7 @@
 import pytest
 from candidates import CANDIDATES, setup_cycles, subject_for
 
-from roundsmith.report.analysis import cycles_per_block
+from roundsmith.analyze.analysis import cycles_per_block
 
 BY_TITLE = {candidate.title: candidate for candidate in CANDIDATES}
 

@@ -8,7 +8,8 @@ import race_builds
 from race_libraries import LIBRARIES
 from tools import missing, need
 
-from roundsmith.run import KernelFault, native
+from roundsmith.run import KernelFault
+from roundsmith.run.engines import native
 
 TOMCRYPT = next(library for library in LIBRARIES if library.title == "LibTomCrypt")
 

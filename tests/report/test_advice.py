@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from roundsmith.analyze.review import review_of
+from roundsmith.analyze.text import analysis_text, review_text
 from roundsmith.build import Options, Spec
 from roundsmith.dsl.loader import load_text
-from roundsmith.report.review import review_of
-from roundsmith.report.text import analysis_text, review_text
 
 
 def block(words, *lines, before=""):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from tools import need
 
+from roundsmith.analyze.analysis import analyze, cycles_per_block
+from roundsmith.analyze.subject import subject_of, subject_of_build
 from roundsmith.build import Options, build
-from roundsmith.report.analysis import analyze, cycles_per_block
-from roundsmith.report.subject import subject_of, subject_of_build
 
 # Loops short enough to work out by hand. They have RC6's interface, and compute nothing of use.
 LOOP = """

@@ -6,14 +6,14 @@ import shutil
 import pytest
 
 from roundsmith.build import Options
+from roundsmith.compare.comparison import TITLES, entrants
+from roundsmith.compare.gather import compare
+from roundsmith.compare.published import load_papers
+from roundsmith.compare.text import comparison_csv, comparison_text
 from roundsmith.compiler.machines import builtin_machines
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import builtin_names, locate
-from roundsmith.report.cluster import as_done
-from roundsmith.report.compare import compare
-from roundsmith.report.comparison import TITLES, entrants
-from roundsmith.report.comparison_text import comparison_csv, comparison_text
-from roundsmith.report.published import load_papers
+from roundsmith.workers import as_done
 
 
 class MadeUpTimer:

@@ -2,9 +2,9 @@
 
 import pytest
 
+from roundsmith.analyze.analysis import analyze
+from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import Options, build, load_spec
-from roundsmith.report.analysis import analyze
-from roundsmith.report.subject import subject_of_build
 
 VARIANTS = {
     "default": {},

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 from tools import need
 
+from roundsmith.analyze.analysis import analyze
+from roundsmith.analyze.steady import Steady
+from roundsmith.analyze.subject import subject_of
 from roundsmith.build import Options, build
-from roundsmith.report.analysis import analyze
-from roundsmith.report.steady import Steady
-from roundsmith.report.subject import subject_of
 
 FEW_ROUNDS = Options(defines={"rounds": 4})
 

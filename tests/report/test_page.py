@@ -12,11 +12,11 @@ from itertools import pairwise
 import pytest
 from tools import need
 
+from roundsmith.analyze.page import page_of
+from roundsmith.analyze.review import review_of
 from roundsmith.build import Options, Spec
 from roundsmith.compiler.machines import builtin_machines
 from roundsmith.dsl.loader import load_text
-from roundsmith.report.page import page_of
-from roundsmith.report.review import review_of
 
 SPEC = """block cipher T  # </script><b id="injected">&amp;
 keys 32

@@ -7,7 +7,7 @@ import pytest
 from tools import need
 
 from roundsmith import run
-from roundsmith.run import toolchain
+from roundsmith.run.tools import toolchain
 
 from .toys import MODELS, as_llvm, as_object, need_native, toy
 

@@ -12,21 +12,21 @@ from roundsmith.backends.elf_object import emit_object
 from roundsmith.build import Options, Spec, build, compiling, target_of, x86_ir
 from roundsmith.check.mode_trials import mode_trials
 from roundsmith.check.verdicts import Verdicts
-from roundsmith.compiler.driver import legal_ir
+from roundsmith.compiler.driver.stages import legal_ir
 from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.ir.text import parse_module, print_module
 from roundsmith.compiler.leaks import leaks_in_ir
 from roundsmith.compiler.machines import load_machine
-from roundsmith.compiler.search.quick import widened
-from roundsmith.compiler.x86.assembly import assemble
-from roundsmith.compiler.x86.dependences import dependences
-from roundsmith.compiler.x86.emitter import Step
-from roundsmith.compiler.x86.generate import routine_of
-from roundsmith.compiler.x86.problem import Policy
-from roundsmith.compiler.x86.run import Run
-from roundsmith.compiler.x86.scheduler import follow
-from roundsmith.compiler.x86.select import select
+from roundsmith.compiler.schedule.kernels import widened
+from roundsmith.compiler.x86.allocate.dependences import dependences
+from roundsmith.compiler.x86.allocate.emitter import Step
+from roundsmith.compiler.x86.allocate.following import follow
+from roundsmith.compiler.x86.allocate.problem import Policy
+from roundsmith.compiler.x86.emit.assembly import assemble
+from roundsmith.compiler.x86.emit.generate import routine_of
+from roundsmith.compiler.x86.select.run import Run
+from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load, load_text
 from roundsmith.prove import prove_artifact

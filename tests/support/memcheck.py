@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from tools import need
 
-from roundsmith.run.engines import obstacle
-from roundsmith.run.toolchain import x86_compiler
+from roundsmith.run.engines.choice import obstacle
+from roundsmith.run.tools.toolchain import x86_compiler
 
 _PROGRAM = """
 #include <valgrind/memcheck.h>

@@ -12,7 +12,7 @@ from roundsmith.check.wording import lengths
 from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.dsl.diagnostics import error
 from roundsmith.dsl.signature import Signature, Vector
-from roundsmith.report.wording import counted
+from roundsmith.wording import counted
 
 EXCERPT = re.compile(r"stream\[(\d{1,30})\.\.(\d{1,30})\]")
 

@@ -19,7 +19,7 @@ from roundsmith.compiler.elaborate.modes import MODES
 from roundsmith.dsl.diagnostics import InputError, Source, error
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.dsl.text_files import text_of
-from roundsmith.report.wording import counted
+from roundsmith.wording import counted
 
 _DERIVED = re.compile(r"iterated \d+ times|xor-digest|decrypted|encrypted")
 _UNDERSTOOD = {

@@ -8,11 +8,11 @@ from tools import ROOT
 
 from roundsmith import run
 from roundsmith.build import Options, build, load_spec
-from roundsmith.compiler.heuristics.builtin import BUILTIN
-from roundsmith.compiler.heuristics.loader import heuristic_names
-from roundsmith.compiler.heuristics.options import Eviction, Option
-from roundsmith.compiler.heuristics.strategy import HOOKS, Strategy
-from roundsmith.compiler.heuristics.view import Candidate, State
+from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
+from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
+from roundsmith.compiler.schedule.heuristics.options import Eviction, Option
+from roundsmith.compiler.schedule.heuristics.strategy import HOOKS, Strategy
+from roundsmith.compiler.schedule.heuristics.view import Candidate, State
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 

@@ -3,7 +3,7 @@
 import pytest
 
 from roundsmith.build import Options, compiling, load_spec
-from roundsmith.compiler.driver import Wishes, legal_ir
+from roundsmith.compiler.driver.stages import Wishes, legal_ir
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.machines import load_machine

@@ -7,7 +7,7 @@ from ir_machine import Machine
 
 from roundsmith import run
 from roundsmith.build import Options, Spec, build, compiling
-from roundsmith.compiler.driver import legal_ir
+from roundsmith.compiler.driver.stages import legal_ir
 from roundsmith.compiler.lanes import widen
 from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.interpreter import Interpreter

@@ -4,13 +4,13 @@ import iced_x86 as iced
 import pytest
 from tools import need
 
-from roundsmith.compiler.elaborate.layout import Layout
 from roundsmith.compiler.ir.core import DATA, Table
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks import leaks_in_code
 from roundsmith.compiler.machines import load_machine
-from roundsmith.compiler.x86.assembly import Assembly, Placed, Routine
-from roundsmith.compiler.x86.instructions import ESP, Instruction, Mem
-from roundsmith.run.toolchain import run_tool
+from roundsmith.compiler.x86.emit.assembly import Assembly, Placed, Routine
+from roundsmith.compiler.x86.isa.instructions import ESP, Instruction, Mem
+from roundsmith.run.tools.toolchain import run_tool
 
 LOOK_UP = "mov edx, [rdi + rcx]"
 GATHER = "vpgatherdd ymm2, [rdi + ymm1*4], ymm3"

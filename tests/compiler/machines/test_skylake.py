@@ -3,7 +3,7 @@ from iced_x86 import Decoder
 
 from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.machines import host, load_machine
-from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.machines.forms import mnemonics_matching
 from roundsmith.dsl.diagnostics import InputError
 

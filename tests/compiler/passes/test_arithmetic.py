@@ -6,9 +6,9 @@ import random
 import pytest
 from ir_machine import Machine
 
+from roundsmith.compiler.driver.passes import Settings, run_passes
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import INDEX, Module, mask
-from roundsmith.compiler.passes.pipeline import Settings, run_passes
 
 WIDTHS = [1, 7, 8, 31, 32, 33, 40, 64, 65, 96, 127, 128]
 MACHINES = [(32, True), (32, False), (64, False)]

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from roundsmith.compiler.driver.passes import PASSES, Settings, run_passes
 from roundsmith.compiler.ir.text import parse_module, print_module
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.unit import Unit
 from roundsmith.compiler.lanes.widen import Widening
 from roundsmith.compiler.machines import load_machine
-from roundsmith.compiler.passes.pipeline import PASSES, Settings, run_passes
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.ir"))
 SSE2 = Widening(Unit(128), Costs(load_machine("x86-64")), ekey_bytes=16)

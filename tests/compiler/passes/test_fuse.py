@@ -8,10 +8,10 @@ from differential import Subject
 from ir_machine import Machine
 
 from roundsmith.build import Options, build, compiling, x86_ir
+from roundsmith.compiler.driver.passes import Settings, run_passes
 from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.machines import load_machine
-from roundsmith.compiler.passes.pipeline import Settings, run_passes
 from roundsmith.dsl.loader import load
 
 ROUNDS = 10

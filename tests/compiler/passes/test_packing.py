@@ -5,9 +5,9 @@ from collections import Counter
 from ir_machine import Machine
 
 from roundsmith.build import compiling
+from roundsmith.compiler.driver.passes import Settings, run_passes
 from roundsmith.compiler.elaborate.api import elaborate
 from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.passes.pipeline import Settings, run_passes
 from roundsmith.dsl.loader import load
 
 

@@ -1,11 +1,11 @@
 import itertools
 import random
 
+from roundsmith.analyze.distance import distance_of, distance_of_build, distance_text
 from roundsmith.build import Options, build, load_spec
-from roundsmith.compiler.heuristics.builtin import BUILTIN
-from roundsmith.compiler.search.exact import solve
-from roundsmith.compiler.search.exact_model import Lifetime, Micro, Model, Task, ticks_of
-from roundsmith.report.distance import distance_of, distance_of_build, distance_text
+from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
+from roundsmith.compiler.schedule.search.exact import solve
+from roundsmith.compiler.schedule.search.exact_model import Lifetime, Micro, Model, Task, ticks_of
 
 PORTS = 3
 

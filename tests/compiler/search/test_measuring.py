@@ -5,11 +5,11 @@ import pytest
 from tools import missing
 
 from roundsmith import run
-from roundsmith import tune as tuning
 from roundsmith.build import Options, build, load_spec
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import locate
 from roundsmith.run import CannotRun
+from roundsmith.tune import search as tuning
 
 pytestmark = pytest.mark.xdist_group("search")
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 import pytest
 
 from roundsmith import check
+from roundsmith.analyze.analysis import cycles_per_block
+from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import Options, build, compiling, load_spec, target_of, wishes_of, x86_ir
 from roundsmith.cli import main
 from roundsmith.compiler.machines import load_machine
-from roundsmith.compiler.search.decisions import parse_decisions
+from roundsmith.compiler.schedule.decisions import parse_decisions
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import locate
-from roundsmith.report.analysis import cycles_per_block
-from roundsmith.report.kernel_names import kernel_names
-from roundsmith.report.subject import subject_of_build
-from roundsmith.tune import tune
+from roundsmith.tune.kernel_names import kernel_names
+from roundsmith.tune.search import tune
 
 # The search takes a minute to compile, so one worker does all of these.
 pytestmark = pytest.mark.xdist_group("search")
@@ -82,7 +82,7 @@ def test_only_the_named_functions_are_searched(spec, result):
 
 
 def test_an_interrupted_search_keeps_what_it_has(spec, monkeypatch):
-    from roundsmith import tune as module
+    from roundsmith.tune import search as module
 
     waits = []
 

@@ -10,7 +10,7 @@ from iced_x86 import Code, Encoder, Instruction, OpCodeInfo, OpCodeOperandKind, 
 
 from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.machines import load_machine
-from roundsmith.compiler.machines.cpuid import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.machines.forms import enum_names, mnemonic_of, mnemonics_matching
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.compiler.simulator.tracer import Segment, TraceError, Tracer

@@ -10,10 +10,10 @@ from tools import need
 
 from roundsmith.backends.nasm import instruction_text
 from roundsmith.compiler.ir.vectors import OPERATIONS
-from roundsmith.compiler.x86 import forms, vector_forms
-from roundsmith.compiler.x86.assembly import Assembly, Placed
-from roundsmith.compiler.x86.encoding import encoded
-from roundsmith.compiler.x86.instructions import (
+from roundsmith.compiler.x86.emit.assembly import Assembly, Placed
+from roundsmith.compiler.x86.isa import forms, vector_forms
+from roundsmith.compiler.x86.isa.encoding import encoded
+from roundsmith.compiler.x86.isa.instructions import (
     ESP,
     GENERAL,
     LEGACY,
@@ -27,7 +27,7 @@ from roundsmith.compiler.x86.instructions import (
     register,
     registers_in,
 )
-from roundsmith.run.toolchain import run_tool
+from roundsmith.run.tools.toolchain import run_tool
 
 IMMEDIATES = [Imm(value) for value in (0, 1, -1, 3, 5, 9, 127, 128, -128, -129, 255, 0xFFFF, -(1 << 31))]
 ADDRESSES = [

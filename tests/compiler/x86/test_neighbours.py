@@ -5,7 +5,7 @@ import random
 import sys
 
 from roundsmith.build import Options, Spec, build
-from roundsmith.compiler.x86.terms import PRIME, SymbolicMemory, Terms
+from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 from roundsmith.dsl.loader import load_text
 
 BOOKKEEPERS = {"neighbours", "prepare", "progress", "run", "scalar_select", "terms"}

@@ -10,8 +10,8 @@ from tools import missing, need
 from roundsmith import run
 from roundsmith.backends.artifact import Artifact
 from roundsmith.dsl.signature import Signature, Vector
-from roundsmith.run import native
-from roundsmith.run.toolchain import run_tool
+from roundsmith.run.engines import native
+from roundsmith.run.tools.toolchain import run_tool
 
 MASK = 0xFFFF_FFFF
 PENTIUM_MMX = frozenset({"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "CPUID", "MMX"})

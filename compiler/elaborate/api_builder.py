@@ -1,0 +1,366 @@
+"""What the three kinds of API share: `eKey`, running an entry point on bytes, key setup and dispatch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from roundsmith.compiler.elaborate import memory
+from roundsmith.compiler.elaborate.elaborator import Elaborator, unflattened
+from roundsmith.compiler.elaborate.expressions import Owned
+from roundsmith.compiler.elaborate.memory import Value, View
+from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.elaborate.scalars import as_op
+from roundsmith.compiler.elaborate.sliding import Slider
+from roundsmith.compiler.elaborate.unwritten import drop_needless_zeroing, needing_zeros
+from roundsmith.compiler.ir.builder import Builder, Operand, Values
+from roundsmith.compiler.ir.core import (
+    CHAINED,
+    INDEPENDENT,
+    INDEX,
+    KEY,
+    NOTHING,
+    POINTER,
+    WIPED,
+    Access,
+    Function,
+    Module,
+    Op,
+)
+from roundsmith.compiler.ir.layout import Layout, Slot, lay_out
+from roundsmith.compiler.ir.text import print_function
+from roundsmith.compiler.passes.dead_code import remove_dead_code
+from roundsmith.dsl import tree as t
+from roundsmith.dsl.interpreter import byte_size
+from roundsmith.dsl.types import Type, Word, element_count
+
+Parameters = Sequence[tuple[str, int]]
+EKEY = "eKey", POINTER
+BLOCKS: Parameters = (("in", POINTER), ("count", INDEX), EKEY, ("out", POINTER))
+U32 = Word(32)
+VARIANT = ".variant"
+
+_MOST_PROMOTED_ELEMENTS = 64
+
+
+def region_of(variable: t.Variable) -> str:
+    return f"state.{variable.name}"
+
+
+@dataclass
+class Scope:
+    """One function being built, for one variant."""
+
+    b: Builder
+    plan: Plan
+    variant: t.Variant
+    slots: Mapping[str, Slot]
+    elaborator: Elaborator = field(init=False)
+
+    def __post_init__(self) -> None:
+        state = {
+            v: Owned(self.view(region_of(v))) for v in self.variant.state if self.ekey_position is not None
+        }
+        self.elaborator = Elaborator(self.b, self.plan, dict(state), self.b.function.is_hot)
+
+    @property
+    def ekey_position(self) -> int | None:
+        return next((i for i, given in enumerate(self.b.parameters) if given.name == EKEY[0]), None)
+
+    @property
+    def ekey(self) -> Op:
+        return self.b.parameters[self.ekey_position or 0]
+
+    def view(self, name: str) -> View:
+        return View(self.slots[name].type, self.ekey, name, self.slots[name].offset)
+
+    def pointer(self, name: str) -> Op:
+        return self.b.advance(self.ekey, self.slots[name].offset)
+
+    def get(self, name: str) -> Op:
+        value = memory.read(self.b, self.view(name))
+        assert isinstance(value, Op | int)
+        return as_op(self.b, value, self.slots[name].type)
+
+    def put(self, name: str, value: Operand) -> None:
+        memory.write(self.b, self.view(name), value)
+
+    def clear(self, name: str) -> None:
+        memory.fill(self.b, self.ekey, name, self.slots[name].offset, self.slots[name].size)
+
+    def status(self, value: int) -> list[Op]:
+        return [self.b.const(value, INDEX)]
+
+    def unless(self, refused: Op, then: Callable[[], Values | None]) -> list[Op]:
+        """The result of an API function: -1 with nothing done, or else what `then` gives, or 0."""
+        return self.b.branch(refused, lambda: self.status(-1), lambda: then() or self.status(0))
+
+    def run(self, name: str, *arguments: Value) -> Value:
+        if (entry := self.variant.entries.get(name)) is None:
+            return ()
+        given = [self.elaborator.loaded(value) if isinstance(value, View) else value for value in arguments]
+        return self.elaborator.inline(entry.function, given[: len(entry.function.parameters)])
+
+    def input(self, name: str, pointer: Op, region: str) -> View:
+        entry = self.variant.entries[name]
+        return View(entry.function.parameters[0].type, pointer, region, order=entry.input_order)
+
+    def output(self, name: str, pointer: Op, region: str) -> View:
+        entry = self.variant.entries[name]
+        return View(entry.function.result, pointer, region, order=entry.output_order)
+
+    def run_on_padded(
+        self, name: str, pointer: Op, bits: Op, lengths: Sequence[int], variable: t.Variable | None
+    ) -> None:
+        """Runs `schedule` or `start` on a key or an IV that may be shorter than its parameter."""
+        b = self.b
+        if variable:
+            self.put(region_of(variable), bits)
+        if name not in self.variant.entries:
+            return
+        given = self.input(name, pointer, KEY)
+        if lengths[0] < 8 * byte_size(given.type):
+            padded = b.buffer(byte_size(given.type) + 3, "padded")
+            memory.fill(b, padded, padded.attr[0], 0, byte_size(given.type))
+            copy_bytes(b, pointer, KEY, padded, padded.attr[0], b.shr(bits, 3))
+            given = self.input(name, padded, padded.attr[0])
+        self.run(name, given)
+
+    def each_block(
+        self, count: Op, carried: Values, entries: Iterable[str], body: Callable[..., Values]
+    ) -> None:
+        """A kernel's loop. Small state that the entries change stays out of `eKey` while it runs."""
+        functions = [self.variant.entries[name].function for name in entries if name in self.variant.entries]
+        written = {variable for function in functions for variable in self.plan.state_written(function)}
+        promoted = [
+            variable
+            for variable in self.variant.state
+            if variable in written - self.plan.in_memory
+            and element_count(variable.type) <= _MOST_PROMOTED_ELEMENTS
+        ]
+        elaborator = self.elaborator
+        homes = {variable: self.view(region_of(variable)) for variable in promoted}
+
+        b, initial = self.b, [*carried, *self._loaded(homes)]
+        slider = Slider(elaborator, tuple(functions), None)
+
+        def trip(*values: Op) -> Values:
+            elaborator.variables.update(unflattened(promoted, values[len(carried) : len(initial)]))
+            elaborator.slider = slider
+            slider.begin_trip(values[len(initial) :])
+            return [*body(*values[: len(carried)]), *elaborator.flattened(promoted), *slider.end_trip()]
+
+        def stretch(left: Op, *values: Op) -> Values:
+            """As many trips as the windows have room for."""
+            trips = smaller(b, left, b.const(slider.most_trips, INDEX))
+            ends = b.repeat(trips, [*values, *slider.open()], trip, CHAINED)
+            slider.close(ends[len(initial) :])
+            left = b.sub(left, trips)
+            return [b.ne(left, 0), left, *ends[: len(initial)]]
+
+        if slider.paces:
+            final = b.branch(b.ne(count, 0), lambda: b.loop([count, *initial], stretch)[1:], lambda: initial)
+        else:
+            final = b.repeat(count, initial, trip, CHAINED if written else INDEPENDENT)
+        for variable, value in unflattened(promoted, final[len(carried) :]).items():
+            assert not isinstance(value, Owned)
+            memory.write(self.b, homes[variable], value)
+
+    def _loaded(self, homes: Mapping[t.Variable, View]) -> list[Op]:
+        self.elaborator.variables.update(
+            {variable: memory.read(self.b, view) for variable, view in homes.items()}
+        )
+        return self.elaborator.flattened(list(homes))
+
+
+class Workshop:
+    def __init__(
+        self, program: t.Program, plan: Plan, fields: Callable[[t.Variant], Mapping[str, Type]]
+    ) -> None:
+        self.program, self.plan, self.module = program, plan, Module()
+        self.layout: Layout = lay_out(
+            [
+                ({VARIANT: U32} if len(program.variants) > 1 else {})
+                | dict(fields(variant))
+                | {region_of(variable): variable.type for variable in variant.state}
+                for variant in program.variants
+            ],
+            plan.alignment,
+        )
+        self._by_text: dict[str, str] = {}
+
+    def build(
+        self,
+        name: str,
+        parameters: Parameters,
+        number: int,
+        body: Callable[[Scope], Values | None],
+        is_hot: bool = False,
+    ) -> Function:
+        def attempt() -> Function:
+            b = Builder(self.module, name, parameters)
+            b.function.is_hot = is_hot
+            scope = Scope(b, self.plan, self.program.variants[number], self.layout.variants[number])
+            b.function.body.results = list(body(scope) or ())
+            drop_needless_zeroing(b.function, scope.elaborator.zeroings)
+            return b.function
+
+        return self.plan.settle(attempt)
+
+    def keep(self, function: Function, unread: Iterable[str] = ()) -> str:
+        """Adds a function for others to call, or finds an equal one."""
+        remove_dead_code(function, set(unread))
+        name = self._by_text.setdefault(print_function(function, with_names=False), function.name)
+        self.module.functions.setdefault(name, function)
+        return name
+
+    def helper(
+        self,
+        name: str,
+        parameters: Parameters,
+        number: int,
+        body: Callable[[Scope], Values | None],
+        is_hot: bool = False,
+    ) -> str:
+        return self.keep(self.build(self.variant_name(name, number), parameters, number, body, is_hot))
+
+    def variant_name(self, name: str, number: int) -> str:
+        return (
+            f"{name}_{self.program.variants[number].key_bits[0]}" if len(self.program.variants) > 1 else name
+        )
+
+    def export(self, name: str, parameters: Parameters, body: Callable[[Scope], Values | None]) -> None:
+        function = self.module.functions[name] = self.build(name, parameters, 0, body)
+        function.is_exported = True
+
+    def dispatch(self, name: str, parameters: Parameters, helper: Callable[[int], str]) -> None:
+        """Exports a function that calls the helper of the variant that KS recorded."""
+        helpers = [helper(number) for number in range(len(self.program.variants))]
+        if len(set(helpers)) == 1 and not self._is_called(helpers[0]):
+            self._rename(helpers[0], name)
+            return
+        results = self.module.functions[helpers[0]].body.results
+
+        def from_variant(scope: Scope, number: int) -> Values:
+            def call() -> Values:
+                status = scope.b.call(helpers[number], scope.b.parameters, INDEX if results else NOTHING)
+                return [status] if results else []
+
+            if len(set(helpers[number:])) == 1:
+                return call()
+            return scope.b.branch(
+                scope.b.eq(scope.get(VARIANT), number), call, lambda: from_variant(scope, number + 1)
+            )
+
+        self.export(name, parameters, lambda scope: from_variant(scope, 0))
+
+    def _is_called(self, name: str) -> bool:
+        ops = (op for function in self.module.functions.values() for op in function.body.walk())
+        return any(op.opcode == "call" and op.attr[0] == name for op in ops)
+
+    def _rename(self, helper: str, exported: str) -> None:
+        self._by_text = {text: known for text, known in self._by_text.items() if known != helper}
+        function = self.module.functions.pop(helper)
+        self.module.functions[exported] = replace(function, name=exported, is_exported=True)
+
+    def from_zero(
+        self,
+        name: str,
+        parameters: Parameters,
+        number: int,
+        regions: Sequence[str],
+        body: Callable[[Scope], Values | None],
+    ) -> Function:
+        """Builds a function that starts with `regions` at zero, as far as anything can tell."""
+        function = self.build(name, parameters, number, body)
+        slots = self.layout.variants[number]
+        needed = needing_zeros(function, {region: slots[region] for region in regions})
+
+        def cleared(scope: Scope) -> Values | None:
+            for region in regions:
+                if region in needed:
+                    scope.clear(region)
+            return body(scope)
+
+        return self.build(name, parameters, number, cleared) if needed else function
+
+    def key_setup(
+        self, name: str, readers: Sequence[str], after: Callable[[Scope], None] | None = None
+    ) -> None:
+        """Exports a key schedule that sets up what the entry points `readers` use."""
+        parameters = (("master", POINTER), ("bitLen", INDEX), EKEY)
+        helpers = []
+        for number, variant in enumerate(self.program.variants):
+
+            def schedule(scope: Scope, variant: t.Variant = variant) -> None:
+                master, bits, _ = scope.b.parameters
+                scope.run_on_padded("schedule", master, bits, variant.key_bits, variant.key_bits_variable)
+                if after:
+                    after(scope)
+
+            functions = [entry.function for reader, entry in variant.entries.items() if reader in readers]
+            used = {variable for function in functions for variable in self.plan.state_used(function)}
+            unread = [
+                region_of(v) for v in variant.state if v not in used and v is not variant.key_bits_variable
+            ]
+            label = self.variant_name("schedule" if name == "KS" else "schedule_enc", number)
+            regions = [region_of(variable) for variable in variant.state]
+            helpers.append(self.keep(self.from_zero(label, parameters, number, regions, schedule), unread))
+
+        def from_variant(scope: Scope, number: int) -> Values:
+            def call() -> Values:
+                scope.b.call(helpers[number], scope.b.parameters)
+                if VARIANT in scope.slots:
+                    scope.put(VARIANT, number)
+                return scope.status(0)
+
+            if number == len(helpers):
+                return scope.status(-1)
+            fits = is_one_of(scope.b, scope.b.parameters[1], self.program.variants[number].key_bits)
+            return scope.b.branch(fits, call, lambda: from_variant(scope, number + 1))
+
+        self.export(name, parameters, lambda scope: from_variant(scope, 0))
+
+    def finish(self) -> tuple[Module, Layout]:
+        self.export(
+            "Wipe", [EKEY], lambda scope: memory.fill(scope.b, scope.ekey, WIPED, 0, self.layout.size)
+        )
+        self.export("Supported", [], lambda scope: [scope.b.pure("supported", INDEX, ())])
+        return self.module, self.layout
+
+
+def is_one_of(b: Builder, value: Op, lengths: Sequence[int]) -> Op:
+    """Tests each run of evenly spaced lengths at once."""
+    result, rest = b.const(0, 1), list(lengths)
+    while rest:
+        step = rest[1] - rest[0] if len(rest) > 1 else 1
+        count = next((i for i, length in enumerate(rest) if length != rest[0] + i * step), len(rest))
+        past = b.sub(value, rest[0])
+        in_run = b.and_(b.lt(past, (count - 1) * step + 1), b.eq(b.binary("mod", past, step), 0))
+        result, rest = b.or_(result, in_run if count > 1 else b.eq(value, rest[0])), rest[count:]
+    return result
+
+
+def each_byte(b: Builder, count: Op, body: Callable[[Op], None]) -> None:
+    def trip(i: Op) -> Values:
+        body(i)
+        following = b.add(i, 1)
+        return [b.ne(following, count), following]
+
+    b.when(b.ne(count, 0), lambda: b.loop([b.const(0, INDEX)], trip))
+
+
+def byte_at(region: str) -> Access:
+    return Access(region, 0, 1, 1)
+
+
+def copy_bytes(b: Builder, source: Op, source_region: str, target: Op, target_region: str, count: Op) -> None:
+    each_byte(
+        b,
+        count,
+        lambda i: b.store(b.load(8, source, byte_at(source_region), i), target, byte_at(target_region), i),
+    )
+
+
+def smaller(b: Builder, x: Op, y: Op) -> Op:
+    return b.select(b.lt(x, y), x, y)

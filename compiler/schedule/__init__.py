@@ -1,0 +1,1 @@
+"""Orders a kernel's operations: `scheduler` by a heuristic, and `search` on the simulator."""

@@ -1,0 +1,148 @@
+"""The heuristics that come with Roundsmith. Each is a function that makes a `pick` from its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from roundsmith.compiler.schedule.heuristics.turns import in_turns
+from roundsmith.compiler.schedule.heuristics.view import Candidate, Heuristic, State
+
+_PLENTY = 8
+
+
+def source() -> Heuristic:
+    """The spec's own order, with interleaved blocks taking turns."""
+    return lambda ready, state: ready[0]
+
+
+def random() -> Heuristic:
+    """Any ready operation."""
+    return lambda ready, state: state.random.choice(ready)
+
+
+def critical_path(reach: int = 16) -> Heuristic:
+    """What can start soonest, and of those the head of the longest chain."""
+    return lambda ready, state: min(ready[:reach], key=lambda op: (op.stall, -op.height))
+
+
+def port_pressure(reach: int = 16) -> Heuristic:
+    """What needs the least busy ports."""
+    return lambda ready, state: min(ready[:reach], key=lambda op: op.port_wait)
+
+
+def register_pressure(reach: int = 16) -> Heuristic:
+    """What leaves the fewest values live, and of those what needs the fewest moves."""
+    return lambda ready, state: min(
+        ready[:reach], key=lambda op: (op.overwrites_too_soon, op.live_change, op.extra_moves)
+    )
+
+
+def goodman_hsu(threshold: int = 2, reach: int = 16) -> Heuristic:
+    """The critical path while `threshold` registers are free, and register pressure when fewer are."""
+    for_speed, for_room = critical_path(reach), register_pressure(reach)
+    return lambda ready, state: (for_speed if state.free_registers >= threshold else for_room)(ready, state)
+
+
+def decoder(reach: int = 4) -> Heuristic:
+    """An instruction of several µops for the first decoder, and simple ones for the others."""
+
+    def pick(ready: Sequence[Candidate], state: State) -> Candidate:
+        is_first = state.decoder_slot == 0
+        return min(ready[:reach], key=lambda op: (op.extra_moves, op.needs_first_decoder != is_first))
+
+    return pick
+
+
+def balanced(
+    moves: float = 2.2,
+    sunk: float = 0.5,
+    haste: float = 10,
+    opening: float = 1.9,
+    live: float = 2,
+    stall: float = 1.4,
+    patience: float = 1.3,
+    ports: float = 0.2,
+    height: float = 0.04,
+    order: float = 0.015,
+    reach: int = 16,
+    turn: int = 32,
+) -> Heuristic:
+    """Weighs extra moves, register and port pressure, waiting, the critical path and source order."""
+
+    def pick(ready: Sequence[Candidate], state: State) -> Candidate:
+        crowding = live / max(1, state.free_registers)
+        is_impatient = not state.machine.is_wide
+        if not is_impatient and (state.free_registers > _PLENTY or state.registers > 2 * _PLENTY):
+            # A large window hides the waiting, and nothing is short of a register.
+            return ready[0]
+
+        def cost(c: Candidate) -> float:
+            # A reload has to be paid for some time, whatever is picked now.
+            avoidable = moves * (c.extra_moves - sunk * c.reloads) + crowding * c.live_change
+            avoidable += haste * (c.overwrites_too_soon or c.makes_mask) + opening * c.opens_sum
+            waiting = stall * max(0, c.stall - patience) + ports * c.port_wait if is_impatient else 0
+            return avoidable + waiting - height * c.height + order * c.position
+
+        return min(ready[:reach], key=cost) if len(ready) > 1 else ready[0]
+
+    by_round = in_turns(pick, turn) if turn else pick
+    return lambda ready, state: (by_round if state.machine.is_wide else pick)(ready, state)
+
+
+class _Path(NamedTuple):
+    state: State
+    order: tuple[int, ...] = ()
+    done: int = 0
+    """A bit for each position in `order`."""
+    detours: int = 0
+    """How far down the advice its picks were, in all."""
+
+
+def beam(
+    width: int = 3, branches: int = 2, thrift: float = 0.3, live: float = 0.5, trust: float = 0.5
+) -> Heuristic:
+    """Keeps the `width` best partial schedules, and tries after each the picks that `balanced` likes best."""
+    # Taking turns needs a memory of one schedule, and here there are several.
+    advise, plan = balanced(turn=0), list[int]()
+
+    def cost(path: _Path) -> float:
+        state = path.state
+        end, uops = state.time + state.uops_left / state.machine.issue_width, state.uops + state.uops_left
+        return end + thrift * uops + live * sum(state.live.values()) + trust * path.detours
+
+    def longer(path: _Path) -> Iterator[_Path]:
+        left = list(path.state.ready)
+        for rank in range(min(branches, len(left))):
+            left.remove(op := advise(left, path.state))
+            order, done = (*path.order, op.position), path.done | 1 << op.position
+            yield _Path(path.state.after(op), order, done, path.detours + rank)
+
+    def search(start: State) -> tuple[int, ...]:
+        kept = [_Path(start)]
+        while kept[0].state.ready:
+            best: dict[int, _Path] = {}
+            for path in sorted((child for parent in kept for child in longer(parent)), key=cost):
+                best.setdefault(path.done, path)
+            kept = list(best.values())[:width]
+        return kept[0].order
+
+    def pick(ready: Sequence[Candidate], state: State) -> Candidate:
+        if not state.scheduled:
+            plan[:] = reversed(search(state))
+        position = plan.pop()
+        return next(op for op in ready if op.position == position)
+
+    return pick
+
+
+BUILTIN: dict[str, Callable[..., Heuristic]] = {
+    make.__name__.replace("_", "-"): make
+    for make in (
+        source, random, critical_path, port_pressure, register_pressure, goodman_hsu, decoder, balanced, beam,
+    )
+}  # fmt: skip
+"""A parameter that is an `int` is a count, of 1 or more."""
+CHANCY = ("random",)
+"""Those whose result depends on the seed."""
+DEFAULT = "balanced"

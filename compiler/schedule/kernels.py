@@ -1,0 +1,133 @@
+"""How a build schedules its kernels: by replaying decisions, or with a heuristic and a few cheap trials."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from roundsmith.compiler.ir.core import Function, Module
+from roundsmith.compiler.ir.text import print_function
+from roundsmith.compiler.lanes.costs import Costs
+from roundsmith.compiler.passes.dead_code import remove_dead_code
+from roundsmith.compiler.passes.interleave import can_interleave, interleave
+from roundsmith.compiler.schedule.decisions import Decisions, LoopDecisions, code_digest, digest, steps_from
+from roundsmith.compiler.schedule.heuristics.view import Heuristic
+from roundsmith.compiler.schedule.scheduler import schedule
+from roundsmith.compiler.x86.allocate.clock import cycles_a_trip
+from roundsmith.compiler.x86.allocate.dependences import reordered
+from roundsmith.compiler.x86.allocate.following import follow
+from roundsmith.compiler.x86.allocate.problem import Policy
+from roundsmith.compiler.x86.emit.generate import Target, skeleton_of
+from roundsmith.compiler.x86.isa.effects import EffectsTable
+from roundsmith.compiler.x86.isa.instructions import Instruction
+from roundsmith.compiler.x86.select.estimates import Estimates
+from roundsmith.compiler.x86.select.lower import Kernel, Skeleton
+from roundsmith.compiler.x86.select.run import Run
+from roundsmith.compiler.x86.select.vectors import select
+
+_IDLE_ENOUGH = 1.05
+_BYTES_A_UOP = 3
+_WORTH_THE_SIZE = 0.03
+
+
+@dataclass(frozen=True)
+class Preferences:
+    make_heuristic: Callable[[], Heuristic]
+    blocks: int | None = None
+    """How many blocks to interleave; None leaves it to the compiler."""
+    decisions: Decisions | None = None
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    skeleton: Skeleton
+    kernels: dict[Run, list[Instruction]]
+
+
+def shape_of(function: Function, target: Target) -> str:
+    return digest(
+        f"{target.mmx} {target.pic} {print_function(function, with_names=False, with_places=False)}"
+    )
+
+
+def widened(module: Module, function: Function, blocks: int, target: Target) -> Skeleton:
+    scratch = Module({}, module.tables)
+    copy = interleave(scratch, function, blocks)
+    remove_dead_code(copy)
+    return skeleton_of(scratch, copy, target)
+
+
+def widths_to_try(module: Module, function: Function, target: Target, asked: int | None) -> list[int]:
+    """A second block costs spills, which pay only where one block leaves many issue slots empty."""
+    if asked == 1 or not can_interleave(function):
+        return [1]
+    if asked:
+        return [asked, 1]
+    if target.effects.machine.is_wide:
+        return [Costs(target.effects.machine).copies_of(function)]
+    if any(op.opcode == "loop" and not op.attr for op in function.body.walk()):
+        return [1]
+    graph = select(widened(module, function, 1, target).kernels[0].run, target.features)
+    estimates, machine = Estimates(graph, target.effects), target.effects.machine
+    uops = sum(len(timing.uops) for timings in estimates.timings for timing in timings)
+    # The first term of a sum needs no instruction of its own.
+    uops -= len({operation.total for operation in graph.operations if operation.total})
+    fits = 3 * uops * _BYTES_A_UOP < machine.l1_code_bytes
+    return [2, 1] if fits and estimates.critical_path > _IDLE_ENOUGH * uops / machine.issue_width else [1]
+
+
+def schedule_function(
+    module: Module, function: Function, target: Target, preferences: Preferences
+) -> Scheduled:
+    if not function.is_hot:
+        return Scheduled(skeleton_of(module, function, target), {})
+    loops = (preferences.decisions or Decisions()).loops_for(function.name, shape_of(function, target))
+    settled = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
+    widths = [settled] if settled else widths_to_try(module, function, target, None)
+    trials = [
+        _schedule_width(widened(module, function, w, target), target, preferences, loops) for w in widths
+    ]
+
+    def cycles_a_block(trial: Scheduled) -> float:
+        main = trial.skeleton.kernels[0]
+        return (
+            cycles_a_trip(trial.kernels[main.run], target.effects)
+            / main.blocks
+            * (1 + _WORTH_THE_SIZE * main.blocks)
+        )
+
+    return min(trials, key=cycles_a_block) if len(trials) > 1 else trials[0]
+
+
+def matched(kernels: Sequence[Kernel], loops: Sequence[LoopDecisions]) -> Iterator[LoopDecisions | None]:
+    """For each kernel, the next decisions that were made for as many blocks."""
+    left = list(loops)
+    for kernel in kernels:
+        position = next((i for i, loop in enumerate(left) if loop.blocks == kernel.blocks), None)
+        yield None if position is None else left.pop(position)
+
+
+def saved_order(code: Sequence[Instruction], saved: LoopDecisions, effects: EffectsTable) -> list[int] | None:
+    """None unless `code` is what the search ordered."""
+    order = [place + int(distance) for place, distance in enumerate(saved.moves.split())]
+    return order if code_digest(code) == saved.code and reordered(code, order, effects) else None
+
+
+def _schedule_width(
+    skeleton: Skeleton, target: Target, preferences: Preferences, loops: list[LoopDecisions]
+) -> Scheduled:
+    kernels, effects, policy = {}, target.effects, Policy(target.mmx)
+    for kernel, saved in zip(skeleton.kernels, matched(skeleton.kernels, loops), strict=True):
+        graph = select(kernel.run, target.features)
+        trials = [follow(graph, policy, steps_from(graph, saved.steps)).code] if saved else []
+        if saved and (order := saved_order(trials[0], saved, effects)):
+            kernels[kernel.run] = [trials[0][position] for position in order]
+        else:
+            picked = schedule(graph, effects, policy, preferences.make_heuristic())
+            trials.append(picked.code)
+            if effects.machine.is_wide:
+                # A heuristic may stray far from source order, which is all that eviction has to go by.
+                policies = dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)])
+                trials += [follow(graph, each, picked.steps).code for each in policies]
+            kernels[kernel.run] = min(trials, key=lambda code: cycles_a_trip(code, effects))
+    return Scheduled(skeleton, kernels)

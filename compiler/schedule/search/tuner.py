@@ -1,0 +1,186 @@
+"""The search for one kernel: several annealed allocations, polished briefly, then the best at length."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from roundsmith.compiler.machines import Core, Machine
+from roundsmith.compiler.schedule.decisions import LoopDecisions, code_digest, steps_from, steps_text
+from roundsmith.compiler.schedule.heuristics.view import Heuristic
+from roundsmith.compiler.schedule.kernels import saved_order
+from roundsmith.compiler.schedule.scheduler import schedule
+from roundsmith.compiler.schedule.search.annealer import Annealer
+from roundsmith.compiler.schedule.search.polishing import Polisher
+from roundsmith.compiler.x86.allocate.emitter import Step
+from roundsmith.compiler.x86.allocate.following import Schedule, follow
+from roundsmith.compiler.x86.allocate.problem import Policy
+from roundsmith.compiler.x86.emit.frame import Frame
+from roundsmith.compiler.x86.emit.generate import Target
+from roundsmith.compiler.x86.select.lower import Kernel
+from roundsmith.compiler.x86.select.vectors import select
+from roundsmith.compiler.x86.verify.checker import check_run
+
+# A step is one trial of polishing on one machine. A trial of allocation costs one for this many operations.
+_OPERATIONS_A_STEP = {False: 60, True: 150}
+_SLICES = 24
+_DOUBT = 0.4
+_RUNNERS_UP = 3
+_CYCLES_A_UOP = 0.15
+"""The simulator is most optimistic where the ports are busiest, so a near tie goes to the leaner code."""
+_STEPS_AN_ATTEMPT = 4000
+"""For each operation."""
+
+
+class Stopped(Exception):
+    """Raised by the progress callback to end a search, which keeps what it has."""
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    temperature: float
+    thrift: float
+    is_ideal: bool
+
+
+_RECIPES = (
+    _Recipe(1.5, 2.0, True),
+    _Recipe(0.5, 0.7, False),
+    _Recipe(0.7, 1.0, True),
+    _Recipe(2.5, 3.0, True),
+)
+
+
+@dataclass
+class _Attempt:
+    schedule: Schedule
+    polisher: Polisher
+    uops: int
+
+
+@dataclass(frozen=True)
+class Tuned:
+    decisions: LoopDecisions
+    before: float
+    after: float
+    runners_up: tuple[LoopDecisions, ...] = ()
+
+
+def _merit(attempt: _Attempt) -> float:
+    return attempt.polisher.best_cycles + _CYCLES_A_UOP * attempt.uops
+
+
+@functools.lru_cache(maxsize=8)
+def _idealised(machine: Machine) -> Machine:
+    """Without the stalls that polishing removes, which would only be noise to the choice of registers."""
+    if machine.core is Core.PAIRED:
+        return machine
+    plain = machine.with_parameters(
+        register_reads=0, fetch_bytes=64, simple_decoder_bytes=0, bind_ports_at_rename=0, one_result_a_port=0
+    )
+    return dataclasses.replace(plain, decoders=(max(machine.decoders),) * len(machine.decoders))
+
+
+def _cooling(start: float, end: float) -> Iterator[float]:
+    return (start * (end / start) ** (position / (_SLICES - 1)) for position in range(_SLICES))
+
+
+class Tuner:
+    def __init__(
+        self,
+        kernel: Kernel,
+        target: Target,
+        pick: Heuristic,
+        saved: LoopDecisions | None,
+        seed: int,
+        spend: Callable[[float], None],
+    ) -> None:
+        self.kernel, self.target, self.seed, self.spend = kernel, target, seed, spend
+        self.graph, self.policy = select(kernel.run, target.features), Policy(target.mmx)
+        self.attempts: list[_Attempt] = []
+        self._add(schedule(self.graph, target.effects, self.policy, pick).steps)
+        if saved:
+            resumed = self._add(steps_from(self.graph, saved.steps))
+            if order := saved_order(resumed.schedule.code, saved, target.effects):
+                resumed.polisher.consider(order)
+
+    def run(self, steps: float) -> Tuned:
+        blocks = max(1, self.kernel.blocks)
+        # A hint that was made for other code can be a worse start than the heuristic's order.
+        first = self._best
+        before = first.polisher.best_on_default / blocks
+        with contextlib.suppress(Stopped):
+            count = max(1, round(steps / (_STEPS_AN_ATTEMPT * len(self.graph.operations))))
+            share = 0.7 * steps / (count + 0.25)
+            self._polish(self.attempts[0], share / 4)
+            for number in range(count):
+                start = self._best if number else first
+                found = self._anneal(
+                    start.schedule, _RECIPES[(number + self.seed) % len(_RECIPES)], share * 3 / 4
+                )
+                self._polish(self._add(found), share / 4)
+            self._polish(self._best, 0.15 * steps)
+            self._finish(self._best, 0.15 * steps)
+        best, *others = sorted(self.attempts, key=_merit)
+        after, runners_up = best.polisher.best_on_default / blocks, others[:_RUNNERS_UP]
+        return Tuned(self._decisions(best), before, after, tuple(map(self._decisions, runners_up)))
+
+    def _decisions(self, attempt: _Attempt) -> LoopDecisions:
+        code, order = attempt.schedule.code, attempt.polisher.best
+        check_run(self.kernel.run, [code[position] for position in order])
+        moves = " ".join(str(position - place) for place, position in enumerate(order))
+        cycles = round(attempt.polisher.best_on_default / max(1, self.kernel.blocks), 2)
+        plan = steps_text(self.graph, attempt.schedule.steps)
+        return LoopDecisions(self.kernel.blocks, cycles, plan, code_digest(code), moves)
+
+    @property
+    def _best(self) -> _Attempt:
+        return min(self.attempts, key=_merit)
+
+    def _next_seed(self) -> int:
+        return 1000 * self.seed + len(self.attempts)
+
+    def _add(self, steps: list[Step]) -> _Attempt:
+        # A build replays the steps, and then knows the whole order when it evicts.
+        found, effects = follow(self.graph, self.policy, steps), self.target.effects
+        buffers = {
+            place.region: 4 for i in found.code if (place := i.memory) and place.region.startswith("$")
+        }
+        polisher = Polisher(
+            found.code, Frame(found.code, buffers, effects), effects, _DOUBT, self._next_seed()
+        )
+        uops = sum(len(effects.of(instruction).timing.uops) for instruction in found.code)
+        self.attempts.append(_Attempt(found, polisher, uops))
+        return self.attempts[-1]
+
+    def _anneal(self, start: Schedule, recipe: _Recipe, steps: float) -> list[Step]:
+        machine, plan = self.target.effects.machine, start.steps
+        for alone, share, heat, thrift in (
+            (False, 0.7, recipe.temperature, recipe.thrift),
+            (True, 0.3, 0.6, recipe.thrift / 2),
+        ):
+            model = _idealised(machine) if recipe.is_ideal else machine
+            annealer = Annealer(self.graph, self.policy, model, plan, self._next_seed())
+            trials = steps * share / _SLICES * _OPERATIONS_A_STEP[alone] / max(100, len(plan))
+            for temperature in _cooling(heat, heat / 6):
+                annealer.run(int(trials), temperature, thrift, alone)
+                self.spend(steps * share / _SLICES)
+            plan = annealer.best
+        return plan
+
+    def _polish(self, attempt: _Attempt, steps: float) -> None:
+        attempt.polisher.go_back_to_best()
+        for temperature in _cooling(0.45, 0.05):
+            attempt.polisher.run(int(steps / _SLICES / 3), temperature, reach=120)
+            self.spend(steps / _SLICES)
+
+    def _finish(self, attempt: _Attempt, steps: float) -> None:
+        """Judges each change by a whole trip, which is slower but cannot spoil what comes later."""
+        length = len(attempt.schedule.code)
+        for temperature in _cooling(0.15, 0.02):
+            attempt.polisher.go_back_to_best()
+            attempt.polisher.run(int(steps / _SLICES / (3 + length / 100)), temperature, reach=2 * length)
+            self.spend(steps / _SLICES)

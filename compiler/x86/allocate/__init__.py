@@ -1,0 +1,1 @@
+"""Gives registers to the operations of a graph, in whatever order they are picked."""

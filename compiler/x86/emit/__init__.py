@@ -1,0 +1,1 @@
+"""Puts frames, entries and tables around the code of the runs."""

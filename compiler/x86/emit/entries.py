@@ -1,0 +1,88 @@
+"""What stands between a caller and an exported routine: Windows' convention, and CET's landing marks.
+
+A kernel keeps System V's convention inside. For Windows each export gets an entry that saves what that does
+not, aligns the stack, and touches every page of it that the calls will use. The routines behind it then
+have frames of fixed size, which unwind data can describe without a frame pointer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from roundsmith.compiler.ir.stack import PAGE
+from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
+from roundsmith.compiler.x86.emit.frame import FIXED_ALIGNMENT
+from roundsmith.compiler.x86.emit.unwinding import callees, stack_depth
+from roundsmith.compiler.x86.isa.instructions import (
+    ARGUMENT_REGISTERS,
+    EAX,
+    EBP,
+    ECX,
+    EDI,
+    EDX,
+    ESI,
+    ESP,
+    R8,
+    R9,
+    V0,
+    Imm,
+    Instruction,
+    Label,
+    Mem,
+    Operand,
+    Reg,
+)
+
+_ARGUMENTS = (ECX, EDX, R8, R9)
+_PUSHED = (EBP, ESI, EDI)
+_KEPT_VECTORS = range(V0 + 6, V0 + 16)
+_STACK, _FRAME = Reg(ESP, 8), Reg(EBP, 8)
+
+
+def for_windows(assembly: Assembly, argument_counts: Mapping[str, int]) -> Assembly:
+    """Needs routines with fixed frames, of which no exported one is called by another."""
+    known, routines = {routine.name: routine for routine in assembly.routines}, []
+    for routine in assembly.routines:
+        if routine.is_exported:
+            body = Routine(f"{routine.name}_body", False, routine.code)
+            routines += [replace(routine, code=_entry(body, argument_counts[routine.name], known)), body]
+        else:
+            routines.append(routine)
+    return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
+
+
+def with_landing_marks(assembly: Assembly) -> Assembly:
+    """Only an export can be called through a pointer."""
+    mark = Instruction(f"endbr{assembly.bits}")
+    routines = [replace(r, code=[mark, *r.code]) if r.is_exported else r for r in assembly.routines]
+    return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
+
+
+def _entry(body: Routine, argument_count: int, known: Mapping[str, Routine]) -> list[Instruction]:
+    used = set(_registers(body, known))
+    vectors = [Reg(number, 16) for number in _KEPT_VECTORS if number in used]
+    size = 16 * len(vectors)
+    homes = [(vector, Mem("%entry", EBP, 16 * n, size=16)) for n, vector in enumerate(vectors)]
+    lines: list[tuple[str, *tuple[Operand, ...]]] = [("push", Reg(number, 8)) for number in _PUSHED]
+    lines += [("sub", _STACK, Imm(size))] * bool(size)
+    lines += [("mov", _FRAME, _STACK), *(("movaps", home, vector) for vector, home in homes)]
+    lines += [("and", _STACK, Imm(-FIXED_ALIGNMENT))]
+    if pages := (stack_depth(body, known, 8) + FIXED_ALIGNMENT) // PAGE:
+        # Windows grows a stack only when the page just below it is touched.
+        touch, again = ("test", Mem("%entry", ESP), Reg(EAX)), Label(".probe")
+        lines += [touch, ("mov", Reg(EAX), Imm(pages)), ("label", again), ("sub", _STACK, Imm(PAGE)), touch]
+        lines += [("dec", Reg(EAX)), ("jnz", again), ("add", _STACK, Imm(pages * PAGE))]
+    for position, number in enumerate(ARGUMENT_REGISTERS[:argument_count]):
+        on_stack = Mem("%entry", EBP, size + 8 * (len(_PUSHED) + 1 + position), size=8)
+        lines += [("mov", Reg(number, 8), Reg(_ARGUMENTS[position], 8) if position < 4 else on_stack)]
+    lines += [("call", Label(body.name)), *(("movaps", vector, home) for vector, home in homes)]
+    lines += [("lea", _STACK, Mem("%entry", EBP, size, size=8))]
+    lines += [*(("pop", Reg(number, 8)) for number in reversed(_PUSHED)), ("ret",)]
+    return [Instruction(line[0], line[1:]) for line in lines]
+
+
+def _registers(routine: Routine, known: Mapping[str, Routine]) -> Iterator[int]:
+    yield from (o.number for i in routine.code for o in i.operands if isinstance(o, Reg))
+    for callee in callees(routine, known):
+        yield from _registers(callee, known)

@@ -1,0 +1,139 @@
+"""The forms of the operations on vectors. `size` is always the bytes of a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from roundsmith.compiler.ir.vectors import OPERATIONS, SUFFIXES, reordered_table
+from roundsmith.compiler.x86.isa.forms import (
+    AS_MASK,
+    MEMORY,
+    RESULT,
+    SECOND_RESULT,
+    UOP,
+    Address,
+    Blank,
+    Form,
+    Line,
+)
+from roundsmith.compiler.x86.isa.instructions import GENERAL, K0, MASKS, VECTOR, Imm, Reg
+
+_LOGIC = ("vpand", "vpandn", "vpor", "vpxor")
+_SHIFTS = ("vpsll", "vpsrl", "vpsra")
+_PREDICATES = {"vpcmpequ": 0, "vpcmpltu": 1}
+
+
+def move_name(size: int, has_avx: bool) -> str:
+    return "vmovdqu32" if size == 64 else "vmovdqu" if has_avx else "movdqu"
+
+
+def load(address: Address, size: int, has_avx: bool) -> list[Form]:
+    line: Line = move_name(size, has_avx), (Blank(RESULT, size), address)
+    return [Form((line,), address.needs, (VECTOR,), (-1,))]
+
+
+def store(address: Address, size: int, has_avx: bool) -> list[Form]:
+    return [Form(((move_name(size, has_avx), (address, Blank(0, size))),), {0: VECTOR} | address.needs)]
+
+
+def store_mask(address: Address) -> list[Form]:
+    place = address._replace(template=address.template._replace(size=4))
+    return [Form((("kmovd", (place, Blank(0, 4))),), {0: MASKS} | address.needs)]
+
+
+def broadcast(address: Address, size: int) -> list[Form]:
+    line: Line = "vpbroadcast" + SUFFIXES[8 * address.template.size], (Blank(RESULT, size), address)
+    return [Form((line,), address.needs, (VECTOR,), (-1,))]
+
+
+def gather(address: Address, size: int) -> list[Form]:
+    """The result is cleared first, or the gather would wait for its old value."""
+    result, everywhere = Blank(RESULT, size), Blank(SECOND_RESULT, size)
+    lines: tuple[Line, ...]
+    if size == 64:
+        lines = (
+            ("kxnorw", (Blank(SECOND_RESULT), Reg(K0), Reg(K0))),
+            ("vpxord", (result,) * 3),
+            ("vpgatherdd", (result, Blank(SECOND_RESULT, AS_MASK), address)),
+        )
+    else:
+        lines = (
+            ("vpcmpeqd", (everywhere,) * 3),
+            ("vpxor", (result,) * 3),
+            ("vpgatherdd", (result, address, everywhere)),
+        )
+    return [Form(lines, address.needs, (VECTOR, MASKS if size == 64 else VECTOR), (-1, -1), 3 * UOP, True)]
+
+
+def from_scalar(name: str, size: int, has_avx: bool, immediates: Sequence[int]) -> list[Form]:
+    """The operations with a scalar operand."""
+    low, prefix = Blank(RESULT, 16), "v" * has_avx
+    if name == "vpinsrd":
+        line: Line = name, (low, Blank(0, 16), Blank(1), Imm(immediates[0]))
+        return [Form((line,), {0: VECTOR, 1: GENERAL}, (VECTOR,), (-1,))]
+    scalar = Blank(0, 8 if name[-1] == "q" else 4)
+    lines: list[Line] = [(prefix + ("movq" if name[-1] == "q" else "movd"), (low, scalar))]
+    if size == 64:
+        lines = [(name, (Blank(RESULT, size), scalar))]
+    elif name != "vmovd":
+        lines.append((name, (Blank(RESULT, size), low)))
+    return [Form(tuple(lines), {0: GENERAL}, (VECTOR,), (-1,), UOP * len(lines))]
+
+
+def memory_position(name: str) -> int | None:
+    """The operand that the instruction can take from memory, if any."""
+    operands = OPERATIONS[name].operands
+    if name.startswith("vpblendm"):
+        # It would read only the lanes of its mask, which may be secret.
+        return None
+    if "s" in operands or name == "vpmovd2m" or (name[:-1] in _SHIFTS and operands == "vi"):
+        return None
+    return operands.rindex("v")
+
+
+def operation(
+    name: str, size: int, has_avx: bool, immediates: Sequence[int], folded: tuple[int, Address] | None = None
+) -> list[Form]:
+    """With `folded`, that input is loaded from that address."""
+    described = OPERATIONS[name]
+    count = described.operands.count("v")
+    is_free = described.commutes or name == "vpternlogd"
+    forms = []
+    for order in permutations(range(count)) if is_free else [tuple(range(count))]:
+        extras = [reordered_table(immediates[0], order)] if name == "vpternlogd" else immediates
+        form = _arranged(name, size, has_avx, extras, order)
+        last = order[-1]
+        if folded is None:
+            forms.append(form)
+            if memory_position(name) is not None:
+                forms.append(form._replace(needs=form.needs | {last: MEMORY}, cost=UOP + 2))
+        elif last == folded[0]:
+            mnemonic, operands = form.lines[0]
+            operands = tuple(folded[1] if o == Blank(last, size) else o for o in operands)
+            needs = {position: need for position, need in form.needs.items() if position != last}
+            forms.append(form._replace(lines=((mnemonic, operands),), needs=needs | folded[1].needs))
+    return forms
+
+
+def masked(name: str, size: int) -> list[Form]:
+    """Of inputs 1 and 2, into those lanes of input 0 that input 3 has."""
+    line: Line = name, (Blank(0, size), Blank(3, AS_MASK), Blank(1, size), Blank(2, size))
+    return [Form((line,), {0: VECTOR, 1: VECTOR, 2: VECTOR, 3: MASKS}, (VECTOR,), (0,))]
+
+
+def _arranged(name: str, size: int, has_avx: bool, immediates: Sequence[int], order: Sequence[int]) -> Form:
+    """With the vector inputs in this order, all in registers."""
+    described = OPERATIONS[name]
+    mnemonic = name.removesuffix("_masked") + "d" * (size == 64 and name in _LOGIC)
+    if name[:-1] in _PREDICATES:
+        mnemonic, immediates = "vpcmpu" + name[-1], [_PREDICATES[name[:-1]]]
+    needs = dict.fromkeys(order, VECTOR)
+    inputs = [Blank(position, size) for position in order]
+    is_tied = len(order) == 3 or not (has_avx or (name.startswith("vpshuf") and described.operands == "vi"))
+    target = inputs.pop(0) if is_tied else Blank(RESULT, 4 if described.gives_mask else size)
+    where = []
+    if "k" in described.operands:
+        needs[len(order)], where = MASKS, [Blank(len(order), AS_MASK)]
+    line: Line = mnemonic if has_avx else mnemonic[1:], (target, *where, *inputs, *map(Imm, immediates))
+    return Form((line,), needs, (MASKS if described.gives_mask else VECTOR,), (order[0] if is_tied else -1,))

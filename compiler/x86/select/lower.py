@@ -1,0 +1,268 @@
+"""Cuts a function into straight runs joined by jumps, and decides where values are between them.
+
+Between runs a value lives in a slot of its own. Only an innermost loop keeps values in registers.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from roundsmith.compiler.ir.core import FLOATING, INDEX, READS, Block, Function, Module, Op, signed
+from roundsmith.compiler.ir.loops import blocks_a_trip
+from roundsmith.compiler.machines.features import Requirements
+from roundsmith.compiler.x86.isa.instructions import (
+    ARGUMENT_REGISTERS,
+    EAX,
+    EBP,
+    EBX,
+    ECX,
+    EDI,
+    EDX,
+    ESI,
+    R8,
+    R15,
+    V0,
+    Imm,
+    Instruction,
+    Label,
+    Mem,
+    Operand,
+    Reg,
+    vector_register_count,
+)
+from roundsmith.compiler.x86.select.run import Run, slot
+
+ARGUMENTS, OUTGOING = "%arguments", "%outgoing"
+GOT = "_GLOBAL_OFFSET_TABLE_"
+
+_LOOP_REGISTERS = {
+    4: (EBP, ESI, EDI, EBX, EDX, EAX),
+    8: (*range(R15, R8 - 1, -1), EBP, ESI, EDI, EBX, EDX, EAX),
+}
+_BARRIERS = ("loop", "if", "call", "supported")
+_OFTEN = 3
+_SPARE_VECTORS = 3
+_VECTORS_AT_WORK = 10
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The body of a hot innermost loop, which does `blocks` blocks a trip if it is the loop over blocks."""
+
+    run: Run
+    blocks: int
+
+
+@dataclass
+class Skeleton:
+    function: Function
+    pieces: list[Run | Instruction] = field(default_factory=list)
+    """The instructions are jumps, calls, and the pseudo-instructions `label` and `align`."""
+    kernels: list[Kernel] = field(default_factory=list)
+
+
+def lower(module: Module, function: Function, word: int, needs: Requirements) -> Skeleton:
+    """`word` is the bytes of a general register."""
+    return _Lowering(module, function, word, needs).finish()
+
+
+class _Lowering:
+    def __init__(self, module: Module, function: Function, word: int, needs: Requirements) -> None:
+        self.skeleton, self.tables = Skeleton(function), module.tables.keys()
+        self.word, self.needs = word, needs
+        self.barriers = (*_BARRIERS, "table_base") if word == 4 else _BARRIERS
+        accesses = [op for op in function.body.walk() if op.opcode in (*READS, "store")]
+        self.read_only = {op.access.region for op in accesses} - {
+            op.access.region for op in accesses if op.opcode == "store"
+        }
+        on_stack = function.body.parameters if word == 4 else []
+        self.homes = {op: slot(ARGUMENTS, 4 * position) for position, op in enumerate(on_stack)}
+        self.results: dict[Op, dict[int, Op]] = {}
+        for op in function.body.walk():
+            if op.opcode == "result":
+                self.results.setdefault(op.args[0], {})[op.attr[0]] = op
+        self.names = 0
+        given = {} if on_stack else _in_registers(function.body.parameters)
+        for number, parameter in given.items():
+            if function.is_exported and parameter.bits == INDEX:
+                # The ABI leaves the upper half undefined. All other code keeps it at zero.
+                self._emit("mov", Reg(number), Reg(number))
+        self.run = self._start_run()
+        self.run.entry = given
+
+    def finish(self) -> Skeleton:
+        body = self.skeleton.function.body
+        self._block(body)
+        self.run.exit = {EAX: body.results[0]} if body.results else {}
+        runs = [piece for piece in self.skeleton.pieces if isinstance(piece, Run)]
+        makers = {
+            op: run
+            for run in reversed(runs)
+            for op in (*run.ops, *run.entry.values())
+            if op not in self.homes
+        }
+        for run in runs:
+            used = [
+                *(arg for op in run.ops for arg in op.args),
+                *(op for _, op in run.stores),
+                *run.exit.values(),
+            ]
+            for op in (*used, *filter(None, [run.branch])):
+                if op.opcode not in FLOATING and makers.get(op) is not run:
+                    if op not in self.homes:
+                        makers[op].stores.append((self._home(op), op))
+                    run.homes[op] = self.homes[op]
+        return self.skeleton
+
+    def _home(self, op: Op) -> Mem:
+        return self.homes.setdefault(op, self._slot(op.bits // 8 if op.is_vector else self.word))
+
+    def _slot(self, size: int) -> Mem:
+        self.names += 1
+        return slot(f"%value{self.names}", 0, size)
+
+    def _label(self, hint: str) -> Label:
+        self.names += 1
+        return Label(f".{hint}{self.names}")
+
+    def _emit(self, mnemonic: str, *operands: Operand) -> None:
+        self.skeleton.pieces.append(Instruction(mnemonic, operands))
+
+    def _start_run(self) -> Run:
+        self.run = Run([], self.read_only, self.tables, self.word)
+        self.skeleton.pieces.append(self.run)
+        return self.run
+
+    def _jump(self, flag: Op, when: bool, target: Label) -> None:
+        self.run.branch = flag
+        assert self.run.condition is not None
+        self._emit("j" + (self.run.condition if when else self.run.condition.opposite).suffix, target)
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops:
+            if op.opcode == "loop":
+                self._loop(op)
+            elif op.opcode == "if":
+                self._if(op)
+            elif op.opcode in self.barriers:
+                self._fixed(op)
+            elif op.opcode != "result" or not op.args[0].blocks:
+                self.run.ops.append(op)
+
+    def _fixed(self, op: Op) -> None:
+        if op.opcode == "call":
+            if self.word == 4:
+                self.run.stores += [(slot(OUTGOING, 4 * i), arg) for i, arg in enumerate(op.args)]
+            else:
+                self.run.exit = _in_registers(op.args)
+            self._emit("call", Label(op.attr[0]))
+        elif op.opcode == "table_base":
+            self._emit("call", here := self._label("here"))
+            self._emit("label", here)
+            self._emit("pop", Reg(EAX))
+            self._emit("add_got", Reg(EAX), here)
+        else:
+            self._test_the_cpu()
+        self._start_run().entry = {EAX: op} if op.bits else {}
+
+    def _test_the_cpu(self) -> None:
+        """Each test leaves in edx what is missing, and the first that finds any skips the rest."""
+        eax, ecx, edx, needs = Reg(EAX), Reg(ECX), Reg(EDX), self.needs
+        tests: list[list[tuple[str, *tuple[Operand, ...]]]] = []
+        if needs.highest_leaf > 1:
+            tests.append(
+                [("mov", eax, Imm(0)), ("cpuid",), ("cmp", eax, Imm(needs.highest_leaf)), ("sbb", edx, edx)]
+            )
+        questions = [("cpuid", *probe) for probe in needs.probes]
+        for ask, leaf, name, bits in questions + [("xgetbv", 0, "eax", needs.saved_state)] * bool(
+            needs.saved_state
+        ):
+            answer = next(Reg(number) for number in range(4) if str(Reg(number)) == name)
+            tests.append(
+                [
+                    *[("mov", eax, Imm(leaf))] * (leaf > 0),
+                    *[("mov", ecx, Imm(0))] * (leaf != 1),
+                    (ask,),
+                    *[("mov", edx, answer)] * (answer != edx),
+                    ("not", edx),
+                    ("and", edx, Imm(signed(bits, INDEX))),
+                ]
+            )
+        end = self._label("known") if len(tests) > 1 else None
+        for test in tests or [[("mov", edx, Imm(0))]]:
+            for line in test:
+                self._emit(*line)
+            if end:
+                self._emit("label" if test is tests[-1] else "jnz", end)
+        self._emit("cmp", edx, Imm(1))
+        self._emit("sbb", eax, eax)
+        self._emit("neg", eax)
+
+    def _if(self, op: Op) -> None:
+        otherwise, end = self._label("else"), self._label("end")
+        self._jump(op.args[0], False, otherwise)
+        for arm, label in zip(op.blocks, (otherwise, end), strict=True):
+            self._start_run()
+            self._block(arm)
+            self.run.stores += [
+                (self._home(result), arm.results[i]) for i, result in self.results.get(op, {}).items()
+            ]
+            if label is otherwise:
+                self._emit("jmp", end)
+            self._emit("label", label)
+        self._start_run()
+
+    def _loop(self, op: Op) -> None:
+        body, results, top = op.blocks[0], self.results.get(op, {}), self._label("loop")
+        is_innermost = not any(inner.opcode in self.barriers for inner in body.ops)
+        registers = _kept_in_registers(body, _LOOP_REGISTERS[self.word]) if is_innermost else {}
+        in_slots = [position for position, carried in enumerate(body.parameters) if carried not in registers]
+
+        def hand_over(values: list[Op]) -> None:
+            following = dict(zip(body.parameters, values, strict=True))
+            self.run.stores += [
+                (self._home(body.parameters[position]), values[position]) for position in in_slots
+            ]
+            self.run.exit = {number: following.get(value, value) for value, number in registers.items()}
+
+        hand_over(list(op.args))
+        if self.skeleton.function.is_hot:
+            self._emit("align")
+        self._emit("label", top)
+        self._start_run().entry = {number: value for value, number in registers.items()}
+        if is_innermost and self.skeleton.function.is_hot:
+            self.skeleton.kernels.append(Kernel(self.run, blocks_a_trip(self.skeleton.function, op)))
+        self._block(body)
+        hand_over(body.results[1:])
+        self._jump(body.results[0], True, top)
+        self._start_run()
+        for position, result in results.items():
+            if position in in_slots:
+                self.homes[result] = self.homes[body.parameters[position]]
+            else:
+                self.run.entry[registers[body.parameters[position]]] = result
+
+
+def _in_registers(arguments: Sequence[Op]) -> dict[int, Op]:
+    return dict(zip(ARGUMENT_REGISTERS[: len(arguments)], arguments, strict=True))
+
+
+def _kept_in_registers(body: Block, general: Sequence[int]) -> dict[Op, int]:
+    """What is read often comes first, then what is carried, then what is read seldom."""
+    inside = {*body.parameters, *body.ops}
+    uses = Counter(value for value in body.uses() if value not in inside and value.opcode not in FLOATING)
+    scalars = Counter({v: count for v, count in uses.items() if not v.is_vector and v.opcode != "mask"})
+    often = [value for value, count in scalars.most_common(2) if count >= _OFTEN]
+    seldom = [value for value in scalars if value not in often] if len(body.ops) < 40 else []
+    carried = [value for value in body.parameters if not value.is_vector]
+    kept = dict(
+        zip([*often, *carried, *seldom], general[: len(general) - (len(body.ops) >= 40)], strict=False)
+    )
+    read = Counter(value for value in body.uses() if value.is_vector and value not in inside)
+    vectors = [value for value in body.parameters if value.is_vector]
+    count = max((vector_register_count(value.bits // 8) for value in (*vectors, *read)), default=0)
+    steady = [value for value, uses in read.most_common() if uses > 1]
+    vectors += steady[: max(0, count - len(vectors) - _VECTORS_AT_WORK)] if count > 16 else []
+    return kept | dict(zip(vectors, range(V0, V0 + count - _SPARE_VECTORS), strict=False))

@@ -1,0 +1,145 @@
+"""Instruction selection: from one run of IR to a graph of operations, each with its alternative forms."""
+
+from __future__ import annotations
+
+from roundsmith.compiler.ir.core import Op
+from roundsmith.compiler.ir.vectors import OPERATIONS
+from roundsmith.compiler.x86.isa import vector_forms
+from roundsmith.compiler.x86.isa.forms import INPUTS, Address, moves
+from roundsmith.compiler.x86.isa.instructions import LITERAL, MASKS, V0, Mem, vector_register_count
+from roundsmith.compiler.x86.select.features import Features
+from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
+from roundsmith.compiler.x86.select.run import Run
+from roundsmith.compiler.x86.select.scalars import ScalarSelector
+
+_SHARED_WITHIN = 24
+"""Operations. A vector that is wanted again only later than this is loaded again."""
+_WORTH_A_REGISTER = 4
+"""Users. So many loads of one vector could fill the load ports."""
+
+
+def select(run: Run, features: Features) -> Graph:
+    return _Selector(run, features).finish()
+
+
+class _Selector(ScalarSelector):
+    """Adds vectors. A constant one starts out in memory, like a value that has been spilled."""
+
+    def __init__(self, run: Run, features: Features) -> None:
+        super().__init__(run, features)
+        leaving = [*run.entry.values(), *run.exit.values(), *(op for _, op in run.stores)]
+        everything = (value for op in (*run.ops, *leaving) for value in (op, *op.args))
+        self.size = size = max((value.bits // 8 for value in everything if value.is_vector), default=0)
+        self.graph.registers |= (1 << vector_register_count(size)) - 1 << V0 | MASKS * (size == 64)
+        self.graph.moves = moves(run.word, size, vector_forms.move_name(size, features.avx))
+        self.loaded: dict[Op, tuple[int, Value]] = {}
+
+    def finish(self) -> Graph:
+        # In source order, so that a load knows which user it was last made for.
+        for op in self.run.ops:
+            if op.opcode in ("vector", "mask") and not self._is_masked(op):
+                self.value(op)
+        return super().finish()
+
+    def value(self, op: Op) -> Value:
+        if op.is_vector and op.opcode == "const" and op not in self.made:
+            self.made[op] = self._new()
+            self.made[op].home = Mem("", None, size=self.size, symbol=f"{LITERAL}{op.ones:x}")
+        return self.made[op] if op.is_vector and op in self.made else super().value(op)
+
+    def _store(
+        self, at: Op, address: Address, inputs: dict[int, Value], data: Op, late: float = 0
+    ) -> Operation:
+        if data.opcode == "mask":
+            ways = vector_forms.store_mask(address)
+        elif data.is_vector:
+            ways = vector_forms.store(address, self.size, self.features.avx)
+        else:
+            return super()._store(at, address, inputs, data, late)
+        return self._add(ways, at, {0: self.value(data)} | inputs, late=late)
+
+    def _select(self, op: Op) -> Value:
+        if op.opcode in ("vector", "mask"):
+            return self._operation(op)
+        return self._load(op, op) if op.is_vector else super()._select(op)
+
+    def _load(self, op: Op, at: Op) -> Value:
+        address, inputs = self._address(op)
+        if op.opcode == "gather":
+            place = address.template._replace(vector=self.size)
+            ways = vector_forms.gather(address._replace(template=place, is_gather=True), self.size)
+        elif op.opcode == "broadcast":
+            ways = vector_forms.broadcast(address, self.size)
+        else:
+            ways = vector_forms.load(address, self.size, self.features.avx)
+        operation = self._add(ways, at, inputs, [result := self._new(op.name)], late=-0.1 * (at is not op))
+        self.accesses.append((op, operation))
+        if at is not op:
+            self.slight[result], operation.block = operation, op.block
+        return result
+
+    def _can_repeat(self, op: Op) -> bool:
+        return op.opcode in ("load", "broadcast") and op in self.positions and self._is_fixed(op)
+
+    def _operand(self, op: Op, user: Op) -> Value:
+        if not (op.is_vector and self._can_repeat(op)):
+            return self.value(op)
+        position, value = self.loaded.get(op, (0, None))
+        if value is None or self.positions[user] - position > _SHARED_WITHIN:
+            value = self._load(op, user)
+        self.loaded[op] = self.positions[user], value
+        return value
+
+    def _can_fold(self, op: Op, user: Op) -> bool:
+        """SSE would fault on data that is not aligned."""
+        if not (op.is_vector and self.features.avx) or user.args.count(op) > 1:
+            return False
+        near = (
+            u for u in self.users[op] if u and abs(self.positions[u] - self.positions[user]) < _SHARED_WITHIN
+        )
+        if self._can_repeat(op) and len(list(near)) >= _WORTH_A_REGISTER:
+            return False
+        if op.opcode == "broadcast":
+            fits = self.size == 64 and 8 * op.access.size == OPERATIONS[user.attr[0]].element >= 32
+            return fits and self._can_repeat(op)
+        return self._can_repeat(op) or self._folds(op, user)
+
+    def _is_masked(self, op: Op) -> bool:
+        """Whether it is a sum that only a blend takes, and so can write just those lanes itself."""
+        (user, *others), name = self.users[op], op.attr[0]
+        is_blended = user and not others and user.attr == ("vpblendm" + name[-1],) and user.args[1] is op
+        return bool(is_blended) and name[:-1] in ("vpadd", "vpsub")
+
+    def _operation(self, op: Op) -> Value:
+        if (
+            op.args[1:]
+            and (inner := op.args[1]) in self.positions
+            and inner.opcode == "vector"
+            and self._is_masked(inner)
+        ):
+            operands = (self._operand(arg, op) for arg in (op.args[0], *inner.args, op.args[2]))
+            return self._compute(vector_forms.masked(inner.attr[0], self.size), op, *operands)
+        (name, *immediates), avx = op.attr, self.features.avx
+        described, folded = OPERATIONS[name], None
+        places = [place] if (place := vector_forms.memory_position(name)) is not None else []
+        if described.commutes or name == "vpternlogd":
+            places = list(range(len(op.args)))
+        inputs: dict[int, Value] = {}
+        for position in (place for place in reversed(places) if self._can_fold(op.args[place], op)):
+            spare = [position, *range(len(op.args), INPUTS)]
+            if len(spare) > 1 or not op.args[position].index:
+                address, inputs = self._address(op.args[position], spare[0], spare[-1])
+                repeats = self.size * (op.args[position].opcode == "broadcast")
+                folded = position, address._replace(template=address.template._replace(vector=repeats))
+                break
+        for position, arg in enumerate(op.args):
+            if not folded or position != folded[0]:
+                inputs[position] = self._operand(arg, op)
+        if "s" in described.operands:
+            ways = vector_forms.from_scalar(name, self.size, avx, immediates)
+        else:
+            ways = vector_forms.operation(name, self.size, avx, immediates, folded)
+        operation = self._add(ways, op, inputs, [result := self._new(op.name)])
+        if folded:
+            self.accesses.append((op.args[folded[0]], operation))
+        return result

@@ -1,0 +1,1 @@
+"""Checks the code of each run against its IR."""

@@ -1,0 +1,1 @@
+"""Sets ciphers beside each other, and beside the figures of the papers."""

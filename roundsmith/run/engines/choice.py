@@ -1,0 +1,79 @@
+"""Decides what can run a kernel here, and give right answers."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Set
+from typing import Literal
+
+from roundsmith.backends.artifact import Artifact
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.host import host_features
+from roundsmith.errors import CannotRun
+from roundsmith.run.engines import emulated, native
+
+Engine = Literal["native", "emulated", "qemu", "hosted"]
+"""On this CPU; under Unicorn; under qemu-user; or, for C only, compiled for this host's own ABI."""
+
+QEMU_FEATURES = frozenset({"SSSE3", "SSE4_1", "SSE4_2", "MOVBE", "AES", "AVX", "AVX2", "BMI1", "BMI2"})
+_QEMU_WITH_AVX = (7, 2)
+
+
+def host_lacks(features: Set[str]) -> list[str]:
+    return sorted((OPTIONAL_FEATURES & features) - host_features())
+
+
+def choose_engine(artifact: Artifact) -> Engine:
+    """Native if it can be and ROUNDSMITH_EMULATE is not 1, else an emulator."""
+    order: list[Engine] = ["emulated", "qemu"]
+    if os.environ.get("ROUNDSMITH_EMULATE") != "1":
+        order.insert(0, "native")
+    obstacles = []
+    for engine in order:
+        if not (reason := obstacle(engine, artifact)):
+            return engine
+        if engine != "emulated":
+            obstacles.append(reason)
+    raise CannotRun(", and ".join(obstacles))
+
+
+def obstacle(engine: Engine, artifact: Artifact) -> str:
+    """Why the engine cannot run the kernel; empty if it can."""
+    beyond_unicorn = (OPTIONAL_FEATURES & artifact.cpuid_features) - emulated.TRUSTED_FEATURES
+    if engine == "emulated":
+        beyond_unicorn = (OPTIONAL_FEATURES & artifact.every_feature) - emulated.TRUSTED_FEATURES
+    if engine == "native":
+        if not native.available(artifact.bits):
+            return f"this host does not run {artifact.bits}-bit x86 Linux programs"
+        if lacking := host_lacks(artifact.cpuid_features):
+            return f"this CPU lacks {', '.join(lacking)}"
+    elif engine == "emulated" and beyond_unicorn:
+        return f"the emulator cannot be trusted with {', '.join(sorted(beyond_unicorn))}"
+    elif engine == "qemu":
+        if unknown := beyond_unicorn - QEMU_FEATURES:
+            return f"no emulator has {', '.join(sorted(unknown))}"
+        if not qemu_launcher(artifact.bits):
+            return "qemu-user 7.2 or later, which would stand in for it on Linux, is not installed"
+    return ""
+
+
+def qemu_launcher(bits: int) -> tuple[str, ...]:
+    """Empty if there is no qemu-user that will do."""
+    name = "qemu-i386" if bits == 32 else "qemu-x86_64"
+    program = shutil.which(name) or shutil.which(f"{name}-static")
+    return _working_launcher(program, bits) if program else ()
+
+
+@functools.cache
+def _working_launcher(program: str, bits: int) -> tuple[str, ...]:
+    try:
+        banner = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ()
+    version, launcher = re.search(r"(\d+)\.(\d+)", banner), (program, "-cpu", "max")
+    is_recent = version and (int(version[1]), int(version[2])) >= _QEMU_WITH_AVX
+    return launcher if is_recent and native.available(bits, launcher) else ()

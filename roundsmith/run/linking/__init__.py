@@ -1,0 +1,1 @@
+"""Reads ELF objects and links them, with no system linker."""

@@ -1,0 +1,1 @@
+"""Loads a kernel into this process, and calls it on Python's buffers."""

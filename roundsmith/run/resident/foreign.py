@@ -1,0 +1,124 @@
+"""Calls a resident kernel on Python's buffers. ctypes releases the GIL for each call."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from roundsmith.backends.artifact import Artifact
+from roundsmith.backends.interface import Prototype
+from roundsmith.run.resident.in_process import resident
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+MOST_BYTES = 1 << 30
+"""For one call, whose length has 32 bits."""
+
+_C_TYPES = {"uint32_t": ctypes.c_uint32, "uint64_t": ctypes.c_uint64}
+_blank_bytes: Callable[[None, int], bytes] = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
+)(("PyBytes_FromStringAndSize", ctypes.pythonapi))
+
+
+class Functions:
+    def __init__(self, artifact: Artifact, prototypes: Mapping[str, Prototype]) -> None:
+        self.artifact = artifact
+        self._code = resident(artifact, [artifact.prefix + name for name in prototypes])
+        self._functions: dict[str, Callable[..., int]] = {}
+        for name, prototype in prototypes.items():
+            kinds = [
+                ctypes.c_void_p if "*" in each else _C_TYPES[each.split()[0]] for each in prototype.parameters
+            ]
+            result = ctypes.c_int if prototype.result == "int" else None
+            self._functions[name] = ctypes.CFUNCTYPE(result, *kinds)(
+                self._code.addresses[artifact.prefix + name]
+            )
+
+    def address(self, name: str) -> int:
+        return self._code.addresses[self.artifact.prefix + name]
+
+    def succeeds(self, name: str, *arguments: int) -> bool:
+        """Whether it returns 0, or nothing."""
+        return not self._functions[name](*arguments)
+
+
+class Bytes:
+    """A buffer's bytes in one piece. While this lives, their owner cannot move or free them."""
+
+    def __init__(self, buffer: ReadableBuffer, role: str) -> None:
+        view = _view(buffer, role)
+        self.size = view.nbytes
+        self._array = numpy.frombuffer(
+            view if view.c_contiguous and self.size else view.tobytes(), numpy.uint8
+        )
+        self.address: int = self._array.ctypes.data
+
+    @property
+    def view(self) -> memoryview:
+        return self._array.data
+
+    def pieces(self, unit: int = 1) -> Iterator[tuple[int, int]]:
+        """Offsets and sizes; an empty buffer has one piece."""
+        step = MOST_BYTES // unit * unit
+        return ((start, min(step, self.size - start)) for start in range(0, self.size or 1, step))
+
+    def apart_from(self, other: Bytes) -> Bytes:
+        """A kernel's input and output are either the same bytes or share none."""
+        overlaps = 0 < abs(self.address - other.address) < self.size
+        return Bytes(self._array.tobytes(), "data") if overlaps else self
+
+
+def blank(size: int) -> tuple[bytes, Bytes]:
+    """A new `bytes`, which may be filled until someone else has seen it."""
+    result = _blank_bytes(None, size)
+    return result, Bytes(result, "out")
+
+
+def writable(buffer: WriteableBuffer, size: int) -> Bytes:
+    view = _view(buffer, "out")
+    if view.readonly:
+        raise TypeError(f"out must be writable, such as a bytearray, and this {type(buffer).__name__} is not")
+    if not view.c_contiguous:
+        raise ValueError("out must be contiguous, in C order")
+    if view.nbytes != size:
+        raise ValueError(f"out has {view.nbytes} bytes, and data has {size}")
+    return Bytes(view, "out")
+
+
+def _view(buffer: Any, role: str) -> memoryview:
+    try:
+        view = memoryview(buffer)
+    except TypeError:
+        hint = "; encode it first" if isinstance(buffer, str) else ""
+        raise TypeError(
+            f"{role} must be bytes or another buffer, not {type(buffer).__name__}{hint}"
+        ) from None
+    if "O" in re.sub(":[^:]*:", "", view.format):
+        raise TypeError(f"{role} holds Python objects, not bytes or numbers")
+    return view
+
+
+class State:
+    """An eKey or a ctx. It is zeroed when it is collected."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self.size = artifact.ekey_bytes
+        memory = ctypes.create_string_buffer(self.size + artifact.ekey_align)
+        self.address = ctypes.addressof(memory) + -ctypes.addressof(memory) % artifact.ekey_align
+        self._memory = memory
+        # Not at exit, when a thread may still be using it.
+        weakref.finalize(self, ctypes.memset, memory, 0, len(memory)).atexit = False
+
+    def copy_from(self, other: State) -> None:
+        ctypes.memmove(self.address, other.address, self.size)
+
+    def __reduce__(self) -> Any:
+        raise TypeError(
+            "a key or a running state belongs to its process, and cannot be pickled or deep-copied"
+        )

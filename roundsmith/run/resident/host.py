@@ -1,0 +1,36 @@
+"""Compiles a spec for this computer, to be called in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from roundsmith.build import Options, Spec, build, machines_of
+from roundsmith.errors import CannotRun
+from roundsmith.run.engines.choice import host_lacks
+from roundsmith.run.resident.foreign import Functions
+from roundsmith.run.resident.in_process import runs_system_v
+
+
+def host_functions(spec: Spec, options: Options) -> Functions:
+    built = build(spec, options)
+    functions = Functions(built.artifact, built.interface.prototypes)
+    if functions.succeeds("Supported"):
+        raise CannotRun(f"this CPU does not run code for {built.artifact.target}; leave out `target`")
+    return functions
+
+
+def host_options(target: str, defines: Mapping[str, int | str], constant_time: bool = False) -> Options:
+    """Our own object where it runs, and LLVM's portable code elsewhere."""
+    if not runs_system_v():
+        from llvmlite import binding
+
+        if target != "native":
+            raise CannotRun(f"code for {target} is loaded only on x86-64 Unix; leave out `target`")
+        triple = binding.get_process_triple()
+        return Options("x86-64", "llvm", defines=defines, constant_time=constant_time, triple=triple)
+    machine = machines_of(Options(target))[0]
+    if machine.bits != 64:
+        raise CannotRun(f"{target} is a 32-bit target, and this process is 64-bit; leave out `target`")
+    if lacking := host_lacks(machine.cpuid_features):
+        raise CannotRun(f"this CPU lacks {', '.join(lacking)}, which {target} has; leave out `target`")
+    return Options(target, "obj", defines=defines, constant_time=constant_time)

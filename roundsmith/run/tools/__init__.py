@@ -1,0 +1,1 @@
+"""Runs the assemblers and compilers that turn each output into an object."""

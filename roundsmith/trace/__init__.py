@@ -1,0 +1,1 @@
+"""Shows the interpreter's state after each section of a spec."""
