@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from roundsmith.compiler.ir.exports import Exports
 from roundsmith.dsl.signature import Signature
 
 Emit = Literal["nasm", "c", "llvm", "peachpy", "obj"]
@@ -24,7 +26,7 @@ class Choices:
     """In eKey, of the 32-bit number of the one that was chosen."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Artifact:
     emit: Emit
     stem: str
@@ -45,14 +47,17 @@ class Artifact:
     """The most blocks that one trip of a kernel does."""
     triple: str | None = None
     """Of LLVM IR that is not for the target's architecture."""
-    mode_functions: tuple[str, ...] = ()
-    """Those of CTR, CBCEnc and CBCDec that it has."""
+    modes: tuple[str, ...] = ()
     abi: Abi = "sysv"
     choices: Choices | None = None
     """With these, `cpuid_features` are the first one's."""
     pic: bool = False
     stack_bytes: int = 0
     """What the header promises. A file from elsewhere may promise nothing, and then has 0."""
+
+    @cached_property
+    def exports(self) -> Exports:
+        return Exports(self.signature, self.modes)
 
     @property
     def every_feature(self) -> frozenset[str]:

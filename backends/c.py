@@ -17,19 +17,17 @@ from roundsmith.compiler.ir.core import (
     WIDE,
     WIPED,
     Block,
+    BrokenIR,
     Function,
     Module,
     Op,
-    mask,
     signed,
     unique_name,
 )
+from roundsmith.compiler.ir.operations import OPERATIONS
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths
 from roundsmith.compiler.ir.vectors import split
 from roundsmith.compiler.machines.features import requirements
-
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
-_OPERATORS |= {"and": "&", "or": "|", "xor": "^", "eq": "==", "lt": "<"}
 
 
 @dataclass
@@ -146,13 +144,13 @@ class _Writer:
         # In C++, a target that the header's declaration lacks would make another version of the function.
         inner = unique_name(f"{symbol}_body", self.symbols) if is_deep or has_target else ""
         if function.is_exported:
-            prototype = self.api.prototypes[function.name]
+            prototype = self.api.exports[function.name]
             self._open(
                 f"static ROUNDSMITH_APART {prototype.declaration(inner)}"
                 if inner
                 else prototype.declaration(symbol)
             )
-            given = prototype.names
+            given = [argument.name for argument in prototype.arguments]
         else:
             given = [f"argument{position}" for position in range(len(body.parameters))]
             declared = ", ".join(
@@ -178,10 +176,10 @@ class _Writer:
             self._line("_mm256_zeroupper();")
         for result in body.results:
             # Converting 0xffffffff to int is not portable.
-            status = (
-                self._name(result) if function.name == "Supported" else f"-(int)({self._name(result)} & 1)"
+            is_status = function.is_exported and prototype.result == "status"
+            self._line(
+                f"return -(int)({self._name(result)} & 1);" if is_status else f"return {self._name(result)};"
             )
-            self._line(f"return {status if function.is_exported else self._name(result)};")
         self._close()
         if function.is_exported and inner:
             self._entry(inner, is_deep)
@@ -189,13 +187,13 @@ class _Writer:
 
     def _entry(self, inner: str, is_deep: bool) -> None:
         name = self.function.name
-        prototype = self.api.prototypes[name]
+        prototype = self.api.exports[name]
         self.helpers.add("apart")
         self._line("")
         self._open(prototype.declaration(self.api.symbol(name)))
         if is_deep:
             self._line(f"(void){self._helper('probe', f'UINT32_C({self.file.depths[name]})')};")
-        call = f"{inner}({', '.join(prototype.names)});"
+        call = f"{inner}({', '.join(argument.name for argument in prototype.arguments)});"
         self._line(call if prototype.result == "void" else f"return {call}")
         self._close()
 
@@ -339,26 +337,15 @@ class _Writer:
         if op.opcode == "result":
             return self._limb(op.args[0], op.attr[0])
         args = [self._name(arg) for arg in op.args]
-        if op.opcode == "xor" and op.args[1].constant == mask(op.bits):
-            return f"~{args[0]}"
-        if op.opcode in _OPERATORS:
-            return f"{args[0]} {_OPERATORS[op.opcode]} {args[1]}"
+        if op.opcode in OPERATIONS and (form := OPERATIONS[op.opcode].c):
+            text = (form if isinstance(form, str) else form(op)).format(*args, bits=op.bits)
+            self.helpers.update(re.findall(r"^rs_(\w+)", text))
+            return text
         match op.opcode:
             case "vector" | "mask":
                 return c_vectors.operation(op, args)
             case "gather":
                 return c_vectors.gather(op.bits, _plus(args[0], op.access.offset), args[1], op.access.scale)
-            case "shl" | "shr":
-                count = op.args[1].constant or f"({args[1]} & {op.bits - 1})"
-                return f"{args[0]} {'<<' if op.opcode == 'shl' else '>>'} {count}"
-            case "field":
-                low, width = op.attr
-                shifted = f"({args[0]} >> {low})" if low else args[0]
-                text = f"(uint32_t){shifted}" if op.bits < op.args[0].bits else shifted
-                is_masked = width < op.bits and op.args[0].ones >> (low + width)
-                return f"{text} & {mask(width):#x}u" if is_masked else text
-            case "funnel":
-                return f"{args[0]} << {op.attr[0]} | {args[1]} >> {op.bits - op.attr[0]}"
             case "advance":
                 distance = op.args[1].constant
                 if distance is None:
@@ -366,7 +353,7 @@ class _Writer:
                 return _plus(args[0], signed(distance, 32))
             case "call":
                 return f"{self.api.symbol(op.attr[0])}({', '.join(args)})"
-        return self._helper(f"{op.opcode}{op.bits}", *args)
+        raise BrokenIR(f"{op} has no form in C")
 
     def _limb(self, whole: Op, position: int) -> str:
         """Only words of more than 64 bits have several limbs."""

@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections.abc import Set
 
 from roundsmith.compiler.ir.core import Function, Module
-from roundsmith.compiler.machines.features import requirements
-
-_SCALAR = {"BMI1": "bmi", "BMI2": "bmi2", "MOVBE": "movbe"}
+from roundsmith.compiler.machines.features import FEATURES
 
 
 def extension_names(features: Set[str], with_vectors: bool) -> list[str]:
     """As gcc and LLVM spell them. Only those that `Supported` tests are allowed."""
-    tested = sorted(name for name in features - {"CMOV", "MMX"} if requirements({name}).probes)
-    return [
-        _SCALAR.get(name) or name.lower().replace("_", ".")
-        for name in tested
-        if with_vectors or name in _SCALAR
-    ]
+    kinds = ("scalar", "vector") if with_vectors else ("scalar",)
+    return [row.spelling for name, row in sorted(FEATURES.items()) if name in features and row.kind in kinds]
 
 
 def widest_vector(function: Function) -> int:

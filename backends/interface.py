@@ -1,76 +1,21 @@
-"""The C functions that a kernel exports, and the header that declares them."""
+"""What a back end knows of a kernel from outside, and the header that declares it."""
 
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roundsmith.backends.artifact import Abi
+from roundsmith.compiler.ir.exports import MODES, Export, Exports
 from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks import Kind, Leak
 from roundsmith.dsl.signature import Signature
 
 
-@dataclass(frozen=True)
-class Prototype:
-    result: str
-    parameters: tuple[str, ...]
-    remark: str = ""
-
-    def declaration(self, name: str) -> str:
-        return f"{self.result} {name}({', '.join(self.parameters) or 'void'})"
-
-    @property
-    def names(self) -> list[str]:
-        return [re.split("[ *]", parameter)[-1] for parameter in self.parameters]
-
-
-_KEY = ("const void *master", "uint32_t bitLen", "void *eKey")
-_BLOCKS = ("const void *inBlk", "uint32_t lenBlk", "const void *eKey", "void *outBlk")
-_BYTES = ("const void *in", "uint32_t lenBytes", "void *eKey", "void *out")
-_ANY_KIND = {
-    "Supported": Prototype("int", (), "Not 0 if this CPU runs this kernel."),
-    "Wipe": Prototype("void", ("void *eKey",), "Zeroes all of it."),
-}
-_PROTOTYPES = {
-    "block": {
-        "KS": Prototype("int", _KEY, "Expands a key of bitLen bits."),
-        "KSEnc": Prototype("int", _KEY, "The same, but skips what only Dec reads."),
-        "Enc": Prototype("void", _BLOCKS, "ECB, lenBlk blocks."),
-        "Dec": Prototype("void", _BLOCKS),
-        "CTR": Prototype(
-            "void",
-            (*_BYTES[:2], "const void *eKey", "void *out", "void *ctr"),
-            "ctr is a big-endian block. It goes up by one for each block, even for a partial last one.",
-        ),
-        "CBCEnc": Prototype("void", (*_BLOCKS, "void *iv"), "iv becomes the last block of ciphertext."),
-        "CBCDec": Prototype("void", (*_BLOCKS, "void *iv")),
-    },
-    "stream": {
-        "KS": Prototype("int", _KEY, "Takes a key of bitLen bits."),
-        "IV": Prototype("int", ("const void *iv", "uint32_t bitLen", "void *eKey"), "Starts a message."),
-        "AAD": Prototype("int", _BYTES[:3], "Associated data, before any of the message."),
-        "Enc": Prototype("int", _BYTES, "Any lengths, in any pieces, give the same bytes."),
-        "Dec": Prototype("int", _BYTES),
-        "Seek": Prototype("int", ("uint64_t byteOffset", "void *eKey"), "Moves within the message."),
-        "Tag": Prototype("int", ("void *eKey", "void *tag"), "Ends the message."),
-        "Verify": Prototype(
-            "int", ("void *eKey", "const void *tag"), "Ends it too, comparing in constant time."
-        ),
-    },
-    "hash": {
-        "Init": Prototype("void", ("void *ctx",)),
-        "Update": Prototype("void", ("const void *in", "uint32_t lenBytes", "void *ctx")),
-        "Final": Prototype("void", ("void *ctx", "void *digest")),
-    },
-}
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Interface:
     signature: Signature
     stem: str
@@ -87,9 +32,8 @@ class Interface:
     """Whether the exports stay inside the shared library that they are linked into."""
 
     @property
-    def prototypes(self) -> dict[str, Prototype]:
-        every = _PROTOTYPES[self.signature.kind] | _ANY_KIND
-        return {name: prototype for name, prototype in every.items() if name in self.exported}
+    def exports(self) -> dict[str, Export]:
+        return {name: row for name, row in Exports(self.signature, MODES).items() if name in self.exported}
 
     def symbol(self, function: str) -> str:
         return f"{self.prefix}{function}" if function in self.exported else f"{self.prefix}_{function}"
@@ -133,7 +77,7 @@ def header(api: Interface, leaks: Sequence[Leak], stack_bytes: int) -> str:
 def _leaks_by_kind(api: Interface, leaks: Sequence[Leak]) -> dict[str, str]:
     """The functions that have each kind. There are no counts, so that one header serves every output."""
     found = {(leak.kind, name) for leak in leaks for name in leak.exports}
-    names = {kind: [name for name in api.prototypes if (kind, name) in found] for kind in Kind}
+    names = {kind: [name for name in api.exports if (kind, name) in found] for kind in Kind}
     return {kind.phrase: ", ".join(names[kind]) for kind in Kind if names[kind]}
 
 

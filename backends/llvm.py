@@ -14,12 +14,21 @@ from roundsmith.backends.interface import Interface
 from roundsmith.backends.llvm_cpuid import supported
 from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
-from roundsmith.compiler.ir.core import NOTHING, POINTER, WIPED, Block, Function, Module, Op, mask, signed
+from roundsmith.compiler.ir.core import (
+    NOTHING,
+    POINTER,
+    WIPED,
+    Block,
+    BrokenIR,
+    Function,
+    Module,
+    Op,
+    signed,
+)
+from roundsmith.compiler.ir.operations import OPERATIONS
 from roundsmith.compiler.ir.vectors import repeated
 from roundsmith.compiler.machines.features import requirements
 
-_METHODS = {"add": "add", "sub": "sub", "mul": "mul", "div": "udiv", "mod": "urem"}
-_METHODS |= {"and": "and_", "or": "or_", "xor": "xor"}
 _BYTE, _WORD, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _BASELINES = {32: "i686", 64: "x86-64"}
 _LEAST_WINS = 8
@@ -74,8 +83,8 @@ class _File:
         is_foreign = function.is_exported and not self.platform.cpu
         if is_foreign and self.platform.bits == 32:
             # The IR has a uint64_t as two words, which is how only some conventions pass it.
-            for position, declaration in enumerate(self.api.prototypes[function.name].parameters):
-                if declaration.startswith("uint64_t "):
+            for position, argument in enumerate(self.api.exports[function.name].arguments):
+                if argument.bits == 64:
                     parameters[position : position + 2] = [_LONG]
         made = ir.Function(self.target, ir.FunctionType(result, parameters), self.api.symbol(function.name))
         made.linkage = "internal" if not function.is_exported else "hidden" if self.api.is_hidden else ""
@@ -212,10 +221,10 @@ class _Writer:
                 phi.add_incoming(value, end)
         return phis
 
-    def _resized(self, value: Any, bits: int) -> Any:
+    def resized(self, value: Any, bits: int) -> Any:
         return (self.b.zext if bits > value.type.width else self.b.trunc)(value, ir.IntType(bits))
 
-    def _intrinsic(self, name: str, *args: Any) -> Any:
+    def intrinsic(self, name: str, *args: Any) -> Any:
         kind = args[0].type
         signature = ir.FunctionType(kind, [kind] * len(args))
         return self.b.call(self.b.module.declare_intrinsic(f"llvm.{name}", [kind], signature), args)
@@ -228,12 +237,12 @@ class _Writer:
         is_swapped = (
             self.file.platform.is_big_endian and word.type.width > 8 and region not in self.file.tables
         )
-        return self._intrinsic("bswap", word) if is_swapped else word
+        return self.intrinsic("bswap", word) if is_swapped else word
 
     def _access(self, op: Op, args: list[Any]) -> Any:
         b, (region, offset, scale, size), pointer = self.b, op.access, args[0]
         if op.index and op.opcode != "gather":
-            index = self._resized(args[1], self.size_type.width)
+            index = self.resized(args[1], self.size_type.width)
             pointer = self._offset(pointer, b.mul(index, self.size_type(scale)) if scale > 1 else index)
         pointer = self._offset(pointer, self.size_type(offset)) if offset else pointer
         kind = _type(8 * size)
@@ -245,11 +254,11 @@ class _Writer:
             assert op.bits == 8 * size
             return b.load(pointer, typ=kind, align=1)
         if op.opcode == "load":
-            return self._resized(self._in_order(b.load(pointer, typ=kind, align=1), region), op.bits)
+            return self.resized(self._in_order(b.load(pointer, typ=kind, align=1), region), op.bits)
         if op.args[-1].is_vector:
             value = b.bitcast(args[-1], kind)
         else:
-            value = self._in_order(self._resized(args[-1], 8 * size), region)
+            value = self._in_order(self.resized(args[-1], 8 * size), region)
         store = b.store(value, pointer, align=1)
         if region == WIPED:
             store.__class__ = _VolatileStore
@@ -257,41 +266,25 @@ class _Writer:
 
     def _operation(self, op: Op, args: list[Any]) -> Any:
         b = self.b
-        if op.opcode in _METHODS:
-            return getattr(b, _METHODS[op.opcode])(*args)
+        if op.opcode in OPERATIONS and (form := OPERATIONS[op.opcode].llvm):
+            return getattr(b, form)(*args) if isinstance(form, str) else form(self, op, *args)
         match op.opcode:
             case "load" | "store" | "broadcast" | "gather":
                 return self._access(op, args)
             case "vector" | "mask":
                 return llvm_vectors.operation(b, op, args)
-            case "eq" | "lt":
-                return b.zext(b.icmp_unsigned("==" if op.opcode == "eq" else "<", *args), _type(op.bits))
-            case "shl" | "shr":
-                kind, known = _type(op.bits), op.args[1].constant
-                count = kind(known) if known else b.and_(self._resized(args[1], op.bits), kind(op.bits - 1))
-                return (b.shl if op.opcode == "shl" else b.lshr)(args[0], count)
-            case "rol" | "ror":
-                name = "fshl" if op.opcode == "rol" else "fshr"
-                return self._intrinsic(name, args[0], args[0], self._resized(args[1], op.bits))
-            case "funnel":
-                return self._intrinsic("fshl", *args, _type(op.bits)(op.attr[0]))
-            case "bswap":
-                return self._intrinsic("bswap", *args)
-            case "field":
-                low, width = op.attr
-                value = self._resized(b.lshr(args[0], args[0].type(low)) if low else args[0], op.bits)
-                is_masked = width < op.bits and op.args[0].ones >> (low + width)
-                return b.and_(value, value.type(mask(width))) if is_masked else value
             case "advance":
                 if (distance := op.args[1].constant) is not None:
                     return self._offset(args[0], self.size_type(signed(distance, 32)))
-                return self._offset(args[0], self._resized(args[1], self.size_type.width))
+                return self._offset(args[0], self.resized(args[1], self.size_type.width))
             case "call":
                 return b.call(self.functions[op.attr[0]], args)
             case "supported":
                 return supported(b, requirements(self.file.platforms[self.function.name].features))
-        self.results[op] = self._wide(op.opcode[5:], args)
-        return None
+            case "wide_add" | "wide_sub" | "wide_mul":
+                self.results[op] = self._wide(op.opcode[5:], args)
+                return None
+        raise BrokenIR(f"{op} has no form in LLVM IR")
 
     def _wide(self, name: str, args: list[Any]) -> list[Any]:
         b, bits = self.b, args[0].type.width

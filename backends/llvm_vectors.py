@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from llvmlite import ir
 
-from roundsmith.compiler.ir.core import Op, mask, signed
-from roundsmith.compiler.ir.vectors import OPERATIONS, SUFFIXES, join, split
+from roundsmith.compiler.ir.core import Op, signed
+from roundsmith.compiler.ir.vectors import LANEWISE, evaluate, join, split
+from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, SUFFIXES
 
 _BIT, _BYTE, _WORD = ir.IntType(1), ir.IntType(8), ir.IntType(32)
 
@@ -57,133 +58,58 @@ def gather(b: Any, pointer: Any, indices: Any, scale: int) -> Any:
     return _call(b, f"llvm.x86.{name}", kind, kind(None), pointer, indices, *rest)
 
 
-class _Site(NamedTuple):
-    """One operation that is being written."""
+class Site:
+    """Where one operation is being written. The rows of `ir/vectors.py` call these methods."""
 
-    b: Any
-    name: str
-    bits: int
-    kind: Any
-    """The type of its vectors."""
+    def __init__(self, b: Any, name: str, lane: int, bits: int) -> None:
+        self.b, self.name, self.lane, self.bits = b, name, lane, bits
+        self.kind = vector_type(bits, min(lane, 64))
 
+    def write(self, *args: Any) -> Any:
+        """An immediate is an `int`."""
+        if form := LANEWISE[self.name].llvm:
+            return form(self, *args)
+        row, values = (
+            INSTRUCTIONS[self.name, self.lane].row,
+            [_WORD(a) if isinstance(a, int) else a for a in args],
+        )
+        names = row.llvm.format(bits=self.bits, s=SUFFIXES.get(self.lane)).split()
+        values[:2] = values[1::-1] if row.swaps else values[:2]
+        return _call(
+            self.b, f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}", self.kind, *values
+        )
 
-_Form = Callable[..., Any]
-"""Takes a site and the operands. An immediate is an `int`."""
+    def other(self, name: str, *args: Any) -> Any:
+        return Site(self.b, name, self.lane, self.bits).write(*args)
 
+    def all(self, lane: int) -> Any:
+        return _all(self.kind, lane)
 
-def _generic(method: str) -> _Form:
-    return lambda at, *args: getattr(at.b, method)(*args)
+    def call(self, name: str, *args: Any) -> Any:
+        return _call(self.b, f"llvm.{name}.v{self.kind.count}{self.kind.element}", self.kind, *args)
 
+    def shift(self, method: str, a: Any, count: int) -> Any:
+        return getattr(self.b, method)(a, self.all(count)) if count < self.lane else self.all(0)
 
-def _overloaded(name: str, at: _Site, *args: Any) -> Any:
-    return _call(at.b, f"llvm.{name}.v{at.kind.count}{at.kind.element}", at.kind, *args)
+    def shuffle(self, *args: Any) -> Any:
+        """What the operation does to lanes that hold their own numbers is the list of picks."""
+        vectors, count = [arg for arg in args if not isinstance(arg, int)], self.kind.count
+        numbered = [join(range(n * count, (n + 1) * count), self.bits // count) for n in range(len(vectors))]
+        result = evaluate((self.name, self.lane, *args[len(vectors) :]), self.bits, *numbered)
+        return _picked(self.b, vectors, split(result, self.bits, self.bits // count))
 
+    def splat(self, scalar: Any) -> Any:
+        return repeat(self.b, self._as_lane(scalar), self.bits)
 
-def _x86(*names: str, order: Sequence[int] | None = None) -> _Form:
-    """One name for each of 128, 256 and 512 bits, or one with `{}` for the width."""
+    def insert(self, vector: Any, scalar: Any, place: int) -> Any:
+        return self.b.insert_element(vector, self._as_lane(scalar), _WORD(place))
 
-    def form(at: _Site, *args: Any) -> Any:
-        name = names[min(at.bits // 256, len(names) - 1)].format(at.bits)
-        values = [_WORD(arg) if isinstance(arg, int) else arg for arg in args]
-        return _call(at.b, f"llvm.x86.{name}", at.kind, *(values[i] for i in order or range(len(args))))
-
-    return form
-
-
-def _shift(method: str) -> _Form:
-    def form(at: _Site, a: Any, count: int) -> Any:
-        top = at.kind.element.width - 1
-        if count > top and method != "ashr":
-            return at.kind(None)
-        return getattr(at.b, method)(a, _all(at.kind, min(count, top)))
-
-    return form
-
-
-def _shuffle(at: _Site, *args: Any) -> Any:
-    """What the operation does to lanes that hold their own numbers is the list of picks."""
-    vectors, element = [arg for arg in args if not isinstance(arg, int)], at.kind.element.width
-    numbered = [join(range(n * at.kind.count, (n + 1) * at.kind.count), element) for n in range(len(vectors))]
-    result = OPERATIONS[at.name].meaning(at.bits, *numbered, *args[len(vectors) :])
-    return _picked(at.b, vectors, split(result, at.bits, element))
-
-
-def _lane(at: _Site, scalar: Any) -> Any:
-    resize = at.b.zext if scalar.type.width < at.kind.element.width else at.b.trunc
-    return resize(scalar, at.kind.element)
-
-
-def _lower_halves(at: _Site, a: Any) -> Any:
-    return at.b.and_(a, _all(at.kind, mask(32)))
-
-
-def _permuted_where(at: _Site, indices: Any, low: Any, high: Any, where: Any) -> Any:
-    return at.b.select(where, FORMS["vpermi2d"](at, indices, low, high), indices)
-
-
-def _of_width(n: int) -> dict[str, _Form]:
-    s, pair = SUFFIXES[n], {8: "bw", 16: "wd", 32: "dq", 64: "qdq"}[n]
-
-    def by_lane(name: str) -> _Form:
-        older = [f"avx2.{name}.{s}", f"avx2.{name}.{s}.256"] * (n > 16)
-        return _x86(*older, f"avx512.{name}.{s}.{{}}")
-
-    return {
-        f"vpadd{s}": _generic("add"),
-        f"vpsub{s}": _generic("sub"),
-        f"vpmull{s}": _generic("mul"),
-        f"vpminu{s}": lambda at, a, b: _overloaded("umin", at, a, b),
-        f"vpsubus{s}": lambda at, a, b: _overloaded("usub.sat", at, a, b),
-        f"vpsll{s}": _shift("shl"),
-        f"vpsrl{s}": _shift("lshr"),
-        f"vpsra{s}": _shift("ashr"),
-        f"vpsllv{s}": by_lane("psllv"),
-        f"vpsrlv{s}": by_lane("psrlv"),
-        f"vprol{s}": lambda at, a, count: _overloaded("fshl", at, a, a, _all(at.kind, count % n)),
-        f"vprolv{s}": lambda at, a, counts: _overloaded("fshl", at, a, a, counts),
-        f"vprorv{s}": lambda at, a, counts: _overloaded("fshr", at, a, a, counts),
-        f"vpcmpeq{s}": lambda at, a, b: at.b.sext(at.b.icmp_unsigned("==", a, b), at.kind),
-        f"vpcmpgt{s}": lambda at, a, b: at.b.sext(at.b.icmp_signed(">", a, b), at.kind),
-        f"vpcmpequ{s}": lambda at, a, b: at.b.icmp_unsigned("==", a, b),
-        f"vpcmpltu{s}": lambda at, a, b: at.b.icmp_unsigned("<", a, b),
-        f"vptestm{s}": lambda at, a, b: at.b.icmp_unsigned("!=", at.b.and_(a, b), at.kind(None)),
-        f"vptestnm{s}": lambda at, a, b: at.b.icmp_unsigned("==", at.b.and_(a, b), at.kind(None)),
-        f"vpmov{s}2m": lambda at, a: at.b.icmp_signed("<", a, at.kind(None)),
-        f"vpblendm{s}": lambda at, a, b, where: at.b.select(where, b, a),
-        f"vpermi2{s}": _x86(
-            f"avx512.vpermi2var.{s.replace('w', 'hi').replace('b', 'qi')}.{{}}", order=(1, 0, 2)
-        ),
-        f"vpbroadcast{s}": lambda at, scalar: repeat(at.b, _lane(at, scalar), at.bits),
-        f"vpunpckl{pair}": _shuffle,
-        f"vpunpckh{pair}": _shuffle,
-    }
-
-
-FORMS: dict[str, _Form] = {
-    "vpmulhuw": _x86("sse2.pmulhu.w", "avx2.pmulhu.w", "avx512.pmulhu.w.512"),
-    "vpmuludq": lambda at, a, b: at.b.mul(_lower_halves(at, a), _lower_halves(at, b)),
-    "vpand": _generic("and_"),
-    "vpandn": lambda at, a, b: at.b.and_(at.b.xor(a, _all(at.kind, -1)), b),
-    "vpor": _generic("or_"),
-    "vpxor": _generic("xor"),
-    "vpternlogd": _x86("avx512.pternlog.d.{}"),
-    "vpshufb": _x86("ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"),
-    "vpermd": _x86("", "avx2.permd", "avx512.permvar.si.512", order=(1, 0)),
-    "vpermi2d_masked": _permuted_where,
-    "vmovd": lambda at, scalar: at.b.insert_element(at.kind(None), _lane(at, scalar), _WORD(0)),
-    "vpinsrd": lambda at, a, scalar, lane: at.b.insert_element(a, _lane(at, scalar), _WORD(lane)),
-}
-FORMS |= {name: form for n in SUFFIXES for name, form in _of_width(n).items()}
-FORMS |= dict.fromkeys(("vpshufd", "vpshuflw", "vpshufhw", "vshufps", "vperm2i128", "vshufi32x4"), _shuffle)
-FORMS |= {f"v{name}": _x86(f"aesni.{name}") for name in ("aesenc", "aesenclast", "aesdec", "aesdeclast")}
+    def _as_lane(self, scalar: Any) -> Any:
+        return (self.b.zext if scalar.type.width < self.lane else self.b.trunc)(scalar, self.kind.element)
 
 
 def operation(b: Any, op: Op, args: Sequence[Any]) -> Any:
-    name, *immediates = op.attr
-    row, bits = OPERATIONS[name], op.bits if op.is_vector else op.args[0].bits
-    kind = vector_type(bits, min(row.element, 64))
-    types = {"v": kind, "k": ir.VectorType(_BIT, kind.count)}
-    typed = [
-        b.bitcast(arg, types.get(letter, arg.type)) for arg, letter in zip(args, row.operands, strict=False)
-    ]
-    return FORMS[name](_Site(b, name, bits, kind), *typed, *immediates)
+    site = Site(b, op.attr[0], op.attr[1], op.bits if op.is_vector else op.args[0].bits)
+    types = {"v": site.kind, "k": ir.VectorType(_BIT, site.kind.count)}
+    pairs = zip(args, LANEWISE[site.name].operands, strict=False)
+    return site.write(*(b.bitcast(arg, types.get(letter, arg.type)) for arg, letter in pairs), *op.attr[2:])

@@ -81,7 +81,7 @@ def _listed(content: bytes) -> str:
 def _routine(assembly: Assembly, routine: Routine, api: Interface) -> Iterator[str]:
     symbol = api.symbol(routine.name)
     if routine.is_exported:
-        yield f"; {api.prototypes[routine.name].declaration(symbol)}"
+        yield f"; {api.exports[routine.name].declaration(symbol)}"
     yield f"{symbol}:"
     # Sections overlap once scheduled, so a label marks the first instruction of each.
     seen: set[tuple[str, int]] = set()

@@ -32,18 +32,18 @@ def emit_peachpy(assembly: Assembly, api: Interface) -> bytes:
 
 
 def _export(name: str, api: Interface) -> str:
-    prototype, arguments = api.prototypes[name], []
-    for declaration, word in zip(prototype.parameters, prototype.names, strict=True):
-        kind = "ptr()" if "*" in declaration else declaration.split()[0]
-        arguments.append(f'({kind}, "{word}")')
-    result = "None" if prototype.result == "void" else "int32_t"
+    row, arguments = api.exports[name], []
+    for argument in row.arguments:
+        kind = "ptr()" if "*" in argument.declaration else argument.declaration.split()[0]
+        arguments.append(f'({kind}, "{argument.name}")')
+    result = "None" if row.result == "void" else "int32_t"
     return f'export("{api.symbol(name)}", code_{name}, [{", ".join(arguments)}], {result})'
 
 
 def _routine(routine: Routine, api: Interface) -> Iterator[str]:
     yield f"def code_{routine.name}():"
     if routine.is_exported:
-        yield f'    """{api.prototypes[routine.name].declaration(api.symbol(routine.name))}"""'
+        yield f'    """{api.exports[routine.name].declaration(api.symbol(routine.name))}"""'
     for label in (each.operands[0] for each in routine.code if each.mnemonic == "label"):
         assert isinstance(label, Label)
         yield f'    {_label(label)} = Label("in_{routine.name}_{_label(label)}")'

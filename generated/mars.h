@@ -32,10 +32,10 @@ int MARSKSEnc(const void *master, uint32_t bitLen, void *eKey);
 /* ECB, lenBlk blocks. */
 void MARSEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
 void MARSDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
-/* Not 0 if this CPU runs this kernel. */
-int MARSSupported(void);
 /* Zeroes all of it. */
 void MARSWipe(void *eKey);
+/* Not 0 if this CPU runs this kernel. */
+int MARSSupported(void);
 
 #ifdef __cplusplus
 }

@@ -31,10 +31,10 @@ int RC6KSEnc(const void *master, uint32_t bitLen, void *eKey);
 /* ECB, lenBlk blocks. */
 void RC6Enc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
 void RC6Dec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
-/* Not 0 if this CPU runs this kernel. */
-int RC6Supported(void);
 /* Zeroes all of it. */
 void RC6Wipe(void *eKey);
+/* Not 0 if this CPU runs this kernel. */
+int RC6Supported(void);
 
 #ifdef __cplusplus
 }

@@ -32,10 +32,10 @@ int RijndaelKSEnc(const void *master, uint32_t bitLen, void *eKey);
 /* ECB, lenBlk blocks. */
 void RijndaelEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
 void RijndaelDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
-/* Not 0 if this CPU runs this kernel. */
-int RijndaelSupported(void);
 /* Zeroes all of it. */
 void RijndaelWipe(void *eKey);
+/* Not 0 if this CPU runs this kernel. */
+int RijndaelSupported(void);
 
 #ifdef __cplusplus
 }

@@ -32,10 +32,10 @@ int TwofishKSEnc(const void *master, uint32_t bitLen, void *eKey);
 /* ECB, lenBlk blocks. */
 void TwofishEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
 void TwofishDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
-/* Not 0 if this CPU runs this kernel. */
-int TwofishSupported(void);
 /* Zeroes all of it. */
 void TwofishWipe(void *eKey);
+/* Not 0 if this CPU runs this kernel. */
+int TwofishSupported(void);
 
 #ifdef __cplusplus
 }

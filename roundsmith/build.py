@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import itertools
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roundsmith import __version__
-from roundsmith.backends.artifact import SUFFIXES, Abi, Artifact, Choices, Emit, Visibility
+from roundsmith.backends.artifact import Artifact, Choices
 from roundsmith.backends.c import emit_c
 from roundsmith.backends.elf_object import emit_object
 from roundsmith.backends.interface import Interface, header
@@ -20,22 +18,18 @@ from roundsmith.backends.nasm import emit_nasm
 from roundsmith.backends.peachpy import emit_peachpy
 from roundsmith.backends.platform import Platform, platform_of_machine, platform_of_triple
 from roundsmith.compiler.driver.library import Library, Member
+from roundsmith.compiler.driver.machine_code import Compiled, compile_x86
 from roundsmith.compiler.driver.passes import Observer
-from roundsmith.compiler.driver.stages import (
-    Compiled,
-    Wishes,
-    compile_x86,
-    legal_ir,
-    portable_ir,
-    widest_step,
-)
-from roundsmith.compiler.elaborate.modes import MODES
+from roundsmith.compiler.driver.stages import Legal, legal_ir
 from roundsmith.compiler.ir.core import Module
+from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.ir.layout import Layout
+from roundsmith.compiler.ir.loops import widest_step
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths, require_room
+from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.leaks import Leak, leaks_in_code, leaks_in_ir, refuse_leaks, secret_state
-from roundsmith.compiler.machines import Machine, load_machine
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines import Machine
+from roundsmith.compiler.machines.target import Portable, Target
 from roundsmith.compiler.passes.dead_code import remove_unused
 from roundsmith.compiler.schedule.decisions import Decisions, parse_decisions
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
@@ -44,43 +38,24 @@ from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.compiler.schedule.kernels import Preferences
 from roundsmith.compiler.x86.emit.assembly import Assembly
 from roundsmith.compiler.x86.emit.entries import for_windows, with_landing_marks
-from roundsmith.compiler.x86.emit.generate import Target
 from roundsmith.compiler.x86.emit.unwinding import stack_depth
-from roundsmith.compiler.x86.isa.effects import EffectsTable
+from roundsmith.compiler.x86.select.target import X86
 from roundsmith.dsl import limits
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import BUILTIN_FOLDER, load, locate
 from roundsmith.dsl.tree import Program
+from roundsmith.options import (
+    Options,
+    features_of,
+    machines_of,
+    tag_of,
+    target_of,
+    validate,
+    validate_targets,
+)
 
-MOST_BLOCKS = 8
 _UNFIT_FOR_INCLUDE = re.compile(r'["\x00-\x1f]|\?\?')
 _FROM_MACHINE_CODE = {"nasm": emit_nasm, "obj": emit_object, "peachpy": emit_peachpy}
-
-
-@dataclass(frozen=True)
-class Options:
-    target: str = "pentium2"
-    """A name or a machine file; or several with commas between, for a library that chooses when it runs."""
-    emit: Emit = "nasm"
-    prefix: str | None = None
-    defines: Mapping[str, int | str] = field(default_factory=dict)
-    scheduler: str | Heuristic | None = None
-    """A name, the path of a file, or a `pick` function. Any but the default leaves saved decisions aside."""
-    mmx: bool = True
-    tuning: bool = True
-    pic: bool = False
-    interleave: int | None = None
-    triple: str | None = None
-    """For LLVM IR that is meant for another architecture than the target's."""
-    only: frozenset[str] | None = None
-    """Compiles just these exports, such as `Enc`, to the code that they have in a whole build."""
-    constant_time: bool = False
-    """Makes no look-up that the spec does not have, and refuses a kernel that has a timing leak."""
-    modes: tuple[str, ...] = ()
-    """What a block cipher gets beside ECB: `ctr`, `cbc`, or both."""
-    abi: Abi = "sysv"
-    cet: bool = False
-    visibility: Visibility = "default"
 
 
 @dataclass(frozen=True)
@@ -132,6 +107,15 @@ class Build:
             numbers = range(len(self.parts)) if len(self.parts) > 1 else ()
             return [_joined(self.program, self.parts, self.options, number) for number in numbers]
 
+    def rescheduled(self, preferences: Preferences, names: Collection[str] = ()) -> Build:
+        """Of a build for one target: with the functions `names`, or all hot ones, ordered anew."""
+        (part,) = self.parts
+        names = names or [name for name, function in part.module.functions.items() if function.is_hot]
+        with compiling():
+            target = target_of(part.machine, self.options)
+            compiled = compile_x86(part.module, target, preferences, part.compiled, names)
+            return _joined(self.program, [replace(part, compiled=compiled)], self.options)
+
     def as_object(self) -> Artifact:
         """The same machine code as an object file, which takes no assembler."""
         assert self.compiled is not None
@@ -156,22 +140,31 @@ def load_spec(spec: str | Path, options: Options) -> Spec:
         return Spec(load(spec, options.defines), locate(spec))
 
 
-def target_of(machine: Machine, options: Options) -> Target:
-    mmx = options.mmx and "MMX" in machine.cpuid_features
-    return Target(EffectsTable(machine), mmx, options.pic, fixed_frames=options.abi == "win64")
+def x86_ir(program: Program, target: X86, options: Options, observe: Observer | None = None) -> Legal:
+    return legal_ir(
+        program,
+        target,
+        target.bits,
+        target.has_select,
+        modes=options.modes,
+        allow_tables=not options.constant_time,
+        observe=observe,
+    )
 
 
-def wishes_of(options: Options) -> Wishes:
-    return Wishes(allow_tables=not options.constant_time, modes=options.modes)
-
-
-def x86_ir(
-    program: Program,
-    machine: Machine,
-    observe: Observer | None = None,
-    wishes: Wishes = Wishes(),  # noqa: B008
-) -> tuple[Module, Layout]:
-    return legal_ir(program, machine, machine.bits, "CMOV" in machine.cpuid_features, None, observe, wishes)
+def _portable_ir(program: Program, target: Target, options: Options, observe: Observer | None) -> Legal:
+    """For a compiler that selects, orders and allocates by itself."""
+    has_room = target.machine.is_wide and target.bits == 64
+    return legal_ir(
+        program,
+        target,
+        64 if options.emit == "c" else target.bits,
+        False,
+        blocks=options.interleave or (Costs(target).copies_of if has_room else 1),
+        modes=options.modes,
+        allow_tables=not options.constant_time,
+        observe=observe,
+    )
 
 
 def saved_decisions(spec: Spec, machine: Machine) -> Decisions | None:
@@ -187,35 +180,15 @@ def saved_decisions(spec: Spec, machine: Machine) -> Decisions | None:
     return None
 
 
-def machines_of(options: Options) -> list[Machine]:
-    """One, or several with commas between; then each needs more of a CPU than the one before."""
-    if "," not in options.target or os.path.isfile(options.target):
-        return [load_machine(options.target)]
-    machines = [load_machine(name.strip()) for name in options.target.split(",")]
-    machines.sort(key=lambda machine: (machine.bits, len(machine.cpuid_features & OPTIONAL_FEATURES)))
-    for first, second in itertools.pairwise(machines):
-        start = f"--target {options.target}: {first.name} and {second.name}"
-        if first.bits != second.bits:
-            raise InputError(f"{start} are 32-bit and 64-bit; build a library for each")
-        if not first.cpuid_features & OPTIONAL_FEATURES < second.cpuid_features & OPTIONAL_FEATURES:
-            raise InputError(f"{start} cannot be ranked by their instruction sets; leave one out")
-    if len({_tag(machine) for machine in machines}) < len(machines):
-        raise InputError(f"--target {options.target}: two of these have the same name; rename one")
-    return machines
-
-
 def build(spec: str | Path | Spec, options: Options, observe: Observer | None = None) -> Build:
     """`observe` is called with the IR after each stage, for each target."""
     validate(options)
     machines, make_heuristic = machines_of(options), load_heuristic(options.scheduler or DEFAULT)
-    _validate_targets(machines, options)
+    validate_targets(machines, options)
     platforms = [
         platform_of_machine(machine) if options.triple is None else platform_of_triple(options.triple)
         for machine in machines
     ]
-    if options.triple is not None:
-        # Without the instruction sets, the compiler makes no x86 vectors.
-        machines = [replace(machines[0], bits=platforms[0].bits, cpuid_features=frozenset())]
     spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
     program = spec.program
     if options.emit == "c" and _UNFIT_FOR_INCLUDE.search(program.stem):
@@ -241,20 +214,20 @@ def _part(
     make_heuristic: Callable[[], Heuristic],
     observe: Observer | None,
 ) -> Part:
-    program, compiled, why_scalar = spec.program, None, dict[str, str]()
-    wishes = replace(wishes_of(options), tell_why_scalar=why_scalar.update)
+    compiled, target = None, target_of(machine, options)
     if options.emit in _FROM_MACHINE_CODE:
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
-        module, layout = x86_ir(program, machine, observe, wishes)
+        module, layout, why_scalar = x86_ir(spec.program, target, options, observe)
         require_room(module)
         known_secrets = secret_state(module, layout) if options.only else frozenset()
         keep_only(module, options.only)
-        preferences = Preferences(make_heuristic, options.interleave, decisions)
-        compiled = compile_x86(module, target_of(machine, options), preferences, observe)
+        compiled = compile_x86(module, target, Preferences(make_heuristic, options.interleave, decisions))
+        if observe:
+            observe("interleave", compiled.module)
         leaks = leaks_in_code(compiled.assembly, layout, machine, known_secrets)
     else:
-        word_bits = 64 if options.emit == "c" else machine.bits
-        module, layout = portable_ir(program, machine, word_bits, options.interleave, observe, wishes)
+        cpu = Portable(machine, platform.bits) if options.triple else target
+        module, layout, why_scalar = _portable_ir(spec.program, cpu, options, observe)
         require_room(module)
         leaks = leaks_in_ir(module, layout, machine)
     if options.constant_time:
@@ -266,24 +239,32 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     first, chosen = parts[pinned or 0], parts if pinned is None else [parts[pinned]]
     module, layout, compiled, owners, choices = first.module, first.layout, first.compiled, {}, None
     if len(parts) > 1:
-        library = Library([Member(_tag(part.machine), part.module, part.layout) for part in parts], pinned)
+        members = [Member(tag_of(part.machine), part.module, part.layout) for part in parts]
+        library = Library(members, Exports(program.signature, options.modes), pinned)
         module, layout = library.module, library.layout
-        platforms = [replace(part.platform, tag=_tag(part.machine)) for part in parts]
+        platforms = [replace(part.platform, tag=tag_of(part.machine)) for part in parts]
         owners = {name: platforms[n] for name, n in library.owners.items() if name in module.functions}
         if pinned is None:
-            features = {part.machine.name: _features(part.machine, options) for part in parts}
+            features = {part.machine.name: features_of(part.machine, options) for part in parts}
             choices = Choices(features, library.choice)
         if compiled:
             assemblies = [part.compiled.assembly for part in parts if part.compiled]
-            compiled = Compiled(library.assembly(assemblies, target_of(first.machine, options)), {})
+            compiled = Compiled(library.assembly(assemblies, target_of(first.machine, options)))
     exported = frozenset(name for name, function in module.functions.items() if function.is_exported)
     names = tuple(part.machine.name for part in chosen)
     target, leaks = ",".join(names), tuple(leak for part in chosen for leak in part.leaks)
     api = Interface(
-        program.signature, program.stem, options.prefix or program.prefix, layout, exported,
-        _description(program, target, options), options.abi, options.cet, names if choices else (),
-        options.visibility == "hidden",
-    )  # fmt: skip
+        signature=program.signature,
+        stem=program.stem,
+        prefix=options.prefix or program.prefix,
+        layout=layout,
+        exported=exported,
+        command=_description(program, target, options),
+        abi=options.abi,
+        cet=options.cet,
+        targets=names if choices else (),
+        is_hidden=options.visibility == "hidden",
+    )
     if compiled:
         compiled = replace(compiled, assembly=_with_entries(compiled.assembly, api))
         content = _FROM_MACHINE_CODE[options.emit](compiled.assembly, api)
@@ -295,13 +276,27 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         content = emit_llvm(module, api, first.platform, owners)
     stack_bytes = _stack_bytes(module, compiled)
     require_room(module, stack_bytes)
+    modules = [part.compiled.module if part.compiled else part.module for part in chosen]
     artifact = Artifact(
-        options.emit, program.stem, api.prefix, program.signature, header(api, leaks, stack_bytes), content,
-        layout.size, layout.alignment, target, first.machine.bits, _features(first.machine, options),
-        max(widest_step(part.compiled.module if part.compiled else part.module) for part in chosen),
-        options.triple, tuple(name for mode in MODES.values() for name in mode if name in exported),
-        options.abi, choices, options.pic, stack_bytes,
-    )  # fmt: skip
+        emit=options.emit,
+        stem=program.stem,
+        prefix=api.prefix,
+        signature=program.signature,
+        header=header(api, leaks, stack_bytes),
+        content=content,
+        ekey_bytes=layout.size,
+        ekey_align=layout.alignment,
+        target=target,
+        bits=first.platform.bits,
+        cpuid_features=frozenset() if options.triple else features_of(first.machine, options),
+        widest_step=max(widest_step(each.functions.values()) for each in modules),
+        triple=options.triple,
+        modes=tuple(dict.fromkeys(row.mode for row in api.exports.values() if row.mode)),
+        abi=options.abi,
+        choices=choices,
+        pic=options.pic,
+        stack_bytes=stack_bytes,
+    )
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
 
 
@@ -319,79 +314,14 @@ def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
 
 def _with_entries(assembly: Assembly, api: Interface) -> Assembly:
     if api.abi == "win64":
-        assembly = for_windows(assembly, {name: len(p.parameters) for name, p in api.prototypes.items()})
+        assembly = for_windows(assembly, {name: len(p.arguments) for name, p in api.exports.items()})
     return with_landing_marks(assembly) if api.cet else assembly
-
-
-def _features(machine: Machine, options: Options) -> frozenset[str]:
-    return machine.cpuid_features - (set() if options.mmx else {"MMX"}) | (
-        {"CET_IBT"} if options.cet else set()
-    )
-
-
-def _tag(machine: Machine) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "_", machine.name)
 
 
 def keep_only(module: Module, exports: frozenset[str] | None) -> None:
     if exports is not None:
         module.functions = {n: f for n, f in module.functions.items() if n in exports or not f.is_exported}
         remove_unused(module)
-
-
-def validate(options: Options) -> None:
-    if options.emit not in SUFFIXES:
-        raise InputError(f"--emit {options.emit}: there is no such output; use {', '.join(SUFFIXES)}")
-    if unknown := [mode for mode in options.modes if mode not in MODES]:
-        raise InputError(f"--modes {unknown[0]!r:.60}: there is no such mode; use ctr, cbc or ctr,cbc")
-    if options.abi not in ("sysv", "win64"):
-        raise InputError(f"--abi {options.abi!r:.60}: there is no such convention; use sysv or win64")
-    if options.visibility not in ("default", "hidden"):
-        raise InputError(f"--visibility {options.visibility!r:.60}: use default or hidden")
-    if options.triple is not None and options.emit != "llvm":
-        raise InputError("--triple: only LLVM IR has one; add --emit llvm, or leave it out")
-    if options.prefix is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", options.prefix):
-        raise InputError(
-            f"--prefix {options.prefix!r}: it must start C names; use up to 64 letters, digits and `_`"
-        )
-    if options.interleave is not None and not 1 <= options.interleave <= MOST_BLOCKS:
-        raise InputError(f"--interleave {options.interleave}: use 1 to {MOST_BLOCKS} blocks")
-
-
-def emits_for(machines: Sequence[Machine], options: Options) -> list[Emit]:
-    """The outputs that can have these options."""
-    return [emit for emit in ("nasm", "obj", "c", "llvm", "peachpy") if not _unfit(emit, machines, options)]
-
-
-def _unfit(emit: str, machines: Sequence[Machine], options: Options) -> str:
-    if emit == "peachpy" and machines[0].bits != 64:
-        return (
-            f"PeachPy writes only 64-bit code, and {machines[0].name} is a 32-bit target; "
-            "use --target x86-64, avx2 or avx512"
-        )
-    if emit == "peachpy" and len(machines) > 1:
-        return "it takes one target; name only one, or use another output"
-    if emit not in ("nasm", "obj") and options.abi == "win64":
-        return "whatever compiles this output chooses the convention; leave out --abi, or use --emit nasm"
-    if emit == "peachpy" and options.visibility == "hidden":
-        return "PeachPy cannot hide a symbol; leave out --visibility, or use --emit nasm"
-    if emit in ("c", "peachpy") and options.cet:
-        return "--cet is for nasm, obj and llvm; for C, leave it out and compile with -fcf-protection"
-    return ""
-
-
-def _validate_targets(machines: Sequence[Machine], options: Options) -> None:
-    least = machines[0]
-    if reason := _unfit(options.emit, machines, options):
-        raise InputError(f"--emit {options.emit}: {reason}")
-    if options.triple is not None and (len(machines) > 1 or options.cet):
-        raise InputError(
-            "--triple: its code asks nothing of an x86 CPU; name one target, and leave out --cet"
-        )
-    if options.abi == "win64" and least.bits != 64:
-        raise InputError(f"--abi win64: {least.name} is a 32-bit target; use --target x86-64, avx2 or avx512")
-    if options.cet and "MULTIBYTENOP" not in least.cpuid_features:
-        raise InputError(f"--cet: {least.name} faults on endbr32; leave it out, or use a later target")
 
 
 def _description(program: Program, target: str, options: Options) -> str:

@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.dsl import limits
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.text_files import text_of
+from roundsmith.options import Options
 
 _MOST_BYTES = 64 << 20
 

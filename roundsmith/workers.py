@@ -25,8 +25,7 @@ from typing import Any, TypeVar
 
 from roundsmith import backends, compiler, dsl
 from roundsmith.dsl.diagnostics import InputError
-from roundsmith.errors import needs_extra
-from roundsmith.run import CannotRun
+from roundsmith.errors import CannotRun, needs_extra
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -1,1 +1,1 @@
-"""Runs the compiler: `passes` has the list of passes, and `stages` what comes before and after."""
+"""Runs the compiler: `stages` makes legal IR with the list in `passes`, and `machine_code` goes on to x86."""

@@ -23,16 +23,17 @@ from roundsmith.compiler.ir.core import (
     Table,
     unique_name,
 )
+from roundsmith.compiler.ir.exports import Export, Exports
 from roundsmith.compiler.ir.layout import Layout, Slot
 from roundsmith.compiler.ir.rewriter import Copier
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
-from roundsmith.compiler.x86.emit.generate import Target, routine_of, skeleton_of
+from roundsmith.compiler.x86.emit.generate import routine_of, skeleton_of
 from roundsmith.compiler.x86.isa.instructions import Instruction, Label, Mem, Operand
+from roundsmith.compiler.x86.select.target import X86
 
 CHOICE = ".target"
-_CHOOSERS = ("KS", "KSEnc", "Init")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Member:
 
 
 class Library:
-    def __init__(self, members: Sequence[Member], pinned: int | None = None) -> None:
+    def __init__(self, members: Sequence[Member], exports: Exports, pinned: int | None = None) -> None:
         """Each member needs more of a CPU than the one before. With `pinned`, the others are left out."""
         self.members = {n: member for n, member in enumerate(members) if pinned in (None, n)}
         self.choice = max(member.layout.size for member in members)
@@ -63,11 +64,11 @@ class Library:
                 self.owners[renamed.name] = number
         for function in members[0].module.functions.values():
             if function.is_exported:
-                remove_dead_code(self._export(function))
+                remove_dead_code(self._export(function, exports[function.name]))
         remove_unused(self.module)
         verify(self.module)
 
-    def assembly(self, assemblies: Sequence[Assembly], target: Target) -> Assembly:
+    def assembly(self, assemblies: Sequence[Assembly], target: X86) -> Assembly:
         """From each member's machine code. `target` is that of the exports."""
         exports = [function for function in self.module.functions.values() if function.is_exported]
         routines = [routine_of(skeleton_of(self.module, f, target), {}, target)[0] for f in exports]
@@ -81,7 +82,7 @@ class Library:
                     )
         return assemble(routines, tables, target.pic, target.bits)
 
-    def _export(self, model: Function) -> Function:
+    def _export(self, model: Function, row: Export) -> Function:
         name, parameters = model.name, model.body.parameters
         b = Builder(self.module, name, [(each.name, each.bits) for each in parameters])
         b.function.is_exported, b.flag_bits = True, INDEX
@@ -94,16 +95,16 @@ class Library:
             return b.finish()
 
         def is_chosen(number: int) -> Op:
-            if name in _CHOOSERS:
+            if row.stage == "keying":
                 return b.ne(b.call(self.members[number].name("Supported"), [], INDEX), 0)
             return b.eq(b.load(INDEX, ekey, choice), number)
 
         def call(number: int) -> Values:
             status = b.call(self.members[number].name(name), b.parameters, bits)
-            if name in _CHOOSERS:
+            if row.stage == "keying":
                 succeeded = b.eq(status, 0) if bits else b.const(1, INDEX)
                 b.when(succeeded, lambda: b.store(b.const(number, INDEX), ekey, choice))
-            return [status] * bool(bits)
+            return [status] if bits else []
 
         def best_of(numbers: Sequence[int]) -> Values:
             if not numbers:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from roundsmith.compiler.ir.core import Function, Module
 from roundsmith.compiler.ir.loops import independent_loop
 from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
+from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.regrouping import regroup
-from roundsmith.compiler.lanes.widen import Widening, lanes_name, widen
+from roundsmith.compiler.lanes.widen import lanes_name, widen
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
@@ -36,8 +37,10 @@ class Settings:
     blocks: int | Callable[[Function], int] = 1
     """How many blocks, or vectors of blocks, a kernel interleaves."""
     allow_tables: bool = True
-    widening: Widening | None = None
+    widening: LaneOptions | None = None
     """For a target that has vectors."""
+    why_scalar: dict[str, str] = field(default_factory=dict)
+    """Filled with the reason for each kernel that such a target does not put in lanes."""
 
 
 Pass = Callable[[Module, Function, Settings], Function]
@@ -59,10 +62,10 @@ def _cycles_once_widened(module: Module, settings: Settings, function: Function)
     if settings.widening is None or not independent_loop(function):
         return 0
     scratch, names = Module({}, dict(module.tables)), list(PASSES)
-    function, trial = Copier(scratch, function).run(), replace(settings.widening, why_scalar={})
+    function, trial = Copier(scratch, function).run(), replace(settings, why_scalar={})
     for name in names[names.index("fuse") + 1 : names.index("widen") + 1]:
-        remove_dead_code(function := PASSES[name](scratch, function, replace(settings, widening=trial)))
-    return trial.costs.cycles_a_block(scratch.functions.get(lanes_name(function.name), function))
+        remove_dead_code(function := PASSES[name](scratch, function, trial))
+    return settings.widening.costs.cycles_a_block(scratch.functions.get(lanes_name(function.name), function))
 
 
 def _fuse_twice(module: Module, function: Function, settings: Settings) -> Function:
@@ -80,7 +83,7 @@ def _widen(module: Module, function: Function, settings: Settings) -> Function:
     if settings.widening is None:
         return function
     known = set(module.functions)
-    function = widen(module, function, settings.widening)
+    function = widen(module, function, settings.widening, settings.why_scalar)
     for name in () if settings.has_select else (function.name, *module.functions.keys() - known):
         expand_selects(module, module.functions[name], settings.word_bits)
     return module.functions[function.name]
@@ -112,13 +115,20 @@ PASSES: dict[str, Pass] = {
 }
 
 
-def run_passes(module: Module, settings: Settings, names: list[str], observe: Observer | None = None) -> None:
+def run_passes(
+    module: Module,
+    settings: Settings,
+    names: list[str],
+    observe: Observer | None = None,
+    done: Collection[Function] = (),
+) -> None:
+    """The functions that are `done` have been through them already."""
     for name in names:
         try:
-            for function in list(module.functions.values()):
+            for function in [each for each in module.functions.values() if each not in done]:
                 remove_dead_code(PASSES[name](module, function, settings))
             remove_unused(module)
-            verify(module)
+            verify(module, done)
         except Exception as fault:
             fault.add_note(f"in the pass `{name}`")
             raise

@@ -1,29 +1,30 @@
-"""The whole compiler: from a checked program to legal IR, and from there to x86 code."""
+"""From a checked program to legal IR. On the way it settles which loops of the kernels stay rolled."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from roundsmith.compiler.driver.passes import PASSES, Observer, Settings, run_passes
-from roundsmith.compiler.elaborate.api import elaborate
+from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.ir.core import Function, Module
-from roundsmith.compiler.ir.layout import Layout
-from roundsmith.compiler.ir.loops import blocks_a_trip, independent_loop
+from roundsmith.compiler.ir.layout import ALIGNMENT, Layout
+from roundsmith.compiler.ir.loops import independent_loop
+from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
+from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.rows import keep_in_rows
-from roundsmith.compiler.lanes.unit import unit_of
-from roundsmith.compiler.lanes.widen import Widening, lanes_name
-from roundsmith.compiler.machines import Machine
-from roundsmith.compiler.schedule.kernels import Preferences, Scheduled, schedule_function
-from roundsmith.compiler.x86.emit.assembly import Assembly, assemble
-from roundsmith.compiler.x86.emit.generate import Target, routine_of
-from roundsmith.dsl.diagnostics import Place
+from roundsmith.compiler.lanes.widen import lanes_name
+from roundsmith.compiler.machines.target import Target
+from roundsmith.compiler.passes.dead_code import remove_unused
 from roundsmith.dsl.tree import Program
 
 STAGES = ("elaborate", *PASSES)
+_LATE = ["regroup", "interleave"]
+_EARLY = [name for name in PASSES if name not in _LATE]
 _TABLES_SHARE_OF_L1 = 3 / 4
 _SURE_TO_FIT = 0.9
 """A rolled loop is somewhat larger than its share of the unrolled one."""
@@ -33,103 +34,82 @@ _BYTES_AN_OPERATION = 3.6
 """Of machine code for each operation of legal IR, with the allocator's moves."""
 
 
-@dataclass(frozen=True)
-class Compiled:
-    assembly: Assembly
-    functions: dict[str, Scheduled]
-
-    @property
-    def module(self) -> Module:
-        """The IR that the code was made from."""
-        functions = {name: each.skeleton.function for name, each in self.functions.items()}
-        return Module(functions, dict(self.assembly.tables))
-
-
-def widest_step(module: Module) -> int:
-    """The most blocks that one trip of a kernel does."""
-    loops = ((f, op) for f in module.functions.values() for op in f.body.walk() if op.opcode == "loop")
-    return max([1, *(blocks_a_trip(function, loop) for function, loop in loops)])
-
-
-@dataclass(frozen=True)
-class Wishes:
-    allow_tables: bool = True
-    """Whether the compiler may make look-ups that the spec does not have."""
-    modes: tuple[str, ...] = ()
-    tell_why_scalar: Callable[[Mapping[str, str]], None] | None = None
-    """Gets the reason for each kernel that a target with vectors does not put in lanes."""
-
-
-@dataclass(frozen=True)
-class _Attempt:
+class Legal(NamedTuple):
     module: Module
     layout: Layout
+    why_scalar: Mapping[str, str]
+    """On a target with vectors, the reason for each function whose loop is not in lanes."""
+
+
+class _Attempt(NamedTuple):
     plan: Plan
-    kernels: Mapping[str, tuple[Mapping[Place, tuple[int, int]], int]]
-    """Of each hot function as it was elaborated: the loops that were unrolled, and its size."""
+    kernels: Mapping[str, Function]
+    """As they were elaborated."""
+    module: Module
     why_scalar: Mapping[str, str]
 
 
 def legal_ir(
     program: Program,
-    machine: Machine,
+    target: Target,
     word_bits: int,
     has_select: bool,
-    blocks: int | Callable[[Function], int] | None,
+    *,
+    blocks: int | Callable[[Function], int] | None = None,
+    modes: tuple[str, ...] = (),
+    allow_tables: bool = True,
     observe: Observer | None = None,
-    wishes: Wishes = Wishes(),
-) -> tuple[Module, Layout]:
-    """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths."""
-    unit = unit_of(machine.cpuid_features, machine.bits)
-    costs = Costs(machine) if machine.is_wide else None
-    first = Plan(wishes.allow_tables, (), bool(unit) and "AES" in machine.cpuid_features)
-    first.alignment = 64 if unit and unit.has_masks else first.alignment
-    budget = int(machine.l1_data_bytes * _TABLES_SHARE_OF_L1)
-    settings = Settings(word_bits, has_select, budget, blocks or 1, wishes.allow_tables)
+) -> Legal:
+    """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths.
 
-    def attempt(plan: Plan, observer: Observer | None = None) -> _Attempt:
-        module, layout = elaborate(program, plan)
-        kernels = {name: (f.unrolled, _size(f)) for name, f in module.functions.items() if f.is_hot}
-        for name in kernels:
-            keep_in_rows(module, module.functions[name])
-        verify(module)
-        if observer:
-            observer("elaborate", module)
-        widening = Widening(unit, costs or Costs(machine), layout.size, wishes.allow_tables) if unit else None
-        early = [name for name in PASSES if name not in ("regroup", "interleave")]
-        run_passes(module, replace(settings, widening=widening), early, observer)
-        return _Attempt(module, layout, plan, kernels, widening.why_scalar if widening else {})
+    `allow_tables` lets the compiler make look-ups that the spec does not have.
+    """
+    machine, costs = target.machine, Costs(target)
+    has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
+    source = Elaboration(program, Plan(allow_tables, has_aes, 64 if target.vector_bits == 512 else ALIGNMENT))
+    settings = Settings(
+        word_bits, has_select, int(machine.l1_data_bytes * _TABLES_SHARE_OF_L1), blocks or 1, allow_tables
+    )
+    widening = LaneOptions(costs, source.layout.size, allow_tables) if target.vector_bits else None
 
-    unrolled = best = attempt(first)
-    while plan := _rolled_further(best, machine, costs):
-        best = attempt(plan)
-    if costs:
+    def optimised(
+        new: Mapping[str, Function], base: _Attempt | None = None, observe: Observer | None = None
+    ) -> _Attempt:
+        """`base`, with these functions in the place of any that it has of their names."""
+        old, why_scalar = (base.module, dict(base.why_scalar)) if base else (Module(), {})
+        # Those of the source are as the passes expect them, and are not yet cut into limbs.
+        module = Module(old.functions | dict(new), old.tables | source.module.tables)
+        for name, function in new.items():
+            keep_in_rows(module, function)
+            why_scalar.pop(name, None)
+        verify(module, done := set(old.functions.values()))
+        if observe:
+            observe("elaborate", module)
+        run_passes(module, replace(settings, widening=widening, why_scalar=why_scalar), _EARLY, observe, done)
+        return _Attempt(source.plan, {name: f for name, f in new.items() if f.is_hot}, module, why_scalar)
+
+    unrolled = best = optimised(source.module.functions)
+    while plan := _rolled_further(best, costs):
+        best = optimised(source.kernels_under(plan), unrolled)
+    if machine.is_wide:
         # Rolling can put an array in memory, and so cost more than it saves.
         best = min(best, unrolled, key=lambda each: _cycles(each.module, costs))
-        if _lacks_room(best.module, costs) and (plan := _rolled_further(unrolled, machine, costs, True)):
-            roomier = attempt(plan)
+        if _lacks_room(best.module, costs) and (plan := _rolled_further(unrolled, costs, True)):
+            roomier = optimised(source.kernels_under(plan), unrolled)
             best = roomier if _is_quicker_in_lanes(roomier.module, best.module, costs) else best
-    # ECB alone decides what is rolled, so that asking for a mode does not change it.
-    if observe or wishes.modes:
-        best = attempt(replace(best.plan, modes=wishes.modes), observe)
+    source.plan, known = best.plan, set(source.module.functions)
+    source.module.functions |= best.kernels
+    if modes:
+        # They come last and follow ECB's plan, so that asking for a mode does not change ECB.
+        source.module.tables = best.module.tables | source.module.tables
+        source.add_exports(modes)
+        best = optimised({name: f for name, f in source.module.functions.items() if name not in known}, best)
+    if observe:
+        remove_unused(source.module)
+        optimised(source.module.functions, observe=observe)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
-    run_passes(best.module, settings, ["regroup", *["interleave"] * bool(blocks)], observe)
-    if wishes.tell_why_scalar:
-        wishes.tell_why_scalar(best.why_scalar)
-    return best.module, best.layout
-
-
-def portable_ir(
-    program: Program,
-    machine: Machine,
-    word_bits: int,
-    blocks: int | None,
-    observe: Observer | None = None,
-    wishes: Wishes = Wishes(),
-) -> tuple[Module, Layout]:
-    """For a back end that leaves registers to another compiler."""
-    chosen = blocks or (Costs(machine).copies_of if machine.is_wide and machine.bits == 64 else 1)
-    return legal_ir(program, machine, word_bits, False, chosen, observe, wishes)
+    run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
+    return Legal(best.module, source.layout, best.why_scalar)
 
 
 def _cycles(module: Module, costs: Costs) -> float:
@@ -154,14 +134,13 @@ def _is_quicker_in_lanes(new: Module, old: Module, costs: Costs) -> bool:
     return new.functions.keys() == old.functions.keys() and cycles(new) < cycles(old)
 
 
-def _rolled_further(
-    attempt: _Attempt, machine: Machine, costs: Costs | None, for_more_vectors: bool = False
-) -> Plan | None:
+def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = False) -> Plan | None:
     """Rolls the largest loop of each kernel that would not fit in the instruction cache, or the µop cache."""
-    plan, has_rolled = attempt.plan.fork(), False
-    for name, (loops, size) in attempt.kernels.items():
+    plan, machine, has_rolled = attempt.plan.fork(), costs.machine, False
+    for name, kernel in attempt.kernels.items():
+        loops, size = kernel.unrolled, _size(kernel)
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
-        if not costs or not independent_loop(function):
+        if not machine.is_wide or not independent_loop(function):
             share = machine.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
         elif for_more_vectors and function.lanes > 1:
             share = _SURE_TO_FIT / costs.fullness(function, costs.copies(function).helpful)
@@ -170,19 +149,8 @@ def _rolled_further(
         room, largest = size * share, max(loops, key=loops.__getitem__, default=None)
         if largest is not None and size > room and loops[largest][0] >= size / 8:
             made, count = loops[largest]
-            plan.roll(largest, True, count, made, min(room - (size - made), room if costs else room / 2))
+            plan.roll(
+                largest, True, count, made, min(room - (size - made), room if machine.is_wide else room / 2)
+            )
             has_rolled = True
     return plan if has_rolled else None
-
-
-def compile_x86(
-    module: Module, target: Target, preferences: Preferences, observe: Observer | None = None
-) -> Compiled:
-    functions = {
-        name: schedule_function(module, f, target, preferences) for name, f in module.functions.items()
-    }
-    routines = [routine_of(function.skeleton, function.kernels, target)[0] for function in functions.values()]
-    compiled = Compiled(assemble(routines, module.tables, target.pic, target.bits), functions)
-    if observe:
-        observe("interleave", compiled.module)
-    return compiled

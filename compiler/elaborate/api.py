@@ -1,17 +1,30 @@
 """A whole program as IR: every function of the C API, with what they call."""
 
-from __future__ import annotations
+from collections.abc import Collection
+from functools import partial
 
-from roundsmith.compiler.elaborate.block_api import block_api
-from roundsmith.compiler.elaborate.hash_api import hash_api
+from roundsmith.compiler.elaborate import block_api, hash_api, memory, stream_api
+from roundsmith.compiler.elaborate.api_builder import ApiBuilder
 from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.elaborate.stream_api import stream_api
-from roundsmith.compiler.ir.core import Module
-from roundsmith.compiler.ir.layout import Layout
+from roundsmith.compiler.ir.core import INDEX, WIPED
+from roundsmith.compiler.ir.exports import Exports
 from roundsmith.dsl.tree import Program
 
 _KINDS = {"block": block_api, "stream": stream_api, "hash": hash_api}
+"""Each has the `fields` that it keeps in `eKey`, and the `builders` of its exports."""
 
 
-def elaborate(program: Program, plan: Plan) -> tuple[Module, Layout]:
-    return _KINDS[program.signature.kind](program, plan).finish()
+class Elaboration(ApiBuilder):
+    def __init__(self, program: Program, plan: Plan) -> None:
+        kind = _KINDS[program.signature.kind]
+        super().__init__(program, plan, partial(kind.fields, program, plan))
+        self._builders = kind.builders(self) | {
+            "Wipe": partial(self.export, body=lambda s: memory.fill(s.b, s.ekey, WIPED, 0, self.layout.size)),
+            "Supported": partial(self.export, body=lambda scope: [scope.b.pure("supported", INDEX, ())]),
+        }
+        self.add_exports()
+
+    def add_exports(self, modes: Collection[str] = ()) -> None:
+        for name, row in Exports(self.program.signature, modes).items():
+            if name not in self.module.functions:
+                self._builders[name](row)

@@ -21,12 +21,12 @@ from roundsmith.compiler.ir.core import (
     KEY,
     NOTHING,
     POINTER,
-    WIPED,
     Access,
     Function,
     Module,
     Op,
 )
+from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.ir.layout import Layout, Slot, lay_out
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.passes.dead_code import remove_dead_code
@@ -41,6 +41,9 @@ U32 = Word(32)
 VARIANT = ".variant"
 
 _MOST_PROMOTED_ELEMENTS = 64
+Body = Callable[["Scope"], Values | None]
+Builders = dict[str, Callable[[Export], None]]
+"""For each row of the exports, what adds its function."""
 
 
 def region_of(variable: t.Variable) -> str:
@@ -173,7 +176,7 @@ class Scope:
         return self.elaborator.flattened(list(homes))
 
 
-class Workshop:
+class ApiBuilder:
     def __init__(
         self, program: t.Program, plan: Plan, fields: Callable[[t.Variant], Mapping[str, Type]]
     ) -> None:
@@ -188,13 +191,14 @@ class Workshop:
             plan.alignment,
         )
         self._by_text: dict[str, str] = {}
+        self._kernels: dict[str, tuple[Parameters, int, Body]] = {}
 
     def build(
         self,
         name: str,
         parameters: Parameters,
         number: int,
-        body: Callable[[Scope], Values | None],
+        body: Body,
         is_hot: bool = False,
     ) -> Function:
         def attempt() -> Function:
@@ -219,25 +223,37 @@ class Workshop:
         name: str,
         parameters: Parameters,
         number: int,
-        body: Callable[[Scope], Values | None],
+        body: Body,
         is_hot: bool = False,
     ) -> str:
-        return self.keep(self.build(self.variant_name(name, number), parameters, number, body, is_hot))
+        name = self.keep(self.build(self.variant_name(name, number), parameters, number, body, is_hot))
+        if is_hot:
+            self._kernels.setdefault(name, (parameters, number, body))
+        return name
+
+    def kernels_under(self, plan: Plan) -> dict[str, Function]:
+        """The hot functions again, with other loops rolled. All the rest stays as it is."""
+        self.plan, kernels = plan, {}
+        for name, recipe in self._kernels.items():
+            kernels[name] = self.build(name, *recipe, is_hot=True)
+            kernels[name].is_exported = self.module.functions[name].is_exported
+            remove_dead_code(kernels[name])
+        return kernels
 
     def variant_name(self, name: str, number: int) -> str:
         return (
             f"{name}_{self.program.variants[number].key_bits[0]}" if len(self.program.variants) > 1 else name
         )
 
-    def export(self, name: str, parameters: Parameters, body: Callable[[Scope], Values | None]) -> None:
-        function = self.module.functions[name] = self.build(name, parameters, 0, body)
+    def export(self, row: Export, body: Body) -> None:
+        function = self.module.functions[row.name] = self.build(row.name, row.parameters, 0, body)
         function.is_exported = True
 
-    def dispatch(self, name: str, parameters: Parameters, helper: Callable[[int], str]) -> None:
+    def dispatch(self, row: Export, helper: Callable[[int], str]) -> None:
         """Exports a function that calls the helper of the variant that KS recorded."""
         helpers = [helper(number) for number in range(len(self.program.variants))]
         if len(set(helpers)) == 1 and not self._is_called(helpers[0]):
-            self._rename(helpers[0], name)
+            self._rename(helpers[0], row.name)
             return
         results = self.module.functions[helpers[0]].body.results
 
@@ -252,7 +268,7 @@ class Workshop:
                 scope.b.eq(scope.get(VARIANT), number), call, lambda: from_variant(scope, number + 1)
             )
 
-        self.export(name, parameters, lambda scope: from_variant(scope, 0))
+        self.export(row, lambda scope: from_variant(scope, 0))
 
     def _is_called(self, name: str) -> bool:
         ops = (op for function in self.module.functions.values() for op in function.body.walk())
@@ -261,6 +277,8 @@ class Workshop:
     def _rename(self, helper: str, exported: str) -> None:
         self._by_text = {text: known for text, known in self._by_text.items() if known != helper}
         function = self.module.functions.pop(helper)
+        if helper in self._kernels:
+            self._kernels[exported] = self._kernels.pop(helper)
         self.module.functions[exported] = replace(function, name=exported, is_exported=True)
 
     def from_zero(
@@ -269,7 +287,7 @@ class Workshop:
         parameters: Parameters,
         number: int,
         regions: Sequence[str],
-        body: Callable[[Scope], Values | None],
+        body: Body,
     ) -> Function:
         """Builds a function that starts with `regions` at zero, as far as anything can tell."""
         function = self.build(name, parameters, number, body)
@@ -285,10 +303,9 @@ class Workshop:
         return self.build(name, parameters, number, cleared) if needed else function
 
     def key_setup(
-        self, name: str, readers: Sequence[str], after: Callable[[Scope], None] | None = None
+        self, row: Export, label: str = "schedule", after: Callable[[Scope], None] | None = None
     ) -> None:
-        """Exports a key schedule that sets up what the entry points `readers` use."""
-        parameters = (("master", POINTER), ("bitLen", INDEX), EKEY)
+        """Exports a key schedule that sets up what the row's entry points use."""
         helpers = []
         for number, variant in enumerate(self.program.variants):
 
@@ -298,14 +315,14 @@ class Workshop:
                 if after:
                     after(scope)
 
-            functions = [entry.function for reader, entry in variant.entries.items() if reader in readers]
+            functions = [entry.function for reader, entry in variant.entries.items() if reader in row.entries]
             used = {variable for function in functions for variable in self.plan.state_used(function)}
             unread = [
                 region_of(v) for v in variant.state if v not in used and v is not variant.key_bits_variable
             ]
-            label = self.variant_name("schedule" if name == "KS" else "schedule_enc", number)
+            name = self.variant_name(label, number)
             regions = [region_of(variable) for variable in variant.state]
-            helpers.append(self.keep(self.from_zero(label, parameters, number, regions, schedule), unread))
+            helpers.append(self.keep(self.from_zero(name, row.parameters, number, regions, schedule), unread))
 
         def from_variant(scope: Scope, number: int) -> Values:
             def call() -> Values:
@@ -319,14 +336,7 @@ class Workshop:
             fits = is_one_of(scope.b, scope.b.parameters[1], self.program.variants[number].key_bits)
             return scope.b.branch(fits, call, lambda: from_variant(scope, number + 1))
 
-        self.export(name, parameters, lambda scope: from_variant(scope, 0))
-
-    def finish(self) -> tuple[Module, Layout]:
-        self.export(
-            "Wipe", [EKEY], lambda scope: memory.fill(scope.b, scope.ekey, WIPED, 0, self.layout.size)
-        )
-        self.export("Supported", [], lambda scope: [scope.b.pure("supported", INDEX, ())])
-        return self.module, self.layout
+        self.export(row, lambda scope: from_variant(scope, 0))
 
 
 def is_one_of(b: Builder, value: Op, lengths: Sequence[int]) -> Op:

@@ -10,8 +10,9 @@ from roundsmith.compiler.circuits.circuit import ENTRIES, INPUTS, ONES, Operator
 from roundsmith.compiler.circuits.search import circuit_for
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.memory import Value
-from roundsmith.compiler.elaborate.scalars import Scalar, as_op, bits_of, settled
+from roundsmith.compiler.elaborate.scalars import Scalar, as_op, settled
 from roundsmith.compiler.ir.builder import Builder
+from roundsmith.compiler.ir.layout import bits_of
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import scalar_of
 

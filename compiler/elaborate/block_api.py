@@ -5,23 +5,25 @@ from __future__ import annotations
 from functools import partial
 
 from roundsmith.compiler.elaborate import memory
-from roundsmith.compiler.elaborate.api_builder import BLOCKS, Scope, Workshop
-from roundsmith.compiler.elaborate.modes import add_modes
-from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.elaborate.api_builder import ApiBuilder, Builders, Scope
+from roundsmith.compiler.elaborate.modes import mode_builders
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import DATA, Op
-from roundsmith.dsl.tree import Program
+from roundsmith.compiler.ir.exports import Export
+from roundsmith.dsl.types import Type
 
 
-def block_api(program: Program, plan: Plan) -> Workshop:
-    shop = Workshop(program, plan, lambda _: {})
-    shop.key_setup("KS", ["encrypt", "decrypt"])
-    shop.key_setup("KSEnc", ["encrypt"])
-    for name, entry in (("Enc", "encrypt"), ("Dec", "decrypt"))[: 1 + program.signature.decrypts]:
-        body = partial(_ecb, entry, program.signature.block_bytes)
-        shop.dispatch(name, BLOCKS, partial(shop.helper, entry, BLOCKS, body=body, is_hot=True))
-    add_modes(shop)
-    return shop
+def fields(*_: object) -> dict[str, Type]:
+    return {}
+
+
+def builders(api: ApiBuilder) -> Builders:
+    def ecb(row: Export) -> None:
+        body = partial(_ecb, row.entries[0], api.program.signature.block_bytes)
+        api.dispatch(row, partial(api.helper, row.entries[0], row.parameters, body=body, is_hot=True))
+
+    keying: Builders = {"KS": api.key_setup, "KSEnc": partial(api.key_setup, label="schedule_enc")}
+    return keying | {"Enc": ecb, "Dec": ecb} | mode_builders(api)
 
 
 def _ecb(entry: str, size: int, scope: Scope) -> None:

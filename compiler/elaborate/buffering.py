@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from roundsmith.compiler.elaborate.api_builder import (
     EKEY,
+    ApiBuilder,
     Scope,
-    Workshop,
     byte_at,
     copy_bytes,
     each_byte,
@@ -21,8 +21,8 @@ FEED = (("in", POINTER), ("count", INDEX), EKEY)
 
 
 class Feeder:
-    def __init__(self, shop: Workshop, number: int, entry: str) -> None:
-        self.size = byte_size(shop.program.variants[number].entries[entry].function.parameters[0].type)
+    def __init__(self, api: ApiBuilder, number: int, entry: str) -> None:
+        self.size = byte_size(api.program.variants[number].entries[entry].function.parameters[0].type)
 
         def blocks(scope: Scope) -> None:
             def one_block(source: Op) -> Values:
@@ -31,7 +31,7 @@ class Feeder:
 
             scope.each_block(scope.b.parameters[1], scope.b.parameters[:1], [entry], one_block)
 
-        self.whole_blocks = shop.helper(entry, FEED, number, blocks, is_hot=True)
+        self.whole_blocks = api.helper(entry, FEED, number, blocks, is_hot=True)
 
     def feed(self, scope: Scope, source: Op, length: Op) -> None:
         b, filled = scope.b, scope.get(FILLED)

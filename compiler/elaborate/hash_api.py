@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from roundsmith.compiler.elaborate import memory
-from roundsmith.compiler.elaborate.api_builder import EKEY, U32, Scope, Workshop, byte_at, region_of
-from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder, pad_with_zeros
+from roundsmith.compiler.elaborate.api_builder import (
+    EKEY,
+    U32,
+    ApiBuilder,
+    Builders,
+    Scope,
+    byte_at,
+    region_of,
+)
+from roundsmith.compiler.elaborate.buffering import BUFFER, FILLED, Feeder, pad_with_zeros
 from roundsmith.compiler.elaborate.memory import View
-from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.ir.core import DIGEST, POINTER
+from roundsmith.compiler.ir.core import DIGEST
 from roundsmith.dsl.tree import Program
-from roundsmith.dsl.types import Array, Word
+from roundsmith.dsl.types import Array, Type, Word
 
 _TOTAL = ".total"
 _LENGTH_BYTES = 8
 
 
-def hash_api(program: Program, plan: Plan) -> Workshop:
-    size = program.signature.block_bytes
-    shop = Workshop(program, plan, lambda _: {FILLED: U32, _TOTAL: Word(64), BUFFER: Array(Word(8), size)})
-    feeder = Feeder(shop, 0, "compress")
+def fields(program: Program, *_: object) -> dict[str, Type]:
+    return {FILLED: U32, _TOTAL: Word(64), BUFFER: Array(Word(8), program.signature.block_bytes)}
+
+
+def builders(api: ApiBuilder) -> Builders:
+    program, size = api.program, api.program.signature.block_bytes
+    feeder = Feeder(api, 0, "compress")
 
     def init(scope: Scope) -> None:
         scope.put(FILLED, 0)
@@ -46,9 +58,10 @@ def hash_api(program: Program, plan: Plan) -> Workshop:
         memory.write(b, scope.output("digest", b.parameters[1], DIGEST), scope.run("digest"))
 
     regions = [region_of(variable) for variable in program.variants[0].state]
-    shop.dispatch(
-        "Init", [EKEY], lambda number: shop.keep(shop.from_zero("start", [EKEY], number, regions, init))
-    )
-    shop.export("Update", FEED, update)
-    shop.export("Final", [EKEY, ("digest", POINTER)], final)
-    return shop
+    return {
+        "Init": partial(
+            api.dispatch, helper=lambda n: api.keep(api.from_zero("start", [EKEY], n, regions, init))
+        ),
+        "Update": partial(api.export, body=update),
+        "Final": partial(api.export, body=final),
+    }

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
-from roundsmith.compiler.elaborate.scalars import as_op, bits_of, settled
+from roundsmith.compiler.elaborate.scalars import as_op, settled
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import INDEX, Access, Op, mask, storage_size
+from roundsmith.compiler.ir.layout import bits_of, stored_size
 from roundsmith.dsl.tree import ByteOrder
 from roundsmith.dsl.types import Array, Tuple, Type, element_count, scalar_of
 
@@ -44,10 +45,6 @@ class View:
 
 Value = Op | int | View | tuple["Value", ...]
 """An array is a tuple or a view; the language's tuples are tuples too."""
-
-
-def stored_size(kind: Type) -> int:
-    return element_count(kind) * storage_size(bits_of(scalar_of(kind)))
 
 
 def leaves(value: Value) -> Iterator[Op | int | View]:

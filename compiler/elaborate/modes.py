@@ -8,9 +8,10 @@ from functools import partial
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.api_builder import (
     BLOCKS,
+    ApiBuilder,
+    Builders,
     Parameters,
     Scope,
-    Workshop,
     byte_at,
     each_byte,
     smaller,
@@ -18,13 +19,9 @@ from roundsmith.compiler.elaborate.api_builder import (
 from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.ir.builder import Builder, Values
-from roundsmith.compiler.ir.core import CHAINED, DATA, INDEX, POINTER, Access, Op, mask
+from roundsmith.compiler.ir.core import CHAINED, COUNTER, DATA, INDEX, IV, POINTER, Access, Op, mask
 from roundsmith.dsl.types import Array, Type, element_count, scalar_of
 
-MODES = {"ctr": ("CTR",), "cbc": ("CBCEnc", "CBCDec")}
-"""The functions that each mode adds."""
-COUNTER, IV = "mode.counter", "mode.iv"
-"""The regions of the caller's last argument."""
 STRETCH_BYTES = 1 << 20
 """CBC decryption runs backwards over this much at a time, since a distance has only 32 bits."""
 
@@ -34,27 +31,22 @@ _MOST_WORDS_HELD = 3
 """Of the counter's upper part. A loop in lanes is a function, and has room for no more arguments."""
 
 
-def add_modes(shop: Workshop) -> None:
-    signature = shop.program.signature
-    size = signature.block_bytes
+def mode_builders(api: ApiBuilder) -> Builders:
+    size = api.program.signature.block_bytes
 
     def ctr(number: int) -> str:
-        kernel = shop.helper("encrypt_ctr", _WITH_BLOCK, number, partial(_ctr_kernel, size), is_hot=True)
-        return shop.helper("ctr", _WITH_BLOCK, number, partial(_ctr, kernel, size))
+        kernel = api.helper("encrypt_ctr", _WITH_BLOCK, number, partial(_ctr_kernel, size), is_hot=True)
+        return api.helper("ctr", _WITH_BLOCK, number, partial(_ctr, kernel, size))
 
     def cbc_encrypt(number: int) -> str:
-        return shop.helper("encrypt_cbc", _WITH_BLOCK, number, partial(_cbc_encrypt, size), is_hot=True)
+        return api.helper("encrypt_cbc", _WITH_BLOCK, number, partial(_cbc_encrypt, size), is_hot=True)
 
     def cbc_decrypt(number: int) -> str:
-        kernel = shop.helper("decrypt_cbc", BLOCKS, number, partial(_cbc_backwards, size), is_hot=True)
-        return shop.helper("cbc", _WITH_BLOCK, number, partial(_cbc_decrypt, kernel, size))
+        kernel = api.helper("decrypt_cbc", BLOCKS, number, partial(_cbc_backwards, size), is_hot=True)
+        return api.helper("cbc", _WITH_BLOCK, number, partial(_cbc_decrypt, kernel, size))
 
-    if "ctr" in shop.plan.modes:
-        shop.dispatch("CTR", _WITH_BLOCK, ctr)
-    if "cbc" in shop.plan.modes:
-        shop.dispatch("CBCEnc", _WITH_BLOCK, cbc_encrypt)
-    if "cbc" in shop.plan.modes and signature.decrypts:
-        shop.dispatch("CBCDec", _WITH_BLOCK, cbc_decrypt)
+    helpers = {"CTR": ctr, "CBCEnc": cbc_encrypt, "CBCDec": cbc_decrypt}
+    return {name: partial(api.dispatch, helper=helper) for name, helper in helpers.items()}
 
 
 def _ctr_kernel(size: int, scope: Scope) -> None:

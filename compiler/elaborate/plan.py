@@ -23,8 +23,6 @@ class Replan(Exception):
 class Plan:
     summarises: bool = True
     """Whether a function of one word may become a look-up or a linear map."""
-    modes: tuple[str, ...] = ()
-    """The modes of operation that a block cipher gets beside ECB."""
     has_aes: bool = False
     """Whether the library's AES rounds become instructions."""
     alignment: int = 16

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import INDEX, Op, mask
+from roundsmith.compiler.ir.layout import bits_of
 from roundsmith.dsl import operators
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import Int, Type, Word
@@ -18,10 +19,6 @@ NEVER_RUN = 0
 
 Unrolling `for i in 0..8 { if i < len(key) { ... } }` makes such arms, and only the run-time test skips them.
 """
-
-
-def bits_of(kind: Type) -> int:
-    return kind.bits if isinstance(kind, Word) else INDEX if isinstance(kind, Int) else 1
 
 
 def as_op(b: Builder, value: Scalar, kind: Type) -> Op:

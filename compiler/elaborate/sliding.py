@@ -14,6 +14,7 @@ from roundsmith.compiler.elaborate.expressions import ExpressionElaborator, Owne
 from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.plan import Replan
 from roundsmith.compiler.ir.core import Block, Op
+from roundsmith.compiler.ir.layout import stored_size
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import Array
 
@@ -59,7 +60,7 @@ class Slider:
         for variable, pace in self.paces.items():
             self.homes[variable] = home = self.views[variable]
             room = self.most_trips * abs(pace) * _stride(variable)
-            buffer = b.buffer(memory.stored_size(variable.type) + room, variable.name)
+            buffer = b.buffer(stored_size(variable.type) + room, variable.name)
             window = View(variable.type, b.advance(buffer, room * (pace < 0)), buffer.attr[0])
             memory.write(b, window, home)
             self._place(variable, window)
@@ -120,7 +121,7 @@ class Slider:
 
 def _stride(variable: t.Variable) -> int:
     assert isinstance(variable.type, Array)
-    return memory.stored_size(variable.type.element)
+    return stored_size(variable.type.element)
 
 
 def _distance(before: Sequence[Value], after: Sequence[Value]) -> int:

@@ -11,21 +11,23 @@ from roundsmith.compiler.elaborate.api_builder import (
     BLOCKS,
     EKEY,
     U32,
+    ApiBuilder,
+    Builders,
     Parameters,
     Scope,
-    Workshop,
     byte_at,
     each_byte,
     is_one_of,
     region_of,
     smaller,
 )
-from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder, pad_with_zeros
+from roundsmith.compiler.elaborate.buffering import BUFFER, FILLED, Feeder, pad_with_zeros
 from roundsmith.compiler.elaborate.memory import View
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import DATA, INDEX, POINTER, TAG, Op
+from roundsmith.compiler.ir.exports import Export
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.interpreter import byte_size
 from roundsmith.dsl.types import Array, Type, Word, scalar_of
@@ -39,33 +41,26 @@ _STARTING = (("iv", POINTER), ("bitLen", INDEX), EKEY)
 _ENDING = (EKEY, ("tag", POINTER))
 
 
-def stream_api(program: t.Program, plan: Plan) -> Workshop:
-    signature = program.signature
-    shop = Workshop(program, plan, partial(_fields, program, plan))
-    streams = [_Stream(shop, number) for number in range(len(program.variants))]
+def builders(api: ApiBuilder) -> Builders:
+    streams = [_Stream(api, number) for number in range(len(api.program.variants))]
 
-    def export(name: str, parameters: Parameters, body: Callable[[_Stream, Scope], Values]) -> None:
-        def helper(number: int) -> str:
-            return shop.helper(f"{name.lower()}_call", parameters, number, partial(body, streams[number]))
-
-        shop.dispatch(name, parameters, helper)
+    def export(body: Callable[[_Stream, Scope], Values], row: Export) -> None:
+        name = f"{row.name.lower()}_call"
+        api.dispatch(row, lambda n: api.helper(name, row.parameters, n, partial(body, streams[n])))
 
     def keyed(scope: Scope) -> None:
         scope.put(_PHASE, _NO_IV)
-        for variable in _restored(scope.variant, plan):
+        for variable in _restored(scope.variant, scope.plan):
             memory.write(scope.b, scope.view(_saved(variable)), scope.view(region_of(variable)))
 
-    shop.key_setup("KS", [name for name in program.variants[0].entries if name != "schedule"], keyed)
-    export("IV", _STARTING, _Stream.start)
-    export("Enc", BLOCKS, partial(_Stream.crypt, decrypts=False))
-    export("Dec", BLOCKS, partial(_Stream.crypt, decrypts=True))
-    if signature.counter_bits:
-        export("Seek", (("byteOffset", 64), EKEY), _Stream.seek)
-    if signature.tag_bytes:
-        export("AAD", FEED, _Stream.absorb)
-        export("Tag", _ENDING, _Stream.tag)
-        export("Verify", _ENDING, _Stream.verify)
-    return shop
+    bodies: dict[str, Callable[[_Stream, Scope], Values]] = {
+        "IV": _Stream.start, "Seek": _Stream.seek, "AAD": _Stream.absorb, "Tag": _Stream.tag,
+        "Verify": _Stream.verify, "Enc": partial(_Stream.crypt, decrypts=False),
+        "Dec": partial(_Stream.crypt, decrypts=True),
+    }  # fmt: skip
+    return {"KS": partial(api.key_setup, after=keyed)} | {
+        name: partial(export, bodies[name]) for name in bodies
+    }
 
 
 def _changed(variant: t.Variant, plan: Plan) -> list[t.Variable]:
@@ -84,38 +79,38 @@ def _saved(variable: t.Variable) -> str:
     return f".saved.{variable.name}"
 
 
-def _fields(program: t.Program, plan: Plan, variant: t.Variant) -> dict[str, Type]:
+def fields(program: t.Program, plan: Plan, variant: t.Variant) -> dict[str, Type]:
     size = program.signature.block_bytes
-    fields: dict[str, Type] = {_PHASE: U32, FILLED: U32, _KEYSTREAM: Array(Word(8), size)}
+    own: dict[str, Type] = {_PHASE: U32, FILLED: U32, _KEYSTREAM: Array(Word(8), size)}
     fed = [variant.entries[name].function for name in ("absorb", "feedback") if name in variant.entries]
     if fed:
-        fields[BUFFER] = Array(Word(8), max(byte_size(function.parameters[0].type) for function in fed))
+        own[BUFFER] = Array(Word(8), max(byte_size(function.parameters[0].type) for function in fed))
     if program.signature.counter_bits:
-        fields[_COUNTER] = Word(_COUNTER_BITS)
+        own[_COUNTER] = Word(_COUNTER_BITS)
     if program.signature.tag_bytes:
-        fields |= {_AAD_BYTES: Word(64), _MESSAGE_BYTES: Word(64)}
-    return fields | {_saved(variable): variable.type for variable in _restored(variant, plan)}
+        own |= {_AAD_BYTES: Word(64), _MESSAGE_BYTES: Word(64)}
+    return own | {_saved(variable): variable.type for variable in _restored(variant, plan)}
 
 
 class _Stream:
     """One variant. FILLED counts the bytes used of the last step of keystream, and is 0 between steps."""
 
-    def __init__(self, shop: Workshop, number: int) -> None:
-        self.shop, self.number, self.signature = shop, number, shop.program.signature
-        self.variant, self.size = shop.program.variants[number], self.signature.block_bytes
+    def __init__(self, api: ApiBuilder, number: int) -> None:
+        self.api, self.number, self.signature = api, number, api.program.signature
+        self.variant, self.size = api.program.variants[number], self.signature.block_bytes
         self.has_feedback = "feedback" in self.variant.entries
 
     def _helper(
         self, name: str, body: Callable[[Scope], Values | None], parameters: Parameters = (EKEY,)
     ) -> str:
-        return self.shop.helper(name, parameters, self.number, body, is_hot=parameters is BLOCKS)
+        return self.api.helper(name, parameters, self.number, body, is_hot=parameters is BLOCKS)
 
     @cached_property
     def _feeder(self) -> Feeder | None:
-        return Feeder(self.shop, self.number, "absorb") if "absorb" in self.variant.entries else None
+        return Feeder(self.api, self.number, "absorb") if "absorb" in self.variant.entries else None
 
     def start(self, scope: Scope) -> Values:
-        b, variant, plan = scope.b, self.variant, self.shop.plan
+        b, variant, plan = scope.b, self.variant, self.api.plan
         lengths = sorted({bits for key in variant.key_bits for bits in self.signature.iv_bits[key]})
 
         def restart(inner: Scope) -> None:
@@ -132,8 +127,8 @@ class _Stream:
             inner.put(_PHASE, _TAKING_AAD if self.signature.tag_bytes else _RUNNING)
 
         zeroed = [region_of(v) for v in _changed(variant, plan) if v not in _restored(variant, plan)]
-        name = self.shop.variant_name("start", self.number)
-        name = self.shop.keep(self.shop.from_zero(name, _STARTING, self.number, zeroed, restart))
+        name = self.api.variant_name("start", self.number)
+        name = self.api.keep(self.api.from_zero(name, _STARTING, self.number, zeroed, restart))
         fits = b.const(0, 1)
         for ivs, group in groupby(variant.key_bits, self.signature.iv_bits.__getitem__):
             keys, here = list(group), is_one_of(b, b.parameters[1], ivs)

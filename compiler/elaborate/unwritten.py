@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from roundsmith.compiler.ir.core import Block, Function, Op
 from roundsmith.compiler.ir.layout import Slot
-from roundsmith.compiler.ir.meaning import COMPUTED, compute
+from roundsmith.compiler.ir.operations import OPERATIONS, compute
 
 _STEPS = 60_000
 
@@ -48,7 +48,7 @@ class _Run:
         self.steps += len(block.ops) + 1
         for op in block.ops:
             args = [self.value(arg) for arg in op.args]
-            if op.opcode in COMPUTED:
+            if op.opcode in OPERATIONS:
                 known = [arg for arg in args if arg is not None]
                 self.values[op] = compute(op.opcode, op.bits, known, op.attr) if known == args else None
             elif op.opcode == "result":

@@ -1,4 +1,4 @@
-"""What x86's four AES round instructions compute, on a state and a key of 128 bits each."""
+"""What the four kinds of AES round compute, on a state and a key of 128 bits each."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import xor
 
-from roundsmith.compiler.ir.meaning import rotate
+from roundsmith.compiler.ir.operations import rotate
 
 
 def _times(a: int, b: int) -> int:
@@ -49,3 +49,8 @@ def decrypt(state: int, key: int) -> int:
 
 def decrypt_last(state: int, key: int) -> int:
     return _round(state, _INVERSE_BOX, -1, (1, 0, 0, 0)) ^ key
+
+
+ROUNDS = {"aes_round": encrypt, "aes_last_round": encrypt_last}
+ROUNDS |= {"aes_inv_round": decrypt, "aes_inv_last_round": decrypt_last}
+"""By the name that the library's function and the IR's operation share."""

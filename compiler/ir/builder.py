@@ -18,9 +18,9 @@ from roundsmith.compiler.ir.core import (
     Table,
     mask,
 )
-from roundsmith.compiler.ir.meaning import compute, possible_ones
+from roundsmith.compiler.ir.operations import OPERATIONS, SHIFTS, compute, possible_ones
 from roundsmith.compiler.ir.rules import RULES, constant_of
-from roundsmith.compiler.ir.vectors import OPERATIONS
+from roundsmith.compiler.ir.vectors import LANEWISE, evaluate
 
 Operand = Op | int
 Values = Sequence[Op]
@@ -85,12 +85,12 @@ class Builder:
         return op
 
     def compute(self, opcode: str, bits: int, args: tuple[Op, ...], attr: Any = ()) -> Op:
-        if opcode in core.COMMUTATIVE:
+        if OPERATIONS[opcode].commutes:
             if args[0].opcode == "const":
                 args = args[::-1]
             elif known := self._known.get((opcode, bits, args[::-1], attr)):
                 return known
-        elif opcode in core.SHIFTS and args[1].opcode == "const":
+        elif opcode in SHIFTS and args[1].opcode == "const":
             args = args[0], self.const(args[1].ones % bits, INDEX)
         if known := self._known.get((opcode, bits, args, attr)):
             return known
@@ -108,11 +108,7 @@ class Builder:
     def binary(self, opcode: str, left: Op, right: Operand) -> Op:
         """Shift and rotate counts are taken modulo the width; a divisor must not be 0."""
         if isinstance(right, int):
-            right = (
-                self.const(right % left.bits, INDEX)
-                if opcode in core.SHIFTS
-                else self.const(right, left.bits)
-            )
+            right = self.const(right % left.bits, INDEX) if opcode in SHIFTS else self.const(right, left.bits)
         return self.compute(opcode, self.flag_bits if opcode in ("eq", "lt") else left.bits, (left, right))
 
     def add(self, left: Op, right: Operand) -> Op:
@@ -187,13 +183,13 @@ class Builder:
         upper = mask(min(bits, max(1, most.bit_length())))
         return [self.pure("result", bits, (whole,), (i,), ones) for i, ones in enumerate((mask(bits), upper))]
 
-    def vector(self, name: str, args: Values, bits: int, *immediate: int) -> Op:
-        """An operation of `vectors.py`. The width of a mask is its number of lanes."""
-        operation, attr = OPERATIONS[name], (name, *immediate)
+    def vector(self, attr: tuple[Any, ...], args: Values, bits: int) -> Op:
+        """`attr` is a name in `vectors.py`, the bits of a lane, and any immediate."""
+        operation = LANEWISE[attr[0]]
         if operation.gives_mask:
-            return self.pure("mask", args[0].bits // operation.element, tuple(args), attr)
+            return self.pure("mask", args[0].bits // attr[1], tuple(args), attr)
         if all(arg.opcode == "const" for arg in args):
-            return self.const(operation.meaning(bits, *(arg.ones for arg in args), *immediate), bits)
+            return self.const(evaluate(attr, bits, *(arg.ones for arg in args)), bits)
         if operation.commutes and (known := self._known.get(("vector", bits, tuple(args[::-1]), attr))):
             return known
         return self.pure("vector", bits, tuple(args), attr)

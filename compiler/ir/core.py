@@ -20,19 +20,22 @@ WIPED = "wiped"
 """The region of stores that must happen even though nothing reads them."""
 KEY, MESSAGE, TAG, DIGEST = "key", "message", "tag", "digest"
 """The regions of the caller's other bytes."""
+COUNTER, IV = "mode.counter", "mode.iv"
+"""Those of a mode's last argument. Only the counter is no secret."""
 _FIXED_REGIONS = frozenset({DATA, WIPED, KEY, MESSAGE, TAG, DIGEST})
 
 INDEPENDENT, CHAINED = ("independent",), ("chained",)
 """Marks of a loop over blocks, whose first parameter counts down to 0: do its trips depend on each other?"""
 
-COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq"})
-SHIFTS = frozenset({"shl", "shr", "rol", "ror"})
-BINARY = COMMUTATIVE | SHIFTS | {"sub", "div", "mod", "lt"}
 WIDE = frozenset({"wide_add", "wide_sub", "wide_mul"})
 """Operations on several machine words, whose results are taken with `result`."""
 READS = frozenset({"load", "broadcast", "gather"})
 FLOATING = frozenset({"const", "address"})
 """Operations that stand in no block."""
+
+
+class BrokenIR(Exception):
+    """A fault of the compiler, never of the spec."""
 
 
 class Origin(NamedTuple):
@@ -77,6 +80,11 @@ class Op:
     def is_vector(self) -> bool:
         """In legal IR, where no scalar is as wide."""
         return self.bits > 64
+
+    @property
+    def lanewise(self) -> str:
+        """Its name in `vectors.py`, or nothing. After it come the lane's bits and any immediate."""
+        return self.attr[0] if self.opcode in ("vector", "mask") else ""
 
     @property
     def access(self) -> Access:

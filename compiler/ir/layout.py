@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from roundsmith.compiler.elaborate.memory import stored_size
-from roundsmith.dsl.types import Type
+from roundsmith.compiler.ir.core import INDEX, storage_size
+from roundsmith.dsl.types import Int, Type, Word, element_count, scalar_of
 
 ALIGNMENT = 16
 _LARGE = 256
@@ -54,3 +54,11 @@ def lay_out(variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT) 
 
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+def stored_size(kind: Type) -> int:
+    return element_count(kind) * storage_size(bits_of(scalar_of(kind)))
+
+
+def bits_of(kind: Type) -> int:
+    return kind.bits if isinstance(kind, Word) else INDEX if isinstance(kind, Int) else 1

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from roundsmith.compiler.ir.core import DATA, INDEPENDENT, Block, Function, Op, mask, signed
 
 _USUAL_TRIPS = 8
@@ -72,3 +74,8 @@ def outer_values(body: Block) -> list[Op]:
     inside = {*body.parameters, *body.walk()}
     inside.update(carried for op in body.walk() for block in op.blocks for carried in block.parameters)
     return [v for v in dict.fromkeys(body.uses()) if v not in inside and v.opcode not in ("const", "address")]
+
+
+def widest_step(functions: Iterable[Function]) -> int:
+    """The most blocks that one trip of a kernel does."""
+    return max([1, *(blocks_a_trip(f, op) for f in functions for op in f.body.walk() if op.opcode == "loop")])

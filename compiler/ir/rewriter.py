@@ -7,7 +7,7 @@ from functools import partial
 
 from roundsmith.compiler.ir.builder import Builder, parameter
 from roundsmith.compiler.ir.core import Block, Function, Module, Op
-from roundsmith.compiler.ir.meaning import COMPUTED
+from roundsmith.compiler.ir.operations import OPERATIONS
 
 
 class Rewriter:
@@ -56,7 +56,7 @@ class Rewriter:
         if op.opcode == "result":
             return self.results[op.args[0]][int(op.attr[0])]
         args = self.values(op.args)
-        if op.opcode in COMPUTED:
+        if op.opcode in OPERATIONS:
             return b.compute(op.opcode, op.bits, tuple(args), op.attr)
         match op.opcode:
             case "load":
@@ -64,7 +64,7 @@ class Rewriter:
             case "store":
                 b.store(args[-1], args[0], op.access, args[1] if op.index else None)
             case "vector" | "mask":
-                return b.vector(op.attr[0], args, op.bits, *op.attr[1:])
+                return b.vector(op.attr, args, op.bits)
             case "advance":
                 return b.advance(*args)
             case "call":

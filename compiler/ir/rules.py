@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from roundsmith.compiler.ir.core import Op, mask
-from roundsmith.compiler.ir.meaning import compute
+from roundsmith.compiler.ir.operations import compute
 
 if TYPE_CHECKING:
     from roundsmith.compiler.ir.builder import Builder

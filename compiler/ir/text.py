@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from roundsmith.compiler.ir.core import (
     NOTHING,
@@ -30,9 +30,11 @@ def print_module(module: Module) -> str:
     )
 
 
-def print_function(function: Function, with_names: bool = True, with_places: bool = True) -> str:
-    """Without names, functions that compute alike print alike; without places, wherever their data lies."""
-    numbers: dict[Op, int] = {}
+def print_function(
+    function: Function, with_names: bool = True, attributes: Callable[[Op], Sequence[object]] | None = None
+) -> str:
+    """Without names, functions that compute alike print alike. `attributes` also hides where data lies."""
+    numbers, with_places = dict[Op, int](), attributes is None
 
     def name(op: Op) -> str:
         if op.opcode == "const":
@@ -50,7 +52,7 @@ def print_function(function: Function, with_names: bool = True, with_places: boo
     def lines(block: Block, indent: str) -> Iterator[str]:
         yield f"{indent}block {' '.join(map(declared, block.parameters))}".rstrip()
         for op in block.ops:
-            shown = op.attr[2:] if isinstance(op.attr, Access) and not with_places else op.attr
+            shown = attributes(op) if attributes else op.attr
             attr = f" [{' '.join(map(str, shown))}]" if shown else ""
             remark = " ".join(filter(None, [op.name, op.origin.section and f"({op.origin.section})"]))
             text = f"{indent}  {declared(op)} = {' '.join([op.opcode, *map(name, op.args)])}{attr}"

@@ -1,30 +1,26 @@
-"""The operations on vectors, and what each computes. They have the names of x86's instructions.
+"""The operations on vectors, each in lanes of a given width.
 
 A vector is a word of 128, 256 or 512 bits, whose lowest lane comes first in memory. A mask has a bit a lane.
 """
 
-from __future__ import annotations
-
-import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from roundsmith.compiler.ir import aes
 from roundsmith.compiler.ir.core import mask, signed
-from roundsmith.compiler.ir.meaning import rotate
+from roundsmith.compiler.ir.operations import rotate
 
 ROW = 128
 """Most shuffles stay within each row of this many bits."""
-SUFFIXES = {8: "b", 16: "w", 32: "d", 64: "q"}
 
 
 class VectorOperation(NamedTuple):
     operands: str
     """A letter each: `v` a vector, `k` a mask, `s` a scalar, and last `i`, which is an attribute."""
-    element: int
-    """The bits of a lane."""
     meaning: Callable[..., int]
-    """Takes the bits of a vector, and then the operands."""
+    """Takes the bits of a vector, those of a lane, and the operands."""
+    llvm: Callable[..., Any] | None = None
+    """Takes a `Site` of the LLVM back end, and the operands. None if only an intrinsic says it."""
     commutes: bool = False
     gives_mask: bool = False
 
@@ -41,29 +37,43 @@ def repeated(lane: int, element: int, bits: int) -> int:
     return join([lane] * (bits // element), element)
 
 
+def evaluate(attr: Sequence[Any], bits: int, *operands: int) -> int:
+    """`attr` is the operation's name, the bits of its lanes, and any immediate."""
+    return LANEWISE[attr[0]].meaning(bits, attr[1], *operands, *attr[2:])
+
+
 def _by_lane(
-    operands: str, element: int, lane: Callable[..., int], commutes: bool = False, gives_mask: bool = False
+    operands: str, lane: Callable[..., int], llvm: Callable[..., Any] | None = None, **flags: bool
 ) -> VectorOperation:
-    widths = [{"v": element, "k": 1}.get(letter, 0) for letter in operands]
+    """`lane` takes the bits of a lane, and then one lane of each operand."""
 
-    def meaning(bits: int, *values: int) -> int:
-        columns = [
-            split(value, bits // element * width, width) if width else [value] * (bits // element)
-            for value, width in zip(values, widths, strict=True)
-        ]
-        return join(map(lane, *columns), 1 if gives_mask else element)
+    def meaning(bits: int, n: int, *values: int) -> int:
+        count, widths = bits // n, [{"v": n, "k": 1}.get(letter, 0) for letter in operands]
+        columns = (split(v, count * w, w) if w else [v] * count for v, w in zip(values, widths, strict=True))
+        return join(map(lane, [n] * count, *columns), 1 if flags.get("gives_mask") else n)
 
-    return VectorOperation(operands, element, meaning, commutes, gives_mask)
+    return VectorOperation(operands, meaning, llvm, **flags)
 
 
-def _by_row(operands: str, element: int, row: Callable[..., Iterable[int]]) -> VectorOperation:
-    """`row` takes and gives lists of lanes."""
+def _by_row(operands: str, row: Callable[..., Iterable[int]], is_fixed: bool = True) -> VectorOperation:
+    """`row` takes and gives lists of lanes. A fixed shuffle moves them whatever they hold."""
 
-    def lane(*values: int) -> int:
-        pairs = zip(values, operands, strict=True)
-        return join(row(*(split(v, ROW, element) if letter == "v" else v for v, letter in pairs)), element)
+    def meaning(bits: int, n: int, *values: int) -> int:
+        def one_row(_: int, *parts: int) -> int:
+            pairs = zip(parts, operands, strict=True)
+            return join(row(*(split(v, ROW, n) if letter == "v" else v for v, letter in pairs)), n)
 
-    return _by_lane(operands, ROW, lane)._replace(element=element)
+        return _by_lane(operands, one_row).meaning(bits, ROW, *values)
+
+    return VectorOperation(operands, meaning, _shuffled if is_fixed else None)
+
+
+def _shuffled(at: Any, *operands: Any) -> Any:
+    return at.shuffle(*operands)
+
+
+def _zipped(a: Sequence[int], b: Sequence[int]) -> list[int]:
+    return [lane for pair in zip(a, b, strict=True) for lane in pair]
 
 
 def _four_of(first: Sequence[int], second: Sequence[int], order: int) -> list[int]:
@@ -71,117 +81,101 @@ def _four_of(first: Sequence[int], second: Sequence[int], order: int) -> list[in
     return [first[picks[0]], first[picks[1]], second[picks[2]], second[picks[3]]]
 
 
-def _ternary(bits: int, a: int, b: int, c: int, table: int) -> int:
+def _looked_up(bits: int, _: int, a: int, b: int, c: int, table: int) -> int:
     terms = ((a if n & 4 else ~a) & (b if n & 2 else ~b) & (c if n & 1 else ~c) for n in range(8))
     return sum(term & mask(bits) for n, term in enumerate(terms) if table >> n & 1)
 
 
 def reordered_table(table: int, order: Sequence[int]) -> int:
-    """The immediate of `vpternlogd` that computes the same when its operands are given in `order`."""
-    columns = [0, 0, 0]
-    for column, operand in zip((0xF0, 0xCC, 0xAA), order, strict=True):
-        columns[operand] = column
-    return _ternary(8, *columns, table)  # type: ignore[call-arg]
+    """The immediate of `truth_table` that computes the same when its operands are given in `order`."""
+    a, b, c = ((0xF0, 0xCC, 0xAA)[order.index(operand)] for operand in range(3))
+    return _looked_up(8, 8, a, b, c, table)
 
 
-def _permuted(element: int) -> Callable[..., int]:
-    def meaning(bits: int, indices: int, *tables: int) -> int:
-        entries = [entry for table in tables for entry in split(table, bits, element)]
-        return join((entries[index % len(entries)] for index in split(indices, bits, element)), element)
-
-    return meaning
+def _permuted(bits: int, n: int, indices: int, *tables: int) -> int:
+    entries = [entry for table in tables for entry in split(table, bits, n)]
+    return join((entries[index % len(entries)] for index in split(indices, bits, n)), n)
 
 
-def _permuted_where(bits: int, indices: int, low: int, high: int, where: int) -> int:
-    found = _permuted(32)(bits, indices, low, high)
-    return OPERATIONS["vpblendmd"].meaning(bits, indices, found, where)
+def _permuted_where(bits: int, n: int, indices: int, low: int, high: int, where: int) -> int:
+    return evaluate(("blend", n), bits, indices, _permuted(bits, n, indices, low, high), where)
 
 
-def _two_rows(bits: int, a: int, b: int, order: int) -> int:
+def _picked_rows(bits: int, _: int, a: int, b: int, order: int) -> int:
     rows = split(a | b << bits, 2 * bits, ROW)
-    return join((0 if pick & 8 else rows[pick & 3] for pick in split(order, 8, 4)), ROW)
+    return join((rows[pick] for pick in split(order, 8, 4)), ROW)
 
 
-def _four_rows(bits: int, a: int, b: int, order: int) -> int:
+def _shuffled_rows(bits: int, _: int, a: int, b: int, order: int) -> int:
     return join(_four_of(split(a, bits, ROW), split(b, bits, ROW), order), ROW)
 
 
-def _of_width(n: int) -> dict[str, VectorOperation]:
-    """Those that exist for lanes of 16, 32 and 64 bits."""
-    s, half, pair = SUFFIXES[n], ROW // n // 2, {16: "wd", 32: "dq", 64: "qdq"}[n]
-
-    def unpack(start: int) -> VectorOperation:
-        return _by_row("vv", n, lambda a, b: (v[i] for i in range(start, start + half) for v in (a, b)))
-
-    return {
-        f"vpsll{s}": _by_lane("vi", n, operator.lshift),
-        f"vpsrl{s}": _by_lane("vi", n, operator.rshift),
-        f"vpsllv{s}": _by_lane("vv", n, lambda a, count: a << min(count, n)),
-        f"vpsrlv{s}": _by_lane("vv", n, lambda a, count: a >> min(count, n)),
-        f"vpcmpeq{s}": _by_lane("vv", n, lambda a, b: -(a == b), True),
-        f"vpcmpgt{s}": _by_lane("vv", n, lambda a, b: -(signed(a, n) > signed(b, n))),
-        f"vpcmpequ{s}": _by_lane("vv", n, operator.eq, True, gives_mask=True),
-        f"vpcmpltu{s}": _by_lane("vv", n, operator.lt, gives_mask=True),
-        f"vpblendm{s}": _by_lane("vvk", n, lambda a, b, where: b if where else a),
-        f"vpbroadcast{s}": _by_lane("s", n, lambda scalar: scalar),
-        f"vpunpckl{pair}": unpack(0),
-        f"vpunpckh{pair}": unpack(half),
-    }
+def _inserted(_: int, n: int, a: int, scalar: int, place: int) -> int:
+    return a & ~(mask(n) << n * place) | (scalar & mask(n)) << n * place
 
 
-def _rotations(n: int) -> dict[str, VectorOperation]:
-    s = SUFFIXES[n]
-    return {
-        f"vprol{s}": _by_lane("vi", n, lambda a, count: rotate(a, count, n)),
-        f"vprolv{s}": _by_lane("vv", n, lambda a, count: rotate(a, count, n)),
-        f"vprorv{s}": _by_lane("vv", n, lambda a, count: rotate(a, -count, n)),
-    }
-
-
-OPERATIONS: dict[str, VectorOperation] = {
-    **{f"vpadd{s}": _by_lane("vv", n, operator.add, True) for n, s in SUFFIXES.items()},
-    **{f"vpsub{s}": _by_lane("vv", n, operator.sub) for n, s in SUFFIXES.items()},
-    **_of_width(16),
-    **_of_width(32),
-    **_of_width(64),
-    **_rotations(32),
-    **_rotations(64),
-    "vpsraw": _by_lane("vi", 16, lambda a, count: signed(a, 16) >> count),
-    "vpsrad": _by_lane("vi", 32, lambda a, count: signed(a, 32) >> count),
-    "vpsubusw": _by_lane("vv", 16, lambda a, b: max(0, a - b)),
-    "vpminuw": _by_lane("vv", 16, min, True),
-    "vpmullw": _by_lane("vv", 16, operator.mul, True),
-    "vpmulhuw": _by_lane("vv", 16, lambda a, b: a * b >> 16, True),
-    "vpmulld": _by_lane("vv", 32, operator.mul, True),
-    "vpmuludq": _by_lane("vv", 64, lambda a, b: (a & mask(32)) * (b & mask(32)), True),
-    "vpand": _by_lane("vv", 32, operator.and_, True),
-    "vpandn": _by_lane("vv", 32, lambda a, b: ~a & b),
-    "vpor": _by_lane("vv", 32, operator.or_, True),
-    "vpxor": _by_lane("vv", 32, operator.xor, True),
-    "vpternlogd": VectorOperation("vvvi", 32, _ternary),
-    "vptestmd": _by_lane("vv", 32, lambda a, b: a & b != 0, True, gives_mask=True),
-    "vptestnmd": _by_lane("vv", 32, lambda a, b: a & b == 0, True, gives_mask=True),
-    "vpmovd2m": _by_lane("v", 32, lambda a: a >> 31, gives_mask=True),
-    "vpshufb": _by_row("vv", 8, lambda a, picks: (0 if pick & 0x80 else a[pick & 15] for pick in picks)),
-    "vpshufd": _by_row("vi", 32, lambda a, order: _four_of(a, a, order)),
-    "vpshuflw": _by_row("vi", 16, lambda a, order: _four_of(a, a, order) + a[4:]),
-    "vpshufhw": _by_row("vi", 16, lambda a, order: a[:4] + _four_of(a[4:], a[4:], order)),
-    "vshufps": _by_row("vvi", 32, _four_of),
-    # Of 256 bits only, and the next of 512.
-    "vperm2i128": VectorOperation("vvi", ROW, _two_rows),
-    "vshufi32x4": VectorOperation("vvi", ROW, _four_rows),
+# fmt: off
+LANEWISE: dict[str, VectorOperation] = {
+    "add": _by_lane("vv", lambda n, a, b: a + b, lambda at, a, b: at.b.add(a, b), commutes=True),
+    "sub": _by_lane("vv", lambda n, a, b: a - b, lambda at, a, b: at.b.sub(a, b)),
+    "sub_to_zero": _by_lane("vv", lambda n, a, b: max(0, a - b), lambda at, a, b: at.call("usub.sat", a, b)),
+    "min": _by_lane("vv", lambda n, a, b: min(a, b), lambda at, a, b: at.call("umin", a, b), commutes=True),
+    "mul": _by_lane("vv", lambda n, a, b: a * b, lambda at, a, b: at.b.mul(a, b), commutes=True),
+    "mul_high": _by_lane("vv", lambda n, a, b: a * b >> n, commutes=True),
+    "mul_halves": _by_lane("vv", lambda n, a, b: (a & mask(n // 2)) * (b & mask(n // 2)),
+                           lambda at, *ab: at.b.mul(*(at.b.and_(x, at.all(mask(at.lane // 2))) for x in ab)),
+                           commutes=True),
+    "and": _by_lane("vv", lambda n, a, b: a & b, lambda at, a, b: at.b.and_(a, b), commutes=True),
+    "or": _by_lane("vv", lambda n, a, b: a | b, lambda at, a, b: at.b.or_(a, b), commutes=True),
+    "xor": _by_lane("vv", lambda n, a, b: a ^ b, lambda at, a, b: at.b.xor(a, b), commutes=True),
+    "not_and": _by_lane("vv", lambda n, a, b: ~a & b, lambda at, a, b: at.b.and_(at.b.xor(a, at.all(-1)), b)),
+    "truth_table": VectorOperation("vvvi", _looked_up),
+    # A count of the lane's width or more shifts every bit out.
+    "shl": _by_lane("vi", lambda n, a, count: a << count, lambda at, a, count: at.shift("shl", a, count)),
+    "shr": _by_lane("vi", lambda n, a, count: a >> count, lambda at, a, count: at.shift("lshr", a, count)),
+    "shr_signed": _by_lane("vi", lambda n, a, count: signed(a, n) >> count,
+                           lambda at, a, count: at.shift("ashr", a, min(count, at.lane - 1))),
+    "shl_each": _by_lane("vv", lambda n, a, count: a << min(count, n)),
+    "shr_each": _by_lane("vv", lambda n, a, count: a >> min(count, n)),
+    "rol": _by_lane("vi", lambda n, a, count: rotate(a, count, n),
+                    lambda at, a, count: at.call("fshl", a, a, at.all(count % at.lane))),
+    "rol_each": _by_lane("vv", lambda n, a, b: rotate(a, b, n), lambda at, a, b: at.call("fshl", a, a, b)),
+    "ror_each": _by_lane("vv", lambda n, a, b: rotate(a, -b, n), lambda at, a, b: at.call("fshr", a, a, b)),
+    "equal": _by_lane("vv", lambda n, a, b: -(a == b),
+                      lambda at, a, b: at.b.sext(at.b.icmp_unsigned("==", a, b), at.kind), commutes=True),
+    "greater_signed": _by_lane("vv", lambda n, a, b: -(signed(a, n) > signed(b, n)),
+                               lambda at, a, b: at.b.sext(at.b.icmp_signed(">", a, b), at.kind)),
+    "where_equal": _by_lane("vv", lambda n, a, b: a == b, lambda at, a, b: at.b.icmp_unsigned("==", a, b),
+                            commutes=True, gives_mask=True),
+    "where_below": _by_lane("vv", lambda n, a, b: a < b, lambda at, a, b: at.b.icmp_unsigned("<", a, b),
+                            gives_mask=True),
+    "where_any": _by_lane("vv", lambda n, a, b: a & b != 0,
+                          lambda at, a, b: at.b.icmp_unsigned("!=", at.b.and_(a, b), at.all(0)),
+                          commutes=True, gives_mask=True),
+    "where_none": _by_lane("vv", lambda n, a, b: a & b == 0,
+                           lambda at, a, b: at.b.icmp_unsigned("==", at.b.and_(a, b), at.all(0)),
+                           commutes=True, gives_mask=True),
+    "where_negative": _by_lane("v", lambda n, a: a >> n - 1,
+                               lambda at, a: at.b.icmp_signed("<", a, at.all(0)), gives_mask=True),
+    "blend": _by_lane("vvk", lambda n, a, b, k: b if k else a, lambda at, a, b, k: at.b.select(k, b, a)),
+    "splat": _by_lane("s", lambda n, scalar: scalar, lambda at, scalar: at.splat(scalar)),
+    "from_scalar": VectorOperation("s", lambda _, n, a: a & mask(n),
+                                   lambda at, a: at.insert(at.all(0), a, 0)),
+    "insert": VectorOperation("vsi", _inserted, lambda at, *operands: at.insert(*operands)),
+    "zip_low": _by_row("vv", lambda a, b: _zipped(a, b)[: len(a)]),
+    "zip_high": _by_row("vv", lambda a, b: _zipped(a, b)[len(a) :]),
+    "shuffle_bytes": _by_row("vv", lambda a, picks: (0 if n & 0x80 else a[n & 15] for n in picks), False),
+    # An immediate has two bits for each of four lanes of the result.
+    "shuffle_first_four": _by_row("vi", lambda a, order: _four_of(a, a, order) + a[4:]),
+    "shuffle_last_four": _by_row("vi", lambda a, order: a[:4] + _four_of(a[4:], a[4:], order)),
+    "shuffle_pairs": _by_row("vvi", _four_of),
+    "shuffle_rows": VectorOperation("vvi", _shuffled_rows, _shuffled),
+    "pick_rows": VectorOperation("vvi", _picked_rows, _shuffled),
     # The indices come first. Where the mask of the last is clear, a lane keeps its index.
-    "vpermd": VectorOperation("vv", 32, _permuted(32)),
-    "vpermi2d": VectorOperation("vvv", 32, _permuted(32)),
-    "vpermi2q": VectorOperation("vvv", 64, _permuted(64)),
-    "vpermi2d_masked": VectorOperation("vvvk", 32, _permuted_where),
-    # The rest are of 128 bits only.
-    "vmovd": VectorOperation("s", 32, lambda _, scalar: scalar & mask(32)),
-    "vpinsrd": VectorOperation(
-        "vsi", 32, lambda _, a, scalar, lane: a & ~(mask(32) << 32 * lane) | (scalar & mask(32)) << 32 * lane
-    ),
-    "vaesenc": _by_lane("vv", ROW, aes.encrypt),
-    "vaesenclast": _by_lane("vv", ROW, aes.encrypt_last),
-    "vaesdec": _by_lane("vv", ROW, aes.decrypt),
-    "vaesdeclast": _by_lane("vv", ROW, aes.decrypt_last),
+    "permute": VectorOperation("vv", _permuted),
+    "permute_two": VectorOperation("vvv", _permuted),
+    "permute_two_where": VectorOperation(
+        "vvvk", _permuted_where, lambda at, a, b, c, k: at.b.select(k, at.other("permute_two", a, b, c), a)),
+    **{name: _by_lane("vv", lambda n, a, key, f=f: f(a, key)) for name, f in aes.ROUNDS.items()},
 }
+# fmt: on

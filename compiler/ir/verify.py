@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from roundsmith.compiler.ir import core
-from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, Block, Function, Module, Op
-from roundsmith.compiler.ir.vectors import OPERATIONS
+from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, Block, BrokenIR, Function, Module, Op
+from roundsmith.compiler.ir.operations import OPERATIONS
+from roundsmith.compiler.ir.vectors import LANEWISE
 
 
-class BrokenIR(Exception):
-    """A fault of the compiler, never of the spec."""
-
-
-def verify(module: Module) -> None:
-    for function in module.functions.values():
+def verify(module: Module, done: Container[Function] = ()) -> None:
+    for function in (each for each in module.functions.values() if each not in done):
         _Verifier(module, function).block(function.body)
 
 
@@ -46,22 +45,11 @@ class _Verifier:
         types, bits = _types(op.args), op.bits
         if len(op.blocks) != {"loop": 1, "if": 2}.get(op.opcode, 0):
             return False
-        if op.opcode in ("eq", "lt"):
-            return len(types) == 2 and types[0] == types[1] > 0 and bits > 0
-        if op.opcode in core.BINARY or op.opcode == "funnel":
-            return bits > 0 and types == [bits, INDEX if op.opcode in core.SHIFTS else bits]
+        if op.opcode in OPERATIONS:
+            return OPERATIONS[op.opcode].fits(types, bits, op.attr)
         if op.opcode in core.WIDE:
             return len(set(types)) == 1 and len(types) == (2 if op.opcode == "wide_mul" else 4)
         match op.opcode:
-            case "field":
-                low, width = op.attr if len(op.attr) == 2 else (0, 0)
-                return len(types) == 1 and 0 < width <= bits and 0 <= low <= types[0] - width
-            case "linear":
-                return types == [len(op.attr)] and all(0 <= column <= core.mask(bits) for column in op.attr)
-            case "bswap":
-                return types == [bits] and bits % 8 == 0
-            case "select":
-                return types[1:] == [bits, bits] and types[0] > 0
             case "advance":
                 return types == [POINTER, INDEX] and bits == POINTER
             case "load" | "store":
@@ -96,13 +84,13 @@ class _Verifier:
 
 
 def _fits_its_operation(op: Op) -> bool:
-    operation = OPERATIONS.get(op.attr[0])
+    operation, lane = LANEWISE.get(op.attr[0]), op.attr[1]
     if operation is None or operation.gives_mask != (op.opcode == "mask"):
         return False
-    bits = op.bits * operation.element if operation.gives_mask else op.bits
-    allowed = {"v": (bits,), "k": (bits // operation.element,), "s": (32, 64)}
+    bits = op.bits * lane if operation.gives_mask else op.bits
+    allowed = {"v": (bits,), "k": (bits // lane,), "s": (32, 64)}
     letters = operation.operands.rstrip("i")
-    counts = len(op.args), len(op.args) + len(op.attr) - 1
+    counts = len(op.args), len(op.args) + len(op.attr) - 2
     return counts == (len(letters), len(operation.operands)) and all(
         arg.bits in allowed[letter] for arg, letter in zip(op.args, letters, strict=True)
     )

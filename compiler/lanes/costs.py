@@ -8,15 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from roundsmith.compiler.ir.core import POINTER, READS, SHIFTS, Access, Block, Function, Op
+from roundsmith.compiler.ir.core import POINTER, Access, Block, Function, Op
 from roundsmith.compiler.ir.loops import independent_loop, step_of, trips_of, varying_in
-from roundsmith.compiler.ir.vectors import OPERATIONS
-from roundsmith.compiler.machines import Machine
-from roundsmith.compiler.x86.isa import forms, vector_forms
-from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
-from roundsmith.compiler.x86.isa.forms import Address, Form
-from roundsmith.compiler.x86.isa.instructions import GENERAL, Mem, vector_register_count
-from roundsmith.compiler.x86.select.estimates import sample_instructions
+from roundsmith.compiler.machines.target import Target
 
 _SCALAR_COPIES = 1.25
 _DISPLACEMENT, _LOAD_BYTES, _COPY_BYTES = 4, 9, 5
@@ -59,9 +53,8 @@ class Copies(NamedTuple):
 
 
 class Costs:
-    def __init__(self, machine: Machine) -> None:
-        self.machine, self.effects = machine, EffectsTable(machine)
-        self._known: dict[object, list[Effects]] = {}
+    def __init__(self, target: Target) -> None:
+        self.target, self.machine = target, target.machine
         self._trips: dict[Function, Trip] = {}
 
     def trip(self, body: Block) -> Trip:
@@ -77,14 +70,11 @@ class Costs:
             share = (
                 0.25 if op.opcode == "load" and not op.is_vector else 1 if op.is_vector else _SCALAR_COPIES
             )
-            for effects in self._effects(op) if op.opcode != "load" or not op.is_vector else ():
-                timing = effects.timing
-                trip.uops.update(uop.ports for uop in timing.uops for _ in range(max(1, uop.busy)))
-                # A unit that is not pipelined counts as a port of its own.
-                trip.uops[1 << len(self.machine.ports) + timing.slow_unit] += timing.every
-                trip.add_code(timing.slots * share, effects.length, min(3, timing.slots) * share)
-                start += timing.latency
-            if op.opcode in ("vector", "mask"):
+            for cost in self.target.cost(op) if op.opcode != "load" or not op.is_vector else ():
+                trip.uops.update(cost.ports)
+                trip.add_code(cost.slots * share, cost.length, min(3, cost.slots) * share)
+                start += cost.latency
+            if op.lanewise:
                 self._add_operands(trip, op, uses)
             uses.subtract(op.args)
             ready[op] = start
@@ -138,11 +128,7 @@ class Costs:
         stride = max(
             abs(step_of(body, carried) or 0) for carried in body.parameters if carried.bits == POINTER
         )
-        if trip.vector_bytes:
-            words, registers = stride // trip.vector_bytes, vector_register_count(trip.vector_bytes)
-        else:
-            # On x86-32 the blocks that wait their turn are on the stack, which costs little more.
-            words, registers = stride // 4, GENERAL.bit_count()
+        words, registers = stride // (trip.vector_bytes or 4), self.target.registers(trip.vector_bytes)
         wanted = min(math.ceil(_HEADROOM * trip.path / self.throughput(trip) - 0.2), _MOST_LONG_COPIES)
         if trip.size <= _SHORT and wanted > 1:
             wanted = _MOST_COPIES
@@ -177,48 +163,8 @@ class Costs:
     def _add_operands(self, trip: Trip, op: Op, uses: Counter[Op]) -> None:
         """One can come straight from memory, and one that is overwritten may need a copy."""
         loaded = sum(1 for arg in op.args if arg.is_vector and arg.opcode in ("const", "load"))
-        is_tied = OPERATIONS[op.attr[0]].operands.count("v") == 3 or "AVX" not in self.machine.cpuid_features
-        candidates = op.args[:1] if op.attr[0].startswith("vpermi2") else op.args
-        copies = is_tied and all(uses[arg] > 1 for arg in candidates)
+        candidates = self.target.overwritten(op)
+        copies = bool(candidates) and all(uses[arg] > 1 for arg in candidates)
         loads = max(0, loaded - 1)
         length = _DISPLACEMENT * bool(loaded) + _LOAD_BYTES * loads + _COPY_BYTES * copies
         trip.add_code(loads + copies, length, loads + copies)
-
-    def _effects(self, op: Op) -> list[Effects]:
-        detail = (
-            op.attr[0]
-            if op.opcode in ("vector", "mask")
-            else op.opcode in SHIFTS and op.args[1].constant is None
-        )
-        key = op.opcode, op.bits, detail, op.opcode in READS and op.access.size
-        if key not in self._known:
-            lines = (line for form in self._forms(op)[:1] for line in sample_instructions(form))
-            self._known[key] = [self.effects.of(line) for line in lines]
-        return self._known[key]
-
-    def _forms(self, op: Op) -> list[Form]:
-        has = self.machine.cpuid_features
-        size, avx = max(value.bits for value in (op, *op.args)) // 8, "AVX" in has
-        if op.opcode in ("vector", "mask"):
-            name, *immediates = op.attr
-            make = vector_forms.from_scalar if "s" in OPERATIONS[name].operands else vector_forms.operation
-            return make(name, size, avx, immediates)
-        if op.opcode in (*READS, "store"):
-            address = Address(Mem("", None, size=op.access.size if size > 8 else 4), 1)
-            if op.opcode == "gather":
-                return vector_forms.gather(Address(address.template._replace(vector=size), 1, 2, True), size)
-            if op.opcode == "broadcast":
-                return vector_forms.broadcast(address, size)
-            if op.opcode == "store":
-                return forms.store(Address(Mem("", None), 1), None)
-            return forms.load(address)
-        if op.opcode in SHIFTS and op.args[1].constant is None:
-            return forms.shift(op.opcode, "BMI2" in has)
-        match op.opcode:
-            case "shl" | "rol" | "funnel":
-                return forms.unary("rol", 5)
-            case "mul" | "wide_mul":
-                return forms.value_term("imul")
-            case "loop" | "if" | "result":
-                return []
-        return forms.value_term("add")

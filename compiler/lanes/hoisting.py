@@ -44,7 +44,9 @@ def _table_parts(body: Block) -> list[Op]:
     """Permutes are bound by their loads, so as much of a table in `eKey` as fits stays in registers."""
     outer = set(outer_values(body))
     # The second half can come straight from memory.
-    halves = Counter(op.args[1] for op in body.walk() if op.opcode == "vector" and "vpermi2d" in op.attr[0])
+    halves = Counter(
+        op.args[1] for op in body.walk() if op.lanewise.startswith("permute_two") and op.attr[1] == 32
+    )
     parts = [op for op, uses in halves.most_common() if op.opcode == "load" and uses > 1 and op not in outer]
     kept = [op for op in parts if outer.issuperset(op.args)][:_TABLE_PARTS_KEPT]
     for block in (body, *(block for op in body.walk() for block in op.blocks)):

@@ -21,19 +21,16 @@ from roundsmith.compiler.ir.core import (
 from roundsmith.compiler.ir.loops import outer_values, step_of, varying_in
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import join, split
-from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
-from roundsmith.compiler.lanes.lookups import Index, Lookups
+from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
+from roundsmith.compiler.lanes.lookups import Index, LaneOptions, Lookups
 from roundsmith.compiler.lanes.transposes import interleaved, separated
-from roundsmith.compiler.lanes.unit import Unit, Unsupported
 from roundsmith.compiler.lanes.words import BEYOND, Limbs, WordArithmetic
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 
 
-def in_lanes(
-    module: Module, loop: Op, name: str, unit: Unit, lane: int, ekey_bytes: int, most_permutes: int
-) -> Function:
+def in_lanes(module: Module, loop: Op, name: str, lane: int, how: LaneOptions) -> Function:
     """Raises Unsupported. The function is not added to the module."""
-    function = _Widener(module, loop.blocks[0], name, unit, lane, ekey_bytes, most_permutes).run()
+    function = _Widener(module, loop.blocks[0], name, lane, how).run()
     remove_dead_code(function)
     for op in function.body.walk():
         if op.opcode == BEYOND:
@@ -44,21 +41,12 @@ def in_lanes(
 class _Widener(Rewriter):
     """What is the same for every block is copied as it is, and spread over the lanes where it is used."""
 
-    def __init__(
-        self,
-        module: Module,
-        body: Block,
-        name: str,
-        unit: Unit,
-        lane: int,
-        ekey_bytes: int,
-        most_permutes: int,
-    ) -> None:
+    def __init__(self, module: Module, body: Block, name: str, lane: int, how: LaneOptions) -> None:
         super().__init__(Module({}, module.tables), Function(name, body, is_hot=True))
         self.b.flag_bits, self.body, self.lane = INDEX, body, lane
-        self.math = LaneArithmetic(self.b, unit, lane)
+        self.math = LaneArithmetic(self.b, how.costs.target, lane)
         self.words = WordArithmetic(self.math, self.limbs_of)
-        self.lookups = Lookups(self.math, ekey_bytes, most_permutes)
+        self.lookups = Lookups(self.math, how)
         varying, steps = varying_in(body), [step_of(body, carried) for carried in body.parameters]
         self.steps = {c: step for c, step in zip(body.parameters, steps, strict=True) if step is not None}
         strides = {step for carried, step in self.steps.items() if carried.bits == POINTER}
@@ -102,16 +90,13 @@ class _Widener(Rewriter):
         math, words = self.math, 8 * self.size // self.lane
         turns = range(math.count)[:: 1 if self.stride > 0 else -1]
         image = join((turn for turn in turns for _ in range(words)), self.lane)
-        vectors = [
-            self.b.const(part, math.unit.bits)
-            for part in split(image, words * math.unit.bits, math.unit.bits)
-        ]
+        vectors = [self.b.const(part, math.bits) for part in split(image, words * math.bits, math.bits)]
         ahead = [
             turn * self.steps[counter] & mask(counter.bits)
-            for turn in split(separated(math, vectors)[0].ones, math.unit.bits, self.lane)
+            for turn in split(separated(math, vectors)[0].ones, math.bits, self.lane)
         ]
         distances = [
-            self.b.const(join((distance >> low for distance in ahead), self.lane), math.unit.bits)
+            self.b.const(join((distance >> low for distance in ahead), self.lane), math.bits)
             for low in range(0, counter.bits, self.lane)
         ]
         first, bits = self._spread(self.new[counter]), min(self.lane, counter.bits)
@@ -126,11 +111,11 @@ class _Widener(Rewriter):
         def limb(position: int) -> Op:
             if word.constant is not None:
                 return math.constant(word.ones >> position * lane)
-            if word.opcode == "load" and 8 * word.access.size >= lane and math.unit.has("broadcast"):
+            if word.opcode == "load" and 8 * word.access.size >= lane and math.has("broadcast"):
                 access = word.access._replace(
                     offset=word.access.offset + position * lane // 8, size=lane // 8
                 )
-                return b.pure("broadcast", math.unit.bits, word.args, access)
+                return b.pure("broadcast", math.bits, word.args, access)
             return math.splat(b.field(word, position * lane, lane, max(INDEX, lane)))
 
         return self.words.limbs(word, limb)
@@ -219,7 +204,7 @@ class _Widener(Rewriter):
         return op.args[0], blocks, offset
 
     def _accesses(self, blocks: int) -> list[Access]:
-        size = self.math.unit.bits // 8
+        size = self.math.bits // 8
         start = (blocks - (self.math.count - 1) * (self.stride < 0)) * self.size
         return [
             Access(DATA, start + offset, 0, size) for offset in range(0, self.size * self.math.count, size)
@@ -227,7 +212,7 @@ class _Widener(Rewriter):
 
     def _vectors(self, load: Op) -> list[Op]:
         pointer, blocks, _ = self._where(load)
-        return [self.b.load(self.math.unit.bits, self.new[pointer], each) for each in self._accesses(blocks)]
+        return [self.b.load(self.math.bits, self.new[pointer], each) for each in self._accesses(blocks)]
 
     def _read(self, op: Op) -> Limbs:
         (_, blocks, offset), size = self._where(op), op.access.size
@@ -267,7 +252,7 @@ class _Widener(Rewriter):
         vectors = interleaved(math, words)
         if is_xor and xored[0]:
             vectors = [
-                math.op("vpxor", *pair) for pair in zip(vectors, self._vectors(xored[0][0]), strict=True)
+                math.op("xor", 32, *pair) for pair in zip(vectors, self._vectors(xored[0][0]), strict=True)
             ]
         pointer, blocks, _ = self._where(self.stores[0])
         if blocks:

@@ -6,11 +6,11 @@ from collections import Counter
 from itertools import product
 
 from roundsmith.compiler.ir.core import Block, Function, Op, mask
-from roundsmith.compiler.ir.vectors import OPERATIONS
-from roundsmith.compiler.lanes.unit import Unit
+from roundsmith.compiler.ir.vectors import evaluate
+from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 
-_GATES = (("vpand",), ("vpandn",), ("vpor",), ("vpxor",))
+_GATES = ("and", "not_and", "or", "xor")
 _COLUMNS = (0xF0, 0xCC, 0xAA)
 _CUTS_KEPT = 12
 _REFINEMENTS = 2
@@ -19,9 +19,9 @@ Cut = tuple[Op, ...]
 """At most three values, of which a gate's result is a function."""
 
 
-def cover_logic(function: Function, unit: Unit) -> None:
+def cover_logic(function: Function, target: Target) -> None:
     for block in (function.body, *(block for op in function.body.walk() for block in op.blocks)):
-        if unit.has("vpternlogd"):
+        if target.has("truth_table", 32, target.vector_bits):
             _Mapping(block).apply()
         else:
             _absorb_inversions(block)
@@ -34,9 +34,9 @@ def _is_all_ones(op: Op) -> bool:
 
 def _absorb_inversions(block: Block) -> None:
     for op in block.ops:
-        for first, second in (op.args, op.args[::-1]) if op.attr == ("vpand",) else ():
-            if first.attr == ("vpxor",) and _is_all_ones(first.args[1]):
-                op.attr, op.args = ("vpandn",), (first.args[0], second)
+        for first, second in (op.args, op.args[::-1]) if op.lanewise == "and" else ():
+            if first.lanewise == "xor" and _is_all_ones(first.args[1]):
+                op.attr, op.args = ("not_and", 32), (first.args[0], second)
                 break
 
 
@@ -44,7 +44,7 @@ class _Mapping:
     """Technology mapping onto three-input tables: by area flow, and then by the exact area of each choice."""
 
     def __init__(self, block: Block) -> None:
-        gates = [op for op in block.ops if op.opcode == "vector" and op.attr in _GATES]
+        gates = [op for op in block.ops if op.lanewise in _GATES]
         uses, flow = Counter(block.uses()), dict[Op, float]()
         self.cuts: dict[Op, list[Cut]] = {}
         self.chosen: dict[Op, Cut] = {}
@@ -89,11 +89,11 @@ class _Mapping:
                 table = _truth(gate, dict(zip(cut, _COLUMNS, strict=False)))
                 changes.append((gate, (*cut, cut[-1], cut[-1])[:3], table))
         for gate, args, table in changes:
-            gate.args, gate.attr = args, ("vpternlogd", table)
+            gate.args, gate.attr = args, ("truth_table", 32, table)
 
 
 def _truth(op: Op, known: dict[Op, int]) -> int:
     if op not in known:
         operands = [] if _is_all_ones(op) else [_truth(arg, known) for arg in op.args]
-        known[op] = OPERATIONS[op.attr[0]].meaning(32, *operands) & 0xFF if operands else 0xFF
+        known[op] = evaluate(op.attr, 32, *operands) & 0xFF if operands else 0xFF
     return known[op]

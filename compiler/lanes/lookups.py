@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import Access, Op, mask
 from roundsmith.compiler.ir.vectors import ROW, repeated
-from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
-from roundsmith.compiler.lanes.unit import Unsupported
+from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
+from roundsmith.compiler.lanes.costs import Costs
+
+_MOST_PERMUTES = 64
 
 
 class Index(NamedTuple):
@@ -19,20 +21,29 @@ class Index(NamedTuple):
     """It is below this."""
 
 
+class LaneOptions(NamedTuple):
+    costs: Costs
+    ekey_bytes: int
+    allow_gathers: bool = True
+
+
 class Lookups:
-    def __init__(self, math: LaneArithmetic, ekey_bytes: int, most_permutes: int) -> None:
-        """A table that takes more than `most_permutes` is gathered from."""
-        self.math, self.b, self.ekey_bytes, self.most_permutes = math, math.b, ekey_bytes, most_permutes
+    def __init__(self, math: LaneArithmetic, how: LaneOptions) -> None:
+        self.math, self.b, self.ekey_bytes = math, math.b, how.ekey_bytes
+        # How many permutes, with the blends between them, take as long as a gather.
+        self.most_permutes = _MOST_PERMUTES
+        if how.allow_gathers and math.has("gather"):
+            self.most_permutes = int(how.costs.gather_cycles(math.bits) / 1.4)
 
     def find(self, base: Op, access: Access, index: Index) -> Op:
         """`access` is of one lane or less."""
-        math, bits, size = self.math, self.math.unit.bits, access.size
+        math, bits, size = self.math, self.math.bits, access.size
         table = self.b.module.tables.get(access.region)
         starts = range(access.offset, access.offset + index.limit * access.scale, access.scale)
         if table and access.offset >= 0 and len(starts) <= 1 << 12:
             whole = table.bytes
             entries = [whole[start : start + size] for start in starts if start + size <= len(whole)]
-            if size == 1 and len(entries) <= 16 and math.unit.has("vpshufb"):
+            if size == 1 and len(entries) <= 16 and math.has("shuffle_bytes", 8):
                 return self._in_a_row(b"".join(entries), index)
             spacing = 4 if len(entries) <= self._reach else size
             image = int.from_bytes(b"".join(entry.ljust(spacing, b"\0") for entry in entries), "little")
@@ -52,25 +63,25 @@ class Lookups:
 
             found = self._permuted(part, length, access.scale, index)
             return math.and_(found, math.constant(mask(8 * size)))
-        if math.lane != 32 or size != 4 or access.scale not in (1, 2, 4, 8) or not math.unit.has("gather"):
+        if math.lane != 32 or size != 4 or access.scale not in (1, 2, 4, 8) or not math.has("gather"):
             raise Unsupported("a look-up")
         return self.b.pure("gather", bits, (base, index.exact), access)
 
     @property
     def _reach(self) -> int:
         """The words that one permute chooses among."""
-        return self.math.count * (1 + self.math.unit.has("vpermi2d"))
+        return self.math.count * (1 + self.math.has("permute_two", 32))
 
     def _fits(self, length: int) -> bool:
-        is_possible = self.math.lane == 32 and self.math.unit.has("vpermd")
+        is_possible = self.math.lane == 32 and self.math.has("permute")
         return is_possible and length <= 4 * self._reach * self.most_permutes
 
     def _in_a_row(self, entries: bytes, index: Index) -> Op:
-        math, bits = self.math, self.math.unit.bits
+        math, bits = self.math, self.math.bits
         row = self.b.const(repeated(int.from_bytes(entries, "little"), ROW, bits), bits)
         # The upper bytes of a lane would find the first entry.
         zeroing = math.constant(repeated(0x80, 8, math.lane) & ~0xFF) if entries[0] else math.zero
-        return math.op("vpshufb", row, math.bitwise("or", index.exact, zeroing))
+        return math.op("shuffle_bytes", 8, row, math.bitwise("or", index.exact, zeroing))
 
     def _permuted(self, part: Callable[[int], Op], length: int, spacing: int, index: Index) -> Op:
         """`part` gives each vector of a table of `length` bytes. A narrow entry comes with others."""
@@ -87,15 +98,17 @@ class Lookups:
     def _chosen(self, part: Callable[[int], Op], parts: range, index: Op) -> Op:
         math = self.math
         if len(parts) == 1:
-            return math.op("vpermd", index, part(parts[0]))
-        if len(parts) == 2 and math.unit.has_masks:
-            return math.op("vpermi2d", index, *map(part, parts))
+            return math.op("permute", 32, index, part(parts[0]))
+        if len(parts) == 2 and math.has_masks:
+            return math.op("permute_two", 32, index, *map(part, parts))
         half = 1 << (len(parts) - 1).bit_length() - 1
-        if len(parts) == 4 and math.unit.has_masks:
+        if len(parts) == 4 and math.has_masks:
             # The lanes that the first permute leaves alone still hold their index for the second.
             bit, found = math.constant(half * math.count), index
-            for test, pair in (("vptestnmd", parts[:2]), ("vptestmd", parts[2:])):
-                found = math.op("vpermi2d_masked", found, *map(part, pair), math.op(test, index, bit))
+            for test, pair in (("where_none", parts[:2]), ("where_any", parts[2:])):
+                found = math.op(
+                    "permute_two_where", 32, found, *map(part, pair), math.op(test, 32, index, bit)
+                )
             return found
         lower, upper = self._chosen(part, parts[:half], index), self._chosen(part, parts[half:], index)
         return math.select(math.has_bit(index, (half * math.count).bit_length() - 1), upper, lower)

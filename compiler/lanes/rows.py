@@ -88,7 +88,7 @@ class _Packer(Rewriter):
             operands = [
                 self._packed([(arg, 0) for arg in part]) for part in (op.args[:_BYTES], op.args[_BYTES:])
             ]
-            self.rounds[op] = b.vector(op.attr[0], operands, ROW)
+            self.rounds[op] = b.vector((op.attr[0], ROW), operands, ROW)
             # Whatever wants single bytes loads them. If nothing does, the buffer is dead.
             self.buffers[op] = buffer = b.buffer(_BYTES, "round")
             b.store(self.rounds[op], buffer, Access(buffer.attr[0], 0, 0, _BYTES))
@@ -132,12 +132,14 @@ class _Packer(Rewriter):
                 return b.load(ROW, self.value(first.args[0]), access, first.index and self.value(first.index))
         if all(op.opcode == "xor" for op, _ in row):
             return b.vector(
-                "vpxor", [self._packed([(op.args[side], n) for op, n in row]) for side in (0, 1)], ROW
+                ("xor", 32), [self._packed([(op.args[side], n) for op, n in row]) for side in (0, 1)], ROW
             )
         pieces = [
             b.shl(b.field(self.value(op), 8 * n, 8, INDEX), 8 * (i % 4)) for i, (op, n) in enumerate(given)
         ]
-        vector = b.vector("vmovd", [reduce(b.or_, pieces[:4])], ROW)
+        vector = b.vector(("from_scalar", 32), [reduce(b.or_, pieces[:4])], ROW)
         for lane in range(1, 4):
-            vector = b.vector("vpinsrd", [vector, reduce(b.or_, pieces[4 * lane : 4 * lane + 4])], ROW, lane)
+            vector = b.vector(
+                ("insert", 32, lane), [vector, reduce(b.or_, pieces[4 * lane : 4 * lane + 4])], ROW
+            )
         return vector

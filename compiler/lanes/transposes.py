@@ -12,7 +12,6 @@ from roundsmith.compiler.ir.core import Op
 from roundsmith.compiler.ir.vectors import ROW, join
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
 
-_UNPACKS = {16: "wd", 32: "dq", 64: "qdq"}
 _EVEN_WORDS_FIRST = [byte + 4 * i + 2 * is_odd for is_odd in (0, 1) for i in range(4) for byte in (0, 1)]
 
 
@@ -45,27 +44,28 @@ def _interleaved(math: LaneArithmetic, words: Sequence[Op], block_bits: int) -> 
 
 
 def _evens_and_odds(math: LaneArithmetic, a: Op, b: Op, unit: int) -> Sequence[Op]:
-    if unit == 32 or (unit == ROW and math.unit.bits == 512):
-        return [math.op("vshufps" if unit == 32 else "vshufi32x4", a, b, order) for order in (0x88, 0xDD)]
+    if unit == 32 or (unit == ROW and math.bits == 512):
+        return [
+            math.op("shuffle_pairs" if unit == 32 else "shuffle_rows", unit, a, b, order)
+            for order in (0x88, 0xDD)
+        ]
     if unit == 16:
         return _alternating(math, _even_words_first(math, a), _even_words_first(math, b), 64)
     return _alternating(math, a, b, unit)
 
 
 def _even_words_first(math: LaneArithmetic, x: Op) -> Op:
-    if math.unit.has("vpshufb"):
+    if math.has("shuffle_bytes", 8):
         return math.shuffled(x, _EVEN_WORDS_FIRST)
-    for name in ("vpshuflw", "vpshufhw", "vpshufd"):
-        x = math.op(name, x, 0xD8)
-    return x
+    return math.shuffle_words(math.shuffle_halves(x, 0xD8), 0xD8)
 
 
 def _alternating(math: LaneArithmetic, a: Op, b: Op, unit: int) -> Sequence[Op]:
     if unit < ROW:
-        return [math.op(f"vpunpck{half}{_UNPACKS[unit]}", a, b) for half in "lh"]
-    if math.unit.bits == ROW:
+        return [math.op(name, unit, a, b) for name in ("zip_low", "zip_high")]
+    if math.bits == ROW:
         return a, b
-    if math.unit.bits == 256:
-        return [math.op("vperm2i128", a, b, rows) for rows in (0x20, 0x31)]
+    if math.bits == 256:
+        return [math.op("pick_rows", ROW, a, b, rows) for rows in (0x20, 0x31)]
     orders = (join((start + n for n in (0, 1, 8, 9, 2, 3, 10, 11)), 64) for start in (0, 4))
-    return [math.op("vpermi2q", math.b.const(order, 512), a, b) for order in orders]
+    return [math.op("permute_two", 64, math.b.const(order, 512), a, b) for order in orders]

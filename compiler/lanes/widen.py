@@ -7,7 +7,6 @@ a few through the scalar loop, and more through one vector step on a copy.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import (
@@ -21,37 +20,27 @@ from roundsmith.compiler.ir.core import (
     Op,
 )
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, step_of
-from roundsmith.compiler.lanes.costs import Costs
+from roundsmith.compiler.lanes.arithmetic import Unsupported
 from roundsmith.compiler.lanes.hoisting import hoist_invariants
 from roundsmith.compiler.lanes.kernel import in_lanes
 from roundsmith.compiler.lanes.logic import cover_logic
-from roundsmith.compiler.lanes.unit import Unit, Unsupported
+from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.passes.interleave import Interleaver
-from roundsmith.compiler.x86.isa.instructions import ARGUMENT_REGISTERS
 
 _WORTH_THE_TAILS = 1.1
 _CYCLES_TO_COPY = 60
 _COPIED_AT_ONCE = 8
-_MOST_PERMUTES = 64
-
-
-@dataclass(frozen=True)
-class Widening:
-    unit: Unit
-    costs: Costs
-    ekey_bytes: int
-    allow_gathers: bool = True
-    why_scalar: dict[str, str] = field(default_factory=dict)
-    """Filled with the reason for each kernel that is not put in lanes."""
 
 
 def lanes_name(name: str) -> str:
     return f"{name}_lanes"
 
 
-def widen(module: Module, function: Function, how: Widening) -> Function:
+def widen(module: Module, function: Function, how: LaneOptions, why_scalar: dict[str, str]) -> Function:
+    """`why_scalar` gets the reason for a kernel that is not put in lanes."""
+
     def refused(reason: str) -> Function:
-        how.why_scalar[function.name] = reason
+        why_scalar[function.name] = reason
         return function
 
     if not function.is_hot:
@@ -59,7 +48,7 @@ def widen(module: Module, function: Function, how: Widening) -> Function:
     loop = independent_loop(function)
     if loop is None or any(op.args[:1] == (loop,) for op in function.body.walk()):
         return refused("each block needs the state that the one before leaves")
-    if len(loop.args) + len(outer_values(loop.blocks[0])) > len(ARGUMENT_REGISTERS):
+    if len(loop.args) + len(outer_values(loop.blocks[0])) > how.costs.target.most_arguments:
         return refused("its loop reads more values than a call can pass in registers")
     if any(op.is_vector for op in loop.blocks[0].walk()):
         return refused("each block is worked on in vector registers already")
@@ -77,16 +66,16 @@ def widen(module: Module, function: Function, how: Widening) -> Function:
     return _Caller(module, function, loop, best, math.ceil(one_step / cycles(function, copies=1))).run()
 
 
-def _trials(module: Module, loop: Op, name: str, how: Widening) -> list[Function]:
+def _trials(module: Module, loop: Op, name: str, how: LaneOptions) -> list[Function]:
     """Raises Unsupported if no width of lane will do."""
     ops = list(loop.blocks[0].walk())
-    lanes = [32, *[16] * any(op.opcode == "field" and op.attr[1] == 16 for op in ops)]
-    lanes += [64] * any(op.bits == 64 and op.opcode != "load" for op in ops)
+    is_worth = {32: True, 16: any(op.opcode == "field" and op.attr[1] == 16 for op in ops)}
+    is_worth[64] = any(op.bits == 64 and op.opcode != "load" for op in ops)
     trials, lacks = [], []
-    for lane in lanes:
+    for lane in filter(is_worth.get, is_worth):
         try:
-            made = in_lanes(module, loop, name, how.unit, lane, how.ekey_bytes, _most_permutes(how))
-            cover_logic(made, how.unit)
+            made = in_lanes(module, loop, name, lane, how)
+            cover_logic(made, how.costs.target)
             hoist_invariants(made.body)
             trials.append(made)
         except Unsupported as lack:
@@ -94,13 +83,6 @@ def _trials(module: Module, loop: Op, name: str, how: Widening) -> list[Function
     if not trials:
         raise Unsupported(lacks[0])
     return trials
-
-
-def _most_permutes(how: Widening) -> int:
-    """How many permutes, with the blends between them, take as long as a gather."""
-    if not how.unit.has("gather"):
-        return 0
-    return int(how.costs.gather_cycles(how.unit.bits) / 1.4) if how.allow_gathers else _MOST_PERMUTES
 
 
 class _Caller(Interleaver):

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from roundsmith.compiler.ir.core import Op, mask
-from roundsmith.compiler.lanes.arithmetic import Condition, LaneArithmetic
-from roundsmith.compiler.lanes.unit import Unsupported
+from roundsmith.compiler.lanes.arithmetic import Condition, LaneArithmetic, Unsupported
 
 Limbs = list[Op]
 BEYOND = "beyond"
@@ -27,7 +26,7 @@ class WordArithmetic:
                     limb(position) if word.ones >> position * self.lane & mask(self.lane) else math.zero
                 )
             except Unsupported as lack:
-                made.append(math.b.pure(BEYOND, math.unit.bits, (), (str(lack),)))
+                made.append(math.b.pure(BEYOND, math.bits, (), (str(lack),)))
         return made
 
     def compute(self, op: Op) -> Limbs:
@@ -73,7 +72,7 @@ class WordArithmetic:
     def _count(self, count: Op, bits: int) -> tuple[Op, int]:
         """With its ones. If a rotation has just brought round the bits that matter, half of it gives them."""
         is_brought_round = count.opcode == "rol" and count.args[1].constant == bits.bit_length() - 1
-        if is_brought_round and count.bits == bits and not self.math.unit.has("vprold"):
+        if is_brought_round and count.bits == bits and not self.math.has("rol", 32):
             return self.math.shr(self.limbs_of(count.args[0])[0], bits - count.args[1].ones, bits), bits - 1
         return self.limbs_of(count)[0], count.ones
 

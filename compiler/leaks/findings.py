@@ -9,10 +9,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import Origin
+from roundsmith.compiler.ir.exports import EVERY_EXPORT
 from roundsmith.compiler.leaks.names import code_at, name_in_spec
 from roundsmith.dsl.diagnostics import Place
 
-_KEY_SETUP = frozenset({"KS", "KSEnc"})
+_KEY_SETUP = frozenset(row.name for row in EVERY_EXPORT if row.argument("key"))
 _MOST_SUBJECTS = 4
 
 

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import NamedTuple
 
-from roundsmith.compiler.elaborate.modes import COUNTER
-from roundsmith.compiler.ir.core import Origin
+from roundsmith.compiler.ir.core import COUNTER, Origin
 from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks.findings import Kind, Leak
 from roundsmith.dsl.types import Array

@@ -1,19 +1,49 @@
-"""How a running program learns whether the CPU, and the system, have a set of features."""
+"""The table of CPU features, and how a running program learns whether it has a set of them."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Set
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-_BITS = {
-    (1, "edx"): {"CMOV": 15, "MMX": 23},
-    (1, "ecx"): {"SSSE3": 9, "SSE4_1": 19, "SSE4_2": 20, "MOVBE": 22, "AES": 25, "AVX": 28},
-    (7, "ebx"): {"BMI1": 3, "AVX2": 5, "BMI2": 8}
-    | {"AVX512F": 16, "AVX512DQ": 17, "AVX512BW": 30, "AVX512VL": 31},
+
+class Feature(NamedTuple):
+    """An extension that the compiler can use and that some CPU lacks."""
+
+    leaf: int
+    register: str
+    bit: int
+    spelling: str
+    """That of gcc and LLVM."""
+    kind: Literal["base", "scalar", "vector"]
+    """A C compiler is told of a scalar one in every function, and of a vector one only beside vectors."""
+    in_qemu: bool = True
+    saved_state: int = 0
+    """What the system must save, as XGETBV gives it."""
+    denial: str = ""
+    """What `check` takes from qemu's CPU, to see that a library does without this."""
+
+
+FEATURES = {
+    "CMOV": Feature(1, "edx", 15, "cmov", "base", denial="cmov"),
+    "MMX": Feature(1, "edx", 23, "mmx", "base", denial="mmx"),
+    "SSSE3": Feature(1, "ecx", 9, "ssse3", "vector"),
+    "SSE4_1": Feature(1, "ecx", 19, "sse4.1", "vector"),
+    "SSE4_2": Feature(1, "ecx", 20, "sse4.2", "vector"),
+    "MOVBE": Feature(1, "ecx", 22, "movbe", "scalar"),
+    "AES": Feature(1, "ecx", 25, "aes", "vector", denial="aes"),
+    "AVX": Feature(1, "ecx", 28, "avx", "vector", saved_state=0x06, denial="xsave"),
+    "BMI1": Feature(7, "ebx", 3, "bmi", "scalar"),
+    "AVX2": Feature(7, "ebx", 5, "avx2", "vector", denial="avx2"),
+    "BMI2": Feature(7, "ebx", 8, "bmi2", "scalar", denial="bmi2"),
+    "AVX512F": Feature(7, "ebx", 16, "avx512f", "vector", in_qemu=False, saved_state=0xE6),
+    "AVX512DQ": Feature(7, "ebx", 17, "avx512dq", "vector", in_qemu=False),
+    "AVX512BW": Feature(7, "ebx", 30, "avx512bw", "vector", in_qemu=False),
+    "AVX512VL": Feature(7, "ebx", 31, "avx512vl", "vector", in_qemu=False),
 }
-OPTIONAL_FEATURES = frozenset(name for known in _BITS.values() for name in known)
+"""By their names in `iced_x86.CpuidFeature`, which machine files use."""
+OPTIONAL_FEATURES = frozenset(FEATURES)
 _HAS_XGETBV = 1 << 27
-_SAVED_STATE = {"AVX": 0x06, "AVX512F": 0xE6}
 
 
 class Probe(NamedTuple):
@@ -36,10 +66,11 @@ class Requirements(NamedTuple):
 
 def requirements(features: Set[str]) -> Requirements:
     """Of the features, only those count that the compiler can use and that some CPU lacks."""
-    state = max((bits for name, bits in _SAVED_STATE.items() if name in features), default=0)
-    probes = []
-    for (leaf, register), known in _BITS.items():
-        bits = sum(1 << bit for name, bit in known.items() if name in features)
-        if bits:
-            probes.append(Probe(leaf, register, bits | _HAS_XGETBV * (bool(state) and register == "ecx")))
-    return Requirements(max((probe.leaf for probe in probes), default=0), tuple(probes), state)
+    rows = [row for name, row in FEATURES.items() if name in features]
+    state, bits = max((row.saved_state for row in rows), default=0), Counter[tuple[int, str]]()
+    for row in rows:
+        bits[row.leaf, row.register] |= 1 << row.bit
+    if state:
+        bits[1, "ecx"] |= _HAS_XGETBV
+    probes = tuple(Probe(*place, bits[place]) for place in sorted(bits, key=lambda place: place[0]))
+    return Requirements(max((probe.leaf for probe in probes), default=0), probes, state)

@@ -6,16 +6,16 @@ import platform
 from collections.abc import Callable
 from functools import cache
 
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
 from roundsmith.compiler.machines.model import Machine
 from roundsmith.dsl.diagnostics import InputError
 
 NATIVE = "native"
 
-_WIDEST_FIRST = ("avx512", "avx2", "x86-64")
-_LLVM_SPELLINGS = {"BMI1": "bmi", "SSE4_1": "sse4.1", "SSE4_2": "sse4.2"}
-_MARKS_OF_FAST_GATHERS = frozenset({"avx512fp16", "serialize"})
-"""Intel's servers have both since Sapphire Rapids. A virtual machine often hides the model's number."""
+_CORES = {"sapphirerapids": ("Intel", {"avx512fp16", "serialize"})}
+"""Each one's vendor, and features that mark it or a later one. A virtual machine often hides the model."""
+_LEVELS = ("avx512", "avx2", "x86-64")
+_OF_AMD_ALONE = "sse4a"
 
 
 @cache
@@ -31,13 +31,14 @@ def _llvm_features() -> frozenset[str]:
 @cache
 def host_features() -> frozenset[str]:
     """Those of `OPTIONAL_FEATURES` that this computer can run."""
-    present = _llvm_features()
-    return frozenset(name for name in OPTIONAL_FEATURES if _LLVM_SPELLINGS.get(name, name.lower()) in present)
+    return frozenset(name for name, row in FEATURES.items() if row.spelling in _llvm_features())
 
 
 def nearest_machine(load: Callable[[str], Machine]) -> Machine:
-    newer = ["sapphirerapids"] if _llvm_features() >= _MARKS_OF_FAST_GATHERS else []
-    for machine in map(load, (*newer, *_WIDEST_FIRST)):
+    present = _llvm_features()
+    vendor = "AMD" if _OF_AMD_ALONE in present else "Intel"
+    cores = [name for name, (maker, marks) in _CORES.items() if maker == vendor and marks <= present]
+    for machine in map(load, (*cores, *_LEVELS)):
         if machine.cpuid_features & OPTIONAL_FEATURES <= host_features():
             return machine
     raise InputError(

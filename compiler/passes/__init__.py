@@ -1,1 +1,1 @@
-"""Passes from IR to IR, one to a file. `pipeline.PASSES` is their order."""
+"""Passes from IR to IR, one to a file. `driver/passes.py` has their order."""

@@ -72,7 +72,7 @@ class _Legalizer(Rewriter):
             whole = [
                 self.value(a) if a.is_vector and a.opcode == "const" else self.split(a)[0] for a in op.args
             ]
-            return [b.vector(op.attr[0], whole, bits, *op.attr[1:])]
+            return [b.vector(op.attr, whole, bits)]
         match op.opcode:
             case "and" | "or" | "xor":
                 return math.bitwise(op.opcode, *args)

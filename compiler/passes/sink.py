@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from roundsmith.compiler.ir.core import FLOATING, Block, Function, Op, may_overlap
-from roundsmith.compiler.ir.meaning import COMPUTED
+from roundsmith.compiler.ir.operations import OPERATIONS
 
 _MOST_ACCESSES = 300
 
@@ -27,7 +27,7 @@ def sink(function: Function) -> Function:
 def _can_wait(op: Op) -> bool:
     if op.opcode == "load":
         return True
-    return op.opcode in COMPUTED and sum(arg.opcode not in FLOATING for arg in op.args) <= 1
+    return op.opcode in OPERATIONS and sum(arg.opcode not in FLOATING for arg in op.args) <= 1
 
 
 def _sink(block: Block) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from roundsmith.compiler.ir.core import SHIFTS, Block, Function, Module, Op, mask
-from roundsmith.compiler.ir.meaning import rotate, swap_bytes
+from roundsmith.compiler.ir.core import Block, Function, Module, Op, mask
+from roundsmith.compiler.ir.operations import SHIFTS, rotate, swap_bytes
 from roundsmith.compiler.ir.rewriter import Rewriter
 
 

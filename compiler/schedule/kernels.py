@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from roundsmith.compiler.ir.core import Function, Module
+from roundsmith.compiler.ir.core import Access, Function, Module, Op
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.passes.dead_code import remove_dead_code
@@ -17,12 +17,14 @@ from roundsmith.compiler.x86.allocate.clock import cycles_a_trip
 from roundsmith.compiler.x86.allocate.dependences import reordered
 from roundsmith.compiler.x86.allocate.following import follow
 from roundsmith.compiler.x86.allocate.problem import Policy
-from roundsmith.compiler.x86.emit.generate import Target, skeleton_of
+from roundsmith.compiler.x86.emit.generate import skeleton_of
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.instructions import Instruction
+from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.estimates import Estimates
 from roundsmith.compiler.x86.select.lower import Kernel, Skeleton
 from roundsmith.compiler.x86.select.run import Run
+from roundsmith.compiler.x86.select.target import X86
 from roundsmith.compiler.x86.select.vectors import select
 
 _IDLE_ENOUGH = 1.05
@@ -44,31 +46,36 @@ class Scheduled:
     kernels: dict[Run, list[Instruction]]
 
 
-def shape_of(function: Function, target: Target) -> str:
-    return digest(
-        f"{target.mmx} {target.pic} {print_function(function, with_names=False, with_places=False)}"
-    )
+def shape_of(function: Function, target: X86) -> str:
+    """Tuning files hold this, so it must not change for code that does not."""
+
+    def attributes(op: Op) -> Sequence[object]:
+        if op.lanewise:
+            return instruction_of(op).mnemonic, *op.attr[2:]
+        return op.attr[2:] if isinstance(op.attr, Access) else tuple(op.attr)
+
+    return digest(f"{target.mmx} {target.pic} {print_function(function, False, attributes)}")
 
 
-def widened(module: Module, function: Function, blocks: int, target: Target) -> Skeleton:
+def widened(module: Module, function: Function, blocks: int, target: X86) -> Skeleton:
     scratch = Module({}, module.tables)
     copy = interleave(scratch, function, blocks)
     remove_dead_code(copy)
     return skeleton_of(scratch, copy, target)
 
 
-def widths_to_try(module: Module, function: Function, target: Target, asked: int | None) -> list[int]:
+def widths_to_try(module: Module, function: Function, target: X86, asked: int | None) -> list[int]:
     """A second block costs spills, which pay only where one block leaves many issue slots empty."""
     if asked == 1 or not can_interleave(function):
         return [1]
     if asked:
         return [asked, 1]
-    if target.effects.machine.is_wide:
-        return [Costs(target.effects.machine).copies_of(function)]
+    if target.machine.is_wide:
+        return [Costs(target).copies_of(function)]
     if any(op.opcode == "loop" and not op.attr for op in function.body.walk()):
         return [1]
     graph = select(widened(module, function, 1, target).kernels[0].run, target.features)
-    estimates, machine = Estimates(graph, target.effects), target.effects.machine
+    estimates, machine = Estimates(graph, target.effects), target.machine
     uops = sum(len(timing.uops) for timings in estimates.timings for timing in timings)
     # The first term of a sum needs no instruction of its own.
     uops -= len({operation.total for operation in graph.operations if operation.total})
@@ -76,9 +83,7 @@ def widths_to_try(module: Module, function: Function, target: Target, asked: int
     return [2, 1] if fits and estimates.critical_path > _IDLE_ENOUGH * uops / machine.issue_width else [1]
 
 
-def schedule_function(
-    module: Module, function: Function, target: Target, preferences: Preferences
-) -> Scheduled:
+def schedule_function(module: Module, function: Function, target: X86, preferences: Preferences) -> Scheduled:
     if not function.is_hot:
         return Scheduled(skeleton_of(module, function, target), {})
     loops = (preferences.decisions or Decisions()).loops_for(function.name, shape_of(function, target))
@@ -114,7 +119,7 @@ def saved_order(code: Sequence[Instruction], saved: LoopDecisions, effects: Effe
 
 
 def _schedule_width(
-    skeleton: Skeleton, target: Target, preferences: Preferences, loops: list[LoopDecisions]
+    skeleton: Skeleton, target: X86, preferences: Preferences, loops: list[LoopDecisions]
 ) -> Scheduled:
     kernels, effects, policy = {}, target.effects, Policy(target.mmx)
     for kernel, saved in zip(skeleton.kernels, matched(skeleton.kernels, loops), strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roundsmith.compiler.machines import Pipeline
+from roundsmith.compiler.machines.pipeline import MOST_IN_QUEUE, MOST_IN_WINDOW
 from roundsmith.compiler.machines.rules import MAX_PORTS
 from roundsmith.compiler.simulator.columns import CARRY, FIRST_MMX, Cause
 
@@ -18,10 +19,8 @@ Rows = NDArray[np.int32]
 Record = Any
 
 # Sizes of rings, all powers of two. The ranges of the settings keep within them.
-WINDOW_RING = 512
-QUEUE_RING = 64
-LOAD_RING = 128
-STORE_RING = 64
+WINDOW_RING = MOST_IN_WINDOW + 1
+QUEUE_RING = LOAD_RING = STORE_RING = MOST_IN_QUEUE
 FILL_RING = 4
 HIDING_RING = 4
 #: Ticks by which execution may trail renaming.

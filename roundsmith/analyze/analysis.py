@@ -69,7 +69,7 @@ def analyze(subject: Subject, blocks: int | None = None, steady: Steady | None =
             name: simulate(trace, machine).cycles for name, trace in subject.setup_traces().items()
         },
         mode_cycles_per_block={
-            name: cycles_per_block(subject.calling(name)) for name in subject.artifact.mode_functions
+            name: cycles_per_block(subject.calling(name)) for name in subject.artifact.exports.of_modes
         },
         call=None if blocks is None else _call_over(blocks, steady),
         warnings=[*_doubts(steady.simulations[1]), *_left_out(steady, code_bytes, table_bytes)],

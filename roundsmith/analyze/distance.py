@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
-from roundsmith.build import Build, Options, Spec, build, compiling, load_spec, saved_decisions, target_of
-from roundsmith.compiler.driver.stages import Compiled
+from roundsmith.build import Build, Spec, compiling, saved_decisions
+from roundsmith.compiler.driver.machine_code import Compiled
 from roundsmith.compiler.schedule.decisions import Decisions, steps_from
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
 from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
@@ -26,6 +25,7 @@ from roundsmith.compiler.x86.select.lower import Kernel
 from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.errors import needs_extra
+from roundsmith.options import target_of
 from roundsmith.run import CannotRun
 from roundsmith.wording import counted
 
@@ -62,19 +62,6 @@ def require_solver() -> None:
         raise CannotRun(needs_extra("the exact scheduler", "OR-Tools", "exact"))
 
 
-def distance_of(
-    spec: str | Path | Spec, options: Options, *, decrypt: bool = False, effort: float = USUAL_EFFORT
-) -> Distance:
-    """Builds the kernel that `analyze` times, and takes a second or two more."""
-    require_solver()
-    if options.emit in ("c", "llvm"):
-        raise InputError(f"--emit {options.emit}: only our own machine code has an order to compare")
-    spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
-    function = timed_function(spec, decrypt)
-    built = build(spec, replace(options, emit="obj", only=frozenset({function})))
-    return distance_of_build(spec, built, function, effort)
-
-
 def distance_of_build(spec: Spec, built: Build, function: str, effort: float = USUAL_EFFORT) -> Distance:
     assert built.compiled is not None
     options, target = built.options, target_of(built.machine, built.options)
@@ -106,13 +93,6 @@ def distance_of_order(graph: Graph, steps: Sequence[Step], effects: EffectsTable
         excerpt.section, len(model.tasks), excerpt.is_whole, model.registers, own / ticks,
         bound / ticks, best / ticks, best == bound, round(own / max(1, bound) - 1, 4),
     )  # fmt: skip
-
-
-def timed_function(spec: Spec, decrypt: bool) -> str:
-    signature = spec.program.signature
-    if decrypt and (signature.kind == "hash" or not signature.decrypts):
-        raise InputError(f"--decrypt: {signature.name} has no decryption")
-    return "Update" if signature.kind == "hash" else "Dec" if decrypt else "Enc"
 
 
 def main_kernel(compiled: Compiled, function: str) -> tuple[Kernel, list[Instruction]] | None:

@@ -10,17 +10,18 @@ from roundsmith.analyze.advice import Advice, Adviser
 from roundsmith.analyze.analysis import analyze
 from roundsmith.analyze.arms import Arms
 from roundsmith.analyze.dataflow import Trip
-from roundsmith.analyze.distance import Distance, distance_of_build, has_solver, main_kernel, timed_function
+from roundsmith.analyze.distance import Distance, distance_of_build, has_solver, main_kernel
 from roundsmith.analyze.figures import Analysis
 from roundsmith.analyze.leaks import leaks_json
 from roundsmith.analyze.listing import Listing, listing_of
 from roundsmith.analyze.steady import Steady
-from roundsmith.analyze.subject import subject_of, subject_of_build
+from roundsmith.analyze.subject import subject_of, subject_of_build, timed_function
 from roundsmith.analyze.timed_kernel import TimedKernel
 from roundsmith.analyze.word_use import WordUse
-from roundsmith.build import Build, Options, Spec, build, load_spec
+from roundsmith.build import Build, Spec, build, load_spec
 from roundsmith.compiler.ir.core import Module
 from roundsmith.dsl.diagnostics import Source
+from roundsmith.options import Options
 
 
 @dataclass(frozen=True)

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import itertools
 import os
 import random
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from roundsmith import run
 from roundsmith.analyze.sections import Sections, labelled_sections, sections_of_build
 from roundsmith.backends.artifact import Artifact
-from roundsmith.build import Build, Options, Spec, build, load_spec
-from roundsmith.compiler.elaborate.modes import MODES
+from roundsmith.build import Build, Spec, build, load_spec
+from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.simulator.trace import Trace
 from roundsmith.compiler.simulator.tracer import Segment, TraceError, Tracer
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.handwritten import artifact_of_asm
+from roundsmith.measure.workload import usual_bits
+from roundsmith.options import Options
 from roundsmith.run.linking.linker import undefined_symbols
 from roundsmith.run.tools.toolchain import c_runtime_object
 
-_USUAL_BITS = 128
+Result = TypeVar("Result", int, Trace)
 _PAGE, _LINE = 4096, 64
 _ROOM_FOR_DATA = 64 << 20
 
@@ -47,7 +48,7 @@ class Subject:
         self.function, self.symbol = function, artifact.prefix + function
         self.code = code
         """Who made the machine code, in words."""
-        self.key_bits = _usual(self.signature.key_bits)
+        self.key_bits = usual_bits(self.signature.key_bits)
         """Another of the spec's lengths can be put here, to time its kernel."""
         self.most_blocks = _ROOM_FOR_DATA // 2 // self.signature.block_bytes
 
@@ -75,55 +76,47 @@ class Subject:
 
     def trace(self, blocks: int) -> Trace:
         """One call over this many seeded random blocks, out of place, straight after setup."""
-        size = blocks * self.signature.block_bytes
-        self._tracer.write(self.data, random.Random(1).randbytes(size))
-        for function, given in self._setup_calls().items():
-            with self._calling(function) as address:
-                self._require_success(function, self._tracer.call(address, *given))
-        length = blocks if self.signature.kind == "block" and self.function != "CTR" else size
-        arguments = [self.data, length, self.ekey, self.data + _rounded(size, _LINE)]
-        if self.function in self.artifact.mode_functions:
-            arguments.append(self.data + 2 * _rounded(size, _LINE))
-            self._tracer.write(arguments[-1], bytes(self.signature.block_bytes))
-        with self._calling(self.function) as address:
-            trace = self._tracer.trace(address, *arguments)
-        if self.signature.kind == "stream":
-            self._require_success(self.function, trace.result)
-        return trace
+        self._fill(size := blocks * self.signature.block_bytes)
+        for function in self.artifact.exports.before(self.function):
+            self._run(self._tracer.call, function)
+        return self._run(self._tracer.trace, self.function, size)
 
     def setup_traces(self) -> dict[str, Trace]:
-        traces = {}
-        for function, arguments in self._setup_calls(every=True).items():
-            with self._calling(function) as address:
-                traces[function] = self._tracer.trace(address, *arguments)
-        return traces
+        exports, prefix = self.artifact.exports, self.artifact.prefix
+        needed, setup = exports.before(self.function), exports.at("keying", "starting")
+        names = (name for name in setup if name in needed or prefix + name in self.image.exports)
+        return {name: self._run(self._tracer.trace, name) for name in names}
 
-    def _setup_calls(self, every: bool = False) -> dict[str, tuple[int, ...]]:
-        keying = (self._key, self.key_bits, self.ekey)
-        if self.signature.kind == "hash":
-            return {"Init": (self.ekey,)}
-        if self.signature.kind == "stream":
-            iv_bits = _usual(self.signature.iv_bits[self.key_bits])
-            return {"KS": keying, "IV": (self.data, iv_bits, self.ekey)}
-        has_short_setup = every and self.artifact.prefix + "KSEnc" in self.image.exports
-        return dict.fromkeys(["KS", *["KSEnc"] * has_short_setup], keying)
+    def text_traces(self, size: int) -> list[Trace]:
+        """Every call that one text needs. A block cipher pads it to whole blocks."""
+        self._fill(size)
+        functions = self.artifact.exports.message(self.function, is_least=True)
+        return [self._run(self._tracer.trace, function, size) for function in functions]
 
-    def _require_success(self, function: str, result: int) -> None:
-        if result and self.signature.kind != "hash":
-            cause = f"{self.artifact.prefix}{function} refuses a call with a key of {self.key_bits} bits"
-            raise _error(self.code, cause, "give the -D options that it was built with, or fewer --blocks")
+    def _fill(self, size: int) -> None:
+        self._tracer.write(self.data, random.Random(1).randbytes(_rounded(size, self.signature.block_bytes)))
 
-    @contextlib.contextmanager
-    def _calling(self, function: str) -> Iterator[int]:
-        symbol = self.artifact.prefix + function
+    def _run(self, runner: Callable[..., Result], function: str, size: int = 0) -> Result:
+        exports, symbol = self.artifact.exports, self.artifact.prefix + function
         if symbol not in self.image.exports:
             raise _error(
                 self.code, f"it does not export {symbol}", "give the --prefix that it was built with"
             )
+        room = _rounded(_rounded(size, self.signature.block_bytes), _LINE)
+        roles = {"key": self._key, "key_bits": self.key_bits, "state": self.ekey, "output": self.data + room}
+        roles |= {"iv_bits": usual_bits(self.signature.iv_bits.get(self.key_bits, ()))}
+        roles |= dict.fromkeys(("iv", "input"), self.data)
+        roles |= dict.fromkeys(("chain", "tag", "digest"), self.data + 2 * room)
+        if exports[function].argument("chain"):
+            self._tracer.write(roles["chain"], bytes(self.signature.block_bytes))
         try:
-            yield self.image.symbols[symbol]
+            result = runner(self.image.symbols[symbol], *exports.given(function, size, **roles))
         except TraceError as problem:
             raise _error(self.code, f"{symbol} {problem.cause}", problem.fix) from None
+        if exports[function].result == "status" and (result.result if isinstance(result, Trace) else result):
+            cause = f"{symbol} refuses a call with a key of {self.key_bits} bits"
+            raise _error(self.code, cause, "give the -D options that it was built with, or fewer --blocks")
+        return result
 
 
 def subject_of(
@@ -132,7 +125,7 @@ def subject_of(
     """`options.emit` says whose code it is: ours, gcc's from our C, or LLVM's from our IR."""
     machine = load_machine(options.target)
     spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
-    function = _function_to_time(spec, decrypt)
+    function = timed_function(spec, decrypt)
     if asm is not None:
         artifact = artifact_of_asm(asm, spec, options)
         try:
@@ -141,7 +134,8 @@ def subject_of(
             raise InputError(f"{asm}: error: {fault}") from None
         return Subject(artifact, image, machine, function, str(asm), labelled_sections(image))
     emit = "obj" if options.emit == "nasm" else options.emit
-    only = frozenset({"KS", "KSEnc", "IV", "Init", function, *itertools.chain(*MODES.values())})
+    exports = Exports(spec.program.signature, options.modes)
+    only = frozenset({function, *exports.at("keying", "starting"), *exports.of_modes})
     return subject_of_build(build(spec, replace(options, emit=emit, only=only)), function)
 
 
@@ -168,16 +162,12 @@ def subject_of_build(built: Build, function: str) -> Subject:
     return Subject(artifact, image, machine, function, " ".join([cc, *flags]), Sections())
 
 
-def _function_to_time(spec: Spec, decrypt: bool) -> str:
+def timed_function(spec: Spec, decrypt: bool) -> str:
     signature = spec.program.signature
-    if decrypt and (signature.kind == "hash" or not signature.decrypts):
+    exports = Exports(signature)
+    if not (found := [name for name in exports.at("bulk") if exports[name].decrypts == decrypt]):
         raise InputError(f"--decrypt: {signature.name} has no decryption")
-    return "Update" if signature.kind == "hash" else "Dec" if decrypt else "Enc"
-
-
-def _usual(lengths: Sequence[int]) -> int:
-    """128 bits, or the next longer, or the longest."""
-    return min((bits for bits in lengths if bits >= _USUAL_BITS), default=max(lengths, default=0))
+    return found[0]
 
 
 def _rounded(number: int, multiple: int) -> int:

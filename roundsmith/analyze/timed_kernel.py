@@ -9,12 +9,10 @@ from roundsmith.analyze.steady import Steady
 from roundsmith.analyze.subject import subject_of
 from roundsmith.build import Build, Spec
 from roundsmith.compiler.ir.core import Function
+from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.passes.interleave import can_interleave
 from roundsmith.dsl import tree as t
-
-_HELPERS = {"Enc": ("encrypt",), "Dec": ("decrypt", "encrypt"), "Update": ("compress",)}
-"""A stream cipher's Dec shares Enc's loop, unless the text feeds back."""
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,19 @@ class TimedKernel:
         subject, functions = self.steady.subject, self.built.parts[0].module.functions
         variants = self.spec.program.variants
         suffixes = [f"_{each.key_bits[0]}" for each in variants[: self._number + 1] if each.key_bits]
-        helpers = [name + end for name in _HELPERS[subject.function] for end in ("", *reversed(suffixes))]
+        # A stream cipher's Dec shares Enc's loop, unless the text feeds back.
+        bulk = [subject.function, subject.artifact.exports.at("bulk")[0]]
+        stems = [{"Enc": "encrypt", "Dec": "decrypt"}.get(name, self._row.entries[0]) for name in bulk]
+        helpers = [name + end for name in stems for end in ("", *reversed(suffixes))]
         # Where Enc and Dec are the same code, one may bear the other's name.
-        names = (subject.function, *helpers, "Enc")
+        names = (subject.function, *helpers, bulk[1])
         return next((name for name in names if name in functions and functions[name].is_hot), "")
 
     @property
     def entries(self) -> list[t.Function]:
         """What the spec runs for each block."""
-        own = "decrypt" if self.steady.subject.function == "Dec" else "encrypt"
         entries = self.spec.program.variants[self._number].entries
-        return [entries[n].function for n in (own, "keystream", "feedback", "compress") if n in entries]
+        return [entries[n].function for n in self._row.entries if n in entries]
 
     @property
     def why_scalar(self) -> str | None:
@@ -48,11 +48,11 @@ class TimedKernel:
 
     def cycles_interleaved(self) -> float | None:
         """Simulated with `--interleave 2`. None if it is interleaved already, or cannot be."""
-        loop, subject = self._loop, self.steady.subject
+        loop = self._loop
         if loop is None or not can_interleave(loop) or round(self.steady.blocks_per_trip) != loop.lanes:
             return None
         options = replace(self.built.options, interleave=2, modes=())
-        return cycles_per_block(subject_of(self.spec, options, decrypt=subject.function == "Dec"))
+        return cycles_per_block(subject_of(self.spec, options, decrypt=self._row.decrypts))
 
     @property
     def _loop(self) -> Function | None:
@@ -63,3 +63,7 @@ class TimedKernel:
     def _number(self) -> int:
         bits, variants = self.steady.subject.key_bits, self.spec.program.variants
         return next((n for n, variant in enumerate(variants) if bits in variant.key_bits), 0)
+
+    @property
+    def _row(self) -> Export:
+        return self.built.artifact.exports[self.steady.subject.function]

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from roundsmith.analyze.listing import Line, line_of
-from roundsmith.compiler.ir.core import BINARY, DATA, SHIFTS, Module, Op
+from roundsmith.compiler.ir.core import DATA, Module, Op
+from roundsmith.compiler.ir.operations import BINARY, SHIFTS
 
 FULL_WORD = 32
 _WORK = (BINARY - {"eq", "lt"}) | {"load", "store", "select"}

@@ -16,7 +16,7 @@ from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import most_blocks
 from roundsmith.check.trial import BOUNDS, TRACED, Trial
 from roundsmith.check.verdicts import CONVENTION, EMMS, READ_ONLY, Verdicts
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.run.engines import emulated
 from roundsmith.run.engines.choice import host_lacks
@@ -75,7 +75,7 @@ class _Checker:
     def findings(self, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Finding]:
         artifact, code, kind = self.artifact, self.code, _KINDS[self.artifact.signature.kind]
         if code:
-            wanted = [artifact.prefix + name for name in (_SUPPORTED, "Wipe", *kind.functions(artifact))]
+            wanted = [artifact.prefix + name for name in artifact.exports]
             if absent := [name for name in wanted if name not in code.image.exports]:
                 yield Finding("exports", "failed", f"the kernel does not export {', '.join(absent)}")
                 yield _nothing_ran("functions are missing")
@@ -188,10 +188,10 @@ class _Checker:
                     _SUPPORTED, f"{probe.describe(instruction)} needs {feature} before it has asked"
                 )
                 return []
-        states = [f"{name} state" for name in ("AVX", "AVX512F") if name in asked]
+        states = [f"{name} state" for name, row in FEATURES.items() if row.saved_state and name in asked]
         return sorted(asked) + states
 
     def _asks_support(self) -> Trial:
         trial = Trial(self.artifact, _SUPPORTED, "")
-        trial.call(_SUPPORTED)
+        trial.call(_SUPPORTED, status=None)
         return trial

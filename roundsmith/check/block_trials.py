@@ -53,10 +53,6 @@ class _Answer:
         return _Answer(self.key, self.plaintext[:end], self.ciphertext[:end], self.size)
 
 
-def functions(artifact: Artifact) -> list[str]:
-    return ["KS", "KSEnc", "Enc", *["Dec"] * artifact.signature.decrypts, *artifact.mode_functions]
-
-
 def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Trial]:
     signature, rng = artifact.signature, random.Random(seed)
     size, step, most = signature.block_bytes, artifact.widest_step, most_blocks(artifact.widest_step)
@@ -140,7 +136,7 @@ def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
     trial = Trial(artifact, LONG, keyed(key))
     ekey = trial.keyed(key)
     _both_ways(trial, ekey, answer)
-    for function in artifact.mode_functions:
+    for function in artifact.exports.of_modes:
         in_one_call_and_in_pieces(trial, function, answer.plaintext, ekey, rng.randbytes(size))
     return trial
 
@@ -159,15 +155,15 @@ def _key_lengths(artifact: Artifact, rng: random.Random) -> Iterator[Trial]:
         first = trial.transform("Enc", plaintext, trial.keyed(key, "KSEnc"))
         ekey, block = trial.keyed(key), trial.input("in", plaintext)
         out = trial.output("out", block.size)
-        trial.call("Enc", block, 1, ekey, out, writes=[out])
+        trial.call("Enc", input=block, state=ekey, output=out)
         trial.expect("the ciphertext after KS, against that after KSEnc,", [trial.read(out)], [first])
         if signature.decrypts:
             block = trial.output("in", block.size)
-            trial.call("Dec", out, 1, ekey, block, writes=[block])
+            trial.call("Dec", input=out, state=ekey, output=block)
             trial.expect("the block after Enc and Dec", [trial.read(block)], plaintext)
         yield trial
     trial = Trial(artifact, "key lengths", "")
-    for function in ("KS", "KSEnc"):
+    for function in artifact.exports.at("keying"):
         trial.refuses_other_lengths(function, "key", signature.key_bits, trial.state())
     yield trial
 

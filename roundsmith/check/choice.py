@@ -8,20 +8,18 @@ from dataclasses import replace
 
 from roundsmith import run
 from roundsmith.backends.artifact import Artifact, Choices
+from roundsmith.check.model import answer_of
 from roundsmith.check.results import Finding
 from roundsmith.check.samples import sample_keys
 from roundsmith.check.trial import Trial
 from roundsmith.check.verdicts import Verdicts
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.dsl.signature import Model
 from roundsmith.run.engines.choice import QEMU_FEATURES, obstacle
 from roundsmith.run.engines.script import Contents, Outcome
 
 _CHOICE = "choice of target"
-_DENIALS = {"avx2": "AVX2", "bmi2": "BMI2", "aes": "AES", "xsave": "AVX", "cmov": "CMOV", "mmx": "MMX"}
-"""As qemu spells each, with the feature that goes with it. Without xsave, no system saves AVX's registers."""
-_OF_QEMU = QEMU_FEATURES | {"CMOV", "MMX"}
 
 
 def check_choice(kernel: run.Kernel, model: Model, seed: int, seconds: float) -> Iterator[Finding]:
@@ -32,12 +30,14 @@ def check_choice(kernel: run.Kernel, model: Model, seed: int, seconds: float) ->
         yield Finding(f"{_CHOICE} on other CPUs", "not run", reason)
         return
     emulated = replace(kernel, engine="qemu")
-    yield _on(emulated, "a CPU without AVX-512", _OF_QEMU, model, seed, seconds)
-    for name, feature in _DENIALS.items():
-        is_asked = feature != "MMX" or artifact.emit != "llvm"
+    yield _on(emulated, "a CPU without AVX-512", QEMU_FEATURES, model, seed, seconds)
+    for feature, row in FEATURES.items():
+        is_asked = row.denial and (feature != "MMX" or artifact.emit != "llvm")
         if feature in artifact.every_feature - artifact.cpuid_features and is_asked:
-            cpu = f"a CPU without {name.upper()}"
-            yield _on(replace(emulated, denied=name), cpu, _OF_QEMU - {feature}, model, seed, seconds)
+            cpu = f"a CPU without {row.denial.upper()}"
+            yield _on(
+                replace(emulated, denied=row.denial), cpu, QEMU_FEATURES - {feature}, model, seed, seconds
+            )
 
 
 def _on(kernel: run.Kernel, cpu: str, has: Set[str], model: Model, seed: int, seconds: float) -> Finding:
@@ -71,24 +71,16 @@ def _best(choices: Choices, has: Set[str]) -> int:
 
 def _use(artifact: Artifact, check: str, model: Model, seed: int) -> tuple[Trial, int]:
     """One message, long enough for the widest loop. Also the step that reads eKey just after the choice."""
-    signature, trial = artifact.signature, Trial(artifact, check, "")
+    signature, exports, trial = artifact.signature, artifact.exports, Trial(artifact, check, "")
     blocks = min(artifact.widest_step + 1, 1 << (signature.counter_bits or 64))
     text = bytes(n % 251 for n in range(blocks * signature.block_bytes))
-    if signature.kind == "hash":
-        state, digest = trial.state(), trial.output("digest", signature.digest_bytes)
-        trial.call("Init", state, writes=[state])
-        step = trial.read(state)
-        trial.call("Update", trial.input("in", text), len(text), state, writes=[state])
-        trial.call("Final", state, digest, writes=[state, digest])
-        trial.expect("the digest", [trial.read(digest)], model.digest(text))
-        return trial, step
-    key = sample_keys(signature, seed)[0]
-    state = trial.keyed(key)
+    key = sample_keys(signature, seed)[0] if signature.key_bits else b""
+    iv = bytes(min(signature.iv_bits.get(8 * len(key), [0])) // 8)
+    answer, state, function = answer_of(model, signature, text, key, iv), trial.state(), exports.at("bulk")[0]
+    for name in exports.before(function):
+        trial.call(name, key=trial.input("key", key), iv=trial.input("iv", iv), state=state)
     step = trial.read(state)
-    if signature.kind == "block":
-        trial.converts("Enc", [text], model.encrypt(key, text), state)
-    else:
-        iv = bytes(signature.iv_bits[8 * len(key)][0] // 8)
-        trial.set_up("IV", "iv", iv, state)
-        trial.converts("Enc", [text], model.stream(key, iv, text)[0], state)
+    output = trial.transform(function, text, state)
+    output = output if exports[function].argument("output") else trial.ending(state)
+    trial.expect(f"{trial.symbol(function)}:", [output], answer.ciphertext, signature.block_bytes, text)
     return trial, step

@@ -15,10 +15,6 @@ from roundsmith.run.engines.script import Buffer
 _LENGTH_FIELD = 8
 
 
-def functions(artifact: Artifact) -> list[str]:
-    return ["Init", "Update", "Final"]
-
-
 def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Trial]:
     rng, block = random.Random(seed), artifact.signature.block_bytes
     for vector in vectors:
@@ -56,7 +52,7 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
     _absorb(trial, state, [message[: block + 1]])
     state = trial.moved(state)
     _update(trial, state, message[block + 1 :])
-    trial.expect("the digest from a copy of ctx", [_final(trial, state)], digest)
+    trial.expect("the digest from a copy of ctx", [trial.ending(state)], digest)
     yield trial
 
     trial = Trial(artifact, "Wipe", context)
@@ -85,25 +81,18 @@ def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
 
 
 def _update(trial: Trial, state: Buffer, piece: bytes) -> None:
-    trial.call("Update", trial.input("in", piece), len(piece), state, writes=[state])
+    trial.call("Update", input=trial.input("in", piece), state=state)
 
 
 def _absorb(trial: Trial, state: Buffer, pieces: Sequence[bytes]) -> None:
-    trial.call("Init", state, writes=[state])
+    trial.call("Init", state=state)
     for piece in pieces:
         _update(trial, state, piece)
 
 
-def _final(trial: Trial, state: Buffer) -> int:
-    digest = trial.output("digest", trial.artifact.signature.digest_bytes)
-    trial.call("Final", state, digest, writes=[state, digest])
-    trial.read(state)
-    return trial.read(digest)
-
-
 def _digest(trial: Trial, state: Buffer, pieces: Sequence[bytes]) -> int:
     _absorb(trial, state, pieces)
-    return _final(trial, state)
+    return trial.ending(state)
 
 
 def _hashes(trial: Trial, state: Buffer, pieces: Sequence[bytes], digest: bytes) -> None:

@@ -44,7 +44,7 @@ class _Message:
 
 def mode_trials(artifact: Artifact, model: Model, seed: int) -> Iterator[Trial]:
     """Each length of key has kernels of its own, but only the first is tried at every length of text."""
-    if not artifact.mode_functions:
+    if not artifact.exports.of_modes:
         return
     rng, size, step = random.Random(seed), artifact.signature.block_bytes, artifact.widest_step
     for number, key in enumerate(sample_keys(artifact.signature, seed)):
@@ -65,7 +65,7 @@ def mode_trials(artifact: Artifact, model: Model, seed: int) -> Iterator[Trial]:
                 longest = size * min(most, max(BLOCKS - 2, 2 * step - 1) if check == TRACED else most)
                 whole = message.cut(0, longest - (message.function == "CTR"))
                 yield _trial(artifact, check, key, placement, [message.cut(0, size), whole])
-        if "CTR" in artifact.mode_functions and not number:
+        if "CTR" in artifact.exports.of_modes and not number:
             yield _trial(artifact, "CTR carries", key, USUAL, _carries(encrypt, size, step, rng))
 
 
@@ -84,13 +84,9 @@ def in_one_call_and_in_pieces(trial: Trial, function: str, text: bytes, ekey: Bu
     """For a text that is too long for the model."""
     size, reads = len(start), []
     for piece_bytes in (len(text), _LONG_PIECE * size):
-        chain, own = trial.input(_last_argument(function), start), []
-        for piece in (text[at : at + piece_bytes] for at in range(0, len(text), piece_bytes)):
-            source, out = trial.input("in", piece), trial.output("out", len(piece))
-            count = len(piece) if function == "CTR" else len(piece) // size
-            trial.call(function, source, count, ekey, out, chain, writes=[out, chain])
-            own.append(trial.read(out))
-        reads.append(own)
+        chain = _chain(trial, function, start)
+        pieces = (text[at : at + piece_bytes] for at in range(0, len(text), piece_bytes))
+        reads.append([trial.transform(function, piece, ekey, chain=chain) for piece in pieces])
     trial.expect(f"{trial.symbol(function)} of {len(text)} bytes, against pieces:", reads[0], reads[1], size)
 
 
@@ -99,14 +95,14 @@ def _messages(
 ) -> Iterator[_Message]:
     size = artifact.signature.block_bytes
     start, plaintext = rng.randbytes(size), rng.randbytes(blocks * size)
-    if "CTR" in artifact.mode_functions:
+    if "CTR" in artifact.exports.of_modes:
         yield _counted(encrypt, start, plaintext)
-    if "CBCEnc" in artifact.mode_functions:
+    if "CBCEnc" in artifact.exports.of_modes:
         chain = [start]
         for offset in range(0, len(plaintext), size):
             chain.append(encrypt(xor(chain[-1], plaintext[offset : offset + size])))
         yield _Message("CBCEnc", start, plaintext, b"".join(chain[1:]))
-    if "CBCDec" in artifact.mode_functions:
+    if "CBCDec" in artifact.exports.of_modes:
         # A `decrypt` that does not undo `encrypt` is the spec's fault, which another check reports.
         ciphertext = rng.randbytes(blocks * size)
         yield _Message("CBCDec", start, ciphertext, xor(decrypt(ciphertext), (start + ciphertext)[:-size]))
@@ -137,16 +133,14 @@ def _trial(
     ekey = None
     for message in messages:
         function, length = message.function, len(message.given)
-        ekey = ekey or trial.keyed(key, "KS" if function == "CBCDec" else "KSEnc")
-        source, chain = trial.input("in", message.given), trial.input(_last_argument(function), message.start)
-        out = source if placement.in_place else trial.output("out", length)
-        count = length if function == "CTR" else length // size
-        trial.call(function, source, count, ekey, out, chain, writes=[out, chain])
+        ekey = ekey or trial.keyed(key, artifact.exports.before(function, is_least=True)[0])
+        chain = _chain(trial, function, message.start)
+        output = trial.transform(function, message.given, ekey, chain=chain)
         subject = f"{trial.symbol(function)} of {length} bytes from {chain.name} {message.start.hex()}:"
-        trial.expect(subject, [trial.read(out)], message.expected, size, message.given)
+        trial.expect(subject, [output], message.expected, size, message.given)
         trial.expect(f"{subject} the new {chain.name}", [trial.read(chain)], message.after(length))
     return trial
 
 
-def _last_argument(function: str) -> str:
-    return "ctr" if function == "CTR" else "iv"
+def _chain(trial: Trial, function: str, start: bytes) -> Buffer:
+    return trial.input(trial.artifact.exports[function].arguments[-1].name, start)

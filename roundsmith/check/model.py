@@ -74,3 +74,14 @@ def _stream_mismatches(model: Model, signature: Signature, vector: Vector) -> It
         )
         if output != piece:
             yield f"the keystream from byte {start} {difference(output, piece)}"
+
+
+def answer_of(model: Model, signature: Signature, text: bytes, key: bytes, iv: bytes) -> Vector:
+    """What the model makes of one message. It takes a key and an IV only if its kind has them."""
+    origin = "the interpreter"
+    if signature.kind == "hash":
+        return Vector(origin, text, model.digest(text))
+    if signature.kind == "block":
+        return Vector(origin, text, model.encrypt(key, text), key)
+    output, tag = model.stream(key, iv, text)
+    return Vector(origin, text, output, key, iv, tag=tag)

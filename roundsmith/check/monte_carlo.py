@@ -66,7 +66,7 @@ class MonteCarloVector(Vector):
     def _chain(self, functions: Functions, state: State, key: bytes, start: bytes) -> tuple[Any, Any]:
         """What the cipher is given in each step, and each step's result. Row 0 has the IV."""
         given = Bytes(key, "key")
-        functions.succeeds("KS", given.address, 8 * given.size, state.address)
+        functions.succeeds("KS", key=given.address, key_bits=8 * given.size, state=state.address)
         inputs, outputs = numpy.zeros((2, self.procedure.steps + 1, len(start)), numpy.uint8)
         inputs[0] = outputs[0] = list(self.iv or bytes(len(start)))
         inputs[1] = list(start)
@@ -81,9 +81,9 @@ class MonteCarloVector(Vector):
         for _ in range(self.procedure.steps):
             message = b"".join(recent)[:size].ljust(size, b"\0") if size else b"".join(recent)
             given, (digest, out) = Bytes(message, "data"), blank(len(self.ciphertext))
-            functions.succeeds("Init", state.address)
-            functions.succeeds("Update", given.address, given.size, state.address)
-            functions.succeeds("Final", state.address, out.address)
+            functions.succeeds("Init", state=state.address)
+            functions.succeeds("Update", given.size, input=given.address, state=state.address)
+            functions.succeeds("Final", state=state.address, digest=out.address)
             recent = [*recent[1:], digest]
         return message
 

@@ -13,7 +13,7 @@ from roundsmith.check.samples import spread
 from roundsmith.check.wording import keyed, shown
 from roundsmith.dsl.signature import Model, Signature
 from roundsmith.run import Kernel
-from roundsmith.run.calls import round_trips
+from roundsmith.run.calls import Message, answers
 from roundsmith.wording import counted
 
 ROUND_TRIP = "round trip"
@@ -75,7 +75,11 @@ def compiled_round_trip(kernel: Kernel, model: Model, seed: int) -> tuple[Findin
     for number, bits in zip(range(key_count), itertools.cycle(lengths)):
         key = _drawn(generator, 1, bits // 8, has_edges=number // len(lengths) % 4 == 1)
         jobs.append((key, _drawn(generator, count, size, has_edges=number % 3 == 2)))
-    for (key, blocks), output in zip(jobs, round_trips(kernel, jobs), strict=True):
+    texts = [blocks for _, blocks in jobs]
+    for function in kernel.artifact.exports.at("bulk"):
+        messages = (Message([text], key) for (key, _), text in zip(jobs, texts, strict=True))
+        texts = [answer.output for answer in answers(kernel, function, messages)]
+    for (key, blocks), output in zip(jobs, texts, strict=True):
         if output != blocks:
             number = next(at for at, byte in enumerate(blocks) if output[at] != byte) // size
             block = blocks[number * size : (number + 1) * size]

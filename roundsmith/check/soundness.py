@@ -6,7 +6,7 @@ import contextlib
 import random
 from collections.abc import Iterator, Sequence
 
-from roundsmith.build import Options, Spec, load_spec
+from roundsmith.build import Spec, load_spec
 from roundsmith.check import round_trip
 from roundsmith.check.model import check_vectors, mismatches
 from roundsmith.check.results import Finding
@@ -14,6 +14,7 @@ from roundsmith.dsl.diagnostics import InputError, SpecError, WrongSpec
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.signature import Vector
 from roundsmith.dsl.tree import OtherVector, Program
+from roundsmith.options import Options
 
 _MOST_STEPS = 400_000
 """After these no further edge key is begun. They take about a tenth of a second."""

@@ -26,12 +26,6 @@ _SHORTEST_MESSAGE = 150
 """A cipher with small blocks may be unrolled over many of them."""
 
 
-def functions(artifact: Artifact) -> list[str]:
-    signature = artifact.signature
-    seeking = ["Seek"] if signature.counter_bits else []
-    return ["KS", "IV", "Enc", "Dec", *seeking, *(["AAD", "Tag", "Verify"] if signature.tag_bytes else [])]
-
-
 def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Trial]:
     plan, signature = _Plan(artifact, model, random.Random(seed)), artifact.signature
     yield from map(plan.known_answer, vectors)
@@ -64,9 +58,7 @@ def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
             _start(trial, ekey, answer, pieces if signature.tag_bytes else ())
             reads.append([trial.transform(function, piece, ekey) for piece in pieces])
             if signature.tag_bytes:
-                tag = trial.output("tag", signature.tag_bytes)
-                trial.call("Tag", ekey, tag, writes=[ekey, tag], status=0)
-                reads[-1].append(trial.read(tag))
+                reads[-1].append(trial.ending(ekey))
         trial.expect(f"{function} of {len(message)} bytes, against pieces:", reads[-2], reads[-1], plan.block)
     if signature.counter_bits:
         last = len(message) - plan.block
@@ -205,7 +197,7 @@ class _Plan:
         for function, given, expected in _directions(answer):
             _start(trial, ekey, answer)
             trial.converts(function, [given[:1]], expected[:1], ekey)
-            trial.refuses("AAD", trial.input("in", b"late"), 4, ekey, when=f"after {function}")
+            trial.refuses("AAD", input=trial.input("in", b"late"), state=ekey, when=f"after {function}")
             trial.converts(function, [given[1:]], expected[1:], ekey)
             _tag(trial, ekey, answer)
         yield trial
@@ -216,9 +208,7 @@ class _Plan:
             forged[index] ^= 1 << index % 8
             _decrypt(trial, ekey, replace(answer, tag=b""))
             tag = trial.input("tag", bytes(forged))
-            trial.call(
-                "Verify", ekey, tag, writes=[ekey], status=-1, when=f"with byte {index} of the tag wrong"
-            )
+            trial.call("Verify", state=ekey, tag=tag, status=-1, when=f"with byte {index} of the tag wrong")
         yield trial
 
         trial, ekey = self.begin("after the tag", answer)
@@ -229,7 +219,7 @@ class _Plan:
         _decrypt(trial, ekey, answer)
         _refuses_text(trial, ekey, "after Verify")
         _start(trial, ekey, answer)
-        trial.call("Verify", ekey, trial.input("tag", answer.tag), writes=[ekey])
+        trial.call("Verify", state=ekey, tag=trial.input("tag", answer.tag), status=None)
         _refuses_text(trial, ekey, "after Verify of a wrong tag")
         _both_ways(trial, ekey, answer)
         yield trial
@@ -270,7 +260,7 @@ class _Plan:
             _start(trial, ekey, answer)
             for offset in (self.end + block, 2 * self.end, (1 << 64) - 1):
                 if self.end < offset < 1 << 64:
-                    trial.refuses("Seek", U64(offset), ekey, when=f"to byte {offset}")
+                    trial.refuses("Seek", offset=U64(offset), state=ekey, when=f"to byte {offset}")
             goes_on_from(0, block)
             yield trial
 
@@ -290,7 +280,9 @@ class _Plan:
                 trial.set_up("IV", "iv", rng.randbytes(bits // 8), ekey)
             trial.refuses_other_lengths("IV", "iv", allowed, ekey)
             for bits in sorted(every_iv - set(allowed)):
-                trial.refuses("IV", trial.input("iv", bytes(bits // 8)), bits, ekey, when=f"of {bits} bits")
+                trial.refuses(
+                    "IV", iv=trial.input("iv", bytes(bits // 8)), state=ekey, when=f"of {bits} bits"
+                )
             yield trial
 
 
@@ -305,19 +297,17 @@ def _directions(answer: Vector) -> list[tuple[str, bytes, bytes]]:
 def _start(trial: Trial, ekey: Buffer, answer: Vector, aad: Sequence[bytes] = ()) -> None:
     trial.set_up("IV", "iv", answer.iv, ekey)
     for piece in aad or filter(None, [answer.aad]):
-        trial.call("AAD", trial.input("in", piece), len(piece), ekey, writes=[ekey], status=0)
+        trial.call("AAD", input=trial.input("in", piece), state=ekey)
 
 
 def _seek(trial: Trial, ekey: Buffer, offset: int) -> None:
-    trial.call("Seek", U64(offset), ekey, writes=[ekey], status=0, when=f"to byte {offset}")
+    trial.call("Seek", offset=U64(offset), state=ekey, when=f"to byte {offset}")
 
 
 def _tag(trial: Trial, ekey: Buffer, answer: Vector) -> None:
     if answer.tag:
-        tag = trial.output("tag", len(answer.tag))
-        trial.call("Tag", ekey, tag, writes=[ekey, tag], status=0)
         subject = f"the tag of {len(answer.aad)} associated and {len(answer.plaintext)} message bytes"
-        trial.expect(subject, [trial.read(tag)], answer.tag)
+        trial.expect(subject, [trial.ending(ekey)], answer.tag)
 
 
 def _decrypt(trial: Trial, ekey: Buffer, answer: Vector) -> None:
@@ -325,9 +315,7 @@ def _decrypt(trial: Trial, ekey: Buffer, answer: Vector) -> None:
     if answer.ciphertext:
         trial.converts("Dec", [answer.ciphertext], answer.plaintext, ekey)
     if answer.tag:
-        trial.call(
-            "Verify", ekey, trial.input("tag", answer.tag), writes=[ekey], status=0, when="of the right tag"
-        )
+        trial.call("Verify", state=ekey, tag=trial.input("tag", answer.tag), when="of the right tag")
 
 
 def _both_ways(trial: Trial, ekey: Buffer, answer: Vector) -> None:
@@ -339,18 +327,17 @@ def _both_ways(trial: Trial, ekey: Buffer, answer: Vector) -> None:
 
 
 def _refuses_text(trial: Trial, ekey: Buffer, when: str, size: int = 1) -> None:
-    for function in ("Enc", "Dec"):
-        trial.refuses(
-            function, trial.input("in", bytes(size)), size, ekey, trial.output("out", size), when=when
-        )
+    for function in trial.artifact.exports.at("bulk"):
+        source, out = trial.input("in", bytes(size)), trial.output("out", size)
+        trial.refuses(function, when=when, input=source, state=ekey, output=out)
 
 
 def _refuses_data(trial: Trial, ekey: Buffer, when: str) -> None:
     signature = trial.artifact.signature
     _refuses_text(trial, ekey, when)
     if signature.counter_bits:
-        trial.refuses("Seek", U64(0), ekey, when=when)
+        trial.refuses("Seek", offset=U64(0), state=ekey, when=when)
     if signature.tag_bytes:
-        trial.refuses("AAD", trial.input("in", bytes(1)), 1, ekey, when=when)
+        trial.refuses("AAD", input=trial.input("in", bytes(1)), state=ekey, when=when)
         for function in ("Tag", "Verify"):
-            trial.refuses(function, ekey, trial.output("tag", signature.tag_bytes), when=when)
+            trial.refuses(function, state=ekey, tag=trial.output("tag", signature.tag_bytes), when=when)

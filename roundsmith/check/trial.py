@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check.samples import wrong_lengths
 from roundsmith.check.wording import difference
+from roundsmith.run.calls import call_of
 from roundsmith.run.engines.conventions import convention_of
 from roundsmith.run.engines.script import (
     Argument,
     Buffer,
-    Call,
     Contents,
     Copy,
     Edge,
@@ -88,7 +88,7 @@ class Trial:
     def state(self, name: str = "") -> Buffer:
         """An eKey or a ctx that is full of garbage, and aligned no better than the header asks."""
         artifact, edge = self.artifact, self.placement.edge
-        name = name or ("ctx" if artifact.signature.kind == "hash" else "eKey")
+        name = name or artifact.exports.state_name
         data = _garbage(artifact.ekey_bytes, len(self.script.steps))
         return self.script.buffer(name, data, edge, artifact.ekey_align % 64, artifact.ekey_align)
 
@@ -105,25 +105,18 @@ class Trial:
     def output(self, name: str, size: int) -> Buffer:
         return self.script.buffer(name, _garbage(size), self.placement.edge, self.placement.output_skew)
 
-    def call(
-        self,
-        function: str,
-        *arguments: Argument,
-        writes: Sequence[Buffer] = (),
-        status: int | None = None,
-        when: str = "",
-    ) -> None:
-        """Buffers that are not in `writes` are read-only during the call."""
-        read_only = tuple(a for a in arguments if isinstance(a, Buffer) and a not in writes)
-        if status is not None:
-            self._statuses[len(self.script.steps)] = (status, f"{self.symbol(function)} {when}".rstrip())
-        self.script.steps.append(Call(self.symbol(function), arguments, read_only, self.stack_skew))
+    def call(self, function: str, *, status: int | None = 0, when: str = "", **roles: Argument) -> None:
+        """A function that has a result must return `status`, unless that is None."""
+        call = call_of(self.artifact, function, **roles)
+        if status is not None and self.artifact.exports[function].result != "void":
+            self._statuses[len(self.script.steps)] = (status, f"{call.symbol} {when}".rstrip())
+        self.script.steps.append(replace(call, stack_skew=self.stack_skew))
 
-    def refuses(self, function: str, *arguments: Argument, when: str) -> None:
+    def refuses(self, function: str, *, when: str, **roles: Argument) -> None:
         """The call must return -1 and change none of its buffers."""
-        buffers = [a for a in arguments if isinstance(a, Buffer)]
+        buffers = [each for each in roles.values() if isinstance(each, Buffer)]
         before = [self.read(buffer) for buffer in buffers]
-        self.call(function, *arguments, writes=buffers, status=-1, when=when)
+        self.call(function, status=-1, when=when, **roles)
         for buffer, earlier in zip(buffers, before, strict=True):
             subject = f"{self.symbol(function)} {when} writes to {buffer.name}:"
             self.expect(subject, [self.read(buffer)], [earlier], unit=16)
@@ -131,14 +124,13 @@ class Trial:
     def refuses_other_lengths(self, function: str, name: str, allowed: Sequence[int], state: Buffer) -> None:
         for bits in wrong_lengths(allowed):
             data = self.input(name, _garbage(min(-(-bits // 8), 1024), bits))
-            self.refuses(function, data, bits, state, when=f"of {bits} bits")
+            given: dict[str, Argument] = {name: data, f"{name}_bits": bits}
+            self.refuses(function, when=f"of {bits} bits", state=state, **given)
 
     def set_up(self, function: str, name: str, data: bytes, state: Buffer) -> None:
         """A call to KS, KSEnc or IV that must succeed."""
-        bits = 8 * len(data)
-        self.call(
-            function, self.input(name, data), bits, state, writes=[state], status=0, when=f"of {bits} bits"
-        )
+        given = {name: self.input(name, data), "state": state}
+        self.call(function, status=0, when=f"of {8 * len(data)} bits", **given)
         self.read(state)
 
     def keyed(self, key: bytes, function: str = "KS") -> Buffer:
@@ -146,28 +138,39 @@ class Trial:
         self.set_up(function, "key", key, ekey)
         return ekey
 
-    def transform(self, function: str, data: bytes, ekey: Buffer) -> int:
-        """One call to Enc or Dec that must succeed. Returns the step that reads its output."""
-        signature = self.artifact.signature
+    def transform(self, function: str, data: bytes, ekey: Buffer, **more: Buffer) -> int:
+        """One call over a text, which must succeed. Returns the step that reads its output."""
         source = self.input("in", data)
         out = source if self.placement.in_place else self.output("out", len(data))
-        if signature.kind == "block":
-            self.call(function, source, len(data) // signature.block_bytes, ekey, out, writes=[out])
-        else:
-            self.call(function, source, len(data), ekey, out, writes=[out, ekey], status=0)
+        self.call(function, status=0, when="", input=source, output=out, state=ekey, **more)
+        if self.artifact.exports[function].writes("state"):
             self.read(ekey)
         return self.read(out)
+
+    def ending(self, state: Buffer) -> int:
+        """Ends the message. Returns the step that reads its tag or digest."""
+        signature, function = self.artifact.signature, self.artifact.exports.at("ending")[0]
+        result = self.output(
+            self.artifact.exports[function].arguments[-1].name, signature.tag_bytes + signature.digest_bytes
+        )
+        self.call(function, state=state, tag=result, digest=result)
+        self.read(state)
+        return self.read(result)
 
     def converts(self, function: str, pieces: Sequence[bytes], expected: bytes, ekey: Buffer) -> None:
         """One call to Enc or Dec for each piece; together they must give `expected`."""
         signature = self.artifact.signature
         reads = [self.transform(function, piece, ekey) for piece in pieces]
-        unit, noun = (signature.block_bytes, "block") if signature.kind == "block" else (1, "byte")
+        unit, noun = (
+            (signature.block_bytes, "block")
+            if self.artifact.exports[function].argument("blocks")
+            else (1, "byte")
+        )
         subject = f"{self.symbol(function)} with {noun} counts {sizes([len(p) // unit for p in pieces])}:"
         self.expect(subject, reads, expected, signature.block_bytes, b"".join(pieces))
 
     def wipes(self, state: Buffer) -> None:
-        self.call("Wipe", state, writes=[state])
+        self.call("Wipe", state=state)
         self.expect(f"after {self.symbol('Wipe')}, {state.name}'s", [self.read(state)], bytes(state.size), 16)
 
     def read(self, buffer: Buffer) -> int:

@@ -15,7 +15,7 @@ from roundsmith.cli.options import SPEC_HELP, emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options
+    from roundsmith.options import Options
 
 
 @with_build_options

@@ -15,7 +15,7 @@ from roundsmith.cli.endings import FAILED, NOT_RUN
 from roundsmith.cli.options import SPEC_HELP, emits_named, with_build_options
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options
+    from roundsmith.options import Options
 
 
 @functools.partial(with_build_options, default_target="native")

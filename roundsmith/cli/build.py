@@ -16,8 +16,8 @@ from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
     from roundsmith.backends.artifact import Visibility
-    from roundsmith.build import Options
     from roundsmith.compiler.driver.passes import Observer
+    from roundsmith.options import Options
 
 
 @with_build_options

@@ -19,9 +19,10 @@ from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
     from roundsmith.backends.artifact import Artifact, Emit
-    from roundsmith.build import Options, Spec
+    from roundsmith.build import Spec
     from roundsmith.check import Finding, Report
     from roundsmith.dsl.signature import Model, Vector
+    from roundsmith.options import Options
 
 _VERDICTS = {0: "passed", 1: "FAILED", NOT_RUN: "incomplete"}
 
@@ -156,7 +157,7 @@ def _with_hints(report: Report, spec: Spec) -> Report:
 
 
 def _every_back_end(options: Options) -> Sequence[Emit]:
-    from roundsmith.build import emits_for, machines_of
+    from roundsmith.options import emits_for, machines_of
 
     return emits_for(machines_of(options), options)
 

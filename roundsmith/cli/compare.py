@@ -18,8 +18,8 @@ from roundsmith.cli.options import emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options
     from roundsmith.compare.comparison import Comparison, Entrant, Failure
+    from roundsmith.options import Options
 
 
 @with_build_options

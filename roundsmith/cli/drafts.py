@@ -6,7 +6,8 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options, Spec
+    from roundsmith.build import Spec
+    from roundsmith.options import Options
 
 
 def load_draft(name: str, options: Options) -> Spec:

@@ -19,7 +19,7 @@ from roundsmith.cli.options import with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options
+    from roundsmith.options import Options
 
 _SPECS_HELP = (
     "Files, built-in names, or block, stream, hash or all. By default rc6, rijndael, twofish and mars."

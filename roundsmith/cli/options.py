@@ -14,7 +14,7 @@ from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
     from roundsmith.backends.artifact import Abi, Emit
-    from roundsmith.build import Options
+    from roundsmith.options import Options
 
 SPEC_HELP = "A .cipher file, or a built-in name (see `list`)."
 _TARGET_HELP = (
@@ -59,7 +59,7 @@ def _build_options(
     ] = "sysv",
     cet: Annotated[bool, typer.Option("--cet", help="Mark the code for Intel's CET.")] = False,
 ) -> Options:
-    from roundsmith.build import Options
+    from roundsmith.options import Options
 
     return Options(
         target=target,
@@ -113,7 +113,7 @@ def with_build_options(
 
 
 def _require_one_kernel(command: str, options: Options) -> None:
-    from roundsmith.build import machines_of
+    from roundsmith.options import machines_of
 
     if "," in options.target and len(machines_of(options)) > 1:
         raise InputError(f"--target {options.target}: `{command}` takes one target at a time; name only one")

@@ -13,7 +13,7 @@ from roundsmith.cli.options import SpecArgument, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options
+    from roundsmith.options import Options
     from roundsmith.prove import Claim, Counterexample, Proof
 
 _LONGEST_SHOWN = 256

@@ -41,7 +41,7 @@ def trace(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
     """Print the state after each section or round. With no input, it takes the spec's first vector."""
-    from roundsmith.build import Options
+    from roundsmith.options import Options
     from roundsmith.trace.states import Watcher
     from roundsmith.trace.text import runs_as_json
 

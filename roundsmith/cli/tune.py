@@ -14,7 +14,7 @@ from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import SpecArgument, with_build_options
 
 if TYPE_CHECKING:
-    from roundsmith.build import Options
+    from roundsmith.options import Options
 
 DEFAULT_STEPS = 12_000_000
 

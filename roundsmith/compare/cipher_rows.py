@@ -6,12 +6,13 @@ import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from roundsmith.build import Options, load_spec
+from roundsmith.build import load_spec
 from roundsmith.compare.comparison import TEXT_SIZES, Entrant, Row
 from roundsmith.compare.published import MinimalRounds, load_papers
 from roundsmith.compare.timer import Timer
 from roundsmith.dsl.diagnostics import InputError, SpecError
 from roundsmith.dsl.loader import BUILTIN_FOLDER
+from roundsmith.options import Options
 
 _AES_KEY_BITS = (128, 192, 256)
 _MOST_KEY_LENGTHS = 4

@@ -9,7 +9,6 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from roundsmith.build import Options, validate
 from roundsmith.compare.cipher_rows import CipherRows
 from roundsmith.compare.comparison import Comparison, Entrant, Failure, Row
 from roundsmith.compare.published import load_papers
@@ -18,6 +17,7 @@ from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import cpu_name
+from roundsmith.options import Options, validate
 from roundsmith.run import CannotRun, KernelFault
 from roundsmith.workers import as_done
 

@@ -1,6 +1,5 @@
 """Experiments with scheduling heuristics. docs/lab.md describes these names, which are public."""
 
-from roundsmith.build import Options
 from roundsmith.compiler.schedule.heuristics.options import Eviction, Hook, Option
 from roundsmith.compiler.schedule.heuristics.strategy import Strategy
 from roundsmith.compiler.schedule.heuristics.view import Candidate, Heuristic, State
@@ -8,6 +7,7 @@ from roundsmith.lab.experiment import run
 from roundsmith.lab.notebook import Kernel, compile, load
 from roundsmith.lab.ranking import Results, Standing
 from roundsmith.lab.trial import Row
+from roundsmith.options import Options
 
 __all__ = [
     "Candidate",

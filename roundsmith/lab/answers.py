@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from roundsmith import run
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check import Status
+from roundsmith.check.model import answer_of
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.signature import Vector
 from roundsmith.dsl.tree import Program
@@ -18,20 +19,13 @@ _FURTHEST_EXCERPT = 1 << 20
 
 def answers_of(program: Program) -> list[Vector]:
     """A vector is mostly one block, which would not reach an interleaved loop, so a longer one comes last."""
-    signature, model, rng = program.signature, Interpreter(program), random.Random(0)
-    key, text = (
-        rng.randbytes(min(signature.key_bits, default=0) // 8),
-        rng.randbytes(_BLOCKS * signature.block_bytes),
-    )
-    origin = "the interpreter"
-    if signature.kind == "block":
-        return [*program.vectors, Vector(origin, text, model.encrypt(key, text), key)]
-    if signature.kind == "hash":
-        return [*program.vectors, Vector(origin, text, model.digest(text))]
-    iv = rng.randbytes(signature.iv_bits[8 * len(key)][-1] // 8)
-    text = (text * 16)[: signature.block_bytes << (signature.counter_bits or 64)]
-    output, tag = model.stream(key, iv, text)
-    return [*program.vectors, Vector(origin, text, output, key, iv, tag=tag)]
+    signature, rng = program.signature, random.Random(0)
+    key = rng.randbytes(min(signature.key_bits, default=0) // 8)
+    iv = rng.randbytes(max(signature.iv_bits.get(8 * len(key), [0])) // 8)
+    # A stream with small steps is unrolled over many.
+    blocks = min(_BLOCKS * (16 if signature.iv_bits else 1), 1 << (signature.counter_bits or 64))
+    text = rng.randbytes(blocks * signature.block_bytes)
+    return [*program.vectors, answer_of(Interpreter(program), signature, text, key, iv)]
 
 
 def verdict(artifact: Artifact, answers: Sequence[Vector], function: str) -> tuple[Status, str]:
@@ -40,7 +34,7 @@ def verdict(artifact: Artifact, answers: Sequence[Vector], function: str) -> tup
         kernel = run.load(artifact)
         if not _is_supported(kernel):
             return "not run", f"this CPU cannot run code for {artifact.target}"
-        wrong = next((each for each in answers if not _agrees(kernel, each, function == "Dec")), None)
+        wrong = next((each for each in answers if not _agrees(kernel, each, function)), None)
     except run.KernelFault as fault:
         return "failed", str(fault)
     except run.CannotRun as obstacle:
@@ -54,23 +48,23 @@ def _is_supported(kernel: run.Kernel) -> bool:
     return all(getattr(result, "value", 1) for result in kernel.run([script])[0].results)
 
 
-def _agrees(kernel: run.Kernel, vector: Vector, decrypting: bool) -> bool:
-    signature = kernel.artifact.signature
-    given, wanted = (vector.plaintext, vector.ciphertext)[:: -1 if decrypting else 1]
-    if signature.kind == "hash":
-        return run.digest(kernel, given) == wanted
-    if signature.kind == "block":
+def _agrees(kernel: run.Kernel, vector: Vector, function: str) -> bool:
+    artifact, row = kernel.artifact, kernel.artifact.exports[function]
+    given, wanted = (vector.plaintext, vector.ciphertext)[:: -1 if row.decrypts else 1]
+    if row.argument("blocks"):
         # Repeated, it fills the widest loop twice, and leaves a tail.
-        times = 1 + -(-2 * kernel.artifact.widest_step * signature.block_bytes // max(1, len(given)))
-        return (run.decrypt if decrypting else run.encrypt)(
-            kernel, vector.key, given * times
-        ) == wanted * times
-    output, tag = run.stream(kernel, vector.key, vector.iv, given, vector.aad, decrypting=decrypting)
+        times = 1 + -(-2 * artifact.widest_step * artifact.signature.block_bytes // max(1, len(given)))
+        given, wanted = given * times, wanted * times
     excerpts = [(start, piece) for start, piece in vector.excerpts if start < _FURTHEST_EXCERPT]
     zeros = bytes(max((start + len(piece) for start, piece in excerpts), default=0))
-    keystream = run.stream(kernel, vector.key, vector.iv, zeros, vector.aad)[0] if zeros else b""
+    message, forwards = (
+        run.Message([given], vector.key, vector.iv, vector.aad),
+        artifact.exports.at("bulk")[0],
+    )
+    output, ending = run.answers(kernel, function, [message])[0]
+    keystream = run.answers(kernel, forwards, [message._replace(pieces=[zeros])])[0].output if zeros else b""
     return (
-        output == wanted
-        and tag.startswith(vector.tag)
+        (output if row.argument("output") else ending) == wanted
+        and ending.startswith(vector.tag)
         and all(keystream.startswith(piece, start) for start, piece in excerpts)
     )

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from roundsmith.build import Options, Spec, compiling, load_spec
+from roundsmith.build import Spec, compiling, load_spec
 from roundsmith.dsl import syntax
 from roundsmith.dsl.loader import BUILTIN_FOLDER, builtin_names, locate, read_source
 from roundsmith.dsl.parser import parse
+from roundsmith.options import Options
 
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
 GROUPS = ("block", "stream", "hash", "all")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from roundsmith import __version__
 from roundsmith.analyze.distance import USUAL_EFFORT, has_solver, require_solver
-from roundsmith.build import Options, Spec, validate
+from roundsmith.build import Spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN, CHANCY
 from roundsmith.compiler.schedule.heuristics.loader import Recipe, recipes_of
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
@@ -24,6 +24,7 @@ from roundsmith.lab.journal import Journal
 from roundsmith.lab.ranking import BASELINE, Results
 from roundsmith.lab.targets import settings_of
 from roundsmith.lab.trial import Trial, run_trial
+from roundsmith.options import Options, validate
 from roundsmith.workers import as_done, code_digest
 
 Heuristics = str | Heuristic | Iterable[str | Heuristic] | Mapping[str, str | Heuristic]

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from roundsmith.analyze import analysis
-from roundsmith.analyze.distance import USUAL_EFFORT, Distance, distance_of_build, timed_function
+from roundsmith.analyze.distance import USUAL_EFFORT, Distance, distance_of_build
 from roundsmith.analyze.figures import Analysis
-from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import Build, Options, Spec, build, load_spec
+from roundsmith.analyze.subject import subject_of_build, timed_function
+from roundsmith.build import Build, Spec, build, load_spec
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
+from roundsmith.options import Options
 
 
 @dataclass(frozen=True, repr=False)

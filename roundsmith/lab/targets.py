@@ -11,11 +11,11 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from roundsmith.build import Options, validate
 from roundsmith.compiler.machines import Machine, Pipeline, builtin_machines, load_machine
 from roundsmith.compiler.schedule.heuristics.parameters import Parameter, Parameters, joined, split
 from roundsmith.dsl.diagnostics import InputError, SpecError
 from roundsmith.dsl.text_files import text_of
+from roundsmith.options import Options, validate
 
 FEWEST_REGISTERS = 6
 _GENERAL_REGISTERS = {32: 7, 64: 15}

@@ -7,11 +7,12 @@ import time
 from dataclasses import astuple, dataclass, field, replace
 
 from roundsmith.analyze import footprint
-from roundsmith.analyze.distance import distance_of_order, main_kernel, timed_function
+from roundsmith.analyze.distance import distance_of_order, main_kernel
 from roundsmith.analyze.steady import Steady
-from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import compiling
+from roundsmith.analyze.subject import subject_of_build, timed_function
+from roundsmith.build import build, compiling
 from roundsmith.check import Status
+from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.schedule.heuristics.loader import Recipe
 from roundsmith.compiler.schedule.heuristics.strategy import Strategy
 from roundsmith.compiler.schedule.kernels import Preferences
@@ -25,7 +26,7 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.lab.answers import answers_of, verdict
 from roundsmith.lab.ciphers import Cipher
 from roundsmith.lab.targets import Setting
-from roundsmith.tune.rebuild import Rebuilder
+from roundsmith.options import target_of
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,13 @@ class _Ground:
     def __init__(self, trial: Trial) -> None:
         spec = trial.cipher.spec()
         self.function = timed_function(spec, trial.decrypt)
-        is_block = spec.program.signature.kind == "block"
-        only = frozenset({"Supported", "KS", self.function}) if is_block else None
+        exports = Exports(spec.program.signature)
+        # A stream's keystream is checked by encrypting, whichever way is timed.
+        forwards = exports.at("bulk")[:1] if exports.at("starting") else []
+        only = frozenset({*exports.message(self.function), *exports.at("aside"), *forwards})
         with trial.setting.opened() as options:
-            self.rebuilder = Rebuilder(spec, replace(options, scheduler="source", only=only))
+            self.built = build(spec, replace(options, emit="obj", scheduler="source", only=only))
+        self.target = target_of(self.built.machine, self.built.options)
         self.answers = answers_of(spec.program)
 
 
@@ -140,7 +144,7 @@ def _row_of(trial: Trial) -> Row:
         lambda: _Watched(**vars(make()), registers=trial.setting.registers, made=made),
         trial.setting.options.interleave,
     )
-    built = ground.rebuilder.build(preferences)
+    built = ground.built.rescheduled(preferences)
     artifact, compiled, seconds = built.artifact, built.compiled, time.thread_time() - start
     assert compiled is not None
     kernel, _ = main_kernel(compiled, ground.function) or (None, None)
@@ -159,10 +163,10 @@ def _row_of(trial: Trial) -> Row:
         spills=round(sum(astuple(footprint.spills(steady))), 2),
     )
     with compiling():
-        outline = kernel and trial.effort and _outline(select(kernel.run, ground.rebuilder.target.features))
+        outline = kernel and trial.effort and _outline(select(kernel.run, ground.target.features))
     for graph, steps in made:
         if outline and _outline(graph) == outline:
-            found = distance_of_order(graph, steps, ground.rebuilder.target.effects, trial.effort)
+            found = distance_of_order(graph, steps, ground.target.effects, trial.effort)
             return replace(
                 row,
                 model_cycles=found.cycles,

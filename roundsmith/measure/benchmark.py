@@ -10,7 +10,6 @@ from roundsmith.measure.stopwatch import Reading, Stopwatch
 from roundsmith.measure.workload import Workload
 
 BLOCKS, RUNS = 8000, 500
-SETUP = {"block": ("KS", "KSEnc"), "stream": ("KS", "IV"), "hash": ("Init",)}
 
 _MOST_BYTES = 1 << 27
 _QUICK_BYTES = 8192
@@ -50,24 +49,32 @@ def benchmark(
     artifact: Artifact, blocks: int = BLOCKS, runs: int = RUNS, key_bits: int | None = None
 ) -> Benchmark:
     signature = artifact.signature
-    if key_bits is not None and signature.kind != "hash" and key_bits not in signature.key_bits:
+    if key_bits is not None and signature.key_bits and key_bits not in signature.key_bits:
         raise InputError(
             f"--key-bits {key_bits}: {signature.name} has no key of this length; `list` shows them"
         )
     if blocks > (most := most_blocks(artifact)):
         raise InputError(f"--blocks {blocks}: for {signature.name}, give at most {most}")
     watch, work = Stopwatch(artifact), Workload(artifact, blocks * signature.block_bytes, key_bits)
-    functions = ["Update"] if signature.kind == "hash" else ["Enc", *["Dec"] * signature.decrypts]
-    functions += artifact.mode_functions
+    functions = [*artifact.exports.at("bulk"), *artifact.exports.of_modes]
     bulk = {name: time_bulk(watch, work, name, blocks, runs) for name in functions}
     figures = {name: _figure(reading, reading.loop, blocks) for name, reading in bulk.items()}
     first, cycles = bulk[functions[0]], figures[functions[0]].cycles
     return Benchmark(
-        signature.name, artifact.target, artifact.emit, None if signature.kind == "hash" else work.key_bits,
-        signature.block_bytes, blocks, runs, cycles, round(cycles / signature.block_bytes, 3), figures,
-        {name: _figure(reading) for name, reading in time_setup(watch, work, runs).items()},
-        round(first.loop / blocks, 2), round(first.ticks_per_cycle, 4),
-    )  # fmt: skip
+        cipher=signature.name,
+        target=artifact.target,
+        emit=artifact.emit,
+        key_bits=work.key_bits if signature.key_bits else None,
+        block_bytes=signature.block_bytes,
+        blocks=blocks,
+        runs=runs,
+        cycles_per_block=cycles,
+        cycles_per_byte=round(cycles / signature.block_bytes, 3),
+        bulk=figures,
+        setup={name: _figure(reading) for name, reading in time_setup(watch, work, runs).items()},
+        loop_cycles_per_block=round(first.loop / blocks, 2),
+        ticks_per_cycle=round(first.ticks_per_cycle, 4),
+    )
 
 
 def quick_cycles(
@@ -82,7 +89,7 @@ def quick_cycles(
     signature, step = artifact.signature, artifact.widest_step
     blocks = min(max(2, _QUICK_BYTES // (signature.block_bytes * step)) * step, most_blocks(artifact))
     work = Workload(artifact, blocks * signature.block_bytes, key_bits)
-    function = function or ("Update" if signature.kind == "hash" else "Enc")
+    function = function or artifact.exports.at("bulk")[0]
     return time_bulk(watch, work, function, blocks, runs).least / blocks
 
 
@@ -95,15 +102,15 @@ def most_blocks(artifact: Artifact) -> int:
 def time_bulk(watch: Stopwatch, work: Workload, function: str, blocks: int, runs: int) -> Reading:
     """The empty loop has as many trips as the kernel's, which does several blocks in each."""
     artifact = watch.artifact
-    kind = artifact.signature.kind
-    keying = "KS" if f"{artifact.prefix}KS" in watch.image.exports or function.endswith("Dec") else "KSEnc"
-    setup = work.after("Init" if kind == "hash" else keying)
-    calls = work.calls(*["IV"] * (kind == "stream"), function)
-    return watch.time(setup, calls, runs, trips=-(-blocks // artifact.widest_step))[-1]
+    keying, *starting = artifact.exports.before(function)
+    if artifact.prefix + keying not in watch.image.exports:
+        keying = artifact.exports.before(function, is_least=True)[0]
+    calls = work.calls(*starting, function)
+    return watch.time(work.after(keying), calls, runs, trips=-(-blocks // artifact.widest_step))[-1]
 
 
 def time_setup(watch: Stopwatch, work: Workload, runs: int) -> dict[str, Reading]:
-    functions = SETUP[watch.artifact.signature.kind]
+    functions = watch.artifact.exports.at("keying", "starting")
     return dict(zip(functions, watch.time(work.after(), work.calls(*functions), runs), strict=True))
 
 

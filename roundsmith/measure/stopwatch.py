@@ -117,13 +117,9 @@ class Stopwatch:
                 crash = native.crash(index, step, ending, self.image, program.layout, _LONGEST_SECONDS)
                 raise KernelFault(f"{step.symbol} {crash.cause}")
             result = outcome.results[-1]
-            if isinstance(result, Return) and result.value and self._has_status(step):
+            if isinstance(result, Return) and step.status not in (None, result.value):
                 raise KernelFault(f"{step.symbol} returns {result.value}")
         size = program.layout.window(last.buffer)[1]
         if len(window := stream.read(size)) < size:
             raise KernelFault("the kernel crashed, or its process was stopped, while it was being timed")
         return program.layout.unframed(last.buffer, window).data
-
-    def _has_status(self, call: Call) -> bool:
-        kind = self.artifact.signature.kind
-        return kind == "stream" or call.symbol.removeprefix(self.artifact.prefix) in ("KS", "KSEnc")

@@ -9,31 +9,27 @@ from roundsmith.tables import aligned
 from roundsmith.wording import counted
 
 _NOISY = 0.1
-_BULK = ("Enc", "Dec", "CTR", "CBCEnc", "CBCDec", "Update")
-_BY_BYTE = ("Enc", "Update")
 
 
 def benchmark_text(results: Sequence[Benchmark], cpu: str) -> str:
     first = results[0]
-    bulk = [name for name in _BULK if any(name in each.bulk for each in results)]
-    setup = [name for name in ("KS", "KSEnc", "IV", "Init") if any(name in each.setup for each in results)]
+    bulk = list(dict.fromkeys(name for each in results for name in each.bulk))
+    setup = list(dict.fromkeys(name for each in results for name in each.setup))
+    # Only a kernel's first function has its cycles a byte.
+    firsts = {next(iter(each.bulk)) for each in results}
     columns = [
-        (name, unit) for name in bulk for unit in ("block", "byte") if unit == "block" or name in _BY_BYTE
+        (name, unit) for name in bulk for unit in ("block", "byte") if unit == "block" or name in firsts
     ]
     rows = [["cipher", "emit", "key bits", "block", *(f"{name} a {unit}" for name, unit in columns), *setup]]
     for each in results:
-        rows.append(
-            [
-                *(
-                    each.cipher,
-                    each.emit,
-                    "-" if each.key_bits is None else str(each.key_bits),
-                    str(each.block_bytes),
-                ),
-                *(_bulk_cell(each, name, unit) for name, unit in columns),
-                *(_cell(each.setup.get(name), 0) for name in setup),
-            ]
-        )
+        cells = [
+            each.cipher,
+            each.emit,
+            "-" if each.key_bits is None else str(each.key_bits),
+            str(each.block_bytes),
+        ]
+        cells += [_bulk_cell(each, name, unit) for name, unit in columns]
+        rows.append(cells + [_cell(each.setup.get(name), 0) for name in setup])
     clocks = sorted(each.ticks_per_cycle for each in results)
     clock = " to ".join(dict.fromkeys(f"{ticks:.2f}" for ticks in (clocks[0], clocks[-1])))
     loop = max(each.loop_cycles_per_block for each in results)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.run.engines.script import Argument, Call, Script
+from roundsmith.run.calls import call_of
+from roundsmith.run.engines.script import Call, Script
 
 _USUAL_BITS = 128
 
@@ -23,37 +25,16 @@ class Workload:
         self.artifact, self.buffers = artifact, Script()
         self.key_bits = usual_bits(signature.key_bits) if key_bits is None else key_bits
         iv_bits = usual_bits(signature.iv_bits.get(self.key_bits, ()))
-        blocks = -(-size // signature.block_bytes)
-        length = blocks if signature.kind == "block" else size
-        sizes = {
-            "key": self.key_bits // 8,
-            "iv": iv_bits // 8,
-            "eKey": artifact.ekey_bytes,
-            "in": blocks * signature.block_bytes,
-            "out": blocks * signature.block_bytes,
-            "result": signature.tag_bytes + signature.digest_bytes,
-            "chain": signature.block_bytes,
-        }
-        key, iv, state, text, out, result, chain = (
-            self.buffers.buffer(n, rng.randbytes(s)) for n, s in sizes.items()
-        )
-        self._arguments: dict[str, tuple[Argument, ...]] = {
-            "KS": (key, self.key_bits, state),
-            "KSEnc": (key, self.key_bits, state),
-            "IV": (iv, iv_bits, state),
-            "Enc": (text, length, state, out),
-            "Dec": (text, length, state, out),
-            "CTR": (text, size, state, out, chain),
-            "CBCEnc": (text, length, state, out, chain),
-            "CBCDec": (text, length, state, out, chain),
-            "Tag": (state, result),
-            "Init": (state,),
-            "Update": (text, length, state),
-            "Final": (state, result),
-        }
+        padded = size + -size % signature.block_bytes
+        sizes = {"key": self.key_bits // 8, "iv": iv_bits // 8, "state": artifact.ekey_bytes, "input": padded}
+        sizes |= {"output": padded, "tag": signature.tag_bytes, "digest": signature.digest_bytes}
+        sizes |= {"chain": signature.block_bytes}
+        self._size = size
+        self._roles = {role: self.buffers.buffer(role, rng.randbytes(n)) for role, n in sizes.items()}
 
     def calls(self, *functions: str) -> list[Call]:
-        return [Call(self.artifact.prefix + name, self._arguments[name]) for name in functions]
+        calls = (call_of(self.artifact, name, size=self._size, **self._roles) for name in functions)
+        return [replace(call, read_only=()) for call in calls]
 
     def after(self, *functions: str) -> Script:
         """The buffers, once these functions have been called."""

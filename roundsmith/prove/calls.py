@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.ir.layout import Layout
 from roundsmith.dsl import tree as t
 from roundsmith.prove import graph, terms
@@ -39,13 +40,13 @@ class Goal(NamedTuple):
 class BlockCalls:
     """Enc or Dec of a block cipher."""
 
-    placements: tuple[bool, ...] = (False, True)
-    """Whether `in == out`."""
-    changes_ekey = False
-
     def __init__(self, program: t.Program, number: int, layout: Layout, function: str) -> None:
         self.signature, self.variant, self.function = program.signature, program.variants[number], function
         self.size, self._alignment, self._runner = self.signature.block_bytes, layout.alignment, SpecRunner()
+        self._exports = Exports(self.signature)
+        self._row = self._exports[function]
+        self.placements = (False, True) if self._row.argument("output") else (False,)
+        """Whether `in == out`."""
         fields = {".variant": number, ".phase": _RUNNING, ".filled": 0}
         self.ekey = Ekey(self.variant, layout.variants[number], layout.size, fields)
         self._runner.state = dict(self.ekey.state)
@@ -66,12 +67,16 @@ class BlockCalls:
 
     def arguments(self, count: int, in_place: bool, memory: Memory) -> tuple[Sequence[Term], Buffers]:
         length = count * self.size
-        ekey = Region("eKey", 0, len(self.ekey.bytes), self._initial_ekey, self._alignment, self.changes_ekey)
+        ekey = Region(
+            "eKey", 0, len(self.ekey.bytes), self._initial_ekey, self._alignment, self._row.writes("state")
+        )
         source = Region("the input", 0, length, self._input_cell, is_writable=in_place)
         target = source if in_place else Region("the output", 0, length)
-        pointers = [memory.add(region) for region in (source, ekey, target)]
-        given = [pointers[0], const(count if self.signature.kind == "block" else length, 32), *pointers[1:]]
-        return given[: 3 if self.signature.kind == "hash" else 4], Buffers(ekey, target)
+        roles = {"input": source, "state": ekey, "output": target}
+        given = self._exports.given(
+            self.function, length, **{role: memory.add(each) for role, each in roles.items()}
+        )
+        return [const(each, 32) if isinstance(each, int) else each for each in given], Buffers(ekey, target)
 
     def _call(self, name: str, *given: Term) -> Value:
         entry = self.variant.entries[name]
@@ -86,7 +91,7 @@ class BlockCalls:
 
     def goals(self, count: int, path: Path[Buffers]) -> Iterator[Goal]:
         """Blocks are independent, so each is renamed to block 0, where most give the very same term."""
-        name = {"Enc": "encrypt", "Dec": "decrypt"}[self.function]
+        (name,) = self._row.entries
         if count and not self._results:
             self._results = [packed(self._call(name, self.block(0)), self.variant.entries[name].output_order)]
         for number in range(count):
@@ -100,15 +105,11 @@ class BlockCalls:
 class StepCalls(BlockCalls):
     """Enc or Dec of a stream cipher, or Update of a hash, on whole steps and with none begun."""
 
-    changes_ekey = True
-
     def _prepare(self) -> None:
         self._states: list[Variables] = [self.ekey.state]
         self._counter = graph.variable((STATE, "counter"), _COUNTER_BITS)
         if slot := self.ekey.slots.get(".counter"):
             self.ekey.put(slot, self.ekey.stored(slot, self._counter))
-        if self.signature.kind == "hash":
-            self.placements = (False,)
 
     def _step(self) -> None:
         number = len(self._results)
@@ -120,12 +121,12 @@ class StepCalls(BlockCalls):
             counters = [terms.add(terms.resize(self._counter, bits), const(number, bits))] if bits else []
             result = terms.xor(given, packed(self._runner.call(entry.function, counters), entry.output_order))
             if "feedback" in self.variant.entries:
-                self._call("feedback", given if self.function == "Enc" else result)
+                self._call("feedback", result if self._row.decrypts else given)
         self._results.append(result)
         self._states.append(dict(self._runner.state))
 
     def refusal(self, count: int, path: Path[Buffers]) -> Term | None:
-        if self.signature.kind == "hash" or terms.extract(path.cpu.general[AX], 0, 32).value != _REFUSED:
+        if self._row.result != "status" or terms.extract(path.cpu.general[AX], 0, 32).value != _REFUSED:
             return None
         if not self.signature.counter_bits:
             return const(1, 1)
@@ -136,7 +137,7 @@ class StepCalls(BlockCalls):
             self._step()
         ekey, output = path.setting
         pairs = []
-        if self.signature.kind == "stream":
+        if self._row.result == "status":
             pairs.append(("the status", const(0, 32), terms.extract(path.cpu.general[AX], 0, 32)))
             pairs += [
                 (f"step {n}", self._results[n], output.read(n * self.size, self.size)) for n in range(count)

@@ -42,10 +42,9 @@ def prove_artifact(
 ) -> Proof:
     """`artifact` is NASM source or an object. `report` hears of each claim as it is settled."""
     signature, assembled = program.signature, replace(artifact, emit="obj", content=to_object(artifact))
-    functions = ["Update"] if signature.kind == "hash" else ["Enc", "Dec"][: 1 + signature.decrypts]
     claims: list[Claim] = []
     with compiling(), Prover(program, layout) as prover:
-        for function in functions:
+        for function in artifact.exports.at("bulk"):
             for claim in prover.claims(assembled, function):
                 report(claim)
                 claims.append(claim)

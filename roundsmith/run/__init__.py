@@ -1,7 +1,7 @@
 """Builds kernels, links them and runs them in a child process."""
 
 from roundsmith.errors import CannotRun, KernelFault, MissingTool, UndefinedSymbols
-from roundsmith.run.calls import decrypt, decrypt_many, digest, encrypt, encrypt_many, stream
+from roundsmith.run.calls import Message, answers, call_of
 from roundsmith.run.engines.choice import Engine
 from roundsmith.run.engines.script import U64, Script
 from roundsmith.run.kernel import Kernel, NoEngine, linked, load
@@ -15,19 +15,16 @@ __all__ = [
     "Image",
     "Kernel",
     "KernelFault",
+    "Message",
     "MissingTool",
     "NoEngine",
     "Script",
     "Section",
     "UndefinedSymbols",
-    "decrypt",
-    "decrypt_many",
-    "digest",
-    "encrypt",
-    "encrypt_many",
+    "answers",
+    "call_of",
     "link",
     "linked",
     "load",
-    "stream",
     "to_object",
 ]

@@ -1,153 +1,98 @@
-"""Bytes in, bytes out. Each function takes an artifact, or a loaded kernel to save building it again."""
-
-from __future__ import annotations
+"""Calls of a kernel's exports, made from their rows. Bytes in, bytes out."""
 
 import random
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.errors import KernelFault
 from roundsmith.run.engines.layout import describe_offset
-from roundsmith.run.engines.script import U64, Argument, Buffer, Call, Contents, Read, Return, Script
+from roundsmith.run.engines.script import U64, Argument, Buffer, Call, Contents, Outcome, Read, Return, Script
 from roundsmith.run.kernel import Kernel, load
 
-_RETURNS_STATUS = {"block": ("KS",), "stream": ("KS", "IV", "Seek", "AAD", "Enc", "Dec", "Tag"), "hash": ()}
+
+class Message(NamedTuple):
+    """A kernel takes what it has arguments for."""
+
+    pieces: Sequence[bytes]
+    key: bytes = b""
+    iv: bytes = b""
+    aad: bytes = b""
+    offset: int = 0
 
 
-def encrypt(kernel: Artifact | Kernel, key: bytes, blocks: bytes) -> bytes:
-    return encrypt_many(kernel, [(key, blocks)])[0]
+class Answer(NamedTuple):
+    output: bytes
+    ending: bytes
+    """The tag or the digest, or nothing."""
 
 
-def decrypt(kernel: Artifact | Kernel, key: bytes, blocks: bytes) -> bytes:
-    return decrypt_many(kernel, [(key, blocks)])[0]
+def call_of(artifact: Artifact, function: str, **roles: Argument) -> Call:
+    """Lengths that are not given are those of the buffers. What it may not write is read-only."""
+    row = artifact.exports[function]
+    sizes = {role: value.size for role, value in roles.items() if isinstance(value, Buffer)}
+    lengths: dict[str, Argument] = {f"{role}_bits": 8 * size for role, size in sizes.items()}
+    size = roles.pop("size", sizes.get("input", 0))
+    assert isinstance(size, int)
+    given = artifact.exports.given(function, size, **lengths | roles)
+    written = [value for value, argument in zip(given, row.arguments, strict=True) if argument.is_written]
+    read_only = tuple(value for value in given if isinstance(value, Buffer) and value not in written)
+    return Call(
+        artifact.prefix + function, tuple(given), read_only, status=0 if row.result == "status" else None
+    )
 
 
-def encrypt_many(kernel: Artifact | Kernel, jobs: Iterable[tuple[bytes, bytes]]) -> list[bytes]:
-    """Encrypts each pair of a key and blocks, all in one child process."""
-    return _ecb(_Session(kernel, "block"), "Enc", jobs)
+def answers(kernel: Artifact | Kernel, function: str, messages: Iterable[Message]) -> list[Answer]:
+    """Passes each whole message through `function`, all in one child process."""
+    kernel = kernel if isinstance(kernel, Kernel) else load(kernel)
+    garbage = random.Random(0).randbytes(kernel.artifact.ekey_bytes)
+    scripts = [_script(kernel.artifact, function, message, garbage) for message in messages]
+    reads = (_reads(kernel.artifact, *pair) for pair in zip(scripts, kernel.run(scripts), strict=False))
+    return [Answer(b"".join(outputs), ending) for *outputs, ending in reads]
 
 
-def decrypt_many(kernel: Artifact | Kernel, jobs: Iterable[tuple[bytes, bytes]]) -> list[bytes]:
-    return _ecb(_Session(kernel, "block"), "Dec", jobs)
+def _script(artifact: Artifact, function: str, message: Message, garbage: bytes) -> Script:
+    script, exports, signature = Script(), artifact.exports, artifact.signature
+    state = script.buffer("eKey", garbage, "end", align=artifact.ekey_align)
+
+    def call(name: str, **contents: bytes) -> dict[str, Buffer]:
+        given = {role: script.buffer(role, data, "end") for role, data in contents.items()}
+        script.steps.append(call_of(artifact, name, state=state, offset=U64(message.offset), **given))
+        return given
+
+    for name in exports.before(function):
+        call(name, key=message.key, iv=message.iv)
+    if message.aad:
+        call("AAD", input=message.aad)
+    if message.offset:
+        call("Seek")
+    for piece in message.pieces:
+        if exports[function].argument("blocks") and len(piece) % signature.block_bytes:
+            raise ValueError(f"{len(piece)} bytes are not whole blocks of {signature.block_bytes}")
+        size = len(piece) if exports[function].argument("output") else 0
+        script.read(call(function, input=piece, output=bytes(size))["output"])
+    ending = script.buffer("ending", bytes(signature.tag_bytes + signature.digest_bytes), "end")
+    for name in exports.at("ending")[:1]:
+        script.steps.append(call_of(artifact, name, state=state, tag=ending, digest=ending))
+    script.read(ending)
+    return script
 
 
-def round_trips(kernel: Artifact | Kernel, jobs: Iterable[tuple[bytes, bytes]]) -> list[bytes]:
-    """What decryption makes of the encryption of each."""
-    session = _Session(kernel, "block")
-    for key, blocks in jobs:
-        ekey, count = session.keyed(key), len(blocks) // session.signature.block_bytes
-        text, out = session.buffer("in", blocks), session.buffer("out", bytes(len(blocks)))
-        back = session.buffer("back", bytes(len(blocks)))
-        session.call("Enc", text, count, ekey, out)
-        session.call("Dec", out, count, ekey, back)
-        session.read(back)
-    return session.finish()
+def _reads(artifact: Artifact, script: Script, outcome: Outcome) -> list[bytes]:
+    def fault(cause: str) -> KernelFault:
+        return KernelFault(f"{artifact.emit}: {cause}")
 
-
-def stream(
-    kernel: Artifact | Kernel,
-    key: bytes,
-    iv: bytes,
-    message: bytes | Sequence[bytes],
-    aad: bytes = b"",
-    offset: int = 0,
-    *,
-    decrypting: bool = False,
-) -> tuple[bytes, bytes]:
-    """The output and the tag (empty without one). A message in pieces takes one call for each."""
-    session = _Session(kernel, "stream")
-    ekey = session.keyed(key)
-    session.call("IV", session.buffer("iv", iv), 8 * len(iv), ekey)
-    if aad:
-        session.call("AAD", session.buffer("in", aad), len(aad), ekey)
-    if offset:
-        session.call("Seek", U64(offset), ekey)
-    for piece in _pieces(message):
-        out = session.buffer("out", bytes(len(piece)))
-        session.call("Dec" if decrypting else "Enc", session.buffer("in", piece), len(piece), ekey, out)
-        session.read(out)
-    tag = session.buffer("tag", bytes(session.signature.tag_bytes))
-    if tag.size:
-        session.call("Tag", ekey, tag)
-    session.read(tag)
-    *output, tag_value = session.finish()
-    return b"".join(output), tag_value
-
-
-def digest(kernel: Artifact | Kernel, message: bytes | Sequence[bytes]) -> bytes:
-    session = _Session(kernel, "hash")
-    context = session.fresh("ctx")
-    session.call("Init", context)
-    for piece in _pieces(message):
-        session.call("Update", session.buffer("in", piece), len(piece), context)
-    out = session.buffer("digest", bytes(session.signature.digest_bytes))
-    session.call("Final", context, out)
-    session.read(out)
-    return session.finish()[0]
-
-
-def _pieces(message: bytes | Sequence[bytes]) -> Sequence[bytes]:
-    return [message] if isinstance(message, bytes) else message
-
-
-def _ecb(session: _Session, function: str, jobs: Iterable[tuple[bytes, bytes]]) -> list[bytes]:
-    for key, blocks in jobs:
-        count, excess = divmod(len(blocks), session.signature.block_bytes)
-        if excess:
-            raise ValueError(f"{len(blocks)} bytes are not whole blocks of {session.signature.block_bytes}")
-        ekey = session.keyed(key)
-        out = session.buffer("out", bytes(len(blocks)))
-        session.call(function, session.buffer("in", blocks), count, ekey, out)
-        session.read(out)
-    return session.finish()
-
-
-class _Session:
-    def __init__(self, kernel: Artifact | Kernel, kind: str) -> None:
-        self.artifact = kernel.artifact if isinstance(kernel, Kernel) else kernel
-        self.signature = self.artifact.signature
-        if self.signature.kind != kind:
-            raise ValueError(f"{self.signature.name} is a {self.signature.kind} kernel, not a {kind} kernel")
-        self.kernel = kernel if isinstance(kernel, Kernel) else load(kernel)
-        self.scripts: list[Script] = []
-        self.garbage = random.Random(0).randbytes(self.artifact.ekey_bytes)
-
-    def fresh(self, name: str) -> Buffer:
-        self.scripts.append(Script())
-        return self.scripts[-1].buffer(name, self.garbage, "end", align=self.artifact.ekey_align)
-
-    def keyed(self, key: bytes) -> Buffer:
-        ekey = self.fresh("eKey")
-        self.call("KS", self.buffer("key", key), 8 * len(key), ekey)
-        return ekey
-
-    def buffer(self, name: str, data: bytes) -> Buffer:
-        return self.scripts[-1].buffer(name, data, "end")
-
-    def call(self, function: str, *arguments: Argument) -> None:
-        self.scripts[-1].call(self.artifact.prefix + function, *arguments)
-
-    def read(self, buffer: Buffer) -> None:
-        self.scripts[-1].read(buffer)
-
-    def finish(self) -> list[bytes]:
-        """Runs everything, and returns what was read."""
-        with_status = {self.artifact.prefix + name for name in _RETURNS_STATUS[self.signature.kind]}
-        outputs = []
-        for script, outcome in zip(self.scripts, self.kernel.run(self.scripts), strict=False):
-            for step, result in zip(script.steps, outcome.results, strict=False):
-                if isinstance(step, Read) and isinstance(result, Contents):
-                    if result.stray is not None:
-                        raise self._fault(f"{describe_offset(step.buffer, result.stray)} was written")
-                    outputs.append(result.data)
-                elif isinstance(step, Call) and isinstance(result, Return):
-                    if result.clobbered:
-                        raise self._fault(f"{step.symbol} does not keep {', '.join(result.clobbered)}")
-                    if step.symbol in with_status and result.value:
-                        raise self._fault(f"{step.symbol} returns {result.value}")
-            if outcome.crash and isinstance(call := script.steps[outcome.crash.step], Call):
-                raise self._fault(f"{call.symbol} {outcome.crash.cause}")
-        return outputs
-
-    def _fault(self, cause: str) -> KernelFault:
-        return KernelFault(f"{self.artifact.emit}: {cause}")
+    reads = []
+    for step, result in zip(script.steps, outcome.results, strict=False):
+        if isinstance(step, Read) and isinstance(result, Contents):
+            if result.stray is not None:
+                raise fault(f"{describe_offset(step.buffer, result.stray)} was written")
+            reads.append(result.data)
+        elif isinstance(step, Call) and isinstance(result, Return):
+            if result.clobbered:
+                raise fault(f"{step.symbol} does not keep {', '.join(result.clobbered)}")
+            if step.status not in (None, result.value):
+                raise fault(f"{step.symbol} returns {result.value}")
+    if outcome.crash and isinstance(call := script.steps[outcome.crash.step], Call):
+        raise fault(f"{call.symbol} {outcome.crash.cause}")
+    return reads

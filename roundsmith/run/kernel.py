@@ -13,13 +13,8 @@ from roundsmith.run.engines.choice import Engine, choose_engine, obstacle, qemu_
 from roundsmith.run.engines.conventions import Convention, convention_of
 from roundsmith.run.engines.script import Call, Outcome, Script
 from roundsmith.run.linking.linker import DEFAULT_BASE, Image, link, undefined_symbols
-from roundsmith.run.tools.toolchain import (
-    DEFAULT_CFLAGS,
-    NoX86Compiler,
-    c_runtime_object,
-    run_tool,
-    to_object,
-)
+from roundsmith.run.tools.programs import run_tool
+from roundsmith.run.tools.toolchain import DEFAULT_CFLAGS, NoX86Compiler, c_runtime_object, to_object
 
 DEFAULT_SECONDS = 5.0
 _QEMU_SLOWDOWN = 10

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.schedule.kernels import shape_of
-from roundsmith.compiler.x86.emit.generate import Target
+from roundsmith.compiler.x86.select.target import X86
 
 
 def kernels_of(module: Module, name: str) -> Iterator[str]:
@@ -24,7 +24,7 @@ def key_bits_of(name: str) -> int | None:
     return next((int(word) for word in name.split("_") if word.isdecimal()), None)
 
 
-def kernel_names(module: Module, target: Target) -> dict[str, str]:
+def kernel_names(module: Module, target: X86) -> dict[str, str]:
     """For each hot function. Those of one shape share their saved decisions, and so their name."""
     alike = defaultdict[str, list[str]](list)
     for name, function in module.functions.items():

@@ -9,21 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
-from roundsmith.build import (
-    Build,
-    Options,
-    Spec,
-    compiling,
-    keep_only,
-    saved_decisions,
-    target_of,
-    validate,
-    wishes_of,
-    x86_ir,
-)
-from roundsmith.compiler.driver.stages import widest_step
-from roundsmith.compiler.elaborate.modes import MODES
+from roundsmith.build import Build, Spec, build, compiling, keep_only, saved_decisions, x86_ir
 from roundsmith.compiler.ir.core import Module
+from roundsmith.compiler.ir.exports import EVERY_EXPORT, Exports
+from roundsmith.compiler.ir.loops import widest_step
 from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.schedule.decisions import Decisions, FunctionDecisions, LoopDecisions
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
@@ -34,8 +23,8 @@ from roundsmith.compiler.schedule.search.tuner import Stopped, Tuned, Tuner
 from roundsmith.compiler.x86.select.lower import Kernel
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import Stopwatch, quick_cycles
+from roundsmith.options import Options, target_of, validate
 from roundsmith.tune.kernel_names import kernel_names, kernels_of, key_bits_of
-from roundsmith.tune.rebuild import Rebuilder
 from roundsmith.workers import as_done
 
 _MEASURED_WIDTHS = (1, 2, 3, 4)
@@ -119,14 +108,14 @@ def tune(
             progress(amount)
 
     with compiling():
-        module = x86_ir(spec.program, machine, None, wishes_of(options))[0]
+        module = x86_ir(spec.program, target := target_of(machine, options), options).module
         _require_exports(module, options.only or frozenset())
         # Before any is dropped, since one that `only` leaves out may share a kernel with one that it keeps.
-        names = kernel_names(module, target_of(machine, options))
+        names = kernel_names(module, target)
         keep_only(module, options.only)
-        timed = _timed_calls(module) if measure else {}
+        timed = _timed_calls(module, Exports(spec.program.signature)) if measure else {}
         more_widths = dict.fromkeys(timed, _MEASURED_WIDTHS)
-        plans = list(plans_of(module, target_of(machine, options), options.interleave, saved, more_widths))
+        plans = list(plans_of(module, target, options.interleave, saved, more_widths))
         loops = [(plan, *loop) for plan in plans for loop in plan.loops() if is_searched(loop[0])]
         whole = sum(_weight(kernel) for _, kernel, _ in loops)
         plain = replace(options, scheduler=None)
@@ -162,7 +151,7 @@ def _require_exports(module: Module, names: frozenset[str]) -> None:
         name for name, f in module.functions.items() if f.is_exported and any(kernels_of(module, name))
     ]
     if unknown := sorted(names.difference(exports)):
-        needs_modes = any(unknown[0] in functions for functions in MODES.values())
+        needs_modes = any(row.mode for row in EVERY_EXPORT if row.name == unknown[0])
         fix = "add --modes ctr,cbc, or " * needs_modes + f"use {', '.join(exports)}"
         raise InputError(f"--only {unknown[0]!r:.60}: this build has no such kernel; {fix}")
 
@@ -213,10 +202,10 @@ def _unpack_and_run(packed: bytes) -> Tuned:
         return search.run(lambda amount: None)
 
 
-def _timed_calls(module: Module) -> dict[str, tuple[str, int | None]]:
+def _timed_calls(module: Module, exports: Exports) -> dict[str, tuple[str, int | None]]:
     """For each function that does the bulk of a long call: the export to time, and the key's length."""
     calls: dict[str, tuple[str, int | None]] = {}
-    for export in sorted({"Enc", "Dec", "Update"} & module.functions.keys(), key=lambda name: name == "Dec"):
+    for export in filter(module.functions.__contains__, exports.at("bulk")):
         hot = list(kernels_of(module, export))
         for name in hot:
             # A function whose lanes another has does only the tail.
@@ -228,7 +217,7 @@ def _timed_calls(module: Module) -> dict[str, tuple[str, int | None]]:
 def _watch(built: Build, name: str) -> Stopwatch:
     """It times whole steps of that function's loop, so that no width pays for a tail."""
     assert built.compiled is not None
-    alone = Module({name: built.compiled.module.functions[name]}, {})
+    alone = [built.compiled.module.functions[name]]
     return Stopwatch(replace(built.artifact, widest_step=widest_step(alone)))
 
 
@@ -236,17 +225,17 @@ class _Judge:
     """Times candidates on this CPU. It is made before the search, so that a refusal comes first."""
 
     def __init__(self, spec: Spec, options: Options) -> None:
-        self.rebuilder, self.key_bits = Rebuilder(spec, options), spec.program.signature.key_bits
+        self.built, self.key_bits = build(spec, replace(options, emit="obj")), spec.program.signature.key_bits
         self.make_heuristic = recipe_of(DEFAULT).maker()
-        Stopwatch(self.rebuilder.first.artifact)
+        Stopwatch(self.built.artifact)
 
     def choose(
         self, plan: Plan, candidates: list[tuple[int, FunctionDecisions]], export: str, key_bits: int | None
     ) -> tuple[FunctionDecisions, Choice]:
-        watches = [_watch(self.rebuilder.first, plan.name)]
+        watches = [_watch(self.built, plan.name)]
         for _, decisions in candidates:
             preferences = Preferences(self.make_heuristic, None, Decisions([decisions]))
-            watches.append(_watch(self.rebuilder.build(preferences, [plan.name]), plan.name))
+            watches.append(_watch(self.built.rescheduled(preferences, [plan.name]), plan.name))
         key_bits = key_bits if key_bits in self.key_bits else None
         # They take turns, so that a busy spell of the host falls on all alike.
         rounds = [[quick_cycles(watch, export, key_bits) for watch in watches] for _ in range(_ROUNDS)]

@@ -7,11 +7,12 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from roundsmith.build import Build, Options, Part, Spec, compiling, saved_decisions, target_of
+from roundsmith.build import Build, Part, Spec, compiling, saved_decisions
 from roundsmith.compiler.schedule.decisions import Decisions, LoopDecisions, code_digest
 from roundsmith.compiler.schedule.kernels import matched, shape_of
 from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.dsl.loader import BUILTIN_FOLDER
+from roundsmith.options import Options, target_of
 from roundsmith.tune.kernel_names import kernel_names
 
 _MOST_NAMED = 3

@@ -1,14 +1,14 @@
 """The fixed sample of `make matrix`: each built-in spec gives its published answers in one build."""
 
+import calls
 import pytest
 from tools import missing, need
 
 from roundsmith import run
-from roundsmith.build import Options, Spec, build
-from roundsmith.compiler.machines import load_machine
+from roundsmith.build import Spec, build
 from roundsmith.dsl.loader import builtin_names, load
 from roundsmith.errors import MissingTool
-from roundsmith.run.engines.choice import host_lacks
+from roundsmith.options import Options
 
 # The specs that are slow to build go to the targets and back ends that are quick.
 SAMPLE = {
@@ -24,38 +24,43 @@ SAMPLE = {
     ("x86-64", "peachpy"): "rabbit",
     ("avx2", "nasm"): "des salsa20",
     ("avx2", "llvm"): "sha1 square",
+    ("avx2", "obj"): "rc6 rijndael",
+    ("avx2", "c"): "chacha20",
     ("avx512", "obj"): "rc6 rijndael",
     ("avx512", "c"): "chacha20",
 }
-BUILDS = {name: where for where, names in SAMPLE.items() for name in names.split()}
+BUILDS = [(name, *where) for where, names in SAMPLE.items() for name in names.split()]
 
 
 def kernel_of(program, target, emit):
-    # No emulator has AVX-512, and the spec should still be run.
-    if target == "avx512" and host_lacks(load_machine(target).cpuid_features):
-        target = "avx2"
     try:
         return run.load(build(Spec(program), Options(emit=emit, target=target)).artifact)
     except MissingTool as absent:
         missing(f"a tool for {emit} ({absent})")
+    except run.NoEngine as lack:
+        pytest.skip(str(lack))
 
 
-@pytest.mark.parametrize("name", builtin_names())
-def test_published_answers(name):
+def test_every_built_in_is_in_the_sample():
+    assert {name for name, target, _ in BUILDS if target != "avx512"} == set(builtin_names())
+
+
+@pytest.mark.parametrize(("name", "target", "emit"), BUILDS)
+def test_published_answers(name, target, emit):
     program = load(name)
     if len(program.variants) > 1:
         program = load(name, {"key_bits": 8 * len(program.vectors[0].key)})
-    kernel = kernel_of(program, *BUILDS[name])
+    kernel = kernel_of(program, target, emit)
     assert program.vectors
     for v in program.vectors:
         if program.signature.kind == "block":
             copies = kernel.artifact.widest_step + 1
-            assert run.encrypt(kernel, v.key, v.plaintext * copies) == v.ciphertext * copies
-            assert run.decrypt(kernel, v.key, v.ciphertext * copies) == v.plaintext * copies
+            assert calls.encrypt(kernel, v.key, v.plaintext * copies) == v.ciphertext * copies
+            assert calls.decrypt(kernel, v.key, v.ciphertext * copies) == v.plaintext * copies
         elif program.signature.kind == "stream":
-            assert run.stream(kernel, v.key, v.iv, v.plaintext, v.aad) == (v.ciphertext, v.tag)
+            assert calls.stream(kernel, v.key, v.iv, v.plaintext, v.aad) == (v.ciphertext, v.tag)
         else:
-            assert run.digest(kernel, v.plaintext) == v.ciphertext
+            assert calls.digest(kernel, v.plaintext) == v.ciphertext
 
 
 @pytest.mark.parametrize("name", ["blowfish", "phelix", "py"])
@@ -70,4 +75,4 @@ def test_gcc_keeps_a_key_schedule_whose_stores_it_addresses_from_0():
     ).artifact
     need("gcc")
     kernel, vector = run.load(artifact, cc="gcc", cflags=("-O2",)), program.vectors[0]
-    assert run.encrypt(kernel, vector.key, vector.plaintext) == vector.ciphertext
+    assert calls.encrypt(kernel, vector.key, vector.plaintext) == vector.ciphertext

@@ -13,11 +13,12 @@ from small_specs import small_block_cipher, small_starter
 from tools import missing, need
 
 from roundsmith import run
-from roundsmith.build import Options, Spec, build, load_spec
+from roundsmith.build import Spec, build, load_spec
 from roundsmith.check.decoding import Code
 from roundsmith.check.inspection import inspect
 from roundsmith.dsl.diagnostics import SpecError
 from roundsmith.dsl.loader import builtin_names, load_text
+from roundsmith.options import Options
 
 ARRAY = """var t: u32[{0}]
     for i in 0..{0} {{ t[i] = u32(i) * K[0] }}

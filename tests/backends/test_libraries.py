@@ -11,11 +11,12 @@ from small_specs import small_block_cipher, small_starter
 from tools import need
 
 from roundsmith import run
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.check import check_artifact
 from roundsmith.check.choice import check_choice
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.options import Options
 
 EVERY = "avx512,x86-64,avx2"
 LARGE_FRAME = """var t: u32[3000]

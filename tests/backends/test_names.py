@@ -9,10 +9,11 @@ from differential import STRICT_C, Subject
 from tools import need
 
 from roundsmith import run
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.compiler.machines.forms import enum_names
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 NAMED = """block cipher {name}
 keys 16, 32

@@ -13,10 +13,11 @@ from differential import STRICT_C
 from tools import ROOT, need
 
 from roundsmith import run
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import builtin_names, load
+from roundsmith.options import Options
 
 pytestmark = pytest.mark.xdist_group("other CPUs")
 

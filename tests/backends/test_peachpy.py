@@ -4,6 +4,7 @@ import io
 import subprocess
 from dataclasses import replace
 
+import calls
 import iced_x86 as iced
 import pytest
 from builds import built
@@ -13,10 +14,9 @@ from tools import missing
 from roundsmith import run
 from roundsmith.backends.elf_object import emit_object
 from roundsmith.backends.peachpy import emit_peachpy
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
 from roundsmith.check import check_artifact
 from roundsmith.compiler.ir.core import Table
-from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.x86.emit.assembly import Routine, assemble
 from roundsmith.compiler.x86.isa.encoding import encoded
 from roundsmith.compiler.x86.isa.instructions import (
@@ -34,9 +34,11 @@ from roundsmith.compiler.x86.isa.instructions import (
     Mem,
     Reg,
 )
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.errors import CannotRun, MissingTool
+from roundsmith.options import Options
 from roundsmith.run.tools.peachpy_tool import peachpy_object, peachpy_python
 
 SCALAR = (
@@ -100,7 +102,7 @@ def vector_shapes():
 
 
 def every_form():
-    vector = [*OPERATIONS, *MORE_VECTOR.split()]
+    vector = [*BY_MNEMONIC, *MORE_VECTOR.split()]
     for names, shapes in (
         (SCALAR.split(), list(scalar_shapes())),
         (vector + [name[1:] for name in vector if name[0] == "v"], list(vector_shapes())),
@@ -172,7 +174,7 @@ def test_code_with_mask_registers():
     assert b"(k" in module
     key, text = bytes(range(16)), bytes(range(256)) * 2
     try:
-        encrypted = run.encrypt(run.load(replace(made.artifact, emit="peachpy", content=module)), key, text)
+        encrypted = calls.encrypt(run.load(replace(made.artifact, emit="peachpy", content=module)), key, text)
     except CannotRun as cause:
         pytest.skip(str(cause))
     assert encrypted == Interpreter(made.program).encrypt(key, text)

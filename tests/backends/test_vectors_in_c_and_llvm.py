@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import iced_x86 as iced
 import pytest
-from builds import built
+from builds import built, x86
 from differential import STRICT_C
 from elftools.elf.elffile import ELFFile
 from llvmlite import binding
@@ -21,9 +21,10 @@ from roundsmith.backends.llvm import emit_llvm
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import mask
 from roundsmith.compiler.ir.text import parse_module
-from roundsmith.compiler.ir.vectors import OPERATIONS, join, repeated, split
+from roundsmith.compiler.ir.vectors import LANEWISE, evaluate, join, repeated, split
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.machines.forms import enum_names
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 
 FEATURES = {"x86-64": {"CMOV", "SSE", "SSE2"}}
 FEATURES["avx2"] = FEATURES["x86-64"] | {"SSSE3", "SSE4_1", "AES", "AVX", "AVX2", "BMI1", "BMI2", "MOVBE"}
@@ -65,7 +66,7 @@ def exists(name, bits, target):
     if name == "vshufi32x4" and bits < 512:
         return False
     base = name.removesuffix("_masked").replace("cmpequ", "cmpu").replace("cmpltu", "cmpu")
-    keys = [(mnemonic, bits, OPERATIONS[name].gives_mask) for mnemonic in (base, base + "d")]
+    keys = [(mnemonic, bits, BY_MNEMONIC[name].operation.gives_mask) for mnemonic in (base, base + "d")]
     return any(needs <= FEATURES[target] for key in keys for needs in encodings().get(key, ()))
 
 
@@ -73,30 +74,26 @@ def load(name, slot, bits):
     return f"{name}:u{bits} = load %in [key {SLOT * slot} 0 {bits // 8}]"
 
 
-def immediates(name, row):
-    if "i" not in row.operands:
+def immediates(found):
+    if "i" not in found.operation.operands:
         return [()]
-    special = {"vpinsrd": (0, 3), "vperm2i128": (0x20, 0x31, 0x12)}
-    is_shift = name.startswith(("vpsll", "vpsrl", "vpsra", "vprol"))
-    return [(n,) for n in special.get(name, (0, 5, row.element) if is_shift else (0x1B, 0xCA))]
+    special = {"insert": (0, 3), "pick_rows": (0x20, 0x31, 0x12)}
+    is_shift = found.name in ("shl", "shr", "shr_signed", "rol")
+    return [(n,) for n in special.get(found.name, (0, 5, found.lane) if is_shift else (0x1B, 0xCA))]
 
 
-def operation_case(name, bits, immediate, scalar_bits):
+def operation_case(found, bits, immediate, scalar_bits):
     """A mask comes from comparing two more slots, and goes into a blend of the first two."""
-    row = OPERATIONS[name]
-    letters, suffix, count = (
-        row.operands.rstrip("i"),
-        "bwdq"[min(row.element, 64).bit_length() - 4],
-        bits // row.element,
-    )
-    less, blend = f"vpcmpltu{suffix}", f"vpblendm{suffix}"
+    row, lane = found.operation, found.lane
+    letters, count = row.operands.rstrip("i"), bits // lane
+    less, blend = f"where_below {lane}", f"blend {lane}"
     lines, args = [], " ".join(f"%a{slot}" for slot in range(len(letters)))
     for slot, letter in enumerate(letters):
         if letter == "k":
             lines += [load("%x", 4, bits), load("%y", 5, bits), f"%a{slot}:u{count} = mask %x %y [{less}]"]
         else:
             lines.append(load(f"%a{slot}", slot, bits if letter == "v" else scalar_bits))
-    attributes = " ".join(map(str, (name, *immediate)))
+    attributes = " ".join(map(str, (found.name, lane, *immediate)))
     if row.gives_mask:
         lines += [f"%k:u{count} = mask {args} [{attributes}]"]
         lines += [f"%r:u{bits} = vector 0:u{bits} {mask(bits)}:u{bits} %k [{blend}]"]
@@ -106,12 +103,12 @@ def operation_case(name, bits, immediate, scalar_bits):
     def expected(slots):
         vectors = [slot & mask(bits) for slot in slots]
         operands = [
-            OPERATIONS[less].meaning(bits, *vectors[4:6]) if letter == "k"
+            evaluate(("where_below", lane), bits, *vectors[4:6]) if letter == "k"
             else vector & mask(scalar_bits if letter == "s" else bits)
             for letter, vector in zip(letters, vectors, strict=False)
         ]  # fmt: skip
-        value = row.meaning(bits, *operands, *immediate)
-        return join((-bit for bit in split(value, count, 1)), row.element) if row.gives_mask else value
+        value = row.meaning(bits, lane, *operands, *immediate)
+        return join((-bit for bit in split(value, count, 1)), lane) if row.gives_mask else value
 
     return Case(f"{attributes} of {bits} bits", bits, lines, expected)
 
@@ -136,18 +133,18 @@ def memory_cases(bits, target):
             lambda slots, n=n: repeated(slots[0] >> 8, 8 * n, bits),
         )  # fmt: skip
     for scale in (1, 4, 8, 12) * (target != "x86-64"):
-        lines = [load("%a", 0, bits), f"%i:{u} = vector %a {repeated(31, 32, bits)}:{u} [vpand]"]
+        lines = [load("%a", 0, bits), f"%i:{u} = vector %a {repeated(31, 32, bits)}:{u} [and 32]"]
         yield Case(
             f"gather by {scale}", bits, [*lines, f"%r:{u} = gather @T %i [T 8 {scale} 4]"],
             lambda slots, scale=scale: join(
                 (from_table(8 + scale * (lane & 31), 4) for lane in split(slots[0], bits, 32)), 32
             ),
         )  # fmt: skip
-    constant, add = from_table(0, size), functools.partial(OPERATIONS["vpaddw"].meaning, bits)
-    lines = [load("%a", 0, bits), f"%b:{u} = vector %a {constant}:{u} [vpaddw]"]
+    constant, add = from_table(0, size), functools.partial(evaluate, ("add", 16), bits)
+    lines = [load("%a", 0, bits), f"%b:{u} = vector %a {constant}:{u} [add 16]"]
     lines += [f"%s:none = store @$a %b [$a 1 0 {size}]", f"%c:{u} = load @$a [$a 1 0 {size}]"]
     yield Case(
-        "constants and a buffer", bits, [*lines, f"%r:{u} = vector %c {constant}:{u} [vpxor]"],
+        "constants and a buffer", bits, [*lines, f"%r:{u} = vector %c {constant}:{u} [xor 32]"],
         lambda slots: add(slots[0], constant) ^ constant,
     )  # fmt: skip
     loop = f"""{load("%first", 5, bits)}
@@ -155,7 +152,7 @@ def memory_cases(bits, target):
         %loop:none = loop 3:u32 %end {constant}:{u} %first
         block %n:u32 %p:ptr %a:{u} %b:{u}
             %x:{u} = load %p [key 0 0 {size}]
-            %sum:{u} = vector %a %x [vpaddw]
+            %sum:{u} = vector %a %x [add 16]
             %q:ptr = advance %p {-SLOT & mask(32)}:u32
             %m:u32 = add %n 0xffffffff:u32
         yield %m %m %q %b %sum
@@ -168,13 +165,13 @@ def cases(target):
     """Each width of each operation is tried on the first target that has it."""
     earlier = list(FEATURES)[: list(FEATURES).index(target)]
     made = [
-        operation_case(name, bits, immediate, scalar_bits)
-        for name, row in OPERATIONS.items()
+        operation_case(found, bits, immediate, scalar_bits)
+        for name, found in BY_MNEMONIC.items()
         for bits in WIDTHS[target]
         if exists(name, bits, target)
         and not any(bits in WIDTHS[other] and exists(name, bits, other) for other in earlier)
-        for immediate in immediates(name, row)
-        for scalar_bits in ((32, 64) if "s" in row.operands else (0,))
+        for immediate in immediates(found)
+        for scalar_bits in ((32, 64) if "s" in found.operation.operands else (0,))
     ]
     widths = WIDTHS[target] if target == "avx2" else WIDTHS[target][-1:]
     return made + [case for bits in widths for case in memory_cases(bits, target)]
@@ -249,7 +246,20 @@ def random_slots(rng):
 
 def test_every_operation_is_tried_at_some_width():
     tried = {case.title.split()[0] for target in FEATURES for case in cases(target)}
-    assert set(OPERATIONS) <= tried
+    assert set(LANEWISE) <= tried
+
+
+@pytest.mark.parametrize("target", FEATURES)
+def test_a_row_claims_only_what_the_manual_has(target):
+    cpu = x86(target)
+    claims = [
+        (name, bits)
+        for name, row in BY_MNEMONIC.items()
+        for bits in WIDTHS[target]
+        if cpu.has(row.name, row.lane, bits)
+    ]
+    assert len(claims) > 30
+    assert not [claim for claim in claims if not exists(*claim, target)]
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import calls
 import pytest
 from tools import missing, need
 
@@ -88,7 +89,7 @@ def test_every_engine_describes_a_fault_alike(engine, code, message):
     artifact = kernel(first("toyEnc", code))
     need_engine(engine, artifact)
     with pytest.raises(run.KernelFault, match=message):
-        run.encrypt(run.load(artifact, engine=engine), KEY, bytes(8))
+        calls.encrypt(run.load(artifact, engine=engine), KEY, bytes(8))
 
 
 @pytest.mark.parametrize("placement", ["", "in == out"])
@@ -104,7 +105,7 @@ def test_qemu_stands_in_for_a_cpu_without_bmi(monkeypatch):
     monkeypatch.setattr(engines, "host_features", lambda: frozenset({"CMOV", "MMX"}))
     artifact = toy("block.asm", ("rol edx, 5", "rorx edx, edx, 27"))
     loaded = run.load(replace(artifact, cpuid_features=artifact.cpuid_features | {"BMI2"}))
-    assert (loaded.engine, run.encrypt(loaded, KEY, DATA)) == ("qemu", MODELS["block"].encrypt(KEY, DATA))
+    assert (loaded.engine, calls.encrypt(loaded, KEY, DATA)) == ("qemu", MODELS["block"].encrypt(KEY, DATA))
 
 
 def test_a_kernel_that_nothing_runs_is_read_but_not_passed(monkeypatch):
@@ -126,7 +127,7 @@ def test_the_windows_convention(engine):
         "cflags": ("-O2", "-mabi=ms"),
         "convention": conventions.WIN64,
     }
-    assert run.encrypt(run.load(source, **options), KEY, DATA) == MODELS["block"].encrypt(KEY, DATA)
+    assert calls.encrypt(run.load(source, **options), KEY, DATA) == MODELS["block"].encrypt(KEY, DATA)
     careless = as_x86_64(
         toy(
             "block.c",
@@ -134,7 +135,7 @@ def test_the_windows_convention(engine):
         )
     )
     with pytest.raises(run.KernelFault, match="does not keep xmm9"):
-        run.encrypt(run.load(careless, **options), KEY, DATA)
+        calls.encrypt(run.load(careless, **options), KEY, DATA)
 
 
 def test_a_relative_jump_table_is_followed():

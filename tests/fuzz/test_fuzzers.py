@@ -7,7 +7,7 @@ from campaign import NOT_RUN, PASSED, Trial, attempt, draw, shrunk
 from lane_specs import lane_spec
 from reader_targets import TARGETS, with_words_changed
 
-from roundsmith.compiler.ir import meaning
+from roundsmith.compiler.ir import operations
 
 
 @pytest.mark.parametrize("reader", TARGETS)
@@ -58,7 +58,7 @@ return x
 """
 
     def with_wrong_products(opcode, *others):
-        return meaning.compute("add" if opcode == "mul" else opcode, *others)
+        return operations.compute("add" if opcode == "mul" else opcode, *others)
 
     monkeypatch.setattr("ir_machine.compute", with_wrong_products)
     trial = Trial(text, 0, "stages", {})

@@ -11,11 +11,12 @@ from tools import ROOT
 from roundsmith import lab
 from roundsmith.analyze.analysis import cycles_per_block
 from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import locate
 from roundsmith.lab import experiment
 from roundsmith.lab.targets import settings_of
+from roundsmith.options import Options
 
 PAGE = (ROOT / "docs" / "lab.md").read_text("utf-8")
 SMALL = Options(defines={"rounds": 2, "key_bits": 128})

@@ -8,9 +8,10 @@ from pages import FIGURES, rewrite, table
 
 from roundsmith.analyze.analysis import cycles_per_block
 from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.compiler.simulator.simulation import simulate
 from roundsmith.dsl.loader import BUILTIN_FOLDER
+from roundsmith.options import Options
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from pages import FIGURES, README, rewrite, table
 
 from roundsmith.analyze.analysis import cycles_per_block
 from roundsmith.analyze.subject import subject_of
-from roundsmith.build import Options
 from roundsmith.compiler.simulator.simulation import simulate
 from roundsmith.compiler.simulator.tracer import Segment, Tracer
+from roundsmith.options import Options
 
 PAPER_BLOCKS = 8000
 #: The paper's null function, from its Figure 3: top: dec dword [esp+4]; jnz top; ret

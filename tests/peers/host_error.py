@@ -9,12 +9,13 @@ from pages import table
 
 from roundsmith.analyze.analysis import cycles_per_block
 from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import builtin_names
 from roundsmith.measure import benchmark, cpu_name
 from roundsmith.measure.benchmark import BLOCKS, RUNS, most_blocks
+from roundsmith.options import Options
 from roundsmith.run import CannotRun
 
 MOST_MEDIAN_ERROR = 0.10

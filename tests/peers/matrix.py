@@ -15,15 +15,17 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import calls
 from pages import ROOT
 
 from roundsmith import run
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
 from roundsmith.check import block_trials, hash_trials, read_vectors, stream_trials
 from roundsmith.check.samples import cut
 from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.machines import builtin_machines, load_machine
 from roundsmith.dsl.loader import builtin_names
+from roundsmith.options import Options
 from roundsmith.run.engines.choice import host_lacks
 
 TARGETS = ("pentium", "pentiumpro", "pentium2", "pentium4", "skylake-32", "x86-64", "avx2", "avx512")
@@ -80,9 +82,9 @@ def agrees_in_pieces(kernel, v):
     rng, signature = random.Random(v.plaintext + v.key), kernel.artifact.signature
     sizes = range(max(3 * signature.block_bytes, len(v.plaintext) // 20))
     if signature.kind == "hash":
-        return run.digest(kernel, cut(v.plaintext, sizes, rng)) == v.ciphertext
-    text, tag = run.stream(kernel, v.key, v.iv, cut(v.plaintext, sizes, rng), v.aad)
-    back, _ = run.stream(kernel, v.key, v.iv, cut(v.ciphertext, sizes, rng), v.aad, decrypting=True)
+        return calls.digest(kernel, cut(v.plaintext, sizes, rng)) == v.ciphertext
+    text, tag = calls.stream(kernel, v.key, v.iv, cut(v.plaintext, sizes, rng), v.aad)
+    back, _ = calls.stream(kernel, v.key, v.iv, cut(v.ciphertext, sizes, rng), v.aad, decrypting=True)
     return (text, back) == (v.ciphertext, v.plaintext) and tag == (v.tag or tag)
 
 

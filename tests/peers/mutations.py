@@ -12,9 +12,12 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
+import calls
+
 from roundsmith import run
-from roundsmith.build import Options, build, compiling, load_spec
+from roundsmith.build import build, compiling, load_spec
 from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.options import Options
 from roundsmith.prove.prover import Prover
 
 _INSTRUCTION = re.compile(r"\s+(?!align\b|d[bwdq]\b|times\b)([a-z]\w*)\b([^;]*)")
@@ -106,7 +109,7 @@ class Subject:
     def is_right(self, artifact, function, jobs):
         model = Interpreter(self.program)
         expected, actual = (
-            (model.encrypt, run.encrypt_many) if function == "Enc" else (model.decrypt, run.decrypt_many)
+            (model.encrypt, calls.encrypt_many) if function == "Enc" else (model.decrypt, calls.decrypt_many)
         )
         try:
             return actual(artifact, jobs) == [expected(*job) for job in jobs]

@@ -14,9 +14,10 @@ from pages import ROOT
 from race_libraries import CACHE, NEW_GCRYPT
 
 from roundsmith import run
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.measure.workload import usual_bits
+from roundsmith.options import Options
 
 SOURCES = Path(__file__).with_name("race_sources")
 

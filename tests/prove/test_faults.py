@@ -5,14 +5,15 @@ import json
 import re
 from dataclasses import replace
 
+import calls
 import pytest
 from mutations import campaign
 from tools import need
 
-from roundsmith import run
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
 from roundsmith.cli import main
 from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.options import Options
 from roundsmith.prove import prove_artifact, solver
 
 SPEC = """block cipher Toy
@@ -191,7 +192,7 @@ def test_a_counterexample_is_what_the_cpu_computes(folder):
     built = toy(folder)
     artifact = replace(built.artifact, content=re.sub(rb"(?m)^    rol ", b"    ror ", built.artifact.content))
     example = prove_artifact(artifact, built.program, built.interface.layout).claims[0].counterexample
-    assert run.encrypt(artifact, example.key, example.input) == example.actual
+    assert calls.encrypt(artifact, example.key, example.input) == example.actual
     assert (
         Interpreter(built.program).encrypt(example.key, example.input) == example.expected != example.actual
     )

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from tools import ROOT, need
 
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.cli import main
+from roundsmith.options import Options
 from roundsmith.prove import prove_artifact
 
 STEPS = frozenset({"Enc", "Dec", "Update"})

@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+import z3
 
 from roundsmith.prove import graph
 from roundsmith.prove import terms as t
@@ -99,7 +100,6 @@ def test_only_an_exact_reciprocal_becomes_a_division():
 
 
 def test_the_solver_reads_terms_as_the_samples_do():
-    z3 = pytest.importorskip("z3")
     for seed in range(12):
         made, trial = random_terms(seed, 30), 5 * seed
         formulas = translated(

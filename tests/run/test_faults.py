@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import calls
 import pytest
 
 from roundsmith import run
@@ -34,7 +35,7 @@ def engine(request):
 def test_a_fault_is_described(engine, code, message):
     kernel = run.load(toy("block.asm", ("toyEnc:", f"toyEnc:\n{code}")), engine=engine)
     with pytest.raises(run.KernelFault, match=message):
-        run.encrypt(kernel, bytes(8), bytes(8))
+        calls.encrypt(kernel, bytes(8), bytes(8))
 
 
 def test_an_endless_loop_is_stopped(engine):

@@ -2,7 +2,12 @@
 
 import functools
 
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
+from roundsmith.compiler.elaborate.api import Elaboration
+from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.machines import load_machine
+from roundsmith.compiler.x86.select.target import X86
+from roundsmith.options import Options
 
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
 
@@ -29,3 +34,13 @@ def _built(name, emit, target, pic):
 def write_files(artifact, folder):
     for name, content in artifact.files.items():
         (folder / name).write_bytes(content)
+
+
+def x86(name):
+    return X86(load_machine(name))
+
+
+def elaborated(program):
+    """The module and the layout of eKey, before any pass."""
+    source = Elaboration(program, Plan())
+    return source.module, source.layout

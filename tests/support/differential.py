@@ -5,19 +5,18 @@ import itertools
 import random
 from dataclasses import replace
 
+import calls
+from builds import elaborated, x86
 from ir_machine import Machine
 
 from roundsmith import run
 from roundsmith.backends.elf_object import emit_object
-from roundsmith.build import Options, Spec, build, compiling, target_of, x86_ir
+from roundsmith.build import Spec, build, compiling, x86_ir
 from roundsmith.check.mode_trials import mode_trials
 from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.driver.stages import legal_ir
-from roundsmith.compiler.elaborate.api import elaborate
-from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.ir.text import parse_module, print_module
 from roundsmith.compiler.leaks import leaks_in_ir
-from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.schedule.kernels import widened
 from roundsmith.compiler.x86.allocate.dependences import dependences
 from roundsmith.compiler.x86.allocate.emitter import Step
@@ -29,6 +28,7 @@ from roundsmith.compiler.x86.select.run import Run
 from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load, load_text
+from roundsmith.options import Options, target_of
 from roundsmith.prove import prove_artifact
 
 TARGETS = ("pentium", "pentiumpro", "pentium2", "pentium4")
@@ -78,8 +78,8 @@ class Subject:
                         raise
 
         with compiling():
-            size = elaborate(program, Plan())[1].size
-            legal_ir(program, load_machine("pentium2"), word_bits, has_select, blocks, observe)
+            size = elaborated(program)[1].size
+            legal_ir(program, x86("pentium2"), word_bits, has_select, blocks=blocks, observe=observe)
 
     def check_build(self, cc=None, cflags=TRAPPING_C, **options):
         built = build(self.spec, Options(**options))
@@ -108,7 +108,7 @@ class Subject:
         built = build(self.spec, options)
         target, routines = target_of(built.machine, options), []
         with compiling():
-            module, _ = x86_ir(self.spec.program, built.machine)
+            module = x86_ir(self.spec.program, target, options).module
             for function in module.functions.values():
                 skeleton = widened(module, function, (options.interleave or 1), target)
                 runs = [piece for piece in skeleton.pieces if isinstance(piece, Run)]
@@ -119,9 +119,9 @@ class Subject:
 
     def check_kernel(self, kernel):
         for name, answers in self.answers.items():
-            assert (run.encrypt_many if name == "Enc" else run.decrypt_many)(kernel, self.jobs) == answers, (
-                name
-            )
+            assert (calls.encrypt_many if name == "Enc" else calls.decrypt_many)(
+                kernel, self.jobs
+            ) == answers, name
         size, step = self.signature.block_bytes, kernel.artifact.widest_step
         if self.answers and step > 2:
             self._check_counts(kernel, 3 * step)
@@ -129,14 +129,14 @@ class Subject:
         pieces = [self.bytes(length) for length in (1, 0, 5 * size, size - 1, longest * size + 2)]
         message = b"".join(pieces)
         if self.signature.kind == "hash":
-            assert run.digest(kernel, pieces) == self.model.digest(message)
+            assert calls.digest(kernel, pieces) == self.model.digest(message)
         for key in self.keys[:2] if self.signature.kind == "stream" else ():
             iv = self.bytes(self.signature.iv_bits[8 * len(key)][0] // 8)
             aad = self.bytes(21 * ("absorb" in self.spec.program.variants[0].entries))
             offset = self._offset(len(message) // size + 2)
             ciphertext, tag = self.model.stream(key, iv, message, aad, offset)
-            assert run.stream(kernel, key, iv, pieces, aad, offset) == (ciphertext, tag)
-            assert run.stream(kernel, key, iv, ciphertext, aad, offset, decrypting=True) == (message, tag)
+            assert calls.stream(kernel, key, iv, pieces, aad, offset) == (ciphertext, tag)
+            assert calls.stream(kernel, key, iv, ciphertext, aad, offset, decrypting=True) == (message, tag)
 
     def _check_counts(self, kernel, most):
         """Every number of blocks up to `most`, so each loop and each tail."""
@@ -145,7 +145,7 @@ class Subject:
         for name in self.answers:
             answer = (self.model.encrypt if name == "Enc" else self.model.decrypt)(key, blocks)
             jobs = [(key, blocks[: count * size]) for count in range(most + 1)]
-            results = (run.encrypt_many if name == "Enc" else run.decrypt_many)(kernel, jobs)
+            results = (calls.encrypt_many if name == "Enc" else calls.decrypt_many)(kernel, jobs)
             wrong = [count for count, result in enumerate(results) if result != answer[: count * size]]
             assert not wrong, f"{name} is wrong for these numbers of blocks: {wrong}"
 

@@ -2,9 +2,9 @@
 
 import random
 
-from roundsmith.compiler.ir.core import POINTER, SHIFTS, mask, signed
-from roundsmith.compiler.ir.meaning import COMPUTED, compute
-from roundsmith.compiler.ir.vectors import OPERATIONS, join, repeated, split
+from roundsmith.compiler.ir.core import POINTER, mask, signed
+from roundsmith.compiler.ir.operations import OPERATIONS, SHIFTS, compute
+from roundsmith.compiler.ir.vectors import evaluate, join, repeated, split
 
 
 class Machine:
@@ -49,7 +49,7 @@ class _Frame:
         return [self.value(result) for result in block.results]
 
     def execute(self, op, args):
-        if op.opcode in COMPUTED:
+        if op.opcode in OPERATIONS:
             assert op.opcode not in ("div", "mod") or args[1], f"{op} divides by zero"
             assert op.opcode != "select" or args[0] < 2, f"{op} has no flag"
             assert op.opcode not in SHIFTS or op.bits.bit_count() == 1 or args[1] < op.bits, (
@@ -60,9 +60,7 @@ class _Frame:
             case "load" | "store":
                 return self.access(op, args)
             case "vector" | "mask":
-                operation = OPERATIONS[op.attr[0]]
-                bits = op.bits * operation.element if operation.gives_mask else op.bits
-                return operation.meaning(bits, *args, *op.attr[1:])
+                return evaluate(op.attr, op.args[0].bits if op.opcode == "mask" else op.bits, *args)
             case "broadcast":
                 return repeated(self.access(op, args), 8 * op.access.size, op.bits)
             case "gather":

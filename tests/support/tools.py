@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED_VECTORS = ROOT.parent / "shared" / "vectors"
 
-needs_shared_vectors = pytest.mark.skipif(not SHARED_VECTORS.is_dir(), reason="../shared/vectors is absent")
+needs_shared_vectors = pytest.mark.usefixtures("shared_vectors")
 
 
 def missing(what):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
 from roundsmith.compiler.ir.core import Block, Op, Table
-from roundsmith.compiler.ir.meaning import COMPUTED, compute
+from roundsmith.compiler.ir.operations import OPERATIONS, compute
 from roundsmith.compiler.passes.fuse.forms import Algebra, Form, Map
 
 BYTE = 8
@@ -55,7 +55,7 @@ class Analysis:
             op.opcode == "load" and bool(op.index)
         )
         form = (
-            self._load(op) if op.opcode == "load" else self._computed(op) if op.opcode in COMPUTED else None
+            self._load(op) if op.opcode == "load" else self._computed(op) if op.opcode in OPERATIONS else None
         )
         if form is not None:
             self.forms[op] = form

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import Op, storage_size
-from roundsmith.compiler.ir.meaning import rotate
+from roundsmith.compiler.ir.operations import rotate
 from roundsmith.compiler.passes.fuse.forms import Map
 from roundsmith.compiler.passes.fuse.linear import look_up
 

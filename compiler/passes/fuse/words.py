@@ -10,7 +10,7 @@ from itertools import combinations, permutations
 from operator import xor
 
 from roundsmith.compiler.ir.core import Op
-from roundsmith.compiler.ir.meaning import rotate
+from roundsmith.compiler.ir.operations import rotate
 from roundsmith.compiler.passes.fuse.forms import Form, Map, Term
 
 Rotations = tuple[int, ...]

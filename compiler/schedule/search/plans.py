@@ -11,8 +11,8 @@ from roundsmith.compiler.schedule.decisions import Decisions, FunctionDecisions,
 from roundsmith.compiler.schedule.kernels import matched, shape_of, widened, widths_to_try
 from roundsmith.compiler.schedule.search.compiled import ROOM
 from roundsmith.compiler.schedule.search.tuner import Tuned
-from roundsmith.compiler.x86.emit.generate import Target
 from roundsmith.compiler.x86.select.lower import Kernel
+from roundsmith.compiler.x86.select.target import X86
 
 _SMALLEST = 8
 
@@ -88,7 +88,7 @@ def _cycles_a_block(width: int, loops: Sequence[LoopDecisions]) -> float:
 
 def plans_of(
     module: Module,
-    target: Target,
+    target: X86,
     asked: int | None,
     saved: Decisions,
     more_widths: Mapping[str, Sequence[int]],

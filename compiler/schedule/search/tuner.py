@@ -19,8 +19,8 @@ from roundsmith.compiler.x86.allocate.emitter import Step
 from roundsmith.compiler.x86.allocate.following import Schedule, follow
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.emit.frame import Frame
-from roundsmith.compiler.x86.emit.generate import Target
 from roundsmith.compiler.x86.select.lower import Kernel
+from roundsmith.compiler.x86.select.target import X86
 from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.compiler.x86.verify.checker import check_run
 
@@ -92,7 +92,7 @@ class Tuner:
     def __init__(
         self,
         kernel: Kernel,
-        target: Target,
+        target: X86,
         pick: Heuristic,
         saved: LoopDecisions | None,
         seed: int,
@@ -157,7 +157,7 @@ class Tuner:
         return self.attempts[-1]
 
     def _anneal(self, start: Schedule, recipe: _Recipe, steps: float) -> list[Step]:
-        machine, plan = self.target.effects.machine, start.steps
+        machine, plan = self.target.machine, start.steps
         for alone, share, heat, thrift in (
             (False, 0.7, recipe.temperature, recipe.thrift),
             (True, 0.3, 0.6, recipe.thrift / 2),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from roundsmith.compiler.ir.core import Function, Module
 from roundsmith.compiler.ir.rewriter import Copier
@@ -12,7 +11,6 @@ from roundsmith.compiler.x86.allocate.following import follow
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.emit.assembly import Routine
 from roundsmith.compiler.x86.emit.frame import Frame
-from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.instructions import (
     EAX,
     EBP,
@@ -26,13 +24,11 @@ from roundsmith.compiler.x86.isa.instructions import (
     R10,
     R11,
     Instruction,
-    Mem,
-    Reg,
 )
-from roundsmith.compiler.x86.select.features import Features
 from roundsmith.compiler.x86.select.lower import Skeleton, lower
 from roundsmith.compiler.x86.select.prepare import prepare
 from roundsmith.compiler.x86.select.run import Run
+from roundsmith.compiler.x86.select.target import X86
 from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.compiler.x86.verify.checker import check_run
 
@@ -41,42 +37,16 @@ _SETUP = Policy(mmx=False)
 _WITHOUT_SAVING = Policy(mmx=False, preference=(EAX, EDX, ECX, R8, R9, R10, R11, EBX, ESI, EDI, EBP))
 
 
-@dataclass(frozen=True)
-class Target:
-    effects: EffectsTable
-    mmx: bool
-    pic: bool
-    fixed_frames: bool = False
-    """No function aligns its own stack, as Windows' unwind data needs."""
-
-    @property
-    def bits(self) -> int:
-        return self.effects.machine.bits
-
-    @property
-    def uses_mmx(self) -> bool:
-        """With 15 general registers, parking does not repay `emms`."""
-        return self.mmx and self.bits == 32
-
-    @property
-    def features(self) -> Features:
-        has = self.effects.machine.cpuid_features
-        quick_inc = len(self.effects.of(Instruction("inc", (Reg(EAX),))).timing.uops) == 1
-        folded = self.effects.of(Instruction("add", (Reg(EAX), Mem("", EBX)))).timing
-        fuses = folded.slots < len(folded.uops)
-        return Features(self.uses_mmx, quick_inc, {"BMI1", "BMI2"} <= has, "AVX" in has, fuses)
-
-
-def skeleton_of(module: Module, function: Function, target: Target) -> Skeleton:
+def skeleton_of(module: Module, function: Function, target: X86) -> Skeleton:
     """Works on a copy: other stages go on to use `function`, and know nothing of x86's operations."""
     function = Copier(Module({}, module.tables), function).run()
     prepare(module, function, target.pic or target.bits == 64)
-    features = target.effects.machine.cpuid_features - (set() if target.uses_mmx else {"MMX"})
+    features = target.machine.cpuid_features - (set() if target.uses_mmx else {"MMX"})
     return lower(module, function, target.bits // 8, requirements(features))
 
 
 def routine_of(
-    skeleton: Skeleton, kernels: Mapping[Run, list[Instruction]], target: Target
+    skeleton: Skeleton, kernels: Mapping[Run, list[Instruction]], target: X86
 ) -> tuple[Routine, Frame]:
     """Schedules the runs that are not kernels, in source order, and checks every run."""
     code: list[Instruction] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import permutations
 
-from roundsmith.compiler.ir.vectors import OPERATIONS, SUFFIXES, reordered_table
+from roundsmith.compiler.ir.vectors import reordered_table
 from roundsmith.compiler.x86.isa.forms import (
     AS_MASK,
     MEMORY,
@@ -18,6 +18,7 @@ from roundsmith.compiler.x86.isa.forms import (
     Line,
 )
 from roundsmith.compiler.x86.isa.instructions import GENERAL, K0, MASKS, VECTOR, Imm, Reg
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
 
 _LOGIC = ("vpand", "vpandn", "vpor", "vpxor")
 _SHIFTS = ("vpsll", "vpsrl", "vpsra")
@@ -70,8 +71,9 @@ def from_scalar(name: str, size: int, has_avx: bool, immediates: Sequence[int]) 
     """The operations with a scalar operand."""
     low, prefix = Blank(RESULT, 16), "v" * has_avx
     if name == "vpinsrd":
-        line: Line = name, (low, Blank(0, 16), Blank(1), Imm(immediates[0]))
-        return [Form((line,), {0: VECTOR, 1: GENERAL}, (VECTOR,), (-1,))]
+        vectors = (low, Blank(0, 16)) if has_avx else (Blank(0, 16),)
+        line: Line = prefix + name[1:], (*vectors, Blank(1), Imm(immediates[0]))
+        return [Form((line,), {0: VECTOR, 1: GENERAL}, (VECTOR,), (-1 if has_avx else 0,))]
     scalar = Blank(0, 8 if name[-1] == "q" else 4)
     lines: list[Line] = [(prefix + ("movq" if name[-1] == "q" else "movd"), (low, scalar))]
     if size == 64:
@@ -83,7 +85,7 @@ def from_scalar(name: str, size: int, has_avx: bool, immediates: Sequence[int]) 
 
 def memory_position(name: str) -> int | None:
     """The operand that the instruction can take from memory, if any."""
-    operands = OPERATIONS[name].operands
+    operands = BY_MNEMONIC[name].operation.operands
     if name.startswith("vpblendm"):
         # It would read only the lanes of its mask, which may be secret.
         return None
@@ -96,7 +98,7 @@ def operation(
     name: str, size: int, has_avx: bool, immediates: Sequence[int], folded: tuple[int, Address] | None = None
 ) -> list[Form]:
     """With `folded`, that input is loaded from that address."""
-    described = OPERATIONS[name]
+    described = BY_MNEMONIC[name].operation
     count = described.operands.count("v")
     is_free = described.commutes or name == "vpternlogd"
     forms = []
@@ -124,7 +126,7 @@ def masked(name: str, size: int) -> list[Form]:
 
 def _arranged(name: str, size: int, has_avx: bool, immediates: Sequence[int], order: Sequence[int]) -> Form:
     """With the vector inputs in this order, all in registers."""
-    described = OPERATIONS[name]
+    described = BY_MNEMONIC[name].operation
     mnemonic = name.removesuffix("_masked") + "d" * (size == 64 and name in _LOGIC)
     if name[:-1] in _PREDICATES:
         mnemonic, immediates = "vpcmpu" + name[-1], [_PREDICATES[name[:-1]]]

@@ -11,7 +11,6 @@ from roundsmith.compiler.ir.core import POINTER, Op, mask, signed
 from roundsmith.compiler.x86.isa import forms
 from roundsmith.compiler.x86.isa.forms import Address, Form
 from roundsmith.compiler.x86.isa.instructions import ESP, GENERAL, LEGACY, TABLES, WITH_BYTES, Imm, Mem
-from roundsmith.compiler.x86.select.features import Features
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 from roundsmith.compiler.x86.select.links import link
 from roundsmith.compiler.x86.select.run import (
@@ -23,6 +22,7 @@ from roundsmith.compiler.x86.select.run import (
     is_on_stack,
     must_keep_order,
 )
+from roundsmith.compiler.x86.select.target import Features
 
 _SUMS = {"add": "add", "sub": "add", "advance": "add", "xor": "xor", "and": "and", "or": "or", "mul": "imul"}
 

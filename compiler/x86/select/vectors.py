@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from roundsmith.compiler.ir.core import Op
-from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.x86.isa import vector_forms
 from roundsmith.compiler.x86.isa.forms import INPUTS, Address, moves
 from roundsmith.compiler.x86.isa.instructions import LITERAL, MASKS, V0, Mem, vector_register_count
-from roundsmith.compiler.x86.select.features import Features
+from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 from roundsmith.compiler.x86.select.run import Run
 from roundsmith.compiler.x86.select.scalars import ScalarSelector
+from roundsmith.compiler.x86.select.target import Features
 
 _SHARED_WITHIN = 24
 """Operations. A vector that is wanted again only later than this is loaded again."""
@@ -100,15 +100,15 @@ class _Selector(ScalarSelector):
         if self._can_repeat(op) and len(list(near)) >= _WORTH_A_REGISTER:
             return False
         if op.opcode == "broadcast":
-            fits = self.size == 64 and 8 * op.access.size == OPERATIONS[user.attr[0]].element >= 32
+            fits = self.size == 64 and 8 * op.access.size == user.attr[1] >= 32
             return fits and self._can_repeat(op)
         return self._can_repeat(op) or self._folds(op, user)
 
     def _is_masked(self, op: Op) -> bool:
         """Whether it is a sum that only a blend takes, and so can write just those lanes itself."""
-        (user, *others), name = self.users[op], op.attr[0]
-        is_blended = user and not others and user.attr == ("vpblendm" + name[-1],) and user.args[1] is op
-        return bool(is_blended) and name[:-1] in ("vpadd", "vpsub")
+        user, *others = self.users[op]
+        is_blended = user and not others and user.attr == ("blend", op.attr[1]) and user.args[1] is op
+        return bool(is_blended) and op.lanewise in ("add", "sub")
 
     def _operation(self, op: Op) -> Value:
         if (
@@ -118,9 +118,11 @@ class _Selector(ScalarSelector):
             and self._is_masked(inner)
         ):
             operands = (self._operand(arg, op) for arg in (op.args[0], *inner.args, op.args[2]))
-            return self._compute(vector_forms.masked(inner.attr[0], self.size), op, *operands)
-        (name, *immediates), avx = op.attr, self.features.avx
-        described, folded = OPERATIONS[name], None
+            return self._compute(
+                vector_forms.masked(instruction_of(inner).mnemonic, self.size), op, *operands
+            )
+        name, immediates, avx = instruction_of(op).mnemonic, op.attr[2:], self.features.avx
+        described, folded = instruction_of(op).operation, None
         places = [place] if (place := vector_forms.memory_position(name)) is not None else []
         if described.commutes or name == "vpternlogd":
             places = list(range(len(op.args)))

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from roundsmith.compiler.ir.core import DATA, POINTER, Op, mask, signed
-from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.x86.isa.instructions import TABLES, Instruction
+from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.run import ZERO, Condition, Run, condition_of
 from roundsmith.compiler.x86.verify.symbolic_machine import SymbolicMachine, WrongCode, slot_key
 from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
@@ -85,9 +85,9 @@ class _Expected:
             case "load" | "store" | "broadcast" | "gather":
                 return self._access(op)
             case "vector" | "mask":
-                if OPERATIONS[op.attr[0]].operands == "s" and op.attr[0][-1] == "q":
+                if op.attr == ("splat", 64):
                     args = [self.held(op.args[0])]
-                return terms.vector(op.attr[0], args, op.attr[1:])
+                return terms.vector(instruction_of(op).mnemonic, args, op.attr[2:])
             case "table_base":
                 return terms.term("symbol", TABLES)
             case "field":

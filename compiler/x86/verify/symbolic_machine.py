@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from roundsmith.compiler.ir.vectors import OPERATIONS, SUFFIXES
 from roundsmith.compiler.x86.isa.instructions import (
     EAX,
     EDX,
@@ -20,6 +19,7 @@ from roundsmith.compiler.x86.isa.instructions import (
     Operand,
     Reg,
 )
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
 from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 
 _PLAIN_NAMES = {"pxor": "xor", "pand": "and", "por": "or", "paddd": "add", "psubd": "sub", "imul": "mul"}
@@ -198,14 +198,14 @@ class SymbolicMachine:
             name += "_masked"
         elif name == "vmovq":
             return self.terms.term(name, self.get(sources[0]))
-        name = name if name in OPERATIONS else name.removesuffix("d")
+        name = name if name in BY_MNEMONIC else name.removesuffix("d")
         values = [self.get(source) for source in sources]
-        if len(values) < OPERATIONS[name].operands.count("v"):
+        if len(values) < BY_MNEMONIC[name].operation.operands.count("v"):
             values.insert(0, self.get(target))
         if name.startswith("vpbroadcast") and isinstance(sources[0], Reg) and V0 <= sources[0].number < K1:
             values = list(self.terms.shape(values[0], "vmovq" if name[-1] == "q" else "vmovd") or values)
-        if where and "k" not in OPERATIONS[name].operands:
+        if where and "k" not in BY_MNEMONIC[name].operation.operands:
             everywhere = self.terms.vector(name, values, immediates)
-            blend = "vpblendm" + SUFFIXES[OPERATIONS[name].element]
+            blend = "vpblendm" + SUFFIXES[BY_MNEMONIC[name].lane]
             return self.terms.vector(blend, [self.get(target), everywhere, *where], [])
         return self.terms.vector(name, values + where, immediates)

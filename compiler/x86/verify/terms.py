@@ -14,7 +14,8 @@ from itertools import permutations
 from typing import cast
 
 from roundsmith.compiler.ir.core import DATA, mask, signed
-from roundsmith.compiler.ir.vectors import OPERATIONS, reordered_table
+from roundsmith.compiler.ir.vectors import reordered_table
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 from roundsmith.compiler.x86.select.neighbours import Neighbours
 
 PRIME = (1 << 127) - 1
@@ -109,7 +110,9 @@ class Terms:
                 for order in permutations(range(3))
             )
             operands, immediates = min(arrangements)
-        return self.term(name, *(sorted(operands) if OPERATIONS[name].commutes else operands), *immediates)
+        return self.term(
+            name, *(sorted(operands) if BY_MNEMONIC[name].operation.commutes else operands), *immediates
+        )
 
     def holds(self, relation: str, a: int, b: int) -> int:
         if relation == "eq":

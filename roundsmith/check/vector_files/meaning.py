@@ -9,7 +9,7 @@ from roundsmith.check.monte_carlo import MonteCarloVector
 from roundsmith.check.vector_files import values
 from roundsmith.check.vector_files.records import Record
 from roundsmith.check.wording import lengths
-from roundsmith.compiler.elaborate.modes import MODES
+from roundsmith.compiler.ir.exports import MODES
 from roundsmith.dsl.diagnostics import error
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.wording import counted

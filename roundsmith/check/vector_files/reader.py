@@ -15,7 +15,7 @@ from roundsmith.check.monte_carlo import MonteCarloVector
 from roundsmith.check.vector_files import acvp, assignments, cryptopp, names, openssl
 from roundsmith.check.vector_files.meaning import EXCERPT, Meaning, Unusable, other_mode
 from roundsmith.check.vector_files.records import ROLES, Record
-from roundsmith.compiler.elaborate.modes import MODES
+from roundsmith.compiler.ir.exports import MODES
 from roundsmith.dsl.diagnostics import InputError, Source, error
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.dsl.text_files import text_of

@@ -11,7 +11,7 @@ from collections.abc import Set
 from typing import Literal
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.errors import CannotRun
 from roundsmith.run.engines import emulated, native
@@ -19,7 +19,7 @@ from roundsmith.run.engines import emulated, native
 Engine = Literal["native", "emulated", "qemu", "hosted"]
 """On this CPU; under Unicorn; under qemu-user; or, for C only, compiled for this host's own ABI."""
 
-QEMU_FEATURES = frozenset({"SSSE3", "SSE4_1", "SSE4_2", "MOVBE", "AES", "AVX", "AVX2", "BMI1", "BMI2"})
+QEMU_FEATURES = frozenset(name for name, row in FEATURES.items() if row.in_qemu)
 _QEMU_WITH_AVX = (7, 2)
 
 

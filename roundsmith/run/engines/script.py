@@ -65,6 +65,8 @@ class Call:
     """Buffers whose pages refuse writes during the call."""
     stack_skew: int = 0
     """The stack pointer before the call, modulo 64."""
+    status: int | None = None
+    """What it must return, if anything."""
 
 
 Step = Write | Copy | Read | Call

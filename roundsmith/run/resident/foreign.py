@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import re
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.backends.interface import Prototype
+from roundsmith.compiler.ir.core import POINTER
+from roundsmith.compiler.ir.exports import Export
 from roundsmith.run.resident.in_process import resident
 
 if TYPE_CHECKING:
@@ -20,32 +21,36 @@ if TYPE_CHECKING:
 MOST_BYTES = 1 << 30
 """For one call, whose length has 32 bits."""
 
-_C_TYPES = {"uint32_t": ctypes.c_uint32, "uint64_t": ctypes.c_uint64}
+_C_TYPES = {POINTER: ctypes.c_void_p, 32: ctypes.c_uint32, 64: ctypes.c_uint64}
 _blank_bytes: Callable[[None, int], bytes] = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
 )(("PyBytes_FromStringAndSize", ctypes.pythonapi))
 
 
 class Functions:
-    def __init__(self, artifact: Artifact, prototypes: Mapping[str, Prototype]) -> None:
+    def __init__(self, artifact: Artifact, exports: Mapping[str, Export]) -> None:
         self.artifact = artifact
-        self._code = resident(artifact, [artifact.prefix + name for name in prototypes])
+        self._code = resident(artifact, [artifact.prefix + name for name in exports])
         self._functions: dict[str, Callable[..., int]] = {}
-        for name, prototype in prototypes.items():
-            kinds = [
-                ctypes.c_void_p if "*" in each else _C_TYPES[each.split()[0]] for each in prototype.parameters
-            ]
-            result = ctypes.c_int if prototype.result == "int" else None
-            self._functions[name] = ctypes.CFUNCTYPE(result, *kinds)(
-                self._code.addresses[artifact.prefix + name]
-            )
+        for name, row in exports.items():
+            result = None if row.result == "void" else ctypes.c_int
+            kind = ctypes.CFUNCTYPE(result, *(_C_TYPES[argument.bits] for argument in row.arguments))
+            self._functions[name] = kind(self.address(name))
 
     def address(self, name: str) -> int:
         return self._code.addresses[self.artifact.prefix + name]
 
-    def succeeds(self, name: str, *arguments: int) -> bool:
+    def succeeds(self, name: str, size: int = 0, **roles: int) -> bool:
         """Whether it returns 0, or nothing."""
-        return not self._functions[name](*arguments)
+        return not self._functions[name](*self.artifact.exports.given(name, size, **roles))
+
+    def passes(self, name: str, source: int, destination: int, size: int, **roles: int) -> bool:
+        """The same over a text of any size, in as many calls as that takes."""
+        step = MOST_BYTES - MOST_BYTES % self.artifact.signature.block_bytes
+        return all(
+            self.succeeds(name, min(step, size - at), input=source + at, output=destination + at, **roles)
+            for at in range(0, size or 1, step)
+        )
 
 
 class Bytes:
@@ -62,11 +67,6 @@ class Bytes:
     @property
     def view(self) -> memoryview:
         return self._array.data
-
-    def pieces(self, unit: int = 1) -> Iterator[tuple[int, int]]:
-        """Offsets and sizes; an empty buffer has one piece."""
-        step = MOST_BYTES // unit * unit
-        return ((start, min(step, self.size - start)) for start in range(0, self.size or 1, step))
 
     def apart_from(self, other: Bytes) -> Bytes:
         """A kernel's input and output are either the same bytes or share none."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from roundsmith.build import Options, Spec, build, machines_of
+from roundsmith.build import Spec, build
 from roundsmith.errors import CannotRun
+from roundsmith.options import Options, machines_of
 from roundsmith.run.engines.choice import host_lacks
 from roundsmith.run.resident.foreign import Functions
 from roundsmith.run.resident.in_process import runs_system_v
@@ -13,7 +14,7 @@ from roundsmith.run.resident.in_process import runs_system_v
 
 def host_functions(spec: Spec, options: Options) -> Functions:
     built = build(spec, options)
-    functions = Functions(built.artifact, built.interface.prototypes)
+    functions = Functions(built.artifact, built.interface.exports)
     if functions.succeeds("Supported"):
         raise CannotRun(f"this CPU does not run code for {built.artifact.target}; leave out `target`")
     return functions

@@ -7,7 +7,7 @@ import shutil
 import sys
 
 from roundsmith.errors import CannotRun, KernelFault, MissingTool
-from roundsmith.run.tools.toolchain import run_tool
+from roundsmith.run.tools.programs import run_tool
 
 _TOOL = ("-m", "peachpy.x86_64", "-mabi=sysv", "-mimage-format=elf")
 _SHORT_TRACEBACK = b"import sys; sys.tracebacklimit = 3  "

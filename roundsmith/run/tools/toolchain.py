@@ -6,15 +6,14 @@ import functools
 import os
 import shlex
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.errors import CannotRun, KernelFault, MissingTool
 from roundsmith.run.linking.elf import object_bits
 from roundsmith.run.tools import c_runtime
+from roundsmith.run.tools.peachpy_tool import peachpy_object
+from roundsmith.run.tools.programs import run_tool
 
 DEFAULT_CFLAGS = ("-O2",)
 
@@ -26,7 +25,6 @@ _WAYS_TO_X86 = {
     32: (("-m32", "-fno-pic"), ("--target=i686-linux-gnu", "-fno-pic")),
     64: (("-m64", "-fpie"), ("--target=x86_64-linux-gnu", "-fpie")),
 }
-_TOOL_SECONDS = 600
 
 
 class NoX86Compiler(MissingTool):
@@ -46,8 +44,6 @@ def to_object(artifact: Artifact, *, cc: str | None = None, cflags: Sequence[str
     if artifact.emit == "llvm":
         return _compile_llvm(artifact)
     if artifact.emit == "peachpy":
-        from roundsmith.run.tools.peachpy_tool import peachpy_object
-
         return peachpy_object(artifact.content)
     if artifact.emit == "nasm":
         if shutil.which("nasm") is None:
@@ -86,29 +82,6 @@ def x86_compiler(cc: str | None, bits: int) -> tuple[str, ...]:
             if _makes_objects(candidate := (*command, *way, *_FREESTANDING, _WITH_TABLES), bits):
                 return candidate
     raise NoX86Compiler(installed[0], bits)
-
-
-def run_tool(command: Sequence[str], files: Mapping[str, bytes]) -> bytes:
-    """Runs a compiler or an assembler in a scratch folder that holds `files`, and returns its output."""
-    with tempfile.TemporaryDirectory(prefix="roundsmith-") as folder:
-        for name, content in files.items():
-            Path(folder, name).write_bytes(content)
-        program = os.path.abspath(shutil.which(command[0]) or command[0])
-        try:
-            done = subprocess.run(
-                [program, *command[1:], "-o", "kernel.out"],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_TOOL_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as cause:
-            raise CannotRun(f"{command[0]} did not run to its end: {cause}") from cause
-        output = Path(folder, "kernel.out")
-        if done.returncode or not output.exists():
-            complaint = done.stderr.decode(errors="replace").strip().splitlines()
-            raise KernelFault("\n".join([f"{command[0]} rejects the kernel:", *complaint[:20]]))
-        return output.read_bytes()
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Specs that call `bitslice`."""
 
 import pytest
-from builds import built, spec_of
+from builds import built, elaborated, spec_of
 from differential import Subject
 from tools import SHARED_VECTORS, needs_shared_vectors
 
@@ -9,8 +9,6 @@ from roundsmith.build import compiling
 from roundsmith.check import check_artifact, read_vectors
 from roundsmith.compiler.circuits.search import circuit_for
 from roundsmith.compiler.elaborate import bitslice
-from roundsmith.compiler.elaborate.api import elaborate
-from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.dsl.interpreter import Interpreter
 
 _FRAME = """block cipher Sliced
@@ -62,7 +60,7 @@ def test_specs_own_function_of_that_name_is_kept(searched):
 
 def test_serpent_averages_at_most_18_gates(searched):
     with compiling():
-        elaborate(spec_of("serpent").program, Plan())
+        elaborated(spec_of("serpent").program)
     assert len(searched) == 16
     assert sum(len(circuit.gates) for circuit in searched.values()) <= 18 * 16
 

@@ -1,11 +1,10 @@
 """What is built around the entry points."""
 
 import pytest
+from builds import elaborated
 from differential import Subject
 from ir_machine import Machine
 
-from roundsmith.compiler.elaborate.api import elaborate
-from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.dsl.loader import load_text
 
 TWO_SCHEDULES = """block cipher Toy
@@ -22,7 +21,7 @@ decrypt(block: u32le) -> u32le { return block ^ backward[block & 31] }
 
 
 def state_after(function):
-    module, layout = elaborate(load_text(TWO_SCHEDULES), Plan())
+    module, layout = elaborated(load_text(TWO_SCHEDULES))
     ekey = bytearray(b"\xee" * layout.size)
     assert Machine(module).call(function, b"\3", 8, ekey) == [0]
     return {name: ekey[slot.offset : slot.offset + slot.size] for name, slot in layout.variants[0].items()}

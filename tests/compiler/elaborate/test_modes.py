@@ -11,12 +11,13 @@ from tools import missing, need
 
 import roundsmith
 from roundsmith import run
-from roundsmith.build import Options, build
+from roundsmith.build import build
 from roundsmith.check.mode_trials import mode_trials
 from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.elaborate.modes import STRETCH_BYTES
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.options import Options
 
 BOTH = ("ctr", "cbc")
 # NIST SP 800-38A, F.2.1 and F.5.1.

@@ -2,13 +2,14 @@
 
 import random
 
+import calls
 import pytest
 
-from roundsmith import run
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 SPEC = """
 block cipher Long
@@ -37,7 +38,7 @@ def test_a_long_loop_is_rolled_in_part_and_still_right(trips):
     kernel = built.compiled.assembly.placed["Enc"]
     assert kernel[-1].offset - kernel[0].offset < load_machine("pentiumpro").l1_code_bytes
     key, blocks = b"\x01\x23\x45\x67", random.Random(trips).randbytes(24)
-    assert run.encrypt(built.artifact, key, blocks) == Interpreter(program).encrypt(key, blocks)
+    assert calls.encrypt(built.artifact, key, blocks) == Interpreter(program).encrypt(key, blocks)
 
 
 def test_each_copy_of_the_body_knows_the_low_bits_of_its_index():

@@ -1,11 +1,10 @@
 """What makes key schedules quick, on specs that the compiler has not seen."""
 
 import pytest
+from builds import elaborated
 from differential import Subject
 
 from roundsmith.build import compiling
-from roundsmith.compiler.elaborate.api import elaborate
-from roundsmith.compiler.elaborate.plan import Plan
 
 SPEC = """
 block cipher Setup
@@ -23,7 +22,7 @@ def schedule_of(body):
     subject = Subject(SPEC.format(body=body), key_count=2)
     subject.check_build(emit="obj")
     with compiling():
-        module, _ = elaborate(subject.spec.program, Plan())
+        module, _ = elaborated(subject.spec.program)
     return list(module.functions["schedule"].body.walk())
 
 

@@ -1,10 +1,11 @@
 """An array that rolls in a loop slides along a buffer, and gives the same bytes as if it were copied."""
 
+import calls
 import pytest
 from differential import Subject
 
-from roundsmith import run
-from roundsmith.build import Options, build
+from roundsmith.build import build
+from roundsmith.options import Options
 
 SPEC = """
 stream cipher Ring
@@ -47,7 +48,7 @@ def test_rolling_is_right_beyond_the_end_of_the_buffer(name):
     subject = Subject(SPEC.format(step=(SLIDING | COPIED)[name]))
     built = build(subject.spec, Options(emit="obj", scheduler="source"))
     key, iv, pieces = b"key!", b"iv..", [bytes(size) for size in (3, 4200, 0, 9)]
-    assert run.stream(built.artifact, key, iv, pieces) == subject.model.stream(key, iv, b"".join(pieces))
+    assert calls.stream(built.artifact, key, iv, pieces) == subject.model.stream(key, iv, b"".join(pieces))
     kernels = (k for f in built.compiled.functions.values() for k in f.skeleton.kernels if k.blocks)
     stores = [sum(op.opcode == "store" for op in kernel.run.ops) for kernel in kernels]
     assert any(count <= 8 for count in stores) == (name in SLIDING)

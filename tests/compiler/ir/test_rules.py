@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 
 from roundsmith.compiler.ir.builder import Builder
-from roundsmith.compiler.ir.core import BINARY, INDEX, SHIFTS, Module, mask
-from roundsmith.compiler.ir.meaning import compute
+from roundsmith.compiler.ir.core import INDEX, Module, mask
+from roundsmith.compiler.ir.operations import BINARY, SHIFTS, compute
 from roundsmith.compiler.ir.rules import RULES
 
 RULE_NAMES = sorted({rule.__name__ for rules in RULES.values() for rule in rules})

@@ -4,8 +4,9 @@ import pytest
 from ir_machine import Machine
 from tools import ROOT
 
+from roundsmith.compiler.ir.core import BrokenIR
 from roundsmith.compiler.ir.text import parse_module, print_module
-from roundsmith.compiler.ir.verify import BrokenIR, verify
+from roundsmith.compiler.ir.verify import verify
 from roundsmith.dsl.diagnostics import InputError
 
 EVERYTHING = """table @T u8 0x1 0x2

@@ -1,19 +1,20 @@
 """How many vectors a kernel works on at a time, and how its rounds are rolled to hold them."""
 
 import pytest
+from builds import x86
 
-from roundsmith.build import Options, compiling, load_spec
-from roundsmith.compiler.driver.stages import Wishes, legal_ir
+from roundsmith.build import compiling, load_spec
+from roundsmith.compiler.driver.stages import legal_ir
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.lanes.costs import Costs
-from roundsmith.compiler.machines import load_machine
+from roundsmith.options import Options
 
 
 def in_lanes(cipher, target, modes=()):
-    machine, program = load_machine(target), load_spec(cipher, Options()).program
+    cpu, program = x86(target), load_spec(cipher, Options()).program
     with compiling():
-        module, _ = legal_ir(program, machine, 64, True, None, wishes=Wishes(modes=modes))
-    return next(function for function in module.functions.values() if function.lanes > 1), Costs(machine)
+        module = legal_ir(program, cpu, 64, True, modes=modes).module
+    return next(function for function in module.functions.values() if function.lanes > 1), Costs(cpu)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 import random
 from itertools import product
 
+import calls
 import pytest
+from builds import x86
 from ir_machine import Machine
 
 from roundsmith import run
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.ir.vectors import join, split
@@ -13,10 +15,12 @@ from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
 from roundsmith.compiler.lanes.logic import cover_logic
 from roundsmith.compiler.lanes.regrouping import regroup
 from roundsmith.compiler.lanes.transposes import interleaved, separated
-from roundsmith.compiler.lanes.unit import Unit
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
+
+LEVELS = {128: "x86-64", 256: "avx2", 512: "avx512"}
 
 
 @pytest.mark.parametrize("bits", [128, 256, 512])
@@ -24,7 +28,7 @@ from roundsmith.dsl.loader import load_text
 @pytest.mark.parametrize("words", [1, 2, 4, 16, 32])
 def test_a_transpose_gives_each_block_a_lane(bits, lane, words):
     b = Builder(Module(), "")
-    math = LaneArithmetic(b, Unit(bits), lane)
+    math = LaneArithmetic(b, x86(LEVELS[bits]), lane)
     memory = [
         b.const(part, bits) for part in split(join(range(words * math.count), lane), words * bits, bits)
     ]
@@ -42,20 +46,22 @@ def test_a_transpose_gives_each_block_a_lane(bits, lane, words):
 def test_covered_logic_computes_the_same_with_fewer_operations(bits, seed):
     rng, module = random.Random(seed), Module()
     b = Builder(module, "f", [("", bits)] * 4)
-    values = [*b.parameters, b.vector("vpxor", [b.parameters[0], b.const(-1, bits)], bits)]
-    values.append(b.vector("vpand", [values[-1], values[1]], bits))
+    values = [*b.parameters, b.vector(("xor", 32), [b.parameters[0], b.const(-1, bits)], bits)]
+    values.append(b.vector(("and", 32), [values[-1], values[1]], bits))
     for _ in range(30):
         values.append(
             b.vector(
-                rng.choice(["vpand", "vpor", "vpxor", "vpxor", "vpandn"]), rng.sample(values[-6:], 2), bits
+                rng.choice([("and", 32), ("or", 32), ("xor", 32), ("xor", 32), ("not_and", 32)]),
+                rng.sample(values[-6:], 2),
+                bits,
             )
         )
     function, given = b.finish(values[5], *values[-3:]), [rng.getrandbits(bits) for _ in range(4)]
     before, size = Machine(module).call("f", *given), len(function.body.ops)
-    cover_logic(function, Unit(bits))
+    cover_logic(function, x86(LEVELS[bits]))
     assert Machine(module).call("f", *given) == before
     assert len(function.body.ops) < size * (0.8 if bits == 512 else 1.01)
-    assert function.body.results[0].attr[0] != "vpand"
+    assert function.body.results[0].attr[0] != "and"
 
 
 def regrouped_users_of_the_block(make, bits=256):
@@ -63,7 +69,7 @@ def regrouped_users_of_the_block(make, bits=256):
     rng, module = random.Random(1), Module()
     b = Builder(module, "f", [("", bits), ("", 32)])
     block, word = b.parameters
-    function = b.finish(*make(b, block, b.vector("vpbroadcastd", [word], bits)))
+    function = b.finish(*make(b, block, b.vector(("splat", 32), [word], bits)))
     given = rng.getrandbits(bits), rng.getrandbits(32)
     before = Machine(module).call("f", *given)
     remove_dead_code(regroup(function))
@@ -73,7 +79,7 @@ def regrouped_users_of_the_block(make, bits=256):
     return len(users) - 1
 
 
-@pytest.mark.parametrize("names", [*product(["vpaddw", "vpsubw", "vpsubd"], repeat=2)], ids="-".join)
+@pytest.mark.parametrize("names", [*product([("add", 16), ("sub", 16), ("sub", 32)], repeat=2)], ids=str)
 @pytest.mark.parametrize("orders", [*product([1, -1], repeat=2)], ids=str)
 @pytest.mark.parametrize("keeps_inner", [False, True])
 def test_a_constant_and_a_key_word_are_summed_first(names, orders, keeps_inner):
@@ -89,7 +95,9 @@ def test_a_constant_and_a_key_word_are_summed_first(names, orders, keeps_inner):
 def test_two_constant_shuffles_become_one_that_keeps_their_zeros(bits):
     def make(b, block, _):
         for seed in range(2):
-            block = b.vector("vpshufb", [block, b.const(random.Random(seed).getrandbits(bits), bits)], bits)
+            block = b.vector(
+                ("shuffle_bytes", 8), [block, b.const(random.Random(seed).getrandbits(bits), bits)], bits
+            )
         return [block]
 
     assert regrouped_users_of_the_block(make, bits) == 1
@@ -118,4 +126,6 @@ encrypt(x: u8[16]) -> u8[16] {{
     assert (b"vpinsrd" in built.artifact.content) == (name != "whole")
     assert not built.leaks
     key, data = bytes(range(16)), random.Random(0).randbytes(16 * 19)
-    assert run.encrypt(run.load(built.as_object()), key, data) == Interpreter(spec.program).encrypt(key, data)
+    assert calls.encrypt(run.load(built.as_object()), key, data) == Interpreter(spec.program).encrypt(
+        key, data
+    )

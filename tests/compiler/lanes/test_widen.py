@@ -2,16 +2,18 @@
 
 import random
 
+import calls
 import pytest
+from builds import x86
 from ir_machine import Machine
 
 from roundsmith import run
-from roundsmith.build import Options, Spec, build, compiling
+from roundsmith.build import Spec, build, compiling
 from roundsmith.compiler.driver.stages import legal_ir
 from roundsmith.compiler.lanes import widen
-from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 
 def block_cipher(word, count, body, more=""):
@@ -146,9 +148,9 @@ CASES = [(name, target) for name, (_, _, targets) in SPECS.items() for target in
 @pytest.mark.parametrize(("name", "target"), CASES)
 def test_the_widened_ir_agrees_with_the_interpreter(name, target):
     text, lane, _ = SPECS[name]
-    program, machine, rng = load_text(text), load_machine(target), random.Random(0)
+    program, rng = load_text(text), random.Random(0)
     with compiling():
-        module, layout = legal_ir(program, machine, 64, name == "words", 2)
+        module, layout, _ = legal_ir(program, x86(target), 64, name == "words", blocks=2)
     lanes, size = module.functions["Enc_lanes"].lanes, program.signature.block_bytes
     assert lane in (None, {"x86-64": 128, "avx2": 256, "avx512": 512}[target] // lanes)
     key, data = rng.randbytes(8), rng.randbytes((4 * lanes - 1) * size)
@@ -165,7 +167,7 @@ def test_the_code_is_right_at_every_length(name, target):
     size, most = spec.program.signature.block_bytes, 2 * built.artifact.widest_step
     key, data = rng.randbytes(8), rng.randbytes(most * size)
     expected, ends = Interpreter(spec.program).encrypt(key, data), range(0, len(data) + 1, size)
-    assert run.encrypt_many(loaded(built), [(key, data[:end]) for end in ends]) == [
+    assert calls.encrypt_many(loaded(built), [(key, data[:end]) for end in ends]) == [
         expected[:end] for end in ends
     ]
 
@@ -177,4 +179,4 @@ def test_a_counter_carries_within_a_vector(target):
     assert "encrypt_lanes" in built.compiled.functions
     key, iv, message, offset = bytes(range(8)), b"abcd", bytes(range(251)) * 9, 32 * ((1 << 32) - 21) + 5
     expected = Interpreter(spec.program).stream(key, iv, message, b"", offset)
-    assert run.stream(loaded(built), key, iv, [message], b"", offset) == expected
+    assert calls.stream(loaded(built), key, iv, [message], b"", offset) == expected

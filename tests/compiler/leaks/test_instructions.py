@@ -10,7 +10,7 @@ from roundsmith.compiler.leaks import leaks_in_code
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed, Routine
 from roundsmith.compiler.x86.isa.instructions import ESP, Instruction, Mem
-from roundsmith.run.tools.toolchain import run_tool
+from roundsmith.run.tools.programs import run_tool
 
 LOOK_UP = "mov edx, [rdi + rcx]"
 GATHER = "vpgatherdd ymm2, [rdi + ymm1*4], ymm3"

@@ -7,11 +7,12 @@ from builds import built
 from memcheck import memcheck_leaks
 
 from roundsmith.analyze.leaks import leaks_json, leaks_text
-from roundsmith.build import Options, Spec, build, load_spec
+from roundsmith.build import Spec, build, load_spec
 from roundsmith.cli import main
 from roundsmith.compiler.leaks import by_line
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 TOY = """block cipher Toy
 keys 32..=128 step 32

@@ -1,10 +1,10 @@
 import pytest
 from iced_x86 import Decoder
 
-from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.machines import host, load_machine
 from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.machines.forms import mnemonics_matching
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 from roundsmith.dsl.diagnostics import InputError
 
 
@@ -47,7 +47,7 @@ def test_skylake_gives_the_published_uops(code, ports, latency, slots):
 
 def test_every_vector_operation_has_a_rule():
     covered = set().union(*(rule.mnemonics for rule in load_machine("avx512").timings.rules))
-    assert {name for name in OPERATIONS if mnemonics_matching(name)} <= covered
+    assert {name for name in BY_MNEMONIC if mnemonics_matching(name)} <= covered
 
 
 @pytest.mark.parametrize(

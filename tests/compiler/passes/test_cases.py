@@ -4,17 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from builds import x86
 
 from roundsmith.compiler.driver.passes import PASSES, Settings, run_passes
 from roundsmith.compiler.ir.text import parse_module, print_module
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
-from roundsmith.compiler.lanes.unit import Unit
-from roundsmith.compiler.lanes.widen import Widening
-from roundsmith.compiler.machines import load_machine
+from roundsmith.compiler.lanes.lookups import LaneOptions
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.ir"))
-SSE2 = Widening(Unit(128), Costs(load_machine("x86-64")), ekey_bytes=16)
+SSE2 = LaneOptions(Costs(x86("x86-64")), ekey_bytes=16, allow_gathers=True)
 SETTINGS = Settings(word_bits=32, has_select=True, table_budget=4096, blocks=2)
 
 

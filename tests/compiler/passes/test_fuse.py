@@ -4,15 +4,14 @@ import functools
 from collections import Counter
 
 import pytest
+from builds import elaborated, x86
 from differential import Subject
 from ir_machine import Machine
 
-from roundsmith.build import Options, build, compiling, x86_ir
+from roundsmith.build import build, compiling, x86_ir
 from roundsmith.compiler.driver.passes import Settings, run_passes
-from roundsmith.compiler.elaborate.api import elaborate
-from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.loader import load
+from roundsmith.options import Options
 
 ROUNDS = 10
 ROOMY, CRAMPED = 64 * 1024, 1536
@@ -21,7 +20,7 @@ ROOMY, CRAMPED = 64 * 1024, 1536
 @functools.cache
 def fused(table_budget):
     with compiling():
-        module, layout = elaborate(program := load("rijndael", {"key_bits": 128}), Plan())
+        module, layout = elaborated(program := load("rijndael", {"key_bits": 128}))
         run_passes(module, Settings(32, True, table_budget), ["simplify", "merge_memory", "fuse"])
     vector = program.vectors[0]
     assert Machine(module).ecb("Enc", layout.size, vector.key, vector.plaintext, 16) == vector.ciphertext
@@ -82,7 +81,7 @@ encrypt(block: u32le) -> u32le {
 def test_two_nibbles_take_one_look_up():
     subject = Subject(NIBBLES)
     with compiling():
-        module, _ = x86_ir(subject.spec.program, load_machine("pentium2"))
+        module = x86_ir(subject.spec.program, x86("pentium2"), Options()).module
     assert look_ups(module, "Enc").total() == 3 * 4
     subject.check_everything()
 

@@ -2,12 +2,11 @@
 
 from collections import Counter
 
+from builds import elaborated
 from ir_machine import Machine
 
 from roundsmith.build import compiling
 from roundsmith.compiler.driver.passes import Settings, run_passes
-from roundsmith.compiler.elaborate.api import elaborate
-from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.dsl.loader import load
 
 
@@ -18,7 +17,7 @@ def opcodes(module):
 
 def before_and_after(name, defines):
     with compiling():
-        module, layout = elaborate(program := load(name, defines), Plan())
+        module, layout = elaborated(program := load(name, defines))
         before = opcodes(module)
         run_passes(module, Settings(32, True, 1 << 16), ["simplify", "merge_memory", "fuse"])
     vector, size = program.vectors[0], program.signature.block_bytes

@@ -6,7 +6,8 @@ import pytest
 from differential import Subject
 
 from roundsmith import run
-from roundsmith.build import Options, build
+from roundsmith.build import build
+from roundsmith.options import Options
 
 SPEC = """
 block cipher Shuffle

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from iced_x86 import Code, Encoder, Instruction, OpCodeInfo, OpCodeOperandKind, OpKind, Register, RflagsBits
 
-from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
 from roundsmith.compiler.machines.forms import enum_names, mnemonic_of, mnemonics_matching
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.compiler.simulator.tracer import Segment, TraceError, Tracer
 from roundsmith.compiler.simulator.vector_meanings import MEANINGS
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 
 GENERAL = ("AX", "CX", "DX", "SI")
 # A state has 5 vectors, then masks, general registers and flags, then the memory operand.
@@ -124,7 +124,7 @@ def test_each_meaning_agrees_with_this_cpu(bench, target):
 
 
 def test_every_vector_operation_of_the_compiler_has_a_meaning():
-    assert {name for name in OPERATIONS if mnemonics_matching(name)} <= set(MEANINGS)
+    assert {name for name in BY_MNEMONIC if mnemonics_matching(name)} <= set(MEANINGS)
 
 
 def test_calls_take_system_v_arguments(bench):

@@ -5,13 +5,14 @@ import random
 import pytest
 from differential import Subject, shuffled
 
-from roundsmith.build import Options, Spec, build, target_of
+from roundsmith.build import Spec, build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.x86.allocate.dependences import dependences, reordered
 from roundsmith.compiler.x86.isa.instructions import EBX, EDX, MM0, Imm, Instruction, Mem, Reg
 from roundsmith.compiler.x86.verify.checker import WrongCode, check_run
 from roundsmith.compiler.x86.verify.terms import Terms
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options, target_of
 
 BUSY = """block cipher Busy
 keys 32

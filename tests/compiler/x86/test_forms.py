@@ -9,7 +9,6 @@ import pytest
 from tools import need
 
 from roundsmith.backends.nasm import instruction_text
-from roundsmith.compiler.ir.vectors import OPERATIONS
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed
 from roundsmith.compiler.x86.isa import forms, vector_forms
 from roundsmith.compiler.x86.isa.encoding import encoded
@@ -27,7 +26,8 @@ from roundsmith.compiler.x86.isa.instructions import (
     register,
     registers_in,
 )
-from roundsmith.run.tools.toolchain import run_tool
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
+from roundsmith.run.tools.programs import run_tool
 
 IMMEDIATES = [Imm(value) for value in (0, 1, -1, 3, 5, 9, 127, 128, -128, -129, 255, 0xFFFF, -(1 << 31))]
 ADDRESSES = [
@@ -95,7 +95,7 @@ def wide_forms():
 
 
 def sizes_of(name):
-    operation = OPERATIONS[name]
+    operation = BY_MNEMONIC[name].operation
     if operation.gives_mask or name.startswith(NEEDS_AVX512):
         return [64]
     return [16] if "aes" in name else [16, 32] if "cmp" in name else ONLY_AT.get(name, [16, 32, 64])
@@ -110,13 +110,14 @@ def forms_on_vectors(size):
     yield from (form for part in (2, 4, 8) for form in vector_forms.broadcast(at(part), size))
     yield from vector_forms.gather(at(4, size)._replace(is_gather=True), size)
     yield from vector_forms.masked("vpsubw", size) if size == 64 else ()
-    for name, operation in OPERATIONS.items():
+    for name, found in BY_MNEMONIC.items():
+        operation = found.operation
         immediates = [3] * operation.operands.count("i")
         if size in sizes_of(name) and "s" in operation.operands:
             yield from vector_forms.from_scalar(name, size, True, immediates)
         elif size in sizes_of(name):
             yield from vector_forms.operation(name, size, True, immediates)
-            if operation.operands == "vv" and size == 64 and operation.element == 32:
+            if operation.operands == "vv" and size == 64 and found.lane == 32:
                 yield from vector_forms.operation(name, size, True, [], (1, at(4, size)))
             if size == 16 and not name.startswith(("vpsllv", "vpsrlv")):
                 yield from vector_forms.operation(name, size, False, immediates)

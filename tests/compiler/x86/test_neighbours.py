@@ -4,9 +4,10 @@ import functools
 import random
 import sys
 
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 BOOKKEEPERS = {"neighbours", "prepare", "progress", "run", "scalar_select", "terms"}
 

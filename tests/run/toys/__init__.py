@@ -11,7 +11,7 @@ from roundsmith import run
 from roundsmith.backends.artifact import Artifact
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.run.engines import native
-from roundsmith.run.tools.toolchain import run_tool
+from roundsmith.run.tools.programs import run_tool
 
 MASK = 0xFFFF_FFFF
 PENTIUM_MMX = frozenset({"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "CPUID", "MMX"})
@@ -100,17 +100,17 @@ def toy(file, *edits):
     emit, model = "c" if file.endswith(".c") else "nasm", model_of(file)
     need("gcc" if emit == "c" else "nasm")
     return Artifact(
-        emit,
-        "toy",
-        "toy",
-        model.signature,
-        "",
-        text.encode(),
-        model.ekey_bytes,
-        8,
-        "toy-cpu",
-        32,
-        PENTIUM_MMX,
+        emit=emit,
+        stem="toy",
+        prefix="toy",
+        signature=model.signature,
+        header="",
+        content=text.encode(),
+        ekey_bytes=model.ekey_bytes,
+        ekey_align=8,
+        target="toy-cpu",
+        bits=32,
+        cpuid_features=PENTIUM_MMX,
     )
 
 

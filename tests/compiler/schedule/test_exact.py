@@ -1,11 +1,13 @@
 import itertools
 import random
+from dataclasses import replace
 
-from roundsmith.analyze.distance import distance_of, distance_of_build, distance_text
-from roundsmith.build import Options, build, load_spec
+from roundsmith.analyze.distance import distance_of_build, distance_text
+from roundsmith.build import build, load_spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 from roundsmith.compiler.schedule.search.exact import solve
 from roundsmith.compiler.schedule.search.exact_model import Lifetime, Micro, Model, Task, ticks_of
+from roundsmith.options import Options
 
 PORTS = 3
 
@@ -111,3 +113,10 @@ def test_the_text_says_whether_it_has_an_optimum_or_a_bound():
     assert f"lower bound of {hurried.bound:g}" in distance_text(hurried)
     assert f"at most {hurried.distance:.1%}" in distance_text(hurried)
     assert "at most" not in distance_text(solved)
+
+
+def distance_of(name, options, **effort):
+    spec = load_spec(name, options)
+    return distance_of_build(
+        spec, build(spec, replace(options, emit="obj", only=frozenset({"Enc"}))), "Enc", **effort
+    )

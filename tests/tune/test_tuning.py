@@ -7,13 +7,14 @@ import pytest
 from roundsmith import check
 from roundsmith.analyze.analysis import cycles_per_block
 from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import Options, build, compiling, load_spec, target_of, wishes_of, x86_ir
+from roundsmith.build import build, compiling, load_spec, x86_ir
 from roundsmith.cli import main
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.schedule.decisions import parse_decisions
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import locate
+from roundsmith.options import Options, target_of
 from roundsmith.tune.kernel_names import kernel_names
 from roundsmith.tune.search import tune
 
@@ -171,7 +172,7 @@ def test_kernels_of_one_function_are_told_apart(cipher, target, some):
         load_machine(target),
     )
     with compiling():
-        module = x86_ir(load_spec(cipher, options).program, machine, None, wishes_of(options))[0]
+        module = x86_ir(load_spec(cipher, options).program, target_of(machine, options), options).module
         assert some <= set(kernel_names(module, target_of(machine, options)).values())
 
 

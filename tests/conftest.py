@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from tools import SHARED_VECTORS, missing
 
 from roundsmith.cli import main
 
@@ -46,3 +47,9 @@ def cli(toy, capsys):
         return Ending(stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def shared_vectors():
+    if not SHARED_VECTORS.is_dir():
+        missing("../shared/vectors")

@@ -4,7 +4,8 @@ import pytest
 
 from roundsmith.analyze.analysis import analyze
 from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
+from roundsmith.options import Options
 
 VARIANTS = {
     "default": {},

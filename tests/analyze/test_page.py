@@ -14,9 +14,10 @@ from tools import need
 
 from roundsmith.analyze.page import page_of
 from roundsmith.analyze.review import review_of
-from roundsmith.build import Options, Spec
+from roundsmith.build import Spec
 from roundsmith.compiler.machines import builtin_machines
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 SPEC = """block cipher T  # </script><b id="injected">&amp;
 keys 32

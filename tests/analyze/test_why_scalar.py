@@ -5,8 +5,9 @@ import pytest
 from roundsmith.analyze.page import page_of
 from roundsmith.analyze.review import review_of
 from roundsmith.analyze.text import review_text
-from roundsmith.build import Options, Spec
+from roundsmith.build import Spec
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 MIXING = "for _ in 0..12 { x = [x[1], (x[0] <<< 3) + (x[1] ^ K)] }"
 BY_DATA = "for _ in 0..12 { x = [x[1], (x[0] <<< x[1]) + K] }"

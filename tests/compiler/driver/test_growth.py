@@ -2,8 +2,9 @@
 
 import tracemalloc
 
-from roundsmith.build import Options, Spec, build
+from roundsmith.build import Spec, build
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 
 def peak_memory(words):

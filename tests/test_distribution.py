@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 from tools import ROOT, need
 
-from roundsmith.build import Options, build
+from roundsmith.build import build
+from roundsmith.options import Options
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = PROJECT["tool"]["setuptools"]["package-dir"]

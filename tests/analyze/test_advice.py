@@ -8,8 +8,9 @@ import pytest
 
 from roundsmith.analyze.review import review_of
 from roundsmith.analyze.text import analysis_text, review_text
-from roundsmith.build import Options, Spec
+from roundsmith.build import Spec
 from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
 
 
 def block(words, *lines, before=""):

@@ -4,8 +4,9 @@ import pytest
 from distributed import LocalCluster
 
 from roundsmith import lab
-from roundsmith.build import Options, load_spec
+from roundsmith.build import load_spec
 from roundsmith.dsl.diagnostics import InputError
+from roundsmith.options import Options
 from roundsmith.run import CannotRun
 from roundsmith.tune.search import tune
 

@@ -5,7 +5,8 @@ from tools import need
 
 from roundsmith.analyze.analysis import analyze, cycles_per_block
 from roundsmith.analyze.subject import subject_of, subject_of_build
-from roundsmith.build import Options, build
+from roundsmith.build import build
+from roundsmith.options import Options
 
 # Loops short enough to work out by hand. They have RC6's interface, and compute nothing of use.
 LOOP = """

@@ -1,13 +1,14 @@
 import shutil
 from dataclasses import replace
 
+import calls
 import pytest
 from tools import missing
 
-from roundsmith import run
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import locate
+from roundsmith.options import Options
 from roundsmith.run import CannotRun
 from roundsmith.tune import search as tuning
 
@@ -60,7 +61,7 @@ def test_vector_code_is_timed_and_keeps_its_width(spec, monkeypatch):
     assert all(choice.after > 0 for choice in result.choices)
     built, key, blocks = rebuilt(spec, result, options), bytes(range(16)), bytes(range(248)) * 2
     assert built.artifact.widest_step == 8 * max(choice.width for choice in result.choices)
-    assert run.encrypt(built.artifact, key, blocks) == Interpreter(spec.program).encrypt(key, blocks)
+    assert calls.encrypt(built.artifact, key, blocks) == Interpreter(spec.program).encrypt(key, blocks)
 
 
 def test_a_rolled_kernel_keeps_its_width_though_no_loop_of_it_is_over_blocks(spec, monkeypatch):

@@ -6,7 +6,8 @@ from tools import need
 from roundsmith.analyze.analysis import analyze
 from roundsmith.analyze.steady import Steady
 from roundsmith.analyze.subject import subject_of
-from roundsmith.build import Options, build
+from roundsmith.build import build
+from roundsmith.options import Options
 
 FEW_ROUNDS = Options(defines={"rounds": 4})
 

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from roundsmith.build import Options
 from roundsmith.compare.comparison import TITLES, entrants
 from roundsmith.compare.gather import compare
 from roundsmith.compare.published import load_papers
@@ -13,6 +12,7 @@ from roundsmith.compare.text import comparison_csv, comparison_text
 from roundsmith.compiler.machines import builtin_machines
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import builtin_names, locate
+from roundsmith.options import Options
 from roundsmith.workers import as_done
 
 

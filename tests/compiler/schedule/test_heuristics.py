@@ -3,11 +3,11 @@ import random
 import re
 from dataclasses import fields
 
+import calls
 import pytest
 from tools import ROOT
 
-from roundsmith import run
-from roundsmith.build import Options, build, load_spec
+from roundsmith.build import build, load_spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
 from roundsmith.compiler.schedule.heuristics.options import Eviction, Option
@@ -15,6 +15,7 @@ from roundsmith.compiler.schedule.heuristics.strategy import HOOKS, Strategy
 from roundsmith.compiler.schedule.heuristics.view import Candidate, State
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.options import Options
 
 PAGE = (ROOT / "docs" / "lab.md").read_text("utf-8")
 PICK, WITH_HOOK = re.findall(r"```python\n(.*?)```", PAGE, re.S)[:2]
@@ -37,7 +38,7 @@ def code_of(built):
 
 def is_right(built):
     key, blocks = bytes(range(16)), bytes(range(80))
-    return run.encrypt(built.artifact, key, blocks) == Interpreter(built.program).encrypt(key, blocks)
+    return calls.encrypt(built.artifact, key, blocks) == Interpreter(built.program).encrypt(key, blocks)
 
 
 def public_names(kind):

@@ -1,0 +1,137 @@
+"""An x86 CPU as the passes and the selector see it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from roundsmith.compiler.ir.core import READS, Op
+from roundsmith.compiler.ir.operations import SHIFTS, work_of
+from roundsmith.compiler.machines import Machine
+from roundsmith.compiler.machines.target import Cost
+from roundsmith.compiler.x86.isa import forms, vector_forms
+from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
+from roundsmith.compiler.x86.isa.forms import Address, Form
+from roundsmith.compiler.x86.isa.instructions import (
+    ARGUMENT_REGISTERS,
+    EAX,
+    EBX,
+    GENERAL,
+    Instruction,
+    Mem,
+    Reg,
+    vector_register_count,
+)
+from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, instruction_of
+from roundsmith.compiler.x86.select.estimates import sample_instructions
+
+_AVX512 = frozenset({"AVX512F", "AVX512BW", "AVX512DQ"})
+"""They are used all together, in vectors of 512 bits, or not at all."""
+
+
+class Features(NamedTuple):
+    """What the selector asks."""
+
+    mmx: bool = False
+    quick_inc: bool = True
+    bmi2: bool = False
+    avx: bool = False
+    fuses_loads: bool = False
+    """An instruction with a memory operand takes no more issue slots than one without."""
+
+
+@dataclass(frozen=True)
+class X86:
+    machine: Machine
+    mmx: bool = False
+    pic: bool = False
+    fixed_frames: bool = False
+    """No function aligns its own stack, as Windows' unwind data needs."""
+    most_arguments: int = len(ARGUMENT_REGISTERS)
+    _costs: dict[object, list[Cost]] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def effects(self) -> EffectsTable:
+        return EffectsTable(self.machine)
+
+    @property
+    def bits(self) -> int:
+        return self.machine.bits
+
+    @property
+    def uses_mmx(self) -> bool:
+        """With 15 general registers, parking does not repay `emms`."""
+        return self.mmx and self.bits == 32
+
+    @property
+    def has_select(self) -> bool:
+        return "CMOV" in self.machine.cpuid_features
+
+    @cached_property
+    def features(self) -> Features:
+        has = self.machine.cpuid_features
+        quick_inc = len(self.effects.of(Instruction("inc", (Reg(EAX),))).timing.uops) == 1
+        folded = self.effects.of(Instruction("add", (Reg(EAX), Mem("", EBX)))).timing
+        fuses = folded.slots < len(folded.uops)
+        return Features(self.uses_mmx, quick_inc, {"BMI1", "BMI2"} <= has, "AVX" in has, fuses)
+
+    @cached_property
+    def vector_bits(self) -> int:
+        """x86-32 code gets none."""
+        has = self.machine.cpuid_features if self.bits == 64 else frozenset()
+        return 512 if has >= _AVX512 else 256 if "AVX2" in has else 128 if "SSE2" in has else 0
+
+    def registers(self, vector_bytes: int) -> int:
+        # On x86-32 the blocks that wait their turn are on the stack, which costs little more.
+        return vector_register_count(vector_bytes) or GENERAL.bit_count()
+
+    def has(self, name: str, lane: int, bits: int) -> bool:
+        if name in ("broadcast", "gather"):
+            return self.vector_bits >= 256
+        if (found := INSTRUCTIONS.get((name, lane))) is None or bits > self.vector_bits:
+            return False
+        feature = found.row.features[lane]
+        is_usable = bits == 512 if feature in _AVX512 else feature in self.machine.cpuid_features
+        return bits in found.row.widths and (
+            is_usable or (feature.startswith(("SSE", "SSSE")) and bits > 128)
+        )
+
+    def overwritten(self, op: Op) -> Sequence[Op]:
+        if instruction_of(op).operation.operands.count("v") < 3 and self.features.avx:
+            return ()
+        return op.args[:1] if op.lanewise.startswith("permute_two") else op.args
+
+    def cost(self, op: Op) -> Sequence[Cost]:
+        detail = op.attr[:2] if op.lanewise else op.opcode in SHIFTS and op.args[1].constant is None
+        key = op.opcode, op.bits, detail, op.opcode in READS and op.access.size
+        if key not in self._costs:
+            lines = (line for form in self._forms(op)[:1] for line in sample_instructions(form))
+            self._costs[key] = [self._cost_of(self.effects.of(line)) for line in lines]
+        return self._costs[key]
+
+    def _cost_of(self, effects: Effects) -> Cost:
+        timing = effects.timing
+        ports = [uop.ports for uop in timing.uops for _ in range(max(1, uop.busy))]
+        # A unit that is not pipelined counts as a port of its own.
+        ports += [1 << len(self.machine.ports) + timing.slow_unit] * timing.every
+        return Cost(ports, timing.slots, timing.latency, effects.length)
+
+    def _forms(self, op: Op) -> list[Form]:
+        size = max(value.bits for value in (op, *op.args)) // 8
+        if op.lanewise:
+            found = instruction_of(op)
+            make = vector_forms.from_scalar if "s" in found.operation.operands else vector_forms.operation
+            return make(found.mnemonic, size, self.features.avx, op.attr[2:])
+        if op.opcode == "store":
+            return forms.store(Address(Mem("", None), 1), None)
+        if op.opcode in READS:
+            address = Address(Mem("", None, size=op.access.size if size > 8 else 4), 1)
+            if op.opcode == "gather":
+                return vector_forms.gather(Address(address.template._replace(vector=size), 1, 2, True), size)
+            return vector_forms.broadcast(address, size) if op.opcode == "broadcast" else forms.load(address)
+        if op.opcode in SHIFTS and op.args[1].constant is None:
+            return forms.shift(op.opcode, "BMI2" in self.machine.cpuid_features)
+        by_work = {"simple": forms.value_term("add"), "shift": forms.unary("rol", 5), "none": []}
+        return (by_work | {"multiply": forms.value_term("imul"), "divide": forms.division()})[work_of(op)]
