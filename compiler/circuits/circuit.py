@@ -13,8 +13,6 @@ Signal = int
 Operator = Callable[[int, int], int]
 Gate = tuple[Operator, Signal, Signal]
 """`and_`, `or_` or `xor`, and its operands. A not is an xor with `ONES`."""
-Gates = dict[Signal, Gate]
-"""Each gate under the signal that it makes, and after its operands."""
 
 
 def columns(table: Sequence[int]) -> tuple[Signal, ...]:
@@ -24,7 +22,7 @@ def columns(table: Sequence[int]) -> tuple[Signal, ...]:
 
 ONES = (1 << ENTRIES) - 1
 INPUTS = columns(range(ENTRIES))
-GIVEN = frozenset((0, ONES, *INPUTS))
+GIVEN = (0, ONES, *INPUTS)
 
 
 @dataclass(frozen=True)
@@ -38,20 +36,3 @@ class Circuit:
         for signal, (operator, left, right) in self.gates:
             bits[signal] = operator(bits[left], bits[right])
         return sum(bits[signal] << bit for bit, signal in enumerate(self.outputs))
-
-
-def add_gate(gates: Gates, operator: Operator, left: Signal, right: Signal) -> Signal:
-    """Adds nothing if the signal is there already."""
-    signal = operator(left, right)
-    if signal not in gates and signal not in GIVEN:
-        gates[signal] = operator, left, right
-    return signal
-
-
-def without_unused(gates: Gates, outputs: Sequence[Signal]) -> Gates:
-    used = set(outputs)
-    for signal, (_, left, right) in reversed(gates.items()):
-        if signal in used:
-            used.add(left)
-            used.add(right)
-    return {signal: gate for signal, gate in gates.items() if signal in used}

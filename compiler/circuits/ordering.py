@@ -1,50 +1,58 @@
 """Orders gates for a machine with few registers, whose instructions overwrite an operand."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from roundsmith.compiler.circuits.circuit import INPUTS, Gates, Signal
+from roundsmith.compiler.circuits.circuit import INPUTS, ONES, WIDTH, Signal
+from roundsmith.compiler.circuits.gates import Numbers, parts
+from roundsmith.compiler.jit import called_from_compiled, called_from_python
 
 REGISTERS = 6
 
 
-class Order(NamedTuple):
-    moves: int
-    """A copy for each gate whose operands both live on, and one more if that takes a register too many."""
-    most_live: int
-    signals: tuple[Signal, ...]
+@called_from_compiled
+def _bit(signal: Signal, gates: Numbers) -> int:
+    """In a set of values: the inputs, and then the gates. A constant is none."""
+    for position in range(WIDTH + len(gates)):
+        if signal == (INPUTS[position] if position < WIDTH else gates[position - WIDTH] & ONES):
+            return 1 << position
+    return 0
 
 
-def ordered(gates: Gates, outputs: Sequence[Signal], breadth: int) -> Order:
-    """A beam search from the last gate back, where the first use met of a value is its last."""
-    bit = {signal: 1 << position for position, signal in enumerate((*INPUTS, *gates))}
-    users = dict.fromkeys(gates, 0)
-    for signal, (_, left, right) in gates.items():
-        for operand in (left, right):
-            if operand in users:
-                users[operand] |= bit[signal]
-    rows = [
-        (signal, bit[signal], bit[signal] | users[signal], bit.get(left, 0) | bit.get(right, 0))
-        for signal, (_, left, right) in gates.items()
-    ]
-    at_end = sum(bit.get(signal, 0) for signal in set(outputs))
-    beam: list[tuple[int, int, int, int, tuple[Signal, ...]]] = [
-        (0, at_end.bit_count(), sum(bit[signal] for signal in gates), at_end, ())
-    ]
+@called_from_compiled
+def _size(values: int) -> int:
+    size = 0
+    while values:
+        size, values = size + 1, values & values - 1
+    return size
+
+
+@called_from_python
+def ordered(gates: Numbers, outputs: Numbers, breadth: int) -> tuple[int, int, Numbers]:
+    """The moves, the most live values and the gates in order, by a beam search from the last gate back.
+
+    A gate whose operands both live on takes a move, and one more if that is a register too many.
+    """
+    operands = [_bit(parts(gate)[2], gates) | _bit(parts(gate)[3], gates) for gate in gates]
+    at_end, users = 0, [0] * len(gates)
+    for output in outputs:
+        at_end |= _bit(output, gates)
+    for n in range(len(gates)):
+        for user in range(len(gates)):
+            users[n] |= (operands[user] >> WIDTH + n & 1) << user
+    # Each has its moves, its most live, the gates unplaced, the values live, and its gate and parent.
+    paths, start = [(0, _size(at_end), (1 << len(gates)) - 1, at_end, 0, 0, 0)], 0
     for _ in gates:
-        best: dict[int, tuple[int, int, int, int, tuple[Signal, ...]]] = {}
-        for moves, most_live, unplaced, live, signals in beam:
-            for signal, own, blocking, operands in rows:
-                if unplaced & blocking != own:
-                    continue
-                count, rest = live.bit_count(), unplaced ^ own
-                cost = moves + (0 if operands & ~live else 1 + (count > REGISTERS))
-                before = live ^ own | operands
-                state = cost, max(most_live, before.bit_count()), rest, before, (signal, *signals)
-                if rest not in best or state < best[rest]:
-                    best[rest] = state
-        beam = sorted(best.values())[:breadth]
-    moves, most_live, _, _, signals = beam[0]
-    return Order(moves, most_live, signals)
+        longer = paths[:0]
+        for parent in range(start, len(paths)):
+            moves, most, unplaced, live = paths[parent][:4]
+            for n in range(len(gates)):
+                if unplaced >> n & 1 and not unplaced & users[n]:
+                    cost = moves + (0 if operands[n] & ~live else 1 + (_size(live) > REGISTERS))
+                    before, rest = live ^ 1 << WIDTH + n | operands[n], unplaced ^ 1 << n
+                    longer.append((cost, max(most, _size(before)), rest, before, gates[n] & ONES, n, parent))
+        start = len(paths)
+        while longer and len(paths) < start + breadth:
+            paths.append(min(longer))
+            longer = [path for path in longer if path[2] != paths[-1][2]]
+    order, path = gates.copy(), paths[start]
+    for position in range(len(gates)):
+        order[position], path = gates[path[5]], paths[path[6]]
+    return paths[start][0], paths[start][1], order

@@ -7,7 +7,6 @@ from operator import and_, or_, xor
 from typing import cast
 
 from roundsmith.compiler.circuits.circuit import ENTRIES, INPUTS, ONES, Operator
-from roundsmith.compiler.circuits.search import circuit_for
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.memory import Value
 from roundsmith.compiler.elaborate.scalars import Scalar, as_op, settled
@@ -29,6 +28,9 @@ def as_circuit(b: Builder, function: t.Function, arguments: Sequence[Value]) -> 
     entries = tuple(entry % ENTRIES for entry in table if isinstance(entry, int))
     if len(entries) != ENTRIES:
         return None
+    # Numba takes longer to import than a small cipher takes to build.
+    from roundsmith.compiler.circuits.search import circuit_for
+
     circuit, kind = circuit_for(entries), scalar_of(function.result)
     inputs = cast(tuple[Scalar, ...], memory.read(b, words))
     values = {0: b.const(0, bits_of(kind)), ONES: b.const(-1, bits_of(kind))}

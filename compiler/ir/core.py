@@ -117,13 +117,14 @@ class Block:
             for block in op.blocks:
                 yield from block.walk()
 
-    def uses(self) -> Iterator[Op]:
+    def uses(self) -> list[Op]:
         """Each value once for each time that it is used."""
+        used: list[Op] = []
         for op in self.ops:
-            yield from op.args
+            used += op.args
             for block in op.blocks:
-                yield from block.uses()
-        yield from self.results
+                used += block.uses()
+        return used + self.results
 
 
 @dataclass(eq=False)

@@ -56,7 +56,7 @@ def varying_in(body: Block) -> set[Op] | None:
                     varying.update([carried] * any(source in varying for source in sources))
             elif op.opcode == "result" and op.args[0].opcode == "loop":
                 varying.update([op] * (op.args[0].blocks[0].parameters[op.attr[0]] in varying))
-            elif any(arg in varying for arg in op.args):
+            elif not varying.isdisjoint(op.args):
                 varying.add(op)
     for op in body.walk():
         is_shared_store = op.opcode == "store" and op.access.region != DATA

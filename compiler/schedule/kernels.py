@@ -134,5 +134,8 @@ def _schedule_width(
                 # A heuristic may stray far from source order, which is all that eviction has to go by.
                 policies = dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)])
                 trials += [follow(graph, each, picked.steps).code for each in policies]
-            kernels[kernel.run] = min(trials, key=lambda code: cycles_a_trip(code, effects))
+            is_settled = all(code == trials[0] for code in trials)
+            kernels[kernel.run] = (
+                trials[0] if is_settled else min(trials, key=lambda code: cycles_a_trip(code, effects))
+            )
     return Scheduled(skeleton, kernels)

@@ -1,5 +1,7 @@
 """The `roundsmith` command. Everything heavy is imported only once Ctrl-C is in hand."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -27,6 +29,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupts)
         sys.unraisablehook = _end_if_interrupted
+        # Or the collector would walk the compiler's graphs several times on the way out.
+        atexit.register(gc.freeze)
     try:
         from roundsmith.cli.app import run
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from roundsmith.backends.artifact import Artifact
+from roundsmith.compiler.ir.exports import ROLES
 from roundsmith.errors import KernelFault
 from roundsmith.run.engines.layout import describe_offset
 from roundsmith.run.engines.script import U64, Argument, Buffer, Call, Contents, Outcome, Read, Return, Script
@@ -56,7 +57,7 @@ def _script(artifact: Artifact, function: str, message: Message, garbage: bytes)
     state = script.buffer("eKey", garbage, "end", align=artifact.ekey_align)
 
     def call(name: str, **contents: bytes) -> dict[str, Buffer]:
-        given = {role: script.buffer(role, data, "end") for role, data in contents.items()}
+        given = {role: script.buffer(ROLES[role], data, "end") for role, data in contents.items()}
         script.steps.append(call_of(artifact, name, state=state, offset=U64(message.offset), **given))
         return given
 

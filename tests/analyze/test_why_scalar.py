@@ -31,7 +31,7 @@ def block(bits, forwards, backwards=MIXING):
     [
         (block(24, MIXING), Options("avx2"), "a block of 6 bytes"),
         (block(24, MIXING), Options("avx512", "llvm"), "a block of 6 bytes"),
-        (block(32, BY_DATA), Options("x86-64"), "an operation that needs"),
+        (block(32, BY_DATA), Options("x86-64"), "`shl_each` in lanes"),
         (STREAM, Options("avx2"), "the one before"),
         (block(32, MIXING), Options("avx2"), None),
         (block(24, MIXING), Options("pentium4"), None),

@@ -19,6 +19,7 @@ from roundsmith.check.inspection import inspect
 from roundsmith.dsl.diagnostics import SpecError
 from roundsmith.dsl.loader import builtin_names, load_text
 from roundsmith.options import Options
+from roundsmith.run.engines.choice import obstacle
 
 ARRAY = """var t: u32[{0}]
     for i in 0..{0} {{ t[i] = u32(i) * K[0] }}
@@ -122,7 +123,7 @@ def program(folder, artifact, main, compiler="gcc", flags="-O2"):
 
 
 def skip_unless_runs(artifact):
-    if reason := run.engines.obstacle("native", artifact):
+    if reason := obstacle("native", artifact):
         pytest.skip(reason)
 
 

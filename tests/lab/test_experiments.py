@@ -52,7 +52,7 @@ def test_the_python_example_runs(capsys):
 def test_a_row_is_of_the_code_that_a_build_makes(target):
     row = run("goodman-hsu", target).rows[-1]
     options = replace(SMALL, target=target, scheduler="goodman-hsu", emit="obj")
-    built = build("rc5", replace(options, only=frozenset({"Supported", "KS", "Enc"})))
+    built = build("rc5", replace(options, only=frozenset({"Supported", "Wipe", "KS", "Enc"})))
     assert row.code == hashlib.sha256(built.artifact.content).hexdigest()[:16]
     assert row.cycles == cycles_per_block(subject_of_build(built, "Enc"))
 

@@ -8,6 +8,7 @@ from roundsmith import run
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.measure import Stopwatch, benchmark, quick_cycles
 from roundsmith.run.engines import choice as engines
+from roundsmith.run.engines.script import Call
 
 from ..run.toys import as_object, as_x86_64, need_native, toy
 
@@ -53,7 +54,7 @@ def test_every_lap_gets_its_arguments(widen):
     for calls, is_reached in ((6, True), (7, False)):
         watch, script = Stopwatch(widen(toy("block.c", (start, start + counting % calls)))), run.Script()
         out = script.buffer("out", bytes(4))
-        call = run.script.Call("toyEnc", (out, 77, out, out))
+        call = Call("toyEnc", (out, 77, out, out))
         if is_reached:
             with pytest.raises(run.KernelFault, match="while it was being timed"):
                 watch.time(script, [call], runs=5)

@@ -18,6 +18,7 @@ from roundsmith.build import build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.measure.workload import usual_bits
 from roundsmith.options import Options
+from roundsmith.run.tools.programs import run_tool
 
 SOURCES = Path(__file__).with_name("race_sources")
 
@@ -49,7 +50,7 @@ def version_of(compiler):
 
 def compiled(name, command, files):
     key = (command, version_of(command[0]), sorted(files.items()))
-    return kept(name, key, lambda: run.toolchain.run_tool(command, files))
+    return kept(name, key, lambda: run_tool(command, files))
 
 
 def _sources(*names):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from itertools import repeat
 
 from roundsmith.compiler.ir.core import Block, Op, Table
 from roundsmith.compiler.ir.operations import OPERATIONS, compute
@@ -51,11 +52,10 @@ class Analysis:
                 break
 
     def _note(self, op: Op) -> None:
-        self._depth[op] = max((self._depth.get(arg, 0) for arg in op.args), default=0) + (
-            op.opcode == "load" and bool(op.index)
-        )
+        depth = max([0, *map(self._depth.get, op.args, repeat(0))])
+        self._depth[op] = depth + (op.opcode == "load" and bool(op.index))
         form = (
-            self._load(op) if op.opcode == "load" else self._computed(op) if op.opcode in OPERATIONS else None
+            self._computed(op) if op.opcode in OPERATIONS else self._load(op) if op.opcode == "load" else None
         )
         if form is not None:
             self.forms[op] = form

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -73,18 +74,25 @@ def balanced(
     def pick(ready: Sequence[Candidate], state: State) -> Candidate:
         crowding = live / max(1, state.free_registers)
         is_impatient = not state.machine.is_wide
-        if not is_impatient and (state.free_registers > _PLENTY or state.registers > 2 * _PLENTY):
+        has_plenty = state.free_registers > _PLENTY or state.registers > 2 * _PLENTY
+        if len(ready) == 1 or (has_plenty and not is_impatient):
             # A large window hides the waiting, and nothing is short of a register.
             return ready[0]
 
-        def cost(c: Candidate) -> float:
+        def cost(c: Candidate, extra_moves: float) -> float:
             # A reload has to be paid for some time, whatever is picked now.
-            avoidable = moves * (c.extra_moves - sunk * c.reloads) + crowding * c.live_change
+            avoidable = moves * (extra_moves - sunk * c.reloads) + crowding * c.live_change
             avoidable += haste * (c.overwrites_too_soon or c.makes_mask) + opening * c.opens_sum
             waiting = stall * max(0, c.stall - patience) + ports * c.port_wait if is_impatient else 0
             return avoidable + waiting - height * c.height + order * c.position
 
-        return min(ready[:reach], key=cost) if len(ready) > 1 else ready[0]
+        # Moves take long to count, so they are counted only for what could still win.
+        best = math.inf, 0
+        for least, rank in sorted((cost(c, 0), rank) for rank, c in enumerate(ready[:reach])):
+            if least <= best[0] or moves < 0:
+                extra_moves = ready[rank].extra_moves
+                best = min(best, (cost(ready[rank], extra_moves) if extra_moves else least, rank))
+        return ready[best[1]]
 
     by_round = in_turns(pick, turn) if turn else pick
     return lambda ready, state: (by_round if state.machine.is_wide else pick)(ready, state)

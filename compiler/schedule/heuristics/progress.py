@@ -27,7 +27,9 @@ def main_file(graph: Graph) -> int:
 class Progress:
     def __init__(self, graph: Graph, effects: EffectsTable, policy: Policy) -> None:
         self.graph, self.effects, self.estimates = graph, effects, Estimates(graph, effects)
-        self.emitter, self.clock = Emitter(graph, policy), Clock(effects.machine)
+        self.emitter, self._clock = Emitter(graph, policy), Clock(effects.machine)
+        self._timed = 0
+        """How much of the code the clock has run."""
         self.waiting = [0] * len(graph.operations)
         for operation in graph.operations:
             self.waiting[(operation.feeds or operation).number] += sum(
@@ -41,6 +43,14 @@ class Progress:
         self.scheduled = 0
         self.uops_left = sum(map(self.least_uops, graph.operations))
         self.uops_left -= len({operation.total for operation in graph.operations if operation.total})
+
+    @property
+    def clock(self) -> Clock:
+        """It catches up when it is asked, since many heuristics never look."""
+        for instruction in self.emitter.code[self._timed :]:
+            self._clock.run(self.effects.of(instruction))
+        self._timed = len(self.emitter.code)
+        return self._clock
 
     def least_uops(self, operation: Operation) -> int:
         return sum(len(timing.uops) for timing in self.estimates.timings[operation.number])
@@ -58,19 +68,13 @@ class Progress:
             self._heights_left -= 1
         return self.estimates.height[self._by_height[self._heights_left - 1]] if self._heights_left else 0
 
-    def parts(self, operation: Operation) -> tuple[Operation, ...]:
-        """With the slight operations that are picked along with it, which come first."""
-        return (*self.estimates.feeders[operation.number], operation)
-
     def run(self, operation: Operation, choice: int = 0) -> None:
-        emitter, emitted = self.emitter, len(self.emitter.code)
+        emitter = self.emitter
         # The first term of a sum needs no instruction of its own.
         opens = operation.total is not None and not emitter.is_open(operation)
         self.uops_left -= self.least_uops(operation) - opens
         self.scheduled += 1
         emitter.run(operation, choice)
-        for instruction in emitter.code[emitted:]:
-            self.clock.run(self.effects.of(instruction))
         if opens and operation.total:
             self._unblock(operation.total.users)
         if operation.feeds:
@@ -90,7 +94,7 @@ class Progress:
 
     def fork(self) -> Progress:
         twin = copy.copy(self)
-        twin.emitter, twin.clock = self.forked_emitter(), self.clock.copy()
+        twin.emitter, twin._clock, twin._timed = self.forked_emitter(), self.clock.copy(), 0
         twin.waiting, twin.unblocked = self.waiting[:], self.unblocked[:]
         return twin
 

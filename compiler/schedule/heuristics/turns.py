@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 from roundsmith.compiler.schedule.heuristics.view import Candidate, Heuristic, State
 
@@ -19,13 +20,14 @@ def in_turns(pick: Heuristic, longest: int) -> Heuristic:
 
     def choose(ready: Sequence[Candidate], state: State) -> Candidate:
         nonlocal block, length
-        waiting, lately = {op.block for op in ready} - {0}, levels[block][-longest:]
+        blocks = [op.block for op in ready]
+        waiting, lately = set(blocks) - {0}, levels[block][-longest:]
         # Until its input is loaded, a block has fewer than it ever will again.
         loaded = next((i for i in range(1, len(lately)) if lately[i] <= lately[i - 1]), 0)
         is_over = length >= longest or (length and lately[-1] <= min(lately[loaded:]))
         if waiting and (is_over or block not in waiting):
             block, length = min(waiting, key=lambda other: (len(levels[other]), other)), 0
-        picked = pick([op for op in ready if op.block in (0, block)], state)
+        picked = pick(list(compress(ready, map({0, block}.__contains__, blocks))), state)
         levels[picked.block].append(levels[picked.block][-1] + picked.live_change)
         length += picked.block == block
         return picked

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from random import Random
 
 from roundsmith.compiler.machines import Machine
@@ -20,7 +19,7 @@ _FILES = {"general": GENERAL, "mmx": MMX, "vector": VECTOR, "mask": MASKS}
 class State:
     def __init__(self, progress: Progress, random: Random) -> None:
         self._progress, self._random = progress, random
-        self._emitter, self._clock, self._estimates = progress.emitter, progress.clock, progress.estimates
+        self._emitter, self._estimates = progress.emitter, progress.estimates
         self._ready: tuple[Candidate, ...] | None = None
         self._booked: list[int] | None = None
         self._critical_path: int | None = None
@@ -45,7 +44,7 @@ class State:
 
     @property
     def machine(self) -> Machine:
-        return self._clock.machine
+        return self._progress.effects.machine
 
     @property
     def random(self) -> Random:
@@ -55,7 +54,7 @@ class State:
     @property
     def uops(self) -> int:
         """Those emitted so far, with the allocator's moves."""
-        return self._clock.uops
+        return self._progress.clock.uops
 
     @property
     def uops_left(self) -> int:
@@ -65,22 +64,22 @@ class State:
     @property
     def time(self) -> float:
         """`cycle`, with the share of its issue slots that are gone."""
-        return self._clock.position
+        return self._progress.clock.position
 
     @property
     def finish(self) -> int:
         """The cycle by which all that is scheduled has its results."""
-        return self._clock.finished
+        return self._progress.clock.finished
 
     @property
     def cycle(self) -> int:
         """The cycle in which the next instruction can issue, as the scheduler estimates it."""
-        return self._clock.cycle
+        return self._progress.clock.cycle
 
     @property
     def decoder_slot(self) -> int:
         """The decoder that is next in this cycle; only decoder 0 takes an instruction of several µops."""
-        return self._clock.decoder % len(self._clock.machine.decoders)
+        return self._progress.clock.decoder % len(self.machine.decoders)
 
     @property
     def live(self) -> dict[str, int]:
@@ -103,11 +102,13 @@ class State:
     @property
     def port_pressure(self) -> dict[str, int]:
         """For each port, the cycles from now on that it is already booked for."""
-        return dict(zip(self._clock.machine.ports, self._bookings(), strict=True))
+        return dict(zip(self.machine.ports, self._bookings(), strict=True))
 
     def _bookings(self) -> list[int]:
         if self._booked is None:
-            self._booked = [(busy >> self._clock.cycle + 1).bit_count() for busy in self._clock.busy]
+            self._booked = [
+                (busy >> self._progress.clock.cycle + 1).bit_count() for busy in self._progress.clock.busy
+            ]
         return self._booked
 
     @property
@@ -126,9 +127,11 @@ class State:
 class Candidate:
     """One operation, which may be several instructions: a look-up comes with the `movzx` of its index."""
 
+    __slots__ = ("_operation", "_parts", "_state")
+
     def __init__(self, operation: Operation, state: State) -> None:
         self._operation, self._state = operation, state
-        self._parts = state._progress.parts(operation)
+        self._parts = state._estimates.parts[operation.number]
 
     def __repr__(self) -> str:
         return f"<{self.mnemonic} at {self.position}>"
@@ -169,7 +172,7 @@ class Candidate:
     def ports(self) -> dict[str, float]:
         """Its µops on each port. One that two ports can take counts half for each."""
         load = map(sum, zip(*map(self._state._estimates.port_load, self._parts), strict=True))
-        return dict(zip(self._state._clock.machine.ports, load, strict=True))
+        return dict(zip(self._state.machine.ports, load, strict=True))
 
     @property
     def port_wait(self) -> int:
@@ -189,35 +192,35 @@ class Candidate:
     @property
     def stall(self) -> int:
         """The cycles that it would wait for its operands after issuing."""
-        clock, where = self._state._clock, self._state._emitter.state.where
+        clock, where = self._state._progress.clock, self._state._emitter.state.where
         latest = clock.cycle + 1
         for value in self._inputs:
             for number in registers_in(where[value] & ~MEMORY)[:1]:
                 latest = max(latest, clock.ready[number])
         return latest - clock.cycle - 1
 
-    @cached_property
+    @property
     def _inputs(self) -> list[int]:
-        emitter = self._state._emitter
-        inputs = [value.number for part in self._parts for value in part.inputs.values()]
-        if self._operation.total and (total := emitter.state.total[self._operation.total.number]) != NONE:
-            inputs.append(total)
-        return inputs
+        inputs, total = self._state._estimates.inputs[self._operation.number], self._operation.total
+        so_far = self._state._emitter.state.total[total.number] if total else NONE
+        return inputs if so_far == NONE else [*inputs, so_far]
 
     @property
     def live_change(self) -> int:
         """How many more values are live afterwards."""
-        emitter, inputs = self._state._emitter, self._inputs
-        if allocator.only_stands_in(emitter.problem, emitter.state, self._operation.number):
+        emitter, inputs, number = self._state._emitter, self._inputs, self._operation.number
+        if self._operation.total and allocator.only_stands_in(emitter.problem, emitter.state, number):
             return len(self._parts) - 1
-        dying = sum(1 for value in set(inputs) if emitter.state.uses[value] == inputs.count(value))
-        return sum(len(part.results) for part in self._parts) - dying
+        uses, change = emitter.state.uses, self._state._estimates.results[number]
+        for value in set(inputs):
+            change -= uses[value] == inputs.count(value)
+        return change
 
     @property
     def overwrites_too_soon(self) -> bool:
         """It needs a copy of an input, which waiting for that input's other readers would save."""
         done = self._state._emitter.state.done
-        return any(not done[rival] for rival in self._state._estimates.rivals[self._operation.number])
+        return not all(map(done.__getitem__, self._state._estimates.rivals[self._operation.number]))
 
     @property
     def makes_mask(self) -> bool:
@@ -232,7 +235,7 @@ class Candidate:
     def reloads(self) -> int:
         """How many of its inputs are parked in MMX or memory."""
         where = self._state._emitter.state.where
-        return sum(1 for value in self._inputs if where[value] and not where[value] & WORKING)
+        return len([value for value in self._inputs if where[value] and not where[value] & WORKING])
 
     @property
     def extra_moves(self) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
 from collections.abc import Sequence
 
@@ -12,10 +13,6 @@ from roundsmith.compiler.x86.isa.instructions import REGISTER_COUNT, Instruction
 
 class Clock:
     """It knows latencies, ports, the issue width and the window. Of the decoders, only whose turn it is."""
-
-    __slots__ = (
-        "busy", "cycle", "decoder", "finished", "machine", "ready", "retirements", "slots", "starts", "uops",
-    )  # fmt: skip
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -34,19 +31,8 @@ class Clock:
         """A heap of the cycles in which the entries of the reservation station come free."""
 
     def copy(self) -> Clock:
-        twin = Clock.__new__(Clock)
-        twin.machine, twin.cycle, twin.slots, twin.decoder = (
-            self.machine,
-            self.cycle,
-            self.slots,
-            self.decoder,
-        )
-        twin.uops, twin.finished, twin.ready, twin.busy = (
-            self.uops,
-            self.finished,
-            self.ready[:],
-            self.busy[:],
-        )
+        twin = copy.copy(self)
+        twin.ready, twin.busy = self.ready[:], self.busy[:]
         twin.retirements, twin.starts = self.retirements[:], self.starts[:]
         return twin
 

@@ -15,7 +15,7 @@ from roundsmith.compiler.x86.allocate.problem import (
     tables_of,
 )
 from roundsmith.compiler.x86.isa.forms import INPUTS, MOVES_A_FILE, RESULTS, filled
-from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg, register
+from roundsmith.compiler.x86.isa.instructions import Instruction, register
 from roundsmith.compiler.x86.select.graph import Graph, Operation
 
 _VERBS = ("", "unpark", "reload", "park", "spill")
@@ -53,8 +53,12 @@ class Emitter:
         origin = (
             operation.origin if operation else self.code[-1].origin if self.code else Instruction("").origin
         )
+        slot = self.tables.place_of_slot
         for row in self.state.out[: self.state.now[EMITTED]]:
-            places = [self._place(number) for number in row[: INPUTS + RESULTS]]
+            places = [
+                register(max(0, n)) if n < FIRST_SLOT else slot(n - FIRST_SLOT)
+                for n in row[: INPUTS + RESULTS]
+            ]
             name = self.graph.values[row[SUBJECT]].name if row[SUBJECT] != NONE else ""
             is_move = row[FORM] < len(self.graph.moves)
             note = f"{_VERBS[row[FORM] % MOVES_A_FILE]} {name}".strip() if is_move else name
@@ -62,10 +66,3 @@ class Emitter:
             self.code += [
                 Instruction(*filled(line, places), origin, note * (line is lines[-1])) for line in lines
             ]
-
-    def _place(self, number: int) -> Reg | Mem:
-        return (
-            self.tables.place_of_slot(number - FIRST_SLOT)
-            if number >= FIRST_SLOT
-            else register(max(0, number))
-        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from roundsmith.compiler.x86.isa.forms import INPUTS, MEMORY, RESULTS, Form
@@ -147,7 +148,7 @@ def tables_of(graph: Graph, policy: Policy) -> Tables:
     rank = list(range(len(operations)))
     problem = Problem(
         operations,
-        [_row(form, registers | MMX | MEMORY) for form in forms],
+        [_row(registers | MMX | MEMORY, tuple(form.needs.items()), *form[2:]) for form in forms],
         values,
         users,
         exits,
@@ -160,15 +161,20 @@ def tables_of(graph: Graph, policy: Policy) -> Tables:
     return Tables(graph, problem, _start(graph, registers, uses, terms, slots), forms, list(slots))
 
 
-def _row(form: Form, places: int) -> list[int]:
-    needs = [form.needs.get(position, 0) & places for position in range(INPUTS)]
+@cache
+def _row(
+    places: int,
+    inputs: tuple[tuple[int, int], ...],
+    gives: tuple[int, ...],
+    ties: tuple[int, ...],
+    cost: int,
+    is_early: bool,
+) -> list[int]:
+    needs = [dict(inputs).get(position, 0) & places for position in range(INPUTS)]
     # The most particular inputs go first, while they can still push others out of their way.
-    turns = sorted(form.needs, key=lambda position: ((needs[position] & WORKING).bit_count(), position))
-    gives, ties = (
-        [*(given & places for given in form.gives), 0, 0][:RESULTS],
-        [*form.ties, NONE, NONE][:RESULTS],
-    )
-    return [*needs, *gives, *ties, form.cost, int(form.writes_early), *turns, *[NONE] * (INPUTS - len(turns))]
+    turns = sorted(dict(inputs), key=lambda position: ((needs[position] & WORKING).bit_count(), position))
+    results = [*(given & places for given in gives), 0, 0][:RESULTS] + [*ties, NONE, NONE][:RESULTS]
+    return [*needs, *results, cost, int(is_early), *turns, *[NONE] * (INPUTS - len(turns))]
 
 
 def _start(graph: Graph, registers: int, uses: list[int], terms: list[int], slots: dict[Mem, int]) -> State:

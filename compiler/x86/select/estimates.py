@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from roundsmith.compiler.machines import Timing
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.forms import INPUTS, MEMORY, RESULTS, Form, filled
@@ -25,9 +27,16 @@ _ON_EVERY_TARGET = LEGACY | MMX | 0xFF << V0 | MASKS
 
 def sample_places(form: Form) -> list[Reg | Mem]:
     """A different place for each operand, among those that the form allows."""
-    masks = {**form.needs, **dict(enumerate(form.gives, INPUTS))}
+    return _places(tuple(form.needs.items()), form.gives, form.ties)
+
+
+@cache
+def _places(
+    needs: tuple[tuple[int, int], ...], gives: tuple[int, ...], ties: tuple[int, ...]
+) -> list[Reg | Mem]:
+    masks = dict((*needs, *enumerate(gives, INPUTS)))
     places: list[Reg | Mem] = [_ANY_SLOT] * (INPUTS + RESULTS)
-    tied = {INPUTS + result: position for result, position in enumerate(form.ties) if position >= 0}
+    tied = {INPUTS + result: position for result, position in enumerate(ties) if position >= 0}
     used = 0
     for position in sorted(masks.keys() - tied.keys(), key=lambda position: masks[position].bit_count()):
         if masks[position] != MEMORY:
@@ -79,12 +88,17 @@ class Estimates:
         ]
         self.latency = [self._latency(operation) for operation in operations]
         self.height = self.latency[:]
-        self.feeders: list[list[Operation]] = [[] for _ in operations]
+        self.parts = [[operation] for operation in operations]
+        """With the slight operations that are picked along with it, which come first."""
         for operation in reversed(operations):
             following = (self.height[successor.number] for successor in operation.successors)
             self.height[operation.number] += max(following, default=0)
             if operation.feeds:
-                self.feeders[operation.feeds.number].insert(0, operation)
+                self.parts[operation.feeds.number].insert(0, operation)
+        self.inputs = [
+            [value.number for part in parts for value in part.inputs.values()] for parts in self.parts
+        ]
+        self.results = [sum(len(part.results) for part in parts) for parts in self.parts]
         self.rivals = _rivals(operations)
         self.critical_path = max(self.height, default=0)
         self.port_count = len(effects.machine.ports)

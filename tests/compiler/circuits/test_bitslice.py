@@ -7,8 +7,8 @@ from tools import SHARED_VECTORS, needs_shared_vectors
 
 from roundsmith.build import compiling
 from roundsmith.check import check_artifact, read_vectors
+from roundsmith.compiler.circuits import search
 from roundsmith.compiler.circuits.search import circuit_for
-from roundsmith.compiler.elaborate import bitslice
 from roundsmith.dsl.interpreter import Interpreter
 
 _FRAME = """block cipher Sliced
@@ -42,7 +42,7 @@ GENERIC = {
 def searched(monkeypatch):
     """The circuit of each table that elaboration asks for."""
     circuits = {}
-    monkeypatch.setattr(bitslice, "circuit_for", lambda table: circuits.setdefault(table, circuit_for(table)))
+    monkeypatch.setattr(search, "circuit_for", lambda table: circuits.setdefault(table, circuit_for(table)))
     return circuits
 
 

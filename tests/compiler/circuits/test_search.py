@@ -3,10 +3,12 @@
 import random
 from operator import and_, or_, xor
 
+import numpy as np
 import pytest
 
 from roundsmith.compiler.circuits import search
 from roundsmith.compiler.circuits.circuit import INPUTS, ONES
+from roundsmith.compiler.circuits.gates import AND, OR, gate_of
 from roundsmith.compiler.circuits.ordering import ordered
 from roundsmith.compiler.circuits.search import circuit_for
 
@@ -57,12 +59,13 @@ def test_other_shapes_are_refused(table):
 
 def test_wrong_circuit_is_caught(monkeypatch):
     a, b, c, _ = INPUTS
-    monkeypatch.setattr(search, "_polished", lambda *_: [{a & b: (and_, a, c)}])
+    monkeypatch.setattr(search, "_polished", lambda *_: [np.array([gate_of(AND, a, c) & ~ONES | a & b])])
     with pytest.raises(AssertionError, match="is wrong"):
         circuit_for.__wrapped__(tuple(int(x & 3 == 3) for x in range(16)))
 
 
 def test_order_lets_each_gate_overwrite_an_operand():
     a, b, c, d = INPUTS
-    gates = {b | c: (or_, b, c), a & b: (and_, a, b)}
-    assert ordered(gates, (a & b, b | c, c, d), 4) == (0, 4, (a & b, b | c))
+    gates = np.array([gate_of(OR, b, c), gate_of(AND, a, b)])
+    moves, most_live, order = ordered(gates, np.array([a & b, b | c, c, d]), 4)
+    assert (moves, most_live, list(order & ONES)) == (0, 4, [a & b, b | c])

@@ -26,7 +26,7 @@ PAIRED = 'format = 1\nextends = "pentium"\n[pipeline]\n'
         (HEAD + "cpuid_features = [\n'MMXX']\n", 4, "unknown CPUID feature", "'MMX'"),
         (HEAD + "[ports]\np0 = 'alu'\n", 4, "'p0' is 'alu'", "a list"),
         (HEAD + "[pipeline]\nwindw = 4\n", 4, "unknown setting", "'window'"),
-        (HEAD + "[pipeline]\nwindow = 0\n", 4, "'window' cannot be 0", "1 to 511"),
+        (HEAD + "[pipeline]\nwindow = 0\n", 4, "'window' cannot be 0", "1 to 1023"),
         (HEAD + "[pipeline]\nwindow = 'big'\n", 4, "cannot be 'big'", "whole number"),
         (HEAD + "[pipeline]\nline_bytes = 48\n", 4, "cannot be 48", "16, 32 or 64"),
         (

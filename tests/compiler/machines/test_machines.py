@@ -85,7 +85,7 @@ def test_a_file_extends_a_built_in_machine(tmp_path):
     ("change", "message"),
     [
         ({"windw": 8}, "did you mean 'window'"),
-        ({"window": 0}, "from 1 to 511"),
+        ({"window": 0}, "from 1 to 1023"),
         ({"line_bytes": 48}, "16, 32"),
     ],
 )
