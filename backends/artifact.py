@@ -1,7 +1,5 @@
 """What a back end hands over: one kernel's files and the facts needed to call it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """C99, from IR whose words have 32 or 64 bits. It is portable unless the IR has vectors."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Mapping, Sequence, Set

@@ -1,7 +1,5 @@
 """The IR's vector operations as C intrinsics."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from roundsmith.compiler.ir.core import Op

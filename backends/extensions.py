@@ -1,7 +1,5 @@
 """Which x86 extensions a C or LLVM compiler is told that it may use, and which code needs vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Set
 
 from roundsmith.compiler.ir.core import Function, Module

@@ -1,7 +1,5 @@
 """What a back end knows of a kernel from outside, and the header that declares it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

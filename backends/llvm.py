@@ -1,7 +1,5 @@
 """LLVM IR, through llvmlite."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,17 +12,7 @@ from roundsmith.backends.interface import Interface
 from roundsmith.backends.llvm_cpuid import supported
 from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
-from roundsmith.compiler.ir.core import (
-    NOTHING,
-    POINTER,
-    WIPED,
-    Block,
-    BrokenIR,
-    Function,
-    Module,
-    Op,
-    signed,
-)
+from roundsmith.compiler.ir.core import NOTHING, POINTER, WIPED, Block, BrokenIR, Function, Module, Op, signed
 from roundsmith.compiler.ir.operations import OPERATIONS
 from roundsmith.compiler.ir.vectors import repeated
 from roundsmith.compiler.machines.features import requirements

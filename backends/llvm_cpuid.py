@@ -1,7 +1,5 @@
 """`Supported` in LLVM IR."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The IR's vector operations in LLVM IR: generic where LLVM has the same meaning, else x86 intrinsics."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

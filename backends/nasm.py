@@ -1,7 +1,5 @@
 """NASM source, which assembles to the same instructions at the same offsets as our own object."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 

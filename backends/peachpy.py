@@ -4,8 +4,6 @@ PeachPy encodes the instructions and writes the object. The template keeps it fr
 making frames, which the code has already, and gives it calls and tables.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """What LLVM IR is written for: one of our x86 targets, or any architecture that LLVM has."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Unwind tables: ELF's `.eh_frame`, and the UNWIND_INFO of x64 Windows."""
 
-from __future__ import annotations
-
 import itertools
 import struct
 from collections.abc import Iterable, Sequence

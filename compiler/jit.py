@@ -1,7 +1,5 @@
 """What all the code that Numba compiles shares: a disk cache that stays true, and short compile times."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable

@@ -17,6 +17,11 @@ class InputError(Exception):
     """Bad input or usage. The message is complete: print it and exit with status 2."""
 
 
+def bad_input(place: object, cause: str, fix: str) -> InputError:
+    """`place` is a file or an option, or empty."""
+    return InputError(f"{place}{': ' if place else ''}error: {cause}\n    fix: {fix}")
+
+
 class WrongSpec(InputError):
     """A spec that compiles, but fails its own tests. The status is 1."""
 

@@ -4,8 +4,6 @@ Values are ints and tuples. An array in a variable becomes a list when an elemen
 again when it is read whole, so arrays behave as values and a store does not copy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 They are looked for only in text that is refused anyway, so none can change what a spec means.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -119,11 +117,7 @@ _SYNTAX = (
         "there is no operator that adds or takes away 1",
         r"write `\1 \2\3= 1`",
     ),
-    _Habit(
-        rf"(?P<code>(?:~|{_NEGATION})?{_OPERAND}) +as +(?:{_WORD}|usize\b)",
-        _CONVERTS,
-        _conversion,
-    ),
+    _Habit(rf"(?P<code>(?:~|{_NEGATION})?{_OPERAND}) +as +(?:{_WORD}|usize\b)", _CONVERTS, _conversion),
     _Habit(rf"(?<![\w)\]])\( *{_WORD} *\) *(?P<code>~?{_POSTFIX})", _CONVERTS, _conversion),
     _Habit(
         rf"(?<![\w.])({_NAME}(?:\.{_NAME}|{_BRACKETED})*?)\[({_PART}):({_PART})(?::({_PART}))?\]",

@@ -1,7 +1,5 @@
 """The reference for every back end: a spec's entry points, run on bytes."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """A Pygments lexer for `.cipher` files. Installing Roundsmith registers it as `cipher`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """What a spec may cost. Each limit is far above real use; docs/language.md lists them."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Iterator

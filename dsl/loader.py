@@ -1,7 +1,5 @@
 """Finds a spec, with its imports and the standard library, and checks it."""
 
-from __future__ import annotations
-
 import functools
 import os
 from pathlib import Path

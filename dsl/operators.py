@@ -1,7 +1,5 @@
 """What each operator means on words, bools and ints."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 

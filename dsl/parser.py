@@ -1,7 +1,5 @@
 """Text to syntax tree, with every syntax error of the file in the user's words."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Sequence

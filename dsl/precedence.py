@@ -1,7 +1,5 @@
 """Groups a flat chain of operators, and refuses those that readers would group differently."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise

@@ -3,8 +3,6 @@
 The result has every character where it was, so offsets into it are offsets into the source.
 """
 
-from __future__ import annotations
-
 import bisect
 import re
 import unicodedata

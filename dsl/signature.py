@@ -1,7 +1,5 @@
 """What a cipher looks like from outside: its sizes, its test vectors and a model of its behaviour."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol

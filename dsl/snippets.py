@@ -1,7 +1,5 @@
 """Pieces of the user's own code, put together for a fix."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, pairwise

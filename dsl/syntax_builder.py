@@ -1,7 +1,5 @@
 """Turns lark's parse tree into `syntax` nodes. Each method is named after a rule of the grammar."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePosixPath
 from typing import Any

@@ -1,7 +1,5 @@
 """The text of a file, however an editor saved it."""
 
-from __future__ import annotations
-
 import re
 
 from bs4 import UnicodeDammit

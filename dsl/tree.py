@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roundsmith.dsl.diagnostics import Place
+from roundsmith.dsl.nodes import Frozen
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.dsl.types import Type
 
@@ -32,52 +33,44 @@ BinaryOp = Literal[
 ByteOrder = Literal["little", "big"]
 
 
-@dataclass(frozen=True, eq=False)
-class Variable:
+class Variable(Frozen):
     name: str
     type: Type
     is_state: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Expr:
+class Expr(Frozen):
     type: Type
     place: Place
 
 
-@dataclass(frozen=True, eq=False)
 class Const(Expr):
     value: Constant
     name: str = ""
     """The `const` that it came from, for naming tables."""
 
 
-@dataclass(frozen=True, eq=False)
 class Read(Expr):
     variable: Variable
 
 
-@dataclass(frozen=True, eq=False)
 class Index(Expr):
     array: Expr
     index: Expr
     """A word or an int. A variable's elements are read after all their indices are evaluated."""
 
 
-@dataclass(frozen=True, eq=False)
 class Items(Expr):
     """An array or a tuple, item by item."""
 
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Field(Expr):
     tuple: Expr
     position: int
 
 
-@dataclass(frozen=True, eq=False)
 class Build(Expr):
     """The array of `item` for each `index`, an int, from 0 up to the length of the type."""
 
@@ -85,26 +78,22 @@ class Build(Expr):
     item: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Concat(Expr):
     left: Expr
     right: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Unary(Expr):
     op: UnaryOp
     operand: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Binary(Expr):
     op: BinaryOp
     left: Expr
     right: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Convert(Expr):
     """A word, bool or int as a word, modulo its width. A word becomes an int at compile time only."""
 
@@ -113,7 +102,6 @@ class Convert(Expr):
     """In compile-time code, an int that became a word unasked: one out of range is an error."""
 
 
-@dataclass(frozen=True, eq=False)
 class Choose(Expr):
     """`if` as a value, and `and` and `or`. See `If` for `on_data`."""
 
@@ -123,13 +111,11 @@ class Choose(Expr):
     on_data: bool
 
 
-@dataclass(frozen=True, eq=False)
 class Call(Expr):
     function: Function
     arguments: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Block(Expr):
     """Statements, then a value."""
 
@@ -137,12 +123,10 @@ class Block(Expr):
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
-class Statement:
+class Statement(Frozen):
     place: Place
 
 
-@dataclass(frozen=True, eq=False)
 class Declare(Statement):
     """A local variable, which lives to the end of the enclosing list of statements."""
 
@@ -150,13 +134,11 @@ class Declare(Statement):
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
-class Target:
+class Target(Frozen):
     variable: Variable
     indices: tuple[Expr, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
 class Assign(Statement):
     """Evaluates every value, then every index, then stores from left to right."""
 
@@ -164,12 +146,10 @@ class Assign(Statement):
     values: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Evaluate(Statement):
     expr: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class For(Statement):
     """Runs `count` times (not at all if that is negative), with `index` = `start`, `start + step`, ..."""
 
@@ -180,13 +160,11 @@ class For(Statement):
     body: tuple[Statement, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class While(Statement):
     condition: Expr
     body: tuple[Statement, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class If(Statement):
     """With `on_data`, indices in both arms are in range whatever the condition is, so both may be run.
 
@@ -199,7 +177,6 @@ class If(Statement):
     on_data: bool
 
 
-@dataclass(frozen=True, eq=False)
 class Section(Statement):
     """A label for reports. It opens no scope."""
 
@@ -207,12 +184,10 @@ class Section(Statement):
     body: tuple[Statement, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Return(Statement):
     value: Expr
 
 
-@dataclass(frozen=True, eq=False)
 class Assert(Statement):
     """In compile-time code only."""
 
@@ -220,8 +195,7 @@ class Assert(Statement):
     message: str
 
 
-@dataclass(frozen=True, eq=False)
-class Function:
+class Function(Frozen):
     """One instance of a function. Those that run-time code reaches never recurse."""
 
     name: str
@@ -233,8 +207,7 @@ class Function:
     """From the standard library, so a back end may replace it by `name`."""
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
+class Entry(Frozen):
     """An entry point, with the byte order of its first parameter and of its result where they are bytes."""
 
     function: Function
@@ -242,8 +215,7 @@ class Entry:
     output_order: ByteOrder = "little"
 
 
-@dataclass(frozen=True, eq=False)
-class Variant:
+class Variant(Frozen):
     """The spec for one key length, or for a whole range of them."""
 
     key_bits: tuple[int, ...]
@@ -269,8 +241,7 @@ class OtherVector:
     has_same_params: bool
 
 
-@dataclass(frozen=True, eq=False)
-class Program:
+class Program(Frozen):
     signature: Signature
     stem: str
     """The spec's file name without its ending."""

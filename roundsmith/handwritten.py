@@ -1,7 +1,5 @@
 """A NASM file from the user, in place of a build's."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from dataclasses import replace
@@ -10,7 +8,7 @@ from pathlib import Path
 from roundsmith.backends.artifact import Artifact
 from roundsmith.build import Spec, build
 from roundsmith.dsl import limits
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import bad_input
 from roundsmith.dsl.text_files import text_of
 from roundsmith.options import Options
 
@@ -50,4 +48,4 @@ def _read(path: Path) -> bytes:
         if len(source) <= _MOST_BYTES and "\0" not in (text := text_of(source)):
             return text.encode()
         cause = "this is not NASM source"
-    raise InputError(f"{path}: error: {cause}\n    fix: give the path of a .asm file")
+    raise bad_input(path, cause, "give the path of a .asm file")

@@ -1,7 +1,5 @@
 """What a build can be asked for, and which requests are refused."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -1,7 +1,5 @@
 """Lays out tables, as plain text and as CSV."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Container, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Numbers as a reader sees them."""
 
-from __future__ import annotations
-
 
 def number(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0")

@@ -1,7 +1,5 @@
 """Runs tasks here, on the local cores or on a Dask cluster. Workers keep their caches from task to task."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib
@@ -24,7 +22,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from roundsmith import backends, compiler, dsl
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import bad_input
 from roundsmith.errors import CannotRun, needs_extra
 
 Task = TypeVar("Task")
@@ -161,7 +159,7 @@ def _client(address: str) -> Iterator[Any]:
             raise ValueError("the address is empty")
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except ValueError as failure:
-        raise InputError(f"--cluster {address}: error: {failure}\n    fix: {fix}") from None
+        raise bad_input(f"--cluster {address}", f"{failure}", fix) from None
     except OSError:
         raise CannotRun(f"--cluster {address}: no scheduler answers there; {fix}") from None
     with client:

@@ -1,7 +1,5 @@
 """Circuits on four inputs. A signal is named by its truth table, so equal signals are one signal."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

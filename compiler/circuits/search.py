@@ -1,7 +1,5 @@
 """A random walk over circuits: first for few gates, then for few moves among circuits of that size."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -3,8 +3,6 @@
 Each kernel keeps its own layout of `eKey`. The choice lies after the longest, as the number of its target.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

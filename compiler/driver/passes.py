@@ -1,7 +1,5 @@
 """The passes in their order, and the driver that runs, checks and dumps them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial

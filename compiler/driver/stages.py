@@ -1,7 +1,5 @@
 """From a checked program to legal IR. On the way it settles which loops of the kernels stay rolled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -68,7 +66,11 @@ def legal_ir(
     has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
     source = Elaboration(program, Plan(allow_tables, has_aes, 64 if target.vector_bits == 512 else ALIGNMENT))
     settings = Settings(
-        word_bits, has_select, int(machine.l1_data_bytes * _TABLES_SHARE_OF_L1), blocks or 1, allow_tables
+        word_bits,
+        has_select,
+        int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1),
+        blocks or 1,
+        allow_tables,
     )
     widening = LaneOptions(costs, source.layout.size, allow_tables) if target.vector_bits else None
 
@@ -141,7 +143,7 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
         loops, size = kernel.unrolled, _size(kernel)
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
         if not machine.is_wide or not independent_loop(function):
-            share = machine.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
+            share = machine.pipeline.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
         elif for_more_vectors and function.lanes > 1:
             share = _SURE_TO_FIT / costs.fullness(function, costs.copies(function).helpful)
         else:

@@ -1,7 +1,5 @@
 """Leaves the library's AES rounds whole, for a target that has an instruction for each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from roundsmith.compiler.elaborate import memory

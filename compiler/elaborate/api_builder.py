@@ -1,7 +1,5 @@
 """What the three kinds of API share: `eKey`, running an entry point on bytes, key setup and dispatch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -194,12 +192,7 @@ class ApiBuilder:
         self._kernels: dict[str, tuple[Parameters, int, Body]] = {}
 
     def build(
-        self,
-        name: str,
-        parameters: Parameters,
-        number: int,
-        body: Body,
-        is_hot: bool = False,
+        self, name: str, parameters: Parameters, number: int, body: Body, is_hot: bool = False
     ) -> Function:
         def attempt() -> Function:
             b = Builder(self.module, name, parameters)
@@ -218,14 +211,7 @@ class ApiBuilder:
         self.module.functions.setdefault(name, function)
         return name
 
-    def helper(
-        self,
-        name: str,
-        parameters: Parameters,
-        number: int,
-        body: Body,
-        is_hot: bool = False,
-    ) -> str:
+    def helper(self, name: str, parameters: Parameters, number: int, body: Body, is_hot: bool = False) -> str:
         name = self.keep(self.build(self.variant_name(name, number), parameters, number, body, is_hot))
         if is_hot:
             self._kernels.setdefault(name, (parameters, number, body))
@@ -282,12 +268,7 @@ class ApiBuilder:
         self.module.functions[exported] = replace(function, name=exported, is_exported=True)
 
     def from_zero(
-        self,
-        name: str,
-        parameters: Parameters,
-        number: int,
-        regions: Sequence[str],
-        body: Body,
+        self, name: str, parameters: Parameters, number: int, regions: Sequence[str], body: Body
     ) -> Function:
         """Builds a function that starts with `regions` at zero, as far as anything can tell."""
         function = self.build(name, parameters, number, body)

@@ -1,7 +1,5 @@
 """Puts a searched circuit in place of the library's `bitslice`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from operator import and_, or_, xor
 from typing import cast

@@ -1,7 +1,5 @@
 """KS, KSEnc, Enc and Dec."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from roundsmith.compiler.elaborate import memory

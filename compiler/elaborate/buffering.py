@@ -1,7 +1,5 @@
 """Feeds bytes in pieces of any length to an entry point that takes whole blocks."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.elaborate.api_builder import (
     EKEY,
     ApiBuilder,

@@ -3,8 +3,6 @@
 Variables are SSA values unless the plan puts them in memory. A branch on data runs both arms and selects.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

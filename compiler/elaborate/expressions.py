@@ -1,7 +1,5 @@
 """Elaborates expressions. Every call is inlined."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Init, Update and Final."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from roundsmith.compiler.elaborate import memory

@@ -1,7 +1,5 @@
 """Arrays that live in memory: state, tables, buffers on the stack, and the caller's bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """CTR, CBCEnc and CBCDec. Each has a kernel of its own, with the mode's xor inside the loop."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

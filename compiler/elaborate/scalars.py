@@ -3,8 +3,6 @@
 A scalar is a Python int while it is known. An int that is not known is a signed word of INDEX bits.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import INDEX, Op, mask
 from roundsmith.compiler.ir.layout import bits_of

@@ -4,8 +4,6 @@ The array is copied in before the loop and out after it, so `eKey` keeps its lay
 the elements that are new.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """KS, IV, Enc and Dec of a stream cipher, with Seek for a counter and AAD, Tag and Verify for a tag."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import groupby

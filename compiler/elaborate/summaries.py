@@ -1,7 +1,5 @@
 """Puts a table or a linear map in place of a call."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import cast
 

@@ -3,8 +3,6 @@
 The code is run with its data unknown. Where it cannot be followed, its stores count for nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 from roundsmith.compiler.ir.core import Block, Function, Op

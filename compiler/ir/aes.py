@@ -1,7 +1,5 @@
 """What the four kinds of AES round compute, on a state and a key of 128 bits each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from operator import xor

@@ -1,7 +1,5 @@
 """Makes operations, folding constants, applying the rules and sharing equal values as it goes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where everything lies in `eKey`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

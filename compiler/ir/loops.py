@@ -1,7 +1,5 @@
 """What can be told about a loop over blocks: how its parameters step, and what differs between its trips."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from roundsmith.compiler.ir.core import DATA, INDEPENDENT, Block, Function, Op, mask, signed

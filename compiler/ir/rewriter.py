@@ -1,7 +1,5 @@
 """The frame of a pass: copies a function through a builder, so that its result is simplified as well."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,13 +1,11 @@
 """How much stack a kernel takes: what its arrays need, and what another compiler may add for spills."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 
 from roundsmith.compiler.ir.core import FLOATING, Access, Function, Module, Op
 from roundsmith.dsl import limits
-from roundsmith.dsl.diagnostics import InputError, error
+from roundsmith.dsl.diagnostics import bad_input, error
 
 PAGE = 4096
 _FRAME_OVERHEAD = 256
@@ -33,7 +31,7 @@ def require_room(module: Module, depth: int | None = None) -> None:
         if isinstance(op.attr, Access) and op.access.region in function.buffers and op.origin.place
     ]
     if not uses:
-        raise InputError(f"error: {cause}\n    fix: {fix}")
+        raise bad_input("", cause, fix)
     raise error(max(uses, key=lambda use: use[0])[1], cause, fix)
 
 

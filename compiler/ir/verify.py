@@ -1,7 +1,5 @@
 """Checks that a module is well formed: every value is defined where it is used, and the types agree."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from roundsmith.compiler.ir import core

@@ -1,7 +1,5 @@
 """Estimates from the IR what a trip of a loop costs, to choose among its widths before any is compiled."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Moves what every trip of a vector kernel would compute alike to before its loop, in place."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from roundsmith.compiler.ir.core import DATA, READS, Block, Op

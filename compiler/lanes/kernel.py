@@ -3,8 +3,6 @@
 Its arguments are the number of trips, the loop's other parameters, and the values that the loop only reads.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.ir.builder import Values, parameter
 from roundsmith.compiler.ir.core import (
     DATA,

@@ -1,7 +1,5 @@
 """Covers the bitwise operations of a function, in place, with as few instructions as it can find."""
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import product
 

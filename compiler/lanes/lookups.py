@@ -1,7 +1,5 @@
 """A look-up with an index in each lane: by permutes within registers, or by a gather."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

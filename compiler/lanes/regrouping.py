@@ -1,7 +1,5 @@
 """Regroups pairs of vector operations, in place, so that what is the same for all vectors is done once."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from roundsmith.compiler.ir.core import Block, Function, Op

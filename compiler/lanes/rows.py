@@ -3,8 +3,6 @@
 Needs IR straight from elaboration, in which such a round is an `aes` of 32 bytes. It leaves none.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

@@ -4,8 +4,6 @@ Each stage sorts the units of a pair of vectors into the even ones and the odd o
 whatever order is cheapest, which `interleaved` undoes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from roundsmith.compiler.ir.core import Op

@@ -4,21 +4,10 @@ Needs legal IR. The vector loop becomes a function of its own. The blocks that d
 a few through the scalar loop, and more through one vector step on a copy.
 """
 
-from __future__ import annotations
-
 import math
 
 from roundsmith.compiler.ir.builder import Values
-from roundsmith.compiler.ir.core import (
-    DATA,
-    INDEPENDENT,
-    INDEX,
-    POINTER,
-    Access,
-    Function,
-    Module,
-    Op,
-)
+from roundsmith.compiler.ir.core import DATA, INDEPENDENT, INDEX, POINTER, Access, Function, Module, Op
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, step_of
 from roundsmith.compiler.lanes.arithmetic import Unsupported
 from roundsmith.compiler.lanes.hoisting import hoist_invariants

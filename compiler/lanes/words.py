@@ -1,7 +1,5 @@
 """The IR's operations on words, with a block in each lane. A word wider than a lane is several limbs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 

@@ -3,8 +3,6 @@
 A cell is a part of a register that can be written alone, or one flag.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from typing import NamedTuple

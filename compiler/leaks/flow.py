@@ -1,7 +1,5 @@
 """Which values depend on which, over all paths, and the places where a secret one would show."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Follows secrets through legal IR, for the outputs that another compiler turns into instructions."""
 
-from __future__ import annotations
-
 from collections.abc import Set
 
 from roundsmith.compiler.ir.core import NOWHERE, READS, Block, Function, Module, Op

@@ -1,7 +1,5 @@
 """Finds the spec's own words for a leak, since the compiler numbers, fuses and invents tables."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

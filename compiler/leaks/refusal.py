@@ -1,7 +1,5 @@
 """The errors of `--constant-time`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from roundsmith.compiler.leaks.findings import Kind, Leak, SpecLine, by_line

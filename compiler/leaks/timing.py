@@ -1,7 +1,5 @@
 """Which instructions take a time that depends on their operands. docs/leaks.md gives the sources."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.machines import Machine
 
 DIVISIONS = frozenset({"div", "idiv", "mod"})

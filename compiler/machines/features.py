@@ -1,7 +1,5 @@
 """The table of CPU features, and how a running program learns whether it has a set of them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Set
 from typing import Literal, NamedTuple

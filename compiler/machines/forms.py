@@ -1,7 +1,5 @@
 """Describes an instruction in the words that machine files match on: a mnemonic and tags for its operands."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from fnmatch import filter as glob_filter
 from functools import cache

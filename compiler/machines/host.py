@@ -1,14 +1,12 @@
 """Which built-in machine stands for the computer that we run on."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Callable
 from functools import cache
 
 from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
 from roundsmith.compiler.machines.model import Machine
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import bad_input
 
 NATIVE = "native"
 
@@ -41,7 +39,8 @@ def nearest_machine(load: Callable[[str], Machine]) -> Machine:
     for machine in map(load, (*cores, *_LEVELS)):
         if machine.cpuid_features & OPTIONAL_FEATURES <= host_features():
             return machine
-    raise InputError(
-        f"error: '{NATIVE}' needs an x86-64 computer, and this one is {platform.machine()}\n"
-        "    fix: name a target, as in --target x86-64"
+    raise bad_input(
+        "",
+        f"'{NATIVE}' needs an x86-64 computer, and this one is {platform.machine()}",
+        "name a target, as in --target x86-64",
     )

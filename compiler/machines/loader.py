@@ -16,7 +16,7 @@ from roundsmith.compiler.machines.model import Core, Machine, Parameter
 from roundsmith.compiler.machines.pipeline import Pipeline, setting_problem
 from roundsmith.compiler.machines.rules import MAX_UOPS, RuleReader, read_units
 from roundsmith.compiler.machines.timing import TimingTable
-from roundsmith.dsl.diagnostics import InputError, Source
+from roundsmith.dsl.diagnostics import Source, bad_input
 from roundsmith.dsl.text_files import text_of
 
 FORMAT = 1
@@ -41,10 +41,10 @@ def load_machine(name_or_path: str | Path) -> Machine:
         return _load_builtin(name_or_path)
     path = Path(name_or_path)
     if path.suffix != ".toml" and not path.is_file():
-        raise InputError(
-            f"error: unknown target '{name_or_path}'\n"
-            f"    fix: {suggestion(str(name_or_path), (*builtin_machines(), NATIVE))} "
-            "(or give a machine file's path)"
+        raise bad_input(
+            "",
+            f"unknown target '{name_or_path}'",
+            f"{suggestion(str(name_or_path), (*builtin_machines(), NATIVE))} (or give a machine file's path)",
         )
     return _read(path).build({})
 
@@ -61,8 +61,8 @@ def _read(path: Path) -> _MachineFile:
             raise OSError(0, "it is not text")
     except OSError as problem:
         cause = problem.strerror
-        raise InputError(
-            f"{path}: error: cannot read this machine file: {cause}\n    fix: give the path of a TOML file"
+        raise bad_input(
+            path, f"cannot read this machine file: {cause}", "give the path of a TOML file"
         ) from None
     root = Value.parse(Source(str(path), text))
     keys = dict(root.entries())
@@ -189,11 +189,9 @@ class _MachineFile:
 
     def _check_override(self, name: str, figure: int, names: set[str]) -> None:
         if name not in names:
-            raise InputError(
-                f"error: {self.name} has no parameter '{name}'\n    fix: {suggestion(name, names)}"
-            )
+            raise bad_input("", f"{self.name} has no parameter '{name}'", suggestion(name, names))
         if fix := setting_problem(name, figure):
-            raise InputError(f"error: {name} of {self.name} cannot be {figure!r}\n    fix: {fix}")
+            raise bad_input("", f"{name} of {self.name} cannot be {figure!r}", fix)
 
 
 def _figure(name: str, value: Value) -> int:

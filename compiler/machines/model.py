@@ -52,28 +52,12 @@ class Machine:
     blueprint: Blueprint = field(repr=False)
 
     @property
-    def fetch_bytes(self) -> int:
-        return self.pipeline.fetch_bytes
-
-    @property
     def issue_width(self) -> int:
         return self.pipeline.issue_width
 
     @property
     def window(self) -> int:
         return self.pipeline.window
-
-    @property
-    def load_latency(self) -> int:
-        return self.pipeline.load_latency
-
-    @property
-    def l1_data_bytes(self) -> int:
-        return self.pipeline.l1_data_bytes
-
-    @property
-    def l1_code_bytes(self) -> int:
-        return self.pipeline.l1_code_bytes
 
     @property
     def is_wide(self) -> bool:

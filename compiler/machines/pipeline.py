@@ -1,7 +1,5 @@
 """The settings of a machine file's [pipeline] table. A default of 0 turns a mechanism off."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """Reads the ports and the instruction rules of a machine file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 

@@ -66,7 +66,7 @@ class Portable:
     def cost(self, op: Op) -> Sequence[Cost]:
         latencies = {"none": 0, "simple": 1, "shift": 1, "multiply": 3, "divide": 20}
         is_access = op.opcode in (*READS, "store")
-        latency = self.machine.load_latency if is_access else latencies[work_of(op)]
+        latency = self.machine.pipeline.load_latency if is_access else latencies[work_of(op)]
         return [Cost((), 1, latency, 4)] if latency else []
 
     def overwritten(self, op: Op) -> Sequence[Op]:

@@ -1,7 +1,5 @@
 """Turns an instruction into µops by a machine's rules."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -4,8 +4,6 @@ Needs legal IR. A word that is loaded only to be cut into bytes is loaded byte b
 whole bytes apart share one rotation and one mask.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from roundsmith.compiler.ir.core import DATA, INDEX, Function, Module, Op, mask

@@ -3,8 +3,6 @@
 Every loop is taken to end. Afterwards each operation, carried value, buffer and table is used.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Set
 

@@ -3,8 +3,6 @@
 Leaves only `div` and `mod` of up to 32 bits, by a value that is not constant.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
 from roundsmith.compiler.ir.rewriter import Rewriter

@@ -4,8 +4,6 @@ Independent blocks take turns, operation by operation, so that one can run while
 follow each other, which turns the moves of a shift register into renaming.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.ir.builder import Values, parameter
 from roundsmith.compiler.ir.core import CHAINED, INDEPENDENT, INDEX, Block, Function, Module, Op
 from roundsmith.compiler.ir.loops import independent_loop, varying_in

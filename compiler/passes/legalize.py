@@ -3,8 +3,6 @@
 Needs `division` to have run. A table whose elements are wider than a machine word becomes one of limbs.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

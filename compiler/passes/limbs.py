@@ -1,7 +1,5 @@
 """Arithmetic on a word of any width that is held as machine words, lowest first, with zeros above it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

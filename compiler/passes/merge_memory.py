@@ -3,8 +3,6 @@
 Needs nothing. Leaves the pieces as fields of the word, which `fuse` can often put together again.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from roundsmith.compiler.ir.core import Block, Function, Module, Op, may_overlap

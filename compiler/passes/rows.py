@@ -3,8 +3,6 @@
 That frees a register for most of the trip, and lets the scheduler tell round keys from look-ups.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 
 from roundsmith.compiler.ir.core import DATA, INDEX, Function, Module, Op

@@ -1,7 +1,5 @@
 """Makes each `select` of legal IR of masks, as `legalize` does for a back end that has none."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.ir.core import Function, Module, Op
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.passes.limbs import LimbArithmetic

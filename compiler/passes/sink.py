@@ -4,8 +4,6 @@ It is for setup code, which is allocated in the order that it has, and for loops
 kernel, whose counter should step last.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 
 from roundsmith.compiler.ir.core import FLOATING, Block, Function, Op, may_overlap

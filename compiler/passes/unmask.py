@@ -1,7 +1,5 @@
 """Drops masks whose upper bits nothing looks at. `legalize` puts one after all narrow arithmetic."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 Operations are named by their place in the spec, so a file still guides a build after the spec has changed.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -16,7 +14,7 @@ from typing import Any
 from roundsmith.compiler.x86.allocate.emitter import Step
 from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.compiler.x86.select.graph import Graph
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 
 FORMAT = 1
 _STEPS = re.compile(r"(\s*(\w*#\d{1,6}|\d{1,6}(:\d{1,3})?)(?!\S))*\s*")
@@ -101,11 +99,9 @@ def steps_from(graph: Graph, text: str) -> list[Step]:
 
 def parse_decisions(data: bytes, name: str) -> Decisions:
     def refuse(
-        place: str,
-        cause: str,
-        fix: str = "delete it and tune again, or build with --no-tuning",
+        place: str, cause: str, fix: str = "delete it and tune again, or build with --no-tuning"
     ) -> InputError:
-        return InputError(f"{name}{place}: error: {cause}\n    fix: {fix}")
+        return bad_input(f"{name}{place}", cause, fix)
 
     def member(table: Any, key: str, kind: type, where: str) -> Any:
         value = table.get(key) if isinstance(table, dict) else None

@@ -1,7 +1,5 @@
 """How a build schedules its kernels: by replaying decisions, or with a heuristic and a few cheap trials."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -79,7 +77,7 @@ def widths_to_try(module: Module, function: Function, target: X86, asked: int | 
     uops = sum(len(timing.uops) for timings in estimates.timings for timing in timings)
     # The first term of a sum needs no instruction of its own.
     uops -= len({operation.total for operation in graph.operations if operation.total})
-    fits = 3 * uops * _BYTES_A_UOP < machine.l1_code_bytes
+    fits = 3 * uops * _BYTES_A_UOP < machine.pipeline.l1_code_bytes
     return [2, 1] if fits and estimates.critical_path > _IDLE_ENOUGH * uops / machine.issue_width else [1]
 
 

@@ -1,7 +1,5 @@
 """Keeps count of lost issue slots, and writes the timeline."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.jit import inlined
 from roundsmith.compiler.simulator.records import Record, Words

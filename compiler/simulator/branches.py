@@ -1,7 +1,5 @@
 """Branch prediction: a target buffer, and two-bit counters chosen by each branch's own history."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.jit import inlined, outlined
 from roundsmith.compiler.simulator.model import BRANCH_WORDS

@@ -4,8 +4,6 @@ Code is followed from each entry point, and each such instruction gets a breakpo
 or call, since the code that it leads to is found only as it runs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The L1 code, L1 data and L2 caches: set-associative, least recently used first out."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator.jit import inlined, outlined
 from roundsmith.compiler.simulator.records import FILL_RING, Record, Words
 

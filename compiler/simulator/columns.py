@@ -1,7 +1,5 @@
 """The columns of an instruction row and of a timeline, and the codes that they hold."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 # An instruction row: int32 columns.

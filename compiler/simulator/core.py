@@ -11,8 +11,6 @@
 All are C-contiguous. Nothing is checked, as in any Numba function.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.branches import mispredicts
 from roundsmith.compiler.simulator.jit import entry

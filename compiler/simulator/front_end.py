@@ -1,7 +1,5 @@
 """Fetching and decoding on an out-of-order core: when an instruction's µops reach the queue."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.caches import code_arrival
 from roundsmith.compiler.simulator.columns import Cause

@@ -1,7 +1,5 @@
 """Which µops share an issue slot: pairs within an instruction, and a jump with what sets its flags."""
 
-from __future__ import annotations
-
 from iced_x86 import Instruction, OpKind, RflagsBits
 
 from roundsmith.compiler.machines import Role, Timing

@@ -1,14 +1,12 @@
 """The memory of traced code, as Python reaches it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import unicorn
 
-PAGE = 0x1000
+from roundsmith.compiler.ir.stack import PAGE
 
 
 @dataclass(frozen=True)

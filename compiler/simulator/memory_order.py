@@ -1,7 +1,5 @@
 """Loads and stores on an out-of-order core: the store buffer, forwarding and alignment."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator.caches import data_arrival
 from roundsmith.compiler.simulator.columns import Cause
 from roundsmith.compiler.simulator.jit import inlined

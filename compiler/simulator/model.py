@@ -1,7 +1,5 @@
 """Packs a machine into the flat array that the compiled simulator reads."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 

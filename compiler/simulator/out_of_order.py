@@ -3,8 +3,6 @@
 Each time depends only on older instructions, so one pass in program order finds them all.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.accounts import count_uop
 from roundsmith.compiler.simulator.columns import Cause

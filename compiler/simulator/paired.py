@@ -4,8 +4,6 @@ An instruction either joins the open pair or opens the next. `finished` is when 
 `pipe` is the pipe that is free in it, or 0 if it takes nothing more. A cycle is one tick here.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.accounts import count_uop, lose
 from roundsmith.compiler.simulator.caches import code_arrival, data_arrival

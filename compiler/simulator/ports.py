@@ -3,8 +3,6 @@
 µops book their port in program order, which gives the oldest priority, as the hardware does.
 """
 
-from __future__ import annotations
-
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from roundsmith.compiler.simulator.columns import Cause

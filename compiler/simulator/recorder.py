@@ -1,7 +1,5 @@
 """Compiled Unicorn hooks that log each instruction and its data address. Python ones are 20 times slower."""
 
-from __future__ import annotations
-
 import ctypes
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Named fields for the flat arrays that hold a machine's model and a core's state."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from typing import Any
 

@@ -1,7 +1,5 @@
 """When each register's value is ready, and the stalls that come of writing part of one."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.jit import inlined
 from roundsmith.compiler.simulator.records import Record, Rows

@@ -1,7 +1,5 @@
 """Describes decoded instructions as rows for the simulator. The columns are in columns.py."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

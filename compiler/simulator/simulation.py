@@ -1,7 +1,5 @@
 """Times a trace on a machine, and says where the cycles went."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

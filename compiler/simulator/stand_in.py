@@ -1,20 +1,10 @@
 """Executes, on Unicorn's registers and memory, the instructions that it lacks or gets wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from iced_x86 import (
-    EncodingKind,
-    Instruction,
-    MemorySizeExt,
-    OpKind,
-    Register,
-    Register_,
-    RegisterExt,
-)
+from iced_x86 import EncodingKind, Instruction, MemorySizeExt, OpKind, Register, Register_, RegisterExt
 from unicorn import x86_const
 
 from roundsmith.compiler.machines.forms import IMMEDIATES, enum_names, mnemonic_of

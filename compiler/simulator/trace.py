@@ -1,7 +1,5 @@
 """What a call executed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

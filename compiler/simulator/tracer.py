@@ -1,7 +1,5 @@
 """Runs linked x86 code under Unicorn, and notes what it executes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,8 +7,9 @@ import unicorn
 from iced_x86 import Instruction
 from unicorn import x86_const
 
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.simulator.breakpoints import Breakpoints, Untraceable
-from roundsmith.compiler.simulator.memory import PAGE, Memory, RefusedAccess, Segment
+from roundsmith.compiler.simulator.memory import Memory, RefusedAccess, Segment
 from roundsmith.compiler.simulator.recorder import CODE, LOADED, STORED, Recorder
 from roundsmith.compiler.simulator.stand_in import needs_stand_in
 from roundsmith.compiler.simulator.trace import Trace

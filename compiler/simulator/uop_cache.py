@@ -4,8 +4,6 @@ That depends on the path alone, so it is settled before any timing. A line holds
 region of code, and a region that needs too many lines is not kept at all.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Every operand but an immediate is an array, whether it is a vector, a mask, a ge
 A result is cut, or filled with zeros, to fit its destination. One of booleans is a mask.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple

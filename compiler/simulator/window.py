@@ -1,7 +1,5 @@
 """How µops enter the reorder buffer, a group a cycle, and how they leave it."""
 
-from __future__ import annotations
-
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from roundsmith.compiler.simulator.accounts import lose

@@ -1,7 +1,5 @@
 """The types of operators."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Ranges, indexing and comprehensions."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace

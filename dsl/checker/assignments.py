@@ -1,7 +1,5 @@
 """Assignments: to variables, elements, slices and index lists, one or several at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from roundsmith.dsl import snippets

@@ -1,7 +1,5 @@
 """Ranges whose ends are the wrong way round."""
 
-from __future__ import annotations
-
 from roundsmith.dsl import snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl.checker import scopes

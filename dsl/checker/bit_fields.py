@@ -1,7 +1,5 @@
 """A word cannot be indexed. These errors give the shifts and masks for the bits that were asked for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from roundsmith.dsl import snippets

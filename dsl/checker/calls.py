@@ -1,7 +1,5 @@
 """Calls: of built-ins, of types, and of functions, whose generics come from their arguments."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the whole check of one spec shares: errors, budgets and finished work."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field

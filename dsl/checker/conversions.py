@@ -1,7 +1,5 @@
 """Making a value fit a type. Only an int ever changes its type unasked."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What `-D` sets."""
 
-from __future__ import annotations
-
 import contextlib
 import operator
 from collections.abc import Callable, Mapping

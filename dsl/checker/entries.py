@@ -1,7 +1,5 @@
 """The entry points of each kind of spec, and what they must look like."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

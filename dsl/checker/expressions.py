@@ -1,7 +1,5 @@
 """What each kind of expression means, types included."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from roundsmith.dsl import syntax as s

@@ -1,7 +1,5 @@
 """Habits from other languages that parse, and so show only once names and types are known."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

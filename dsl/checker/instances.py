@@ -1,7 +1,5 @@
 """One checked function for each way in which a function of the spec is called."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice

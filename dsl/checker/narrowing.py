@@ -1,7 +1,5 @@
 """What a condition on ints shows about them inside each of its arms."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Iterator

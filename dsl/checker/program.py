@@ -1,7 +1,5 @@
 """Checks a whole spec, once for each of its key lengths."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass

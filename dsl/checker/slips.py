@@ -4,8 +4,6 @@ Each rule refuses only what no param, key length, loop or caller could make sens
 working. Slips are reported once nothing else is wrong, since another error near one says more.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Statements, and what each leaves known about the variables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 A declaration in the wrong block compiles, since it may hide a name, so each fix says where it goes.
 """
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A spec's own `vector` blocks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Errors about the width of a word, with fixes that lose no bits unasked."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Advice to a designer, after Henricksen's "Fast Implementation of Symmetric Ciphers"."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -231,7 +229,7 @@ class Adviser:
 
     def _cache(self) -> Iterator[Advice]:
         a, subject = self.analysis, self.steady.subject
-        if a.table_bytes + a.ekey_bytes <= subject.machine.l1_data_bytes:
+        if a.table_bytes + a.ekey_bytes <= subject.machine.pipeline.l1_data_bytes:
             return
         cycles, trace = what_if.with_room_in_l1(self.steady)
         is_table = (trace.addresses >= 0) & (trace.addresses < subject.data)
@@ -243,7 +241,7 @@ class Adviser:
             "Tables or state beyond L1",
             round(cycles, 1),
             f"{a.table_bytes:,} bytes of tables and {a.ekey_bytes:,} of eKey share an L1 of"
-            f" {subject.machine.l1_data_bytes:,}. The misses come on top of the figure for L1.",
+            f" {subject.machine.pipeline.l1_data_bytes:,}. The misses come on top of the figure for L1.",
             "simulated with the real caches, against an L1 that holds everything",
             "Use smaller tables, or a smaller state.",
             _cited((self.listing[i.ip].line, count) for i, count in reach if i.ip in self.listing),

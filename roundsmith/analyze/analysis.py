@@ -1,7 +1,5 @@
 """Gathers the figures for a kernel, or for a function in an ELF file. All of them are simulated."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from roundsmith.compiler.machines import Core, load_machine
 from roundsmith.compiler.simulator.binary import time_binary
 from roundsmith.compiler.simulator.simulation import Simulation, simulate
 from roundsmith.compiler.simulator.tracer import INSTRUCTION_LIMIT
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 
 _NOTABLE_MISPREDICTIONS = 0.1
 
@@ -30,7 +28,7 @@ def analyze(subject: Subject, blocks: int | None = None, steady: Steady | None =
     cycles, uops = steady.simulated(lambda run: run.cycles), steady.simulated(lambda run: run.uops)
     if cycles <= 0:
         cause = f"{subject.symbol} takes no longer for more blocks"
-        raise InputError(f"{subject.code}: error: {cause}\n    fix: see what `roundsmith check` says of it")
+        raise bad_input(subject.code, cause, "see what `roundsmith check` says of it")
     issue_cycles = steady.simulated(lambda run: run.issue_cycles)
     port_cycles, busiest_ports = bounds.port_bound(steady.executed, machine)
     least = {"ports": port_cycles, "issue width": issue_cycles}
@@ -122,10 +120,10 @@ def _doubts(run: Simulation) -> Iterator[str]:
 def _left_out(steady: Steady, code_bytes: int, table_bytes: int) -> Iterator[str]:
     """Where the figure for L1, with every jump predicted, cannot be reached."""
     subject, machine = steady.subject, steady.subject.machine
-    if code_bytes > machine.l1_code_bytes:
-        yield f"the loop does not fit the {machine.l1_code_bytes:,} bytes of L1 code; --blocks shows the cost"
-    if table_bytes + subject.artifact.ekey_bytes > machine.l1_data_bytes:
-        yield f"tables and eKey exceed the {machine.l1_data_bytes:,} bytes of L1; --blocks shows the cost"
+    if code_bytes > machine.pipeline.l1_code_bytes:
+        yield f"the loop does not fit the {machine.pipeline.l1_code_bytes:,} bytes of L1 code; --blocks shows the cost"
+    if table_bytes + subject.artifact.ekey_bytes > machine.pipeline.l1_data_bytes:
+        yield f"tables and eKey exceed the {machine.pipeline.l1_data_bytes:,} bytes of L1; --blocks shows the cost"
     mispredictions = steady.slope(lambda trace: simulate(trace, machine).events["mispredictions"])
     if mispredictions > _NOTABLE_MISPREDICTIONS:
         yield f"{mispredictions:.1f} mispredicted jumps a block are left out; --blocks shows the cost"

@@ -1,7 +1,5 @@
 """Watches a build's IR for the work that only one arm of an `if` on data needs, but that is always done."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 

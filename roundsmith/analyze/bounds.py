@@ -1,7 +1,5 @@
 """The fewest cycles that the ports, the decoders and the dependences each allow on their own."""
 
-from __future__ import annotations
-
 from collections import defaultdict, deque
 from typing import NamedTuple
 

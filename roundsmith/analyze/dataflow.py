@@ -1,7 +1,5 @@
 """One trip of a kernel's loop: which step feeds which, its longest chain, and how long each value lives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """How far the order of one section is from the best possible, in the exact scheduler's relaxed model."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The results of analysis. The names of the fields are the keys of `analyze --json`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """What a kernel's steady state keeps in memory: its tables and its spills."""
 
-from __future__ import annotations
-
 import numpy as np
 from iced_x86 import Code
 

@@ -1,19 +1,15 @@
 """The instructions of a kernel's steady state, each with its text and its line of the spec."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from iced_x86 import Formatter, FormatterSyntax, Instruction, Register
 
+from roundsmith.analyze.sections import placed_in
 from roundsmith.analyze.steady import Steady
 from roundsmith.backends.nasm import instruction_text
 from roundsmith.build import Build
-from roundsmith.compiler.x86.emit.assembly import Placed
 from roundsmith.dsl.diagnostics import Place, Source
-from roundsmith.run import Image
 
 
 class Line(NamedTuple):
@@ -58,7 +54,7 @@ def listing_of(steady: Steady, built: Build | None) -> Listing:
     formatter.space_after_operand_separator = formatter.space_between_memory_add_operators = True
     formatter.first_operand_char_index, formatter.hex_prefix, formatter.hex_suffix = 8, "0x", ""
     formatter.uppercase_hex = False
-    ours, listing = dict(_placed(subject.image, built)), {}
+    ours, listing = dict(placed_in(subject.image, built) if built else ()), {}
     for instruction, often in steady.executed:
         is_on_stack = instruction.memory_base in (Register.ESP, Register.RSP) and not instruction.memory_index
         section, _ = subject.sections.at(instruction.ip)
@@ -75,11 +71,3 @@ def listing_of(steady: Steady, built: Build | None) -> Listing:
             )
         listing[instruction.ip] = listed
     return listing
-
-
-def _placed(image: Image, built: Build | None) -> Iterator[tuple[int, Placed]]:
-    if built and built.compiled:
-        assembly = built.compiled.assembly
-        for name, code in assembly.placed.items():
-            text = image.symbols[built.interface.symbol(name)] - assembly.starts[name]
-            yield from ((text + placed.offset, placed) for placed in code if placed.size)

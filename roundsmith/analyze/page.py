@@ -1,7 +1,5 @@
 """`analyze --html`: one page that needs no other file and no network."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from html import escape

@@ -1,7 +1,5 @@
 """All that `analyze` finds out about a spec's kernel, for its text, its JSON and its page."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any

@@ -1,12 +1,12 @@
 """Which of the spec's sections each address of a linked kernel belongs to."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from roundsmith.build import Build
+from roundsmith.compiler.x86.emit.assembly import Placed
 from roundsmith.run import Image
 
 Instance = tuple[str, int]
@@ -29,14 +29,19 @@ class Sections:
 
 
 def sections_of_build(built: Build, image: Image) -> Sections:
-    assert built.compiled is not None
-    assembly, found = built.compiled.assembly, {}
-    for name, code in assembly.placed.items():
-        text = image.symbols[built.interface.symbol(name)] - assembly.starts[name]
-        for instruction, offset, _ in code:
-            section, instance, _ = instruction.origin
-            found[text + offset] = (section, instance) if section else OUTSIDE
-    return _sorted(found, is_exact=True)
+    origins = {address: placed.instruction.origin for address, placed in placed_in(image, built)}
+    return _sorted(
+        {at: origin[:2] if origin.section else OUTSIDE for at, origin in origins.items()}, is_exact=True
+    )
+
+
+def placed_in(image: Image, built: Build) -> Iterator[tuple[int, Placed]]:
+    """Each instruction of our own code, with its address."""
+    if built.compiled:
+        assembly = built.compiled.assembly
+        for name, code in assembly.placed.items():
+            text = image.symbols[built.interface.symbol(name)] - assembly.starts[name]
+            yield from ((text + placed.offset, placed) for placed in code if placed.size)
 
 
 def labelled_sections(image: Image) -> Sections:

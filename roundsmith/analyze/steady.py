@@ -1,7 +1,5 @@
 """Steady state: what a long call does beyond a short one, divided by the blocks between them."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable

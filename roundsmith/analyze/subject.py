@@ -16,18 +16,20 @@ from roundsmith.analyze.sections import Sections, labelled_sections, sections_of
 from roundsmith.backends.artifact import Artifact
 from roundsmith.build import Build, Spec, build, load_spec
 from roundsmith.compiler.ir.exports import Exports
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.simulator.trace import Trace
 from roundsmith.compiler.simulator.tracer import Segment, TraceError, Tracer
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 from roundsmith.handwritten import artifact_of_asm
 from roundsmith.measure.workload import usual_bits
 from roundsmith.options import Options
+from roundsmith.run.linking.elf import round_up
 from roundsmith.run.linking.linker import undefined_symbols
 from roundsmith.run.tools.toolchain import c_runtime_object
 
 Result = TypeVar("Result", int, Trace)
-_PAGE, _LINE = 4096, 64
+_LINE = 64
 _ROOM_FOR_DATA = 64 << 20
 
 
@@ -54,11 +56,11 @@ class Subject:
 
         # eKey and the data take the cache sets that follow the tables', as in one linked program.
         tables_end = image.base + len(image.data)
-        self.ekey = _rounded(tables_end + _PAGE, _LINE)
-        self._key = _rounded(self.ekey + artifact.ekey_bytes, _LINE)
+        self.ekey = round_up(tables_end + PAGE, _LINE)
+        self._key = round_up(self.ekey + artifact.ekey_bytes, _LINE)
         key = random.Random(0).randbytes(max(self.signature.key_bits, default=0) // 8 + 1)
-        self.data = _rounded(self._key + len(key), _LINE)
-        self.memory_end = self.data + _ROOM_FOR_DATA + _PAGE
+        self.data = round_up(self._key + len(key), _LINE)
+        self.memory_end = self.data + _ROOM_FOR_DATA + PAGE
         """Anything above this is the stack."""
         segments = [
             Segment(s.start, image.read(s.start, s.end - s.start), s.writable) for s in image.sections
@@ -94,15 +96,15 @@ class Subject:
         return [self._run(self._tracer.trace, function, size) for function in functions]
 
     def _fill(self, size: int) -> None:
-        self._tracer.write(self.data, random.Random(1).randbytes(_rounded(size, self.signature.block_bytes)))
+        self._tracer.write(self.data, random.Random(1).randbytes(round_up(size, self.signature.block_bytes)))
 
     def _run(self, runner: Callable[..., Result], function: str, size: int = 0) -> Result:
         exports, symbol = self.artifact.exports, self.artifact.prefix + function
         if symbol not in self.image.exports:
-            raise _error(
+            raise bad_input(
                 self.code, f"it does not export {symbol}", "give the --prefix that it was built with"
             )
-        room = _rounded(_rounded(size, self.signature.block_bytes), _LINE)
+        room = round_up(round_up(size, self.signature.block_bytes), _LINE)
         roles = {"key": self._key, "key_bits": self.key_bits, "state": self.ekey, "output": self.data + room}
         roles |= {"iv_bits": usual_bits(self.signature.iv_bits.get(self.key_bits, ()))}
         roles |= dict.fromkeys(("iv", "input"), self.data)
@@ -112,10 +114,10 @@ class Subject:
         try:
             result = runner(self.image.symbols[symbol], *exports.given(function, size, **roles))
         except TraceError as problem:
-            raise _error(self.code, f"{symbol} {problem.cause}", problem.fix) from None
+            raise bad_input(self.code, f"{symbol} {problem.cause}", problem.fix) from None
         if exports[function].result == "status" and (result.result if isinstance(result, Trace) else result):
             cause = f"{symbol} refuses a call with a key of {self.key_bits} bits"
-            raise _error(self.code, cause, "give the -D options that it was built with, or fewer --blocks")
+            raise bad_input(self.code, cause, "give the -D options that it was built with, or fewer --blocks")
         return result
 
 
@@ -168,11 +170,3 @@ def timed_function(spec: Spec, decrypt: bool) -> str:
     if not (found := [name for name in exports.at("bulk") if exports[name].decrypts == decrypt]):
         raise InputError(f"--decrypt: {signature.name} has no decryption")
     return found[0]
-
-
-def _rounded(number: int, multiple: int) -> int:
-    return number + -number % multiple
-
-
-def _error(code: str, cause: str, fix: str) -> InputError:
-    return InputError(f"{code}: error: {cause}\n    fix: {fix}")

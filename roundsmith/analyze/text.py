@@ -1,7 +1,5 @@
 """The figures, laid out for a reader."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator, Mapping
 

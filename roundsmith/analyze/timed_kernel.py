@@ -1,7 +1,5 @@
 """The function of a build's IR that holds the timed loop, and what the compiler could make of that loop."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from roundsmith.analyze.analysis import cycles_per_block

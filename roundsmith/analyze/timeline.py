@@ -1,7 +1,5 @@
 """One trip of a kernel's loop, cycle by cycle: its µops on their ports, its stalls and its live values."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Counts µops by the ports that can take them and by section, as Aoki and Lipmaa's Table 2 does."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """What a block would cost if one hindrance were gone. Each function gives the cycles saved."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import cast

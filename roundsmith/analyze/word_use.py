@@ -1,7 +1,5 @@
 """Watches a build's IR for the lines that work on small words, or that throw part of a word away."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 

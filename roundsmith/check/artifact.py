@@ -1,7 +1,5 @@
 """Checks one back end's output against vectors, the model and the promises of the interface."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

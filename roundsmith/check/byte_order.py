@@ -1,7 +1,5 @@
 """Looks for another order of bytes or words, at a spec's entry points, in which a failing vector passes."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections import defaultdict

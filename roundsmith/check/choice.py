@@ -1,7 +1,5 @@
 """Whether a library with several targets chooses the best that a CPU has, here and on lesser CPUs."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace

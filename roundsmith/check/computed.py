@@ -1,7 +1,5 @@
 """Makes a vector file for a new cipher, from the interpreter's answers."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Mapping
 

@@ -1,7 +1,5 @@
 """Decodes the code that a kernel's exports can reach, so that tables and padding are not taken for code."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Iterator
 

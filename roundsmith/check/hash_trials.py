@@ -1,7 +1,5 @@
 """The trials of a hash."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The promises that can be read off a linked kernel without running it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from roundsmith.backends.artifact import Artifact

@@ -1,7 +1,5 @@
 """Tests the reference itself: against known answers, and decryption against encryption."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from roundsmith.check.modes import ModeVector

@@ -1,7 +1,5 @@
 """Known answers in CTR and CBC, and what a model of the block cipher makes of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from roundsmith.dsl.signature import Model, Vector

@@ -3,8 +3,6 @@
 A kernel that is compiled for this computer runs all but the last step. That one is then an ordinary vector.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Tests that a block cipher's `decrypt` undoes `encrypt`: on edge values, and on a great many blocks."""
 
-from __future__ import annotations
-
 import itertools
 import random
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Seeded random inputs. Every check of a cipher gets the same keys, so the model schedules each once."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 

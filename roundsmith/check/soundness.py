@@ -1,7 +1,5 @@
 """The quick test of a spec by itself, which comes before any code is handed over."""
 
-from __future__ import annotations
-
 import contextlib
 import random
 from collections.abc import Iterator, Sequence

@@ -26,8 +26,8 @@ from iced_x86 import (
 from roundsmith.check.decoding import Code
 from roundsmith.check.results import Finding
 from roundsmith.check.unwind_tables import FrameRules, Unwindable
+from roundsmith.compiler.ir.stack import PAGE
 
-PAGE = 4096
 _TOP = 0x7000_0000 - 48
 """The stack pointer before the call: aligned as the ABI says, and no better."""
 _RETURN_ADDRESS = 0x0BAD_CA11

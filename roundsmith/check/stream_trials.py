@@ -1,7 +1,5 @@
 """The trials of a stream cipher."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A trial is a short run of calls to a kernel, with what each must return and leave in memory."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,16 +9,7 @@ from roundsmith.check.samples import wrong_lengths
 from roundsmith.check.wording import difference
 from roundsmith.run.calls import call_of
 from roundsmith.run.engines.conventions import convention_of
-from roundsmith.run.engines.script import (
-    Argument,
-    Buffer,
-    Contents,
-    Copy,
-    Edge,
-    Outcome,
-    Return,
-    Script,
-)
+from roundsmith.run.engines.script import Argument, Buffer, Contents, Copy, Edge, Outcome, Return, Script
 
 _GARBAGE = random.Random(0).randbytes(4093).replace(b"\0", b"\xa5")
 

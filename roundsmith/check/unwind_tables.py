@@ -1,7 +1,5 @@
 """Reads a linked kernel's `.eh_frame`, and unwinds one frame by it as a debugger would."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import io

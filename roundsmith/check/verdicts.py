@@ -1,7 +1,5 @@
 """Runs trials, and charges everything that goes wrong to the promise that it breaks."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Phrases that several checks share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 _SHOWN_BYTES = 64

@@ -1,7 +1,6 @@
 """The list of commands."""
 
-from __future__ import annotations
-
+import importlib
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -10,32 +9,22 @@ from typing import Annotated
 import typer
 
 from roundsmith import __version__
-from roundsmith.cli.analyze import analyze
-from roundsmith.cli.bench import bench
-from roundsmith.cli.build import build
-from roundsmith.cli.catalog import catalog
-from roundsmith.cli.check import check
-from roundsmith.cli.compare import compare
 from roundsmith.cli.endings import ending_cleanly
-from roundsmith.cli.lab import lab
-from roundsmith.cli.new import new
-from roundsmith.cli.prove import prove
-from roundsmith.cli.trace import trace
-from roundsmith.cli.tune import tune
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "new": new,
-    "build": build,
-    "check": check,
-    "trace": trace,
-    "prove": prove,
-    "analyze": analyze,
-    "bench": bench,
-    "tune": tune,
-    "compare": compare,
-    "lab": lab,
-    "list": catalog,
+COMMANDS = {
+    "new": "Write NAME.cipher, a small working spec to start from. It never overwrites a file.",
+    "build": "Compile a spec to a kernel and its C header.",
+    "check": "Test a spec and its kernels against vectors, the interpreter and the C interface.",
+    "trace": "Print the state after each section or round. With no input, it takes the spec's first vector.",
+    "prove": "Prove that the assembled kernel computes what the spec does, for all keys and data.",
+    "analyze": "Simulate a kernel: cycles, µops by port and section, what bounds them, and advice.",
+    "bench": "Time encryption, decryption and key setup on this CPU, in core cycles.",
+    "tune": "Search for faster kernels on the simulator, and save the decisions for later builds.",
+    "compare": "Compare ciphers, simulated or measured, in the tables of Schneier et al., beside their figures.",
+    "lab": "Rank scheduling heuristics on the simulator, over ciphers, targets and seeds.",
+    "list": "List the built-in ciphers, targets and schedulers.",
 }
+"""Only the one that is named is imported, from the module of its name, so that each starts quickly."""
 
 
 def _show_version(is_wanted: bool) -> None:
@@ -52,6 +41,11 @@ def _roundsmith(
     """A compiler for cipher kernels: one spec in, scheduled x86 assembly, C or LLVM IR out."""
 
 
+def _command(name: str) -> Callable[..., None]:
+    name = "catalog" if name == "list" else name
+    return ending_cleanly(getattr(importlib.import_module(f"roundsmith.cli.{name}"), name))
+
+
 def run(arguments: Sequence[str] | None = None) -> None:
     """Always ends with SystemExit."""
     for stream in (sys.stdout, sys.stderr):
@@ -66,6 +60,9 @@ def run(arguments: Sequence[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_roundsmith)
-    for name, command in COMMANDS.items():
-        app.command(name)(ending_cleanly(command))
+    chosen = next(
+        (word for word in (sys.argv[1:] if arguments is None else arguments) if word in COMMANDS), ""
+    )
+    for name, meaning in COMMANDS.items():
+        app.command(name, help=meaning)(_command(name) if name == chosen else lambda: None)
     app(args=arguments, prog_name="roundsmith")

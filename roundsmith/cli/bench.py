@@ -4,45 +4,36 @@ from __future__ import annotations
 
 import functools
 import json
+import shutil
 import sys
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from roundsmith.build import build
+from roundsmith.cli.arguments import AsJson, argument, option
 from roundsmith.cli.drafts import load_draft
 from roundsmith.cli.endings import FAILED, NOT_RUN
 from roundsmith.cli.options import SPEC_HELP, emits_named, with_build_options
-
-if TYPE_CHECKING:
-    from roundsmith.options import Options
+from roundsmith.measure import benchmark, cpu_name
+from roundsmith.measure.text import benchmark_text
+from roundsmith.options import Options
+from roundsmith.run import CannotRun, KernelFault
 
 
 @functools.partial(with_build_options, default_target="native")
 def bench(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help=SPEC_HELP, show_default=False)],
+    specs: Annotated[list[str], argument("SPEC...", SPEC_HELP)],
     options: Options,
     emit: Annotated[
-        list[str] | None,
-        typer.Option(metavar="nasm|c|llvm|peachpy|obj", help="Whose code; repeat it, or use commas."),
+        list[str] | None, option("nasm|c|llvm|peachpy|obj", "Whose code; repeat it, or use commas.")
     ] = None,
-    blocks: Annotated[int, typer.Option(metavar="N", min=1, help="Blocks in one call.")] = 8000,
-    runs: Annotated[
-        int, typer.Option(metavar="N", min=1, max=100_000, help="Calls to take the least of.")
-    ] = 500,
-    key_bits: Annotated[
-        int | None, typer.Option(metavar="N", help="The key's length; by default 128, or the nearest.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    blocks: Annotated[int, option("N", "Blocks in one call.", min=1)] = 8000,
+    runs: Annotated[int, option("N", "Calls to take the least of.", min=1, max=100_000)] = 500,
+    key_bits: Annotated[int | None, option("N", "The key's length; by default 128, or the nearest.")] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Time encryption, decryption and key setup on this CPU, in core cycles."""
-    import shutil
-
-    from roundsmith.build import build
-    from roundsmith.measure import benchmark, cpu_name
-    from roundsmith.measure.text import benchmark_text
-    from roundsmith.run import CannotRun, KernelFault
-
     # An object holds the same machine code as the NASM source.
     emits = emits_named(emit or ["nasm" if shutil.which("nasm") else "obj"])
     loaded = {name: load_draft(name, options) for name in specs}

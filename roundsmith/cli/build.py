@@ -6,46 +6,38 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated, cast
 
-import typer
-
+from roundsmith import build as builder
+from roundsmith.backends.artifact import SUFFIXES, Visibility
+from roundsmith.check.soundness import require_sound
+from roundsmith.cli.arguments import option
 from roundsmith.cli.files import write_files
 from roundsmith.cli.options import SpecArgument, emit_named, with_build_options
-from roundsmith.dsl.diagnostics import InputError
-
-if TYPE_CHECKING:
-    from roundsmith.backends.artifact import Visibility
-    from roundsmith.compiler.driver.passes import Observer
-    from roundsmith.options import Options
+from roundsmith.compiler.driver.passes import Observer
+from roundsmith.compiler.driver.stages import STAGES
+from roundsmith.compiler.ir.core import Module
+from roundsmith.compiler.ir.text import print_module
+from roundsmith.dsl.diagnostics import InputError, bad_input
+from roundsmith.options import Options
+from roundsmith.tune.use import tuning_use
 
 
 @with_build_options
 def build(
     spec: SpecArgument,
     options: Options,
-    emit: Annotated[
-        str, typer.Option(metavar="nasm|c|llvm|peachpy|obj", help="The kind of output.")
-    ] = "nasm",
-    folder: Annotated[str, typer.Option("-o", "--output", metavar="DIR", help="Where to write.")] = ".",
+    emit: Annotated[str, option("nasm|c|llvm|peachpy|obj", "The kind of output.")] = "nasm",
+    folder: Annotated[str, option("DIR", "Where to write.", "-o", "--output")] = ".",
     triple: Annotated[
         str | None,
-        typer.Option(
-            "--triple",
-            metavar="TRIPLE",
-            help="Write LLVM IR for this architecture, such as aarch64-linux-gnu.",
-        ),
+        option("TRIPLE", "Write LLVM IR for this architecture, such as aarch64-linux-gnu.", "--triple"),
     ] = None,
     visibility: Annotated[
-        str, typer.Option(metavar="default|hidden", help="Whether a shared library exports the functions.")
+        str, option("default|hidden", "Whether a shared library exports the functions.")
     ] = "default",
-    dump: Annotated[str | None, typer.Option(metavar="PASS", help="Print the IR after this pass.")] = None,
+    dump: Annotated[str | None, option("PASS", "Print the IR after this pass.")] = None,
 ) -> None:
-    """Compile a spec to a kernel and its C header."""
-    from roundsmith import build as builder
-    from roundsmith.check.soundness import require_sound
-    from roundsmith.tune.use import tuning_use
-
     options = replace(
         options, emit=emit_named(emit), triple=triple, visibility=cast("Visibility", visibility)
     )
@@ -61,22 +53,17 @@ def build(
 
 def _require_folder(folder: str) -> None:
     """A C compiler's `-o` names a file, and habit would leave a folder called `x.o`."""
-    from roundsmith.backends.artifact import SUFFIXES
-
     path, is_folder = Path(folder), os.path.isdir(folder) or folder.endswith(("/", os.sep))
     emit = next((f" --emit {name}" for name, suffix in SUFFIXES.items() if suffix == path.suffix), "")
     if (emit or path.suffix == ".h") and not is_folder:
-        raise InputError(
-            f"-o {folder}: error: -o names a folder, and the files in it take the spec's name\n"
-            f"    fix: write `-o {path.parent}{emit}`; for a folder of this name, `-o {folder}/`"
+        raise bad_input(
+            f"-o {folder}",
+            "-o names a folder, and the files in it take the spec's name",
+            f"write `-o {path.parent}{emit}`; for a folder of this name, `-o {folder}/`",
         )
 
 
 def _printer(wanted: str) -> Observer:
-    from roundsmith.compiler.driver.stages import STAGES
-    from roundsmith.compiler.ir.core import Module
-    from roundsmith.compiler.ir.text import print_module
-
     if wanted not in STAGES:
         raise InputError(f"--dump {wanted}: there is no such pass; use {', '.join(STAGES)}")
 

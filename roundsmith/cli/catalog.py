@@ -1,26 +1,18 @@
 """`roundsmith list`."""
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from roundsmith.cli.arguments import AsJson
+from roundsmith.compiler.machines import builtin_machines, load_machine
+from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
+from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
+from roundsmith.dsl.loader import builtin_names, locate
 from roundsmith.tables import aligned
 
 
-def catalog(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-) -> None:
-    """List the built-in ciphers, targets and schedulers."""
-    from roundsmith.compiler.machines import builtin_machines, load_machine
-    from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
-    from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
-    from roundsmith.dsl.loader import builtin_names, locate
-
+def catalog(as_json: AsJson = False) -> None:
     ciphers = [_described(locate(name)) for name in builtin_names()]
     targets = [{"name": name, "title": load_machine(name).title} for name in builtin_machines()]
     if as_json:

@@ -8,21 +8,31 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from roundsmith import run
+from roundsmith.backends.artifact import Artifact, Emit
+from roundsmith.build import Spec, build, load_spec
+from roundsmith.check import Finding, Report, check_artifact, check_model, exit_status, read_vectors
+from roundsmith.check.byte_order import byte_order_hint
+from roundsmith.check.computed import computed_vectors
+from roundsmith.check.model import NO_VECTORS
+from roundsmith.check.monte_carlo import MonteCarloVector
+from roundsmith.check.round_trip import ROUND_TRIP, compiled_round_trip
+from roundsmith.check.soundness import check_other_vectors
+from roundsmith.cli.arguments import flag, option
 from roundsmith.cli.endings import NOT_RUN
 from roundsmith.cli.files import write_files
 from roundsmith.cli.options import SpecArgument, emits_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
-
-if TYPE_CHECKING:
-    from roundsmith.backends.artifact import Artifact, Emit
-    from roundsmith.build import Spec
-    from roundsmith.check import Finding, Report
-    from roundsmith.dsl.signature import Model, Vector
-    from roundsmith.options import Options
+from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.dsl.signature import Model, Vector
+from roundsmith.handwritten import artifact_of_asm
+from roundsmith.options import Options, emits_for, machines_of
+from roundsmith.run.resident.host import host_functions, host_options
+from roundsmith.wording import counted
 
 _VERDICTS = {0: "passed", 1: "FAILED", NOT_RUN: "incomplete"}
 
@@ -32,29 +42,16 @@ def check(
     spec: SpecArgument,
     options: Options,
     emit: Annotated[
-        list[str] | None,
-        typer.Option(metavar="nasm|c|llvm|peachpy|obj", help="Only these; by default all that can run here."),
+        list[str] | None, option("nasm|c|llvm|peachpy|obj", "Only these; by default all that can run here.")
     ] = None,
-    files: Annotated[
-        list[str] | None, typer.Option("--vectors", metavar="FILE", help="More test vectors.")
-    ] = None,
-    asm: Annotated[str | None, typer.Option(metavar="FILE", help="Check this NASM file instead.")] = None,
+    files: Annotated[list[str] | None, option("FILE", "More test vectors.", "--vectors")] = None,
+    asm: Annotated[str | None, option("FILE", "Check this NASM file instead.")] = None,
     write_vectors: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write vectors computed from the spec to a new file.")
+        str | None, option("FILE", "Write vectors computed from the spec to a new file.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the random inputs.")] = 0,
-    verbose: Annotated[bool, typer.Option("-v", "--verbose", help="List the checks that pass too.")] = False,
+    seed: Annotated[int, option("N", "For the random inputs.")] = 0,
+    verbose: Annotated[bool, flag("List the checks that pass too.", "-v", "--verbose")] = False,
 ) -> None:
-    """Test a spec and its kernels against vectors, the interpreter and the C interface."""
-    from roundsmith.build import load_spec
-    from roundsmith.check import check_artifact, check_model, exit_status
-    from roundsmith.check.computed import computed_vectors
-    from roundsmith.check.round_trip import ROUND_TRIP
-    from roundsmith.check.soundness import check_other_vectors
-    from roundsmith.dsl.interpreter import Interpreter
-    from roundsmith.handwritten import artifact_of_asm
-    from roundsmith.wording import counted
-
     named = emits_named(emit or ())
     if asm is not None and set(named) - {"nasm"}:
         raise InputError("--asm: the file is NASM source, so leave out --emit")
@@ -113,10 +110,6 @@ def check(
 
 def _vectors_from(paths: Sequence[str], spec: Spec, options: Options) -> tuple[list[Vector], int]:
     """The spec's own too, and how many records for this cipher cannot be run."""
-    from roundsmith.check import read_vectors
-    from roundsmith.check.monte_carlo import MonteCarloVector
-    from roundsmith.run.resident.host import host_functions, host_options
-
     program, vectors, unrun = spec.program, list(spec.program.vectors), 0
     for path in paths:
         read = read_vectors(path, program.signature, options.modes, program.all_params, program.params)
@@ -136,9 +129,6 @@ def _with_many_blocks(
 
     A failure that the interpreter does not confirm is that kernel's, and comes back by its `id`.
     """
-    from roundsmith import run
-    from roundsmith.check.round_trip import ROUND_TRIP, compiled_round_trip
-
     few = next((finding for finding in report.having("passed") if finding.check == ROUND_TRIP), None)
     for artifact in artifacts if few else ():
         with contextlib.suppress(run.CannotRun, run.KernelFault):
@@ -150,21 +140,15 @@ def _with_many_blocks(
 
 
 def _with_hints(report: Report, spec: Spec) -> Report:
-    from roundsmith.check.byte_order import byte_order_hint
-
     findings = (replace(f, hint=byte_order_hint(spec.program, f.failing)) for f in report.findings)
     return replace(report, findings=tuple(findings))
 
 
 def _every_back_end(options: Options) -> Sequence[Emit]:
-    from roundsmith.options import emits_for, machines_of
-
     return emits_for(machines_of(options), options)
 
 
 def _built(spec: Spec, options: Options, emits: Sequence[Emit]) -> Iterator[Artifact]:
-    from roundsmith.build import build
-
     nasm = build(spec, replace(options, emit="nasm")) if "nasm" in emits else None
     for emit in emits:
         built = nasm if nasm and emit in ("nasm", "obj") else build(spec, replace(options, emit=emit))
@@ -174,8 +158,6 @@ def _built(spec: Spec, options: Options, emits: Sequence[Emit]) -> Iterator[Arti
 
 def _without_what_cannot_run(report: Report) -> Report:
     """Says what this machine has no tool for, and drops it. Missing vectors are the spec's own lack."""
-    from roundsmith.check.model import NO_VECTORS
-
     was_only_read = not report.engine and report.having("passed")
     if report.having("failed") or report.engine not in ("", "hosted") or was_only_read:
         return report
@@ -187,8 +169,6 @@ def _without_what_cannot_run(report: Report) -> Report:
 
 
 def _show(report: Report, verbose: bool) -> None:
-    from roundsmith.wording import counted
-
     passed = report.having("passed")
     facts = [f"{len(passed)} of {counted(len(report.findings), 'check')} passed"]
     facts += [f"vectors: {finding.detail}" for finding in passed if finding.check == "vectors"]

@@ -8,55 +8,40 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from roundsmith.cli.arguments import AsJson, Jobs, WhoseCode, argument, flag, option, progress_bar
 from roundsmith.cli.endings import BAD_INPUT, NOT_RUN
 from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import emit_named, with_build_options
+from roundsmith.compare.comparison import TITLES, Comparison, Entrant, Failure, entrants
+from roundsmith.compare.gather import compare as compare_specs
+from roundsmith.compare.published import load_papers
+from roundsmith.compare.size_plot import plot_format, size_plot
+from roundsmith.compare.text import comparison_csv, comparison_text
+from roundsmith.compare.timer import MeasuredTimer, SimulatedTimer
 from roundsmith.dsl.diagnostics import InputError
-
-if TYPE_CHECKING:
-    from roundsmith.compare.comparison import Comparison, Entrant, Failure
-    from roundsmith.options import Options
+from roundsmith.options import Options
 
 
 @with_build_options
 def compare(
     options: Options,
     sweep: Mapping[str, Sequence[int | str]],
-    specs: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[SPEC]...", help="By default, the 15 AES candidates.", show_default=False),
-    ] = None,
+    specs: Annotated[list[str] | None, argument("[SPEC]...", "By default, the 15 AES candidates.")] = None,
     table: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="keys|speed|sizes|hash|rounds", help="Only these tables; repeat it, or use commas."
-        ),
+        option("keys|speed|sizes|hash|rounds", "Only these tables; repeat it, or use commas."),
     ] = None,
-    emit: Annotated[
-        str, typer.Option(metavar="nasm|c|llvm|obj", help="Whose code: ours, gcc's from our C, or LLVM's.")
-    ] = "nasm",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with a line for each figure.")] = False,
-    plot: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also draw the size sweep, as .png, .svg or .pdf.")
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Ciphers at a time; by default, one for each core.")
-    ] = None,
-    measure: Annotated[
-        bool, typer.Option("--measure", help="Time on this CPU in place of the simulator.")
-    ] = False,
+    emit: WhoseCode = "nasm",
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, flag("Print CSV, with a line for each figure.", "--csv")] = False,
+    plot: Annotated[str | None, option("FILE", "Also draw the size sweep, as .png, .svg or .pdf.")] = None,
+    jobs: Jobs = None,
+    measure: Annotated[bool, flag("Time on this CPU in place of the simulator.", "--measure")] = False,
 ) -> None:
-    """Compare ciphers, simulated or measured, in the tables of Schneier et al., beside their figures."""
-    from roundsmith.compare.comparison import entrants
-    from roundsmith.compare.published import load_papers
-    from roundsmith.compare.size_plot import plot_format, size_plot
-    from roundsmith.compare.text import comparison_csv, comparison_text
-
     if as_json and as_csv:
         raise InputError("compare: give --json or --csv, not both")
     options, tables = replace(options, emit=emit_named(emit)), _tables_named(table)
@@ -83,8 +68,6 @@ def compare(
 
 
 def _tables_named(lists: Sequence[str] | None) -> list[str]:
-    from roundsmith.compare.comparison import TITLES
-
     names = [name.strip() for names in lists or TITLES for name in names.split(",")]
     for name in names:
         if name not in TITLES:
@@ -95,21 +78,12 @@ def _tables_named(lists: Sequence[str] | None) -> list[str]:
 def _with_progress(
     specs: Sequence[Entrant], options: Options, tables: Sequence[str], jobs: int, measure: bool
 ) -> Comparison:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    from roundsmith.compare.gather import compare as compare_specs
-    from roundsmith.compare.timer import MeasuredTimer, SimulatedTimer
-
-    console = Console(stderr=True)
-    columns = ("comparing", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=len(specs))
+    with progress_bar("comparing", len(specs)) as update:
 
         def on_done(failure: Failure | None) -> None:
             if failure:
                 print(f"{failure.cipher} failed:\n{failure.message}", file=sys.stderr)
-            bar.advance(task)
+            update(advance=1)
 
         return compare_specs(
             specs, options, tables, jobs, on_done, MeasuredTimer if measure else SimulatedTimer

@@ -1,7 +1,5 @@
 """Turns each way in which a command can stop into a message and an exit status."""
 
-from __future__ import annotations
-
 import functools
 import os
 import sys

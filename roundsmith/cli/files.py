@@ -1,14 +1,12 @@
 """Writes a command's output files, all or none, and only over what Roundsmith wrote for the same job."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from roundsmith.cli.provenance import Product, is_ours
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 
 
 def require_writable(path: Path, product: Product) -> None:
@@ -53,4 +51,4 @@ def _behind_links(path: Path) -> Path:
 
 
 def _error(path: Path, cause: str, fix: str = "write to another folder") -> InputError:
-    return InputError(f"{path}: error: {cause}\n    fix: {fix}")
+    return bad_input(path, cause, fix)

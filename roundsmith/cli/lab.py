@@ -9,17 +9,21 @@ import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from roundsmith.cli.arguments import AsJson, Decrypt, Jobs, argument, flag, option, progress_bar
 from roundsmith.cli.endings import NOT_RUN
 from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import with_build_options
+from roundsmith.compare.size_plot import plot_format
 from roundsmith.dsl.diagnostics import InputError
-
-if TYPE_CHECKING:
-    from roundsmith.options import Options
+from roundsmith.lab.ciphers import FINALISTS
+from roundsmith.lab.experiment import run
+from roundsmith.lab.plot import ranking_plot
+from roundsmith.lab.text import results_csv, results_json, results_text
+from roundsmith.options import Options
 
 _SPECS_HELP = (
     "Files, built-in names, or block, stream, hash or all. By default rc6, rijndael, twofish and mars."
@@ -40,57 +44,35 @@ def _with_other_build_options(command: Callable[..., None]) -> Callable[..., Non
 @_with_other_build_options
 def lab(
     options: Options,
-    specs: Annotated[
-        list[str] | None, typer.Argument(metavar="[SPEC]...", help=_SPECS_HELP, show_default=False)
-    ] = None,
+    specs: Annotated[list[str] | None, argument("[SPEC]...", _SPECS_HELP)] = None,
     schedulers: Annotated[
-        list[str] | None, typer.Option("--scheduler", "-s", metavar="NAME|FILE.py", help=_SCHEDULER_HELP)
+        list[str] | None, option("NAME|FILE.py", _SCHEDULER_HELP, "--scheduler", "-s")
     ] = None,
-    targets: Annotated[list[str] | None, typer.Option("--target", metavar="T", help=_TARGET_HELP)] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="For heuristics that take chances.")] = 1,
-    decrypt: Annotated[bool, typer.Option("--decrypt", help="Time Dec in place of Enc.")] = False,
-    effort: Annotated[
-        float | None, typer.Option(metavar="X", min=0, help="The exact scheduler's; 0 leaves it out.")
-    ] = None,
-    results: Annotated[
-        str, typer.Option(metavar="FILE", help="Where results are kept, to resume from.")
-    ] = "lab-results.jsonl",
-    fresh: Annotated[bool, typer.Option("--fresh", help="Use no earlier result.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with a line for each kernel.")] = False,
-    plot: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also draw the ranking, as .png, .svg or .pdf.")
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="By default, one for each core.")
-    ] = None,
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    targets: Annotated[list[str] | None, option("T", _TARGET_HELP, "--target")] = None,
+    seeds: Annotated[int, option("N", "For heuristics that take chances.", min=1)] = 1,
+    decrypt: Decrypt = False,
+    effort: Annotated[float | None, option("X", "The exact scheduler's; 0 leaves it out.", min=0)] = None,
+    results: Annotated[str, option("FILE", "Where results are kept, to resume from.")] = "lab-results.jsonl",
+    fresh: Annotated[bool, flag("Use no earlier result.", "--fresh")] = False,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, flag("Print CSV, with a line for each kernel.", "--csv")] = False,
+    plot: Annotated[str | None, option("FILE", "Also draw the ranking, as .png, .svg or .pdf.")] = None,
+    jobs: Jobs = None,
+    cluster: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
 ) -> None:
-    """Rank scheduling heuristics on the simulator, over ciphers, targets and seeds."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    from roundsmith.compare.size_plot import plot_format
-    from roundsmith.lab.ciphers import FINALISTS
-    from roundsmith.lab.experiment import run
-    from roundsmith.lab.plot import ranking_plot
-    from roundsmith.lab.text import results_csv, results_json, results_text
-
     if as_json and as_csv:
         raise InputError("lab: give --json or --csv, not both")
     if plot is not None:
         file_format = plot_format(Path(plot))
         require_writable(Path(plot), "plot")
-    console, command = Console(stderr=True), shlex.join(["roundsmith", *sys.argv[1:]])
-    columns = ("trying", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    command = shlex.join(["roundsmith", *sys.argv[1:]])
     try:
-        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("", total=None)
+        with progress_bar("trying") as update:
             found = run(
                 specs or FINALISTS, schedulers or "builtin", targets or options.target, seeds=seeds,
                 options=options, decrypt=decrypt, effort=effort, jobs=jobs or os.cpu_count() or 1,
                 cluster=cluster, results=results, fresh=fresh, command=command,
-                progress=lambda done, total: bar.update(task, completed=done, total=total),
+                progress=lambda done, total: update(completed=done, total=total),
             )  # fmt: skip
     except KeyboardInterrupt:
         print(

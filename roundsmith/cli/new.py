@@ -1,7 +1,5 @@
 """`roundsmith new`."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import shlex
@@ -9,29 +7,27 @@ from pathlib import Path
 from string import Template
 from typing import Annotated, get_args
 
-import typer
-
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.cli.arguments import argument, option
+from roundsmith.dsl.diagnostics import InputError, bad_input
+from roundsmith.dsl.loader import SUFFIX
 from roundsmith.dsl.signature import Kind
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def new(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The cipher's name, or the path of its file.")],
-    kind: Annotated[str, typer.Option(metavar="block|stream|hash", help="What to start from.")] = "block",
+    name: Annotated[str, argument("NAME", "The cipher's name, or the path of its file.")],
+    kind: Annotated[str, option("block|stream|hash", "What to start from.")] = "block",
 ) -> None:
-    """Write NAME.cipher, a small working spec to start from. It never overwrites a file."""
-    from roundsmith.dsl.loader import SUFFIX
-
     if kind not in get_args(Kind):
         raise InputError(f"--kind {kind}: there is no such kind; use {', '.join(get_args(Kind))}")
     path = Path(name.removesuffix(SUFFIX) + SUFFIX)
     stem = path.name.removesuffix(SUFFIX)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", stem):
-        raise InputError(
-            f"{name}: error: a cipher's name starts its C names, and this one cannot\n"
-            "    fix: use a letter, then up to 63 letters, digits, `_`, `.` and `-`"
+        raise bad_input(
+            name,
+            "a cipher's name starts its C names, and this one cannot",
+            "use a letter, then up to 63 letters, digits, `_`, `.` and `-`",
         )
     cipher = re.sub(r"[.-]", "_", stem[0].upper() + stem[1:])
     _create(path, Template((_TEMPLATES / (kind + SUFFIX)).read_text("utf-8")).substitute(name=cipher))
@@ -46,9 +42,7 @@ def _create(path: Path, text: str) -> None:
     try:
         file = path.open("x", encoding="utf-8")
     except FileExistsError:
-        raise InputError(
-            f"{path}: error: this exists already, and is left as it is\n    fix: choose another name"
-        ) from None
+        raise bad_input(path, "this exists already, and is left as it is", "choose another name") from None
     try:
         with file:
             file.write(text)

@@ -5,16 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, cast, get_type_hints
+from typing import Annotated, cast, get_type_hints
 
-import typer
-
+from roundsmith.backends.artifact import SUFFIXES, Abi, Emit
+from roundsmith.cli.arguments import argument, flag, option
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
-
-if TYPE_CHECKING:
-    from roundsmith.backends.artifact import Abi, Emit
-    from roundsmith.options import Options
+from roundsmith.options import Options, machines_of
 
 SPEC_HELP = "A .cipher file, or a built-in name (see `list`)."
 _TARGET_HELP = (
@@ -23,44 +20,35 @@ _TARGET_HELP = (
     "By default pentium2; native for bench; x86-64 for --emit peachpy."
 )
 _FOR_WHOLE_LIBRARIES = ("build", "check", "bench")
-SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP, show_default=False)]
+SpecArgument = Annotated[str, argument("SPEC", SPEC_HELP)]
 
 
 def _build_options(
-    target: Annotated[
-        str,
-        typer.Option(metavar="T", help=_TARGET_HELP, show_default=False),
-    ],
+    target: Annotated[str, option("T", _TARGET_HELP, show_default=False)],
     prefix: Annotated[
-        str | None, typer.Option(metavar="XX", help="What C names start with; by default the cipher's name.")
+        str | None, option("XX", "What C names start with; by default the cipher's name.")
     ] = None,
     defines: Annotated[
-        list[str] | None,
-        typer.Option("-D", metavar="NAME=VALUE", help="Set a param or key_bits to a number or a constant."),
+        list[str] | None, option("NAME=VALUE", "Set a param or key_bits to a number or a constant.", "-D")
     ] = None,
     scheduler: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|FILE.py", help="The heuristic that orders the code; see `list`."),
+        str | None, option("NAME|FILE.py", "The heuristic that orders the code; see `list`.")
     ] = None,
-    no_mmx: Annotated[bool, typer.Option("--no-mmx", help="Use no MMX register.")] = False,
-    no_tuning: Annotated[bool, typer.Option("--no-tuning", help="Ignore saved decisions.")] = False,
-    pic: Annotated[bool, typer.Option("--pic", help="Make position-independent code.")] = False,
+    no_mmx: Annotated[bool, flag("Use no MMX register.", "--no-mmx")] = False,
+    no_tuning: Annotated[bool, flag("Ignore saved decisions.", "--no-tuning")] = False,
+    pic: Annotated[bool, flag("Make position-independent code.", "--pic")] = False,
     interleave: Annotated[
-        int | None, typer.Option(metavar="N", help="Blocks at a time; by default the compiler chooses.")
+        int | None, option("N", "Blocks at a time; by default the compiler chooses.")
     ] = None,
     constant_time: Annotated[
-        bool, typer.Option("--constant-time", help="Refuse code whose timing depends on the key or the data.")
+        bool, flag("Refuse code whose timing depends on the key or the data.", "--constant-time")
     ] = False,
     modes: Annotated[
-        list[str] | None, typer.Option(metavar="ctr,cbc", help="Give a block cipher these modes beside ECB.")
+        list[str] | None, option("ctr,cbc", "Give a block cipher these modes beside ECB.")
     ] = None,
-    abi: Annotated[
-        str, typer.Option(metavar="sysv|win64", help="The calling convention of 64-bit assembly.")
-    ] = "sysv",
-    cet: Annotated[bool, typer.Option("--cet", help="Mark the code for Intel's CET.")] = False,
+    abi: Annotated[str, option("sysv|win64", "The calling convention of 64-bit assembly.")] = "sysv",
+    cet: Annotated[bool, flag("Mark the code for Intel's CET.", "--cet")] = False,
 ) -> Options:
-    from roundsmith.options import Options
-
     return Options(
         target=target,
         prefix=prefix,
@@ -113,8 +101,6 @@ def with_build_options(
 
 
 def _require_one_kernel(command: str, options: Options) -> None:
-    from roundsmith.options import machines_of
-
     if "," in options.target and len(machines_of(options)) > 1:
         raise InputError(f"--target {options.target}: `{command}` takes one target at a time; name only one")
     if options.abi != "sysv":
@@ -128,8 +114,7 @@ def _target_for(emit: object) -> str:
 
 
 def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
-    # Options is not imported until a command runs, and Typer never sees it.
-    hints = get_type_hints(function, localns={"Options": object}, include_extras=True)
+    hints = get_type_hints(function, include_extras=True)
     return [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY, annotation=hints[name])
         for name, parameter in inspect.signature(function).parameters.items()
@@ -170,8 +155,6 @@ def _parse_define(text: str) -> tuple[str, int | str]:
 
 
 def emit_named(name: str) -> Emit:
-    from roundsmith.backends.artifact import SUFFIXES
-
     if name not in SUFFIXES:
         raise InputError(f"--emit {name}: there is no such output; use {', '.join(SUFFIXES)}")
     return name

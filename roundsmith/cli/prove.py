@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import shutil
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from roundsmith.backends.interface import describe_lengths
+from roundsmith.build import build, load_spec
+from roundsmith.check.soundness import require_sound
+from roundsmith.cli.arguments import AsJson, option
 from roundsmith.cli.options import SpecArgument, with_build_options
-from roundsmith.dsl.diagnostics import InputError
-
-if TYPE_CHECKING:
-    from roundsmith.options import Options
-    from roundsmith.prove import Claim, Counterexample, Proof
+from roundsmith.dsl.diagnostics import InputError, bad_input
+from roundsmith.handwritten import artifact_of_asm
+from roundsmith.options import Options
+from roundsmith.prove import Claim, Counterexample, Proof, prove_artifact
+from roundsmith.run import KernelFault
 
 _LONGEST_SHOWN = 256
 
@@ -23,16 +27,9 @@ _LONGEST_SHOWN = 256
 def prove(
     spec: SpecArgument,
     options: Options,
-    asm: Annotated[str | None, typer.Option(metavar="FILE", help="Prove this NASM file instead.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    asm: Annotated[str | None, option("FILE", "Prove this NASM file instead.")] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Prove that the assembled kernel computes what the spec does, for all keys and data."""
-    from roundsmith.build import build, load_spec
-    from roundsmith.check.soundness import require_sound
-    from roundsmith.handwritten import artifact_of_asm
-    from roundsmith.prove import prove_artifact
-    from roundsmith.run import KernelFault
-
     loaded = load_spec(spec, options)
     require_sound(loaded)
     if asm is None:
@@ -43,9 +40,10 @@ def prove(
         built = build(loaded, replace(options, only=frozenset({"Wipe"})))
     layout = built.interface.layout
     if artifact.ekey_bytes != layout.size:
-        raise InputError(
-            f"{asm}: error: its header gives eKey {artifact.ekey_bytes} bytes, and this build {layout.size}\n"
-            "    fix: a proof needs the layout of eKey, so give the spec and the options that made the file"
+        raise bad_input(
+            asm,
+            f"its header gives eKey {artifact.ekey_bytes} bytes, and this build {layout.size}",
+            "a proof needs the layout of eKey, so give the spec and the options that made the file",
         )
     try:
         proof = prove_artifact(artifact, loaded.program, layout, (lambda _: None) if as_json else _show)
@@ -68,8 +66,6 @@ def _verdict(status: str) -> str:
 
 
 def _show(claim: Claim) -> None:
-    from roundsmith.backends.interface import describe_lengths
-
     keys = f", keys of {describe_lengths(claim.key_bits)} bits" * bool(claim.key_bits)
     detail = f": {claim.detail}" if claim.detail else f" at lengths {', '.join(map(str, claim.counts))}"
     print(f"{claim.function}{keys}: {_verdict(claim.status)}{detail}", flush=True)

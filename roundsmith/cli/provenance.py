@@ -1,7 +1,5 @@
 """Tells Roundsmith's output from a user's own files, by what every release has put in it."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import zlib

@@ -1,20 +1,17 @@
 """Notices a SPEC that is a file's name without its ending."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys
 
 from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.loader import SUFFIX, locate
 
 _GROUPS_OF_LAB = ("block", "stream", "hash", "all")
 
 
 def mind_the_ending(spec: str, takes_groups: bool = False) -> None:
     """A built-in cipher gets a note, since it would otherwise pass for the user's own spec of that name."""
-    from roundsmith.dsl.loader import SUFFIX, locate
-
     if not os.path.isfile(own := spec + SUFFIX):
         return
     is_builtin = takes_groups and spec in _GROUPS_OF_LAB

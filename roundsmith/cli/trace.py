@@ -5,20 +5,19 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
+from roundsmith.cli.arguments import AsJson, flag, option
 from roundsmith.cli.drafts import load_draft
 from roundsmith.cli.options import SpecArgument, single_defines
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.signature import Model, Signature, Vector
+from roundsmith.options import Options
 from roundsmith.tables import aligned
+from roundsmith.trace.states import Run, Watcher
+from roundsmith.trace.text import run_text, runs_as_json
 from roundsmith.wording import counted
-
-if TYPE_CHECKING:
-    from roundsmith.trace.states import Run
 
 _STEPS_OF_KEYSTREAM = 4
 _INPUTS = {"block": ("key", "block"), "stream": ("key", "iv", "aad", "block"), "hash": ("block",)}
@@ -26,25 +25,16 @@ _INPUTS = {"block": ("key", "block"), "stream": ("key", "iv", "aad", "block"), "
 
 def trace(
     spec: SpecArgument,
-    key: Annotated[str | None, typer.Option(metavar="HEX", help="The key, as bytes in order.")] = None,
-    block: Annotated[
-        str | None, typer.Option("--block", "--message", metavar="HEX", help="The block or message.")
-    ] = None,
-    iv: Annotated[str | None, typer.Option(metavar="HEX", help="For a stream cipher.")] = None,
-    aad: Annotated[str | None, typer.Option(metavar="HEX", help="For a stream cipher with a tag.")] = None,
-    decrypt: Annotated[bool, typer.Option("--decrypt", help="Run a block cipher's decrypt.")] = False,
-    lines: Annotated[bool, typer.Option("--lines", help="Show what every statement sets.")] = False,
-    setup: Annotated[bool, typer.Option("--setup", help="Also step through key and IV setup.")] = False,
-    defines: Annotated[
-        list[str] | None, typer.Option("-D", metavar="NAME=VALUE", help="Set a param.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    key: Annotated[str | None, option("HEX", "The key, as bytes in order.")] = None,
+    block: Annotated[str | None, option("HEX", "The block or message.", "--block", "--message")] = None,
+    iv: Annotated[str | None, option("HEX", "For a stream cipher.")] = None,
+    aad: Annotated[str | None, option("HEX", "For a stream cipher with a tag.")] = None,
+    decrypt: Annotated[bool, flag("Run a block cipher's decrypt.", "--decrypt")] = False,
+    lines: Annotated[bool, flag("Show what every statement sets.", "--lines")] = False,
+    setup: Annotated[bool, flag("Also step through key and IV setup.", "--setup")] = False,
+    defines: Annotated[list[str] | None, option("NAME=VALUE", "Set a param.", "-D")] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Print the state after each section or round. With no input, it takes the spec's first vector."""
-    from roundsmith.options import Options
-    from roundsmith.trace.states import Watcher
-    from roundsmith.trace.text import runs_as_json
-
     texts = {"key": key, "iv": iv, "aad": aad, "block": block}
     given = {name: _bytes(name, text) for name, text in texts.items() if text is not None}
     mind_the_ending(spec)
@@ -79,8 +69,6 @@ def trace(
 
 
 def _runs(runs: Sequence[Run], is_whole: bool) -> Iterator[list[str]]:
-    from roundsmith.trace.text import run_text
-
     totals, seen = Counter(run.entry for run in runs), Counter[str]()
     for run in runs:
         seen[run.entry] += 1

@@ -1,7 +1,5 @@
 """One cipher's rows in each table of a comparison."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

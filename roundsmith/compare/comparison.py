@@ -1,7 +1,5 @@
 """The results of `compare`. The names of the fields are the keys of its JSON."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Gathers the tables of Schneier et al. for a set of ciphers."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """The papers' figures, from published.toml."""
 
-from __future__ import annotations
-
 import functools
 import tomllib
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Draws the size sweep of a comparison. It needs matplotlib, which is an extra."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """A comparison as tables for a terminal, and as CSV."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Where the cycles of a comparison come from. The tables know only `Timer`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import ClassVar, Protocol
 

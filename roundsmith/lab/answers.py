@@ -1,7 +1,5 @@
 """Runs a kernel of the lab against the spec's vectors, and against the interpreter on a long text."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 

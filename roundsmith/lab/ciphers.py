@@ -1,7 +1,5 @@
 """The ciphers of an experiment, in a form that can be sent to a worker."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace

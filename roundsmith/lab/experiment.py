@@ -1,7 +1,5 @@
 """Runs every heuristic on every cipher and target, with every seed."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """The file that results go to as they come, so that a run can be resumed. docs/lab.md gives the format."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -9,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from roundsmith.check import Status
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 from roundsmith.lab.trial import Row
 
 FORMAT = 1
@@ -58,7 +56,7 @@ class Journal:
         self._is_torn = False
 
     def _error(self, cause: str, fix: str = "name another file with --results") -> InputError:
-        return InputError(f"{self.path}: error: {cause}\n    fix: {fix}")
+        return bad_input(self.path, cause, fix)
 
 
 def _parsed(line: bytes) -> dict[str, Any]:

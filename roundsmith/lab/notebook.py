@@ -1,7 +1,5 @@
 """One kernel at a time, from Python."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Draws a ranking. It needs matplotlib, which is an extra."""
 
-from __future__ import annotations
-
 import io
 
 from roundsmith.lab.ranking import BASELINE, Results, mean_cycles

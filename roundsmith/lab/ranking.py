@@ -1,7 +1,5 @@
 """The results of a run, and the heuristics in order of merit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A target with changes, such as `pentium2:port=alu:window=64`, as a machine file and build options."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import tempfile
@@ -13,7 +11,7 @@ from typing import Any
 
 from roundsmith.compiler.machines import Machine, Pipeline, builtin_machines, load_machine
 from roundsmith.compiler.schedule.heuristics.parameters import Parameter, Parameters, joined, split
-from roundsmith.dsl.diagnostics import InputError, SpecError
+from roundsmith.dsl.diagnostics import InputError, SpecError, bad_input
 from roundsmith.dsl.text_files import text_of
 from roundsmith.options import Options, validate
 
@@ -117,4 +115,4 @@ def _toml(value: object) -> str:
 
 
 def _error(label: str, cause: str, fix: str) -> InputError:
-    return InputError(f"--target {label}: error: {cause}\n    fix: {fix}")
+    return bad_input(f"--target {label}", cause, fix)

@@ -1,7 +1,5 @@
 """The lab's results as a table, CSV and JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, astuple, fields

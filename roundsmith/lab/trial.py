@@ -1,7 +1,5 @@
 """One result of the lab: a cipher, compiled with a heuristic for a target, then checked and simulated."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from dataclasses import astuple, dataclass, field, replace
@@ -22,7 +20,7 @@ from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.instructions import EAX, GENERAL, Instruction, registers_in
 from roundsmith.compiler.x86.select.graph import Graph
 from roundsmith.compiler.x86.select.vectors import select
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 from roundsmith.lab.answers import answers_of, verdict
 from roundsmith.lab.ciphers import Cipher
 from roundsmith.lab.targets import Setting
@@ -112,7 +110,7 @@ def _limited(graph: Graph, count: int) -> int:
     fixed = sum(masks | {1 << number for number in (EAX, *graph.entry, *graph.exit)}) & GENERAL
     if fixed.bit_count() > count:
         cause = f"a loop needs {fixed.bit_count()} general registers, with the values that it carries"
-        raise InputError(f"registers={count}: error: {cause}\n    fix: give at least that many")
+        raise bad_input(f"registers={count}", cause, "give at least that many")
     dropped = registers_in(general & ~fixed)[count - fixed.bit_count() :]
     return graph.registers & ~sum(1 << number for number in dropped)
 

@@ -1,7 +1,5 @@
 """The figures of `bench`, by Aoki and Lipmaa's method. The names of the fields are the keys of its JSON."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact

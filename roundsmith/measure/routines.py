@@ -1,14 +1,13 @@
 """The machine code that reads the time-stamp counter around a call, and the two calls of known cost."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.run.engines import driver
 from roundsmith.run.engines.assembler import Assembler, At
 from roundsmith.run.engines.conventions import Convention
-from roundsmith.run.linking.elf import PAGE, Segment
+from roundsmith.run.linking.elf import Segment
 
 ADDS_IN_A_TRIP = 100
 

@@ -1,7 +1,5 @@
 """Times calls to a kernel in a child process, and turns ticks of the time-stamp counter into core cycles."""
 
-from __future__ import annotations
-
 import io
 import platform
 import re

@@ -1,7 +1,5 @@
 """The table that `bench` prints."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from roundsmith.measure.benchmark import Benchmark, Figure

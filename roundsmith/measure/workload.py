@@ -1,7 +1,5 @@
 """The calls that key a kernel and pass a text through it, on random bytes."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The rounds of AES-NI, from the definitions in FIPS 197."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

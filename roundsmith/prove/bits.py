@@ -5,8 +5,6 @@ is a truth table in the *cluster* of those bits, which makes a new atom only for
 tables that it has. So a table of words and the S-box and matrix that it came from give the same bits.
 """
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """One call of a kernel's function: the memory that it is given, and what the spec wants there after."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The spec's state as variables, and as the bytes of `eKey` that hold them."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Decides whether the kernel's results are the spec's, or finds an input on which they are not."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 

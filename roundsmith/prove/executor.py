@@ -1,7 +1,5 @@
 """Calls a function of an assembled kernel on terms, down every path that unknown values can take."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

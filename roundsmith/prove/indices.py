@@ -3,8 +3,6 @@
 Both sides go through here, so an array of the spec and a table in memory give the same look-up.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -5,8 +5,6 @@ cut out, with free variables for what enters them, and compared on every input o
 the spec's bits stand in for the kernel's.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

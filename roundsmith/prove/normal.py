@@ -1,7 +1,5 @@
 """Turns terms into words of bits in normal form. Terms with the same word are equal for all inputs."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence

@@ -1,7 +1,5 @@
 """Evaluates terms on many inputs at once. It proposes matches and finds counterexamples."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """What each instruction on general registers means, one row a mnemonic. Jumps are in `executor.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, reduce
 

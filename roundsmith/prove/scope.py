@@ -1,7 +1,5 @@
 """What a proof covers and what it leaves to `check`, in words."""
 
-from __future__ import annotations
-
 from roundsmith.dsl.signature import Kind
 
 _SAFE = "every access stays inside its buffer, table or frame, and the callee-saved registers are kept"

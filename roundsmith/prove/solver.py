@@ -1,7 +1,5 @@
 """Asks Z3 whether a flag can be set. Its budget is in steps, so the host's speed changes no answer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any, Literal

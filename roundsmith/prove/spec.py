@@ -4,8 +4,6 @@ A word or a bool is a term, an `int` is an int, and an array is a tuple. An `int
 32 bits, in two's complement.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -5,8 +5,6 @@ over 2^32. Bit n of a sum is an atom named by the form modulo 2^(n + 1). So the 
 matter, nor does junk in higher bits, nor whether a wide sum is done at once or limb by limb.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ They fold constants, undo packing and see through a few idioms, so that an index
 lanes of a vector give one term. `normal.py` decides what is equal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from roundsmith.prove.graph import Term, const, made, make, mask, operation, signed, upper_bound

@@ -4,8 +4,6 @@ A row is a function of its sources, as lists of elements. `_running` adds what a
 legacy form, broadcasts, masking and the bits above the result.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """A kernel that is built, linked and ready to be called in a child process."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass

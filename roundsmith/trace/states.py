@@ -1,7 +1,5 @@
 """Runs a spec on the interpreter, and notes its variables after each section, trip or statement."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

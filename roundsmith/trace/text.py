@@ -1,7 +1,5 @@
 """Lays out the runs of a trace as the appendix of a paper does."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Names a kernel by the C functions that run it, as `tune --only` takes them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

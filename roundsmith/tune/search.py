@@ -1,7 +1,5 @@
 """Searches for the fastest form of each kernel of a spec on the simulator, and can let the host choose."""
 
-from __future__ import annotations
-
 import contextlib
 import pickle
 import threading

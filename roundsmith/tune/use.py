@@ -1,7 +1,5 @@
 """Whether a build replayed a saved tuning, and why not if it did not."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Iterator, Sequence

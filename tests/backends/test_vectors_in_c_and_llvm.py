@@ -13,6 +13,7 @@ import pytest
 from builds import built, x86
 from differential import STRICT_C
 from elftools.elf.elffile import ELFFile
+from ir_parser import parse_module
 from llvmlite import binding
 from tools import need
 
@@ -20,7 +21,6 @@ from roundsmith.backends.c import emit_c
 from roundsmith.backends.llvm import emit_llvm
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import mask
-from roundsmith.compiler.ir.text import parse_module
 from roundsmith.compiler.ir.vectors import LANEWISE, evaluate, join, repeated, split
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.machines.forms import enum_names

@@ -8,6 +8,7 @@ from dataclasses import replace
 import calls
 from builds import elaborated, x86
 from ir_machine import Machine
+from ir_parser import parse_module
 
 from roundsmith import run
 from roundsmith.backends.elf_object import emit_object
@@ -15,7 +16,7 @@ from roundsmith.build import Spec, build, compiling, x86_ir
 from roundsmith.check.mode_trials import mode_trials
 from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.driver.stages import legal_ir
-from roundsmith.compiler.ir.text import parse_module, print_module
+from roundsmith.compiler.ir.text import print_module
 from roundsmith.compiler.leaks import leaks_in_ir
 from roundsmith.compiler.schedule.kernels import widened
 from roundsmith.compiler.x86.allocate.dependences import dependences

@@ -1,7 +1,5 @@
 """Finds the normal form of each operation in one block that has one."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from itertools import repeat

@@ -1,7 +1,5 @@
 """The normal form: a constant, xor linear maps of words, xor functions of small words."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce

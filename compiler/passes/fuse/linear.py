@@ -1,7 +1,5 @@
 """Ways to compute a linear map of one word: shifts and masks, swaps of masked bits, or tables of bytes."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial, reduce

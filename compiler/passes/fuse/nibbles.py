@@ -1,7 +1,5 @@
 """Makes the small look-ups within one byte take the whole byte as their index, so that they fuse."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from roundsmith.compiler.ir.core import INDEX, Function, Module, Op

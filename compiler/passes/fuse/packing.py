@@ -1,7 +1,5 @@
 """Finds bytes that are cheaper to compute four at a time, as one word."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from functools import partial

@@ -1,7 +1,5 @@
 """Chooses, piece by piece, between the code as it is and its normal form, and builds the winner."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import reduce

@@ -1,7 +1,5 @@
 """Decides which look-ups get a table of their own, and how the rest borrow one when the cache is short."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Reports a heuristic's faults as its own, at their line."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import traceback
@@ -9,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from roundsmith.compiler.schedule.heuristics.view import State
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 
 Item = TypeVar("Item")
 
@@ -27,7 +25,7 @@ def guarded(
             raise blame(failure, file, line, f"it is called as `{name}({items}, state)`") from None
         if not any(picked is item for item in offered):
             cause = f"`{name}` returned {_shown(picked)}, which is not an item of `{items}`"
-            raise InputError(f"{file}:{line}: error: {cause}\n    fix: return one, as in `return {items}[0]`")
+            raise bad_input(f"{file}:{line}", cause, f"return one, as in `return {items}[0]`")
         return picked
 
     return call
@@ -47,7 +45,7 @@ def blame(failure: BaseException, file: str, line: int, hint: str) -> InputError
     line = (frames[-1].lineno if frames else getattr(failure, "lineno", None)) or line
     excerpt = f"\n    {frames[-1].line}" if frames and frames[-1].line else ""
     cause = f"{type(failure).__name__}: {failure}"
-    return InputError(f"{file}:{line}: error: {cause}{excerpt}\n    fix: mend the heuristic; {hint}")
+    return bad_input(f"{file}:{line}", f"{cause}{excerpt}", f"mend the heuristic; {hint}")
 
 
 def _shown(anything: object) -> str:

@@ -1,7 +1,5 @@
 """The heuristics that come with Roundsmith. Each is a function that makes a `pick` from its parameters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Finds a heuristic by its name, its file or its entry point, and gives it its parameters."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable
@@ -17,7 +15,7 @@ from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 from roundsmith.compiler.schedule.heuristics.parameters import Parameter, Parameters, joined, split
 from roundsmith.compiler.schedule.heuristics.strategy import HOOKS, Strategy
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
-from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.diagnostics import InputError, bad_input
 
 ENTRY_POINTS = "roundsmith.heuristics"
 _MODULE = "roundsmith_heuristic"
@@ -64,7 +62,7 @@ class Recipe:
             cause, fix = f"`{key}` cannot be {value!r}", f"give a value like its default, {defaults[key]}"
         else:
             return
-        raise InputError(f"--scheduler {self}: error: {cause}\n    fix: {fix}")
+        raise bad_input(f"--scheduler {self}", cause, fix)
 
     def _functions(self) -> _Functions:
         found: Any = self.function or (self._installed() if self.source is None else self._executed())
@@ -73,7 +71,7 @@ class Recipe:
             return {"pick": found}
         if not callable(functions["pick"]):
             cause = "it has no function `pick`"
-            raise InputError(f"{self.name}: error: {cause}\n    fix: add `def pick(ready, state):`")
+            raise bad_input(self.name, cause, "add `def pick(ready, state):`")
         # A file may import something that happens to have a hook's name, such as the module `select`.
         return {name: function for name, function in functions.items() if callable(function)}
 

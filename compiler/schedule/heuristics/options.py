@@ -1,7 +1,5 @@
 """What the hooks see: the ways to do one operation, each found by trying it on a copy of the allocator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 

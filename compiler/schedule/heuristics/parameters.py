@@ -1,7 +1,5 @@
 """Reads and writes `name:key=value:key=value`. A value may be a list with commas, to be swept."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math

@@ -1,7 +1,5 @@
 """A `pick` with its optional hooks, and the loop that asks them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random

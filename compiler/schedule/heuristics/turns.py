@@ -4,8 +4,6 @@ Such a core overlaps the blocks by itself. What it cannot undo are the spills of
 every block live at once.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress

@@ -1,7 +1,5 @@
 """One annealing run on one kernel: sets up the arrays, and keeps the best plan."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Each trial allocates and simulates again from a checkpoint, and stops once it ha
 same operation in other rounds; changing them together finds a good round fast.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from roundsmith.compiler.schedule.search.compiled import leave, step

@@ -1,7 +1,5 @@
 """Lets Numba compile the allocator, which builds run as plain Python, and gives it arrays to work on."""
 
-from __future__ import annotations
-
 import inspect
 from types import FunctionType
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the best order in the relaxed model with OR-Tools CP-SAT, or a proven bound on it."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

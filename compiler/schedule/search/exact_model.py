@@ -4,8 +4,6 @@ Tasks issue in one order, `issue_width` slots a cycle. After that a µop starts 
 port allow. Nothing is moved, copied or decoded, and the window has no end.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

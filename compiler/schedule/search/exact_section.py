@@ -1,7 +1,5 @@
 """Cuts one section out of a kernel, and puts it in the exact scheduler's model."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator

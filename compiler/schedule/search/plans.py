@@ -1,7 +1,5 @@
 """Which loops of a function are searched at each width, and how the results become its saved decisions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -87,11 +85,7 @@ def _cycles_a_block(width: int, loops: Sequence[LoopDecisions]) -> float:
 
 
 def plans_of(
-    module: Module,
-    target: X86,
-    asked: int | None,
-    saved: Decisions,
-    more_widths: Mapping[str, Sequence[int]],
+    module: Module, target: X86, asked: int | None, saved: Decisions, more_widths: Mapping[str, Sequence[int]]
 ) -> Iterator[Plan]:
     """One for each hot function that differs from those before it."""
     shapes: set[str] = set()

@@ -3,8 +3,6 @@
 Registers stay as they are, so a trial only has to simulate a window and what follows close behind it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

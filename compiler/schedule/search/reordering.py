@@ -1,7 +1,5 @@
 """Random changes to an order that keep each item after those that it depends on. Compiled by Numba."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

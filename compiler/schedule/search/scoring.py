@@ -1,7 +1,5 @@
 """A loop body in the simulator's terms."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 
@@ -60,7 +58,9 @@ def cycles_a_trip(rows: Rows, addresses: Words, machine: Machine) -> float:
     """A loop can settle into several rhythms, by how it was entered. This is the slowest one seen."""
     model, sequence, slowest = model_of(machine), np.arange(len(rows), dtype=np.int32), 0
     for lead in _LEADS:
-        state = new_state(-int(rows[-lead:, columns.LENGTH].sum()) % machine.fetch_bytes if lead else 0)
+        state = new_state(
+            -int(rows[-lead:, columns.LENGTH].sum()) % machine.pipeline.fetch_bytes if lead else 0
+        )
         advance_in_l1(model, rows, sequence, addresses, max(0, len(rows) - lead), len(rows), state)
         trips = range(WARMING_TRIPS + TIMED_TRIPS)
         ends = [advance_in_l1(model, rows, sequence, addresses, 0, len(rows), state) for _ in trips]

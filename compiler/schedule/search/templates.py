@@ -1,7 +1,5 @@
 """The simulator's rows for every form of a graph, with a note of which register goes in which column."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

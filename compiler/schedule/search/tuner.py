@@ -1,7 +1,5 @@
 """The search for one kernel: several annealed allocations, polished briefly, then the best at length."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

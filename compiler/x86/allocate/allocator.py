@@ -3,8 +3,6 @@
 A step leaves its moves, and then the form, in the state's `out`. Numba must be able to compile all of it.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.x86.allocate.problem import (
     CAN_BE_TOTAL,
     CHOICE,

@@ -1,7 +1,5 @@
 """Which instructions of finished code may change places."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Drives the allocator from Python, and turns what it decides into instructions."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from roundsmith.compiler.x86.allocate import allocator

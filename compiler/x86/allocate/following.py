@@ -1,7 +1,5 @@
 """Allocates a run in an order that is known already."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A graph and the allocator's state as tables of ints, which both Python and Numba can work on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple

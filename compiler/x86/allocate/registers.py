@@ -3,8 +3,6 @@
 A search can overrule each judgement through the operation's choice, and any choice gives correct code.
 """
 
-from __future__ import annotations
-
 from roundsmith.compiler.x86.allocate.problem import (
     CHOICE,
     EMITTED,

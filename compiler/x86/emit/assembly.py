@@ -1,7 +1,5 @@
 """A whole module as machine code: instructions with their offsets, and bytes with their relocations."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -5,8 +5,6 @@ not, aligns the stack, and touches every page of it that the calls will use. The
 have frames of fixed size, which unwind data can describe without a frame pointer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Lays out a function's stack frame, and puts the prologue and epilogue around its code."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 

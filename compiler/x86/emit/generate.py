@@ -1,7 +1,5 @@
 """From a legal module to an assembly."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from roundsmith.compiler.ir.core import Function, Module

@@ -1,7 +1,5 @@
 """What each instruction of a finished routine does to its frame: for unwind tables, and the stack's depth."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """What an instruction reads, writes and costs, from iced-x86's tables and the machine's."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import iced_x86 as iced

@@ -1,7 +1,5 @@
 """Picks the encoding of each instruction, which is the shortest, as in NASM, and has iced-x86 encode it."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 The allocator knows no instruction. It takes whichever form costs least where the values are at the moment.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The forms of the operations on vectors. `size` is always the bytes of a vector."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import permutations
 

@@ -1,7 +1,5 @@
 """What each operation costs with its operands in registers, and how long the paths through it are."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from roundsmith.compiler.machines import Timing

@@ -1,7 +1,5 @@
 """Finishes a graph: links its operations, numbers them in source order, and notes what values want."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.x86.isa.instructions import WORKING
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 

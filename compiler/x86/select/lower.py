@@ -3,8 +3,6 @@
 Between runs a value lives in a slot of its own. Only an innermost loop keeps values in registers.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Finds the memory accesses that can meet a new one, in a time that does not grow with those that cannot."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar

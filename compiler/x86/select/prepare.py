@@ -1,7 +1,5 @@
 """Adjusts addresses to x86, in place: a register for tables in PIC, and shorter displacements."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import defaultdict
 

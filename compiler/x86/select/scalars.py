@@ -1,7 +1,5 @@
 """Selects the instructions for words in general registers."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """An x86 CPU as the passes and the selector see it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Instruction selection: from one run of IR to a graph of operations, each with its alternative forms."""
 
-from __future__ import annotations
-
 from roundsmith.compiler.ir.core import Op
 from roundsmith.compiler.x86.isa import vector_forms
 from roundsmith.compiler.x86.isa.forms import INPUTS, Address, moves

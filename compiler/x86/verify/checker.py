@@ -3,8 +3,6 @@
 Both are executed on symbolic values. Nothing here is shared with the selector or the allocator.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from roundsmith.compiler.ir.core import DATA, POINTER, Op, mask, signed

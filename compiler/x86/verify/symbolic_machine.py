@@ -1,7 +1,5 @@
 """Executes instructions on the checker's symbolic values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from roundsmith.compiler.x86.isa.instructions import (

@@ -5,8 +5,6 @@ agrees, and anything else is a hash of its operands. Widening a word from 32 bit
 sums of the two widths never agree.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """NIST's ACVP files, in JSON."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -12,7 +10,7 @@ from typing import Any
 from roundsmith.check import monte_carlo
 from roundsmith.check.vector_files.names import MODE_NAMES
 from roundsmith.check.vector_files.records import ROLES, Record, line_of, made_up
-from roundsmith.dsl.diagnostics import InputError, Place, Source, error
+from roundsmith.dsl.diagnostics import InputError, Place, Source, bad_input, error
 from roundsmith.dsl.text_files import text_of
 
 SIGN = re.compile(r'\A\s*(\[\s*)?\{\s*"')
@@ -73,7 +71,7 @@ def _objects(file: str, value: object) -> list[_Object]:
 
 
 def _not_acvp(file: str, cause: str) -> InputError:
-    return InputError(f"{file}: error: this is no ACVP file: {cause}\n    fix: give one as NIST publishes it")
+    return bad_input(file, f"this is no ACVP file: {cause}", "give one as NIST publishes it")
 
 
 def _records(place: Place, algorithm: str, group: _Object, test: _Object) -> Iterator[Record]:

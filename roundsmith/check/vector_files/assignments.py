@@ -1,7 +1,5 @@
 """Files of `name = value` lines: NIST's, NESSIE's, eSTREAM's and Botan's."""
 
-from __future__ import annotations
-
 import re
 
 from roundsmith.check import monte_carlo

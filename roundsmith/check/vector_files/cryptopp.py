@@ -1,7 +1,5 @@
 """Crypto++'s files, of `Name: value` lines."""
 
-from __future__ import annotations
-
 import re
 
 from roundsmith.check.monte_carlo import CRYPTOPP

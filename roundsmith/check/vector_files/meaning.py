@@ -1,7 +1,5 @@
 """What one record says about a cipher of known sizes."""
 
-from __future__ import annotations
-
 import re
 
 from roundsmith.check.modes import ModeVector

@@ -1,7 +1,5 @@
 """Decides which of the ciphers that a vector file names is the spec's."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """OpenSSL's `evpciph` and `evpmd` files: a record is a paragraph that names its cipher or digest."""
 
-from __future__ import annotations
-
 import itertools
 import re
 

@@ -1,7 +1,5 @@
 """Reads a file of test vectors, and keeps the records that a cipher can be tested with."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections import Counter
@@ -16,7 +14,7 @@ from roundsmith.check.vector_files import acvp, assignments, cryptopp, names, op
 from roundsmith.check.vector_files.meaning import EXCERPT, Meaning, Unusable, other_mode
 from roundsmith.check.vector_files.records import ROLES, Record
 from roundsmith.compiler.ir.exports import MODES
-from roundsmith.dsl.diagnostics import InputError, Source, error
+from roundsmith.dsl.diagnostics import InputError, Source, bad_input, error
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.dsl.text_files import text_of
 from roundsmith.wording import counted
@@ -67,10 +65,10 @@ def read_vectors(
     reader = next((each for each in (acvp, cryptopp, openssl) if each.SIGN.search(text)), assignments)
     records: list[Record] = reader.records_of(Source(str(path), text))
     if not records:
-        raise InputError(
-            f"{path}: error: this file has no test vectors\n"
-            "    fix: give a NIST, ACVP, NESSIE, eSTREAM, Botan, Crypto++ or OpenSSL file, or write records\n"
-            "    of `KEY = hex`, `PLAINTEXT = hex` and `CIPHERTEXT = hex` lines (for a hash, `Msg` and `MD`)"
+        raise bad_input(
+            path,
+            "this file has no test vectors",
+            "give a NIST, ACVP, NESSIE, eSTREAM, Botan, Crypto++ or OpenSSL file, or write records\n    of `KEY = hex`, `PLAINTEXT = hex` and `CIPHERTEXT = hex` lines (for a hash, `Msg` and `MD`)",
         )
     built = {mode.upper() for mode in modes if signature.kind == "block"}
     records = [_with_mode_apart(record, built, Path(path).name) for record in records]
@@ -108,12 +106,12 @@ def _read_text(path: Path) -> str:
     try:
         content = path.read_bytes()
     except OSError as cause:
-        raise InputError(
-            f"{path}: error: cannot read this file: {cause.strerror}\n    fix: give the path of a vector file"
+        raise bad_input(
+            path, f"cannot read this file: {cause.strerror}", "give the path of a vector file"
         ) from cause
     text = text_of(content.replace(b"\r\r\n", b"\r\n"))
     if "\0" in text:
-        raise InputError(f"{path}: error: this is not a text file\n    fix: unpack it, or save it as UTF-8")
+        raise bad_input(path, "this is not a text file", "unpack it, or save it as UTF-8")
     # Files that were joined have a BOM or DOS's Ctrl-Z in the middle.
     return re.sub("[\ufeff\u200b\x1a]", "", text)
 

@@ -1,7 +1,5 @@
 """A record of named values, as every format is cut into."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,7 +1,5 @@
 """The bytes or the number that a field of a vector file holds."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Writes the few routines that surround a kernel, once for both 32-bit and 64-bit code."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from iced_x86 import BlockEncoder, Code, Instruction, MemoryOperand, Register

@@ -1,7 +1,5 @@
 """Calls a function in a new Python process, and collects what it yields until it ends or dies."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os

@@ -1,7 +1,5 @@
 """Decides what can run a kernel here, and give right answers."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

@@ -1,7 +1,5 @@
 """The calling conventions: how a call is set up, and what must be true when it returns."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass

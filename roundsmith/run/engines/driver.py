@@ -4,8 +4,6 @@ A command is the address of a routine, and then the words that the routine pops.
 stack, so the driver needs none that a kernel could damage.
 """
 
-from __future__ import annotations
-
 import functools
 import struct
 from dataclasses import dataclass

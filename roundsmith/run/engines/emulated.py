@@ -1,7 +1,5 @@
 """Runs scripts under Unicorn, for hosts that cannot run x86 code and for watching every access."""
 
-from __future__ import annotations
-
 import importlib.util
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Guard pages work as they do natively; registers and the stack are not seen.
 """
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import signal
@@ -21,13 +19,10 @@ from roundsmith.run.engines.script import (
     Buffer,
     Call,
     Contents,
-    Copy,
     Crash,
     Outcome,
-    Read,
     Return,
     Script,
-    Write,
 )
 
 _NO_ACCESS = 0
@@ -91,16 +86,8 @@ def _perform(path: str, scripts: Sequence[Script], seconds: float) -> Iterator[C
     for script in scripts:
         signal.setitimer(signal.ITIMER_PROF, seconds)
         for step in script.steps:
-            if isinstance(step, Write):
-                address, length = layout.window(step.buffer)
-                ctypes.memmove(address, layout.framed(step.buffer, step.data), length)
-                yield None
-            elif isinstance(step, Copy):
-                ctypes.memmove(
-                    layout.address(step.destination), layout.address(step.source), step.source.size
-                )
-                yield None
-            elif isinstance(step, Read):
-                yield layout.unframed(step.buffer, ctypes.string_at(*layout.window(step.buffer)))
-            else:
-                yield call(step)
+            yield call(step) if isinstance(step, Call) else layout.perform(step, ctypes.string_at, _write)
+
+
+def _write(address: int, data: bytes) -> None:
+    ctypes.memmove(address, data, len(data))

@@ -1,11 +1,10 @@
 """Gives every buffer an address between guard pages, and puts names to the addresses of faults."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
 
-from collections.abc import Sequence
-
-from roundsmith.run.engines.script import Access, Buffer, Call, Contents, Crash, Script, Write
-from roundsmith.run.linking.elf import PAGE, Segment, round_up
+from roundsmith.compiler.ir.stack import PAGE
+from roundsmith.run.engines.script import Access, Buffer, Call, Contents, Copy, Crash, Read, Script, Write
+from roundsmith.run.linking.elf import Segment, round_up
 
 ARENA = 0x2000_0000
 GUARD = 16 * PAGE
@@ -50,6 +49,21 @@ class Layout:
         if window == intact:
             return Contents(data)
         return Contents(data, next(i for i in range(len(window)) if window[i] != intact[i]) - before)
+
+    def perform(
+        self,
+        step: Write | Copy | Read,
+        read: Callable[[int, int], bytes],
+        write: Callable[[int, bytes], object],
+    ) -> Contents | None:
+        """For an engine whose memory Python can reach."""
+        if isinstance(step, Read):
+            return self.unframed(step.buffer, bytes(read(*self.window(step.buffer))))
+        if isinstance(step, Write):
+            write(self.window(step.buffer)[0], self.framed(step.buffer, step.data))
+        else:
+            write(self.address(step.destination), bytes(read(self.address(step.source), step.source.size)))
+        return None
 
     def nearest(self, call: Call, address: int) -> Buffer | None:
         """The argument whose pages, or guard pages, hold `address`."""

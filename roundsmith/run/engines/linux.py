@@ -1,7 +1,5 @@
 """Linux's numbers and structures on i386 and x86-64, which need not be the host's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGPROF = 4, 5, 7, 8, 11, 27

@@ -1,7 +1,5 @@
 """Runs scripts as a static Linux program: on this CPU, or under qemu-user."""
 
-from __future__ import annotations
-
 import functools
 import io
 import platform

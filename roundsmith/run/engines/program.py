@@ -1,19 +1,18 @@
 """Builds and runs a static Linux program around a kernel. It needs no toolchain."""
 
-from __future__ import annotations
-
 import os
 import struct
 import subprocess
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.errors import CannotRun
 from roundsmith.run.engines import conventions, driver, linux
 from roundsmith.run.engines.conventions import Convention
 from roundsmith.run.engines.layout import Layout
 from roundsmith.run.engines.script import Call, Copy, Read, Step, Write
-from roundsmith.run.linking.elf import PAGE, Segment, round_up, write_executable
+from roundsmith.run.linking.elf import Segment, round_up, write_executable
 from roundsmith.run.linking.linker import Image
 
 _CONSTANTS, _SIGNAL_STACK, _SIGNAL_STACK_BYTES = 0x6000_0000, 0x1002_0000, 16 * PAGE

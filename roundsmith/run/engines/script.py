@@ -1,7 +1,5 @@
 """A list of calls to make in a child process, and what comes back. Nothing here depends on the ABI."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

@@ -10,6 +10,7 @@ import unicorn
 from iced_x86 import Decoder
 from unicorn import x86_const
 
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.machines.features import OPTIONAL_FEATURES, requirements
 from roundsmith.run.engines import conventions
 from roundsmith.run.engines.conventions import Convention
@@ -18,15 +19,12 @@ from roundsmith.run.engines.script import (
     Access,
     Buffer,
     Call,
-    Copy,
     Crash,
     Outcome,
-    Read,
     Return,
     Script,
-    Write,
 )
-from roundsmith.run.linking.elf import PAGE, Segment
+from roundsmith.run.linking.elf import Segment
 from roundsmith.run.linking.linker import Image
 
 if TYPE_CHECKING:
@@ -95,16 +93,8 @@ class Machine:
     def run(self, script: Script) -> Outcome:
         cpu, layout, outcome = self.cpu, self.layout, Outcome()
         for self.index, step in enumerate(script.steps):
-            if isinstance(step, Write):
-                cpu.mem_write(layout.window(step.buffer)[0], layout.framed(step.buffer, step.data))
-                outcome.results.append(None)
-            elif isinstance(step, Copy):
-                data = cpu.mem_read(layout.address(step.source), step.source.size)
-                cpu.mem_write(layout.address(step.destination), bytes(data))
-                outcome.results.append(None)
-            elif isinstance(step, Read):
-                window = cpu.mem_read(*layout.window(step.buffer))
-                outcome.results.append(layout.unframed(step.buffer, bytes(window)))
+            if not isinstance(step, Call):
+                outcome.results.append(layout.perform(step, cpu.mem_read, cpu.mem_write))
             elif isinstance(result := self._call(step), Crash):
                 outcome.crash = result
                 break

@@ -1,10 +1,9 @@
 """Links one i386 or x86-64 object at a fixed address, so that running a kernel needs no system linker."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.errors import KernelFault, UndefinedSymbols
 from roundsmith.run.linking import elf
 
@@ -64,8 +63,8 @@ class Image:
         spans: dict[tuple[bool, bool], tuple[int, int]] = {}
         for section in self.sections:
             permissions = (section.writable, section.executable)
-            start, _ = spans.get(permissions, (section.start - section.start % elf.PAGE, 0))
-            spans[permissions] = (start, elf.round_up(section.end, elf.PAGE))
+            start, _ = spans.get(permissions, (section.start - section.start % PAGE, 0))
+            spans[permissions] = (start, elf.round_up(section.end, PAGE))
         return [
             elf.Segment(start, end - start, self.read(start, end - start), *permissions)
             for permissions, (start, end) in spans.items()
@@ -74,8 +73,8 @@ class Image:
 
 def link(obj: bytes, base: int = DEFAULT_BASE, *, library: bytes | None = None) -> Image:
     """Lays `obj` out from `base`. `library` is a second object that supplies what the first lacks."""
-    if base % elf.PAGE:
-        raise ValueError(f"the base address {base:#x} is not a multiple of {elf.PAGE}")
+    if base % PAGE:
+        raise ValueError(f"the base address {base:#x} is not a multiple of {PAGE}")
     objects = [_with_common_sections(elf.read_object(o)) for o in (obj, library) if o is not None]
     return _Linker(objects, base).image()
 
@@ -151,7 +150,7 @@ class _Linker:
     def _lay_out(self) -> None:
         slots = sum(r.kind in _GOT_RELATIVE[self.bits] for parsed in self.objects for r in parsed.relocations)
         for writable, executable in ((False, True), (False, False), (True, False), (True, True)):
-            self._pad(elf.PAGE)
+            self._pad(PAGE)
             if not writable and not executable:
                 self.got = self._append(elf.ObjectSection(".got", bytes(8 * slots), 8, True, False, False))
             for unit, parsed in enumerate(self.objects):

@@ -1,7 +1,5 @@
 """Compiles a spec for this computer, to be called in this process."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from roundsmith.build import Spec, build

@@ -1,7 +1,5 @@
 """Puts a kernel into this process's own memory, with no C compiler and no file."""
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import os
@@ -10,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
+from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.errors import CannotRun
-from roundsmith.run.linking.elf import PAGE, round_up
+from roundsmith.run.linking.elf import round_up
 from roundsmith.run.linking.linker import link
 
 

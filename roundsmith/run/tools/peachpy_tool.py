@@ -1,7 +1,5 @@
 """Has PeachPy's own tool turn a module into an object file."""
 
-from __future__ import annotations
-
 import functools
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """Runs an outside compiler or assembler."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

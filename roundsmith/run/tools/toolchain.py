@@ -1,17 +1,15 @@
 """Turns each back end's output into an object file."""
 
-from __future__ import annotations
-
 import functools
 import os
 import shlex
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.errors import CannotRun, KernelFault, MissingTool
 from roundsmith.run.linking.elf import object_bits
-from roundsmith.run.tools import c_runtime
 from roundsmith.run.tools.peachpy_tool import peachpy_object
 from roundsmith.run.tools.programs import run_tool
 
@@ -52,7 +50,9 @@ def to_object(artifact: Artifact, *, cc: str | None = None, cflags: Sequence[str
         source = "./" * artifact.stem.startswith("-") + f"{artifact.stem}.asm"
         return run_tool(["nasm", "-f", f"elf{artifact.bits}", source], artifact.files)
     command = [*x86_compiler(cc, artifact.bits), _baseline(artifact), "-fbuiltin", *cflags]
-    return run_tool([*command, "-c", f"./{artifact.stem}.c"], {"string.h": c_runtime.HEADER} | artifact.files)
+    return run_tool(
+        [*command, "-c", f"./{artifact.stem}.c"], {"string.h": runtime_file("string.h")} | artifact.files
+    )
 
 
 def _baseline(artifact: Artifact) -> str:
@@ -96,7 +96,7 @@ def _makes_objects(command: tuple[str, ...], bits: int) -> bool:
 @functools.cache
 def _compile_runtime(command: tuple[str, ...]) -> bytes:
     # Higher levels would recognise memcpy's loop and turn it into a call to memcpy.
-    return run_tool([*command, "-O1", "-c", "runtime.c"], {"runtime.c": c_runtime.SOURCE})
+    return run_tool([*command, "-O1", "-c", "runtime.c"], {"runtime.c": runtime_file("runtime.c")})
 
 
 def _compile_llvm(artifact: Artifact) -> bytes:
@@ -118,3 +118,7 @@ def _compile_llvm(artifact: Artifact) -> bytes:
     relocation = "pic" if artifact.pic or artifact.bits == 64 else "static"
     machine = target.create_target_machine(opt=2, reloc=relocation, codemodel="small")
     return bytes(machine.emit_object(module))
+
+
+def runtime_file(name: str) -> bytes:
+    return Path(__file__).with_name("templates").joinpath(name).read_bytes()

@@ -36,7 +36,7 @@ def test_a_long_loop_is_rolled_in_part_and_still_right(trips):
     program = load_text(SPEC.format(trips=trips))
     built = build(Spec(program), Options(emit="obj", target="pentiumpro"))
     kernel = built.compiled.assembly.placed["Enc"]
-    assert kernel[-1].offset - kernel[0].offset < load_machine("pentiumpro").l1_code_bytes
+    assert kernel[-1].offset - kernel[0].offset < load_machine("pentiumpro").pipeline.l1_code_bytes
     key, blocks = b"\x01\x23\x45\x67", random.Random(trips).randbytes(24)
     assert calls.encrypt(built.artifact, key, blocks) == Interpreter(program).encrypt(key, blocks)
 

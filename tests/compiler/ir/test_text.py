@@ -2,10 +2,11 @@
 
 import pytest
 from ir_machine import Machine
+from ir_parser import parse_module
 from tools import ROOT
 
 from roundsmith.compiler.ir.core import BrokenIR
-from roundsmith.compiler.ir.text import parse_module, print_module
+from roundsmith.compiler.ir.text import print_module
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.dsl.diagnostics import InputError
 

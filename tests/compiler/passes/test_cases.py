@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from builds import x86
+from ir_parser import parse_module
 
 from roundsmith.compiler.driver.passes import PASSES, Settings, run_passes
-from roundsmith.compiler.ir.text import parse_module, print_module
+from roundsmith.compiler.ir.text import print_module
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions

@@ -11,8 +11,8 @@ from roundsmith import run
 from roundsmith.backends.artifact import Artifact
 from roundsmith.dsl.signature import Signature, Vector
 from roundsmith.run.engines import native
-from roundsmith.run.tools import c_runtime
 from roundsmith.run.tools.programs import run_tool
+from roundsmith.run.tools.toolchain import runtime_file
 
 MASK = 0xFFFF_FFFF
 PENTIUM_MMX = frozenset({"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "CPUID", "MMX"})
@@ -126,7 +126,7 @@ def as_object(artifact):
 
 def as_llvm(artifact):
     command = [need("clang"), "--target=i586-linux-gnu", "-O1", "-fno-pic", "-nostdlibinc", "-I.", "-S"]
-    files = artifact.files | {"string.h": c_runtime.HEADER}
+    files = artifact.files | {"string.h": runtime_file("string.h")}
     return replace(artifact, emit="llvm", content=run_tool([*command, "-emit-llvm", "toy.c"], files))
 
 

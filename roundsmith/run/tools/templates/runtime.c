@@ -1,14 +1,4 @@
-"""What a C compiler expects even of a freestanding program, so that no C library is needed."""
-
-HEADER = b"""\
-#include <stddef.h>
-void *memcpy(void *, const void *, size_t);
-void *memmove(void *, const void *, size_t);
-void *memset(void *, int, size_t);
-int memcmp(const void *, const void *, size_t);
-"""
-
-SOURCE = b"""\
+/* What a C compiler expects even of a freestanding program, so that no C library is needed. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -74,4 +64,3 @@ int64_t __moddi3(int64_t dividend, int64_t divisor) {
     __divmoddi4(dividend, divisor, &remainder);
     return remainder;
 }
-"""
