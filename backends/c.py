@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 
 from roundsmith.backends import c_vectors
 from roundsmith.backends.extensions import callees_first, extension_names, widest_vectors_reached
-from roundsmith.backends.interface import Interface, in_rows
+from roundsmith.backends.interface import Interface, in_rows, table_rows
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import (
     NOTHING,
     POINTER,
     WIDE,
-    WIPED,
     Block,
     BrokenIR,
     Function,
@@ -23,6 +22,7 @@ from roundsmith.compiler.ir.core import (
     unique_name,
 )
 from roundsmith.compiler.ir.operations import OPERATIONS
+from roundsmith.compiler.ir.regions import WIPED
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths
 from roundsmith.compiler.ir.vectors import split
 from roundsmith.compiler.machines.features import requirements
@@ -77,39 +77,24 @@ def emit_c(
     owners, widest = owners or {}, widest_vectors_reached(module)
     widest |= dict.fromkeys(module.functions.keys() - owners, 0) if owners else {}
     symbols = {*map(api.symbol, module.functions), *map(api.table_symbol, module.tables)}
-    file = _File(
-        module,
-        api,
-        widest,
-        symbols,
-        {name: owner.tag for name, owner in owners.items()},
-        estimated_depths(module),
-    )
+    tags = {name: owner.tag for name, owner in owners.items()}
+    file = _File(module, api, widest, symbols, tags, estimated_depths(module))
     targets = {file.suffix(name): set(owner.features) for name, owner in owners.items()} or {
         "": set(features)
     }
     functions = [_Writer(file, function).text() for function in callees_first(module)]
     tables = {
-        api.table_symbol(name): (f"uint{8 * t.size}_t", in_rows(f"{v:#0{2 * t.size + 2}x}" for v in t.values))
-        for name, t in module.tables.items()
+        api.table_symbol(name): (f"uint{8 * t.size}_t", table_rows(t)) for name, t in module.tables.items()
     }
     constants = {
         name: (bits, in_rows(f"{word:#010x}" for word in split(value, bits, 32)))
         for (bits, value), name in file.constants.items()
     }
-    return api.render(
-        "kernel.c.j2",
-        helpers=file.helpers,
-        tables=tables,
-        constants=constants,
-        functions=functions,
-        extensions={
-            suffix: ["sse2", *extension_names(sets, True)]
-            for suffix, sets in targets.items()
-            if suffix in file.with_vectors
-        },
-        requirements={suffix: requirements(sets) for suffix, sets in targets.items()},
-    ).encode()
+    in_vectors = {suffix: sets for suffix, sets in targets.items() if suffix in file.with_vectors}
+    extensions = {suffix: ["sse2", *extension_names(sets, True)] for suffix, sets in in_vectors.items()}
+    needs = {suffix: requirements(sets) for suffix, sets in targets.items()}
+    parts = {"helpers": file.helpers, "tables": tables, "constants": constants, "functions": functions}
+    return api.render("kernel.c.j2", extensions=extensions, requirements=needs, **parts).encode()
 
 
 def _type(bits: int) -> str:
@@ -143,20 +128,15 @@ class _Writer:
         inner = unique_name(f"{symbol}_body", self.symbols) if is_deep or has_target else ""
         if function.is_exported:
             prototype = self.api.exports[function.name]
-            self._open(
-                f"static ROUNDSMITH_APART {prototype.declaration(inner)}"
-                if inner
-                else prototype.declaration(symbol)
-            )
+            declaration = prototype.declaration(inner or symbol)
+            self._open(f"static ROUNDSMITH_APART {declaration}" if inner else declaration)
             given = [argument.name for argument in prototype.arguments]
         else:
             given = [f"argument{position}" for position in range(len(body.parameters))]
-            declared = ", ".join(
-                _type(op.bits) + name for op, name in zip(body.parameters, given, strict=True)
-            )
-            self._open(
-                f"static {_type(body.results[0].bits) if body.results else 'void '}{symbol}({declared})"
-            )
+            pairs = zip(body.parameters, given, strict=True)
+            declared = ", ".join(_type(op.bits) + name for op, name in pairs)
+            result_type = _type(body.results[0].bits) if body.results else "void "
+            self._open(f"static {result_type}{symbol}({declared})")
         used = set(body.uses())
         for op, name in zip(body.parameters, given, strict=True):
             if op not in used:
@@ -175,9 +155,8 @@ class _Writer:
         for result in body.results:
             # Converting 0xffffffff to int is not portable.
             is_status = function.is_exported and prototype.result == "status"
-            self._line(
-                f"return -(int)({self._name(result)} & 1);" if is_status else f"return {self._name(result)};"
-            )
+            returned = self._name(result)
+            self._line(f"return -(int)({returned} & 1);" if is_status else f"return {returned};")
         self._close()
         if function.is_exported and inner:
             self._entry(inner, is_deep)
@@ -301,9 +280,8 @@ class _Writer:
     def _store(self, op: Op) -> None:
         size, stored = op.access.size, op.args[-1]
         if op.access.region == WIPED:
-            self._line(
-                f"for (int i = 0; i < {size}; i++) ((volatile unsigned char *)({self._pointer(op)}))[i] = 0;"
-            )
+            place = f"(volatile unsigned char *)({self._pointer(op)})"
+            self._line(f"for (int i = 0; i < {size}; i++) ({place})[i] = 0;")
             return
         value = self._name(stored)
         if stored.is_vector:

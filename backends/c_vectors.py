@@ -8,11 +8,8 @@ from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, instruction_of
 _SCALAR_TYPES = {8: "char", 16: "short", 32: "int", 64: "long long"}
 
 
-_REPEAT_ROWS = {
-    (128, 256): "broadcastsi128_si256",
-    (128, 512): "broadcast_i32x4",
-    (256, 512): "broadcast_i64x4",
-}
+_REPEAT_ROWS = {(128, 256): "broadcastsi128_si256", (128, 512): "broadcast_i32x4"}
+_REPEAT_ROWS |= {(256, 512): "broadcast_i64x4"}
 _GATHER = dict.fromkeys((128, 256), "i32gather_epi32((const int *)(const void *)({0}), {1}, {2})")
 _GATHER[512] = "i32gather_epi32({1}, (const void *)({0}), {2})"
 
@@ -26,10 +23,8 @@ def _call(form: str | Mapping[int, str], bits: int, *operands: object, lane: int
 
 
 def operation(op: Op, args: Sequence[str]) -> str:
-    bits, immediates = (
-        op.bits if op.is_vector else op.args[0].bits,
-        (n if n < 64 else hex(n) for n in op.attr[2:]),
-    )
+    bits = op.bits if op.is_vector else op.args[0].bits
+    immediates = (n if n < 64 else hex(n) for n in op.attr[2:])
     return _call(instruction_of(op).row.c, bits, *args, *immediates, lane=op.attr[1])
 
 

@@ -44,9 +44,8 @@ def cet_note(bits: int) -> list[int]:
 def _relocations(bits: int, target: _Section, number: int, rows: Iterable[tuple[int, int, int]]) -> _Section:
     """For the section of that number. A row has an offset, a type and a symbol; the addend is in place."""
     if bits == 64:
-        entries = b"".join(
-            struct.pack("<QIIq", *row, *struct.unpack_from("<i", target.content, row[0])) for row in rows
-        )
+        addends = ((row, struct.unpack_from("<i", target.content, row[0])[0]) for row in rows)
+        entries = b"".join(struct.pack("<QIIq", *row, addend) for row, addend in addends)
         return _Section(f".rela{target.name}", _RELA, entries, _INFO_LINK, 8, _SYMBOLS, number, 24)
     entries = b"".join(struct.pack("<II", offset, symbol << 8 | kind) for offset, kind, symbol in rows)
     return _Section(f".rel{target.name}", _REL, entries, _INFO_LINK, 4, _SYMBOLS, number, 8)
@@ -120,13 +119,11 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
         content = names if s.type == _STRTAB else s.content
         body += bytes(-len(body) % s.alignment)
         place = len(body), len(content)
-        headers += section_header.pack(
-            title, s.type, s.flags, 0, *place, s.link, s.info, s.alignment, s.entry_size
-        )
+        links = s.link, s.info, s.alignment, s.entry_size
+        headers += section_header.pack(title, s.type, s.flags, 0, *place, *links)
         body += content
     body += bytes(-len(body) % word)
     sizes = header.size, 0, 0, section_header.size, len(sections) + 1, _NAMES
-    header.pack_into(
-        body, 0, b"\x7fELF" + bytes([bits // 32, 1, 1]), 1, MACHINES[bits], 1, 0, 0, len(body), 0, *sizes
-    )
+    identity = b"\x7fELF" + bytes([bits // 32, 1, 1])
+    header.pack_into(body, 0, identity, 1, MACHINES[bits], 1, 0, 0, len(body), 0, *sizes)
     return bytes(body + headers)

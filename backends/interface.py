@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roundsmith.backends.artifact import Abi
+from roundsmith.compiler.ir.core import Table
 from roundsmith.compiler.ir.exports import MODES, Export, Exports
 from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.leaks import Kind, Leak
@@ -58,18 +59,10 @@ def header(api: Interface, leaks: Sequence[Leak], stack_bytes: int) -> str:
     for name, lengths in (("KEY", signature.key_bits), ("IV", ivs)):
         if lengths:
             macros |= {f"MIN_{name}_BITS": lengths[0], f"MAX_{name}_BITS": lengths[-1]}
-    macros |= {
-        name: n
-        for name, n in (("TAG_BYTES", signature.tag_bytes), ("DIGEST_BYTES", signature.digest_bytes))
-        if n
-    }
-    return api.render(
-        "header.h.j2",
-        macros=macros,
-        keys=describe_lengths(signature.key_bits),
-        ivs=describe_lengths(ivs),
-        leaks=_leaks_by_kind(api, leaks),
-    )
+    endings = {"TAG_BYTES": signature.tag_bytes, "DIGEST_BYTES": signature.digest_bytes}
+    macros |= {name: size for name, size in endings.items() if size}
+    described = {"keys": describe_lengths(signature.key_bits), "ivs": describe_lengths(ivs)}
+    return api.render("header.h.j2", macros=macros, leaks=_leaks_by_kind(api, leaks), **described)
 
 
 def _leaks_by_kind(api: Interface, leaks: Sequence[Leak]) -> dict[str, str]:
@@ -90,3 +83,7 @@ def in_rows(items: Iterable[str], width: int = 96) -> list[str]:
     cells = list(items)
     count = 1 << max(0, (width // (len(cells[0]) + 2)).bit_length() - 1) if cells else 1
     return [", ".join(cells[start : start + count]) for start in range(0, len(cells), count)]
+
+
+def table_rows(table: Table) -> list[str]:
+    return in_rows(f"{value:#0{2 * table.size + 2}x}" for value in table.values)

@@ -12,8 +12,9 @@ from roundsmith.backends.interface import Interface
 from roundsmith.backends.llvm_cpuid import supported
 from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
-from roundsmith.compiler.ir.core import NOTHING, POINTER, WIPED, Block, BrokenIR, Function, Module, Op, signed
+from roundsmith.compiler.ir.core import NOTHING, POINTER, Block, BrokenIR, Function, Module, Op, signed
 from roundsmith.compiler.ir.operations import OPERATIONS
+from roundsmith.compiler.ir.regions import WIPED
 from roundsmith.compiler.ir.vectors import repeated
 from roundsmith.compiler.machines.features import requirements
 
@@ -80,12 +81,8 @@ class _File:
             # Callers on several 64-bit CPUs read the whole register.
             made.return_value.add_attribute("signext")
         # llvmlite lists only the attributes that it knows, and these are not among them.
-        for attribute in (
-            "nounwind",
-            '"no-builtins"',
-            *self._stack_attributes(function),
-            *self._cpu_attributes(function),
-        ):
+        own = *self._stack_attributes(function), *self._cpu_attributes(function)
+        for attribute in ("nounwind", '"no-builtins"', *own):
             set.add(made.attributes, attribute)
         return made
 
@@ -222,9 +219,8 @@ class _Writer:
 
     def _in_order(self, word: Any, region: str) -> Any:
         """Memory is little-endian, except for tables, which are read an element at a time."""
-        is_swapped = (
-            self.file.platform.is_big_endian and word.type.width > 8 and region not in self.file.tables
-        )
+        file = self.file
+        is_swapped = file.platform.is_big_endian and word.type.width > 8 and region not in file.tables
         return self.intrinsic("bswap", word) if is_swapped else word
 
     def _access(self, op: Op, args: list[Any]) -> Any:

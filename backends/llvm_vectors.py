@@ -67,15 +67,12 @@ class Site:
         """An immediate is an `int`."""
         if form := LANEWISE[self.name].llvm:
             return form(self, *args)
-        row, values = (
-            INSTRUCTIONS[self.name, self.lane].row,
-            [_WORD(a) if isinstance(a, int) else a for a in args],
-        )
+        row = INSTRUCTIONS[self.name, self.lane].row
+        values = [_WORD(a) if isinstance(a, int) else a for a in args]
         names = row.llvm.format(bits=self.bits, s=SUFFIXES.get(self.lane)).split()
         values[:2] = values[1::-1] if row.swaps else values[:2]
-        return _call(
-            self.b, f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}", self.kind, *values
-        )
+        intrinsic = f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}"
+        return _call(self.b, intrinsic, self.kind, *values)
 
     def other(self, name: str, *args: Any) -> Any:
         return Site(self.b, name, self.lane, self.bits).write(*args)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from roundsmith.backends.elf_object import cet_note
-from roundsmith.backends.interface import Interface, in_rows
+from roundsmith.backends.interface import Interface, in_rows, table_rows
 from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after, unwind_info
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed, Routine, is_jump
 from roundsmith.compiler.x86.isa.instructions import (
@@ -26,11 +26,7 @@ _NOTE_COLUMN = 56
 
 def emit_nasm(assembly: Assembly, api: Interface) -> bytes:
     tables = {
-        api.table_symbol(name): (
-            _DIRECTIVES[t.size],
-            in_rows(f"{v:#0{2 * t.size + 2}x}" for v in t.values),
-            t.size * len(t.values),
-        )
+        api.table_symbol(name): (_DIRECTIVES[t.size], table_rows(t), t.size * len(t.values))
         for name, t in assembly.tables.items()
     }
     unwinding = {

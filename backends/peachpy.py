@@ -7,7 +7,7 @@ making frames, which the code has already, and gives it calls and tables.
 import re
 from collections.abc import Iterator
 
-from roundsmith.backends.interface import Interface, in_rows
+from roundsmith.backends.interface import Interface, table_rows
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine
 from roundsmith.compiler.x86.isa.instructions import TABLES, Imm, Instruction, Label, Masked, Mem, Reg
 
@@ -17,16 +17,10 @@ _NOTE_COLUMN = 64
 
 def emit_peachpy(assembly: Assembly, api: Interface) -> bytes:
     assert assembly.bits == 64
-    tables = {
-        f"table_{name}": (t.size, in_rows(f"{v:#0{2 * t.size + 2}x}" for v in t.values))
-        for name, t in assembly.tables.items()
-    }
-    return api.render(
-        "kernel.py.j2",
-        tables=tables,
-        routines=[list(_routine(routine, api)) for routine in assembly.routines],
-        exports=[_export(routine.name, api) for routine in assembly.routines if routine.is_exported],
-    ).encode()
+    tables = {f"table_{name}": (t.size, table_rows(t)) for name, t in assembly.tables.items()}
+    routines = [list(_routine(routine, api)) for routine in assembly.routines]
+    exports = [_export(routine.name, api) for routine in assembly.routines if routine.is_exported]
+    return api.render("kernel.py.j2", tables=tables, routines=routines, exports=exports).encode()
 
 
 def _export(name: str, api: Interface) -> str:
@@ -72,9 +66,8 @@ def _operands(instruction: Instruction) -> list[str]:
         elif isinstance(operand, Imm):
             first, value = instruction.operands[0], operand.value
             is_long = isinstance(first, Reg | Mem) and first.size == 8
-            texts.append(
-                str(value) if -256 <= value < 256 else hex(value if is_long else value & 0xFFFF_FFFF)
-            )
+            unsigned = value if is_long else value & 0xFFFF_FFFF
+            texts.append(str(value) if -256 <= value < 256 else hex(unsigned))
         elif isinstance(operand, Mem):
             texts.append(_memory(operand, has_size=instruction.mnemonic != "lea" and not operand.is_gather))
         else:

@@ -41,13 +41,11 @@ def platform_of_triple(triple: str) -> Platform:
     try:
         layout = str(binding.Target.from_triple(triple).create_target_machine().target_data)
     except RuntimeError:
-        raise InputError(
-            f"--triple {triple}: LLVM has no such architecture; name one {_EXAMPLES}, or use --emit c"
-        ) from None
+        fix = f"name one {_EXAMPLES}, or use --emit c"
+        raise InputError(f"--triple {triple}: LLVM has no such architecture; {fix}") from None
     pointer = re.search(r"-p0?:(\d+)", layout)
     bits = int(pointer[1]) if pointer else 64
     if bits not in (32, 64) or re.search(r"-[APG][1-9]", layout):
-        raise InputError(
-            f"--triple {triple}: the IR needs one address space, with pointers of 32 or 64 bits; use --emit c"
-        )
+        cause = "the IR needs one address space, with pointers of 32 or 64 bits"
+        raise InputError(f"--triple {triple}: {cause}; use --emit c")
     return Platform(triple, bits, layout)

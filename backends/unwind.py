@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from roundsmith.compiler.x86.emit.assembly import Placed
 from roundsmith.compiler.x86.emit.unwinding import Step, steps_of
-from roundsmith.compiler.x86.isa.instructions import CALLEE_SAVED, EDI, ESI, ESP, V0
+from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, EDI, ESI, ESP, V0
 
 _VERSION = 1
 _PUSH_NONVOL, _ALLOC_LARGE, _ALLOC_SMALL, _SET_FPREG, _SAVE_XMM128 = 0, 1, 2, 3, 8

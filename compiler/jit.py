@@ -40,9 +40,8 @@ def _one_version(dispatcher: Any) -> Any:
 
     def with_plain_ints(arguments: Any, keywords: Any) -> Any:
         plain = [types.unliteral(kind) for kind in arguments]
-        return resolve(
-            tuple(types.int64 if isinstance(kind, types.Integer) else kind for kind in plain), keywords
-        )
+        widened = tuple(types.int64 if isinstance(kind, types.Integer) else kind for kind in plain)
+        return resolve(widened, keywords)
 
     dispatcher.get_call_template = with_plain_ints
     return dispatcher

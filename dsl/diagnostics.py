@@ -61,9 +61,8 @@ class Place:
     @property
     def offset(self) -> int:
         starts = self.source.line_starts
-        return (
-            starts[self.line - 1] + self.column - 1 if 0 < self.line <= len(starts) else len(self.source.text)
-        )
+        is_inside = 0 < self.line <= len(starts)
+        return starts[self.line - 1] + self.column - 1 if is_inside else len(self.source.text)
 
     def through(self, last: Place) -> Place:
         return Place(self.source, self.line, self.column, last.offset + last.length - self.offset)

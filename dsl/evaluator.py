@@ -209,9 +209,8 @@ class Evaluator:
         function = operators.binary(node.op, node.left.type)
         left, right = self._expr(node.left), self._expr(node.right)
         count = node.right.type if node.op in ("shl", "shr") else None
-        if isinstance(node.left.type, Int) or (
-            isinstance(count, Int) and (count.low is None or count.low < 0)
-        ):
+        can_be_negative = isinstance(count, Int) and (count.low is None or count.low < 0)
+        if isinstance(node.left.type, Int) or (can_be_negative):
 
             def guarded(v: Variables) -> Any:
                 return self.on_ints(node.op, function, left(v), right(v), node.place)
@@ -264,11 +263,8 @@ class Evaluator:
             case t.While():
                 return self._while(node)
             case t.If():
-                test, then, otherwise = (
-                    self._expr(node.condition),
-                    self._body(node.then),
-                    self._body(node.otherwise),
-                )
+                test = self._expr(node.condition)
+                then, otherwise = self._body(node.then), self._body(node.otherwise)
                 return lambda v: then(v) if test(v) else otherwise(v)
             case t.Section():
                 return self._body(node.body)

@@ -215,10 +215,8 @@ def joining(sign: Place) -> Diagnostic:
             place = Place(sign.source, line, start - sign.source.line_starts[line - 1] + 1, end - start)
             operands = parts
         position = match.start() + 1
-    fix = (
-        f"for words of one width, highest first, write `join_be([{', '.join(operands)}])`;"
-        f" for arrays write `{' ++ '.join(operands)}`"
-    )
+    fix = f"for words of one width, highest first, write `join_be([{', '.join(operands)}])`"
+    fix += f"; for arrays write `{' ++ '.join(operands)}`"
     if sign.text == "||":
         fix += f"; for bools write `{' or '.join(operands)}`"
     note = "words of different widths are widened and shifted: `(u24(a) << 8) | u24(b)` for a u16 and a u8"
@@ -229,12 +227,10 @@ def in_name(name: Place) -> Diagnostic | None:
     """The habit behind a name that is not defined."""
     cause = f"`{name.text}` is not defined"
     for number, line in enumerate(name.source.text.split("\n"), 1):
-        if "define" in line and (
-            match := re.match(rf"\s*(#\s*define\s+{re.escape(name.text)}\b(\(?)(.*))", line)
-        ):
-            value = re.sub(
-                r"\b(0[xX][\da-fA-F]+|\d+)[uUlL]+\b", r"\1", re.split(r"//|/\*|#", match[3])[0].strip()
-            )
+        directive = rf"\s*(#\s*define\s+{re.escape(name.text)}\b(\(?)(.*))"
+        if "define" in line and (match := re.match(directive, line)):
+            body = re.split(r"//|/\*|#", match[3])[0].strip()
+            value = re.sub(r"\b(0[xX][\da-fA-F]+|\d+)[uUlL]+\b", r"\1", body)
             fix = f"write `const {name.text} = {value or 1}`"
             if match[2]:
                 fix = f"make it a function: `fn {name.text}(x: u32) -> u32 {{ return ... }}`"

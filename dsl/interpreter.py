@@ -113,9 +113,9 @@ class Interpreter:
         if entry is None:
             return b""
         function = entry.function
+        pairs = zip(inputs, function.parameters, strict=False)
         arguments = [
-            from_bytes(given, parameter.type, entry.input_order) if isinstance(given, bytes) else given
-            for given, parameter in zip(inputs, function.parameters, strict=False)
+            from_bytes(x, p.type, entry.input_order) if isinstance(x, bytes) else x for x, p in pairs
         ]
         self._evaluator.steps_left = self.most_steps
         with limits.deep_recursion(function.place):

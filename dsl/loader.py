@@ -60,17 +60,15 @@ def read_source(path: Path) -> Source:
     _require_short(name, len(data))
     source = Source(name, text_of(data))
     if "\0" in source.text:
-        raise error(
-            Place(Source(name, ""), 1, 1), "this is not a text file", "give the path of a .cipher file"
-        )
+        fix = "give the path of a .cipher file"
+        raise error(Place(Source(name, ""), 1, 1), "this is not a text file", fix)
     return source
 
 
 def _require_short(name: str, size: int) -> None:
     if size > limits.SOURCE_BYTES:
-        raise InputError(
-            f"{name}: a spec may have {limits.SOURCE_BYTES:,} bytes; compute its tables, or split it"
-        )
+        fix = "compute its tables, or split it"
+        raise InputError(f"{name}: a spec may have {limits.SOURCE_BYTES:,} bytes; {fix}")
 
 
 @functools.cache

@@ -90,24 +90,14 @@ def _add(a: int, b: int) -> int:
 
 
 _ANY_TYPE: dict[BinaryOp, BinaryFunction] = {
-    "xor": operator.xor,
-    "and": operator.and_,
-    "or": operator.or_,
-    "eq": lambda a, b: 1 if a == b else 0,
-    "ne": lambda a, b: 1 if a != b else 0,
-    "lt": lambda a, b: 1 if a < b else 0,
-    "le": lambda a, b: 1 if a <= b else 0,
-    "gt": lambda a, b: 1 if a > b else 0,
+    "xor": operator.xor, "and": operator.and_, "or": operator.or_, "eq": lambda a, b: 1 if a == b else 0,
+    "ne": lambda a, b: 1 if a != b else 0, "lt": lambda a, b: 1 if a < b else 0,
+    "le": lambda a, b: 1 if a <= b else 0, "gt": lambda a, b: 1 if a > b else 0,
     "ge": lambda a, b: 1 if a >= b else 0,
-}
+}  # fmt: skip
 
 _ON_INTS: dict[BinaryOp, BinaryFunction] = {
-    "add": _add,
-    "sub": lambda a, b: _add(a, -b),
-    "mul": _multiply,
-    "div": lambda a, b: a // _divisor(b),
-    "mod": lambda a, b: a % _divisor(b),
-    "pow": _power,
-    "shl": _shift_left,
+    "add": _add, "sub": lambda a, b: _add(a, -b), "mul": _multiply, "div": lambda a, b: a // _divisor(b),
+    "mod": lambda a, b: a % _divisor(b), "pow": _power, "shl": _shift_left,
     "shr": lambda a, b: a >> _count(b),
-}
+}  # fmt: skip

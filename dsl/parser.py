@@ -17,20 +17,10 @@ _SEPARATORS = re.compile(r"[][{};]")
 _CLOSING = re.compile(r"[\s;]*\}")
 _DECLARATIONS = "`param`, `keys`, `const`, `type`, `state`, `fn`, `import`, `vector` or an entry point"
 _WORDS = {
-    "NAME": "a name",
-    "STRING": "a string in double quotes",
-    "_IS": "`=`",
-    "COLON": "`:` and a type",
-    "IN": "`in`",
-    "ELSE": "`else`",
-    "CIPHER": "`cipher`",
-    "LBRACE": "`{`",
-    "LPAR": "`(`",
-    "COMMA": "`,`",
-    "RPAR": "`)`",
-    "RSQB": "`]`",
-    "_END": "the end of the line",
-}
+    "NAME": "a name", "STRING": "a string in double quotes", "_IS": "`=`", "COLON": "`:` and a type",
+    "IN": "`in`", "ELSE": "`else`", "CIPHER": "`cipher`", "LBRACE": "`{`", "LPAR": "`(`", "COMMA": "`,`",
+    "RPAR": "`)`", "RSQB": "`]`", "_END": "the end of the line",
+}  # fmt: skip
 
 
 @functools.cache

@@ -93,10 +93,8 @@ class Grouper:
             cause = "shifts and rotates do not chain without parentheses"
         else:
             cause = f"`{left.text}` and `{right.text}` need parentheses to say which comes first"
-        fix = (
-            f"write `({code(first, middle)}) {right.text} {code(middle + 1, last)}`"
-            f" or `{code(first, middle - 1)} {left.text} ({code(middle, last)})`"
-        )
+        fix = f"write `({code(first, middle)}) {right.text} {code(middle + 1, last)}`"
+        fix += f" or `{code(first, middle - 1)} {left.text} ({code(middle, last)})`"
         place = right.place
         for cut in (middle - 1, middle):
             base, exponent = operands[cut : cut + 2]

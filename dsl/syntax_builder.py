@@ -43,9 +43,8 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
     def _new_name(self, token: Token) -> s.Name:
         if token in _RESERVED:
             cause = f"`{token}` is a word of the language"
-            self.problems.append(
-                Diagnostic(self._at(token), cause, f"choose another name, such as `{token}_`")
-            )
+            fix = f"choose another name, such as `{token}_`"
+            self.problems.append(Diagnostic(self._at(token), cause, fix))
         return self.name(token)
 
     def start(self, *declarations: s.Node | tuple[s.Node, ...] | None) -> tuple[s.Node, ...]:
@@ -93,9 +92,8 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
         result: s.Expr | None,
         body: Body,
     ) -> s.Function:
-        return s.Function(
-            self._at(name), self._new_name(name), generics or (), parameters, result, body, False
-        )
+        place = self._at(name)
+        return s.Function(place, self._new_name(name), generics or (), parameters, result, body, False)
 
     def entry(
         self, name: Token, parameters: tuple[s.Setting, ...], result: s.Expr | None, body: Body
@@ -150,9 +148,8 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
         place = self._at(token)
         is_decimal = re.fullmatch(r"[0-9_]+", token) is not None
         if len(token) > (_LONGEST_DECIMAL if is_decimal else limits.INT_BITS // 4):
-            self.problems.append(
-                Diagnostic(place, "this number is too long", "write it as an array of words")
-            )
+            mend = "write it as an array of words"
+            self.problems.append(Diagnostic(place, "this number is too long", mend))
             return s.Number(place, 0)
         try:
             return s.Number(place, int(token, 10 if is_decimal else 0))

@@ -18,9 +18,8 @@ def __getattr__(name: str) -> object:
     """The API is imported at its first use, so that the commands start quickly. `__init__.pyi` types it."""
     if name not in __all__:
         raise AttributeError(f"module 'roundsmith' has no attribute {name!r}")
-    return getattr(
-        importlib.import_module("roundsmith.errors" if name == "CannotRun" else "roundsmith.api"), name
-    )
+    home = "roundsmith.errors" if name == "CannotRun" else "roundsmith.api"
+    return getattr(importlib.import_module(home), name)
 
 
 def __dir__() -> list[str]:

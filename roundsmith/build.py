@@ -142,29 +142,19 @@ def load_spec(spec: str | Path, options: Options) -> Spec:
 
 def x86_ir(program: Program, target: X86, options: Options, observe: Observer | None = None) -> Legal:
     return legal_ir(
-        program,
-        target,
-        target.bits,
-        target.has_select,
-        modes=options.modes,
-        allow_tables=not options.constant_time,
-        observe=observe,
-    )
+        program, target, target.bits, target.has_select, modes=options.modes,
+        allow_tables=not options.constant_time, observe=observe,
+    )  # fmt: skip
 
 
 def _portable_ir(program: Program, target: Target, options: Options, observe: Observer | None) -> Legal:
     """For a compiler that selects, orders and allocates by itself."""
     has_room = target.machine.is_wide and target.bits == 64
     return legal_ir(
-        program,
-        target,
-        64 if options.emit == "c" else target.bits,
-        False,
-        blocks=options.interleave or (Costs(target).copies_of if has_room else 1),
-        modes=options.modes,
-        allow_tables=not options.constant_time,
-        observe=observe,
-    )
+        program, target, 64 if options.emit == "c" else target.bits, False,
+        blocks=options.interleave or (Costs(target).copies_of if has_room else 1), modes=options.modes,
+        allow_tables=not options.constant_time, observe=observe,
+    )  # fmt: skip
 
 
 def saved_decisions(spec: Spec, machine: Machine) -> Decisions | None:
@@ -174,9 +164,8 @@ def saved_decisions(spec: Spec, machine: Machine) -> Decisions | None:
         except FileNotFoundError:
             continue
         except OSError as failure:
-            raise InputError(
-                f"{path}: cannot read this tuning file: {failure.strerror}; try --no-tuning"
-            ) from None
+            cause = f"cannot read this tuning file: {failure.strerror}"
+            raise InputError(f"{path}: {cause}; try --no-tuning") from None
     return None
 
 
@@ -185,24 +174,18 @@ def build(spec: str | Path | Spec, options: Options, observe: Observer | None = 
     validate(options)
     machines, make_heuristic = machines_of(options), load_heuristic(options.scheduler or DEFAULT)
     validate_targets(machines, options)
-    platforms = [
-        platform_of_machine(machine) if options.triple is None else platform_of_triple(options.triple)
-        for machine in machines
-    ]
+    triple = options.triple
+    platforms = [platform_of_machine(m) if triple is None else platform_of_triple(triple) for m in machines]
     spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
     program = spec.program
     if options.emit == "c" and _UNFIT_FOR_INCLUDE.search(program.stem):
-        raise InputError(
-            f"{program.stem!r}: C cannot include a header of this name; "
-            'rename the spec without `"`, `??` and control characters'
-        )
+        fix = 'rename the spec without `"`, `??` and control characters'
+        raise InputError(f"{program.stem!r}: C cannot include a header of this name; {fix}")
     if options.modes and program.signature.kind != "block":
         raise InputError(f"--modes: {program.signature.name} is not a block cipher; leave it out")
     with compiling():
-        parts = [
-            _part(spec, machine, platform, options, make_heuristic, observe)
-            for machine, platform in zip(machines, platforms, strict=True)
-        ]
+        targets = zip(machines, platforms, strict=True)
+        parts = [_part(spec, *target, options, make_heuristic, observe) for target in targets]
         return _joined(program, parts, options)
 
 
@@ -254,17 +237,10 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     names = tuple(part.machine.name for part in chosen)
     target, leaks = ",".join(names), tuple(leak for part in chosen for leak in part.leaks)
     api = Interface(
-        signature=program.signature,
-        stem=program.stem,
-        prefix=options.prefix or program.prefix,
-        layout=layout,
-        exported=exported,
-        command=_description(program, target, options),
-        abi=options.abi,
-        cet=options.cet,
-        targets=names if choices else (),
-        is_hidden=options.visibility == "hidden",
-    )
+        signature=program.signature, stem=program.stem, prefix=options.prefix or program.prefix,
+        layout=layout, exported=exported, command=_description(program, target, options), abi=options.abi,
+        cet=options.cet, targets=names if choices else (), is_hidden=options.visibility == "hidden",
+    )  # fmt: skip
     if compiled:
         compiled = replace(compiled, assembly=_with_entries(compiled.assembly, api))
         content = _FROM_MACHINE_CODE[options.emit](compiled.assembly, api)
@@ -278,25 +254,14 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     require_room(module, stack_bytes)
     modules = [part.compiled.module if part.compiled else part.module for part in chosen]
     artifact = Artifact(
-        emit=options.emit,
-        stem=program.stem,
-        prefix=api.prefix,
-        signature=program.signature,
-        header=header(api, leaks, stack_bytes),
-        content=content,
-        ekey_bytes=layout.size,
-        ekey_align=layout.alignment,
-        target=target,
-        bits=first.platform.bits,
+        emit=options.emit, stem=program.stem, prefix=api.prefix, signature=program.signature,
+        header=header(api, leaks, stack_bytes), content=content, ekey_bytes=layout.size,
+        ekey_align=layout.alignment, target=target, bits=first.platform.bits,
         cpuid_features=frozenset() if options.triple else features_of(first.machine, options),
-        widest_step=max(widest_step(each.functions.values()) for each in modules),
-        triple=options.triple,
-        modes=tuple(dict.fromkeys(row.mode for row in api.exports.values() if row.mode)),
-        abi=options.abi,
-        choices=choices,
-        pic=options.pic,
-        stack_bytes=stack_bytes,
-    )
+        widest_step=max(widest_step(each.functions.values()) for each in modules), triple=options.triple,
+        modes=tuple(dict.fromkeys(row.mode for row in api.exports.values() if row.mode)), abi=options.abi,
+        choices=choices, pic=options.pic, stack_bytes=stack_bytes,
+    )  # fmt: skip
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
 
 
@@ -328,6 +293,5 @@ def _description(program: Program, target: str, options: Options) -> str:
     """It names no path, so that a build gives the same bytes wherever it is done."""
     words = [f"Roundsmith {__version__} for {re.sub(r'[^A-Za-z0-9_.,-]', '_', options.triple or target)}"]
     words += [f"{name} = {value}" for name, value in sorted(program.params.items())]
-    return ", ".join(
-        words + ["position-independent"] * options.pic + ["constant-time"] * options.constant_time
-    )
+    flags = {"position-independent": options.pic, "constant-time": options.constant_time}
+    return ", ".join(words + [name for name, is_set in flags.items() if is_set])

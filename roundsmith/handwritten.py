@@ -33,9 +33,8 @@ def artifact_of_asm(path: str | Path, spec: Spec, options: Options) -> Artifact:
     stack_bytes = sizes.get("STACK", limits.STACK_BYTES if b".eh_frame" in source else 0)
     # NASM's messages name the stem, and would take one that starts with `-` for an option.
     stem = Path(path).stem.lstrip("-@") or artifact.stem
-    return replace(
-        artifact, emit="nasm", stem=stem, content=source, ekey_bytes=ekey_bytes, stack_bytes=stack_bytes
-    )
+    artifact = replace(artifact, ekey_bytes=ekey_bytes, stack_bytes=stack_bytes)
+    return replace(artifact, emit="nasm", stem=stem, content=source)
 
 
 def _read(path: Path) -> bytes:

@@ -77,9 +77,8 @@ def validate(options: Options) -> None:
     if options.triple is not None and options.emit != "llvm":
         raise InputError("--triple: only LLVM IR has one; add --emit llvm, or leave it out")
     if options.prefix is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", options.prefix):
-        raise InputError(
-            f"--prefix {options.prefix!r}: it must start C names; use up to 64 letters, digits and `_`"
-        )
+        fix = "use up to 64 letters, digits and `_`"
+        raise InputError(f"--prefix {options.prefix!r}: it must start C names; {fix}")
     if options.interleave is not None and not 1 <= options.interleave <= MOST_BLOCKS:
         raise InputError(f"--interleave {options.interleave}: use 1 to {MOST_BLOCKS} blocks")
 
@@ -91,10 +90,8 @@ def emits_for(machines: Sequence[Machine], options: Options) -> list[Emit]:
 
 def _unfit(emit: str, machines: Sequence[Machine], options: Options) -> str:
     if emit == "peachpy" and machines[0].bits != 64:
-        return (
-            f"PeachPy writes only 64-bit code, and {machines[0].name} is a 32-bit target; "
-            "use --target x86-64, avx2 or avx512"
-        )
+        fix = "use --target x86-64, avx2 or avx512"
+        return f"PeachPy writes only 64-bit code, and {machines[0].name} is a 32-bit target; {fix}"
     if emit == "peachpy" and len(machines) > 1:
         return "it takes one target; name only one, or use another output"
     if emit not in ("nasm", "obj") and options.abi == "win64":
@@ -111,9 +108,8 @@ def validate_targets(machines: Sequence[Machine], options: Options) -> None:
     if reason := _unfit(options.emit, machines, options):
         raise InputError(f"--emit {options.emit}: {reason}")
     if options.triple is not None and (len(machines) > 1 or options.cet):
-        raise InputError(
-            "--triple: its code asks nothing of an x86 CPU; name one target, and leave out --cet"
-        )
+        fix = "name one target, and leave out --cet"
+        raise InputError(f"--triple: its code asks nothing of an x86 CPU; {fix}")
     if options.abi == "win64" and least.bits != 64:
         raise InputError(f"--abi win64: {least.name} is a 32-bit target; use --target x86-64, avx2 or avx512")
     if options.cet and "MULTIBYTENOP" not in least.cpuid_features:

@@ -10,13 +10,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def aligned(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
     """`right` has the numbers of the columns that are set flush right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(width) if number in right else cell.ljust(width)
-            for number, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
+    pads = [str.rjust if number in right else str.ljust for number in range(len(widths))]
+    cells = ((pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)) for row in rows)
+    return ["  ".join(line).rstrip() for line in cells]
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:

@@ -37,12 +37,8 @@ _ONE_AT_A_TIME = threading.Lock()
 def code_digest() -> str:
     """Of Roundsmith's own files: two installations that agree on it give the same results."""
     folders = {Path(package.__path__[0]) for package in (backends, compiler, dsl)}
-    paths = {
-        path
-        for folder in (*folders, Path(__file__).parent)
-        for pattern in ("*.py", "*.toml", "*.lark", "*.cipher")
-        for path in folder.rglob(pattern)
-    }
+    roots, patterns = (*folders, Path(__file__).parent), ("*.py", "*.toml", "*.lark", "*.cipher")
+    paths = {path for root in roots for pattern in patterns for path in root.rglob(pattern)}
     digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
@@ -131,19 +127,15 @@ def _on_cluster(
 
         run = functools.partial(_on_worker, work, code_digest())
         # In a partial, a task is opaque to Dask, which would otherwise rebuild the containers in it.
-        futures = [
-            client.submit(functools.partial(run, task), pure=False, priority=-number)
-            for number, task in enumerate(tasks)
-        ]
+        calls = (functools.partial(run, task) for task in tasks)
+        futures = [client.submit(call, pure=False, priority=-number) for number, call in enumerate(calls)]
         numbers = {future.key: number for number, future in enumerate(futures)}
         try:
             for future in as_completed(futures, loop=client.loop):
                 yield numbers[future.key], future.result()
         except (KilledWorker, CancelledError, ImportError) as failure:
-            raise CannotRun(
-                f"--cluster {address}: a task was lost ({failure}); "
-                "see that the cluster is up, and that each worker has Roundsmith"
-            ) from None
+            fix = "see that the cluster is up, and that each worker has Roundsmith"
+            raise CannotRun(f"--cluster {address}: a task was lost ({failure}); {fix}") from None
 
 
 @contextlib.contextmanager

@@ -122,8 +122,7 @@ def _matching_gates(signals: list[Signal], wanted: Signal, care: int) -> list[in
             can_help = x & wanted == wanted if operator == AND else not x & care & ~wanted
             for second in range(first + 1, len(signals) if can_help else 0):
                 gate = gate_of(operator, x, signals[second])
-                if gate & care == wanted and (
-                    operator == AND or wanted not in (x & care, signals[second] & care)
-                ):
+                is_new = operator == AND or wanted not in (x & care, signals[second] & care)
+                if gate & care == wanted and (is_new):
                     found.append(gate)
     return found

@@ -29,9 +29,7 @@ def circuit_for(table: tuple[int, ...]) -> Circuit:
     finalists = _polished(_shrunk(gates, outputs, chance), outputs, chance) if len(gates) else [gates]
     orders = [ordered(gates, outputs, _FINAL_BREADTH) for gates in finalists]
     *_, gates = min(orders, key=lambda order: (len(order[2]), *order[:2], (order[2] & ONES).tolist()))
-    made = (
-        (signal, (OPERATORS[operator], left, right)) for signal, operator, left, right in map(parts, gates)
-    )
+    made = ((signal, (OPERATORS[operator], x, y)) for signal, operator, x, y in map(parts, gates))
     circuit = Circuit(tuple(made), columns(table))
     if tuple(map(circuit.look_up, range(ENTRIES))) != table:
         raise AssertionError(f"the circuit found for {table} is wrong")

@@ -10,19 +10,10 @@ from functools import partial
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.api_builder import EKEY, U32
 from roundsmith.compiler.ir.builder import Builder, Values
-from roundsmith.compiler.ir.core import (
-    INDEX,
-    NOTHING,
-    WIPED,
-    Access,
-    Function,
-    Module,
-    Op,
-    Table,
-    unique_name,
-)
+from roundsmith.compiler.ir.core import INDEX, NOTHING, Access, Function, Module, Op, Table, unique_name
 from roundsmith.compiler.ir.exports import Export, Exports
 from roundsmith.compiler.ir.layout import Layout, Slot
+from roundsmith.compiler.ir.regions import WIPED
 from roundsmith.compiler.ir.rewriter import Copier
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
@@ -75,9 +66,7 @@ class Library:
             rename = partial(_renamed, member.name, _shared(assemblies[number].tables, tables))
             for routine in assemblies[number].routines:
                 if member.name(routine.name) in self.module.functions:
-                    routines.append(
-                        Routine(member.name(routine.name), False, list(map(rename, routine.code)))
-                    )
+                    routines.append(Routine(member.name(routine.name), False, [*map(rename, routine.code)]))
         return assemble(routines, tables, target.pic, target.bits)
 
     def _export(self, model: Function, row: Export) -> Function:
@@ -107,9 +96,8 @@ class Library:
         def best_of(numbers: Sequence[int]) -> Values:
             if not numbers:
                 return call(least)
-            return b.branch(
-                is_chosen(numbers[-1]), partial(call, numbers[-1]), partial(best_of, numbers[:-1])
-            )
+            *others, last = numbers
+            return b.branch(is_chosen(last), partial(call, last), partial(best_of, others))
 
         return b.finish(*best_of(better))
 

@@ -35,6 +35,5 @@ def compile_x86(
     for name in anew if earlier else module.functions:
         made = functions[name] = schedule_function(module, module.functions[name], target, preferences)
         routines[name] = routine_of(made.skeleton, made.kernels, target)[0]
-    return Compiled(
-        assemble([*routines.values()], module.tables, target.pic, target.bits), functions, routines
-    )
+    assembly = assemble([*routines.values()], module.tables, target.pic, target.bits)
+    return Compiled(assembly, functions, routines)

@@ -90,9 +90,8 @@ def _widen(module: Module, function: Function, settings: Settings) -> Function:
 def _interleave(module: Module, function: Function, settings: Settings) -> Function:
     if not function.is_hot:
         return function
-    return interleave(
-        module, function, settings.blocks(function) if callable(settings.blocks) else settings.blocks
-    )
+    blocks = settings.blocks(function) if callable(settings.blocks) else settings.blocks
+    return interleave(module, function, blocks)
 
 
 PASSES: dict[str, Pass] = {

@@ -65,13 +65,8 @@ def legal_ir(
     machine, costs = target.machine, Costs(target)
     has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
     source = Elaboration(program, Plan(allow_tables, has_aes, 64 if target.vector_bits == 512 else ALIGNMENT))
-    settings = Settings(
-        word_bits,
-        has_select,
-        int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1),
-        blocks or 1,
-        allow_tables,
-    )
+    table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
+    settings = Settings(word_bits, has_select, table_budget, blocks or 1, allow_tables)
     widening = LaneOptions(costs, source.layout.size, allow_tables) if target.vector_bits else None
 
     def optimised(
@@ -116,9 +111,8 @@ def legal_ir(
 
 def _cycles(module: Module, costs: Costs) -> float:
     kernels = [function for function in module.functions.values() if independent_loop(function)]
-    return sum(
-        costs.cycles_a_block(f, is_cached=False) * (1 + _DISLIKE_OF_HUGE * costs.is_huge(f)) for f in kernels
-    )
+    cycles = ((costs.cycles_a_block(f, is_cached=False), costs.is_huge(f)) for f in kernels)
+    return sum(each * (1 + _DISLIKE_OF_HUGE * is_huge) for each, is_huge in cycles)
 
 
 def _size(function: Function) -> int:
@@ -151,8 +145,7 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
         room, largest = size * share, max(loops, key=loops.__getitem__, default=None)
         if largest is not None and size > room and loops[largest][0] >= size / 8:
             made, count = loops[largest]
-            plan.roll(
-                largest, True, count, made, min(room - (size - made), room if machine.is_wide else room / 2)
-            )
+            most = room if machine.is_wide else room / 2
+            plan.roll(largest, True, count, made, min(room - (size - made), most))
             has_rolled = True
     return plan if has_rolled else None

@@ -6,8 +6,9 @@ from functools import partial
 from roundsmith.compiler.elaborate import block_api, hash_api, memory, stream_api
 from roundsmith.compiler.elaborate.api_builder import ApiBuilder
 from roundsmith.compiler.elaborate.plan import Plan
-from roundsmith.compiler.ir.core import INDEX, WIPED
+from roundsmith.compiler.ir.core import INDEX
 from roundsmith.compiler.ir.exports import Exports
+from roundsmith.compiler.ir.regions import WIPED
 from roundsmith.dsl.tree import Program
 
 _KINDS = {"block": block_api, "stream": stream_api, "hash": hash_api}

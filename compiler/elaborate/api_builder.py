@@ -16,7 +16,6 @@ from roundsmith.compiler.ir.core import (
     CHAINED,
     INDEPENDENT,
     INDEX,
-    KEY,
     NOTHING,
     POINTER,
     Access,
@@ -26,6 +25,7 @@ from roundsmith.compiler.ir.core import (
 )
 from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.ir.layout import Layout, Slot, lay_out
+from roundsmith.compiler.ir.regions import KEY
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.dsl import tree as t
@@ -59,9 +59,8 @@ class Scope:
     elaborator: Elaborator = field(init=False)
 
     def __post_init__(self) -> None:
-        state = {
-            v: Owned(self.view(region_of(v))) for v in self.variant.state if self.ekey_position is not None
-        }
+        variables = self.variant.state if self.ekey_position is not None else ()
+        state = {v: Owned(self.view(region_of(v))) for v in variables}
         self.elaborator = Elaborator(self.b, self.plan, dict(state), self.b.function.is_hot)
 
     @property
@@ -133,12 +132,8 @@ class Scope:
         """A kernel's loop. Small state that the entries change stays out of `eKey` while it runs."""
         functions = [self.variant.entries[name].function for name in entries if name in self.variant.entries]
         written = {variable for function in functions for variable in self.plan.state_written(function)}
-        promoted = [
-            variable
-            for variable in self.variant.state
-            if variable in written - self.plan.in_memory
-            and element_count(variable.type) <= _MOST_PROMOTED_ELEMENTS
-        ]
+        candidates = (v for v in self.variant.state if v in written - self.plan.in_memory)
+        promoted = [each for each in candidates if element_count(each.type) <= _MOST_PROMOTED_ELEMENTS]
         elaborator = self.elaborator
         homes = {variable: self.view(region_of(variable)) for variable in promoted}
 
@@ -168,9 +163,7 @@ class Scope:
             memory.write(self.b, homes[variable], value)
 
     def _loaded(self, homes: Mapping[t.Variable, View]) -> list[Op]:
-        self.elaborator.variables.update(
-            {variable: memory.read(self.b, view) for variable, view in homes.items()}
-        )
+        self.elaborator.variables.update({v: memory.read(self.b, view) for v, view in homes.items()})
         return self.elaborator.flattened(list(homes))
 
 
@@ -179,15 +172,9 @@ class ApiBuilder:
         self, program: t.Program, plan: Plan, fields: Callable[[t.Variant], Mapping[str, Type]]
     ) -> None:
         self.program, self.plan, self.module = program, plan, Module()
-        self.layout: Layout = lay_out(
-            [
-                ({VARIANT: U32} if len(program.variants) > 1 else {})
-                | dict(fields(variant))
-                | {region_of(variable): variable.type for variable in variant.state}
-                for variant in program.variants
-            ],
-            plan.alignment,
-        )
+        number = {VARIANT: U32} if len(program.variants) > 1 else {}
+        regions = [{**fields(x), **{region_of(v): v.type for v in x.state}} for x in program.variants]
+        self.layout: Layout = lay_out([number | own for own in regions], plan.alignment)
         self._by_text: dict[str, str] = {}
         self._kernels: dict[str, tuple[Parameters, int, Body]] = {}
 
@@ -227,9 +214,8 @@ class ApiBuilder:
         return kernels
 
     def variant_name(self, name: str, number: int) -> str:
-        return (
-            f"{name}_{self.program.variants[number].key_bits[0]}" if len(self.program.variants) > 1 else name
-        )
+        variants = self.program.variants
+        return f"{name}_{variants[number].key_bits[0]}" if len(variants) > 1 else name
 
     def export(self, row: Export, body: Body) -> None:
         function = self.module.functions[row.name] = self.build(row.name, row.parameters, 0, body)
@@ -250,9 +236,8 @@ class ApiBuilder:
 
             if len(set(helpers[number:])) == 1:
                 return call()
-            return scope.b.branch(
-                scope.b.eq(scope.get(VARIANT), number), call, lambda: from_variant(scope, number + 1)
-            )
+            is_chosen = scope.b.eq(scope.get(VARIANT), number)
+            return scope.b.branch(is_chosen, call, lambda: from_variant(scope, number + 1))
 
         self.export(row, lambda scope: from_variant(scope, 0))
 
@@ -298,9 +283,8 @@ class ApiBuilder:
 
             functions = [entry.function for reader, entry in variant.entries.items() if reader in row.entries]
             used = {variable for function in functions for variable in self.plan.state_used(function)}
-            unread = [
-                region_of(v) for v in variant.state if v not in used and v is not variant.key_bits_variable
-            ]
+            kept = {*used, variant.key_bits_variable}
+            unread = [region_of(v) for v in variant.state if v not in kept]
             name = self.variant_name(label, number)
             regions = [region_of(variable) for variable in variant.state]
             helpers.append(self.keep(self.from_zero(name, row.parameters, number, regions, schedule), unread))
@@ -346,11 +330,8 @@ def byte_at(region: str) -> Access:
 
 
 def copy_bytes(b: Builder, source: Op, source_region: str, target: Op, target_region: str, count: Op) -> None:
-    each_byte(
-        b,
-        count,
-        lambda i: b.store(b.load(8, source, byte_at(source_region), i), target, byte_at(target_region), i),
-    )
+    read, written = byte_at(source_region), byte_at(target_region)
+    each_byte(b, count, lambda i: b.store(b.load(8, source, read, i), target, written, i))
 
 
 def smaller(b: Builder, x: Op, y: Op) -> Op:

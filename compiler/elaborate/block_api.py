@@ -6,8 +6,9 @@ from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.api_builder import ApiBuilder, Builders, Scope
 from roundsmith.compiler.elaborate.modes import mode_builders
 from roundsmith.compiler.ir.builder import Values
-from roundsmith.compiler.ir.core import DATA, Op
+from roundsmith.compiler.ir.core import Op
 from roundsmith.compiler.ir.exports import Export
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.dsl.types import Type
 
 

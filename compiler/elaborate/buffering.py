@@ -10,7 +10,8 @@ from roundsmith.compiler.elaborate.api_builder import (
     smaller,
 )
 from roundsmith.compiler.ir.builder import Values
-from roundsmith.compiler.ir.core import INDEX, MESSAGE, POINTER, Op
+from roundsmith.compiler.ir.core import INDEX, POINTER, Op
+from roundsmith.compiler.ir.regions import MESSAGE
 from roundsmith.dsl.interpreter import byte_size
 
 BUFFER = ".buffer"
@@ -64,6 +65,5 @@ class Feeder:
 def pad_with_zeros(scope: Scope, size: int) -> None:
     b, filled = scope.b, scope.get(FILLED)
     rest = b.advance(scope.pointer(BUFFER), filled)
-    each_byte(
-        b, b.sub(b.const(size, INDEX), filled), lambda i: b.store(b.const(0, 8), rest, byte_at(BUFFER), i)
-    )
+    left = b.sub(b.const(size, INDEX), filled)
+    each_byte(b, left, lambda i: b.store(b.const(0, 8), rest, byte_at(BUFFER), i))

@@ -274,9 +274,8 @@ class Elaborator(ExpressionElaborator):
 
     def _trip(self, node: t.For, start: Scalar, trip: int) -> None:
         distance = trip * node.step
-        self.variables[node.index] = (
-            start + distance if isinstance(start, int) else self.b.add(start, distance)
-        )
+        index = start + distance if isinstance(start, int) else self.b.add(start, distance)
+        self.variables[node.index] = index
         self.run(node.body)
 
     def _unrolled_for(self, node: t.For, start: Scalar, count: int) -> None:
@@ -293,9 +292,8 @@ class Elaborator(ExpressionElaborator):
                 # Rolled, it might no longer know its tables.
                 budget = max(budget, _SHORT_LOOP_BUDGET)
             if trip + 1 < count and size > budget:
-                room = (
-                    _HOT_LOOP_BUDGET // 8 if self.is_hot else min(budget, -(-size * period_of(node) // count))
-                )
+                periods = -(-size * period_of(node) // count)
+                room = _HOT_LOOP_BUDGET // 8 if self.is_hot else min(budget, periods)
                 self.plan.roll(node.place, self.is_hot, count, size, room)
                 raise Replan
         if self.is_hot and count > 1 and not is_library:
@@ -313,10 +311,8 @@ class Elaborator(ExpressionElaborator):
         first = b.add(as_op(b, start, kind), -lead)
         stop = b.add(first, b.mul(trips, stride))
 
-        outer, slider = (
-            self.slider,
-            Slider(self, (node.place, self.is_hot), trips.constant or _TOO_MANY_TRIPS),
-        )
+        outer = self.slider
+        slider = Slider(self, (node.place, self.is_hot), trips.constant or _TOO_MANY_TRIPS)
 
         def trip(counter: Op, *pointers: Op) -> Sequence[Op]:
             counter.name, self.slider = node.index.name, slider
@@ -399,10 +395,7 @@ def unflattened(variables: Sequence[t.Variable], ops: Sequence[Op]) -> Environme
     remaining = iter(ops)
 
     def take(kind: Type) -> Value:
-        return (
-            tuple([take(part) for part in parts_of(kind)])
-            if isinstance(kind, Array | Tuple)
-            else next(remaining)
-        )
+        is_compound = isinstance(kind, Array | Tuple)
+        return tuple([take(part) for part in parts_of(kind)]) if is_compound else next(remaining)
 
     return {variable: take(variable.type) for variable in variables}

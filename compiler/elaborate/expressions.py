@@ -166,9 +166,8 @@ class ExpressionElaborator(ABC):
         if positions is None:
             return zero_of(node.type)
         value = self.value(root) if array is None else array
-        hint = (
-            root.name if isinstance(root, t.Const) else root.variable.name if isinstance(root, t.Read) else ""
-        )
+        named = root.variable if isinstance(root, t.Read) else root
+        hint = named.name if isinstance(named, t.Const | t.Variable) else ""
         for step, position in zip(path, positions, strict=True):
             if isinstance(value, tuple):
                 if isinstance(position, int):
@@ -195,9 +194,8 @@ class ExpressionElaborator(ABC):
         if is_short or self.plan.assigned((t.Evaluate(node.place, node.item),)):
             return tuple([item(position) for position in range(node.type.length)])
         buffer, outer = memory.new_buffer(self.b, node.type, ""), dict(self.variables)
-        memory.count_up(
-            self.b, node.type.length, lambda i: memory.write(self.b, memory.row(self.b, buffer, i), item(i))
-        )
+        b = self.b
+        memory.count_up(b, node.type.length, lambda i: memory.write(b, memory.row(b, buffer, i), item(i)))
         self.variables = outer
         return buffer
 

@@ -14,7 +14,7 @@ from roundsmith.compiler.elaborate.api_builder import (
 )
 from roundsmith.compiler.elaborate.buffering import BUFFER, FILLED, Feeder, pad_with_zeros
 from roundsmith.compiler.elaborate.memory import View
-from roundsmith.compiler.ir.core import DIGEST
+from roundsmith.compiler.ir.regions import DIGEST
 from roundsmith.dsl.tree import Program
 from roundsmith.dsl.types import Array, Type, Word
 
@@ -56,10 +56,9 @@ def builders(api: ApiBuilder) -> Builders:
         memory.write(b, scope.output("digest", b.parameters[1], DIGEST), scope.run("digest"))
 
     regions = [region_of(variable) for variable in program.variants[0].state]
+    start = partial(api.dispatch, helper=lambda n: api.keep(api.from_zero("start", [EKEY], n, regions, init)))
     return {
-        "Init": partial(
-            api.dispatch, helper=lambda n: api.keep(api.from_zero("start", [EKEY], n, regions, init))
-        ),
+        "Init": start,
         "Update": partial(api.export, body=update),
         "Final": partial(api.export, body=final),
     }

@@ -127,9 +127,8 @@ def _copy_words(b: Builder, target: View, source: View) -> None:
 
     def copy(start: int, length: int, trip: Op | None = None) -> None:
         scale = _COPIED_A_TRIP * unit if trip else 0
-        piece = b.load(
-            8 * length, source.base, Access(source.region, source.offset + start, scale, length), trip
-        )
+        access = Access(source.region, source.offset + start, scale, length)
+        piece = b.load(8 * length, source.base, access, trip)
         b.store(piece, target.base, Access(target.region, target.offset + start, scale, length), trip)
 
     def one_trip(i: Op) -> None:

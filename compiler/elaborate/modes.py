@@ -17,7 +17,8 @@ from roundsmith.compiler.elaborate.api_builder import (
 from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.ir.builder import Builder, Values
-from roundsmith.compiler.ir.core import CHAINED, COUNTER, DATA, INDEX, IV, POINTER, Access, Op, mask
+from roundsmith.compiler.ir.core import CHAINED, INDEX, POINTER, Access, Op, mask
+from roundsmith.compiler.ir.regions import COUNTER, DATA, IV
 from roundsmith.dsl.types import Array, Type, element_count, scalar_of
 
 STRETCH_BYTES = 1 << 20
@@ -87,9 +88,8 @@ def _ctr(kernel: str, size: int, scope: Scope) -> None:
         _add_to_counter(b, counter, size, one)
 
         def one_byte(i: Op) -> None:
-            text = b.xor(
-                b.load(8, last_source, byte_at(DATA), i), b.load(8, stream, byte_at(stream.attr[0]), i)
-            )
+            given = b.load(8, last_source, byte_at(DATA), i)
+            text = b.xor(given, b.load(8, stream, byte_at(stream.attr[0]), i))
             b.store(text, last_target, byte_at(DATA), i)
 
         each_byte(b, rest, one_byte)

@@ -41,12 +41,9 @@ class Plan:
 
     def fork(self) -> Plan:
         """A copy, in which to try other choices."""
+        paces = {loop: dict(paces) for loop, paces in self.paces.items()}
         return replace(
-            self,
-            rolled=dict(self.rolled),
-            tried=dict(self.tried),
-            in_memory=set(self.in_memory),
-            paces={loop: dict(paces) for loop, paces in self.paces.items()},
+            self, rolled={**self.rolled}, tried={**self.tried}, in_memory={*self.in_memory}, paces=paces
         )
 
     def settle(self, build: Callable[[], T]) -> T:
@@ -59,11 +56,8 @@ class Plan:
     def roll(self, loop: Place, is_hot: bool, count: int, size: float, room: float) -> None:
         """Keeps as many copies of the body as fit in `room`, where `count` copies take `size`."""
         before = self.tried.get((loop, is_hot)) or count
-        fitting = (
-            n
-            for n in (8, 4, 2)
-            if n < before and 2 * n <= count and size * (n + count % n) <= _LEEWAY * room * count
-        )
+        fewer = (n for n in (8, 4, 2) if n < before and 2 * n <= count)
+        fitting = (n for n in fewer if size * (n + count % n) <= _LEEWAY * room * count)
         self.rolled[loop, is_hot] = min(next(fitting, 1), self.rolled.get((loop, is_hot), count))
 
     def state_used(self, function: t.Function) -> set[t.Variable]:
@@ -74,9 +68,7 @@ class Plan:
     def state_written(self, function: t.Function) -> set[t.Variable]:
         if function not in self._state_written:
             targets = (node for node in t.reachable(function) if isinstance(node, t.Target))
-            self._state_written[function] = {
-                target.variable for target in targets if target.variable.is_state
-            }
+            self._state_written[function] = {each.variable for each in targets if each.variable.is_state}
         return self._state_written[function]
 
     def assigned(self, statements: tuple[t.Statement, ...]) -> set[t.Variable]:

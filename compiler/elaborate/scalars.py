@@ -97,11 +97,8 @@ def _shift(b: Builder, op: str, value: Op, count: Scalar) -> Op:
         count = count if count >= 0 else NEVER_RUN
         return b.shl(value, count) if op == "shl" else b.shr(value, count)
     shifted = b.binary(op, value, _modulo(b, count, value.bits))
-    return (
-        shifted
-        if count.ones < value.bits
-        else b.select(b.lt(count, value.bits), shifted, b.const(0, value.bits))
-    )
+    is_in_range = count.ones < value.bits
+    return shifted if is_in_range else b.select(b.lt(count, value.bits), shifted, b.const(0, value.bits))
 
 
 def _modulo(b: Builder, count: Op, bits: int) -> Op:

@@ -24,8 +24,9 @@ from roundsmith.compiler.elaborate.memory import View
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.ir.builder import Values
-from roundsmith.compiler.ir.core import DATA, INDEX, POINTER, TAG, Op
+from roundsmith.compiler.ir.core import INDEX, POINTER, Op
 from roundsmith.compiler.ir.exports import Export
+from roundsmith.compiler.ir.regions import DATA, TAG
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.interpreter import byte_size
 from roundsmith.dsl.types import Array, Type, Word, scalar_of
@@ -56,9 +57,8 @@ def builders(api: ApiBuilder) -> Builders:
         "Verify": _Stream.verify, "Enc": partial(_Stream.crypt, decrypts=False),
         "Dec": partial(_Stream.crypt, decrypts=True),
     }  # fmt: skip
-    return {"KS": partial(api.key_setup, after=keyed)} | {
-        name: partial(export, bodies[name]) for name in bodies
-    }
+    others = {name: partial(export, bodies[name]) for name in bodies}
+    return {"KS": partial(api.key_setup, after=keyed), **others}
 
 
 def _changed(variant: t.Variant, plan: Plan) -> list[t.Variable]:
@@ -68,9 +68,8 @@ def _changed(variant: t.Variant, plan: Plan) -> list[t.Variable]:
 
 def _restored(variant: t.Variant, plan: Plan) -> list[t.Variable]:
     """What each IV gets back from a copy. The rest of what a message changes starts at zero."""
-    return [
-        v for v in _changed(variant, plan) if v in plan.state_written(variant.entries["schedule"].function)
-    ]
+    written = plan.state_written(variant.entries["schedule"].function)
+    return [v for v in _changed(variant, plan) if v in written]
 
 
 def _saved(variable: t.Variable) -> str:
@@ -117,9 +116,8 @@ class _Stream:
             for name in (FILLED, _COUNTER, _AAD_BYTES, _MESSAGE_BYTES):
                 if name in inner.slots:
                     inner.put(name, 0)
-            inner.run_on_padded(
-                "start", inner.b.parameters[0], inner.b.parameters[1], lengths, variant.iv_bits_variable
-            )
+            iv, bits = inner.b.parameters[:2]
+            inner.run_on_padded("start", iv, bits, lengths, variant.iv_bits_variable)
             if not self.signature.tag_bytes:
                 inner.run("begin")
             inner.put(_PHASE, _TAKING_AAD if self.signature.tag_bytes else _RUNNING)
@@ -139,9 +137,8 @@ class _Stream:
         b, entry = scope.b, self.variant.entries["keystream"]
         source, count, _, target = b.parameters
         word = scalar_of(entry.function.result)
-        counters = (
-            [b.resize(scope.get(_COUNTER), self.signature.counter_bits)] if _COUNTER in scope.slots else []
-        )
+        bits = self.signature.counter_bits
+        counters = [b.resize(scope.get(_COUNTER), bits)] if _COUNTER in scope.slots else []
         if counters:
             scope.put(_COUNTER, b.add(scope.get(_COUNTER), b.resize(count, _COUNTER_BITS)))
 
@@ -157,15 +154,10 @@ class _Stream:
                 key = b.bswap(as_op(b, key, word)) if entry.output_order == "big" else key
                 memory.write(b, at(target, order="little"), b.xor(given, key))
             if self.has_feedback:
-                scope.run(
-                    "feedback",
-                    memory.read(b, scope.input("feedback", target, DATA)) if decrypts else plaintext,
-                )
-            return [
-                b.advance(source, self.size),
-                b.advance(target, self.size),
-                *(b.add(n, 1) for n in counter),
-            ]
+                fed = memory.read(b, scope.input("feedback", target, DATA)) if decrypts else plaintext
+                scope.run("feedback", fed)
+            pointers = b.advance(source, self.size), b.advance(target, self.size)
+            return [*pointers, *(b.add(n, 1) for n in counter)]
 
         scope.each_block(count, [source, target, *counters], ["keystream", "feedback"], one_step)
 
@@ -210,9 +202,8 @@ class _Stream:
         return self._helper("begin", begin)
 
     def _end_aad(self, scope: Scope) -> None:
-        scope.b.when(
-            scope.b.eq(scope.get(_PHASE), _TAKING_AAD), lambda: scope.b.call(self._begin, [scope.ekey])
-        )
+        takes_aad = scope.b.eq(scope.get(_PHASE), _TAKING_AAD)
+        scope.b.when(takes_aad, lambda: scope.b.call(self._begin, [scope.ekey]))
 
     def _room(self, scope: Scope) -> Op:
         """The bytes left of the step that has been started."""
@@ -252,24 +243,21 @@ class _Stream:
 
             def tail() -> None:
                 b.call(self._refill, [scope.ekey])
-                self._part_of_a_step(
-                    scope, b.advance(source, done), b.advance(target, done), b.sub(length, done), decrypts
-                )
+                rest = b.advance(source, done), b.advance(target, done), b.sub(length, done)
+                self._part_of_a_step(scope, *rest, decrypts)
 
             b.when(b.ne(done, length), tail)
 
         refused = b.eq(scope.get(_PHASE), _NO_IV)
         if self.signature.counter_bits:
             wanted = b.resize(b.sub(length, smaller(b, length, self._room(scope))), _COUNTER_BITS)
-            refused = b.or_(
-                refused, self._is_past_the_end(scope, b.add(b.mul(scope.get(_COUNTER), self.size), wanted))
-            )
+            end = b.add(b.mul(scope.get(_COUNTER), self.size), wanted)
+            refused = b.or_(refused, self._is_past_the_end(scope, end))
         return scope.unless(refused, go_on)
 
     def _is_past_the_end(self, scope: Scope, offset: Op) -> Op:
-        return scope.b.ge(
-            scope.b.resize(offset, _COUNTER_BITS), (self.size << self.signature.counter_bits) + 1
-        )
+        end = self.size << self.signature.counter_bits
+        return scope.b.ge(scope.b.resize(offset, _COUNTER_BITS), (end) + 1)
 
     def seek(self, scope: Scope) -> Values:
         b, offset = scope.b, scope.b.parameters[0]
@@ -280,9 +268,8 @@ class _Stream:
             b.when(b.ne(skipped, 0), lambda: b.call(self._refill, [scope.ekey]))
             scope.put(FILLED, skipped)
 
-        return scope.unless(
-            b.or_(b.eq(scope.get(_PHASE), _NO_IV), self._is_past_the_end(scope, offset)), move
-        )
+        refused = b.or_(b.eq(scope.get(_PHASE), _NO_IV), self._is_past_the_end(scope, offset))
+        return scope.unless(refused, move)
 
     def absorb(self, scope: Scope) -> Values:
         b = scope.b

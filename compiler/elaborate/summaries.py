@@ -36,9 +36,8 @@ def summarised(
     if (values := caller.plan.summaries[key]) is None:
         return None
     if x.bits > _WIDEST_TABULATED:
-        return scalars.settled(
-            caller.b.compute("linear", function.result.bits, (x,), values), function.result
-        )
+        mapped = caller.b.compute("linear", function.result.bits, (x,), values)
+        return scalars.settled(mapped, function.result)
     table = caller.table(values, Array(function.result, len(values)), function.name)
     assert table is not None
     return memory.read(caller.b, memory.row(caller.b, table, x))

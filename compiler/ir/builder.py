@@ -173,11 +173,8 @@ class Builder:
         whole, bits = self.pure(opcode, NOTHING, tuple(args)), args[0].bits
         most = mask(bits)
         if opcode != "wide_sub":
-            most = (
-                args[0].ones * args[1].ones >> bits
-                if opcode == "wide_mul"
-                else args[1].ones + args[3].ones + 1
-            )
+            x, y, *others = (arg.ones for arg in args)
+            most = x * y >> bits if opcode == "wide_mul" else y + others[1] + 1
         upper = mask(min(bits, max(1, most.bit_length())))
         return [self.pure("result", bits, (whole,), (i,), ones) for i, ones in enumerate((mask(bits), upper))]
 
@@ -224,9 +221,7 @@ class Builder:
             return
         op = self.append(Op("store", NOTHING, (*args, value), access))
         entries = list(remembered.items())[-_LOADS_REMEMBERED:]
-        self._memory[access.region] = {
-            key: entry for key, entry in entries if not core.may_overlap(entry[0], op)
-        }
+        self._memory[access.region] = {key: old for key, old in entries if not core.may_overlap(old[0], op)}
         if not value.ones >> 8 * access.size:
             self._memory[access.region][args, access] = op, value
 
@@ -238,11 +233,8 @@ class Builder:
         while index is not None and index.constant is None:
             step = constant_of(index, "add")
             count = constant_of(index, "shl")
-            if (
-                step is not None
-                and index.args[0].ones < 1 << 31
-                and abs(core.signed(step, INDEX)) < _SAFE_OFFSET
-            ):
+            is_small = step is not None and abs(core.signed(step, INDEX)) < _SAFE_OFFSET
+            if step is not None and is_small and index.args[0].ones < 1 << 31:
                 offset += core.signed(step, INDEX) * scale
             elif count is not None and scale << count <= 8 and index.args[0].ones << count < 1 << 31:
                 scale <<= count
@@ -279,9 +271,8 @@ class Builder:
         parameters = [parameter(value.bits, value.name) for value in initial]
         for carried, known in zip(parameters, ones, strict=False):
             carried.ones &= known
-        return self.structured(
-            "loop", tuple(initial), (self.nested(parameters, lambda: body(*parameters)),), mark
-        )
+        block = self.nested(parameters, lambda: body(*parameters))
+        return self.structured("loop", tuple(initial), (block,), mark)
 
     def repeat(self, count: Op, initial: Values, body: Callable[..., Values], mark: Any = ()) -> list[Op]:
         """Runs `body` `count` times, which may be 0. It gives the next values."""
@@ -291,8 +282,9 @@ class Builder:
             left = self.add(left, -1)
             return [self.ne(left, 0), left, *following]
 
+        has_trips = self.ne(count, 0)
         return self.branch(
-            self.ne(count, 0), lambda: self.loop([count, *initial], trip, (), mark)[1:], lambda: initial
+            has_trips, lambda: self.loop([count, *initial], trip, (), mark)[1:], lambda: initial
         )
 
     def nested(self, parameters: list[Op], body: Callable[[], Values | None]) -> Block:
@@ -311,10 +303,8 @@ class Builder:
         op = self.append(Op(opcode, NOTHING, args, mark))
         op.blocks = blocks
         yields = zip(*(block.results[opcode == "loop" :] for block in blocks), strict=True)
-        return [
-            self.pure("result", values[0].bits, (op,), (position,), values[0].ones | values[-1].ones)
-            for position, values in enumerate(yields)
-        ]
+        kinds = ((values[0].bits, values[0].ones | values[-1].ones) for values in yields)
+        return [self.pure("result", bits, (op,), (n,), ones) for n, (bits, ones) in enumerate(kinds)]
 
 
 def parameter(bits: int, name: str = "") -> Op:

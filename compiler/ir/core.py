@@ -7,22 +7,13 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from roundsmith.compiler.ir.regions import DATA, FIXED_REGIONS
 from roundsmith.dsl.diagnostics import Place
 
 POINTER = -1
 NOTHING = 0
 INDEX = 32
 """The width of indices, counts and lengths."""
-
-DATA = "data"
-"""The region of a kernel's input and output, whose two pointers move in step and are equal or far apart."""
-WIPED = "wiped"
-"""The region of stores that must happen even though nothing reads them."""
-KEY, MESSAGE, TAG, DIGEST = "key", "message", "tag", "digest"
-"""The regions of the caller's other bytes."""
-COUNTER, IV = "mode.counter", "mode.iv"
-"""Those of a mode's last argument. Only the counter is no secret."""
-_FIXED_REGIONS = frozenset({DATA, WIPED, KEY, MESSAGE, TAG, DIGEST})
 
 INDEPENDENT, CHAINED = ("independent",), ("chained",)
 """Marks of a loop over blocks, whose first parameter counts down to 0: do its trips depend on each other?"""
@@ -162,7 +153,7 @@ class Module:
         for name, known in self.tables.items():
             if known == table:
                 return name
-        name = unique_name(identifier(hint) or "table", _FIXED_REGIONS | self.tables.keys())
+        name = unique_name(identifier(hint) or "table", FIXED_REGIONS | self.tables.keys())
         self.tables[name] = table
         return name
 

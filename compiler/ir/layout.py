@@ -34,9 +34,7 @@ def lay_out(variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT) 
 
     Small things come before large ones, where short displacements reach them.
     """
-    common = {
-        name for name, kind in variants[0].items() if all(other.get(name) == kind for other in variants)
-    }
+    common = {name for name, kind in variants[0].items() if all(each.get(name) == kind for each in variants)}
     placed, size = [], ALIGNMENT
     for fields in variants:
         slots, end = {}, 0

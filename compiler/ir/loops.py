@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from roundsmith.compiler.ir.core import DATA, INDEPENDENT, Block, Function, Op, mask, signed
+from roundsmith.compiler.ir.core import INDEPENDENT, Block, Function, Op, mask, signed
+from roundsmith.compiler.ir.regions import DATA
 
 _USUAL_TRIPS = 8
 
@@ -58,11 +59,8 @@ def varying_in(body: Block) -> set[Op] | None:
                 varying.add(op)
     for op in body.walk():
         is_shared_store = op.opcode == "store" and op.access.region != DATA
-        if (
-            is_shared_store
-            or op.opcode in ("if", "call")
-            or (op.blocks and op.blocks[0].results[0] in varying)
-        ):
+        has_own_trips = op.blocks and op.blocks[0].results[0] in varying
+        if is_shared_store or op.opcode in ("if", "call") or has_own_trips:
             return None
     return varying
 

@@ -168,6 +168,5 @@ def compute(opcode: str, bits: int, values: Sequence[int], attr: Any) -> int:
 
 def possible_ones(opcode: str, bits: int, args: Sequence[Op], attr: Any) -> int:
     ones = OPERATIONS[opcode].ones
-    return (
-        ones(bits, attr, *args) & mask(bits) if ones else compute(opcode, bits, [a.ones for a in args], attr)
-    )
+    known = ones(bits, attr, *args) if ones else compute(opcode, bits, [a.ones for a in args], attr)
+    return known & mask(bits)

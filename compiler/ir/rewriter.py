@@ -70,7 +70,7 @@ class Rewriter:
             case "if":
                 then, otherwise = op.blocks
                 self.results[op] = b.branch(
-                    args[0], lambda: self.copy_block(then), lambda: self.copy_block(otherwise)
+                    args[0], partial(self.copy_block, then), partial(self.copy_block, otherwise)
                 )
             case "loop":
                 body = b.nested(self.parameters_of(op.blocks[0]), lambda: self.copy_block(op.blocks[0]))
@@ -89,8 +89,7 @@ class Copier(Rewriter):
     def visit(self, op: Op) -> Op:
         copy = Op(op.opcode, op.bits, tuple(self.values(op.args)), op.attr, op.ones)
         copy.block = op.block
-        copy.blocks = tuple(
-            self.b.nested(self.parameters_of(block), partial(self.copy_block, block)) for block in op.blocks
-        )
+        copies = (self.b.nested(self.parameters_of(old), partial(self.copy_block, old)) for old in op.blocks)
+        copy.blocks = tuple(copies)
         self.b.origin = op.origin
         return self.b.append(copy)

@@ -24,12 +24,11 @@ def require_room(module: Module, depth: int | None = None) -> None:
         return
     cause = f"a call would take {depth:,} bytes of stack, and the most is {limits.STACK_BYTES:,}"
     fix = "declare large arrays as `state`, which lies in the caller's eKey, or make them smaller"
-    uses = [
-        (function.buffers[op.access.region], op.origin.place)
-        for function in module.functions.values()
-        for op in function.body.walk()
-        if isinstance(op.attr, Access) and op.access.region in function.buffers and op.origin.place
-    ]
+    accesses = (
+        (f, op) for f in module.functions.values() for op in f.body.walk() if isinstance(op.attr, Access)
+    )
+    sized = ((function.buffers.get(op.access.region), op.origin.place) for function, op in accesses)
+    uses = [(size, place) for size, place in sized if size is not None and place]
     if not uses:
         raise bad_input("", cause, fix)
     raise error(max(uses, key=lambda use: use[0])[1], cause, fix)

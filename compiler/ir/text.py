@@ -2,15 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from roundsmith.compiler.ir.core import (
-    NOTHING,
-    POINTER,
-    Block,
-    Function,
-    Module,
-    Op,
-    mask,
-)
+from roundsmith.compiler.ir.core import NOTHING, POINTER, Block, Function, Module, Op, mask
 
 
 def print_module(module: Module) -> str:
@@ -18,9 +10,7 @@ def print_module(module: Module) -> str:
         f"table @{name} u{8 * table.size} {' '.join(f'{value:#x}' for value in table.values)}\n"
         for name, table in module.tables.items()
     ]
-    return "\n".join(
-        ["".join(tables)] * bool(tables) + [print_function(f) for f in module.functions.values()]
-    )
+    return "\n".join(["".join(tables)] * bool(tables) + [*map(print_function, module.functions.values())])
 
 
 def print_function(
@@ -32,11 +22,8 @@ def print_function(
     def name(op: Op) -> str:
         if op.opcode == "const":
             return f"{op.ones if op.ones < 256 else hex(op.ones)}:{_type(op.bits)}"
-        return (
-            f"@{op.attr[0] * with_places}"
-            if op.opcode == "address"
-            else f"%{numbers.setdefault(op, len(numbers))}"
-        )
+        is_address = op.opcode == "address"
+        return f"@{op.attr[0] * with_places}" if is_address else f"%{numbers.setdefault(op, len(numbers))}"
 
     def declared(op: Op) -> str:
         is_given = op.opcode in ("parameter", "load") and op.ones != mask(op.bits)

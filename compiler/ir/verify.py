@@ -89,9 +89,8 @@ def _fits_its_operation(op: Op) -> bool:
     allowed = {"v": (bits,), "k": (bits // lane,), "s": (32, 64)}
     letters = operation.operands.rstrip("i")
     counts = len(op.args), len(op.args) + len(op.attr) - 2
-    return counts == (len(letters), len(operation.operands)) and all(
-        arg.bits in allowed[letter] for arg, letter in zip(op.args, letters, strict=True)
-    )
+    fits = (arg.bits in allowed[letter] for arg, letter in zip(op.args, letters, strict=True))
+    return counts == (len(letters), len(operation.operands)) and all(fits)
 
 
 def _types(values: list[Op] | tuple[Op, ...]) -> list[int]:

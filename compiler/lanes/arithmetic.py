@@ -62,9 +62,8 @@ class LaneArithmetic:
         if self.lane == 64:
             halves = [self.op("from_scalar", 32, self.b.field(scalar, low, INDEX, INDEX)) for low in (0, 32)]
             return self.shuffle_words(self.op("zip_low", 32, *halves), 0x44)
-        return self.shuffle_words(
-            self.op("from_scalar", 32, self.b.mul(scalar, repeated(1, self.lane, INDEX))), 0
-        )
+        word = self.b.mul(scalar, repeated(1, self.lane, INDEX))
+        return self.shuffle_words(self.op("from_scalar", 32, word), 0)
 
     def and_(self, x: Op, y: Op) -> Op:
         for first, second in ((x, y), (y, x)):
@@ -106,9 +105,8 @@ class LaneArithmetic:
 
     def _half_of_product(self, x: Op, y: Op, halves: int) -> Op:
         odd = self.op("mul_halves", 64, *(self.shuffle_words(word, _ODDS_DOWN) for word in (x, y)))
-        return self.shuffle_words(
-            self.op("shuffle_pairs", 32, self.op("mul_halves", 64, x, y), odd, halves), 0xD8
-        )
+        even = self.op("mul_halves", 64, x, y)
+        return self.shuffle_words(self.op("shuffle_pairs", 32, even, odd, halves), 0xD8)
 
     def shl(self, x: Op, count: int, bits: int = 0) -> Op:
         if count == 1:
@@ -122,11 +120,8 @@ class LaneArithmetic:
     def bytes_of(self, x: Op, picks: Sequence[int]) -> Op:
         """Each lane gets these of its own bytes, and zeros above them."""
         size = self.lane // 8
-        row = [
-            start + picks[i] if i < len(picks) else _ZEROED
-            for start in range(0, ROW // 8, size)
-            for i in range(size)
-        ]
+        starts = range(0, ROW // 8, size)
+        row = [start + picks[i] if i < len(picks) else _ZEROED for start in starts for i in range(size)]
         return self.shuffled(x, row)
 
     def shuffled(self, x: Op, row: Sequence[int]) -> Op:
@@ -176,9 +171,10 @@ class LaneArithmetic:
     def has_bit(self, x: Op, bit: int) -> Condition:
         """In lanes of 32 bits. This way leaves the port of the permutes alone."""
         signs = self.shl(x, 31 - bit)
-        return Condition(
+        where = (
             self.op("where_negative", 32, signs) if self.has_masks else self.op("shr_signed", 32, signs, 31)
         )
+        return Condition(where)
 
     def flag(self, condition: Condition) -> Op:
         """1 where it holds, and else 0."""
@@ -199,18 +195,16 @@ class LaneArithmetic:
         where, (x, y) = condition.lanes, (x, y) if condition.is_set else (y, x)
         if self.has_masks:
             return self.op("blend", self.lane, y, x, where)
-        return self.bitwise(
-            "or", self.and_(where, x), y if y is self.zero else self.op("not_and", 32, where, y)
-        )
+        chosen = self.and_(where, x)
+        return self.bitwise("or", chosen, y if y is self.zero else self.op("not_and", 32, where, y))
 
     def window(self, limbs: Sequence[Op], ones: int, low: int, width: int) -> Op:
         """`width` bits from bit `low` up, which may be negative, of a word that has only `ones`."""
         lane, (first, skipped) = self.lane, divmod(low, self.lane)
         lower, upper = (limbs[i] if 0 <= i < len(limbs) else self.zero for i in (first, first + 1))
         upper = upper if skipped + width > lane else self.zero
-        present = (ones >> low if low >= 0 else ones << -low) & mask(
-            lane if upper is not self.zero else lane - skipped
-        )
+        kept = mask(lane if upper is not self.zero else lane - skipped)
+        present = (ones >> low if low >= 0 else ones << -low) & kept
         if not present & mask(width):
             return self.zero
         is_dirty = present >> width != 0

@@ -65,9 +65,8 @@ class Costs:
                 trip.add_code(inner.slots * count, inner.fetched * count, inner.size)
                 start += inner.path * count
             # Most loads are folded into their users.
-            share = (
-                0.25 if op.opcode == "load" and not op.is_vector else 1 if op.is_vector else _SCALAR_COPIES
-            )
+            is_scalar_load = op.opcode == "load" and not op.is_vector
+            share = 0.25 if is_scalar_load else 1 if op.is_vector else _SCALAR_COPIES
             for cost in self.target.cost(op) if op.opcode != "load" or not op.is_vector else ():
                 trip.uops.update(cost.ports)
                 trip.add_code(cost.slots * share, cost.length, min(3, cost.slots) * share)
@@ -82,11 +81,8 @@ class Costs:
 
     def throughput(self, trip: Trip) -> float:
         """The cycles of a trip if nothing waits."""
-        ports = (
-            sum(n for others, n in trip.uops.items() if others and not others & ~mask) / mask.bit_count()
-            for mask in trip.uops
-            if mask
-        )
+        uops = {mask: n for mask, n in trip.uops.items() if mask}
+        ports = (sum(n for some, n in uops.items() if not some & ~mask) / mask.bit_count() for mask in uops)
         return max([trip.slots / self.machine.issue_width, *ports, 1])
 
     def cycles_a_block(self, function: Function, copies: int | None = None, is_cached: bool = True) -> float:
@@ -123,9 +119,7 @@ class Costs:
         if loop is None or varying_in(body := loop.blocks[0]) is None or self.is_huge(function):
             return Copies(1, 1)
         trip = self._trip_of(function)
-        stride = max(
-            abs(step_of(body, carried) or 0) for carried in body.parameters if carried.bits == POINTER
-        )
+        stride = max(abs(step_of(body, each) or 0) for each in body.parameters if each.bits == POINTER)
         words, registers = stride // (trip.vector_bytes or 4), self.target.registers(trip.vector_bytes)
         wanted = min(math.ceil(_HEADROOM * trip.path / self.throughput(trip) - 0.2), _MOST_LONG_COPIES)
         if trip.size <= _SHORT and wanted > 1:

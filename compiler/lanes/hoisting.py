@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from roundsmith.compiler.ir.core import DATA, READS, Block, Op
+from roundsmith.compiler.ir.core import READS, Block, Op
 from roundsmith.compiler.ir.loops import outer_values
+from roundsmith.compiler.ir.regions import DATA
 
 _TABLE_PARTS_KEPT = 20
 
@@ -22,9 +23,8 @@ def hoist_invariants(block: Block) -> None:
 def _taken_from(body: Block) -> list[Op]:
     changing = set(body.parameters)
     for op in body.ops:
-        stays = (
-            op.blocks or op.opcode == "mask" or (op.opcode in (*READS, "store") and op.access.region == DATA)
-        )
+        touches_data = op.opcode in (*READS, "store") and op.access.region == DATA
+        stays = op.blocks or op.opcode == "mask" or (touches_data)
         if stays or any(arg in changing for arg in op.args):
             changing.add(op)
     taken: set[Op] = set()
@@ -42,9 +42,8 @@ def _table_parts(body: Block) -> list[Op]:
     """Permutes are bound by their loads, so as much of a table in `eKey` as fits stays in registers."""
     outer = set(outer_values(body))
     # The second half can come straight from memory.
-    halves = Counter(
-        op.args[1] for op in body.walk() if op.lanewise.startswith("permute_two") and op.attr[1] == 32
-    )
+    permutes = (op for op in body.walk() if op.lanewise.startswith("permute_two"))
+    halves = Counter(op.args[1] for op in permutes if op.attr[1] == 32)
     parts = [op for op, uses in halves.most_common() if op.opcode == "load" and uses > 1 and op not in outer]
     kept = [op for op in parts if outer.issuperset(op.args)][:_TABLE_PARTS_KEPT]
     for block in (body, *(block for op in body.walk() for block in op.blocks)):

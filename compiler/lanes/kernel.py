@@ -4,19 +4,9 @@ Its arguments are the number of trips, the loop's other parameters, and the valu
 """
 
 from roundsmith.compiler.ir.builder import Values, parameter
-from roundsmith.compiler.ir.core import (
-    DATA,
-    INDEPENDENT,
-    INDEX,
-    POINTER,
-    Access,
-    Block,
-    Function,
-    Module,
-    Op,
-    mask,
-)
+from roundsmith.compiler.ir.core import INDEPENDENT, INDEX, POINTER, Access, Block, Function, Module, Op, mask
 from roundsmith.compiler.ir.loops import outer_values, step_of, varying_in
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import join, split
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
@@ -75,10 +65,11 @@ class _Widener(Rewriter):
         for op in self.body.ops:
             self.copy_op(op)
         self._write()
-        return [
-            (b.advance if old.bits == POINTER else b.add)(value, self.steps[old] * self.math.count)
-            for old, value in zip(carried, values, strict=True)
-        ]
+        moves = (
+            (b.advance if old.bits == POINTER else b.add, self.steps[old] * self.math.count)
+            for old in carried
+        )
+        return [move(value, step) for (move, step), value in zip(moves, values, strict=True)]
 
     def _beyond(self, position: int) -> Op:
         raise Unsupported("a value that lanes cannot hold")
@@ -93,10 +84,8 @@ class _Widener(Rewriter):
             turn * self.steps[counter] & mask(counter.bits)
             for turn in split(separated(math, vectors)[0].ones, math.bits, self.lane)
         ]
-        distances = [
-            self.b.const(join((distance >> low for distance in ahead), self.lane), math.bits)
-            for low in range(0, counter.bits, self.lane)
-        ]
+        limbs = (join((n >> low for n in ahead), self.lane) for low in range(0, counter.bits, self.lane))
+        distances = [self.b.const(limb, math.bits) for limb in limbs]
         first, bits = self._spread(self.new[counter]), min(self.lane, counter.bits)
         return self.words.limbs(counter, lambda n: self.words.sum("add", first, distances, n, bits))
 
@@ -110,9 +99,8 @@ class _Widener(Rewriter):
             if word.constant is not None:
                 return math.constant(word.ones >> position * lane)
             if word.opcode == "load" and 8 * word.access.size >= lane and math.has("broadcast"):
-                access = word.access._replace(
-                    offset=word.access.offset + position * lane // 8, size=lane // 8
-                )
+                offset = word.access.offset + position * lane // 8
+                access = word.access._replace(offset=offset, size=lane // 8)
                 return b.pure("broadcast", math.bits, word.args, access)
             return math.splat(b.field(word, position * lane, lane, max(INDEX, lane)))
 
@@ -143,9 +131,8 @@ class _Widener(Rewriter):
     def _loop(self, op: Op) -> None:
         """An inner loop carries the limbs of what varies, but for those that are always zero."""
         body, math = op.blocks[0], self.math
-        if any(inner.opcode == "store" for inner in body.walk()) or any(
-            carried.bits == POINTER for carried in self.varying.intersection(body.parameters)
-        ):
+        moves_apart = any(carried.bits == POINTER for carried in self.varying.intersection(body.parameters))
+        if moves_apart or any(inner.opcode == "store" for inner in body.walk()):
             raise Unsupported("output from an inner loop")
 
         def shaped(values: Values) -> list[Limbs]:
@@ -160,9 +147,8 @@ class _Widener(Rewriter):
             for old, value in zip(body.parameters, values, strict=True):
                 if old in self.varying:
                     limbs = self.limbs_of(value)
-                    parts += [
-                        limb for n, limb in enumerate(limbs) if old.ones >> n * self.lane & mask(self.lane)
-                    ]
+                    lane = self.lane
+                    parts += [limb for n, limb in enumerate(limbs) if old.ones >> n * lane & mask(lane)]
                 else:
                     parts.append(self.value(value))
             return parts
@@ -204,9 +190,7 @@ class _Widener(Rewriter):
     def _accesses(self, blocks: int) -> list[Access]:
         size = self.math.bits // 8
         start = (blocks - (self.math.count - 1) * (self.stride < 0)) * self.size
-        return [
-            Access(DATA, start + offset, 0, size) for offset in range(0, self.size * self.math.count, size)
-        ]
+        return [Access(DATA, start + at, 0, size) for at in range(0, self.size * self.math.count, size)]
 
     def _vectors(self, load: Op) -> list[Op]:
         pointer, blocks, _ = self._where(load)
@@ -215,14 +199,14 @@ class _Widener(Rewriter):
     def _read(self, op: Op) -> Limbs:
         (_, blocks, offset), size = self._where(op), op.access.size
         is_ahead = blocks * self.stride >= 0
-        if not is_ahead or any(
-            -size < op.access.offset - s.access.offset < s.access.size for s in self.stores
-        ):
+        overlaps = (-size < op.access.offset - s.access.offset < s.access.size for s in self.stores)
+        if not is_ahead or any(overlaps):
             raise Unsupported("input that may be output already")
         words, lane = separated(self.math, self._vectors(op)), self.lane
         ones = mask(8 * self.size)
+        window = self.math.window
         return self.words.limbs(
-            op, lambda n: self.math.window(words, ones, 8 * offset + n * lane, min(lane, 8 * size - n * lane))
+            op, lambda n: window(words, ones, 8 * offset + n * lane, min(lane, 8 * size - n * lane))
         )
 
     def _write(self) -> None:
@@ -235,23 +219,18 @@ class _Widener(Rewriter):
         is_xor = all(xored) and len({self._where(pair[0])[:2] for pair in xored if pair}) == 1
         words = [math.zero] * (8 * self.size // lane)
         for store, pair in zip(self.stores, xored, strict=True):
-            value, low, width = (
-                pair[1] if is_xor and pair else store.args[-1],
-                8 * self._where(store)[2],
-                8 * store.access.size,
-            )
+            value = pair[1] if is_xor and pair else store.args[-1]
+            low, width = 8 * self._where(store)[2], 8 * store.access.size
             for n in range(low // lane, -(-(low + width) // lane)):
-                piece = math.window(
-                    self.limbs_of(value), value.ones, max(0, n * lane - low), min(lane, width)
-                )
+                start = max(0, n * lane - low)
+                piece = math.window(self.limbs_of(value), value.ones, start, min(lane, width))
                 if low % lane + width > lane and low % lane:
                     raise Unsupported("output across two lanes")
                 words[n] = math.bitwise("or", words[n], math.shl(piece, low % lane))
         vectors = interleaved(math, words)
         if is_xor and xored[0]:
-            vectors = [
-                math.op("xor", 32, *pair) for pair in zip(vectors, self._vectors(xored[0][0]), strict=True)
-            ]
+            pairs = zip(vectors, self._vectors(xored[0][0]), strict=True)
+            vectors = [math.op("xor", 32, *pair) for pair in pairs]
         pointer, blocks, _ = self._where(self.stores[0])
         if blocks:
             raise Unsupported("output to another block")
@@ -263,9 +242,7 @@ class _Widener(Rewriter):
         value = store.args[-1]
         for load, other in (value.args, value.args[::-1]) if value.opcode == "xor" else ():
             is_input = load.opcode == "load" and load.access.region == DATA
-            if is_input and (self._where(load)[2], load.access.size) == (
-                self._where(store)[2],
-                store.access.size,
-            ):
+            is_as_long = is_input and load.access.size == store.access.size
+            if is_as_long and self._where(load)[2] == self._where(store)[2]:
                 return load, other
         return None

@@ -46,18 +46,16 @@ class Lookups:
             spacing = 4 if len(entries) <= self._reach else size
             image = int.from_bytes(b"".join(entry.ljust(spacing, b"\0") for entry in entries), "little")
             if self._fits(length := spacing * len(entries)):
-                found = self._permuted(
-                    lambda n: self.b.const(image >> n * bits, bits), length, spacing, index
-                )
+                const = self.b.const
+                found = self._permuted(lambda n: const(image >> n * bits, bits), length, spacing, index)
                 return found if spacing == 4 else math.and_(found, math.constant(mask(8 * size)))
         length = index.limit * access.scale
         is_inside = 0 <= access.offset <= self.ekey_bytes - length - -length % (bits // 8)
         if not table and is_inside and size <= access.scale in (1, 2, 4) and self._fits(length):
 
             def part(n: int) -> Op:
-                return self.b.load(
-                    bits, base, Access(access.region, access.offset + n * bits // 8, 0, bits // 8)
-                )
+                place = Access(access.region, access.offset + n * bits // 8, 0, bits // 8)
+                return self.b.load(bits, base, place)
 
             found = self._permuted(part, length, access.scale, index)
             return math.and_(found, math.constant(mask(8 * size)))
@@ -104,9 +102,8 @@ class Lookups:
             # The lanes that the first permute leaves alone still hold their index for the second.
             bit, found = math.constant(half * math.count), index
             for test, pair in (("where_none", parts[:2]), ("where_any", parts[2:])):
-                found = math.op(
-                    "permute_two_where", 32, found, *map(part, pair), math.op(test, 32, index, bit)
-                )
+                where = math.op(test, 32, index, bit)
+                found = math.op("permute_two_where", 32, found, *map(part, pair), where)
             return found
         lower, upper = self._chosen(part, parts[:half], index), self._chosen(part, parts[half:], index)
         return math.select(math.has_bit(index, (half * math.count).bit_length() - 1), upper, lower)

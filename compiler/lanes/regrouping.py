@@ -47,10 +47,8 @@ class _Regrouping:
         # A pick with its top bit set gives zero, so shuffle the picks with that bit flipped.
         top_bits = repeated(0x80, 8, op.bits)
         joined = evaluate(op.attr, op.bits, inner.args[1].ones ^ top_bits, picks.ones) ^ top_bits
-        op.args = (
-            inner.args[0],
-            self.constants.setdefault(joined, Op("const", op.bits, (), (joined,), joined)),
-        )
+        order = self.constants.setdefault(joined, Op("const", op.bits, (), (joined,), joined))
+        op.args = (inner.args[0], order)
 
     def _gather_uniform_terms(self, op: Op) -> None:
         """As in `1 - x - k`, which becomes `(1 - k) - x`."""

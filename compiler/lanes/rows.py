@@ -83,9 +83,8 @@ class _Packer(Rewriter):
     def visit(self, op: Op) -> Op | None:
         b = self.b
         if op.opcode == "aes":
-            operands = [
-                self._packed([(arg, 0) for arg in part]) for part in (op.args[:_BYTES], op.args[_BYTES:])
-            ]
+            halves = op.args[:_BYTES], op.args[_BYTES:]
+            operands = [self._packed([(arg, 0) for arg in half]) for half in halves]
             self.rounds[op] = b.vector((op.attr[0], ROW), operands, ROW)
             # Whatever wants single bytes loads them. If nothing does, the buffer is dead.
             self.buffers[op] = buffer = b.buffer(_BYTES, "round")
@@ -94,22 +93,20 @@ class _Packer(Rewriter):
         if op.opcode == "field" and op.args[0].opcode == "aes":
             buffer, (low, width) = self.buffers[op.args[0]], op.attr
             size = (low + width - 1) // 8 - low // 8 + 1
-            return b.field(
-                b.load(8 * size, buffer, Access(buffer.attr[0], low // 8, 0, size)), low % 8, width, op.bits
-            )
+            whole = b.load(8 * size, buffer, Access(buffer.attr[0], low // 8, 0, size))
+            return b.field(whole, low % 8, width, op.bits)
         if op in self.rows and not self.rows[op]:
             return None
         if op in self.rows:
             first = self.rows[op][0]
-            row = self._packed(
-                [(store.args[-1], n) for store in self.rows[op] for n in range(store.access.size)]
-            )
+            pieces = [(store.args[-1], n) for store in self.rows[op] for n in range(store.access.size)]
+            row = self._packed(pieces)
             b.store(row, self.value(first.args[0]), first.access._replace(size=_BYTES))
         if op.opcode == "load":
             self.fresh.add(op)
         elif op.opcode in ("store", "call"):
             self.fresh = {
-                load for load in self.fresh if op.opcode == "store" and load.access.region != op.access.region
+                x for x in self.fresh if op.opcode == "store" and x.access.region != op.access.region
             }
         return None if op in self.rows else super().visit(op)
 
@@ -121,23 +118,18 @@ class _Packer(Rewriter):
         if first in self.rounds and row == [(first, n) for n in range(_BYTES)]:
             return self.rounds[first]
         if all(op in self.fresh and n < op.access.size for op, n in row):
-            places = [
-                (op.args, op.access.region, op.access.scale, op.access.offset + n - i)
-                for i, (op, n) in enumerate(row)
-            ]
+            shifted = ((op, op.access.offset + n - i) for i, (op, n) in enumerate(row))
+            places = [(op.args, op.access.region, op.access.scale, offset) for op, offset in shifted]
             if len(set(places)) == 1 and first.access.region not in b.module.tables:
                 access = first.access._replace(offset=first.access.offset + skipped, size=_BYTES)
                 return b.load(ROW, self.value(first.args[0]), access, first.index and self.value(first.index))
         if all(op.opcode == "xor" for op, _ in row):
-            return b.vector(
-                ("xor", 32), [self._packed([(op.args[side], n) for op, n in row]) for side in (0, 1)], ROW
-            )
-        pieces = [
-            b.shl(b.field(self.value(op), 8 * n, 8, INDEX), 8 * (i % 4)) for i, (op, n) in enumerate(given)
-        ]
+            sides = [self._packed([(op.args[side], n) for op, n in row]) for side in (0, 1)]
+            return b.vector(("xor", 32), sides, ROW)
+        fields = (b.field(self.value(op), 8 * n, 8, INDEX) for op, n in given)
+        pieces = [b.shl(byte, 8 * (i % 4)) for i, byte in enumerate(fields)]
         vector = b.vector(("from_scalar", 32), [reduce(b.or_, pieces[:4])], ROW)
         for lane in range(1, 4):
-            vector = b.vector(
-                ("insert", 32, lane), [vector, reduce(b.or_, pieces[4 * lane : 4 * lane + 4])], ROW
-            )
+            word = reduce(b.or_, pieces[4 * lane : 4 * lane + 4])
+            vector = b.vector(("insert", 32, lane), [vector, word], ROW)
         return vector

@@ -43,10 +43,8 @@ def _interleaved(math: LaneArithmetic, words: Sequence[Op], block_bits: int) -> 
 
 def _evens_and_odds(math: LaneArithmetic, a: Op, b: Op, unit: int) -> Sequence[Op]:
     if unit == 32 or (unit == ROW and math.bits == 512):
-        return [
-            math.op("shuffle_pairs" if unit == 32 else "shuffle_rows", unit, a, b, order)
-            for order in (0x88, 0xDD)
-        ]
+        name = "shuffle_pairs" if unit == 32 else "shuffle_rows"
+        return [math.op(name, unit, a, b, order) for order in (0x88, 0xDD)]
     if unit == 16:
         return _alternating(math, _even_words_first(math, a), _even_words_first(math, b), 64)
     return _alternating(math, a, b, unit)

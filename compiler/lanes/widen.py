@@ -7,8 +7,9 @@ a few through the scalar loop, and more through one vector step on a copy.
 import math
 
 from roundsmith.compiler.ir.builder import Values
-from roundsmith.compiler.ir.core import DATA, INDEPENDENT, INDEX, POINTER, Access, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEPENDENT, INDEX, POINTER, Access, Function, Module, Op
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, step_of
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.lanes.arithmetic import Unsupported
 from roundsmith.compiler.lanes.hoisting import hoist_invariants
 from roundsmith.compiler.lanes.kernel import in_lanes
@@ -123,9 +124,8 @@ class _Caller(Interleaver):
         step = self.steps[carried.index(data[0].args[0])]
         if {op.access.offset // abs(step) for op in data} != ({0} if step > 0 else {0, -1}):
             return None
-        sources, targets = (
-            {carried.index(op.args[0]) for op in data if op.opcode == k} for k in ("load", "store")
-        )
+        kinds = "load", "store"
+        sources, targets = ({carried.index(op.args[0]) for op in data if op.opcode == k} for k in kinds)
         return (*sources, *targets) if len(sources) == len(targets) == 1 else None  # type: ignore[return-value]
 
     def _on_a_copy(self, count: Op, initial: Values, source: int, target: int) -> None:

@@ -20,9 +20,8 @@ class WordArithmetic:
         math, made = self.math, []
         for position in range(-(-word.bits // self.lane)):
             try:
-                made.append(
-                    limb(position) if word.ones >> position * self.lane & mask(self.lane) else math.zero
-                )
+                can_be_set = word.ones >> position * self.lane & mask(self.lane)
+                made.append(limb(position) if can_be_set else math.zero)
             except Unsupported as lack:
                 made.append(math.b.pure(BEYOND, math.bits, (), (str(lack),)))
         return made
@@ -41,9 +40,8 @@ class WordArithmetic:
             case "mul":
                 return self._product(self.limbs_of(word), self.limbs_of(op.args[1]), position, bits)
             case "field":
-                return math.window(
-                    self.limbs_of(word), word.ones, op.attr[0] + low, min(lane, op.attr[1] - low)
-                )
+                width = min(lane, op.attr[1] - low)
+                return math.window(self.limbs_of(word), word.ones, op.attr[0] + low, width)
             case "shl" if count is not None:
                 if bits < lane:
                     return math.shl(self.limbs_of(word)[0], count, bits)
@@ -107,11 +105,8 @@ class WordArithmetic:
         left, right = flag.args
         pairs: Sequence[tuple[Op, Op]] = list(zip(self.limbs_of(left), self.limbs_of(right), strict=True))
         if not (left.ones | right.ones) >> self.lane or len(pairs) == 1:
-            return (
-                math.equal(*pairs[0])
-                if flag.opcode == "eq"
-                else math.below(*pairs[0], left.ones | right.ones)
-            )
+            is_equality = flag.opcode == "eq"
+            return math.equal(*pairs[0]) if is_equality else math.below(*pairs[0], left.ones | right.ones)
         if flag.opcode == "lt":
             raise Unsupported("a comparison of words wider than a lane")
         differences = (math.bitwise("xor", *pair) for pair in pairs)

@@ -6,12 +6,5 @@ from roundsmith.compiler.leaks.in_ir import leaks_in_ir, secret_state
 from roundsmith.compiler.leaks.refusal import refuse_leaks
 
 __all__ = [
-    "Kind",
-    "Leak",
-    "SpecLine",
-    "by_line",
-    "leaks_in_code",
-    "leaks_in_ir",
-    "refuse_leaks",
-    "secret_state",
-]
+    "Kind", "Leak", "SpecLine", "by_line", "leaks_in_code", "leaks_in_ir", "refuse_leaks", "secret_state",
+]  # fmt: skip

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import NamedTuple
 
-from roundsmith.compiler.ir.core import COUNTER, Origin
+from roundsmith.compiler.ir.core import Origin
 from roundsmith.compiler.ir.layout import Layout
+from roundsmith.compiler.ir.regions import COUNTER
 from roundsmith.compiler.leaks.findings import Kind, Leak
 from roundsmith.dsl.types import Array
 
@@ -93,10 +94,9 @@ class Flow:
             for function in self._reach(export):
                 reached_from[function] += (export,)
         secret = self._secret()
+        found = ((e, reached_from[e.function]) for e in self._exposures if e.node in secret)
         return tuple(
-            Leak(e.kind, e.function, reached_from[e.function], e.operation, e.region, e.origin, e.offset)
-            for e in self._exposures
-            if e.node in secret and reached_from[e.function]
+            Leak(e.kind, e.function, by, e.operation, e.region, e.origin, e.offset) for e, by in found if by
         )
 
     def _reach(self, function: str) -> set[str]:

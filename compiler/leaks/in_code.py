@@ -19,7 +19,8 @@ from roundsmith.compiler.leaks.flow import PUBLIC, SECRET, Flow, Node
 from roundsmith.compiler.leaks.timing import DIVISIONS, shift_counts_leak
 from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed
-from roundsmith.compiler.x86.isa.instructions import CALLEE_SAVED, Mem, Reg
+from roundsmith.compiler.x86.isa.instructions import Mem, Reg
+from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED
 from roundsmith.compiler.x86.select.lower import OUTGOING
 
 _SLOT_BYTES = 4
@@ -100,14 +101,9 @@ class _Routine:
         self._origin = self._flags_origin = NOWHERE
 
     def follow(self, code: list[Placed], text: bytes, by_start: dict[int, _Routine]) -> None:
-        decoded = [
-            (p, facts_of(text[p.offset : p.offset + p.size], self.machine.bits)) for p in code if p.size
-        ]
-        targets = {
-            placed.offset + facts.distance: _Block(self.flow)
-            for placed, facts in decoded
-            if facts.flow in _BRANCHES
-        }
+        bits = self.machine.bits
+        decoded = [(p, facts_of(text[p.offset : p.offset + p.size], bits)) for p in code if p.size]
+        targets = {p.offset + f.distance: _Block(self.flow) for p, f in decoded if f.flow in _BRANCHES}
         block, falls_through = self._then(_Block(self.flow), self.blocks[0]), True
         for placed, facts in decoded:
             if placed.offset in targets:
@@ -136,9 +132,8 @@ class _Routine:
 
     def _branch(self, block: _Block, placed: Placed, facts: Facts) -> None:
         tested = block.join(facts.reads)
-        self.flow.expose(
-            tested, Kind.BRANCH, self.name, facts.mnemonic, "", self._flags_origin, placed.offset
-        )
+        origin = self._flags_origin
+        self.flow.expose(tested, Kind.BRANCH, self.name, facts.mnemonic, "", origin, placed.offset)
 
     def _call(self, block: _Block, callee: _Routine) -> _Block:
         self.flow.call(self.name, callee.name)

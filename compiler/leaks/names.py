@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from roundsmith.compiler.ir.core import DATA, DIGEST, KEY, MESSAGE, TAG
+from roundsmith.compiler.ir.regions import DATA, DIGEST, KEY, MESSAGE, TAG
 from roundsmith.dsl.diagnostics import Place
 
 _ADDED = re.compile(r"_(fused|\d+)$")

@@ -6,13 +6,5 @@ from roundsmith.compiler.machines.pipeline import Pipeline
 from roundsmith.compiler.machines.timing import Role, Timing, Uop
 
 __all__ = [
-    "Core",
-    "Machine",
-    "Parameter",
-    "Pipeline",
-    "Role",
-    "Timing",
-    "Uop",
-    "builtin_machines",
-    "load_machine",
-]
+    "Core", "Machine", "Parameter", "Pipeline", "Role", "Timing", "Uop", "builtin_machines", "load_machine",
+]  # fmt: skip

@@ -117,10 +117,8 @@ def form_of(instruction: Instruction) -> Form:
 def _tags(instruction: Instruction, operand: int) -> set[str]:
     kind = instruction.op_kind(operand)
     if kind == OpKind.REGISTER:
-        tags = {
-            "same": _repeats_register(instruction, operand),
-            "masked": not operand and bool(instruction.op_mask),
-        }
+        tags = {"same": _repeats_register(instruction, operand)}
+        tags["masked"] = not operand and bool(instruction.op_mask)
         return _register_tags(instruction.op_register(operand)) | {tag for tag in tags if tags[tag]}
     if kind in IMMEDIATES:
         return {"i", "1"} if instruction.immediate(operand) == 1 else {"i"}
@@ -151,16 +149,10 @@ def _repeats_register(instruction: Instruction, operand: int) -> bool:
 def _register_tags(register: Register_) -> set[str]:
     is_general = RegisterExt.is_gpr(register)
     tags = {
-        "r": is_general,
-        f"r{8 * RegisterExt.size(register)}": is_general,
-        "high": register in HIGH_BYTES,
+        "r": is_general, f"r{8 * RegisterExt.size(register)}": is_general, "high": register in HIGH_BYTES,
         "acc": register in (Register.AL, Register.AX, Register.EAX, Register.RAX),
-        "cl": register == Register.CL,
-        "mm": RegisterExt.is_mm(register),
-        "xmm": RegisterExt.is_xmm(register),
-        "ymm": RegisterExt.is_ymm(register),
-        "zmm": RegisterExt.is_zmm(register),
-        "v": RegisterExt.is_vector_register(register),
-        "k": RegisterExt.is_k(register),
-    }
+        "cl": register == Register.CL, "mm": RegisterExt.is_mm(register), "xmm": RegisterExt.is_xmm(register),
+        "ymm": RegisterExt.is_ymm(register), "zmm": RegisterExt.is_zmm(register),
+        "v": RegisterExt.is_vector_register(register), "k": RegisterExt.is_k(register),
+    }  # fmt: skip
     return {tag for tag, applies in tags.items() if applies}

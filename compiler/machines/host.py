@@ -39,8 +39,5 @@ def nearest_machine(load: Callable[[str], Machine]) -> Machine:
     for machine in map(load, (*cores, *_LEVELS)):
         if machine.cpuid_features & OPTIONAL_FEATURES <= host_features():
             return machine
-    raise bad_input(
-        "",
-        f"'{NATIVE}' needs an x86-64 computer, and this one is {platform.machine()}",
-        "name a target, as in --target x86-64",
-    )
+    cause = f"'{NATIVE}' needs an x86-64 computer, and this one is {platform.machine()}"
+    raise bad_input("", cause, "name a target, as in --target x86-64")

@@ -41,11 +41,8 @@ def load_machine(name_or_path: str | Path) -> Machine:
         return _load_builtin(name_or_path)
     path = Path(name_or_path)
     if path.suffix != ".toml" and not path.is_file():
-        raise bad_input(
-            "",
-            f"unknown target '{name_or_path}'",
-            f"{suggestion(str(name_or_path), (*builtin_machines(), NATIVE))} (or give a machine file's path)",
-        )
+        names = suggestion(str(name_or_path), (*builtin_machines(), NATIVE))
+        raise bad_input("", f"unknown target '{name_or_path}'", f"{names} (or give a machine file's path)")
     return _read(path).build({})
 
 
@@ -61,9 +58,8 @@ def _read(path: Path) -> _MachineFile:
             raise OSError(0, "it is not text")
     except OSError as problem:
         cause = problem.strerror
-        raise bad_input(
-            path, f"cannot read this machine file: {cause}", "give the path of a TOML file"
-        ) from None
+        fix = "give the path of a TOML file"
+        raise bad_input(path, f"cannot read this machine file: {cause}", fix) from None
     root = Value.parse(Source(str(path), text))
     keys = dict(root.entries())
     root.require(keys, ["format"])
@@ -99,9 +95,8 @@ class _MachineFile:
     def build(self, overrides: Mapping[str, int]) -> Machine:
         figures, parameters = self._figures(overrides)
         pipeline = Pipeline(**{name: figures[name] for name in _SETTINGS if name in figures})
-        reader = RuleReader(
-            read_units(self.tables["ports"]), asdict(pipeline) | figures, pipeline.ticks_per_cycle
-        )
+        units = read_units(self.tables["ports"])
+        reader = RuleReader(units, asdict(pipeline) | figures, pipeline.ticks_per_cycle)
         features = set(enum_names(CpuidFeature).values())
         scalars = self.scalars
         return Machine(
@@ -135,22 +130,18 @@ class _MachineFile:
     def _core(self, pipeline: Pipeline) -> Core:
         core = Core(self.scalars["core"].choice([core.value for core in Core], "kind of core"))
         if core is Core.PAIRED and len(self.tables["ports"]) < pipeline.issue_width:
-            raise self.tables["pipeline"]["issue_width"].error(
-                "a paired core needs a pipe for each instruction that it issues at once",
-                "add a port, or lower issue_width",
-            )
+            cause = "a paired core needs a pipe for each instruction that it issues at once"
+            raise self.tables["pipeline"]["issue_width"].error(cause, "add a port, or lower issue_width")
         if core is Core.PAIRED and pipeline.ticks_per_cycle != 1:
-            raise self._table("pipeline").error(
-                "a paired core counts whole cycles", "remove ticks_per_cycle", "ticks_per_cycle"
-            )
+            cause = "a paired core counts whole cycles"
+            raise self._table("pipeline").error(cause, "remove ticks_per_cycle", "ticks_per_cycle")
         return core
 
     def _decoders(self) -> tuple[int, ...]:
         decoders = self.scalars["decoders"]
         if not 1 <= len(decoders.elements()) <= 8:
-            raise decoders.error(
-                "a machine has 1 to 8 decoders", "list the most µops of each, as in [4, 1, 1]"
-            )
+            fix = "list the most µops of each, as in [4, 1, 1]"
+            raise decoders.error("a machine has 1 to 8 decoders", fix)
         return tuple(decoder.integer(1, MAX_UOPS) for decoder in decoders.elements())
 
     def _timings(self, reader: RuleReader, pipeline: Pipeline) -> TimingTable:
@@ -162,9 +153,8 @@ class _MachineFile:
             common[key] = reader.uops(value)
             if not common[key]:
                 raise value.error(f"'{key}' has no µops", "list at least one")
-        return TimingTable(
-            tuple(map(reader.rule, self.rules)), common, reader.ticks_per_cycle, bool(pipeline.micro_fusion)
-        )
+        rules = tuple(map(reader.rule, self.rules))
+        return TimingTable(rules, common, reader.ticks_per_cycle, bool(pipeline.micro_fusion))
 
     def _figures(self, overrides: Mapping[str, int]) -> tuple[dict[str, int], dict[str, Parameter]]:
         settings = self.tables["pipeline"]

@@ -101,27 +101,16 @@ MOST_IN_WINDOW, MOST_IN_QUEUE = 1023, 256
 """The simulator's rings have these sizes."""
 _CACHE_SIZES = (1 << 10, 1 << 26)
 _RANGES = {
-    "fetch_bytes": (16, 64),
-    "issue_width": (1, 8),
-    "window": (1, MOST_IN_WINDOW),
-    "reservation_station": (0, MOST_IN_WINDOW),
-    "ticks_per_cycle": (1, 2),
-    "uop_cache_uops": (0, 1 << 13),
-    "uop_cache_ways": (1, 16),
-    "uop_cache_line_uops": (1, 16),
-    "uop_cache_region_bytes": (16, 64),
-    "uop_cache_region_lines": (1, 16),
-    "l1_data_bytes": _CACHE_SIZES,
-    "l1_code_bytes": _CACHE_SIZES,
-    "l2_bytes": _CACHE_SIZES,
-    **dict.fromkeys(("l1_data_ways", "l1_code_ways", "l2_ways"), (1, 32)),
+    "fetch_bytes": (16, 64), "issue_width": (1, 8), "window": (1, MOST_IN_WINDOW),
+    "reservation_station": (0, MOST_IN_WINDOW), "ticks_per_cycle": (1, 2), "uop_cache_uops": (0, 1 << 13),
+    "uop_cache_ways": (1, 16), "uop_cache_line_uops": (1, 16), "uop_cache_region_bytes": (16, 64),
+    "uop_cache_region_lines": (1, 16), "l1_data_bytes": _CACHE_SIZES, "l1_code_bytes": _CACHE_SIZES,
+    "l2_bytes": _CACHE_SIZES, **dict.fromkeys(("l1_data_ways", "l1_code_ways", "l2_ways"), (1, 32)),
     "line_bytes": (16, 64),
     **dict.fromkeys(("decode_queue", "load_buffer", "store_buffer"), (0, MOST_IN_QUEUE)),
-    "prefix_hiding_reach": (0, 4),
-    "load_latency": (1, 200),
-    "branch_buffer": (0, 1 << 16),
+    "prefix_hiding_reach": (0, 4), "load_latency": (1, 200), "branch_buffer": (0, 1 << 16),
     "branch_history": (0, 16),
-}
+}  # fmt: skip
 _POWERS_OF_TWO = ("fetch_bytes", "line_bytes", "uop_cache_region_bytes")
 
 

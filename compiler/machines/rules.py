@@ -33,10 +33,8 @@ class RuleReader:
     ticks_per_cycle: int
 
     def rule(self, value: Value) -> Rule:
-        keys = value.table(
-            {"mnemonics", "operands", "having", "uops", "high_result_delay", "every"},
-            required=("mnemonics", "uops"),
-        )
+        known = {"mnemonics", "operands", "having", "uops", "high_result_delay", "every"}
+        keys = value.table(known, required=("mnemonics", "uops"))
         zmm_units = {unit: self.units.get(f"{unit}_zmm", ports) for unit, ports in self.units.items()}
         return Rule(
             _mnemonics(keys["mnemonics"]),
@@ -94,10 +92,8 @@ class RuleReader:
             return self._whole(value, default) * self.ticks_per_cycle
         ticks = value.content * self.ticks_per_cycle
         if not (ticks.is_integer() and 0 <= value.content <= MAX_CYCLES):
-            raise value.error(
-                f"{value.content} cycles is not a whole number of ticks from 0 to {MAX_CYCLES} cycles",
-                "round it, or raise ticks_per_cycle",
-            )
+            cause = f"{value.content} cycles is not a whole number of ticks from 0 to {MAX_CYCLES} cycles"
+            raise value.error(cause, "round it, or raise ticks_per_cycle")
         return int(ticks)
 
 

@@ -100,10 +100,8 @@ class TimingTable:
 
     def every_uop_list(self) -> Iterator[tuple[Uop, ...]]:
         """All that an instruction's µops can be, with repeats."""
-        loads, stores = (
-            [(), *(uops for name, uops in self.common.items() if name.startswith(kind))]
-            for kind in ("load", "store")
-        )
+        loads = [(), *(uops for name, uops in self.common.items() if name.startswith("load"))]
+        stores = [(), *(uops for name, uops in self.common.items() if name.startswith("store"))]
         lists = (uops for rule in self.rules for uops in (rule.uops, rule.zmm_uops))
         for uops in dict.fromkeys((self.common["unknown"], *lists)):
             for load, store, pushes in product(loads, stores, (False, True)):

@@ -6,7 +6,8 @@ whole bytes apart share one rotation and one mask.
 
 from collections import defaultdict
 
-from roundsmith.compiler.ir.core import DATA, INDEX, Function, Module, Op, mask
+from roundsmith.compiler.ir.core import INDEX, Function, Module, Op, mask
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.rules import constant_of
 
@@ -32,24 +33,16 @@ class _Bytewise(Rewriter):
             uses[op.args[0]] -= 1
         # A kernel's word may come straight from a store, which could not hand a byte of it on.
         stored = {op.access.region for op in ops if op.opcode == "store" and function.is_hot}
-        self.loaded = {
-            op
-            for op in ops
-            if op.opcode == "load" and op.bits == _WORD == 8 * op.access.size and not uses[op]
-            if op.access.region not in {DATA, *module.tables, *stored}
-        }
+        words = (op for op in ops if op.opcode == "load" and op.bits == _WORD == 8 * op.access.size)
+        kept_whole = {DATA, *module.tables, *stored}
+        self.loaded = {op for op in words if not uses[op] and op.access.region not in kept_whole}
         self.bytes: dict[Op, list[Op]] = defaultdict(list)
         for op in fields:
             self.bytes[op.args[0]].append(op)
         groups: dict[tuple[Op, int], list[Op]] = defaultdict(list)
         for op in fields:
             word, start = _unrotated(op)
-            if (
-                op.attr[1] < 8
-                and word not in self.loaded
-                and op.args[0] not in self.loaded
-                and not _is_byte(op)
-            ):
+            if op.attr[1] < 8 and self.loaded.isdisjoint((word, op.args[0])) and not _is_byte(op):
                 groups[word, start % 8].append(op)
         self.masks: dict[Op, int] = {}
         for group in groups.values():

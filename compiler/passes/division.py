@@ -22,11 +22,8 @@ class _Expander(Rewriter):
         if y.constant and y.constant.bit_count() > 1:
             quotient = _by_constant(self.b, x, y.constant)
             return quotient if op.opcode == "div" else self.b.sub(x, self.b.mul(quotient, y))
-        return (
-            super().visit(op)
-            if op.bits <= 32 or y.constant
-            else _long_division(self.b, x, y)[op.opcode == "mod"]
-        )
+        is_plain = op.bits <= 32 or y.constant
+        return super().visit(op) if is_plain else _long_division(self.b, x, y)[op.opcode == "mod"]
 
 
 def _by_constant(b: Builder, x: Op, divisor: int) -> Op:

@@ -101,11 +101,8 @@ class Interleaver(Rewriter):
     def _one_loop_for_all(self, op: Op, lanes: list[_Copy], varying: set[Op]) -> None:
         """An inner loop carries what varies once for each block, and the rest once."""
         b, body = self.b, op.blocks[0]
-        owners = [
-            (position, number)
-            for position, old in enumerate(body.parameters)
-            for number in range(len(lanes) if old in varying else 1)
-        ]
+        counts = (len(lanes) if old in varying else 1 for old in body.parameters)
+        owners = [(position, number) for position, count in enumerate(counts) for number in range(count)]
 
         def gathered(olds: Values) -> list[Op]:
             values = []

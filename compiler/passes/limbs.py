@@ -48,9 +48,7 @@ class LimbArithmetic:
         if self.has_select:
             return [b.select(condition, *pair) for pair in zip(x, y, strict=True)]
         chosen = b.negate(b.resize(condition, x[0].bits))
-        return [
-            b.xor(b.and_(b.xor(first, second), chosen), second) for first, second in zip(x, y, strict=True)
-        ]
+        return [b.xor(b.and_(b.xor(one, other), chosen), other) for one, other in zip(x, y, strict=True)]
 
     def add(self, opcode: str, x: Limbs, y: Limbs) -> Limbs:
         b = self.b
@@ -118,9 +116,8 @@ class LimbArithmetic:
         towards, away = ("shl", "shr") if opcode == "rol" else ("shr", "shl")
         if bits.bit_count() == 1 and len(x) > 1:
             limbs = self._by_limbs(x if opcode == "rol" else x[::-1], count, wraps=True)
-            turned = [
-                self._shift_pair(towards, limb, limbs[i - 1], count, size) for i, limb in enumerate(limbs)
-            ]
+            shift = self._shift_pair
+            turned = [shift(towards, limb, limbs[i - 1], count, size) for i, limb in enumerate(limbs)]
             return turned if opcode == "rol" else turned[::-1]
         count = self.reduced(count, bits)
         once = self.field(x, 1 if away == "shr" else -1, bits, bits)

@@ -70,6 +70,5 @@ def _key(op: Op) -> object:
 
 
 def _whole_word(op: Op) -> Op:
-    return Op(
-        op.opcode, op.bits, op.args, op.access._replace(offset=op.access.offset // _WORD * _WORD, size=_WORD)
-    )
+    word = op.access._replace(offset=op.access.offset // _WORD * _WORD, size=_WORD)
+    return Op(op.opcode, op.bits, op.args, word)

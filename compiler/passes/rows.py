@@ -5,7 +5,8 @@ That frees a register for most of the trip, and lets the scheduler tell round ke
 
 from collections import Counter
 
-from roundsmith.compiler.ir.core import DATA, INDEX, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.rewriter import Rewriter
 
 _LOADS_WORTH_A_POINTER = 8
@@ -22,12 +23,9 @@ class _RowPointers(Rewriter):
         self.b.flag_bits = INDEX
         ops = list(function.body.walk())
         changing = {DATA, *(op.access.region for op in ops if op.opcode == "store")}
-        loads = [
-            op
-            for op in ops
-            if op.opcode == "load" and op.index and op.access.region not in changing
-            if op.args[0].opcode == "parameter" and _is_counter(op.index) and op.index.ones < 1 << 24
-        ]
+        reads = (op for op in ops if op.opcode == "load" and op.access.region not in changing)
+        counted = (op for op in reads if op.index and _is_counter(op.index) and op.index.ones < 1 << 24)
+        loads = [op for op in counted if op.args[0].opcode == "parameter"]
         rows = Counter((op.args, op.access.scale) for op in loads)
         self.loads = {op for op in loads if rows[op.args, op.access.scale] >= _LOADS_WORTH_A_POINTER}
 
@@ -35,13 +33,8 @@ class _RowPointers(Rewriter):
         if op not in self.loads:
             return super().visit(op)
         b, (base, index) = self.b, self.values(op.args)
-        return b.load(
-            op.bits,
-            b.advance(base, b.mul(index, op.access.scale)),
-            op.access._replace(scale=0),
-            None,
-            op.ones,
-        )
+        row = b.advance(base, b.mul(index, op.access.scale))
+        return b.load(op.bits, row, op.access._replace(scale=0), None, op.ones)
 
 
 def _is_counter(index: Op) -> bool:

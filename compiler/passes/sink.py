@@ -72,11 +72,8 @@ def _with_stores_raised(block: Block, ops: list[Op]) -> list[Op]:
     floor = 0
     for op in ops:
         moved, group = [op], len(groups)
-        if (
-            op.opcode == "store"
-            and op.args[-1] in made_here
-            and len(accesses[op.access.region]) < _MOST_ACCESSES
-        ):
+        is_own_store = op.opcode == "store" and op.args[-1] in made_here
+        if is_own_store and len(accesses[op.access.region]) < _MOST_ACCESSES:
             while groups[-1] == [value := moved[0].args[-(moved[0] is op)]] and _is_private(value, uses):
                 moved.insert(0, groups.pop()[0])
             after = [arg for each in moved for arg in each.args if arg not in moved]

@@ -110,11 +110,9 @@ def parse_decisions(data: bytes, name: str) -> Decisions:
         return value
 
     def loop(table: Any, where: str) -> LoopDecisions:
-        made = LoopDecisions(
-            member(table, "blocks", int, where),
-            member(table, "cycles", float, where),
-            *(member(table, key, str, where) for key in ("steps", "code", "moves")),
-        )
+        texts = (member(table, key, str, where) for key in ("steps", "code", "moves"))
+        blocks, cycles = member(table, "blocks", int, where), member(table, "cycles", float, where)
+        made = LoopDecisions(blocks, cycles, *texts)
         if not (0 <= made.blocks <= 512 and _STEPS.fullmatch(made.steps) and _MOVES.fullmatch(made.moves)):
             raise refuse("", f"a loop of {where} is damaged")
         return made
@@ -130,7 +128,6 @@ def parse_decisions(data: bytes, name: str) -> Decisions:
     for number, table in enumerate(member(document, "functions", list, "the file"), 1):
         where = f"function {number}"
         loops = [loop(item, where) for item in member(table, "loops", list, where)]
-        functions.append(
-            FunctionDecisions(member(table, "shape", str, where), member(table, "name", str, where), loops)
-        )
+        shape, title = (member(table, key, str, where) for key in ("shape", "name"))
+        functions.append(FunctionDecisions(shape, title, loops))
     return Decisions(functions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from roundsmith.compiler.ir.core import Access, Function, Module, Op
 from roundsmith.compiler.ir.text import print_function
@@ -87,17 +88,13 @@ def schedule_function(module: Module, function: Function, target: X86, preferenc
     loops = (preferences.decisions or Decisions()).loops_for(function.name, shape_of(function, target))
     settled = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
     widths = [settled] if settled else widths_to_try(module, function, target, None)
-    trials = [
-        _schedule_width(widened(module, function, w, target), target, preferences, loops) for w in widths
-    ]
+    skeletons = (widened(module, function, width, target) for width in widths)
+    trials = [_schedule_width(skeleton, target, preferences, loops) for skeleton in skeletons]
 
     def cycles_a_block(trial: Scheduled) -> float:
         main = trial.skeleton.kernels[0]
-        return (
-            cycles_a_trip(trial.kernels[main.run], target.effects)
-            / main.blocks
-            * (1 + _WORTH_THE_SIZE * main.blocks)
-        )
+        cycles = cycles_a_trip(trial.kernels[main.run], target.effects)
+        return cycles / main.blocks * (1 + _WORTH_THE_SIZE * main.blocks)
 
     return min(trials, key=cycles_a_block) if len(trials) > 1 else trials[0]
 
@@ -133,7 +130,6 @@ def _schedule_width(
                 policies = dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)])
                 trials += [follow(graph, each, picked.steps).code for each in policies]
             is_settled = all(code == trials[0] for code in trials)
-            kernels[kernel.run] = (
-                trials[0] if is_settled else min(trials, key=lambda code: cycles_a_trip(code, effects))
-            )
+            cycles = partial(cycles_a_trip, effects=effects)
+            kernels[kernel.run] = trials[0] if is_settled else min(trials, key=cycles)
     return Scheduled(skeleton, kernels)

@@ -36,11 +36,8 @@ def time_binary(
         raise bad_input(path, cause, f"compile it with -m{machine.bits}, or use a {binary.bits}-bit target")
     if symbol not in binary.symbols:
         close = get_close_matches(symbol, binary.symbols, n=1)
-        fix = (
-            f"did you mean '{close[0]}'?"
-            if close
-            else "name a function that 'nm' lists, in an unstripped file"
-        )
+        in_general = "name a function that 'nm' lists, in an unstripped file"
+        fix = f"did you mean '{close[0]}'?" if close else in_general
         raise bad_input(path, f"there is no symbol '{symbol}'", fix)
     try:
         tracer = Tracer(binary.segments, binary.bits)
@@ -55,9 +52,8 @@ def read_binary(path: str | Path) -> Binary:
     try:
         content = Path(path).read_bytes()
     except OSError as problem:
-        raise bad_input(
-            path, f"cannot read this file: {problem.strerror}", "give the path of an ELF file"
-        ) from None
+        fix = "give the path of an ELF file"
+        raise bad_input(path, f"cannot read this file: {problem.strerror}", fix) from None
     if not content.startswith(b"\x7fELF"):
         raise bad_input(path, "this is not an ELF file", _LINK)
     try:
@@ -91,11 +87,7 @@ def _load(path: str | Path, elf: Any, content: bytes) -> Binary:
     if sum(segment.end - segment.address for segment in segments) > _MOST_MEMORY:
         raise bad_input(path, "this file needs more than 1 GiB of memory", "make its data smaller")
     # Global symbols follow local ones, and so win.
-    symbols = {
-        symbol.name: symbol["st_value"]
-        for kind in ("SHT_DYNSYM", "SHT_SYMTAB")
-        for table in elf.iter_sections(kind)
-        for symbol in table.iter_symbols()
-        if symbol.name and symbol["st_shndx"] != "SHN_UNDEF" and symbol["st_info"]["type"] != "STT_FILE"
-    }
+    tables = (table for kind in ("SHT_DYNSYM", "SHT_SYMTAB") for table in elf.iter_sections(kind))
+    defined = (s for table in tables for s in table.iter_symbols() if s.name and s["st_shndx"] != "SHN_UNDEF")
+    symbols = {s.name: s["st_value"] for s in defined if s["st_info"]["type"] != "STT_FILE"}
     return Binary(tuple(segments), symbols, elf.elfclass)

@@ -38,8 +38,7 @@ def mispredicts(machine: Record, memory: Words, row: Rows, next_address: int) ->
         expected, memory[last_target] = memory[last_target], next_address
         return bool(expected != next_address)
     guess = _learn(memory, bias, taken, guess)
-    guess = _learn(
-        memory, machine.patterns_at + (scattered + memory[history]) % PATTERN_COUNTERS, taken, guess
-    )
+    counter = machine.patterns_at + (scattered + memory[history]) % PATTERN_COUNTERS
+    guess = _learn(memory, counter, taken, guess)
     memory[history] = (memory[history] << 1 | taken) & history_mask
     return guess != taken

@@ -56,9 +56,8 @@ def advance(
         if machine.paired:
             run_paired(machine, uops, core, memory, timeline, row, step, (code, loaded, stored), mispredicted)
         else:
-            run_out_of_order(
-                machine, uops, core, memory, timeline, row, step, (code, loaded, stored), mispredicted
-            )
+            places = code, loaded, stored
+            run_out_of_order(machine, uops, core, memory, timeline, row, step, places, mispredicted)
     return int(core.finished)
 
 

@@ -23,9 +23,8 @@ def _fetch_after_jump(machine: Record, core: Record, address: int, length: int) 
     target_spans = _spans_chunks(machine, address, address + length)
     delay = max(0, jump_spans + target_spans - spare_cycles) * machine.ticks_per_cycle
     # Taken jumps are also kept apart by the time that the predictor takes.
-    delay = max(
-        delay, core.jump_time + machine.taken_jump_cycles - core.decode_time - machine.ticks_per_cycle
-    )
+    allowed = core.jump_time + machine.taken_jump_cycles
+    delay = max(delay, allowed - core.decode_time - machine.ticks_per_cycle)
     core.decode_time += delay
     core.jump_time = core.decode_time + machine.ticks_per_cycle
     core.front_cause = Cause.TAKEN_JUMP.value if delay else Cause.DECODING.value

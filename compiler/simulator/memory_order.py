@@ -29,11 +29,8 @@ def _forwarded(machine: Record, core: Record, store: int, start: int, done: int,
     arrival: int = max(done, max(address_time, data_time) + machine.forwarding_latency)
     if not fits:
         written = core.store_written[store] + machine.load_latency
-        arrival = max(
-            done,
-            written,
-            max(address_time, data_time) + machine.forwarding_latency + machine.forwarding_stall,
-        )
+        forwarded = max(address_time, data_time) + machine.forwarding_latency
+        arrival = max(done, written, forwarded + machine.forwarding_stall)
         blame(core, done, arrival, Cause.STORE_FORWARDING.value)
     elif start < address_time or (machine.replays_on_late_data and start < data_time):
         arrival += machine.load_replay

@@ -9,12 +9,7 @@ from roundsmith.compiler.machines import Core, Machine, Role, Uop
 from roundsmith.compiler.simulator import records
 from roundsmith.compiler.simulator.records import CORE, PATTERN_COUNTERS, SETTINGS, STATE_WORDS, UOP, Words
 
-_ROLES = {
-    Role.LOAD: records.LOAD,
-    Role.COMPUTE: records.COMPUTE,
-    Role.STORE_ADDRESS: records.STORE_ADDRESS,
-    Role.STORE_DATA: records.STORE_DATA,
-}
+_ROLES = {role: getattr(records, role.name) for role in Role}
 _TIMES = (
     *("load_latency", "l2_latency", "memory_latency", "l2_line_cycles", "memory_line_cycles"),
     *("misprediction", "taken_jump_cycles", "writeback_delay", "station_hold", "retire_delay"),
@@ -81,11 +76,8 @@ def _settings(machine: Machine) -> Words:
         figures |= {f"{cache}_at": used, f"{cache}_sets": sets}
         used += sets * ways
     patterns_at = used + BRANCH_WORDS * pipeline.branch_buffer
-    figures |= {
-        "branches_at": used,
-        "patterns_at": patterns_at,
-        "memory_words": patterns_at + PATTERN_COUNTERS,
-    }
+    figures |= {"branches_at": used, "patterns_at": patterns_at}
+    figures["memory_words"] = patterns_at + PATTERN_COUNTERS
     settings = np.zeros(1, SETTINGS)
     for name, figure in figures.items():
         settings[name] = figure

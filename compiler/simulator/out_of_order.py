@@ -87,11 +87,8 @@ def run_out_of_order(
     for place in range(row[c.UOP_COUNT]):
         uop = uops[row[c.FIRST_UOP] + place]
         role, latency = uop.role + 0, uop.latency + 0
-        on_stack = uses_stack and (
-            role == COMPUTE
-            or (role == LOAD and traits & c.POPS)
-            or (role == STORE_ADDRESS and traits & c.PUSHES)
-        )
+        moves_on_stack = (role == LOAD and traits & c.POPS) or (role == STORE_ADDRESS and traits & c.PUSHES)
+        on_stack = uses_stack and (role == COMPUTE or moves_on_stack)
         stall_cause = Cause.PARTIAL_REGISTER.value
         if on_stack:
             reads, ready, stall = 1 << c.STACK_POINTER, stack_ready, 0

@@ -89,9 +89,8 @@ def _access_memory(machine: Record, core: Record, memory: Words, row: Rows, addr
     if address >= 0 and other >= 0 and not (address ^ other) & BANK_BITS and time == core.pair_start:
         time = _wait(machine, core, time, time + machine.bank_conflict, Cause.BANK_CONFLICT.value)
     core.pair_address = address
-    time = _wait(
-        machine, core, time, time + alignment_penalty(machine, address, size), Cause.MISALIGNMENT.value
-    )
+    penalty = alignment_penalty(machine, address, size)
+    time = _wait(machine, core, time, time + penalty, Cause.MISALIGNMENT.value)
     allocate = row[c.TRAITS] & c.LOADS != 0 or machine.write_allocate != 0
     arrival = data_arrival(machine, core, memory, address, size, time, allocate)
     return _wait(machine, core, time, arrival, Cause.DATA_CACHE.value)
@@ -113,9 +112,8 @@ def run_paired(
     traits, cycles = row[c.TRAITS], row[c.PIPE_CYCLES]
     address_reads = _mask(row, c.BASE, c.REGISTERS, c.READ) | (1 << c.STACK_POINTER if traits & _STACK else 0)
     touched = address_reads | _mask(row, c.REGISTERS, c.TRAITS, c.READ | c.WRITE)
-    code_delay = (
-        code_arrival(machine, core, memory, addresses[0], row[c.LENGTH], core.finished) - core.finished
-    )
+    arrival = code_arrival(machine, core, memory, addresses[0], row[c.LENGTH], core.finished)
+    code_delay = arrival - core.finished
     first_pass = machine.first_pass_unpaired and len(memory) and core.cold_line == core.code_line
 
     if not code_delay and not first_pass and _can_join(core, row, touched):
@@ -125,9 +123,8 @@ def run_paired(
         time = _wait(machine, core, time, time + code_delay, Cause.CODE_CACHE.value)
     issued = time
     if address_reads & core.last_writes:
-        time = _wait(
-            machine, core, time, core.last_end + machine.address_interlock, Cause.ADDRESS_INTERLOCK.value
-        )
+        free = core.last_end + machine.address_interlock
+        time = _wait(machine, core, time, free, Cause.ADDRESS_INTERLOCK.value)
     time = _wait(machine, core, time, _operands_ready(core, row), Cause.LATENCY.value)
     if traits & _ACCESSES:
         time = _access_memory(machine, core, memory, row, addresses[1 if traits & c.LOADS else 2], time)

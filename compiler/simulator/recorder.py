@@ -56,9 +56,8 @@ class Recorder:
         everywhere = (ctypes.c_uint64(1), ctypes.c_uint64(0))
         for kind, hook in zip(kinds, _hooks(), strict=True):
             handle, callback = ctypes.c_size_t(), ctypes.c_void_p(hook.address)
-            status = uclib.uc_hook_add(
-                cpu._uch, ctypes.byref(handle), kind, callback, ctypes.byref(self._pointer), *everywhere
-            )
+            pointer = ctypes.byref(self._pointer)
+            status = uclib.uc_hook_add(cpu._uch, ctypes.byref(handle), kind, callback, pointer, *everywhere)
             if status != unicorn.UC_ERR_OK:
                 raise unicorn.UcError(status)
 

@@ -36,13 +36,10 @@ _CONSTANT_RESULT = re.compile(r"v?(pxor[dq]?|xorp[sd]|psub[bwdq]|pcmp(eq|gt)[bwd
 _SHIFT_BY_ONE_OPCODES = (0xD0, 0xD1)
 _PREFIXES = frozenset(b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3")
 _FLOW_TRAITS = {
-    FlowControl.UNCONDITIONAL_BRANCH: c.TAKEN,
-    FlowControl.CALL: c.TAKEN,
-    FlowControl.RETURN: c.TAKEN,
-    FlowControl.INDIRECT_BRANCH: c.TAKEN | c.INDIRECT,
-    FlowControl.INDIRECT_CALL: c.TAKEN | c.INDIRECT,
+    FlowControl.UNCONDITIONAL_BRANCH: c.TAKEN, FlowControl.CALL: c.TAKEN, FlowControl.RETURN: c.TAKEN,
+    FlowControl.INDIRECT_BRANCH: c.TAKEN | c.INDIRECT, FlowControl.INDIRECT_CALL: c.TAKEN | c.INDIRECT,
     FlowControl.CONDITIONAL_BRANCH: c.CONDITIONAL,
-}
+}  # fmt: skip
 
 
 def rows_of(instructions: Iterable[Instruction], machine: Machine) -> Rows:
@@ -131,12 +128,9 @@ def _mmx_traits(instruction: Instruction) -> int:
         return 0
     mnemonic = mnemonic_of(instruction)
     transfers = _has_memory_operand(instruction) or any(map(RegisterExt.is_gpr, registers))
-    return (
-        c.MMX
-        | c.MMX_SHIFT * mnemonic.startswith(("psl", "psr", "pack", "punpck"))
-        | c.MMX_MULTIPLY * mnemonic.startswith(("pmul", "pmadd"))
-        | c.MMX_TRANSFER * transfers
-    )
+    shifts = mnemonic.startswith(("psl", "psr", "pack", "punpck"))
+    multiplies = mnemonic.startswith(("pmul", "pmadd"))
+    return c.MMX | c.MMX_SHIFT * shifts | c.MMX_MULTIPLY * multiplies | c.MMX_TRANSFER * transfers
 
 
 def _kinds(instruction: Instruction) -> list[OpKind_]:
@@ -157,14 +151,9 @@ def _describe_memory(row: list[int], instruction: Instruction, info: Instruction
     loads = any(memory.access in READS for memory in accesses)
     stores = any(memory.access in WRITES for memory in accesses)
     stack = instruction.stack_pointer_increment
-    row[c.TRAITS] |= (
-        c.LOADS * loads
-        | c.STORES * stores
-        | c.TWO_ADDRESSES * (loads and stores and len(accesses) > 1)
-        | c.PUSHES * (stack < 0)
-        | c.POPS * (stack > 0)
-        | c.COMPUTES_ADDRESS * (mnemonic_of(instruction) == "lea")
-    )
+    row[c.TRAITS] |= c.LOADS * loads | c.STORES * stores | c.PUSHES * (stack < 0) | c.POPS * (stack > 0)
+    row[c.TRAITS] |= c.TWO_ADDRESSES * (loads and stores and len(accesses) > 1)
+    row[c.TRAITS] |= c.COMPUTES_ADDRESS * (mnemonic_of(instruction) == "lea")
     base = index = Register.NONE
     if _has_memory_operand(instruction) and (accesses or row[c.TRAITS] & c.COMPUTES_ADDRESS):
         base, index = instruction.memory_base, instruction.memory_index
@@ -200,12 +189,8 @@ def _register_operands(instruction: Instruction, info: InstructionInfo, machine:
     if mnemonic_of(instruction) == "mulx":
         explicit[0] = (explicit[0][0], explicit[0][1] | c.HIGH_RESULT)
     # iced-x86 lists every use together; what the operands do not account for is implicit.
-    uses = [
-        (used.register, bit)
-        for used in info.used_registers()
-        for bit in (c.READ, c.WRITE)
-        if _access_bits(used.access) & bit
-    ]
+    named = ((used.register, _access_bits(used.access)) for used in info.used_registers())
+    uses = [(register, bit) for register, bits in named for bit in (c.READ, c.WRITE) if bits & bit]
     accounted = [(register, bit) for register, bits in explicit for bit in (c.READ, c.WRITE) if bits & bit]
     if _has_memory_operand(instruction):
         accounted += [(instruction.memory_base, c.READ), (instruction.memory_index, c.READ)]

@@ -83,16 +83,12 @@ class Simulator:
         lost[Cause.DRAIN] = round(cycles - issue_cycles - lost.sum(), 6)
         causes = sorted((cause for cause in Cause if lost[cause]), key=lambda cause: -lost[cause])
         return Simulation(
-            machine,
-            trace,
-            cycles,
-            uops,
+            machine, trace, cycles, uops,
             port_uops=dict(zip(machine.ports, core["port_uops"].tolist(), strict=False)),
-            issue_cycles=issue_cycles,
-            lost_cycles={cause.label: float(lost[cause]) for cause in causes},
+            issue_cycles=issue_cycles, lost_cycles={cause.label: float(lost[cause]) for cause in causes},
             events={event: int(core[event]) for event in _EVENTS},
             timeline=timeline.reshape(-1, c.TIMELINE_WIDTH)[:uops],
-        )
+        )  # fmt: skip
 
     def program(self, trace: Trace) -> tuple[Rows, Rows]:
         """Rows and a sequence in which a jump has a row of its own for each place that it went to.
@@ -101,9 +97,8 @@ class Simulator:
         """
         rows, sequence = rows_of(trace.instructions, self.machine), trace.sequence.copy()
         jumps = np.flatnonzero((rows[:, c.TRAITS] & (c.TAKEN | c.CONDITIONAL) != 0)[sequence[:-1]])
-        edges, edge_of_jump = np.unique(
-            sequence[jumps].astype(np.int64) << 32 | sequence[jumps + 1], return_inverse=True
-        )
+        pairs = sequence[jumps].astype(np.int64) << 32 | sequence[jumps + 1]
+        edges, edge_of_jump = np.unique(pairs, return_inverse=True)
         twins, targets = rows[edges >> 32], rows[edges & 0xFFFF_FFFF, c.ADDRESS]
         falls_through = targets == twins[:, c.ADDRESS] + twins[:, c.LENGTH]
         falls_through &= twins[:, c.TRAITS] & c.CONDITIONAL != 0

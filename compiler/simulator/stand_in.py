@@ -179,9 +179,8 @@ class StandIn:
             self._memory.write(address + place * result.itemsize, result[place].tobytes())
 
     def _masked_move(self, instruction: Instruction) -> None:
-        signs = self._own(instruction.op1_register).view(
-            f"i{MemorySizeExt.element_size(instruction.memory_size)}"
-        )
+        lane = MemorySizeExt.element_size(instruction.memory_size)
+        signs = self._own(instruction.op1_register).view(f"i{lane}")
         if instruction.op0_kind == OpKind.MEMORY:
             mask = np.packbits(signs < 0, bitorder="little")
             self._store(instruction, self._own(instruction.op2_register).view(signs.dtype), mask)
@@ -240,7 +239,6 @@ def _vector_bytes(instruction: Instruction) -> int:
 
 def _packed(result: Lanes, mask: Lanes | None) -> int:
     if result.dtype == bool:
-        result = np.packbits(
-            result if mask is None else result & bits_of(mask, len(result)), bitorder="little"
-        )
+        masked = result if mask is None else result & bits_of(mask, len(result))
+        result = np.packbits(masked, bitorder="little")
     return int.from_bytes(result.tobytes()[:8], "little")

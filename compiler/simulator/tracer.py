@@ -22,10 +22,8 @@ INSTRUCTION_LIMIT = 30_000_000
 _STACK_BYTES = 8 << 20
 _HIGHEST_STACK_TOP = 0x7FFF_0000
 _BREAKPOINT_INTERRUPT = 3
-_ARGUMENT_REGISTERS = {
-    32: (),
-    64: tuple(getattr(x86_const, f"UC_X86_REG_{name}") for name in ("RDI", "RSI", "RDX", "RCX", "R8", "R9")),
-}
+_IN_64_BITS = tuple(getattr(x86_const, f"UC_X86_REG_{r}") for r in ("RDI", "RSI", "RDX", "RCX", "R8", "R9"))
+_ARGUMENT_REGISTERS = {32: (), 64: _IN_64_BITS}
 _TRACEABLE = "keep to integer, x87, MMX and SSE instructions, and the integer ones of AVX2 and AVX-512"
 _ACCESSES = {
     unicorn.UC_MEM_READ_UNMAPPED: "reads unmapped",
@@ -135,9 +133,8 @@ class Tracer:
         if number == _BREAKPOINT_INTERRUPT and address in self._breakpoints:
             self._on_breakpoint(address)
             return
-        self._fault = {0: "has a division fault", 0x80: "makes a system call"}.get(
-            number, f"raises interrupt {number:#x}"
-        )
+        known = {0: "has a division fault", 0x80: "makes a system call"}
+        self._fault = known.get(number, f"raises interrupt {number:#x}")
         self._cpu.emu_stop()
 
     def _on_system_call(self, *_: object) -> None:

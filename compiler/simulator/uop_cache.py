@@ -57,13 +57,9 @@ def _lines(instructions: Sequence[Instruction], machine: Machine, sets: int) -> 
     room, before = 0, Instruction()
     for instruction in instructions:
         region = (instruction.next_ip - 1) // size
-        is_fused = (
-            pipeline.macro_fusion
-            and instruction.is_jcc_short_or_near
-            and before.next_ip == instruction.ip
-            and before.flow_control == FlowControl.NEXT
-            and jump_classes(before) & jump_classes(instruction)
-        )
+        follows = before.next_ip == instruction.ip and before.flow_control == FlowControl.NEXT
+        can_fuse = pipeline.macro_fusion and instruction.is_jcc_short_or_near and follows
+        is_fused = can_fuse and jump_classes(before) & jump_classes(instruction)
         entries = 0 if is_fused else _entries(instruction, machine)
         if entries > room or not used[region]:
             used[region] += 1
@@ -77,10 +73,8 @@ def _lines(instructions: Sequence[Instruction], machine: Machine, sets: int) -> 
         places.append((region, used[region] - 1))
         before = instruction
     refused |= {region for region, count in used.items() if count > most_lines}
-    return [
-        _NOT_KEPT if region in refused else (region // sets * most_lines + line) * sets + region % sets
-        for region, line in places
-    ]
+    kept = ((region, (region // sets * most_lines + line) * sets + region % sets) for region, line in places)
+    return [_NOT_KEPT if region in refused else place for region, place in kept]
 
 
 def _entries(instruction: Instruction, machine: Machine) -> int:

@@ -216,17 +216,12 @@ def _of_size(s: str) -> dict[str, Meaning]:
     for name in ("rol", "rolv", "ror", "rorv"):
         unsigned[f"vp{name}{s}"] = lambda a, count, left="l" in name: _rotate(a, count, left)
     signed: dict[str, Callable[..., Lanes]] = {
-        f"vpabs{s}": np.abs,
-        f"vpsign{s}": lambda a, b: a * np.sign(b),
+        f"vpabs{s}": np.abs, f"vpsign{s}": lambda a, b: a * np.sign(b),
         f"vpadds{s}": lambda a, b: _saturated(a.astype(int) + b, i),
-        f"vpsubs{s}": lambda a, b: _saturated(a.astype(int) - b, i),
-        f"vpmins{s}": np.minimum,
-        f"vpmaxs{s}": np.maximum,
-        f"vpcmpeq{s}": np.equal,
-        f"vpcmpgt{s}": np.greater,
-        f"vpcmp{s}": unsigned[f"vpcmpu{s}"],
-        f"vpmov{s}2m": lambda a: a < 0,
-    }
+        f"vpsubs{s}": lambda a, b: _saturated(a.astype(int) - b, i), f"vpmins{s}": np.minimum,
+        f"vpmaxs{s}": np.maximum, f"vpcmpeq{s}": np.equal, f"vpcmpgt{s}": np.greater,
+        f"vpcmp{s}": unsigned[f"vpcmpu{s}"], f"vpmov{s}2m": lambda a: a < 0,
+    }  # fmt: skip
     for other, other_size in _SIZES.items():
         widths = (f"vpmovzx{s}{other}", f"vpmov{s}{other}")
         unsigned[widths[other_size < size]] = operator.methodcaller("astype", f"u{other_size}")
@@ -244,14 +239,8 @@ def _of_size(s: str) -> dict[str, Meaning]:
 
 def _of_rows() -> dict[str, Meaning]:
     """Those that move whole rows, or pairs of rows."""
-    shapes = {
-        "128": (8, 16),
-        "32x2": (4, 8),
-        "32x4": (4, 16),
-        "32x8": (4, 32),
-        "64x2": (8, 16),
-        "64x4": (8, 32),
-    }
+    shapes = {"128": (8, 16), "32x2": (4, 8), "32x4": (4, 16), "32x8": (4, 32)}
+    shapes |= {"64x2": (8, 16), "64x4": (8, 32)}
     return {
         f"v{name}{kind}{shape}": Meaning(f"u{lane}", compute)
         for shape, (lane, size) in shapes.items()

@@ -47,9 +47,8 @@ def unary(frame: Frame, symbol: str, operand: Value, place: Place) -> Value:
     if symbol == "not" and not isinstance(kind, Bool):
         raise error(place, f"`not` takes a bool, and this is {a(kind)}", "`~` inverts the bits of a word")
     if symbol != "not" and not isinstance(kind, Word | Int):
-        raise error(
-            place, f"`{symbol}` takes a word or an int, and this is {a(kind)}", "`not` negates a bool"
-        )
+        cause = f"`{symbol}` takes a word or an int, and this is {a(kind)}"
+        raise error(place, cause, "`not` negates a bool")
     op: t.UnaryOp = "neg" if symbol == "-" else "not"
     if operand.number is not None:
         return constant(operators.unary(op, kind)(operand.number), kind, place)
@@ -92,13 +91,10 @@ def concatenate(frame: Frame, left: Value, right: Value, place: Place) -> Value:
     item = right.type.element if follows_right else left.type.element
     kind = Array(item, left.type.length + right.type.length)
     require_size(kind, place)
-    left, right = (
-        coerce(frame, left, Array(item, left.type.length)),
-        coerce(frame, right, Array(item, right.type.length)),
-    )
-    value = Value(
-        t.Concat(kind, place, left.expr, right.expr), left.span | right.span, left.on_data or right.on_data
-    )
+    left = coerce(frame, left, Array(item, left.type.length))
+    right = coerce(frame, right, Array(item, right.type.length))
+    joined = t.Concat(kind, place, left.expr, right.expr)
+    value = Value(joined, left.span | right.span, left.on_data or right.on_data)
     return frame.evaluate(value) if left.is_constant and right.is_constant else value
 
 
@@ -140,13 +136,11 @@ def _require_operands(symbol: str, left: Value, right: Value, place: Place) -> N
     op, kind = OPERATORS[symbol], left.type
     for side in (left, right):
         if isinstance(side.type, Bool) and op not in ("xor", "and", "or", "eq", "ne"):
-            raise error(
-                side.place, f"`{symbol}` does not take a bool", f"convert it: `u32({side.place.text})`"
-            )
+            fix = f"convert it: `u32({side.place.text})`"
+            raise error(side.place, f"`{symbol}` does not take a bool", fix)
         if not isinstance(side.type, Word | Int | Bool):
-            raise error(
-                side.place, f"`{symbol}` does not take {a(side.type)}", "unpack it with `let a, b = ...`"
-            )
+            fix = "unpack it with `let a, b = ...`"
+            raise error(side.place, f"`{symbol}` does not take {a(side.type)}", fix)
     if op == "pow" and isinstance(kind, Word):
         raise error(place, "`**` is for ints", "multiply in a loop, or use `gf_pow`")
     if op in ("rol", "ror") and isinstance(kind, Int):
@@ -161,9 +155,8 @@ def _require_defined(op: t.BinaryOp, right: Value, place: Place) -> None:
     if op in ("div", "mod") and right.span.low <= 0 <= right.span.high:
         raise error(place, "this can divide an int by zero", f"write `max(1, {right.place.text})`")
     if op == "pow":
-        raise error(
-            place, "both sides of `**` must be known at compile time", "use `1 << n` for a power of two"
-        )
+        fix = "use `1 << n` for a power of two"
+        raise error(place, "both sides of `**` must be known at compile time", fix)
 
 
 def _decided(op: t.BinaryOp, left: Value, right: Value) -> int | None:

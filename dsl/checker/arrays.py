@@ -29,9 +29,8 @@ def make_range(frame: Frame, start: Value, stop: Value, inclusive: bool, step: i
         if not isinstance(end.type, Int) or (end.on_data and not frame.is_static):
             found = "one does" if isinstance(end.type, Int) else f"is {a(end.type)}"
             cause = f"the ends of a range are ints that do not depend on data, and this {found}"
-            raise error(
-                end.place, cause, "loop to a fixed bound with `if` inside, or use `while` in setup code"
-            )
+            fix = "loop to a fixed bound with `if` inside, or use `while` in setup code"
+            raise error(end.place, cause, fix)
         if frame.writes_state(end.expr):
             raise error(end.place, "the end of a range cannot write state", "name it with `let` first")
     sign = 1 if step > 0 else -1
@@ -105,9 +104,8 @@ def positions_of(frame: Frame, array: Value) -> Range:
 def longest(count: Value, what: str) -> tuple[int, Value | None]:
     """The length to store, and the run-time length where it follows a key or IV length."""
     if not isinstance(count.type, Int):
-        raise error(
-            count.place, f"{what} must be an int, and this is {a(count.type)}", "use a number or a param"
-        )
+        cause = f"{what} must be an int, and this is {a(count.type)}"
+        raise error(count.place, cause, "use a number or a param")
     if count.number is None and not follows_lengths(count):
         fix = "make it from numbers, params, constants and the indices of loops with fixed bounds"
         raise error(count.place, f"{what} must be known at compile time", fix)
@@ -139,9 +137,8 @@ def range_as_array(frame: Frame, over: Range, place: Place) -> Value:
 def require_in_range(frame: Frame, index: Value, length: int) -> None:
     kind, span, text = scalar_of(index.type), index.span, index.place.text
     if not isinstance(kind, Word | Int):
-        raise error(
-            index.place, f"an index is a word or an int, and this is {a(index.type)}", f"write `u1({text})`"
-        )
+        problem = f"an index is a word or an int, and this is {a(index.type)}"
+        raise error(index.place, problem, f"write `u1({text})`")
     if isinstance(index.type, Array) and index.type.length == 0:
         return
     if index.wraps_at and isinstance(kind, Word) and length:
@@ -217,9 +214,8 @@ def unrolled(frame: Frame, over: Range, failure: SpecError | None) -> Iterator[V
     """The values of a range whose body could not be checked for all of them at once."""
     start, count = over.start.number, over.count.number
     if start is None or count is None or count > frame.context.expressions_left:
-        raise failure or error(
-            over.count.place, "this loop cannot be unrolled", "give it short, fixed bounds"
-        )
+        fix = "give it short, fixed bounds"
+        raise failure or error(over.count.place, "this loop cannot be unrolled", fix)
     for position in range(count):
         frame.count_expression(over.start.place)
         yield integer(start + position * over.step, over.start.place)
@@ -261,6 +257,5 @@ def _flattened(frame: Frame, rows: Value) -> Value:
     length = rows.type.length * rows.type.element.length
     index, width = counter(length, rows.place), integer(rows.type.element.length, rows.place)
     row = element(frame.held(rows, before), binary(frame, "/", index, width))
-    return frame.after(
-        before, built(index, length, element(row, binary(frame, "%", index, width)), rows.place)
-    )
+    picked = element(row, binary(frame, "%", index, width))
+    return frame.after(before, built(index, length, picked, rows.place))

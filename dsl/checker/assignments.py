@@ -119,9 +119,8 @@ def _target(frame: Frame, node: s.Expr, before: list[t.Statement]) -> _Target:
         return _Target(local.variable, (), frame.read(local, node.place))
     outer = _target(frame, node.base, before)
     if len(node.items) > 1 or (outer.indices and isinstance(outer.indices[-1].type, Array)):
-        raise error(
-            node.place, "only the last index of a target can pick several elements", "write `a[i][j..k]`"
-        )
+        problem = "only the last index of a target can pick several elements"
+        raise error(node.place, problem, "write `a[i][j..k]`")
     index = expressions.range_or_value(frame, node.items[0])
     if isinstance(index, Range):
         if index.count.number:
@@ -133,9 +132,8 @@ def _target(frame: Frame, node: s.Expr, before: list[t.Statement]) -> _Target:
     if isinstance(outer.old.type, Array):
         arrays.require_in_range(frame, index, outer.old.type.length)
     index = frame.held(data_as_word(frame, index), before)
-    return _Target(
-        outer.variable, (*outer.indices, index), arrays.subscript(frame, outer.old, index, node.place)
-    )
+    picked = arrays.subscript(frame, outer.old, index, node.place)
+    return _Target(outer.variable, (*outer.indices, index), picked)
 
 
 def _scatter(variable: t.Variable, indices: tuple[Value, ...], value: Value, place: Place) -> t.Statement:

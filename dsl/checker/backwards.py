@@ -19,20 +19,16 @@ def refuse(frame: Frame, node: s.Range, start: Value, stop: Value, step: int) ->
         return
     if node not in context.fixed_ranges:
         lowest = snippets.literal(node.stop if step > 0 else node.start)
-        is_count_down = (
-            lowest is not None
-            and 0 <= lowest <= 1 + node.inclusive
-            and scopes.is_fixed(frame.module, node, settings_too=True)
-        )
+        starts_low = lowest is not None and 0 <= lowest <= 1 + node.inclusive
+        is_count_down = starts_low and scopes.is_fixed(frame.module, node, settings_too=True)
         # An exclusive range whose index is not used may be there to run once for some setting.
         if is_count_down and (node.inclusive or _has_used_index(frame.module.file, node)):
             context.slips[node] = _diagnostic(frame, node, step)
         # No setting is meant to make a range that ends at 0 run, by starting it below 0.
         names = (inner for inner in s.walk(node) if isinstance(inner, s.Name))
         ends_at_zero = step > 0 and lowest == 0
-        context.fixed_ranges[node] = scopes.is_fixed(frame.module, node) or (
-            ends_at_zero and not any(scopes.declarer(frame.module.file, name) for name in names)
-        )
+        is_undeclared = ends_at_zero and not any(scopes.declarer(frame.module.file, name) for name in names)
+        context.fixed_ranges[node] = scopes.is_fixed(frame.module, node) or (is_undeclared)
     if context.fixed_ranges[node]:
         raise SpecError([_diagnostic(frame, node, step)])
 
@@ -53,9 +49,8 @@ def _diagnostic(frame: Frame, node: s.Range, step: int) -> Diagnostic:
     stride = snippets.operand(node.step) if node.step else 1
     parent = frame.module.file.parents.get(node)
     if isinstance(parent, s.Call) and parent.callee.place.text == "reverse":
-        fix = (
-            f"`reverse` takes the range upwards: write `{right}{dots}{left}{f' step {stride}' * (step != 1)}`"
-        )
+        upwards = f"{right}{dots}{left}{f' step {stride}' * (step != 1)}"
+        fix = f"`reverse` takes the range upwards: write `{upwards}`"
     else:
         both = f"reverse({right}..={left})" if step == 1 else f"{left}..={right} step -{stride}"
         fix = f"write `{both}` to go down to {right}"

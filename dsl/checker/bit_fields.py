@@ -74,11 +74,8 @@ def _field(node: s.Index, word: Word) -> _Field:
                     bits += f" - {snippets.operand(item.start)}"
                 return _Field(item.start, bits + " + 1" * item.inclusive)
             # From the highest bit down, papers count both ends.
-            field = (
-                _Field(item.stop, 1 - distance)
-                if distance < 0
-                else _Field(item.start, distance + item.inclusive)
-            )
+            upwards = item.start, distance + item.inclusive
+            field = _Field(item.stop, 1 - distance) if distance < 0 else _Field(*upwards)
         case _:
             field = _Field(item, 1)
     assert isinstance(field.bits, int)

@@ -89,9 +89,8 @@ def _at_caller(diagnostic: Diagnostic, node: s.Call) -> Diagnostic:
         return diagnostic
     cause = f"`{node.callee.place.text}` cannot take these arguments: {diagnostic.cause}"
     line = diagnostic.place.source.line(diagnostic.place.line).strip()
-    return Diagnostic(
-        node.place, cause, "the manual's page on the library says what it takes", (f"in the library: {line}",)
-    )
+    fix = "the manual's page on the library says what it takes"
+    return Diagnostic(node.place, cause, fix, (f"in the library: {line}",))
 
 
 def _wrong_count(name: str, wanted: int, given: int, place: Place) -> SpecError:
@@ -108,9 +107,8 @@ def _builtin(frame: Frame, name: str, argument: s.Expr, place: Place) -> Meaning
     positions = over if isinstance(over, Range) else arrays.positions_of(frame, over)
     if name == "len":
         if isinstance(over, Value) and frame.writes_state(over.expr):
-            raise error(
-                argument.place, "`len` does not run this, and it writes state", "name it with `let` first"
-            )
+            cause = "`len` does not run this, and it writes state"
+            raise error(argument.place, cause, "name it with `let` first")
         return positions.count
     backwards = arrays.reversed_range(frame, positions)
     if isinstance(over, Range):
@@ -124,9 +122,8 @@ def _extreme(frame: Frame, name: str, node: s.Call) -> Value:
     before: list[t.Statement] = []
     best, *others = unify(frame, [expressions.value(frame, argument) for argument in node.arguments])
     if isinstance(best.type, Array):
-        raise error(
-            best.place, f"`{name}` takes words or ints, and this is {a(best.type)}", "use a comprehension"
-        )
+        cause = f"`{name}` takes words or ints, and this is {a(best.type)}"
+        raise error(best.place, cause, "use a comprehension")
     pick = min if name == "min" else max
     for other in others:
         best, other = frame.held(best, before), frame.held(other, before)
@@ -139,9 +136,8 @@ def _extreme(frame: Frame, name: str, node: s.Call) -> Value:
 def _convert(frame: Frame, target: TypeName, value: Value, place: Place) -> Value:
     word = scalar_of(target.type)
     if target.order or isinstance(word, Tuple) or isinstance(scalar_of(value.type), Tuple):
-        raise error(
-            place, f"{a(value.type)} cannot be converted like this", "use `join_le` or `join_be` for bytes"
-        )
+        fix = "use `join_le` or `join_be` for bytes"
+        raise error(place, f"{a(value.type)} cannot be converted like this", fix)
     if isinstance(word, Word):
         converted = convert(frame, value, word)
         return coerce(frame, converted, target.type) if isinstance(target.type, Array) else converted
@@ -151,9 +147,10 @@ def _convert(frame: Frame, target: TypeName, value: Value, place: Place) -> Valu
         return value
     if not (value.is_constant or frame.is_static):
         raise error(place, "an int is known at compile time, and this word is not", "keep it as a word")
-    return frame.folded(
-        elementwise(frame, place, [value], lambda item: Value(t.Convert(Int(), place, item.expr), item.span))
+    ints = elementwise(
+        frame, place, [value], lambda item: Value(t.Convert(Int(), place, item.expr), item.span)
     )
+    return frame.folded(ints)
 
 
 def _call_function(frame: Frame, callee: Callee, arguments: list[Value], place: Place) -> Value:
@@ -177,9 +174,8 @@ def _generics(frame: Frame, callee: Callee, arguments: Sequence[Value], place: P
     definition = callee.definition
     names = [name.text for name in definition.generics]
     if len(callee.generics) > len(names):
-        cause = (
-            f"`{definition.name.text}` has {len(names)} generics, and this call gives {len(callee.generics)}"
-        )
+        wanted, given_count = len(names), len(callee.generics)
+        cause = f"`{definition.name.text}` has {wanted} generics, and this call gives {given_count}"
         raise error(place, cause, "call it with `(...)` alone")
     bound: dict[str, Meaning] = {
         name: given if isinstance(given, TypeName) else integer(known_int(given, "a generic"), place)
@@ -211,9 +207,8 @@ def _unsettled(
                 cause += ", since an int has no width"
                 return error(argument.place, cause, _width_fix(frame, argument))
             if isinstance(scalar_of(argument.type), Bool):
-                return error(
-                    argument.place, cause, f"write `{snippets.converted('u1', argument.place.text)}`"
-                )
+                fix = f"write `{snippets.converted('u1', argument.place.text)}`"
+                return error(argument.place, cause, fix)
     for parameter, argument in zip(definition.parameters, arguments, strict=True):
         pattern, depth = parameter.value, 0
         while isinstance(pattern, s.Index):
@@ -240,10 +235,9 @@ def _width_fix(frame: Frame, ints: Value) -> str:
         is_full = found.span.low == 0 and len(set(numbers(found.expr.value))) == 2**bits
         if bits and is_full and found.span == ints.span:
             word = Word(bits)
-            return (
-                f"`{name}` holds every value of a {word}: write `{snippets.converted(word, code)}`,"
-                f" or on line {table.place.line} say `const {name}: {with_scalar(found.type, word)}`"
-            )
+            declared = f"const {name}: {with_scalar(found.type, word)}"
+            as_word = f"`{name}` holds every value of a {word}: write `{snippets.converted(word, code)}`"
+            return f"{as_word}, or on line {table.place.line} say `{declared}`"
     return f"convert it: `{snippets.converted('uN', code)}`, with the width that you mean for N"
 
 

@@ -81,9 +81,8 @@ def convert(frame: Frame, value: Value, word: Word, must_fit: bool = False) -> V
         elif isinstance(expr, t.Block):
             expr = replace(expr, type=kind, value=inner(expr.value))
         elif isinstance(kind, Array):
-            expr = elementwise(
-                frame, expr.place, [value], lambda item: convert(frame, item, word, must_fit)
-            ).expr
+            converted = elementwise(frame, expr.place, [value], lambda x: convert(frame, x, word, must_fit))
+            expr = converted.expr
         else:
             frame.require_small(value)
             expr = t.Convert(word, expr.place, expr, must_fit)
@@ -199,9 +198,8 @@ def unpack(frame: Frame, value: Value, count: int, into: list[t.Statement]) -> l
     if isinstance(whole.expr, t.Const) and isinstance(whole.expr.value, tuple):
         return [constant(v, item, value.place) for v, item in zip(whole.expr.value, kind.items, strict=True)]
     parts = value.parts or [spans.of_type(item) for item in kind.items]
-    kinds = [
-        spans.int_type(span) if item == Int() else item for item, span in zip(kind.items, parts, strict=True)
-    ]
+    pairs = zip(kind.items, parts, strict=True)
+    kinds = [spans.int_type(span) if item == Int() else item for item, span in pairs]
     return [
         Value(t.Field(item, value.place, whole.expr, i), parts[i], value.on_data and scalar_of(item) != Int())
         for i, item in enumerate(kinds)

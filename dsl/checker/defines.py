@@ -28,8 +28,7 @@ def resolve(
             raise InputError(f"-D {name}: {module.file.source.name} has no param `{name}`; {known}")
     unsettled = {*LENGTH_NAMES, *defines.keys() - numbers.keys()}
     return {
-        name: value if isinstance(value, int) else _named(module, name, value, unsettled)
-        for name, value in defines.items()
+        name: v if isinstance(v, int) else _named(module, name, v, unsettled) for name, v in defines.items()
     }
 
 
@@ -49,11 +48,8 @@ def _named(module: Module, param: str, name: str, unsettled: set[str]) -> int:
         raise InputError(f"{given}: `{name}` depends on `{behind[0]}`; give a number")
     if (number := _number(module, node)) is not None:
         return number
-    choices = [
-        other
-        for other, definition in module.definitions.items()
-        if isinstance(definition, s.Const) and isinstance(definition.value, s.Number) and not definition.type
-    ]
+    constants = ((other, d) for other, d in module.definitions.items() if isinstance(d, s.Const))
+    choices = [other for other, const in constants if isinstance(const.value, s.Number) and not const.type]
     advice = f"give a number or one of {', '.join(choices)}" if choices else "give a number"
     raise InputError(f"{given}: {module.file.source.name} has no int constant `{name}`; {advice}")
 

@@ -57,20 +57,15 @@ def check_entry(module: Module, kind: Kind, node: s.Function) -> t.Entry:
     form, frame = FORMS[kind][name], Frame(module, is_static=False)
     parameters = () if form.parameters == ("counter",) and not node.parameters else form.parameters
     if len(node.parameters) != len(parameters) or form.returns_bytes != (node.result is not None):
-        raise error(
-            node.place, f"`{name}` has the wrong parameters or result", f"declare it like `{form.example}`"
-        )
+        fix = f"declare it like `{form.example}`"
+        raise error(node.place, f"`{name}` has the wrong parameters or result", fix)
     kinds = []
     for parameter, role in zip(node.parameters, parameters, strict=True):
-        kinds.append(
-            _bytes(frame, parameter.value)
-            if role == "bytes"
-            else expressions.type_name(frame, parameter.value)
-        )
+        read = _bytes if role == "bytes" else expressions.type_name
+        kinds.append(read(frame, parameter.value))
         given = kinds[-1].type
-        if role != "bytes" and not (
-            isinstance(given, Word) and given.bits in (range(1, 65) if role == "counter" else [64])
-        ):
+        widths = range(1, 65) if role == "counter" else [64]
+        if role != "bytes" and not (isinstance(given, Word) and given.bits in (widths)):
             raise error(parameter.value.place, f"this {role} cannot be {given}", "make it a `u64`")
     result = _bytes(frame, node.result) if node.result else None
     for typed in [result, *(kinds if name not in ("schedule", "start") else ())]:
@@ -84,18 +79,16 @@ def check_entry(module: Module, kind: Kind, node: s.Function) -> t.Entry:
     if instance.while_at and not form.is_setup:
         cause = f"`while` is for setup code, and `{name}` reaches this one"
         raise error(instance.while_at, cause, "use a `for` with a fixed bound, and `if` inside it")
-    return t.Entry(
-        instance.function, (kinds and kinds[0].order) or "little", (result and result.order) or "little"
-    )
+    input_order = (kinds and kinds[0].order) or "little"
+    return t.Entry(instance.function, input_order, (result and result.order) or "little")
 
 
 def _bytes(frame: Frame, node: s.Expr) -> TypeName:
     typed = expressions.type_name(frame, node, at_boundary=True)
     word = scalar_of(typed.type)
     if not isinstance(word, Word) or word.bits % 8:
-        raise error(
-            node.place, "bytes enter and leave as words of whole bytes", "use `u8`, `u32le` or `u24be`"
-        )
+        fix = "use `u8`, `u32le` or `u24be`"
+        raise error(node.place, "bytes enter and leave as words of whole bytes", fix)
     if word.bits > 8 and not typed.order:
         fix = f"write `{word}le` or `{word}be`; for a named width, `le(W)` or `be(W)`"
         raise error(node.place, f"bytes enter or leave here, so {word} needs a byte order", fix)

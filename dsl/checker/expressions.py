@@ -52,9 +52,8 @@ def as_value(frame: Frame, found: Meaning, place: Place) -> Value:
         raise error(place, f"`{place.text}` is a function, not a value", f"call it: `{place.text}(...)`")
     if isinstance(found, TypeName):
         raise error(place, f"`{place.text}` is a type, not a value", "write a value, such as `0` or `[0; 4]`")
-    raise error(
-        place, f"`{place.text}` is an import, not a value", f"name something in it: `{place.text}.name`"
-    )
+    fix = f"name something in it: `{place.text}.name`"
+    raise error(place, f"`{place.text}` is an import, not a value", fix)
 
 
 def range_or_value(frame: Frame, node: s.Expr) -> Range | Value:
@@ -65,23 +64,20 @@ def range_or_value(frame: Frame, node: s.Expr) -> Range | Value:
 def type_name(frame: Frame, node: s.Expr, at_boundary: bool = False) -> TypeName:
     found = meaning(frame, node)
     if not isinstance(found, TypeName):
-        raise error(
-            node.place, f"`{node.place.text}` is not a type", "write one such as `u32`, `u8[16]` or `int`"
-        )
+        fix = "write one such as `u32`, `u8[16]` or `int`"
+        raise error(node.place, f"`{node.place.text}` is not a type", fix)
     if found.order and not at_boundary:
         cause = "a byte order belongs only where bytes enter or leave an entry point"
-        raise error(
-            node.place, cause, f"write `{found.type}`; `bytes_le` and `join_be` convert inside a body"
-        )
+        fix = f"write `{found.type}`; `bytes_le` and `join_be` convert inside a body"
+        raise error(node.place, cause, fix)
     return found
 
 
 def condition(frame: Frame, node: s.Expr) -> Value:
     test = value(frame, node)
     if isinstance(test.type, Array):
-        raise error(
-            node.place, "a condition is one bool, and this is an array", "use `all(...)` or `any(...)`"
-        )
+        fix = "use `all(...)` or `any(...)`"
+        raise error(node.place, "a condition is one bool, and this is an array", fix)
     if not isinstance(test.type, Bool):
         raise mismatch(test, Bool())
     return test
@@ -118,18 +114,16 @@ def _meaning(frame: Frame, node: s.Expr) -> Meaning:
         case s.Range():
             step = known_int(value(frame, node.step), "a step") if node.step else 1
             if node.step and step == 0:
-                raise error(
-                    node.step.place, "a step cannot be 0", "use a positive step, and `reverse` to go down"
-                )
+                mend = "use a positive step, and `reverse` to go down"
+                raise error(node.step.place, "a step cannot be 0", mend)
             start, stop = value(frame, node.start), value(frame, node.stop)
             over = arrays.make_range(frame, start, stop, node.inclusive, step, node.place)
             backwards.refuse(frame, node, start, stop, step)
             return over
         case s.Unary():
             operand = value(frame, node.operand)
-            return widths.width_bound(
-                arithmetic.unary(frame, node.op, operand, node.place), node.place, operand
-            )
+            applied = arithmetic.unary(frame, node.op, operand, node.place)
+            return widths.width_bound(applied, node.place, operand)
         case s.Binary(op="and" | "or"):
             settled = s.Name(node.place, "false" if node.op == "and" else "true")
             arms = (node.right, settled) if node.op == "and" else (settled, node.right)
@@ -195,9 +189,8 @@ def _comprehension(frame: Frame, node: s.Comprehension) -> Value:
 def _item(frame: Frame, node: s.Comprehension, each: Value) -> Value:
     before: list[t.Statement] = []
     with frame.scope():
-        frame.define(
-            node.name, each if each.is_constant else frame.store(node.name.text, each, False, before)
-        )
+        held = each if each.is_constant else frame.store(node.name.text, each, False, before)
+        frame.define(node.name, held)
         return frame.after(before, value(frame, node.item))
 
 
@@ -221,9 +214,8 @@ def _index(frame: Frame, node: s.Index) -> Meaning:
         generics = [g if isinstance(g, TypeName) else as_value(frame, g, node.place) for g in given]
         return replace(base, generics=tuple(generics))
     if len(node.items) > 1:
-        raise error(
-            node.items[1].place, "an array takes one index at a time", "write `a[i][j]`, or `a[[i, j]]`"
-        )
+        fix = "write `a[i][j]`, or `a[[i, j]]`"
+        raise error(node.items[1].place, "an array takes one index at a time", fix)
     item = node.items[0]
     if isinstance(base, TypeName):
         return _array_type(frame, node, base)

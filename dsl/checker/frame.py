@@ -72,10 +72,8 @@ class Frame:
 
     def variable_names(self) -> list[str]:
         state = [name for name, node in self.module.definitions.items() if isinstance(node, syntax.State)]
-        return [
-            *state,
-            *(n for scope in self.scopes for n, found in scope.items() if isinstance(found, Local)),
-        ]
+        own = (n for scope in self.scopes for n, found in scope.items() if isinstance(found, Local))
+        return [*state, *own]
 
     def lookup(self, name: syntax.Name) -> Meaning:
         meaning = self.find(name.text) or self.module.lookup(name, (n for s in self.scopes for n in s))
@@ -104,16 +102,8 @@ class Frame:
             raise error(value.place, "a `var` cannot hold a tuple with ints", "unpack it: `var a, b = ...`")
         variable = self._declare(name, value, into)
         if not mutable:
-            return Local(
-                variable,
-                False,
-                value.on_data,
-                value.length,
-                value.parts,
-                value.span,
-                value.overflow,
-                value.joined,
-            )
+            known = value.on_data, value.length, value.parts, value.span, value.overflow, value.joined
+            return Local(variable, False, *known)
         self.facts[variable] = value.span
         return Local(variable, True, length=value.length)
 

@@ -65,9 +65,8 @@ class InstanceTable:
         function = instance.function
         kind = spans.int_type(instance.span) if isinstance(function.result, Int) else function.result
         expr = t.Call(kind, place, function, tuple(argument.expr for argument in arguments))
-        result = Value(
-            expr, instance.span, not isinstance(scalar_of(kind), Int), instance.length, parts=instance.parts
-        )
+        on_data = not isinstance(scalar_of(kind), Int)
+        result = Value(expr, instance.span, on_data, instance.length, parts=instance.parts)
         if instance.writes_at:
             caller.forget_state()
         return caller.evaluate(result) if all_constant and self.can_run_now(function) else result
@@ -114,9 +113,8 @@ class InstanceTable:
         older = len(self._by_key)
         try:
             with context.attempting(is_attempt), context.nested(place, f"calls of `{name}`"):
-                return self._check(
-                    key, Frame(callee.module, is_static, [dict(generics)]), callee, kinds, knowledge
-                )
+                inner = Frame(callee.module, is_static, [dict(generics)])
+                return self._check(key, inner, callee, kinds, knowledge)
         except (SpecError, TouchesState) as failure:
             # Functions finished on the way may call this one, which will never have a body.
             for newer in list(islice(reversed(self._by_key), len(self._by_key) - older)):
@@ -135,11 +133,8 @@ class InstanceTable:
         knowledge: Sequence[Knowledge],
     ) -> Instance:
         definition, failures = callee.definition, frame.context.failures
-        result = (
-            expressions.type_name(frame, definition.result, definition.is_entry)
-            if definition.result
-            else None
-        )
+        declared = definition.result
+        result = expressions.type_name(frame, declared, definition.is_entry) if declared else None
         frame.result = result.type if result else Tuple()
         statements.require_distinct([parameter.name for parameter in definition.parameters])
         parameters = []
@@ -147,17 +142,13 @@ class InstanceTable:
             parameters.append(variable := t.Variable(parameter.name.text, kind.type))
             if isinstance(known, Span):
                 frame.facts[variable] = known
-            frame.define(
-                parameter.name,
-                known if isinstance(known, Value) else Local(variable, False, True, kind.length),
-            )
+            meaning = known if isinstance(known, Value) else Local(variable, False, True, kind.length)
+            frame.define(parameter.name, meaning)
         is_library = callee.module.file.source.is_library
-        function = t.Function(
-            definition.name.text, definition.place, tuple(parameters), frame.result, (), is_library
-        )
-        instance = Instance(
-            function, frame.is_static, spans.of_type(frame.result), result.length if result else None
-        )
+        title = definition.name.text
+        function = t.Function(title, definition.place, tuple(parameters), frame.result, (), is_library)
+        length = result.length if result else None
+        instance = Instance(function, frame.is_static, spans.of_type(frame.result), length)
         self._by_key[key] = self.by_function[function] = instance
         body, returns = statements.block(frame, definition.body)
         if frame.context.failures > failures:
@@ -169,9 +160,8 @@ class InstanceTable:
         object.__setattr__(function, "body", body)
         instance.span = spans.union(value.span for value in frame.returned)
         if all(value.parts for value in frame.returned):
-            instance.parts = tuple(
-                map(spans.union, zip(*(value.parts for value in frame.returned), strict=True))
-            )
+            columns = zip(*(value.parts for value in frame.returned), strict=True)
+            instance.parts = tuple(map(spans.union, columns))
         self._note_effects(instance)
         instance.is_finished = True
         return instance

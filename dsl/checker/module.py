@@ -63,9 +63,8 @@ class Module:
                 context.record(error(node.place, cause, f"write `{keyword} 128`, or choose another name"))
             elif self.definitions.setdefault(node.name.text, node) is not node:
                 line = self.definitions[node.name.text].place.line
-                context.record(
-                    error(node.place, f"`{node.name.text}` is also defined on line {line}", "rename one")
-                )
+                twice = f"`{node.name.text}` is also defined on line {line}"
+                context.record(error(node.place, twice, "rename one"))
 
     def defines(self, name: str) -> bool:
         """Whether `lookup` finds a meaning for `name`."""
@@ -91,9 +90,8 @@ class Module:
         if habit := habits.in_name(name.place):
             raise SpecError([habit])
         known = [*locals_in_scope, *self.definitions, *(self.library.definitions if self.library else ())]
-        raise error(
-            name.place, f"`{text}` is not defined", suggestion(text, [*known, *calls.BUILTINS, "key_bits"])
-        )
+        fix = suggestion(text, [*known, *calls.BUILTINS, "key_bits"])
+        raise error(name.place, f"`{text}` is not defined", fix)
 
     def member(self, name: s.Name) -> Meaning:
         text = name.text
@@ -145,9 +143,8 @@ class Module:
         if not lines:
             return None
         if len(lines) > 1:
-            raise error(
-                lines[1].place, f"there is a `{keyword}` line already", "list every length on one line"
-            )
+            fix = "list every length on one line"
+            raise error(lines[1].place, f"there is a `{keyword}` line already", fix)
         lengths: set[int] = set()
         for item in lines[0].items:
             value = self.constant(item)
@@ -172,13 +169,11 @@ class Module:
             if len(own[0]) > 1 and inherited not in own[0]:
                 cause = f"{self.file.source.name} has several lengths, and its import does not say which"
                 raise error(name.place, cause, f"end the import with `with {name.text} = {own[0][0]}`")
-            self.settings[name.text] = (
-                inherited if isinstance(inherited, int) and len(own[0]) > 1 else own[0][0]
-            )
+            is_inherited = isinstance(inherited, int) and len(own[0]) > 1
+            self.settings[name.text] = inherited if isinstance(inherited, int) and is_inherited else own[0][0]
         if name.text not in self.settings:
-            raise error(
-                name.place, f"`{name.text}` is not defined here", f"it needs a `{keyword}` line before it"
-            )
+            fix = f"it needs a `{keyword}` line before it"
+            raise error(name.place, f"`{name.text}` is not defined here", fix)
         setting = self.settings[name.text]
         return integer(setting, name.place) if isinstance(setting, int) else setting
 
@@ -224,9 +219,8 @@ class Module:
                 mentioned = {inner.text for inner in s.walk(definition) if isinstance(inner, s.Name)} - names
                 names |= mentioned | (LENGTH_NAMES.keys() if isinstance(definition, s.Import) else set())
                 pending += [self.definitions[name] for name in mentioned if name in self.definitions]
-            known[node] = {
-                n for n in names if n in LENGTH_NAMES or isinstance(self.definitions.get(n), s.Param)
-            }
+            defined = self.definitions
+            known[node] = {n for n in names if n in LENGTH_NAMES or isinstance(defined.get(n), s.Param)}
         return known[node]
 
     def _settings_of(self, node: s.Definition) -> list[str]:
@@ -245,22 +239,19 @@ class Module:
                 return imported.module.instance(self.state, f"{name}.")
             count = known_int(expressions.value(frame, node.type.items[0]), "the number of instances")
             if not 1 <= count <= _MOST_INSTANCES:
-                raise error(
-                    node.type.place, f"there can be 1 to {_MOST_INSTANCES} instances", "change the number"
-                )
+                cause = f"there can be 1 to {_MOST_INSTANCES} instances"
+                raise error(node.type.place, cause, "change the number")
             return Instances(tuple(imported.module.instance(self.state, f"{name}{i}.") for i in range(count)))
         kind = expressions.type_name(frame, node.type)
         if not isinstance(scalar_of(kind.type), Word | Bool):
-            raise error(
-                node.type.place, f"state holds words and bools, not {kind.type}", "use a word such as `u32`"
-            )
+            fix = "use a word such as `u32`"
+            raise error(node.type.place, f"state holds words and bools, not {kind.type}", fix)
         self.state.append(variable := t.Variable(name, kind.type, is_state=True))
         return Local(variable, mutable=True, length=kind.length)
 
     def instance(self, state: list[t.Variable], prefix: str) -> Namespace:
-        module = Module(
-            self.context, self.instances, self.file, self.settings, self.library, state, self.importer, prefix
-        )
+        shared = self.context, self.instances, self.file, self.settings, self.library
+        module = Module(*shared, state, self.importer, prefix)
         module.define_all(s.State)
         return Namespace(module)
 
@@ -277,26 +268,22 @@ class Module:
             chain.append(chain[-1].importer)
         if any(module.file is file for module in chain):
             circle = " -> ".join([*(module.file.source.name for module in reversed(chain)), file.source.name])
-            raise error(
-                node.place, f"the imports go in a circle: {circle}", "move what they share to a third file"
-            )
+            fix = "move what they share to a third file"
+            raise error(node.place, f"the imports go in a circle: {circle}", fix)
         if len(chain) > limits.NESTING:
-            raise error(
-                node.place, f"imports are nested more than {limits.NESTING} deep", "merge some of the files"
-            )
+            too_deep = f"imports are nested more than {limits.NESTING} deep"
+            raise error(node.place, too_deep, "merge some of the files")
         module = Module(self.context, self.instances, file, {}, self.library, importer=self)
         params = [name for name, inner in module.definitions.items() if isinstance(inner, s.Param)]
         for setting in node.settings:
             name = setting.name.text
             if name not in (*params, *LENGTH_NAMES):
-                raise error(
-                    setting.place, f"{file.source.name} has no param `{name}`", suggestion(name, params)
-                )
+                fix = suggestion(name, params)
+                raise error(setting.place, f"{file.source.name} has no param `{name}`", fix)
             module.settings[name] = known_int(self.constant(setting.value), "a param")
         for setting in node.settings:
-            own = (
-                module.lengths(LENGTH_NAMES[setting.name.text]) if setting.name.text in LENGTH_NAMES else None
-            )
+            keyword = LENGTH_NAMES.get(setting.name.text)
+            own = module.lengths(keyword) if keyword else None
             if own and module.settings[setting.name.text] not in own[0]:
                 cause = f"{file.source.name} does not have this length"
                 raise error(setting.value.place, cause, f"use one from its `{own[2].text}`")

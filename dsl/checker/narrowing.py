@@ -52,10 +52,8 @@ def _relations(frame: Frame, node: s.Expr, holds: bool) -> Iterator[tuple[Local 
             yield from _relations(frame, node.right, holds)
         case s.Binary() if node.op in _NEGATED:
             op = node.op if holds else _NEGATED[node.op]
-            for name, relation, other in (
-                (node.left, op, node.right),
-                (node.right, _MIRRORED[op], node.left),
-            ):
+            sides = ((node.left, op, node.right), (node.right, _MIRRORED[op], node.left))
+            for name, relation, other in sides:
                 if subject := _fixed_int(frame, name):
                     bound = frame.context.attempt(functools.partial(expressions.value, frame, other))
                     # A word's span may have changed since the condition read it.

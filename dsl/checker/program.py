@@ -80,16 +80,12 @@ class ProgramChecker:
         self._refuse(slips)
         variants = tuple(each.variant for each in checked)
         return t.Program(
-            signature,
-            stem,
-            self.header.prefix,
-            variants,
+            signature, stem, self.header.prefix, variants,
             tuple(each for each in found if isinstance(each, Vector)),
-            tuple(each for each in found if isinstance(each, t.OtherVector)),
-            dict(self.defines),
+            tuple(each for each in found if isinstance(each, t.OtherVector)), dict(self.defines),
             dict(set.intersection(*(set(vectors.param_values(each.module).items()) for each in checked))),
             padding,
-        )
+        )  # fmt: skip
 
     def _refuse(self, slips: Mapping[s.Node, Diagnostic]) -> None:
         """A range that runs for some key length, or without `-D`, is no count-down."""
@@ -109,18 +105,16 @@ class ProgramChecker:
             return [], [[]]
         listed = self._module().lengths("keys")
         if listed is None:
-            raise error(
-                self.header.place, "a cipher must list its key lengths", "add a line such as `keys 128, 256`"
-            )
+            fix = "add a line such as `keys 128, 256`"
+            raise error(self.header.place, "a cipher must list its key lengths", fix)
         keys, is_range, place = listed
         if (only := self.defines.get("key_bits")) is not None:
             if only not in keys:
                 raise InputError(f"-D key_bits={only}: {self.file.source.name} has only `{place.text}`")
             return keys, [[only]]
         if not is_range and len(keys) > limits.KEY_VARIANTS:
-            raise error(
-                place, f"more than {limits.KEY_VARIANTS} key lengths are listed", "write a range with `step`"
-            )
+            fix = "write a range with `step`"
+            raise error(place, f"more than {limits.KEY_VARIANTS} key lengths are listed", fix)
         return keys, [keys] if is_range else [[length] for length in keys]
 
     def _variant(self, keys: list[int]) -> _Checked:
@@ -159,9 +153,7 @@ class ProgramChecker:
         return _Checked(module, variant, iv_bits)
 
     def _require_entries(self, module: Module, ivs: list[int]) -> None:
-        present = {
-            n for n, node in module.definitions.items() if isinstance(node, s.Function) and node.is_entry
-        }
+        present = {n for n, d in module.definitions.items() if isinstance(d, s.Function) and d.is_entry}
         needed = {name for name, form in FORMS[self.kind].items() if form.required}
         needed |= {"start"} if any(ivs) else set()
         needed |= {"tag"} if "absorb" in present and self.kind == "stream" else set()
@@ -183,10 +175,8 @@ class ProgramChecker:
             if not isinstance(node, s.Function) or node.generics or node in self.context.checked_functions:
                 continue
             with self.context.recovering():
-                kinds = [
-                    expressions.type_name(Frame(module, False), p.value, node.is_entry)
-                    for p in node.parameters
-                ]
+                types = (parameter.value for parameter in node.parameters)
+                kinds = [expressions.type_name(Frame(module, False), each, node.is_entry) for each in types]
                 if node.is_entry or any(isinstance(scalar_of(kind.type), Int) for kind in kinds):
                     continue
                 knowledge = [spans.of_type(kind.type) for kind in kinds]
@@ -199,11 +189,8 @@ class ProgramChecker:
         lines = [node for node in self.file.declarations if isinstance(node, s.Padding)]
         if len(lines) != (self.kind == "hash") or (lines and lines[0].scheme.text not in _PADDINGS):
             cause = "a hash, and nothing else, has one `padding` line"
-            raise error(
-                lines[-1].place if lines else self.header.place,
-                cause,
-                "write `padding md64be` or `padding md64le`",
-            )
+            place = lines[-1].place if lines else self.header.place
+            raise error(place, cause, "write `padding md64be` or `padding md64le`")
         return _PADDINGS[lines[0].scheme.text] if lines else None
 
     def _signature(self, checked: list[_Checked]) -> Signature:
@@ -216,9 +203,8 @@ class ProgramChecker:
                 )
                 raise error(function.place, cause, "make them equal")
             if not 0 < size <= _LARGEST_BLOCK:
-                raise error(
-                    function.place, f"the {what} has {size} bytes", f"keep it from 1 to {_LARGEST_BLOCK}"
-                )
+                fix = f"keep it from 1 to {_LARGEST_BLOCK}"
+                raise error(function.place, f"the {what} has {size} bytes", fix)
 
         for each in checked:
             for name, entry in each.variant.entries.items():
@@ -228,9 +214,8 @@ class ProgramChecker:
                 if name == "absorb":
                     agree("associated data", byte_size(function.parameters[0].type), function)
                 if FORMS[self.kind][name].returns_bytes:
-                    agree(
-                        name if name in ("tag", "digest") else "block", byte_size(function.result), function
-                    )
+                    role = name if name in ("tag", "digest") else "block"
+                    agree(role, byte_size(function.result), function)
                 if (
                     name == "keystream"
                     and function.parameters
@@ -241,20 +226,16 @@ class ProgramChecker:
                         cause = "a cipher with a counter can seek, so it cannot have feedback or a tag"
                         raise error(function.place, cause, "keep the counter in `state`")
                 if name == "compress" and sizes["block"] < 9:
-                    raise error(
-                        function.place, "the padding needs a block of at least 9 bytes", "take more bytes"
-                    )
+                    fix = "take more bytes"
+                    raise error(function.place, "the padding needs a block of at least 9 bytes", fix)
         return Signature(
-            self.header.name,
-            self.kind,
-            sizes["block"],
+            self.header.name, self.kind, sizes["block"],
             tuple(length for each in checked for length in each.variant.key_bits),
             {key: ivs for each in checked for key, ivs in each.iv_bits.items()},
             decrypts=self.kind != "block" or "decrypt" in checked[0].variant.entries,
-            counter_bits=sizes.get("counter", 0),
-            tag_bytes=sizes.get("tag", 0),
+            counter_bits=sizes.get("counter", 0), tag_bytes=sizes.get("tag", 0),
             digest_bytes=sizes.get("digest", 0),
-        )
+        )  # fmt: skip
 
     def _vector(
         self, node: s.Vector, signature: Signature, checked: list[_Checked], all_keys: list[int]

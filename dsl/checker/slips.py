@@ -61,10 +61,8 @@ def require_permutation(frame: Frame, name: str, table: Value) -> None:
     if repeated and all(0 <= entry < len(entries) for entry in entries):
         first = entries.index(repeated[0])
         second, missing = entries.index(repeated[0], first + 1), min(set(range(len(entries))) - {*entries})
-        cause = (
-            f"`{name}` takes a permutation, and this table has {repeated[0]} ({repeated[0]:#x}) "
-            f"at both {first} and {second}, and no {missing} ({missing:#x})"
-        )
+        twice = f"{repeated[0]} ({repeated[0]:#x}) at both {first} and {second}"
+        cause = f"`{name}` takes a permutation, and this table has {twice}, and no {missing} ({missing:#x})"
         fix = "correct one of those entries; for a table that is meant to repeat a value, write a loop"
         raise error(table.place, cause, fix)
 
@@ -86,9 +84,8 @@ def in_declaration(frame: Frame, node: s.Declare) -> None:
             continue
         is_unpacking = any(_is_read(file, node, other.text) for other in node.names)
         if is_update or (is_assignable and (len(node.values) > 1 or not is_unpacking)):
-            cause = (
-                f"this `{name.text}` hides {_described(hidden)}, which it does not change, and is never read"
-            )
+            other = _described(hidden)
+            cause = f"this `{name.text}` hides {other}, which it does not change, and is never read"
             fix = f"to change that one, leave out `{'var' if node.mutable else 'let'}` here"
             if not is_assignable:
                 fix += f", and make it a `var`, as with `var {name.text} = {name.text}` before this block"
@@ -165,13 +162,8 @@ def _widths_vary(frame: Frame, node: s.Node) -> bool:
     if isinstance(own, s.Function) and own.generics:
         return True
     others = [each for each in file.declarations if not (isinstance(each, s.Function) and each.generics)]
-    return any(
-        isinstance(inner, s.Call)
-        and inner.callee.place.text == "u"
-        and not scopes.is_fixed(frame.module, inner)
-        for declaration in others
-        for inner in s.walk(declaration)
-    )
+    calls = (node for declaration in others for node in s.walk(declaration) if isinstance(node, s.Call))
+    return any(call.callee.place.text == "u" and not scopes.is_fixed(frame.module, call) for call in calls)
 
 
 def _literals(node: s.Expr) -> Iterator[tuple[s.Expr, int]]:

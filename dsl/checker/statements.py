@@ -102,9 +102,8 @@ def _declare(frame: Frame, node: s.Declare, output: Output) -> None:
         values = [constant(zero_of(kind.type), kind.type, node.place)] * len(node.names)
     else:
         text = node.names[0].text
-        raise error(
-            node.place, f"`{text}` has no value", f"write `let {text} = ...`, or `var {text}: u32` for zero"
-        )
+        fix = f"write `let {text} = ...`, or `var {text}: u32` for zero"
+        raise error(node.place, f"`{text}` has no value", fix)
     if kind:
         values = [replace(coerce(frame, value, kind.type), length=kind.length) for value in values]
     for name, value in zip(node.names, values, strict=True):
@@ -229,9 +228,8 @@ def _for(frame: Frame, node: s.For, output: Output) -> bool:
     if over.count.span.high <= 0:
         return False
     if (over.count.number or 0) > limits.EVALUATION_STEPS:
-        raise error(
-            node.over.place, f"this loop has more than {limits.EVALUATION_STEPS:,} trips", "shorten it"
-        )
+        cause = f"this loop has more than {limits.EVALUATION_STEPS:,} trips"
+        raise error(node.over.place, cause, "shorten it")
     if not over.count.is_constant or not over.start.is_constant:
         output.append(_rolled(frame, node, over, item_at))
         return False

@@ -32,19 +32,15 @@ def _to_variable(frame: Frame, name: s.Name) -> str | None:
     if isinstance(found, s.For):
         if isinstance(found.over, s.Range):
             return f"`step` or `while` changes how a loop counts; for a copy that lasts one trip, {copy}"
-        return (
-            "to change an array, loop over its indices and assign to its elements;"
-            f" for a copy that lasts one trip, {copy}"
-        )
+        in_place = "to change an array, loop over its indices and assign to its elements"
+        return f"{in_place}; for a copy that lasts one trip, {copy}"
     if isinstance(found, s.Function):
         if found.is_entry:
             return copy
         return f"{copy}; that is a copy, so return it if the caller is to see the change"
     if isinstance(frame.module.definitions.get(text), s.Const | s.Param):
-        return (
-            "to keep a change, copy it into `state` of another name and use that;"
-            f" for a copy that lasts one call, {copy}"
-        )
+        in_state = "to keep a change, copy it into `state` of another name and use that"
+        return f"{in_state}; for a copy that lasts one call, {copy}"
     return None
 
 
@@ -56,11 +52,8 @@ def _before(file: s.File, node: s.Node, owner: s.Node) -> str:
 
 
 def refuse_undeclared(frame: Frame, node: s.Assign, values: Sequence[Value]) -> None:
-    new = [
-        (target, value)
-        for target, value in zip(node.targets, values, strict=True)
-        if isinstance(target, s.Name) and _is_unknown(frame, target)
-    ]
+    pairs = zip(node.targets, values, strict=True)
+    new = [(name, value) for name, value in pairs if isinstance(name, s.Name) and _is_unknown(frame, name)]
     if node.op or not new:
         return
     name, value = new[0]
@@ -121,11 +114,8 @@ def _among(nodes: Sequence[s.Expr], name: s.Name) -> s.Name | None:
 
 
 def _ended_declarations(file: s.File, name: s.Name) -> list[s.Declare]:
-    return [
-        node
-        for node in _earlier(file, name)
-        if isinstance(node, s.Declare) and _among(node.names, name) and name not in s.walk(node)
-    ]
+    declarations = (node for node in _earlier(file, name) if isinstance(node, s.Declare))
+    return [node for node in declarations if _among(node.names, name) and name not in s.walk(node)]
 
 
 def _hoisting(frame: Frame, name: s.Name, ended: Sequence[s.Declare]) -> str:
@@ -136,10 +126,8 @@ def _hoisting(frame: Frame, name: s.Name, ended: Sequence[s.Declare]) -> str:
         declaration = _declaration(name, _guess(frame, first.values, first.names, _among(first.names, name)))
     lines = sorted({node.place.line for node in ended})
     where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
-    return (
-        f"declare it at the top of the function: {declaration};"
-        f" then on {where} assign to it, with no `let` or `var`, which would hide it"
-    )
+    then = f"then on {where} assign to it, with no `let` or `var`, which would hide it"
+    return f"declare it at the top of the function: {declaration}; {then}"
 
 
 def _guess(

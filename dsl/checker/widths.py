@@ -106,9 +106,8 @@ def unfit(
     reach = max(value.span.high, ~value.span.low)
     if beside and symbol in ("+", "*"):
         other = _exact(beside).high
-        reach = max(
-            reach, min(reach + other if symbol == "+" else reach * other, Word(limits.WORD_BITS).mask)
-        )
+        combined = reach + other if symbol == "+" else reach * other
+        reach = max(reach, min(combined, Word(limits.WORD_BITS).mask))
     place, wider = value.place, holding(reach, word)
     if wider is None:
         fix = f"a word has at most {limits.WORD_BITS} bits; use an array of words"

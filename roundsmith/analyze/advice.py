@@ -61,14 +61,8 @@ class Adviser:
     def advice(self) -> list[Advice]:
         """The most cycles first."""
         topics = (
-            self._registers,
-            self._port,
-            self._path,
-            self._arms,
-            self._small_words,
-            self._output,
-            self._cache,
-        )
+            self._registers, self._port, self._path, self._arms, self._small_words, self._output, self._cache,
+        )  # fmt: skip
         items = [item for topic in topics for item in topic() if self._matters(item.cycles)]
         return sorted(items, key=lambda item: -item.cycles)
 
@@ -101,9 +95,8 @@ class Adviser:
 
     def _port(self) -> Iterator[Advice]:
         machine = self.steady.subject.machine
-        uops = [
-            (each, uop) for each in self.listing.values() for uop in machine.timing(each.instruction).uops
-        ]
+        listed = self.listing.values()
+        uops = [(each, uop) for each in listed for uop in machine.timing(each.instruction).uops]
         is_paired, masks = machine.core is Core.PAIRED, {uop.ports for _, uop in uops} - {0}
 
         def work(mask: int) -> list[tuple[Listed, float]]:
@@ -112,15 +105,12 @@ class Adviser:
             return [(each, each.often * max(1, uop.busy_ticks) / ticks) for each, uop in chosen]
 
         # Both pipes of a paired core are its whole issue width, which is no port's fault.
-        loads = {
-            m: sum(cycles for _, cycles in work(m)) for m in masks if not is_paired or m.bit_count() == 1
-        }
+        loads = {m: sum(busy for _, busy in work(m)) for m in masks if not is_paired or m.bit_count() == 1}
         busiest = max(loads.values(), default=0)
         if busiest < _OVERLOADED * self.analysis.cycles_per_block:
             return
-        mask = min(
-            (m for m in loads if loads[m] >= _NEARLY * busiest), key=lambda m: (m.bit_count(), -loads[m])
-        )
+        near = (m for m in loads if loads[m] >= _NEARLY * busiest)
+        mask = min(near, key=lambda m: (m.bit_count(), -loads[m]))
 
         def is_freed(uop: Uop) -> bool:
             return uop.ports.bit_count() == 1 if is_paired else not uop.ports & ~mask
@@ -147,9 +137,9 @@ class Adviser:
         paired = self.kernel.cycles_interleaved() if self.kernel and is_long else None
         if paired and self._matters(self.analysis.cycles_per_block - paired):
             remedy += (
-                f" With no change to the cipher, --interleave 2 hides some of the wait behind other blocks:"
-                f" {paired:,.1f} cycles a block (simulated)."
+                " With no change to the cipher, --interleave 2 hides some of the wait behind other blocks:"
             )
+            remedy += f" {paired:,.1f} cycles a block (simulated)."
         # The chain's own cycles are of a trip alone, whose ends overlap its neighbours' in steady state.
         bound = self.analysis.bounds.get("critical path", 0)
         on_chain = [(self.listing.get(self.trip.addresses[step]), cycles) for step, cycles in chain.items()]
@@ -175,9 +165,8 @@ class Adviser:
         def kept(each: Listed) -> float:
             return shares.get(each.line, 1) if each.line in in_arms else 1
 
-        wasted = [
-            (each.line, each.often * (1 - kept(each))) for each in self.listing.values() if kept(each) < 1
-        ]
+        listed = self.listing.values()
+        wasted = [(each.line, each.often * (1 - kept(each))) for each in listed if kept(each) < 1]
         if not wasted:
             return
         yield Advice(

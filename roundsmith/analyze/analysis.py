@@ -77,25 +77,19 @@ def analyze(subject: Subject, blocks: int | None = None, steady: Steady | None =
 def analyze_binary(path: str | Path, symbol: str, target: str) -> BinaryAnalysis:
     machine = load_machine(target)
     run = time_binary(path, symbol, machine)
+    executed = list(zip(run.trace.instructions, run.counts.tolist(), strict=True))
     return BinaryAnalysis(
-        **vars(_call(run)),
-        symbol=symbol,
-        target=machine.name,
-        uops_per_cycle=round(run.uops / run.cycles, 2),
-        uops_by_port=uops_by_port(
-            list(zip(run.trace.instructions, run.counts.tolist(), strict=True)), machine
-        ),
-        warnings=list(_doubts(run)),
-    )
+        **vars(_call(run)), symbol=symbol, target=machine.name, warnings=list(_doubts(run)),
+        uops_per_cycle=round(run.uops / run.cycles, 2), uops_by_port=uops_by_port(executed, machine),
+    )  # fmt: skip
 
 
 def _call_over(blocks: int, steady: Steady) -> CallOverBlocks:
     subject = steady.subject
     most = min(subject.most_blocks, int((INSTRUCTION_LIMIT - len(steady.long)) / max(1, steady.slope(len))))
     if not 1 <= blocks <= most:
-        raise InputError(
-            f"--blocks {blocks}: a call of {subject.symbol} can be traced over 1 to {most:,} blocks"
-        )
+        reach = f"can be traced over 1 to {most:,} blocks"
+        raise InputError(f"--blocks {blocks}: a call of {subject.symbol} {reach}")
     run = simulate(subject.trace(blocks), subject.machine)
     return CallOverBlocks(**vars(_call(run)), blocks=blocks, cycles_per_block=round(run.cycles / blocks, 2))
 
@@ -119,11 +113,11 @@ def _doubts(run: Simulation) -> Iterator[str]:
 
 def _left_out(steady: Steady, code_bytes: int, table_bytes: int) -> Iterator[str]:
     """Where the figure for L1, with every jump predicted, cannot be reached."""
-    subject, machine = steady.subject, steady.subject.machine
-    if code_bytes > machine.pipeline.l1_code_bytes:
-        yield f"the loop does not fit the {machine.pipeline.l1_code_bytes:,} bytes of L1 code; --blocks shows the cost"
-    if table_bytes + subject.artifact.ekey_bytes > machine.pipeline.l1_data_bytes:
-        yield f"tables and eKey exceed the {machine.pipeline.l1_data_bytes:,} bytes of L1; --blocks shows the cost"
+    subject, machine, core = steady.subject, steady.subject.machine, steady.subject.machine.pipeline
+    if code_bytes > core.l1_code_bytes:
+        yield f"the loop does not fit the {core.l1_code_bytes:,} bytes of L1 code; --blocks shows the cost"
+    if table_bytes + subject.artifact.ekey_bytes > core.l1_data_bytes:
+        yield f"tables and eKey exceed the {core.l1_data_bytes:,} bytes of L1; --blocks shows the cost"
     mispredictions = steady.slope(lambda trace: simulate(trace, machine).events["mispredictions"])
     if mispredictions > _NOTABLE_MISPREDICTIONS:
         yield f"{mispredictions:.1f} mispredicted jumps a block are left out; --blocks shows the cost"

@@ -42,11 +42,9 @@ def choices_on_data(entries: Sequence[t.Function]) -> dict[Line, set[Line]]:
     for node in (node for entry in entries for node in t.reachable(entry)):
         if isinstance(node, t.Declare | t.Assign | t.Return):
             for inner in t.walk([node]):
-                if (
-                    isinstance(inner, t.Choose)
-                    and (line := Line(inner.place.source, inner.place.line)) in choices
-                ):
-                    choices[line].add(Line(node.place.source, node.place.line))
+                own = Line(inner.place.source, inner.place.line) if isinstance(inner, t.Choose) else None
+                if own and own in choices:
+                    choices[own].add(Line(node.place.source, node.place.line))
     return choices
 
 
@@ -70,9 +68,7 @@ def _follow(block: Block, outer: _Needs, needs: dict[Op, _Needs]) -> None:
     for result in block.results:
         use(result, outer)
     for op in reversed(block.ops):
-        has_effects = any(
-            inner.opcode in ("store", "call") for nested in op.blocks for inner in nested.walk()
-        )
+        has_effects = any(each.opcode in ("store", "call") for nested in op.blocks for each in nested.walk())
         own = _ALWAYS if has_effects else needs.get(op, _ALWAYS)
         for nested in op.blocks:
             _follow(nested, own, needs)

@@ -31,10 +31,8 @@ def port_bound(executed: Executed, machine: Machine) -> tuple[float, tuple[str, 
         for instruction, often in executed:
             for uop in machine.timing(instruction).uops:
                 work[uop.ports] += often * max(1, uop.busy_ticks) / machine.pipeline.ticks_per_cycle
-    cycles = {
-        ports: sum(amount for mask, amount in work.items() if mask and not mask & ~ports) / ports.bit_count()
-        for ports in range(1, every_port + 1)
-    }
+    sets = range(1, every_port + 1)
+    cycles = {p: sum(n for mask, n in work.items() if mask and not mask & ~p) / p.bit_count() for p in sets}
     busiest = max(cycles, key=cycles.__getitem__)
     return cycles[busiest], machine.port_names(busiest)
 
@@ -106,9 +104,8 @@ def critical_path_cycles(trace: Trace, machine: Machine) -> float:
 
 def _links(trace: Trace, machine: Machine) -> list[_Link]:
     links = []
-    for instruction, row in zip(
-        trace.instructions, rows_of(trace.instructions, machine).tolist(), strict=True
-    ):
+    rows = rows_of(trace.instructions, machine).tolist()
+    for instruction, row in zip(trace.instructions, rows, strict=True):
         uops, traits, operands = machine.timing(instruction).uops, row[c.TRAITS], row[c.REGISTERS : c.TRAITS]
         inputs = [operand & c.NUMBER for operand in operands if operand & c.READ]
         load = max((uop.latency_ticks for uop in uops if uop.role is Role.LOAD), default=0)

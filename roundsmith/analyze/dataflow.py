@@ -71,16 +71,11 @@ class Trip:
             if instruction.ip not in known:
                 known[instruction.ip] = _effects(instruction, self._machine)
             effects, listed = known[instruction.ip], listing.get(instruction.ip)
-            memory = Home(
-                STACK if listed and listed.uses_slot else "", int(trace.addresses[self.start + step])
-            )
+            address = int(trace.addresses[self.start + step])
+            memory = Home(STACK if listed and listed.uses_slot else "", address)
             self._follow(step, effects, memory, current)
-        self.lifetimes = [
-            life
-            for life in self.lifetimes
-            if life.home.file in FILES and life.home != _STACK_POINTER
-            if life.first < length and life.last >= 0
-        ]
+        held = (life for life in self.lifetimes if life.home.file in FILES and life.home != _STACK_POINTER)
+        self.lifetimes = [life for life in held if life.first < length and life.last >= 0]
 
     def _follow(self, step: int, effects: _Effects, memory: Home, current: dict[Home, Lifetime]) -> None:
         def made(home: Home, at: int) -> Lifetime:
@@ -93,11 +88,8 @@ class Trip:
             life.last = step
             return life.first
 
-        inputs = (
-            [writer(home) for home in sorted(effects.address)],
-            [writer(home) for home in sorted(effects.reads)],
-            writer(memory) if effects.loads and memory.number >= 0 else -1,
-        )
+        pointers, operands = ([*map(writer, sorted(homes))] for homes in (effects.address, effects.reads))
+        inputs = pointers, operands, writer(memory) if effects.loads and memory.number >= 0 else -1
         if 0 <= step < len(self.addresses):
             self._steps.append((effects, *inputs))
         for home in [*sorted(effects.writes), *[memory] * effects.stores]:
@@ -159,9 +151,8 @@ def _home(register: Register_) -> Home | None:
     if RegisterExt.is_gpr(register):
         return Home(GENERAL, RegisterExt.number(RegisterExt.full_register(register)))
     tests = {MMX: RegisterExt.is_mm, VECTOR: RegisterExt.is_vector_register, MASK: RegisterExt.is_k}
-    return next(
-        (Home(file, RegisterExt.number(register)) for file, test in tests.items() if test(register)), None
-    )
+    homes = (Home(file, RegisterExt.number(register)) for file, test in tests.items() if test(register))
+    return next(homes, None)
 
 
 def _effects(instruction: Instruction, machine: Machine) -> _Effects:
@@ -178,11 +169,7 @@ def _effects(instruction: Instruction, machine: Machine) -> _Effects:
     address = {home for r in (instruction.memory_base, instruction.memory_index) if (home := _home(r))}
     ticks = machine.pipeline.ticks_per_cycle
     return _Effects(
-        address,
-        reads,
-        writes,
-        bool(accesses & READS),
-        bool(accesses & WRITES),
+        address, reads, writes, bool(accesses & READS), bool(accesses & WRITES),
         max((uop.latency_ticks for uop in uops if uop.role is Role.LOAD), default=0) / ticks,
         sum(uop.latency_ticks for uop in uops if uop.role is Role.COMPUTE) / ticks,
-    )
+    )  # fmt: skip

@@ -111,7 +111,5 @@ def distance_text(found: Distance) -> str:
         f"{found.best:g}.\n"
         f"  The distance is at most {found.distance:.1%}: an upper limit, not a gain to expect"
     )
-    return (
-        f"Exact model of {name} alone ({extent}, {found.registers} registers, no moves or decoding):\n"
-        f"  this order takes {found.cycles:g} cycle{'s' * (found.cycles != 1)}; {verdict}"
-    )
+    title = f"Exact model of {name} alone ({extent}, {found.registers} registers, no moves or decoding):"
+    return f"{title}\n  this order takes {found.cycles:g} cycle{'s' * (found.cycles != 1)}; {verdict}"

@@ -36,10 +36,9 @@ def spills(steady: Steady) -> Spills:
 
     def moves(code: int) -> float:
         between_registers = (
-            often for i, often in steady.executed if i.code == code and i.op0_register and i.op1_register
+            n for i, n in steady.executed if i.code == code and i.op0_register and i.op1_register
         )
         return round(sum(between_registers, 0.0), 2)
 
-    return Spills(
-        moves(Code.MOVD_MM_RM32), moves(Code.MOVD_RM32_MM), stack_accesses(c.STORES), stack_accesses(c.LOADS)
-    )
+    mmx = moves(Code.MOVD_MM_RM32), moves(Code.MOVD_RM32_MM)
+    return Spills(*mmx, stack_accesses(c.STORES), stack_accesses(c.LOADS))

@@ -18,10 +18,8 @@ def leaks_text(build: Build) -> str:
     """One row for each line of the spec and kind of leak."""
     examined = "machine code" if build.compiled else "IR (the compiler that takes it on can add some)"
     if not build.leaks:
-        return (
-            f"Timing leaks on {build.machine.name}: none. No address, branch or variable-time instruction\n"
-            f"depends on the key or the data in the {examined}."
-        )
+        start = f"Timing leaks on {build.machine.name}: none. No address, branch or variable-time instruction"
+        return f"{start}\ndepends on the key or the data in the {examined}."
     lines = [f"Timing leaks on {build.machine.name}: {len(build.leaks):,} in the {examined}"]
     for title, is_setup in (("On data", False), ("In key setup", True)):
         leaks = [leak for leak in build.leaks if leak.is_in_key_setup == is_setup]
@@ -33,15 +31,9 @@ def _rows(leaks: Sequence[Leak]) -> list[str]:
     rows = []
     for line in by_line(leaks):
         place, code = line.place, line.leaks[0].code
-        rows.append(
-            [
-                f"{place.source.name}:{place.line}" if place else "(no line)",
-                f"{len(line.leaks):,}",
-                line.description,
-                ", ".join(line.exports),
-                code if len(code) <= _LONGEST_EXCERPT else code[: _LONGEST_EXCERPT - 3] + "...",
-            ]
-        )
+        where = f"{place.source.name}:{place.line}" if place else "(no line)"
+        excerpt = code if len(code) <= _LONGEST_EXCERPT else code[: _LONGEST_EXCERPT - 3] + "..."
+        rows.append([where, f"{len(line.leaks):,}", line.description, ", ".join(line.exports), excerpt])
     return aligned([["line", "count", "kind", "in", "spec"], *rows], right={1}) if rows else []
 
 
@@ -58,15 +50,9 @@ def leaks_json(build: Build) -> dict[str, Any]:
 def _record(leak: Leak) -> dict[str, Any]:
     place = leak.origin.place
     return {
-        "kind": leak.kind.value,
-        "function": leak.function,
-        "exports": list(leak.exports),
-        "operation": leak.operation,
-        "array": leak.array or None,
-        "region": leak.region or None,
-        "offset": leak.offset,
-        "file": place.source.name if place else None,
-        "line": place.line if place else None,
-        "text": leak.code or None,
+        "kind": leak.kind.value, "function": leak.function, "exports": list(leak.exports),
+        "operation": leak.operation, "array": leak.array or None, "region": leak.region or None,
+        "offset": leak.offset, "file": place.source.name if place else None,
+        "line": place.line if place else None, "text": leak.code or None,
         "section": leak.origin.section or None,
-    }
+    }  # fmt: skip

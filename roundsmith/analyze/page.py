@@ -32,38 +32,26 @@ def page_of(review: Review) -> str:
         by_port = {name: n for name, n in uops_by_port([(listed.instruction, 1)], machine).items() if n}
         if listed.line:
             costs[listed.line] += listed.often * sum(by_port.values())
-        ports = " ".join(
-            name if n == 1 else f"{n:g}\N{MULTIPLICATION SIGN}{name}" for name, n in by_port.items()
-        )
+        times = "\N{MULTIPLICATION SIGN}"
+        ports = " ".join(name if n == 1 else f"{n:g}{times}{name}" for name, n in by_port.items())
         code.append({"listed": listed, "ports": ports, "key": _key(sources, listed.line)})
     # The costliest lines get colours of their own.
     ranked = sorted(costs, key=lambda line: -costs[line])
     colours = {_key(sources, line): rank % _COLOURS for rank, line in enumerate(ranked)}
     files = [{"name": source.name, "lines": _lines(source, sources, costs)} for source in sources]
 
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(number=number, counted=counted, prose=_prose)
     return environment.get_template("page.html.j2").render(
-        review=review,
-        a=review.analysis,
-        machine=machine,
-        version=__version__,
-        files=files,
-        file_numbers={source.name: position for position, source in enumerate(sources)},
-        code=code,
-        colours=colours,
-        most_cost=max(costs.values(), default=1),
-        sizes=size_rows(review.analysis),
+        review=review, a=review.analysis, machine=machine, version=__version__, files=files,
+        file_numbers={source.name: position for position, source in enumerate(sources)}, code=code,
+        colours=colours, most_cost=max(costs.values(), default=1), sizes=size_rows(review.analysis),
         leaks=by_line(review.built.leaks) if review.built else None,
         distance=distance_text(review.distance) if review.distance else "",
         timeline=timeline_of(review.steady, review.trip, review.listing),
-    )
+    )  # fmt: skip
 
 
 def _prose(text: str) -> str:
@@ -80,6 +68,6 @@ def _lines(source: Source, sources: list[Source], costs: dict[Line, float]) -> l
     html = highlight(source.text, CipherLexer(stripnl=False), HtmlFormatter(nowrap=True))
     lines = ((Line(source, n), text) for n, text in enumerate(html.removesuffix("\n").split("\n"), 1))
     return [
-        {"number": line.number, "key": _key(sources, line), "html": text, "cost": costs.get(line, 0)}
-        for line, text in lines
+        {"number": at.number, "key": _key(sources, at), "html": text, "cost": costs.get(at, 0)}
+        for at, text in lines
     ]

@@ -74,15 +74,15 @@ def review_of(
     if asm is None:
         # Every function is built, since a leak in any of them counts.
         built = build(spec, replace(options, emit="obj" if options.emit == "nasm" else options.emit), watch)
-    steady = Steady(
+    subject = (
         subject_of_build(built, function) if built else subject_of(spec, options, decrypt=decrypt, asm=asm)
     )
+    steady = Steady(subject)
     analysis, listing = analyze(steady.subject, blocks, steady), listing_of(steady, built)
     trip = Trip(steady, listing)
     kernel = TimedKernel(spec, built, steady) if built else None
     advice = Adviser(analysis, steady, listing, trip, words, arms, kernel).advice()
     if is_exact and has_solver() and built and built.compiled and main_kernel(built.compiled, function):
         distance = distance_of_build(spec, built, function)
-    return Review(
-        spec, analysis, steady, listing, trip, advice, built, distance, kernel.why_scalar if kernel else None
-    )
+    why_scalar = kernel.why_scalar if kernel else None
+    return Review(spec, analysis, steady, listing, trip, advice, built, distance, why_scalar)

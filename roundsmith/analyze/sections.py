@@ -30,9 +30,8 @@ class Sections:
 
 def sections_of_build(built: Build, image: Image) -> Sections:
     origins = {address: placed.instruction.origin for address, placed in placed_in(image, built)}
-    return _sorted(
-        {at: origin[:2] if origin.section else OUTSIDE for at, origin in origins.items()}, is_exact=True
-    )
+    found = {at: origin[:2] if origin.section else OUTSIDE for at, origin in origins.items()}
+    return _sorted(found, is_exact=True)
 
 
 def placed_in(image: Image, built: Build) -> Iterator[tuple[int, Placed]]:

@@ -58,9 +58,9 @@ class Steady:
     def blocks_per_trip(self) -> float:
         """Of the outermost loop that runs in steady state."""
         loops = [
-            (instruction.ip - instruction.near_branch_target, often)
-            for instruction, often in self.executed
-            if 0 < instruction.near_branch_target <= instruction.ip and not instruction.is_call_near
+            (i.ip - i.near_branch_target, often)
+            for i, often in self.executed
+            if 0 < i.near_branch_target <= i.ip and not i.is_call_near
         ]
         return 1 / max(loops)[1] if loops else 1
 

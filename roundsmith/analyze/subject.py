@@ -65,9 +65,8 @@ class Subject:
         segments = [
             Segment(s.start, image.read(s.start, s.end - s.start), s.writable) for s in image.sections
         ]
-        self._tracer = Tracer(
-            [*segments, Segment(self.ekey, b"", True, self.memory_end - self.ekey)], image.bits
-        )
+        own = Segment(self.ekey, b"", True, self.memory_end - self.ekey)
+        self._tracer = Tracer([*segments, own], image.bits)
         self._tracer.write(self._key, key)
 
     def calling(self, function: str) -> Subject:
@@ -101,9 +100,8 @@ class Subject:
     def _run(self, runner: Callable[..., Result], function: str, size: int = 0) -> Result:
         exports, symbol = self.artifact.exports, self.artifact.prefix + function
         if symbol not in self.image.exports:
-            raise bad_input(
-                self.code, f"it does not export {symbol}", "give the --prefix that it was built with"
-            )
+            fix = "give the --prefix that it was built with"
+            raise bad_input(self.code, f"it does not export {symbol}", fix)
         room = round_up(round_up(size, self.signature.block_bytes), _LINE)
         roles = {"key": self._key, "key_bits": self.key_bits, "state": self.ekey, "output": self.data + room}
         roles |= {"iv_bits": usual_bits(self.signature.iv_bits.get(self.key_bits, ()))}

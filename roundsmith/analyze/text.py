@@ -23,17 +23,15 @@ def review_text(review: Review) -> str:
     if review.advice:
         paragraphs.append("Advice, with the cycles a block at stake; these overlap, and do not add up")
     paragraphs += ["\n".join(_advice(item)) for item in review.advice]
-    paragraphs.append(
-        leaks_text(review.built) if review.built else "Timing leaks are not sought in a NASM file."
-    )
+    leaks = leaks_text(review.built) if review.built else "Timing leaks are not sought in a NASM file."
+    paragraphs.append(leaks)
     return "\n\n".join(paragraphs)
 
 
 def _advice(item: Advice) -> Iterator[str]:
     yield f"  {item.title}: {counted(item.cycles, 'cycle')} ({item.basis})"
-    yield from textwrap.wrap(
-        f"{item.finding} {item.remedy}", _WIDTH, initial_indent="    ", subsequent_indent="    "
-    )
+    text = f"{item.finding} {item.remedy}"
+    yield from textwrap.wrap(text, _WIDTH, initial_indent="    ", subsequent_indent="    ")
     rows = [[f"      {cited.file}:{cited.line}", cited.text] for cited in item.lines]
     yield from (row if len(row) <= _WIDTH else row[: _WIDTH - 3] + "..." for row in aligned(rows))
 
@@ -49,14 +47,10 @@ def analysis_text(a: Analysis) -> str:
         f" {counted(a.instructions_per_block, 'instruction')}",
     ]
     paragraphs = [
-        headline,
-        _section_table(a),
-        _bounds(a),
-        _accounts("Where a block's cycles go", a.issue_cycles, a.lost_cycles),
-        aligned(size_rows(a)),
-        _whole_call(a.call) if a.call else [],
-        [f"note: {warning}" for warning in a.warnings],
-    ]
+        headline, _section_table(a), _bounds(a),
+        _accounts("Where a block's cycles go", a.issue_cycles, a.lost_cycles), aligned(size_rows(a)),
+        _whole_call(a.call) if a.call else [], [f"note: {warning}" for warning in a.warnings],
+    ]  # fmt: skip
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
@@ -120,10 +114,8 @@ def size_rows(a: Analysis) -> list[list[str]]:
 
 
 def _whole_call(call: CallOverBlocks) -> list[str]:
-    title = (
-        f"One call with the real caches: {call.cycles:,} cycles for {counted(call.blocks, 'block')}, "
-        f"{number(call.cycles_per_block)} a block"
-    )
+    title = f"One call with the real caches: {call.cycles:,} cycles for {counted(call.blocks, 'block')}, "
+    title += f"{number(call.cycles_per_block)} a block"
     return [*_accounts(title, call.issue_cycles, call.lost_cycles, call.blocks), f"  {_events(call)}"]
 
 

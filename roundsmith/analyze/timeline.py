@@ -59,14 +59,9 @@ def timeline_of(steady: Steady, trip: Trip, listing: Listing) -> dict[str, Any]:
     names = trip.names | {home: f"slot {n + 1}" for n, home in enumerate(sorted(slots[:_MOST_SLOTS]))}
     homes = sorted(lives.keys() & names.keys(), key=lambda home: (FILES.index(home.file), home.number))
     return {
-        "cycles": cycle(end),
-        "tick": 1 / ticks,
-        "inOrder": machine.core is Core.PAIRED,
-        "ports": machine.ports,
-        "uops": uops,
-        "stalls": stalls,
-        "chain": sorted(trip.longest_chain()),
+        "cycles": cycle(end), "tick": 1 / ticks, "inOrder": machine.core is Core.PAIRED,
+        "ports": machine.ports, "uops": uops, "stalls": stalls, "chain": sorted(trip.longest_chain()),
         "homes": [{"file": home.file, "name": names[home], "lives": lives[home]} for home in homes],
         "hiddenSlots": max(0, len(slots) - _MOST_SLOTS),
         "isWhole": trip.is_whole and steps == len(trip.addresses),
-    }
+    }  # fmt: skip

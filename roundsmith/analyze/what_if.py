@@ -90,18 +90,13 @@ class Floor:
         def latency_kept(address: int) -> float:
             return kept(self._listing[address]) if address in self._listing else 1
 
-        chains = [
-            sum(chain.values())
-            for chain in (self._trip.longest_chain(), self._trip.longest_chain(latency_kept))
-        ]
+        longest = self._trip.longest_chain
+        chains = [sum(chain.values()) for chain in (longest(), longest(latency_kept))]
         path = self._analysis.bounds.get("critical path", 0)
         issue = self._analysis.issue_cycles
         before = max(port_bound(whole, self._machine)[0], issue, path)
-        return before - max(
-            port_bound(work, self._machine)[0],
-            issue * self._slots(work) / self._slots(whole),
-            path * chains[1] / max(chains[0], 1),
-        )
+        issuing = issue * self._slots(work) / self._slots(whole)
+        return before - max(port_bound(work, self._machine)[0], issuing, path * chains[1] / max(chains[0], 1))
 
     def _accesses(self, each: Listed, share: float) -> Iterator[tuple[Instruction, float]]:
         """A slot's load or store within another instruction, as a plain move that runs less than never."""

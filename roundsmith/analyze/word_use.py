@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from roundsmith.analyze.listing import Line, line_of
-from roundsmith.compiler.ir.core import DATA, Module, Op
+from roundsmith.compiler.ir.core import Module, Op
 from roundsmith.compiler.ir.operations import BINARY, SHIFTS
+from roundsmith.compiler.ir.regions import DATA
 
 FULL_WORD = 32
 _WORK = (BINARY - {"eq", "lt"}) | {"load", "store", "select"}
@@ -34,9 +35,8 @@ class WordUse:
 
     def kept(self, line: Line | None) -> float:
         """The share of a line's operations that the same bits would take in full words."""
-        return (
-            min(1, self._needed[line] / self._made[line]) if line in self.widths and self._made[line] else 1
-        )
+        is_known = line in self.widths and self._made[line]
+        return min(1, self._needed[line] / self._made[line]) if is_known else 1
 
     def _note_widths(self, ops: list[Op]) -> None:
         for op in ops:

@@ -27,16 +27,8 @@ if TYPE_CHECKING:
 
 
 __all__ = [
-    "BlockCipher",
-    "BlockKey",
-    "Hash",
-    "Hasher",
-    "InvalidTag",
-    "Message",
-    "Stream",
-    "StreamCipher",
-    "load",
-]
+    "BlockCipher", "BlockKey", "Hash", "Hasher", "InvalidTag", "Message", "Stream", "StreamCipher", "load",
+]  # fmt: skip
 _SpecName = str | os.PathLike[str]
 _NOUNS = {"block": "a block cipher", "stream": "a stream cipher", "hash": "a hash"}
 

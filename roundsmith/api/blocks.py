@@ -54,9 +54,8 @@ class BlockKey(Converter):
         if function == "Dec" and not cipher._signature.decrypts:
             raise TypeError(f"the spec of {cipher.name} has no `decrypt`")
         if source.size % cipher.block_bytes:
-            raise ValueError(
-                f"data has {source.size} bytes, and {cipher.name} takes whole blocks of {cipher.block_bytes}"
-            )
+            wanted = f"{cipher.name} takes whole blocks of {cipher.block_bytes}"
+            raise ValueError(f"data has {source.size} bytes, and {wanted}")
 
 
 class Message(Converter):
@@ -68,9 +67,8 @@ class Message(Converter):
             raise TypeError(f"{cipher.name} was loaded without {mode}; give `load` modes=[{mode!r}]")
         if start.size != cipher.block_bytes:
             role = "counter" if mode == "ctr" else "IV"
-            raise ValueError(
-                f"the {role} has {start.size} bytes, and {cipher.name} takes {cipher.block_bytes}"
-            )
+            wanted = f"{cipher.name} takes {cipher.block_bytes}"
+            raise ValueError(f"the {role} has {start.size} bytes, and {wanted}")
         self._key, self._mode, self._lock = key, mode, threading.Lock()
         self._chain = _Chain(cipher._functions, key._state, start)
 
@@ -112,6 +110,5 @@ class _Chain:
         self._spare = self._spare[len(text) :]
 
     def _call(self, function: str, source: int, destination: int, size: int) -> None:
-        self._functions.passes(
-            function, source, destination, size, state=self._key.address, chain=ctypes.addressof(self._block)
-        )
+        chain = ctypes.addressof(self._block)
+        self._functions.passes(function, source, destination, size, state=self._key.address, chain=chain)

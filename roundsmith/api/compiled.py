@@ -37,9 +37,8 @@ class Compiled:
         given = Bytes(value, role)
         roles = {role.lower(): given.address, f"{role.lower()}_bits": 8 * given.size, "state": state.address}
         if given.size not in allowed or not self._functions.succeeds(function, **roles):
-            raise ValueError(
-                f"the {role} has {given.size} bytes, and {self.name} takes {describe_lengths(allowed)}"
-            )
+            lengths = describe_lengths(allowed)
+            raise ValueError(f"the {role} has {given.size} bytes, and {self.name} takes {lengths}")
         return given.size
 
     def _convert(self, function: str, source: Bytes, state: State, destination: Bytes | None = None) -> bool:

@@ -6,13 +6,6 @@ from roundsmith.check.results import Finding, Report, Status, exit_status
 from roundsmith.check.vector_files import Skipped, VectorFile, read_vectors
 
 __all__ = [
-    "Finding",
-    "Report",
-    "Skipped",
-    "Status",
-    "VectorFile",
-    "check_artifact",
-    "check_model",
-    "exit_status",
+    "Finding", "Report", "Skipped", "Status", "VectorFile", "check_artifact", "check_model", "exit_status",
     "read_vectors",
-]
+]  # fmt: skip

@@ -52,9 +52,8 @@ def check_artifact(
         findings = [*inspect(artifact, Code(obstacle.image)), _nothing_ran(str(obstacle))]
     except run.CannotRun as obstacle:
         findings = [Finding("every check", "not run", str(obstacle))]
-    named = (
-        replace(f, detail=f"{artifact.emit}: {f.detail}") if f.status == "failed" else f for f in findings
-    )
+    emit = artifact.emit
+    named = (replace(f, detail=f"{emit}: {f.detail}") if f.status == "failed" else f for f in findings)
     return Report(artifact.emit, tuple(named), used)
 
 
@@ -89,9 +88,8 @@ class _Checker:
         coverage = {"vectors": counted(len(vectors), "record"), "random inputs": lengths}
         has_red_zone = self.kernel.convention.red_zone
         for finding in self.verdicts.findings():
-            check = (
-                "nothing below the red zone" if finding.check == TRACED and has_red_zone else finding.check
-            )
+            is_red = finding.check == TRACED and has_red_zone
+            check = "nothing below the red zone" if is_red else finding.check
             yield Finding(check, finding.status, finding.detail or coverage.get(check, ""))
         if code and artifact.choices and "CPUID" in code.features:
             yield from check_choice(self.kernel, model, seed, self.seconds)
@@ -149,12 +147,10 @@ class _Checker:
             self.verdicts.fail(_SUPPORTED, f"{trial.symbol(_SUPPORTED)} returns {answers[0]}, not 1 or 0")
         if answers != [0]:
             return True
-        if self.kernel.engine in ("emulated", "qemu") or not host_lacks(
-            self.artifact.cpuid_features | (set() if self.artifact.choices else self.features)
-        ):
-            self.verdicts.fail(
-                _SUPPORTED, f"{trial.symbol(_SUPPORTED)} returns 0 on a CPU that runs the kernel"
-            )
+        needed = self.artifact.cpuid_features | (set() if self.artifact.choices else self.features)
+        if self.kernel.engine in ("emulated", "qemu") or not host_lacks(needed):
+            cause = f"{trial.symbol(_SUPPORTED)} returns 0 on a CPU that runs the kernel"
+            self.verdicts.fail(_SUPPORTED, cause)
             return True
         return False
 
@@ -182,9 +178,8 @@ class _Checker:
         probe = Code(image, [self.artifact.prefix + _SUPPORTED])
         for feature, instruction in probe.features.items():
             if feature not in emulated.TRUSTED_FEATURES:
-                self.verdicts.fail(
-                    _SUPPORTED, f"{probe.describe(instruction)} needs {feature} before it has asked"
-                )
+                cause = f"{probe.describe(instruction)} needs {feature} before it has asked"
+                self.verdicts.fail(_SUPPORTED, cause)
                 return []
         states = [f"{name} state" for name, row in FEATURES.items() if row.saved_state and name in asked]
         return sorted(asked) + states

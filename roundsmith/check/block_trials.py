@@ -42,10 +42,8 @@ class _Answer:
 
     def select(self, indices: Sequence[int]) -> _Answer:
         size = self.size
-        plaintext, ciphertext = (
-            b"".join(text[i * size : (i + 1) * size] for i in indices)
-            for text in (self.plaintext, self.ciphertext)
-        )
+        texts = self.plaintext, self.ciphertext
+        plaintext, ciphertext = (b"".join(text[i * size : (i + 1) * size] for i in indices) for text in texts)
         return _Answer(self.key, plaintext, ciphertext, size)
 
     def first(self, count: int) -> _Answer:
@@ -67,9 +65,8 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
             yield known_answer(artifact, vector)
             continue
         trial = Trial(artifact, "vectors", f"{vector.origin}: {keyed(vector.key)}")
-        _both_ways(
-            trial, trial.keyed(vector.key), _Answer(vector.key, vector.plaintext, vector.ciphertext, size)
-        )
+        published = _Answer(vector.key, vector.plaintext, vector.ciphertext, size)
+        _both_ways(trial, trial.keyed(vector.key), published)
         yield trial
 
     answers = []

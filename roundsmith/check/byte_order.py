@@ -33,16 +33,11 @@ class _Site(NamedTuple):
 
 _KEY, _PADDING = _Site("schedule", "input"), _Site("padding", "input")
 _FIELDS = {
-    _KEY: ("key",),
-    _Site("start", "input"): ("iv",),
-    _Site("absorb", "input"): ("aad",),
-    _Site("encrypt", "input"): ("plaintext",),
-    _Site("compress", "input"): ("plaintext",),
-    _Site("encrypt", "result"): ("ciphertext",),
-    _Site("digest", "result"): ("ciphertext",),
-    _Site("keystream", "result"): ("plaintext", "ciphertext"),
-    _Site("tag", "result"): ("tag",),
-}
+    _KEY: ("key",), _Site("start", "input"): ("iv",), _Site("absorb", "input"): ("aad",),
+    _Site("encrypt", "input"): ("plaintext",), _Site("compress", "input"): ("plaintext",),
+    _Site("encrypt", "result"): ("ciphertext",), _Site("digest", "result"): ("ciphertext",),
+    _Site("keystream", "result"): ("plaintext", "ciphertext"), _Site("tag", "result"): ("tag",),
+}  # fmt: skip
 """The parts of a vector that pass through each site."""
 
 
@@ -122,9 +117,8 @@ def _if_the_spec_is_right(
     else:
         excerpts = vector.excerpts
     as_words = all(change.what == "bytes of each word" for change in changes.values())
-    other = (
-        f"or the spec is right, and the vector is printed {'as words' if as_words else 'in another order'}"
-    )
+    how = "as words" if as_words else "in another order"
+    other = f"or the spec is right, and the vector is printed {how}"
     if not _passes(Interpreter(program), replace(vector, excerpts=excerpts, **turned)):
         yield other
         return

@@ -33,9 +33,8 @@ def check_choice(kernel: run.Kernel, model: Model, seed: int, seconds: float) ->
         is_asked = row.denial and (feature != "MMX" or artifact.emit != "llvm")
         if feature in artifact.every_feature - artifact.cpuid_features and is_asked:
             cpu = f"a CPU without {row.denial.upper()}"
-            yield _on(
-                replace(emulated, denied=row.denial), cpu, QEMU_FEATURES - {feature}, model, seed, seconds
-            )
+            lesser = replace(emulated, denied=row.denial)
+            yield _on(lesser, cpu, QEMU_FEATURES - {feature}, model, seed, seconds)
 
 
 def _on(kernel: run.Kernel, cpu: str, has: Set[str], model: Model, seed: int, seconds: float) -> Finding:

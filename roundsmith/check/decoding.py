@@ -13,12 +13,8 @@ _LONGEST_INSTRUCTION = 15
 _BRANCHES = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.CONDITIONAL_BRANCH, FlowControl.CALL)
 _INDIRECT = (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL)
 _CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
-_NO_NEXT = (
-    FlowControl.UNCONDITIONAL_BRANCH,
-    FlowControl.INDIRECT_BRANCH,
-    FlowControl.RETURN,
-    FlowControl.EXCEPTION,
-)
+_NO_NEXT = {FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIRECT_BRANCH}
+_NO_NEXT |= {FlowControl.RETURN, FlowControl.EXCEPTION}
 _STACK_POINTERS = (Register.ESP, Register.RSP)
 
 
@@ -31,9 +27,8 @@ class Code:
         while pending:
             address = pending.pop()
             if address not in self.instructions and self._is_code(address):
-                instruction = Decoder(
-                    image.bits, image.read(address, _LONGEST_INSTRUCTION), ip=address
-                ).decode()
+                data = image.read(address, _LONGEST_INSTRUCTION)
+                instruction = Decoder(image.bits, data, ip=address).decode()
                 self.instructions[address] = instruction
                 pending += self.targets(instruction)
                 if instruction.flow_control not in _NO_NEXT:
@@ -50,9 +45,8 @@ class Code:
             # Compilers end unreachable paths with ud2, whose whole purpose is to be refused.
             if instruction.mnemonic != Mnemonic.UD2:
                 for feature in instruction.cpuid_features():
-                    first.setdefault(
-                        "no CPU" if instruction.is_invalid else _FEATURE_NAMES[feature], instruction
-                    )
+                    name = "no CPU" if instruction.is_invalid else _FEATURE_NAMES[feature]
+                    first.setdefault(name, instruction)
         return first
 
     def below_stack(self, red_zone: int) -> Iterator[Instruction]:
@@ -82,9 +76,7 @@ class Code:
             if flow in _CALLS:
                 callees = [target for target in targets if target != instruction.next_ip and depth < 16]
                 if callees:
-                    dirty = any(
-                        self.returns_without_vzeroupper(callee, dirty, depth + 1) for callee in callees
-                    )
+                    dirty = any(self.returns_without_vzeroupper(each, dirty, depth + 1) for each in callees)
                 targets = []
             cleans = instruction.mnemonic in (Mnemonic.VZEROUPPER, Mnemonic.VZEROALL)
             dirty = not cleans and (dirty or _is_wide(instruction))
@@ -109,12 +101,7 @@ class Code:
 
 
 def _is_wide(instruction: Instruction) -> bool:
-    registers = (
-        instruction.op_register(i)
-        for i in range(instruction.op_count)
-        if instruction.op_kind(i) == OpKind.REGISTER
-    )
+    operands = (i for i in range(instruction.op_count) if instruction.op_kind(i) == OpKind.REGISTER)
+    registers = map(instruction.op_register, operands)
     # vzeroupper leaves registers 16 to 31 alone, since SSE code cannot reach them.
-    return any(
-        RegisterExt.size(register) > 16 and RegisterExt.number(register) < 16 for register in registers
-    )
+    return any(RegisterExt.size(each) > 16 and RegisterExt.number(each) < 16 for each in registers)

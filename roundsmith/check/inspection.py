@@ -13,9 +13,8 @@ from roundsmith.run.engines.conventions import convention_of
 def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
     image = code.image
     writable = [s for s in image.sections if s.writable]
-    yield _finding(
-        "no writable data", [f"{s.name} is writable and has {s.end - s.start} bytes" for s in writable]
-    )
+    sizes = [f"{s.name} is writable and has {s.end - s.start} bytes" for s in writable]
+    yield _finding("no writable data", sizes)
     must_unwind = bool(artifact.stack_bytes) and artifact.emit != "peachpy"
     red_zone = convention_of(artifact).red_zone if artifact.emit in ("c", "llvm") else 0
     with limits.deep_recursion():
@@ -26,9 +25,8 @@ def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
         return
     yield Finding("no undefined symbols", "passed")
     marking = "add `section .note.GNU-stack noalloc noexec nowrite progbits`"
-    yield _finding(
-        "stack not executable", [f"the stack is left executable; {marking}"] * image.executable_stack
-    )
+    cause = f"the stack is left executable; {marking}"
+    yield _finding("stack not executable", [cause] * image.executable_stack)
     foreign = [
         f"{code.describe(instruction)} needs {feature}, which {artifact.target} lacks"
         if not instruction.is_invalid
@@ -38,9 +36,8 @@ def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
     ]
     yield _finding("instruction sets", foreign, f"{len(code.instructions):,} instructions decoded")
     if code.uses_wide_vectors:
-        dirty = [
-            name for name in sorted(image.exports) if code.returns_without_vzeroupper(image.symbols[name])
-        ]
+        exports = sorted(image.exports)
+        dirty = [name for name in exports if code.returns_without_vzeroupper(image.symbols[name])]
         yield _finding("vzeroupper", [f"{name} can return without vzeroupper" for name in dirty])
     if artifact.pic or image.bits == 64:
         fixed = [f"{image.locate(place)} holds an absolute address" for place in image.text_relocations]

@@ -22,11 +22,8 @@ def check_model(model: Model, signature: Signature, vectors: Sequence[Vector], *
 def check_vectors(model: Model, signature: Signature, vectors: Sequence[Vector]) -> Finding:
     if not vectors:
         return Finding("vectors", "not run", NO_VECTORS)
-    failures = [
-        (vector, mismatch)
-        for vector in vectors
-        if (mismatch := next(mismatches(model, signature, vector), None))
-    ]
+    firsts = ((vector, next(mismatches(model, signature, vector), None)) for vector in vectors)
+    failures = [(vector, mismatch) for vector, mismatch in firsts if mismatch]
     if failures:
         first, mismatch = failures[0]
         detail = f"interpreter: {first.origin}: {mismatch} ({len(failures)} of {len(vectors)} fail)"
@@ -67,9 +64,8 @@ def _stream_mismatches(model: Model, signature: Signature, vector: Vector) -> It
     if vector.excerpts and not signature.counter_bits:
         whole, _ = model.stream(key, iv, bytes(max(start + len(piece) for start, piece in vector.excerpts)))
     for start, piece in vector.excerpts:
-        output = (
-            whole[start : start + len(piece)] or model.stream(key, iv, bytes(len(piece)), offset=start)[0]
-        )
+        zeros = bytes(len(piece))
+        output = whole[start : start + len(piece)] or model.stream(key, iv, zeros, offset=start)[0]
         if output != piece:
             yield f"the keystream from byte {start} {difference(output, piece)}"
 

@@ -44,10 +44,8 @@ def failure(model: Model, key: bytes, block: bytes) -> str:
     ciphertext = model.encrypt(key, block)
     if (output := model.decrypt(key, ciphertext)) == block:
         return ""
-    return (
-        f"{keyed(key)} ({8 * len(key)} bits): `encrypt` takes {shown(block)} to {shown(ciphertext)}, "
-        f"and `decrypt` takes that to {shown(output)}"
-    )
+    there = f"{keyed(key)} ({8 * len(key)} bits): `encrypt` takes {shown(block)} to {shown(ciphertext)}"
+    return f"{there}, and `decrypt` takes that to {shown(output)}"
 
 
 def interpreted_round_trip(model: Model, signature: Signature, seed: int) -> Finding:
@@ -85,9 +83,8 @@ def compiled_round_trip(kernel: Kernel, model: Model, seed: int) -> tuple[Findin
                 return Finding(ROUND_TRIP, "failed", f"interpreter: {cause}"), True
             cause = f"{kernel.artifact.emit}: {keyed(key)}: {shown(block)} does not come back"
             return Finding(ROUND_TRIP, "failed", f"{cause}, though it does on the interpreter"), False
-    coverage = (
-        f"{count * key_count:,} blocks on a compiled kernel, under {counted(key_count, 'key')}, seed {seed}"
-    )
+    keys = counted(key_count, "key")
+    coverage = f"{count * key_count:,} blocks on a compiled kernel, under {keys}, seed {seed}"
     return Finding(ROUND_TRIP, "passed", coverage), False
 
 

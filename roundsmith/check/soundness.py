@@ -20,9 +20,8 @@ _MOST_STEPS = 400_000
 
 def require_sound(spec: Spec) -> None:
     if fault := first_fault(spec):
-        raise WrongSpec(
-            f"{fault}\n    fix: mend the spec; `roundsmith check` and `roundsmith trace` show more"
-        )
+        fix = "mend the spec; `roundsmith check` and `roundsmith trace` show more"
+        raise WrongSpec(f"{fault}\n    fix: {fix}")
 
 
 def first_fault(spec: Spec) -> str:
@@ -45,14 +44,10 @@ def _faults(spec: Spec) -> Iterator[str]:
 def _one_way(model: Interpreter) -> Iterator[str]:
     """Each variant gets one key, if possible a vector's, which is scheduled already. Edge keys follow."""
     program, rng, before = model.program, random.Random(0), model.steps_taken
-    size, known = (
-        program.signature.block_bytes,
-        {8 * len(vector.key): vector.key for vector in program.vectors},
-    )
-    needed = [
-        next((known[bits] for bits in each.key_bits if bits in known), rng.randbytes(each.key_bits[-1] // 8))
-        for each in program.variants
-    ]
+    size = program.signature.block_bytes
+    known = {8 * len(vector.key): vector.key for vector in program.vectors}
+    lengths = (variant.key_bits for variant in program.variants)
+    needed = [next((known[n] for n in own if n in known), rng.randbytes(own[-1] // 8)) for own in lengths]
     cases = [(key, [rng.randbytes(size)]) for key in needed]
     cases += round_trip.cases(program.signature, 0)
     for number, (key, blocks) in enumerate(cases):

@@ -126,10 +126,8 @@ class _Walk:
                     yield state.touched
                     break
                 if flow == FlowControl.CONDITIONAL_BRANCH:
-                    other, compare = (
-                        instruction.near_branch_target,
-                        _COMPARISONS.get(instruction.condition_code),
-                    )
+                    other = instruction.near_branch_target
+                    compare = _COMPARISONS.get(instruction.condition_code)
                     if compare and state.compared and compare(*state.compared):
                         address, other = other, address
                     (unlikely if compare and state.compared else pending).append((other, state.copy()))
@@ -159,11 +157,8 @@ class _Walk:
                 "bytes below the last access, so it can pass a guard page; touch each page on the way down"
             )
         is_open = self.rules and "unwinding" not in self.faults
-        if (
-            self.rules
-            and is_open
-            and (fault := self.rules.fault(instruction.ip, state.registers, state.memory, frame))
-        ):
+        rules = self.rules if is_open else None
+        if rules and (fault := rules.fault(instruction.ip, state.registers, state.memory, frame)):
             self.faults["unwinding"] = f"at {self.code.describe(instruction)} {fault}"
         return True
 
@@ -174,10 +169,8 @@ class _Walk:
             return
         state.touched = max((self._function(target, state) for target in targets), default=state.touched)
         kept = (_SP, *_KEPT[8 * self.word])
-        state.registers, state.compared = (
-            {r: value for r, value in state.registers.items() if r in kept},
-            None,
-        )
+        state.registers = {r: value for r, value in state.registers.items() if r in kept}
+        state.compared = None
 
     def _push(self, state: _State, value: int | None) -> None:
         state.registers[_SP] -= self.word
@@ -197,11 +190,8 @@ class _Walk:
         if mnemonic in (Mnemonic.POP, Mnemonic.LEAVE):
             pointer = registers[_SP] if mnemonic == Mnemonic.POP else registers.get(Register.RBP, 0)
             registers[_SP] = pointer + self.word
-            _put(
-                registers,
-                RegisterExt.full_register(instruction.op0_register or Register.RBP),
-                state.memory.get(pointer),
-            )
+            popped = RegisterExt.full_register(instruction.op0_register or Register.RBP)
+            _put(registers, popped, state.memory.get(pointer))
             return
         if mnemonic == Mnemonic.MOV:
             value = self._operand(instruction, 1, state)
@@ -240,11 +230,8 @@ class _Walk:
         kind = instruction.op_kind(position)
         if kind == OpKind.REGISTER:
             register = instruction.op_register(position)
-            return (
-                state.registers.get(RegisterExt.full_register(register))
-                if RegisterExt.size(register) >= 4
-                else None
-            )
+            is_whole = RegisterExt.size(register) >= 4
+            return state.registers.get(RegisterExt.full_register(register)) if is_whole else None
         if kind == OpKind.MEMORY:
             address = self._address(instruction, state)
             return None if address is None else state.memory.get(address)

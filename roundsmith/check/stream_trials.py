@@ -63,9 +63,8 @@ def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
         _start(trial, ekey, answer)
         trial.transform("Enc", message[:last], ekey)
         expected, _ = model.stream(key, answer.iv, message[last:], offset=last)
-        trial.expect(
-            f"the ciphertext from byte {last}", [trial.transform("Enc", message[last:], ekey)], expected
-        )
+        step = trial.transform("Enc", message[last:], ekey)
+        trial.expect(f"the ciphertext from byte {last}", [step], expected)
     return trial
 
 
@@ -74,9 +73,8 @@ class _Plan:
         self.artifact, self.signature, self.model, self.rng = artifact, artifact.signature, model, rng
         self.block = self.signature.block_bytes
         self.end = stream_length(self.signature) or 1 << 128
-        self.message_bytes = min(
-            max(most_blocks(artifact.widest_step) * self.block, _SHORTEST_MESSAGE) + 3, self.end
-        )
+        wanted = max(most_blocks(artifact.widest_step) * self.block, _SHORTEST_MESSAGE)
+        self.message_bytes = min(wanted + 3, self.end)
 
     def answer(self, key: bytes, iv: bytes, size: int, aad_size: int) -> Vector:
         plaintext = self.rng.randbytes(min(size, self.end))
@@ -133,9 +131,8 @@ class _Plan:
 
         trial, ekey = self.begin("length 0", answer)
         _start(trial, ekey, answer, [b"", answer.aad, b""] if self.signature.tag_bytes else [])
-        trial.converts(
-            "Enc", [b"", answer.plaintext[:1], b"", answer.plaintext[1:], b""], answer.ciphertext, ekey
-        )
+        with_empties = [b"", answer.plaintext[:1], b"", answer.plaintext[1:], b""]
+        trial.converts("Enc", with_empties, answer.ciphertext, ekey)
         _tag(trial, ekey, answer)
         _start(trial, ekey, answer)
         trial.converts("Dec", [b"", answer.ciphertext], answer.plaintext, ekey)
@@ -238,9 +235,8 @@ class _Plan:
         # A carry out of 32 bits, in the offset and in the counter, in the midst of interleaved blocks.
         carries = [(limit - 3 * block - 1, BLOCKS * block) for limit in (1 << 32, block << 32)]
         if (step := self.artifact.widest_step) > 3:
-            carries += [
-                ((block << 32) - ahead * block, 3 * step * block) for ahead in (step - 1, step, step + 5)
-            ]
+            aheads = (step - 1, step, step + 5)
+            carries += [((block << 32) - ahead * block, 3 * step * block) for ahead in aheads]
         for offset, size in [*near, *carries, (self.rng.randrange(reach), block + 2)]:
             if offset + size <= reach:
                 _seek(trial, ekey, offset)
@@ -278,9 +274,8 @@ class _Plan:
                 trial.set_up("IV", "iv", rng.randbytes(bits // 8), ekey)
             trial.refuses_other_lengths("IV", "iv", allowed, ekey)
             for bits in sorted(every_iv - set(allowed)):
-                trial.refuses(
-                    "IV", iv=trial.input("iv", bytes(bits // 8)), state=ekey, when=f"of {bits} bits"
-                )
+                iv = trial.input("iv", bytes(bits // 8))
+                trial.refuses("IV", iv=iv, state=ekey, when=f"of {bits} bits")
             yield trial
 
 

@@ -42,14 +42,9 @@ PLACEMENTS = (
     (TRACED, Placement(None, 1, 3)),
 )
 """For each promise about where things lie, the placements in which a whole use of the kernel must work."""
-IN_PLACE = tuple(
-    ("in == out", Placement(None, skew, in_place=True, description="in == out")) for skew in (0, 1)
-)
-EVERY_LENGTH = (
-    ("random inputs", USUAL),
-    ("in == out", Placement(in_place=True, description="in == out")),
-    (BOUNDS, Placement("start")),
-)
+IN_PLACE = tuple(("in == out", Placement(None, n, in_place=True, description="in == out")) for n in (0, 1))
+_SAME_BUFFER = Placement(in_place=True, description="in == out")
+EVERY_LENGTH = (("random inputs", USUAL), ("in == out", _SAME_BUFFER), (BOUNDS, Placement("start")))
 """The placements in which each length is tried, since each may take a path of its own."""
 
 
@@ -139,9 +134,8 @@ class Trial:
     def ending(self, state: Buffer) -> int:
         """Ends the message. Returns the step that reads its tag or digest."""
         signature, function = self.artifact.signature, self.artifact.exports.at("ending")[0]
-        result = self.output(
-            self.artifact.exports[function].arguments[-1].name, signature.tag_bytes + signature.digest_bytes
-        )
+        name = self.artifact.exports[function].arguments[-1].name
+        result = self.output(name, signature.tag_bytes + signature.digest_bytes)
         self.call(function, state=state, tag=result, digest=result)
         self.read(state)
         return self.read(result)
@@ -150,11 +144,8 @@ class Trial:
         """One call to Enc or Dec for each piece; together they must give `expected`."""
         signature = self.artifact.signature
         reads = [self.transform(function, piece, ekey) for piece in pieces]
-        unit, noun = (
-            (signature.block_bytes, "block")
-            if self.artifact.exports[function].argument("blocks")
-            else (1, "byte")
-        )
+        counts_blocks = self.artifact.exports[function].argument("blocks")
+        unit, noun = (signature.block_bytes, "block") if counts_blocks else (1, "byte")
         subject = f"{self.symbol(function)} with {noun} counts {sizes([len(p) // unit for p in pieces])}:"
         self.expect(subject, reads, expected, signature.block_bytes, b"".join(pieces))
 

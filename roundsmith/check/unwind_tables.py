@@ -14,10 +14,8 @@ from iced_x86 import Register
 
 from roundsmith.run import Image
 
-_NAMES = {
-    32: "RAX RCX RDX RBX RSP RBP RSI RDI",
-    64: "RAX RDX RCX RBX RSI RDI RBP RSP R8 R9 R10 R11 R12 R13 R14 R15",
-}
+_NAMES = {32: "RAX RCX RDX RBX RSP RBP RSI RDI"}
+_NAMES[64] = "RAX RDX RCX RBX RSI RDI RBP RSP R8 R9 R10 R11 R12 R13 R14 R15"
 """In DWARF's order. The return address has the next number."""
 
 
@@ -94,9 +92,8 @@ class FrameRules:
         for step in self._parsed(tuple(expression)):
             if step.op_name.startswith("DW_OP_breg") and (number := step.op - 0x70) < len(self._registers):
                 value = registers.get(self._registers[number])
-            if value is None or not step.op_name.startswith(
-                ("DW_OP_breg", "DW_OP_plus_uconst", "DW_OP_deref")
-            ):
+            understood = ("DW_OP_breg", "DW_OP_plus_uconst", "DW_OP_deref")
+            if value is None or not step.op_name.startswith(understood):
                 return None
             value = value + step.args[0] if step.args else memory.get(value)
         return value

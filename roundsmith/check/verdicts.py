@@ -70,9 +70,8 @@ class Verdicts:
         if crash := outcome.crash:
             call = trial.script.steps[crash.step]
             assert isinstance(call, Call)
-            faults += [
-                (check, f"{_shown(call)} {crash.cause}") for check in (trial.check, *_broken_by(crash))
-            ]
+            broken = (trial.check, *_broken_by(crash))
+            faults += [(check, f"{_shown(call)} {crash.cause}") for check in broken]
             self._abandon([trial], f"{call.symbol} {'hung' if crash.endless else 'crashed'} first")
             # Each further hang would cost the whole time limit again.
             self.hung = f"{call.symbol} hung first" if crash.endless else ""
@@ -93,10 +92,8 @@ def _breaches(script: Script, outcome: Outcome) -> Iterator[tuple[str, str]]:
     call = Call("")
     for step, result in zip(script.steps, outcome.results, strict=False):
         if isinstance(step, Read) and isinstance(result, Contents) and result.stray is not None:
-            yield (
-                BOUNDS,
-                f"{describe_offset(step.buffer, result.stray)} is written by {_shown(call)} or before",
-            )
+            place = describe_offset(step.buffer, result.stray)
+            yield BOUNDS, f"{place} is written by {_shown(call)} or before"
         elif isinstance(step, Call) and isinstance(result, Return):
             call = step
             if result.clobbered:

@@ -41,9 +41,8 @@ def analyze(
 ) -> None:
     options = replace(options, emit=emit_named(emit))
     if binary is not None:
-        has_more = (
-            decrypt or (spec, asm, blocks, html) != (None,) * 4 or options != type(options)(options.target)
-        )
+        others = spec, asm, blocks, html
+        has_more = decrypt or others != (None,) * 4 or options != Options(options.target)
         if symbol is None or has_more:
             raise InputError("--binary: give it --symbol NAME, and besides only --target and --json")
         timed = analyze_binary(binary, symbol, options.target)
@@ -59,9 +58,8 @@ def analyze(
         raise InputError(f"--html {html!r}: give the name of a file to write, such as report.html")
     if html is not None:
         require_writable(Path(html), "report page")
-    review = review_of(
-        load_draft(spec, options), options, decrypt=decrypt, asm=asm, blocks=blocks, is_exact=not no_exact
-    )
+    draft = load_draft(spec, options)
+    review = review_of(draft, options, decrypt=decrypt, asm=asm, blocks=blocks, is_exact=not no_exact)
     if html is not None:
         write_files({Path(html): page_of(review).encode(errors="replace")}, "report page")
     print(json.dumps(review.as_json(), indent=2) if as_json else review_text(review))

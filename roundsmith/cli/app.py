@@ -20,7 +20,7 @@ COMMANDS = {
     "analyze": "Simulate a kernel: cycles, µops by port and section, what bounds them, and advice.",
     "bench": "Time encryption, decryption and key setup on this CPU, in core cycles.",
     "tune": "Search for faster kernels on the simulator, and save the decisions for later builds.",
-    "compare": "Compare ciphers, simulated or measured, in the tables of Schneier et al., beside their figures.",
+    "compare": "Compare ciphers in the tables of Schneier et al., beside their figures.",
     "lab": "Rank scheduling heuristics on the simulator, over ciphers, targets and seeds.",
     "list": "List the built-in ciphers, targets and schedulers.",
 }
@@ -53,16 +53,12 @@ def run(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
+    )  # fmt: skip
     app.callback()(_roundsmith)
-    chosen = next(
-        (word for word in (sys.argv[1:] if arguments is None else arguments) if word in COMMANDS), ""
-    )
+    words = sys.argv[1:] if arguments is None else arguments
+    chosen = next((word for word in (words) if word in COMMANDS), "")
     for name, meaning in COMMANDS.items():
         app.command(name, help=meaning)(_command(name) if name == chosen else lambda: None)
     app(args=arguments, prog_name="roundsmith")

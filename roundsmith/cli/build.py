@@ -38,9 +38,7 @@ def build(
     ] = "default",
     dump: Annotated[str | None, option("PASS", "Print the IR after this pass.")] = None,
 ) -> None:
-    options = replace(
-        options, emit=emit_named(emit), triple=triple, visibility=cast("Visibility", visibility)
-    )
+    options = replace(options, emit=emit_named(emit), triple=triple, visibility=cast(Visibility, visibility))
     _require_folder(folder)
     loaded = builder.load_spec(spec, options)
     require_sound(loaded)
@@ -56,11 +54,8 @@ def _require_folder(folder: str) -> None:
     path, is_folder = Path(folder), os.path.isdir(folder) or folder.endswith(("/", os.sep))
     emit = next((f" --emit {name}" for name, suffix in SUFFIXES.items() if suffix == path.suffix), "")
     if (emit or path.suffix == ".h") and not is_folder:
-        raise bad_input(
-            f"-o {folder}",
-            "-o names a folder, and the files in it take the spec's name",
-            f"write `-o {path.parent}{emit}`; for a folder of this name, `-o {folder}/`",
-        )
+        fix = f"write `-o {path.parent}{emit}`; for a folder of this name, `-o {folder}/`"
+        raise bad_input(f"-o {folder}", "-o names a folder, and the files in it take the spec's name", fix)
 
 
 def _printer(wanted: str) -> Observer:

@@ -56,9 +56,8 @@ def check(
     if asm is not None and set(named) - {"nasm"}:
         raise InputError("--asm: the file is NASM source, so leave out --emit")
     if write_vectors is not None and os.path.lexists(write_vectors or "."):
-        raise InputError(
-            f"--write-vectors {write_vectors}: this exists, and is never replaced; name a new file"
-        )
+        fix = "name a new file"
+        raise InputError(f"--write-vectors {write_vectors}: this exists, and is never replaced; {fix}")
     loaded = load_spec(spec, options)
     program = loaded.program
     vectors, unrun = _vectors_from(files or (), loaded, options)

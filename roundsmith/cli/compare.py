@@ -85,6 +85,5 @@ def _with_progress(
                 print(f"{failure.cipher} failed:\n{failure.message}", file=sys.stderr)
             update(advance=1)
 
-        return compare_specs(
-            specs, options, tables, jobs, on_done, MeasuredTimer if measure else SimulatedTimer
-        )
+        timer = MeasuredTimer if measure else SimulatedTimer
+        return compare_specs(specs, options, tables, jobs, on_done, timer)

@@ -27,10 +27,8 @@ def write_files(files: Mapping[Path, bytes], product: Product) -> None:
     """No earlier file changes until every new one is complete."""
     for path in files:
         require_writable(path, product)
-    drafts = {
-        path: _behind_links(path).with_name(f".roundsmith-{os.getpid()}-{n}.tmp")
-        for n, path in enumerate(files)
-    }
+    stem = f".roundsmith-{os.getpid()}"
+    drafts = {path: _behind_links(path).with_name(f"{stem}-{n}.tmp") for n, path in enumerate(files)}
     try:
         for path, draft in drafts.items():
             draft.parent.mkdir(parents=True, exist_ok=True)

@@ -25,9 +25,7 @@ from roundsmith.lab.plot import ranking_plot
 from roundsmith.lab.text import results_csv, results_json, results_text
 from roundsmith.options import Options
 
-_SPECS_HELP = (
-    "Files, built-in names, or block, stream, hash or all. By default rc6, rijndael, twofish and mars."
-)
+_SPECS_HELP = "Files, names, or block, stream, hash or all. By default RC6, Rijndael, Twofish and MARS."
 _SCHEDULER_HELP = "A heuristic to rank, as in mine.py or beam:width=2,4; repeat it. By default, `builtin`."
 _TARGET_HELP = "A target, as in pentium2 or pentium2:port=none,alu,load; repeat it."
 
@@ -75,10 +73,8 @@ def lab(
                 progress=lambda done, total: update(completed=done, total=total),
             )  # fmt: skip
     except KeyboardInterrupt:
-        print(
-            f"interrupted; the same command{', less --fresh,' * fresh} goes on from {results}",
-            file=sys.stderr,
-        )
+        again = "the same command, less --fresh," if fresh else "the same command"
+        print(f"interrupted; {again} goes on from {results}", file=sys.stderr)
         raise
     if found.reused:
         print(f"{found.reused} of {len(found.rows)} results are from {results}", file=sys.stderr)

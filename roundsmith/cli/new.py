@@ -24,11 +24,8 @@ def new(
     path = Path(name.removesuffix(SUFFIX) + SUFFIX)
     stem = path.name.removesuffix(SUFFIX)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", stem):
-        raise bad_input(
-            name,
-            "a cipher's name starts its C names, and this one cannot",
-            "use a letter, then up to 63 letters, digits, `_`, `.` and `-`",
-        )
+        fix = "use a letter, then up to 63 letters, digits, `_`, `.` and `-`"
+        raise bad_input(name, "a cipher's name starts its C names, and this one cannot", fix)
     cipher = re.sub(r"[.-]", "_", stem[0].upper() + stem[1:])
     _create(path, Template((_TEMPLATES / (kind + SUFFIX)).read_text("utf-8")).substitute(name=cipher))
     print(f"wrote {path}; next, try:")

@@ -50,19 +50,10 @@ def _build_options(
     cet: Annotated[bool, flag("Mark the code for Intel's CET.", "--cet")] = False,
 ) -> Options:
     return Options(
-        target=target,
-        prefix=prefix,
-        defines=single_defines(defines or ()),
-        scheduler=scheduler,
-        mmx=not no_mmx,
-        tuning=not no_tuning,
-        pic=pic,
-        interleave=interleave,
-        constant_time=constant_time,
-        abi=cast("Abi", abi),
-        cet=cet,
-        modes=tuple(dict.fromkeys(map(str.lower, _listed(modes or ())))),
-    )
+        target=target, prefix=prefix, defines=single_defines(defines or ()), scheduler=scheduler,
+        mmx=not no_mmx, tuning=not no_tuning, pic=pic, interleave=interleave, constant_time=constant_time,
+        abi=cast("Abi", abi), cet=cet, modes=tuple(dict.fromkeys(map(str.lower, _listed(modes or ())))),
+    )  # fmt: skip
 
 
 def with_build_options(
@@ -115,20 +106,16 @@ def _target_for(emit: object) -> str:
 
 def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
     hints = get_type_hints(function, include_extras=True)
-    return [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY, annotation=hints[name])
-        for name, parameter in inspect.signature(function).parameters.items()
-    ]
+    parameters = inspect.signature(function).parameters.values()
+    return [each.replace(kind=each.KEYWORD_ONLY, annotation=hints[each.name]) for each in parameters]
 
 
 def single_defines(texts: Iterable[str]) -> dict[str, int | str]:
     given = _values_by_name(texts)
     for name, (first, *others) in given.items():
         if others:
-            raise InputError(
-                f"-D {name}: this is given as {first} and as {others[0]}; "
-                "keep one, or use `compare` to see both"
-            )
+            fix = "keep one, or use `compare` to see both"
+            raise InputError(f"-D {name}: this is given as {first} and as {others[0]}; {fix}")
     return {name: values[0] for name, values in given.items()}
 
 
@@ -149,9 +136,8 @@ def _parse_define(text: str) -> tuple[str, int | str]:
                 return name, int(value, base)
             except ValueError:
                 continue
-    raise InputError(
-        f"-D {text:.60}: write a name, `=`, and a whole number or a constant, as in -D rounds=12"
-    )
+    fix = "write a name, `=`, and a whole number or a constant, as in -D rounds=12"
+    raise InputError(f"-D {text:.60}: {fix}")
 
 
 def emit_named(name: str) -> Emit:

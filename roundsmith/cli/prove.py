@@ -40,11 +40,9 @@ def prove(
         built = build(loaded, replace(options, only=frozenset({"Wipe"})))
     layout = built.interface.layout
     if artifact.ekey_bytes != layout.size:
-        raise bad_input(
-            asm,
-            f"its header gives eKey {artifact.ekey_bytes} bytes, and this build {layout.size}",
-            "a proof needs the layout of eKey, so give the spec and the options that made the file",
-        )
+        cause = f"its header gives eKey {artifact.ekey_bytes} bytes, and this build {layout.size}"
+        fix = "a proof needs the layout of eKey, so give the spec and the options that made the file"
+        raise bad_input(asm, cause, fix)
     try:
         proof = prove_artifact(artifact, loaded.program, layout, (lambda _: None) if as_json else _show)
     except KernelFault as fault:
@@ -75,9 +73,8 @@ def _show(claim: Claim) -> None:
 
 def _show_counterexample(example: Counterexample) -> None:
     rows = {"eKey": example.ekey} if example.key is None else {"key": example.key}
-    for label, value in (
-        rows | {"input": example.input, "spec": example.expected, "kernel": example.actual}
-    ).items():
+    rows |= {"input": example.input, "spec": example.expected, "kernel": example.actual}
+    for label, value in rows.items():
         rest = f"... ({len(value)} bytes; --json gives all)" * (len(value) > _LONGEST_SHOWN)
         print(f"    {label:<7}{value[:_LONGEST_SHOWN].hex()}{rest}")
     if example.reads_junk:

@@ -60,10 +60,8 @@ def trace(
     if known and expected == outputs:
         ending.append(f"This agrees with the vector at {known.origin}.")
     elif known and expected:
-        ending += [
-            f"This DIFFERS from the vector at {known.origin}, which has:",
-            *aligned([*expected.items()]),
-        ]
+        ending.append(f"This DIFFERS from the vector at {known.origin}, which has:")
+        ending += aligned([*expected.items()])
     paragraphs = [aligned(list(shown.items())), *_runs(watcher.runs, setup), ending]
     print("\n\n".join("\n".join(paragraph) for paragraph in paragraphs))
 
@@ -72,9 +70,8 @@ def _runs(runs: Sequence[Run], is_whole: bool) -> Iterator[list[str]]:
     totals, seen = Counter(run.entry for run in runs), Counter[str]()
     for run in runs:
         seen[run.entry] += 1
-        yield run_text(
-            run, f"{run.entry} {seen[run.entry]}" if totals[run.entry] > 1 else run.entry, is_whole
-        )
+        title = f"{run.entry} {seen[run.entry]}" if totals[run.entry] > 1 else run.entry
+        yield run_text(run, title, is_whole)
 
 
 def _bytes(option: str, text: str) -> bytes:

@@ -32,12 +32,9 @@ class CipherRows:
 
     def rows(self, table: str) -> list[Row]:
         makers = {
-            "keys": self._by_key_length,
-            "speed": self._speed,
-            "sizes": self._by_text_size,
-            "hash": self._as_hash,
-            "rounds": self._at_minimal_rounds,
-        }
+            "keys": self._by_key_length, "speed": self._speed, "sizes": self._by_text_size,
+            "hash": self._as_hash, "rounds": self._at_minimal_rounds,
+        }  # fmt: skip
         return [self._beside_papers(table, row) for row in makers[table]()]
 
     @functools.cached_property
@@ -54,9 +51,7 @@ class CipherRows:
     def _speed(self) -> Iterator[Row]:
         bits = self._timer.usual_key_bits
         cycles = self._setup_cycles(bits)
-        setup = {
-            figure: cycles[function] for function, figure in _SETUP_FIGURES.items() if function in cycles
-        }
+        setup = {figure: cycles[name] for name, figure in _SETUP_FIGURES.items() if name in cycles}
         yield self._row(bits, {**setup, **self._steady(bits)})
 
     def _by_text_size(self) -> Iterator[Row]:
@@ -80,11 +75,8 @@ class CipherRows:
             figures["rounds"] = rounds.fewest
             try:
                 figures["cycles_per_block"] = self._block_cycles_at(rounds)
-                note = (
-                    ""
-                    if rounds.more_than is None
-                    else f"a lower bound: it needs more than {rounds.more_than}"
-                )
+                bound = f"a lower bound: it needs more than {rounds.more_than}"
+                note = "" if rounds.more_than is None else bound
             except InputError as refusal:
                 note = f"the spec cannot do {rounds.fewest} rounds: {_cause(refusal)}"
         yield Row(self._name, _MINIMAL_ROUNDS_KEY_BITS, figures, note=note)
@@ -115,9 +107,8 @@ class CipherRows:
         defines = dict(self._options.defines)
         if table == "rounds":
             defines.pop("rounds", None)
-        found = load_papers().figures(
-            table, self._name_in_papers, self._options.target, row.key_bits, defines
-        )
+        target = self._options.target
+        found = load_papers().figures(table, self._name_in_papers, target, row.key_bits, defines)
         return replace(row, published=list(found))
 
 

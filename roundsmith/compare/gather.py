@@ -46,16 +46,14 @@ def compare(
         for number, outcome in results:
             outcomes[tasks[number]] = outcome
             on_done(outcome.failure)
-    rows = {
-        table: [row for each in outcomes.values() for row in each.rows.get(table, [])] for table in tables
-    }
+    done = outcomes.values()
+    rows = {table: [row for each in done for row in each.rows.get(table, [])] for table in tables}
     cited = {figure.source for table in rows.values() for row in table for figure in row.published}
     sources = {name: source for name, source in load_papers().sources.items() if name in cited}
     failures = [outcome.failure for outcome in outcomes.values() if outcome.failure]
     cpu = cpu_name() if timer_type is MeasuredTimer else None
-    return Comparison(
-        machine.name, options.emit, timer_type.label, dict(options.defines), rows, sources, failures, cpu
-    )
+    defines = dict(options.defines)
+    return Comparison(machine.name, options.emit, timer_type.label, defines, rows, sources, failures, cpu)
 
 
 def _lost(spec: Entrant, cause: CannotRun) -> _Outcome:

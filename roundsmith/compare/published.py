@@ -79,9 +79,6 @@ def load_papers(path: Path = DATA_FILE) -> Papers:
     data = tomllib.loads(path.read_text("utf-8"))
     if data.get("format") != FORMAT:
         raise InputError(f"{path}: this file has format {data.get('format')}, and only {FORMAT} can be read")
-    return Papers(
-        data["candidates"],
-        {name: Source(**source) for name, source in data["sources"].items()},
-        {name: MinimalRounds(**rounds) for name, rounds in data["minimal_rounds"].items()},
-        data["series"],
-    )
+    sources = {name: Source(**source) for name, source in data["sources"].items()}
+    rounds = {name: MinimalRounds(**rounds) for name, rounds in data["minimal_rounds"].items()}
+    return Papers(data["candidates"], sources, rounds, data["series"])

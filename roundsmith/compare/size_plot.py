@@ -44,9 +44,8 @@ def size_plot(comparison: Comparison, file_format: str) -> bytes:
             sizes, theirs = [int(p.figure) for p in row.published], [p.value for p in row.published]
             axes.plot(sizes, theirs, color=colour, linestyle="--", linewidth=1)
     for label in dict.fromkeys(theirs.label for row in rows for theirs in row.published):
-        legend.append(
-            (Line2D([], [], color="grey", linestyle="--"), f"{label}: published,\nmostly estimates")
-        )
+        dashes = Line2D([], [], color="grey", linestyle="--")
+        legend.append((dashes, f"{label}: published,\nmostly estimates"))
     axes.set(xscale="log", yscale="log", xlabel="bytes of text", ylabel="cycles a byte, with key setup")
     axes.set_title(f"Speed by size of text ({setting(comparison)})")
     axes.set_xticks(TEXT_SIZES, [size_name(size) for size in TEXT_SIZES])

@@ -8,15 +8,9 @@ from roundsmith.compare.published import Published
 from roundsmith.tables import aligned, csv_text
 
 _HEADINGS = {
-    "key_setup": "KS",
-    "encrypt_key_setup": "KSEnc",
-    "iv_setup": "IV",
-    "full_rounds": "rounds",
-    "rounds": "minimal",
-    "block_bytes": "block",
-    "cycles_per_block": "a block",
-    "cycles_per_byte": "a byte",
-}
+    "key_setup": "KS", "encrypt_key_setup": "KSEnc", "iv_setup": "IV", "full_rounds": "rounds",
+    "rounds": "minimal", "block_bytes": "block", "cycles_per_block": "a block", "cycles_per_byte": "a byte",
+}  # fmt: skip
 _COUNTS = ("block_bytes", "full_rounds", "rounds")
 _CSV_COLUMNS = ("table", "cipher", "target", "key_bits", "figure", "value", "basis", "source", "note")
 _WIDTH = 110
@@ -28,9 +22,8 @@ def comparison_text(comparison: Comparison) -> str:
         if rows:
             lines = _size_lines(rows) if table == "sizes" else _lines(rows, table)
             notes = [f"{row.cipher}: {row.note}" for row in rows if row.note]
-            parts.append(
-                [f"{TITLES[table]} ({setting(comparison)})", "", *lines, *[""] * bool(notes), *notes]
-            )
+            title = f"{TITLES[table]} ({setting(comparison)})"
+            parts.append([title, "", *lines, *[""] * bool(notes), *notes])
     if not parts:
         parts.append(["None of these ciphers has a row in these tables."])
     if comparison.sources:
@@ -71,10 +64,8 @@ def size_name(size: int) -> str:
 
 def _lines(rows: Sequence[Row], table: str) -> list[str]:
     """Each paper has a column to the right of ours."""
-    columns = [
-        ["cipher", *(row.cipher for row in rows)],
-        ["key bits", *(_ours(row.key_bits) for row in rows)],
-    ]
+    columns = [["cipher", *(row.cipher for row in rows)]]
+    columns.append(["key bits", *(_ours(row.key_bits) for row in rows)])
     for figure, heading in _HEADINGS.items():
         theirs = [{p.label: _theirs(p) for p in row.published if p.figure == figure} for row in rows]
         if any(theirs) or any(figure in row.figures for row in rows):

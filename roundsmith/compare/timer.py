@@ -46,9 +46,8 @@ class SimulatedTimer:
 
     def setup_cycles(self, key_bits: int) -> dict[str, int]:
         subject = self._keyed(key_bits)
-        return {
-            name: simulate(trace, subject.machine).cycles for name, trace in subject.setup_traces().items()
-        }
+        traces = subject.setup_traces()
+        return {name: simulate(trace, subject.machine).cycles for name, trace in traces.items()}
 
     def text_cycles(self, key_bits: int, size: int) -> int:
         subject = self._keyed(key_bits)

@@ -10,19 +10,6 @@ from roundsmith.lab.trial import Row
 from roundsmith.options import Options
 
 __all__ = [
-    "Candidate",
-    "Eviction",
-    "Heuristic",
-    "Hook",
-    "Kernel",
-    "Option",
-    "Options",
-    "Results",
-    "Row",
-    "Standing",
-    "State",
-    "Strategy",
-    "compile",
-    "load",
-    "run",
-]
+    "Candidate", "Eviction", "Heuristic", "Hook", "Kernel", "Option", "Options", "Results", "Row", "Standing",
+    "State", "Strategy", "compile", "load", "run",
+]  # fmt: skip

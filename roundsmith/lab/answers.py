@@ -55,14 +55,9 @@ def _agrees(kernel: run.Kernel, vector: Vector, function: str) -> bool:
         given, wanted = given * times, wanted * times
     excerpts = [(start, piece) for start, piece in vector.excerpts if start < _FURTHEST_EXCERPT]
     zeros = bytes(max((start + len(piece) for start, piece in excerpts), default=0))
-    message, forwards = (
-        run.Message([given], vector.key, vector.iv, vector.aad),
-        artifact.exports.at("bulk")[0],
-    )
+    message = run.Message([given], vector.key, vector.iv, vector.aad)
+    forwards = artifact.exports.at("bulk")[0]
     output, ending = run.answers(kernel, function, [message])[0]
     keystream = run.answers(kernel, forwards, [message._replace(pieces=[zeros])])[0].output if zeros else b""
-    return (
-        (output if row.argument("output") else ending) == wanted
-        and ending.startswith(vector.tag)
-        and all(keystream.startswith(piece, start) for start, piece in excerpts)
-    )
+    is_right = (output if row.argument("output") else ending) == wanted and ending.startswith(vector.tag)
+    return is_right and all(keystream.startswith(piece, start) for start, piece in excerpts)

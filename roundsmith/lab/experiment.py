@@ -56,13 +56,8 @@ def run(
     named = (each for name in _several(targets) for each in settings_of(name, replace(options, defines={})))
     settings = list({setting.label: setting for setting in named}.values())
     ciphers = ciphers_of([specs] if isinstance(specs, str | Path | Spec) else specs, options)
-    trials = [
-        Trial(cipher, setting, recipe, seed, decrypt, effort)
-        for cipher in ciphers
-        for setting in settings
-        for recipe in recipes
-        for seed in range(seeds if _may_vary(recipe) else 1)
-    ]
+    seeded = [(recipe, seed) for recipe in recipes for seed in range(seeds if _may_vary(recipe) else 1)]
+    trials = [Trial(each, on, *how, decrypt, effort) for each in ciphers for on in settings for how in seeded]
     texts = {str(recipe): recipe.text() for recipe in recipes}
     record: dict[str, object] = {
         "command": command,

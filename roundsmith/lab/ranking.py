@@ -66,13 +66,8 @@ def _standing(rows: Sequence[Row], baseline: float | None) -> Standing:
     seeds = [mean_cycles(row for row in rows if row.seed == seed) for seed in {row.seed for row in rows}]
     cycles, ratios = mean_cycles(rows), [1 + row.distance for row in rows if row.distance is not None]
     return Standing(
-        rows[0].target,
-        rows[0].heuristic,
-        round(cycles, 2),
-        round(min(seeds), 2),
-        round(max(seeds), 2),
-        round(baseline / cycles, 4) if baseline else None,
-        round(fmean(row.spills or 0 for row in rows), 2),
+        rows[0].target, rows[0].heuristic, round(cycles, 2), round(min(seeds), 2), round(max(seeds), 2),
+        round(baseline / cycles, 4) if baseline else None, round(fmean(row.spills or 0 for row in rows), 2),
         round(geometric_mean(ratios) - 1, 4) if ratios else None,
         round(sum(row.seconds for row in rows) / len(seeds), 2),
-    )
+    )  # fmt: skip

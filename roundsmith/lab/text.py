@@ -55,10 +55,8 @@ def _target_text(results: Results, target: str) -> str:
 def _across_targets(results: Results, targets: list[str]) -> str:
     best = [next((s for s in results.ranking if s.target == target), None) for target in targets]
     standings = list(filter(None, best))
-    table = [
-        [s.target, s.heuristic, f"{s.cycles:.1f}", f"{standings[0].cycles / s.cycles:.3f}x"]
-        for s in standings
-    ]
+    fewest = standings[0].cycles if standings else 0
+    table = [[s.target, s.heuristic, f"{s.cycles:.1f}", f"{fewest / s.cycles:.3f}x"] for s in standings]
     return "\n".join(aligned([["target", "best heuristic", "cycles", "vs the first"], *table], (2, 3)))
 
 

@@ -17,7 +17,8 @@ from roundsmith.compiler.schedule.kernels import Preferences
 from roundsmith.compiler.x86.allocate.emitter import Step
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.isa.effects import EffectsTable
-from roundsmith.compiler.x86.isa.instructions import EAX, GENERAL, Instruction, registers_in
+from roundsmith.compiler.x86.isa.instructions import Instruction
+from roundsmith.compiler.x86.isa.registers import EAX, GENERAL, registers_in
 from roundsmith.compiler.x86.select.graph import Graph
 from roundsmith.compiler.x86.select.vectors import select
 from roundsmith.dsl.diagnostics import InputError, bad_input
@@ -166,10 +167,7 @@ def _row_of(trial: Trial) -> Row:
         if outline and _outline(graph) == outline:
             found = distance_of_order(graph, steps, ground.target.effects, trial.effort)
             return replace(
-                row,
-                model_cycles=found.cycles,
-                bound=found.bound,
-                is_optimal=found.is_optimal,
+                row, model_cycles=found.cycles, bound=found.bound, is_optimal=found.is_optimal,
                 distance=found.distance,
-            )
+            )  # fmt: skip
     return row

@@ -48,9 +48,8 @@ def benchmark(
 ) -> Benchmark:
     signature = artifact.signature
     if key_bits is not None and signature.key_bits and key_bits not in signature.key_bits:
-        raise InputError(
-            f"--key-bits {key_bits}: {signature.name} has no key of this length; `list` shows them"
-        )
+        fix = "`list` shows them"
+        raise InputError(f"--key-bits {key_bits}: {signature.name} has no key of this length; {fix}")
     if blocks > (most := most_blocks(artifact)):
         raise InputError(f"--blocks {blocks}: for {signature.name}, give at most {most}")
     watch, work = Stopwatch(artifact), Workload(artifact, blocks * signature.block_bytes, key_bits)
@@ -59,20 +58,13 @@ def benchmark(
     figures = {name: _figure(reading, reading.loop, blocks) for name, reading in bulk.items()}
     first, cycles = bulk[functions[0]], figures[functions[0]].cycles
     return Benchmark(
-        cipher=signature.name,
-        target=artifact.target,
-        emit=artifact.emit,
-        key_bits=work.key_bits if signature.key_bits else None,
-        block_bytes=signature.block_bytes,
-        blocks=blocks,
-        runs=runs,
-        cycles_per_block=cycles,
-        cycles_per_byte=round(cycles / signature.block_bytes, 3),
-        bulk=figures,
+        cipher=signature.name, target=artifact.target, emit=artifact.emit,
+        key_bits=work.key_bits if signature.key_bits else None, block_bytes=signature.block_bytes,
+        blocks=blocks, runs=runs, cycles_per_block=cycles,
+        cycles_per_byte=round(cycles / signature.block_bytes, 3), bulk=figures,
         setup={name: _figure(reading) for name, reading in time_setup(watch, work, runs).items()},
-        loop_cycles_per_block=round(first.loop / blocks, 2),
-        ticks_per_cycle=round(first.ticks_per_cycle, 4),
-    )
+        loop_cycles_per_block=round(first.loop / blocks, 2), ticks_per_cycle=round(first.ticks_per_cycle, 4),
+    )  # fmt: skip
 
 
 def quick_cycles(

@@ -12,9 +12,8 @@ from roundsmith.run.linking.elf import Segment
 ADDS_IN_A_TRIP = 100
 
 _CODE = driver.CODE + 2 * PAGE
-_ENTRY, _KERNEL_STACK, _RESULT, _NEXT_COMMAND, _START, _ARGUMENTS = (
-    driver.SPARE_VARIABLES + 8 * index for index in range(6)
-)
+_VARIABLES = range(driver.SPARE_VARIABLES, driver.SPARE_VARIABLES + 48, 8)
+_ENTRY, _KERNEL_STACK, _RESULT, _NEXT_COMMAND, _START, _ARGUMENTS = _VARIABLES
 
 
 @dataclass(frozen=True)

@@ -86,20 +86,17 @@ class Stopwatch:
         convention = self.convention
         lap, registers = routines(convention).lap, lap_registers(convention)
         idle = convention.frame_for(Call(""), program.layout)
-        entries = [
-            (self.image.symbols[call.symbol], convention.frame_for(call, program.layout)) for call in calls
-        ]
+        symbols = self.image.symbols
+        entries = [(symbols[call.symbol], convention.frame_for(call, program.layout)) for call in calls]
         for address, trips in controls:
-            entries.append(
-                (address, replace(idle, registers={**idle.registers, convention.named("cx"): trips}))
-            )
+            counting = {**idle.registers, convention.named("cx"): trips}
+            entries.append((address, replace(idle, registers=counting)))
         for _ in range(runs):
             for address, frame in entries:
                 if frame.arguments:
                     program.store(frame.stack_pointer, frame.arguments)
-                program.command(
-                    lap, address, frame.stack_pointer, slot, *(frame.registers[name] for name in registers)
-                )
+                values = (frame.registers[name] for name in registers)
+                program.command(lap, address, frame.stack_pointer, slot, *values)
                 slot += _LAP.size
 
     def _run(self, program: Program, script: Script, last: Read) -> bytes:

@@ -15,17 +15,12 @@ def benchmark_text(results: Sequence[Benchmark], cpu: str) -> str:
     setup = list(dict.fromkeys(name for each in results for name in each.setup))
     # Only a kernel's first function has its cycles a byte.
     firsts = {next(iter(each.bulk)) for each in results}
-    columns = [
-        (name, unit) for name in bulk for unit in ("block", "byte") if unit == "block" or name in firsts
-    ]
+    units = {name: ("block", "byte") if name in firsts else ("block",) for name in bulk}
+    columns = [(name, unit) for name in bulk for unit in units[name]]
     rows = [["cipher", "emit", "key bits", "block", *(f"{name} a {unit}" for name, unit in columns), *setup]]
     for each in results:
-        cells = [
-            each.cipher,
-            each.emit,
-            "-" if each.key_bits is None else str(each.key_bits),
-            str(each.block_bytes),
-        ]
+        key_bits = "-" if each.key_bits is None else str(each.key_bits)
+        cells = [each.cipher, each.emit, key_bits, str(each.block_bytes)]
         cells += [_bulk_cell(each, name, unit) for name, unit in columns]
         rows.append(cells + [_cell(each.setup.get(name), 0) for name in setup])
     clocks = sorted(each.ticks_per_cycle for each in results)

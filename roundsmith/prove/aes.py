@@ -6,12 +6,8 @@ from collections.abc import Sequence
 from roundsmith.prove import graph, terms
 from roundsmith.prove.graph import Term
 
-ROUNDS = {
-    "aesenc": (1, (2, 1, 1, 3)),
-    "aesenclast": (1, (1, 0, 0, 0)),
-    "aesdec": (-1, (14, 9, 13, 11)),
-    "aesdeclast": (-1, (1, 0, 0, 0)),
-}
+ROUNDS = {"aesenc": (1, (2, 1, 1, 3)), "aesenclast": (1, (1, 0, 0, 0))}
+ROUNDS |= {"aesdec": (-1, (14, 9, 13, 11)), "aesdeclast": (-1, (1, 0, 0, 0))}
 """The direction of each, and the first column of its matrix."""
 
 

@@ -51,10 +51,8 @@ def _composed(functions: tuple[int, ...], arguments: tuple[int, ...], inputs: in
         return numpy.unpackbits(packed, count=1 << count, bitorder="little")
 
     index = sum(unpacked(table, inputs).astype(numpy.int64) << n for n, table in enumerate(arguments))
-    return tuple(
-        int.from_bytes(numpy.packbits(unpacked(table, len(arguments))[index], bitorder="little"), "little")
-        for table in functions
-    )
+    picked = (unpacked(table, len(arguments))[index] for table in functions)
+    return tuple(int.from_bytes(numpy.packbits(each, bitorder="little"), "little") for each in picked)
 
 
 class _Cluster:

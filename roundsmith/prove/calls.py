@@ -65,23 +65,20 @@ class BlockCalls:
 
     def arguments(self, count: int, in_place: bool, memory: Memory) -> tuple[Sequence[Term], Buffers]:
         length = count * self.size
-        ekey = Region(
-            "eKey", 0, len(self.ekey.bytes), self._initial_ekey, self._alignment, self._row.writes("state")
-        )
+        is_written = self._row.writes("state")
+        ekey = Region("eKey", 0, len(self.ekey.bytes), self._initial_ekey, self._alignment, is_written)
         source = Region("the input", 0, length, self._input_cell, is_writable=in_place)
         target = source if in_place else Region("the output", 0, length)
         roles = {"input": source, "state": ekey, "output": target}
-        given = self._exports.given(
-            self.function, length, **{role: memory.add(each) for role, each in roles.items()}
-        )
+        pointers = {role: memory.add(each) for role, each in roles.items()}
+        given = self._exports.given(self.function, length, **pointers)
         return [const(each, 32) if isinstance(each, int) else each for each in given], Buffers(ekey, target)
 
     def _call(self, name: str, *given: Term) -> Value:
         entry = self.variant.entries[name]
         pairs = zip(given, entry.function.parameters, strict=False)
-        return self._runner.call(
-            entry.function, [from_packed(x, p.type, entry.input_order) for x, p in pairs]
-        )
+        arguments = [from_packed(x, p.type, entry.input_order) for x, p in pairs]
+        return self._runner.call(entry.function, arguments)
 
     def refusal(self, count: int, path: Path[Buffers]) -> Term | None:
         """If the function has refused on this path, the flag under which it must not."""
@@ -137,9 +134,8 @@ class StepCalls(BlockCalls):
         pairs = []
         if self._row.result == "status":
             pairs.append(("the status", const(0, 32), terms.extract(path.cpu.general[AX], 0, 32)))
-            pairs += [
-                (f"step {n}", self._results[n], output.read(n * self.size, self.size)) for n in range(count)
-            ]
+            size = self.size
+            pairs += [(f"step {n}", self._results[n], output.read(n * size, size)) for n in range(count)]
         changed = {f"state.{variable.name}": value for variable, value in self._states[count].items()}
         for name, slot in self.ekey.slots.items():
             if not slot.size or name in (".keystream", ".buffer"):
@@ -152,12 +148,7 @@ class StepCalls(BlockCalls):
             else:
                 elements = self.ekey.stored(slot, changed[name]) if name in changed else before
             size = slot.size // len(elements)
-            pairs += [
-                (
-                    f"byte {offset} of eKey ({name.removeprefix('state').lstrip('.')})",
-                    x,
-                    ekey.read(offset, size),
-                )
-                for x, offset in zip(elements, range(slot.offset, slot.offset + slot.size, size), strict=True)
-            ]
+            title = name.removeprefix("state").lstrip(".")
+            placed = zip(elements, range(slot.offset, slot.offset + slot.size, size), strict=True)
+            pairs += [(f"byte {at} of eKey ({title})", x, ekey.read(at, size)) for x, at in placed]
         yield Goal(pairs)

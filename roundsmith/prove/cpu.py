@@ -69,10 +69,8 @@ def _operand(instruction: Instruction, position: int, bits: int) -> Operand:
     width, displacement = 8 * MemorySizeExt.size(instruction.memory_size), instruction.memory_displacement
     if instruction.memory_base == Register.RIP:
         return Operand("memory", width, displacement)
-    base, index = (
-        None if register == Register.NONE else _register(register)
-        for register in (instruction.memory_base, instruction.memory_index)
-    )
+    registers = instruction.memory_base, instruction.memory_index
+    base, index = (None if register == Register.NONE else _register(register) for register in registers)
     if any(part and part.kind == "general" and part.width != bits for part in (base, index)):
         raise Undecided("the prover knows no addresses of this size")
     return Operand("memory", width, displacement, 0, base, index, instruction.memory_index_scale)
@@ -150,9 +148,8 @@ class Cpu:
     def _whole(self, operand: Operand) -> Lanes:
         key = operand.kind, operand.number
         if key not in self.lanes:
-            count, width = {"mmx": (2, 32), "vector": (VECTOR_LANES, 32), "mask": (MASK_BITS, 1)}[
-                operand.kind
-            ]
+            shapes = {"mmx": (2, 32), "vector": (VECTOR_LANES, 32), "mask": (MASK_BITS, 1)}
+            count, width = shapes[operand.kind]
             self.lanes[key] = tuple(graph.variable((*key, lane), width) for lane in range(count))
         return self.lanes[key]
 

@@ -55,9 +55,8 @@ class Ekey:
         return self.slots[f"state.{variable.name}"]
 
     def _offsets(self, slot: Slot) -> range:
-        return range(
-            slot.offset, slot.offset + slot.size, max(1, slot.size // max(1, element_count(slot.type)))
-        )
+        step = max(1, slot.size // max(1, element_count(slot.type)))
+        return range(slot.offset, slot.offset + slot.size, step)
 
     def stored(self, slot: Slot, value: Value) -> list[Term]:
         """Each element, with the zeros that fill its place."""
@@ -74,9 +73,8 @@ class Ekey:
         evaluator.state = {variable: zero_of(variable.type) for variable in variant.state}
         if variant.key_bits_variable:
             evaluator.state[variant.key_bits_variable] = 8 * len(key)
-        evaluator.call(
-            entry.function, [from_bytes(key, entry.function.parameters[0].type, entry.input_order)]
-        )
+        given = from_bytes(key, entry.function.parameters[0].type, entry.input_order)
+        evaluator.call(entry.function, [given])
         values: dict[Term, int] = {}
         for variable, value in evaluator.state.items():
             values.update(zip(leaves(self.state[variable]), leaves(frozen(value)), strict=True))

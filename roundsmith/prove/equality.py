@@ -53,9 +53,8 @@ class Comparer:
         if not self._needs_matching:
             self._normaliser.normalise(spec)
             self._normaliser.normalise(kernel)
-            self._needs_matching = any(
-                self._normaliser.words[a] != self._normaliser.words[b] for a, b in pairs
-            )
+            words = self._normaliser.words
+            self._needs_matching = any(words[a] != words[b] for a, b in pairs)
         searches: list[Assignment | None] = []
 
         def is_real(suspect: Term) -> bool:
@@ -105,9 +104,8 @@ class Comparer:
             for term in order:
                 if not moved.isdisjoint(term.args):
                     moved.add(term)
-            answer = satisfy(
-                flag, {term: self._random.of(term)[0] for term in order if term not in moved}.get
-            )
+            fixed = {term: self._random.of(term)[0] for term in order if term not in moved}
+            answer = satisfy(flag, fixed.get)
             if isinstance(answer, dict):
                 yield _completed(answer)
 

@@ -233,9 +233,8 @@ class Executor:
             if isinstance(cause, MayStray) and ways is not None and within is None:
                 strays = reduce(terms.and_, path.conditions, cause.flag)
                 if any(Samples().of(strays)) or any(Samples(edge_values).of(strays)):
-                    path.violation = (
-                        f"at {self.describe(address)}, {cause}; for some data it is out of bounds"
-                    )
+                    where = self.describe(address)
+                    path.violation = f"at {where}, {cause}; for some data it is out of bounds"
                     return
             raise Undecided(f"at {self.describe(address)}, {cause}") from None
 

@@ -87,10 +87,8 @@ class Matcher:
         """Each 32 bits, with their values in all samples."""
         for low in range(0, len(word), LIMB):
             limb = word[low : low + LIMB]
-            yield (
-                tuple(x >> low & mask(LIMB) for x in self._samples.of(term)),
-                limb + (0,) * (LIMB - len(limb)),
-            )
+            samples = tuple(x >> low & mask(LIMB) for x in self._samples.of(term))
+            yield (samples, limb + (0,) * (LIMB - len(limb)))
 
     def _from_spec(self, term: Term, word: Word) -> Word:
         self._note_sources(term, word, is_spec=True)

@@ -78,9 +78,7 @@ class Region:
 def holding(content: Sequence[Term]) -> Callable[[int], Term]:
     """The initial cells of a region that starts with these bytes."""
     padded = [*content, *[const(0, 8)] * _CELL]
-    cells = {
-        offset: terms.concat(padded[offset : offset + _CELL]) for offset in range(0, len(content), _CELL)
-    }
+    cells = {at: terms.concat(padded[at : at + _CELL]) for at in range(0, len(content), _CELL)}
     return cells.__getitem__
 
 
@@ -103,9 +101,8 @@ class Tables:
         start = self._starts[position - 1]
         if start not in self._regions:
             # The linker keeps each section's own alignment, and puts the first on a page.
-            self._regions[start] = Region(
-                self._image.locate(start), start, self._starts[position], self._cell, 64, is_writable=False
-            )
+            name, end = self._image.locate(start), self._starts[position]
+            self._regions[start] = Region(name, start, end, self._cell, 64, is_writable=False)
         return self._regions[start]
 
     def _cell(self, address: int) -> Term:

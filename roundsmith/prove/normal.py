@@ -39,9 +39,8 @@ def _functions(entries: Sequence[int], width: int) -> _Functions:
 def _as_product(truth: int) -> tuple[int, int, int] | None:
     """A function of three bits as `(x & y) ^ z`. Each is a mask of the bits to xor, and 8 stands for 1."""
     tables = [*input_tables(3), 0xFF]
-    xors = [
-        functools.reduce(int.__xor__, (t for n, t in enumerate(tables) if m >> n & 1), 0) for m in range(16)
-    ]
+    chosen = ([t for n, t in enumerate(tables) if m >> n & 1] for m in range(16))
+    xors = [functools.reduce(int.__xor__, each, 0) for each in chosen]
     for x in range(8):
         for y in range(x + 1):
             if (rest := truth ^ xors[x] & xors[y]) in xors:
@@ -56,9 +55,7 @@ def _is_linear(term: Term) -> bool:
 def _inside_sums(order: Sequence[Term], roots: Sequence[Term]) -> set[Term]:
     """Partial sums that nothing else reads."""
     uses = Counter([*roots, *(arg for term in order for arg in term.args)])
-    return {
-        arg for term in order if _is_linear(term) for arg in term.args if uses[arg] == 1 and _is_linear(arg)
-    }
+    return {x for term in order if _is_linear(term) for x in term.args if uses[x] == 1 and _is_linear(x)}
 
 
 def _is_gate(term: Term) -> bool:
@@ -159,9 +156,8 @@ class Normaliser:
 
     def _gates(self, root: Term) -> Word:
         gates = in_order([root], self.words)
-        inputs = list(
-            dict.fromkeys(a for gate in gates for a in gate.args if a in self.words and a.value is None)
-        )
+        operands = (a for gate in gates for a in gate.args if a in self.words and a.value is None)
+        inputs = list(dict.fromkeys(operands))
         full = mask(1 << len(inputs))
         tables = dict(zip(inputs, input_tables(len(inputs)), strict=True))
         for gate in gates:
@@ -202,9 +198,8 @@ class Normaliser:
     def _lookup(self, table: Term, index: Word) -> Word:
         if table not in self._functions:
             values = [entry.value for entry in table.args if entry.value is not None]
-            self._functions[table] = (
-                _functions(values, table.width) if len(values) == len(table.args) else None
-            )
+            is_known = len(values) == len(table.args)
+            self._functions[table] = _functions(values, table.width) if is_known else None
         functions = self._functions[table]
         if functions is None:
             return self._lookup_of_unknowns(table, index)

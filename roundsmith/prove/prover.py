@@ -74,9 +74,8 @@ class Prover:
             return [Claim(name, program.signature.key_bits, "failed", (), "the kernel does not export it")]
         kind = BlockCalls if program.signature.kind == "block" else StepCalls
         if function not in self._calls:
-            self._calls[function] = [
-                kind(program, n, self._layout, function) for n in range(len(program.variants))
-            ]
+            numbers = range(len(program.variants))
+            self._calls[function] = [kind(program, n, self._layout, function) for n in numbers]
         executor = Executor(image, artifact.bits)
         attempts = [_Attempt(name, calls, executor, self.comparer) for calls in self._calls[function]]
 
@@ -134,9 +133,8 @@ class _Attempt:
             (source, _, *rest), buffers = self._calls.arguments(0, False, memory)
             return [source, graph.variable(("length",), 32), *rest], buffers
 
-        paths = self._executor.paths(
-            self._entry, any_length, _STEPS_A_BLOCK, self._executor.leading_to(targets)
-        )
+        leading = self._executor.leading_to(targets)
+        paths = self._executor.paths(self._entry, any_length, _STEPS_A_BLOCK, leading)
         try:
             ends = [path.conditions for path in paths if path.violation or path.stop in targets]
             return not any(map(self._comparer.example, ends))

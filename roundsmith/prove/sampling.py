@@ -55,13 +55,11 @@ class Samples:
                 return [then if flag else otherwise for flag, then, otherwise in zip(*args, strict=True)]
             case "ternary":
                 rows = [row for row in range(8) if term.attr >> row & 1]
-                return [
-                    sum(
-                        (a if n & 4 else ~a) & (b if n & 2 else ~b) & (c if n & 1 else ~c) & full
-                        for n in rows
-                    )
-                    for a, b, c in zip(*args, strict=True)
-                ]
+
+                def row(n: int, a: int, b: int, c: int) -> int:
+                    return (a if n & 4 else ~a) & (b if n & 2 else ~b) & (c if n & 1 else ~c) & full
+
+                return [sum(row(n, *inputs) for n in rows) for inputs in zip(*args, strict=True)]
             case "table":
                 return args
             case "lookup":

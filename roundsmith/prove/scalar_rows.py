@@ -15,14 +15,10 @@ Flags = dict[str, Flag]
 """`l` is the sign flag xor the overflow flag."""
 
 _HOLDS: dict[str, Callable[[Callable[[str], Term]], Term]] = {
-    "b": lambda flag: flag("c"),
-    "e": lambda flag: flag("z"),
-    "s": lambda flag: flag("s"),
-    "l": lambda flag: flag("l"),
-    "o": lambda flag: xor(flag("l"), flag("s")),
-    "be": lambda flag: flag("be"),
+    "b": lambda flag: flag("c"), "e": lambda flag: flag("z"), "s": lambda flag: flag("s"),
+    "l": lambda flag: flag("l"), "o": lambda flag: xor(flag("l"), flag("s")), "be": lambda flag: flag("be"),
     "le": lambda flag: terms.or_(flag("l"), flag("z")),
-}
+}  # fmt: skip
 _OPPOSITES = {"ae": "b", "ne": "e", "ns": "s", "ge": "l", "no": "o", "a": "be", "g": "le"}
 CONDITIONS = (*_HOLDS, *_OPPOSITES)
 
@@ -63,12 +59,9 @@ def _add(cpu: Cpu, a: Term, b: Term) -> tuple[Term, Flags]:
 def _subtract(cpu: Cpu, a: Term, b: Term) -> tuple[Term, Flags]:
     result = terms.sub(a, b)
     return result, {
-        "z": lambda: terms.eq(a, b),
-        "s": lambda: sign(result),
-        "c": lambda: _below(a, b),
-        "be": lambda: invert(_below(b, a)),
-        "l": lambda: terms.signed_lt(a, b),
-    }
+        "z": lambda: terms.eq(a, b), "s": lambda: sign(result), "c": lambda: _below(a, b),
+        "be": lambda: invert(_below(b, a)), "l": lambda: terms.signed_lt(a, b),
+    }  # fmt: skip
 
 
 def _logic(operation: Callable[[Term, Term], Term], cpu: Cpu, a: Term, b: Term) -> tuple[Term, Flags]:
@@ -268,47 +261,22 @@ def _leave(cpu: Cpu, instruction: Decoded) -> None:
 
 
 SCALAR_ROWS: dict[str, Row] = {
-    "mov": _moving(resize),
-    "movzx": _moving(resize),
-    "movsx": _moving(terms.sign_extend),
-    "movsxd": _moving(terms.sign_extend),
-    "movbe": _moving(_swapped),
-    "bswap": _swap_register,
-    "not": _moving(lambda x, _: invert(x)),
-    "lea": _address,
-    "xchg": _exchange,
-    "add": _binary(_add),
-    "adc": _binary(lambda cpu, a, b: _adding(a, b, cpu.flag("c"), terms.add)),
-    "sub": _binary(_subtract),
+    "mov": _moving(resize), "movzx": _moving(resize), "movsx": _moving(terms.sign_extend),
+    "movsxd": _moving(terms.sign_extend), "movbe": _moving(_swapped), "bswap": _swap_register,
+    "not": _moving(lambda x, _: invert(x)), "lea": _address, "xchg": _exchange, "add": _binary(_add),
+    "adc": _binary(lambda cpu, a, b: _adding(a, b, cpu.flag("c"), terms.add)), "sub": _binary(_subtract),
     "sbb": _binary(lambda cpu, a, b: _adding(a, b, cpu.flag("c"), terms.sub)),
-    "cmp": _binary(_subtract, writes=False),
-    "inc": _step(_add),
-    "dec": _step(_subtract),
-    "neg": _negate,
-    "and": _binary(_and),
-    "or": _binary(partial(_logic, terms.or_)),
-    "xor": _binary(partial(_logic, xor)),
-    "test": _binary(partial(_logic, terms.and_), writes=False),
-    "andn": _and_not,
-    "shl": _shift(terms.shl),
-    "shr": _shift(terms.shr),
-    "sar": _shift(terms.sar),
-    "rol": _rotate(terms.rol),
-    "ror": _rotate(terms.ror),
-    "shld": _funnel(goes_left=True),
-    "shrd": _funnel(goes_left=False),
-    "shlx": _without_flags(terms.shl),
-    "shrx": _without_flags(terms.shr),
-    "sarx": _without_flags(terms.sar),
-    "rorx": _without_flags(terms.ror),
-    "mul": partial(_multiply, resize),
-    "imul": partial(_multiply, terms.sign_extend),
-    "mulx": _multiply_without_flags,
-    "div": _divide,
+    "cmp": _binary(_subtract, writes=False), "inc": _step(_add), "dec": _step(_subtract), "neg": _negate,
+    "and": _binary(_and), "or": _binary(partial(_logic, terms.or_)), "xor": _binary(partial(_logic, xor)),
+    "test": _binary(partial(_logic, terms.and_), writes=False), "andn": _and_not, "shl": _shift(terms.shl),
+    "shr": _shift(terms.shr), "sar": _shift(terms.sar), "rol": _rotate(terms.rol), "ror": _rotate(terms.ror),
+    "shld": _funnel(goes_left=True), "shrd": _funnel(goes_left=False), "shlx": _without_flags(terms.shl),
+    "shrx": _without_flags(terms.shr), "sarx": _without_flags(terms.sar), "rorx": _without_flags(terms.ror),
+    "mul": partial(_multiply, resize), "imul": partial(_multiply, terms.sign_extend),
+    "mulx": _multiply_without_flags, "div": _divide,
     **{f"cmov{condition}": partial(_move_if, condition) for condition in CONDITIONS},
     **{f"set{condition}": partial(_set_if, condition) for condition in CONDITIONS},
     "push": lambda cpu, each: cpu.push(cpu.read(each.operands[0], -8 * each.stack_change)),
-    "pop": lambda cpu, each: cpu.write(each.operands[0], cpu.pop(each.operands[0].width)),
-    "leave": _leave,
+    "pop": lambda cpu, each: cpu.write(each.operands[0], cpu.pop(each.operands[0].width)), "leave": _leave,
     "nop": lambda cpu, each: None,
-}
+}  # fmt: skip

@@ -73,9 +73,8 @@ def _picked(options: Sequence[Value | None], index: Term) -> Value:
     if isinstance(sample, tuple):
         return tuple(_picked([option and option[n] for option in options], index) for n in range(len(sample)))
     zero = const(0, as_term(sample).width)
-    return terms.lookup(
-        terms.table([zero if option is None else as_term(option) for option in options]), index
-    )
+    entries = [zero if option is None else as_term(option) for option in options]
+    return terms.lookup(terms.table(entries), index)
 
 
 def _places(array: Value, path: Sequence[Term | int]) -> tuple[list[list[int] | None], Choice | None]:
@@ -244,9 +243,8 @@ class SpecRunner:
         key = id(array), choice.weights, choice.limit, start
         if key not in self._lookups:
             zero = const(0, array[0].width)
-            entries = [
-                zero if n is None or start + n >= len(array) else array[start + n] for n in choice.offsets
-            ]
+            offsets = choice.offsets
+            entries = [zero if n is None or start + n >= len(array) else array[start + n] for n in offsets]
             self._lookups[key] = array, terms.table(entries)
         return terms.lookup(self._lookups[key][1], choice.selector)
 
@@ -279,9 +277,8 @@ class SpecRunner:
         outer, before = (self._guard, self._guarded), self.state
         self._guard, self._guarded, self.state = terms.and_(self._guard, flag), dict(before), dict(before)
         result, after = run(), self.state
-        self.state = {
-            name: after[name] if after[name] is self._guarded[name] else before[name] for name in before
-        }
+        guarded = self._guarded
+        self.state = {name: after[name] if after[name] is guarded[name] else before[name] for name in before}
         self._guard, self._guarded = outer
         return result, after
 
@@ -307,9 +304,8 @@ class SpecRunner:
                     if is_guarded and any(isinstance(index, Term) for index in path):
                         # As the compiler has it: the arm writes back the old element unless it is taken.
                         value = _merged(self._guard, value, self._read(old, path))
-                        holder[target.variable] = self._guarded[target.variable] = self._stored(
-                            old, path, value
-                        )
+                        stored = self._stored(old, path, value)
+                        holder[target.variable] = self._guarded[target.variable] = stored
                     else:
                         holder[target.variable] = self._stored(old, path, value)
             case t.Evaluate():

@@ -162,9 +162,8 @@ class Sums:
         else:
             fitted = None
             if is_exact:
-                fitted = _Amount(
-                    _combined([(1, exact), (-wraps << LIMB, {0: 1})]), least & mask(LIMB), most & mask(LIMB)
-                )
+                linear = _combined([(1, exact), (-wraps << LIMB, {0: 1})])
+                fitted = _Amount(linear, least & mask(LIMB), most & mask(LIMB))
             bits = self._summed(column, carry.linear, width, fitted)
         if pair and width == LIMB and pair[1] >> 2 * LIMB == 0:
             self._pairs.setdefault(bits, pair)

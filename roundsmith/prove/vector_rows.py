@@ -246,9 +246,8 @@ def _gather(cpu: Cpu, instruction: Decoded) -> None:
     if instruction.zeroes or target.number == source.index.number or gate in (target, source.index):
         raise Undecided("a gather whose registers are not distinct faults")
     values = list(cpu.read_lanes(target))
-    for lane, (index, flag) in enumerate(
-        zip(cpu.read_lanes(source.index), cpu.read_lanes(gate), strict=False)
-    ):
+    gated = zip(cpu.read_lanes(source.index), cpu.read_lanes(gate), strict=False)
+    for lane, (index, flag) in enumerate(gated):
         if (wanted := terms.sign(flag)).value != 0:
             place = cpu.place(source, terms.sign_extend(index, cpu.bits) if index.ones >> 31 else index)
             place.check(4, "reads")
@@ -259,9 +258,8 @@ def _gather(cpu: Cpu, instruction: Decoded) -> None:
 
 def _on_masks(width: int, compute: Callable[..., Term], cpu: Cpu, instruction: Decoded) -> None:
     target, *sources = instruction.operands
-    cpu.write_lanes(
-        target, list(map(compute, *(cpu.read_lanes(x)[:width] for x in sources))), keeps_rest=False
-    )
+    results = list(map(compute, *(cpu.read_lanes(x)[:width] for x in sources)))
+    cpu.write_lanes(target, results, keeps_rest=False)
 
 
 def _clear_upper(cpu: Cpu, instruction: Decoded) -> None:
@@ -297,12 +295,8 @@ def _bitwise(compute: Callable[..., Term]) -> Callable[..., Term]:
     return on_halves
 
 
-_LOGIC: dict[str, Callable[..., Term]] = {
-    "and": _bitwise(terms.and_),
-    "andn": _bitwise(_not_and),
-    "or": _bitwise(terms.or_),
-    "xor": _bitwise(terms.xor),
-}
+_LOGIC: dict[str, Callable[..., Term]] = {"and": _bitwise(terms.and_), "andn": _bitwise(_not_and)}
+_LOGIC |= {"or": _bitwise(terms.or_), "xor": _bitwise(terms.xor)}
 _ON_MASKS: dict[str, Callable[..., Term]] = {**_LOGIC, "xnor": _not_xor, "not": invert}
 _SHIFTS = {"ll": terms.shl, "rl": terms.shr, "ra": terms.sar}
 _WIDE = {16: "w", 32: "d", 64: "q"}

@@ -9,22 +9,6 @@ from roundsmith.run.linking.linker import Image, Section, link
 from roundsmith.run.tools.toolchain import to_object
 
 __all__ = [
-    "U64",
-    "CannotRun",
-    "Engine",
-    "Image",
-    "Kernel",
-    "KernelFault",
-    "Message",
-    "MissingTool",
-    "NoEngine",
-    "Script",
-    "Section",
-    "UndefinedSymbols",
-    "answers",
-    "call_of",
-    "link",
-    "linked",
-    "load",
-    "to_object",
-]
+    "U64", "CannotRun", "Engine", "Image", "Kernel", "KernelFault", "Message", "MissingTool", "NoEngine",
+    "Script", "Section", "UndefinedSymbols", "answers", "call_of", "link", "linked", "load", "to_object",
+]  # fmt: skip

@@ -38,9 +38,8 @@ def call_of(artifact: Artifact, function: str, **roles: Argument) -> Call:
     given = artifact.exports.given(function, size, **lengths | roles)
     written = [value for value, argument in zip(given, row.arguments, strict=True) if argument.is_written]
     read_only = tuple(value for value in given if isinstance(value, Buffer) and value not in written)
-    return Call(
-        artifact.prefix + function, tuple(given), read_only, status=0 if row.result == "status" else None
-    )
+    status = 0 if row.result == "status" else None
+    return Call(artifact.prefix + function, tuple(given), read_only, status=status)
 
 
 def answers(kernel: Artifact | Kernel, function: str, messages: Iterable[Message]) -> list[Answer]:

@@ -68,14 +68,12 @@ def linked(artifact: Artifact, *, cc: str | None = None, cflags: Sequence[str] =
     library = c_runtime_object(cc, artifact.bits) if needs_runtime else None
     image = link(obj, library=library)
     if image.bits != artifact.bits:
-        raise KernelFault(
-            f"the object holds {image.bits}-bit code, and {artifact.target} is {artifact.bits}-bit"
-        )
+        wanted = f"{artifact.target} is {artifact.bits}-bit"
+        raise KernelFault(f"the object holds {image.bits}-bit code, and {wanted}")
     origin = convention_of(artifact).origin
     # Code with absolute addresses fails another check, and may not fit above 4 GiB.
-    return (
-        link(obj, origin + DEFAULT_BASE, library=library) if origin and not image.text_relocations else image
-    )
+    can_move = origin and not image.text_relocations
+    return link(obj, origin + DEFAULT_BASE, library=library) if can_move else image
 
 
 def load(

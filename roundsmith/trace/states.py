@@ -115,11 +115,8 @@ def _marks(entry: t.Function, by_statement: bool) -> dict[t.Statement, _Mark]:
     marks: dict[t.Statement, _Mark] = {}
     if not by_statement:
         for function in functions:
-            marks |= {
-                node: _Mark(node.name, _shown(function, visible, node))
-                for node, visible, _ in scopes[function]
-                if isinstance(node, t.Section)
-            }
+            sections = ((n, visible) for n, visible, _ in scopes[function] if isinstance(n, t.Section))
+            marks |= {node: _Mark(node.name, _shown(function, visible, node)) for node, visible in sections}
         for function in functions:
             marks = marks or {
                 node: _Mark(node.index.name.strip("_") or "trip", _shown(function, visible, node), node.index)

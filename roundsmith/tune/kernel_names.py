@@ -34,9 +34,8 @@ def kernel_names(module: Module, target: X86) -> dict[str, str]:
         exports = [export for export, kernels in reach.items() if kernels.intersection(group)]
         lengths = sorted({bits for name in group if (bits := key_bits_of(name))})
         # A kernel that all key lengths share has the first of them in its name.
-        is_for_some = len({key_bits_of(name) for export in exports for name in reach[export]} - {None}) > len(
-            lengths
-        )
+        reached = {key_bits_of(name) for export in exports for name in reach[export]} - {None}
+        is_for_some = len(reached) > len(lengths)
         notes = ["one kernel"] * (len(exports) > 1)
         notes += [f"{'/'.join(map(str, lengths))}-bit key"] * (is_for_some and bool(lengths))
         notes += ["in lanes"] * (module.functions[group[0]].lanes > 1)

@@ -117,16 +117,11 @@ def tune(
         loops = [(plan, *loop) for plan in plans for loop in plan.loops() if is_searched(loop[0])]
         whole = sum(_weight(kernel) for _, kernel, _ in loops)
         plain = replace(options, scheduler=None)
-        searches = [
-            _Search(kernel, hint, machine, plain, recipe, seed, steps * _weight(kernel) / whole)
-            for _, kernel, hint in loops
-        ]
+        share = ((kernel, hint, steps * _weight(kernel) / whole) for _, kernel, hint in loops)
+        searches = [_Search(k, hint, machine, plain, recipe, seed, budget) for k, hint, budget in share]
         searches.sort(key=lambda search: -search.steps)
-        done = (
-            _in_threads(searches, jobs, spend, stop)
-            if cluster is None
-            else _remotely(searches, cluster, spend, stop)
-        )
+        how = spend, stop
+        done = _in_threads(searches, jobs, *how) if cluster is None else _remotely(searches, cluster, *how)
     found = {search.kernel: tuned for search, tuned in zip(searches, done, strict=True)}
     # What was saved for other params and options stays.
     functions, choices = {function.shape: function for function in saved.functions}, []
@@ -145,9 +140,7 @@ def tune(
 
 
 def _require_exports(module: Module, names: frozenset[str]) -> None:
-    exports = [
-        name for name, f in module.functions.items() if f.is_exported and any(kernels_of(module, name))
-    ]
+    exports = [n for n, f in module.functions.items() if f.is_exported and any(kernels_of(module, n))]
     if unknown := sorted(names.difference(exports)):
         needs_modes = any(row.mode for row in EVERY_EXPORT if row.name == unknown[0])
         fix = "add --modes ctr,cbc, or " * needs_modes + f"use {', '.join(exports)}"
@@ -178,9 +171,8 @@ def _remotely(
     """A search that an interruption cancels gives what it would have started from."""
     done: dict[int, Tuned] = {}
     try:
-        with contextlib.closing(
-            as_done(_unpack_and_run, list(map(_packed, searches)), 1, cluster)
-        ) as results:
+        packed = list(map(_packed, searches))
+        with contextlib.closing(as_done(_unpack_and_run, packed, 1, cluster)) as results:
             for number, done[number] in results:
                 spend(searches[number].steps)
     except KeyboardInterrupt:

@@ -19,21 +19,8 @@ from roundsmith.check import check_artifact
 from roundsmith.compiler.ir.core import Table
 from roundsmith.compiler.x86.emit.assembly import Routine, assemble
 from roundsmith.compiler.x86.isa.encoding import encoded
-from roundsmith.compiler.x86.isa.instructions import (
-    EAX,
-    ECX,
-    ESI,
-    ESP,
-    K1,
-    R12,
-    R13,
-    V0,
-    Imm,
-    Instruction,
-    Masked,
-    Mem,
-    Reg,
-)
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Masked, Mem, Reg
+from roundsmith.compiler.x86.isa.registers import EAX, ECX, ESI, ESP, K1, R12, R13, V0
 from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter

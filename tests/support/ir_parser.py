@@ -2,17 +2,7 @@
 
 import re
 
-from roundsmith.compiler.ir.core import (
-    NOTHING,
-    POINTER,
-    READS,
-    Access,
-    Block,
-    Function,
-    Module,
-    Op,
-    Table,
-)
+from roundsmith.compiler.ir.core import NOTHING, POINTER, READS, Access, Block, Function, Module, Op, Table
 from roundsmith.dsl.diagnostics import InputError
 
 

@@ -18,11 +18,8 @@ _MACHINE_WORD = 32
 def columns_of(ops: list[Op], x: Op) -> tuple[int, ...] | None:
     """What each bit of `x` adds to the last of `ops`, if that is a linear map of `x`."""
     form = Analysis(Block(ops=ops), {}, Algebra()).forms.get(ops[-1])
-    return (
-        form.terms[x, False].values
-        if form and not form.constant and list(form.terms) == [(x, False)]
-        else None
-    )
+    is_linear = form and not form.constant and list(form.terms) == [(x, False)]
+    return form.terms[x, False].values if form and is_linear else None
 
 
 class Analysis:
@@ -52,9 +49,8 @@ class Analysis:
     def _note(self, op: Op) -> None:
         depth = max([0, *map(self._depth.get, op.args, repeat(0))])
         self._depth[op] = depth + (op.opcode == "load" and bool(op.index))
-        form = (
-            self._computed(op) if op.opcode in OPERATIONS else self._load(op) if op.opcode == "load" else None
-        )
+        is_load = op.opcode == "load"
+        form = self._load(op) if is_load else self._computed(op) if op.opcode in OPERATIONS else None
         if form is not None:
             self.forms[op] = form
             if len(form.terms) > _MOST_TERMS:
@@ -91,9 +87,8 @@ class Analysis:
 
     def _is_linear(self, part: Map) -> bool:
         values = part.values
-        return values[0] == 0 and all(
-            values[i] == values[i & -i] ^ values[i & (i - 1)] for i in range(1, len(values))
-        )
+        adds_up = (values[i] == values[i & -i] ^ values[i & (i - 1)] for i in range(1, len(values)))
+        return values[0] == 0 and all(adds_up)
 
     def _pointwise(
         self, op: Op, operands: list[Op], name: Hashable, function: Callable[[list[int]], int]
@@ -115,20 +110,16 @@ class Analysis:
         unknown = [arg for arg in op.args if arg.opcode != "const"]
 
         def at(value: int) -> int:
-            return compute(
-                op.opcode, op.bits, [value if arg.constant is None else arg.ones for arg in op.args], op.attr
-            )
+            operands = [value if arg.constant is None else arg.ones for arg in op.args]
+            return compute(op.opcode, op.bits, operands, op.attr)
 
         if op.opcode == "xor" or (op.opcode in ("or", "add") and not op.args[0].ones & op.args[1].ones):
             return self._sum(op)
         moves_bits = op.opcode in _MOVING_BITS and unknown == [op.args[0]]
         if moves_bits or (len(unknown) == 1 and unknown[0].ones.bit_count() == 1):
             offset, ones = at(0), unknown[0].ones
-            linear = (
-                (lambda value: at(value) ^ offset)
-                if moves_bits
-                else (lambda value: at(value & ones) ^ offset)
-            )
+            seen = -1 if moves_bits else ones
+            linear = lambda value: at(value & seen) ^ offset  # noqa: E731
             form = self._linear(op, unknown[0], (name, 0 if moves_bits else ones), linear)
             return Form(form.constant ^ offset, form.terms)
         if op.opcode == "select":
@@ -138,27 +129,18 @@ class Analysis:
                 self._take(op, op.args[1])
                 flipped = self._linear(op, op.args[0], ("select", flip), lambda value: flip * (value & 1))
                 return self.algebra.xor(self._take(op, op.args[2]), flipped)
-        return self._pointwise(
-            op, list(op.args), name, lambda values: compute(op.opcode, op.bits, values, op.attr)
-        )
+        return self._pointwise(op, [*op.args], name, lambda args: compute(op.opcode, op.bits, args, op.attr))
 
     def _sum(self, op: Op) -> Form:
         first, second = (self.forms.get(arg) for arg in op.args)
-        if (
-            first
-            and second
-            and op.bits == BYTE
-            and max(len(first.terms), len(second.terms)) <= _MOST_TERMS
-            and set(first.lookups) & set(second.lookups)
-        ):
+        are_small = first and second and max(len(first.terms), len(second.terms)) <= _MOST_TERMS
+        if first and second and op.bits == BYTE and are_small and set(first.lookups) & set(second.lookups):
             # One layer's outputs are made together, even if some of them are kept.
             self.absorbed[op] += op.args
             return self.algebra.xor(first, second)
         # In a Feistel network one side comes from an earlier round, whose look-ups must not be done again.
-        depths = [
-            max((self._depth.get(source, 0) for source in self._seen(arg).lookups), default=None)
-            for arg in op.args
-        ]
+        lookups = (self._seen(arg).lookups for arg in op.args)
+        depths = [max((self._depth.get(source, 0) for source in each), default=None) for each in lookups]
         if depths[0] is not None and depths[1] is not None and depths[0] != depths[1]:
             older = op.args[depths[0] > depths[1]]
             if len(self._seen(older).terms) > 1:

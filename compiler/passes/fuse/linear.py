@@ -59,9 +59,8 @@ def look_up(b: Builder, index: Op, values: tuple[int, ...], bits: int, hint: str
     # A narrow entry would cost an instruction to widen, where a whole word folds into its user.
     size = 4 if size == 2 or (folds and size == 1) else size
     base = b.table(size, values, hint)
-    return b.resize(
-        b.load(8 * size, base, Access(base.attr[0], 0, size, size), b.resize(index, INDEX), ones), bits
-    )
+    entry = b.load(8 * size, base, Access(base.attr[0], 0, size, size), b.resize(index, INDEX), ones)
+    return b.resize(entry, bits)
 
 
 def _by_distances(b: Builder, x: Op, part: Map, bits: int) -> Op | None:
@@ -80,9 +79,8 @@ def _by_distances(b: Builder, x: Op, part: Map, bits: int) -> Op | None:
         else:
             kept = arriving[distance]
             is_field = distance <= 0 and kept & (kept + 1) == 0
-            moved = b.shl(
-                b.field(x, max(0, -distance), kept.bit_length() if is_field else bits, bits), max(0, distance)
-            )
+            field = b.field(x, max(0, -distance), kept.bit_length() if is_field else bits, bits)
+            moved = b.shl(field, max(0, distance))
         result = b.xor(result, b.and_(moved, kept))
     return result
 
@@ -154,9 +152,5 @@ def _by_tables(b: Builder, x: Op, part: Map, bits: int) -> Op | None:
     return result
 
 
-_WITHOUT_TABLES: tuple[Method, ...] = (
-    _by_distances,
-    partial(_after_swapping_bytes, _by_distances),
-    _by_swaps,
-    partial(_after_swapping_bytes, _by_swaps),
-)
+_WITHOUT_TABLES: tuple[Method, ...] = (_by_distances, partial(_after_swapping_bytes, _by_distances))
+_WITHOUT_TABLES += (_by_swaps, partial(_after_swapping_bytes, _by_swaps))

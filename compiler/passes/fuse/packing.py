@@ -25,10 +25,8 @@ def find_packs(
 
     def ready_at(root: Op) -> int:
         # A source that has a form is made only at its first use, perhaps as a lane of this very word.
-        return max(
-            first_use[source] if source in forms and source in first_use else defined_at.get(source, -1)
-            for source, _ in forms[root].terms
-        )
+        sources = (source for source, _ in forms[root].terms)
+        return max(first_use[s] if s in forms and s in first_use else defined_at.get(s, -1) for s in sources)
 
     def fits(pack: Pack, lane: int, root: Op) -> bool:
         members = [*pack.values(), root]
@@ -64,16 +62,14 @@ def find_packs(
             unhinted.append(root)
             continue
         pack = join(by_word[key], root, lane)
-        for position, source in enumerate(
-            s for s, is_lookup in terms if not is_lookup and not s.ones >> BYTE
-        ):
+        sources = (s for s, is_lookup in terms if not is_lookup and not s.ones >> BYTE)
+        for position, source in enumerate(sources):
             wanted_at[source] = (id(pack), position), lane
     loose: list[Pack] = []
     for root in reversed(unhinted):
         shared = set(forms[root].lookups)
-        related = [
-            p for p in loose[-LANES:] if any(shared.intersection(forms[m].lookups) for m in p.values())
-        ]
+        recent = loose[-LANES:]
+        related = [p for p in recent if any(shared.intersection(forms[m].lookups) for m in p.values())]
         if pack := next((p for p in related if len(p) < LANES and fits(p, len(p), root)), {}):
             pack[len(pack)] = root
         else:

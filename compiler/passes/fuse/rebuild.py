@@ -56,9 +56,8 @@ class _Rebuilder(Rewriter):
         packs = find_packs(roots, forms, defined_at, first_use, analysis.opaque)
         words = {root: Word(forms[root], root.bits, {root: 0}) for root in roots}
         for pack in packs:
-            word = Word(
-                packed_form(self.algebra, pack, forms), 32, {root: lane for lane, root in pack.items()}
-            )
+            lanes = {root: lane for lane, root in pack.items()}
+            word = Word(packed_form(self.algebra, pack, forms), 32, lanes)
             words.update(dict.fromkeys(pack.values(), word))
         links = [[op, *operands] for op, operands in analysis.absorbed.items() if op in forms]
         # A byte that other packs take whole is never extracted, if they are all rebuilt.
@@ -71,9 +70,8 @@ class _Rebuilder(Rewriter):
             made += list(share_lookups(made))
         sharing = Counter(part for made in wanted for part in set(_lookups(made)))
         for piece, made in zip(pieces, wanted, strict=True):
-            table_bytes = sum(
-                len(p.values) * -(-p.ones.bit_length() // 8) / sharing[p] for p in set(_lookups(made))
-            )
+            parts = set(_lookups(made))
+            table_bytes = sum(len(p.values) * -(-p.ones.bit_length() // 8) / sharing[p] for p in parts)
             saved = linear.cost_of(piece) - sum(self._cost(word, words) for word in made)
             # Bytes that last from round to round would each take a register, or a spill.
             saved += _SPILL * len(packed & analysis.opaque.intersection(piece))
@@ -97,11 +95,8 @@ class _Rebuilder(Rewriter):
         return self.methods[key]
 
     def _cost(self, word: Word, words: Mapping[Op, Word]) -> float:
-        total: float = (
-            (word.form.constant != 0)
-            - -(-word.form.ones.bit_length() // 32)
-            + sum(2 * len(turns) - (0 in turns) for _, turns in word.shared)
-        )
+        total: float = (word.form.constant != 0) - -(-word.form.ones.bit_length() // 32)
+        total += sum(2 * len(turns) - (0 in turns) for _, turns in word.shared)
         for (source, *others), part in word.form.grouped():
             limbs = len({bit // 32 for bit in range(part.ones.bit_length()) if part.ones >> bit & 1})
             lanes = words[source].lanes if source in words else {}
@@ -120,9 +115,7 @@ class _Rebuilder(Rewriter):
         for inner in op.blocks:
             # What was made inside a block could not be used after it.
             defined_inside = set(inner.walk())
-            self.values(
-                [value for value in inner.uses() if value in self.words and value not in defined_inside]
-            )
+            self.values([used for used in inner.uses() if used in self.words and used not in defined_inside])
         return super().visit(op)
 
     def value(self, op: Op) -> Op:
@@ -139,9 +132,8 @@ class _Rebuilder(Rewriter):
         b.origin = origin
         total = b.const(0, word.bits)
         for count in sorted({count for _, turns in shared for count in turns}):
-            total = b.xor(
-                total, b.rol(reduce(b.xor, [value for value, turns in shared if count in turns]), count)
-            )
+            summed = reduce(b.xor, [value for value, turns in shared if count in turns])
+            total = b.xor(total, b.rol(summed, count))
         for olds, part in word.form.grouped():
             old, source = olds[0], reduce(b.xor, [sources[each] for each in olds])
             # The leak report names the line of a look-up, not that of its first use.

@@ -25,11 +25,8 @@ class Recipe:
     def emit(self, b: Builder, index: Op, bits: int, hint: str) -> Op:
         width = max(32, 8 * storage_size(max(max(self.values), self.kept).bit_length()))
         entry = look_up(b, index, self.values, width, hint, self.widened)
-        moved = (
-            b.shl(entry, self.rotation)
-            if not entry.ones << self.rotation >> width
-            else b.rol(entry, self.rotation)
-        )
+        wraps = entry.ones << self.rotation >> width
+        moved = b.rol(entry, self.rotation) if wraps else b.shl(entry, self.rotation)
         return b.resize(b.and_(moved, self.kept), bits)
 
 

@@ -35,17 +35,15 @@ def share_lookups(words: Sequence[Word]) -> Iterator[Word]:
     candidates = [word for word in words if word.bits == _BITS and word.form.lookups]
     while 1 < len(candidates) <= _MOST_WORDS:
         options = [(first, second, _groups(first, second)) for first, second in permutations(candidates, 2)]
-        first, second, groups = max(
-            options, key=lambda o: sum(len(terms) - len(turns) for turns, terms in o[2].items())
-        )
+        best = max(options, key=lambda o: sum(len(terms) - len(turns) for turns, terms in o[2].items()))
+        first, second, groups = best
         if not groups:
             return
         for rotations, terms in groups.items():
             yield (common := Word(Form(0, {term: first.form.terms[term] for term in terms}), _BITS))
             for word, turns in ((first, (0,)), (second, rotations)):
-                word.form = Form(
-                    word.form.constant, {t: p for t, p in word.form.terms.items() if t not in terms}
-                )
+                rest = {t: p for t, p in word.form.terms.items() if t not in terms}
+                word.form = Form(word.form.constant, rest)
                 word.shared.append((common, turns))
 
 

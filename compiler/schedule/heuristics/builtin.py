@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from roundsmith.compiler.schedule.heuristics.turns import in_turns
@@ -32,9 +33,8 @@ def port_pressure(reach: int = 16) -> Heuristic:
 
 def register_pressure(reach: int = 16) -> Heuristic:
     """What leaves the fewest values live, and of those what needs the fewest moves."""
-    return lambda ready, state: min(
-        ready[:reach], key=lambda op: (op.overwrites_too_soon, op.live_change, op.extra_moves)
-    )
+    cost = attrgetter("overwrites_too_soon", "live_change", "extra_moves")
+    return lambda ready, state: min(ready[:reach], key=cost)
 
 
 def goodman_hsu(threshold: int = 2, reach: int = 16) -> Heuristic:

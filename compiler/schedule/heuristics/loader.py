@@ -88,10 +88,8 @@ class Recipe:
     def _installed(self) -> object:
         entry = next(iter(entry_points(group=ENTRY_POINTS, name=self.name)), None)
         if entry is None:
-            raise InputError(
-                f"--scheduler {self.name}: there is no such heuristic; "
-                f"use {', '.join(heuristic_names())} or a .py file"
-            )
+            fix = f"use {', '.join(heuristic_names())} or a .py file"
+            raise InputError(f"--scheduler {self.name}: there is no such heuristic; {fix}")
         try:
             return entry.load()
         except (Exception, SystemExit) as failure:

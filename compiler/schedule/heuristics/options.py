@@ -14,7 +14,8 @@ from roundsmith.compiler.x86.allocate.registers import (
     VICTIM_CHOICE,
 )
 from roundsmith.compiler.x86.isa.forms import MEMORY
-from roundsmith.compiler.x86.isa.instructions import MMX, Instruction, register, registers_in
+from roundsmith.compiler.x86.isa.instructions import Instruction, register
+from roundsmith.compiler.x86.isa.registers import MMX, registers_in
 from roundsmith.compiler.x86.select.graph import Operation
 
 FORMS = [rank << FORM_CHOICE for rank in range(4)]
@@ -91,10 +92,6 @@ def _evictions(before: Emitter, after: Emitter, operation: Operation) -> Iterato
         users = [*value.users, *(graph.values[total].users if total != NONE else ())]
         soonest = min((u.number for u in users if not state.done[u.number]), default=len(graph.operations))
         yield Eviction(
-            value.name,
-            _name(number),
-            "mmx" if place == MMX else "memory",
-            bool(before.state.where[held] & place),
-            max(1, soonest - operation.number),
-            state.uses[held],
-        )
+            value.name, _name(number), "mmx" if place == MMX else "memory",
+            bool(before.state.where[held] & place), max(1, soonest - operation.number), state.uses[held],
+        )  # fmt: skip

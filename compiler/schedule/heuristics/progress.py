@@ -10,7 +10,7 @@ from roundsmith.compiler.x86.allocate.clock import Clock
 from roundsmith.compiler.x86.allocate.emitter import Emitter
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.isa.effects import EffectsTable
-from roundsmith.compiler.x86.isa.instructions import GENERAL, VECTOR
+from roundsmith.compiler.x86.isa.registers import GENERAL, VECTOR
 from roundsmith.compiler.x86.select.estimates import Estimates
 from roundsmith.compiler.x86.select.graph import Graph, Operation
 
@@ -32,9 +32,8 @@ class Progress:
         """How much of the code the clock has run."""
         self.waiting = [0] * len(graph.operations)
         for operation in graph.operations:
-            self.waiting[(operation.feeds or operation).number] += sum(
-                1 for other in operation.after if not other.feeds
-            )
+            count = sum(1 for other in operation.after if not other.feeds)
+            self.waiting[(operation.feeds or operation).number] += count
         self.unblocked = [o.number for o in graph.operations if self._is_ready(o)]
         """In source order."""
         picked = (operation.number for operation in graph.operations if not operation.feeds)

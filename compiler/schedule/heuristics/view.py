@@ -10,7 +10,7 @@ from roundsmith.compiler.schedule.heuristics.progress import Progress, main_file
 from roundsmith.compiler.x86.allocate import allocator
 from roundsmith.compiler.x86.allocate.problem import FREE, NONE
 from roundsmith.compiler.x86.isa.forms import MEMORY, UOP
-from roundsmith.compiler.x86.isa.instructions import GENERAL, MASKS, MMX, VECTOR, WORKING, registers_in
+from roundsmith.compiler.x86.isa.registers import GENERAL, MASKS, MMX, VECTOR, WORKING, registers_in
 from roundsmith.compiler.x86.select.graph import Operation
 
 _FILES = {"general": GENERAL, "mmx": MMX, "vector": VECTOR, "mask": MASKS}
@@ -106,9 +106,8 @@ class State:
 
     def _bookings(self) -> list[int]:
         if self._booked is None:
-            self._booked = [
-                (busy >> self._progress.clock.cycle + 1).bit_count() for busy in self._progress.clock.busy
-            ]
+            clock = self._progress.clock
+            self._booked = [(busy >> clock.cycle + 1).bit_count() for busy in clock.busy]
         return self._booked
 
     @property
@@ -178,12 +177,8 @@ class Candidate:
     def port_wait(self) -> int:
         """The pressure on the least busy port of the µop that has the worst choice of ports."""
         booked, timings = self._state._bookings(), self._state._estimates.timings
-        choices = {
-            uop.ports for part in self._parts for timing in timings[part.number] for uop in timing.uops
-        }
-        return max(
-            (min(booked[port] for port in registers_in(ports)) for ports in choices if ports), default=0
-        )
+        choices = {uop.ports for part in self._parts for each in timings[part.number] for uop in each.uops}
+        return max((min(booked[n] for n in registers_in(ports)) for ports in choices if ports), default=0)
 
     @property
     def needs_first_decoder(self) -> bool:

@@ -51,21 +51,14 @@ class Annealer:
         room = 4 * STRIDE * MOST_EMITTED
         problem = as_record(tables.problem)
         self._work = Work(
-            problem,
-            as_record(tables.start),
-            max(len(graph.values), len(tables.slots)),
-            templates_of(tables, machine),
-            model_of(machine),
-            new_state(),
-            np.zeros((room, columns.ROW_WIDTH), np.int32),
-            np.arange(room, dtype=np.int32),
+            problem, as_record(tables.start), max(len(graph.values), len(tables.slots)),
+            templates_of(tables, machine), model_of(machine), new_state(),
+            np.zeros((room, columns.ROW_WIDTH), np.int32), np.arange(room, dtype=np.int32),
             np.zeros(room, np.int64),
             groups_of([[other.number for other in operation.after] for operation in operations]),
             groups_of([[other.number for other in operation.successors] for operation in operations]),
-            groups_of(twins_of(graph)),
-            np.zeros(len(operations), np.int64),
-            new_generator(seed),
-        )
+            groups_of(twins_of(graph)), np.zeros(len(operations), np.int64), new_generator(seed),
+        )  # fmt: skip
         self._start, self._origin = (Checkpoint(as_record(tables.start), new_state()) for _ in range(2))
         self._costs = np.zeros((3, -(-len(operations) // STRIDE)))
         self._plan = Plan(np.array([step.number for step in steps], np.int64), np.zeros(len(steps), np.int64))
@@ -78,9 +71,8 @@ class Annealer:
         total = len(self._plan.order)
         starts = range(0, total, _WINDOW // 2) if alone else [0]
         for start in starts:
-            climate = Climate(
-                temperature, thrift, alone, start, min(total, start + _WINDOW) if alone else total
-            )
+            end = min(total, start + _WINDOW) if alone else total
+            climate = Climate(temperature, thrift, alone, start, end)
             self._evaluate(self._start, 0, start, thrift)
             origin = self._origin
             restore(origin.state, self._work.state, self._work.value_count, total)

@@ -78,11 +78,8 @@ class Work(NamedTuple):
 @entry
 def restore(s: State, saved: State, values: int, operations: int) -> None:
     for value in range(values):
-        s.where[value], s.uses[value], s.slot[value] = (
-            saved.where[value],
-            saved.uses[value],
-            saved.slot[value],
-        )
+        s.where[value], s.uses[value] = saved.where[value], saved.uses[value]
+        s.slot[value] = saved.slot[value]
         s.stands_for[value], s.total[value] = saved.stands_for[value], saved.total[value]
         s.terms_left[value], s.tenant[value] = saved.terms_left[value], saved.tenant[value]
         s.tenant[values + value] = saved.tenant[values + value]
@@ -102,9 +99,8 @@ def _add_rows(w: Work, count: int) -> int:
             copy(row, templates.rows[line])
             for column in range(REGISTER_COLUMNS):
                 if sources[column] != NONE:
-                    row[columns.BASE + column] = (
-                        row[columns.BASE + column] & ~columns.NUMBER | places[sources[column]]
-                    )
+                    at = columns.BASE + column
+                    row[at] = row[at] & ~columns.NUMBER | places[sources[column]]
             in_slot = sources[SLOT_POSITION]
             w.addresses[count] = sources[FIXED_ADDRESS] if in_slot == NONE else STACK + 4 * places[in_slot]
             count += 1
@@ -175,9 +171,8 @@ def _change(w: Work, plan: Plan, subject: int, alone: bool) -> tuple[int, int, i
         if kind >= 6:
             plan.choices[twin] = choice
         if kind <= 6:
-            place = shift(
-                plan.order, rank, w.before, w.after, w.scratch, place, min(length, len(rank) - place), by
-            )
+            moved = min(length, len(rank) - place)
+            place = shift(plan.order, rank, w.before, w.after, w.scratch, place, moved, by)
         first, last, count = min(first, place), max(last, place), count + 1
     return first, last, count
 

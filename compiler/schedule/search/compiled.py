@@ -23,9 +23,7 @@ _LONGER = {"forms": 8, "users": 4, "tenant": 2}
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _count_bits(context: Any, mask: Any) -> Any:
-    return types.int64(types.int64), lambda _context, builder, _signature, arguments: builder.ctpop(
-        arguments[0]
-    )
+    return types.int64(types.int64), lambda _context, builder, _signature, given: builder.ctpop(given[0])
 
 
 def _compiled() -> dict[str, Any]:
@@ -33,9 +31,8 @@ def _compiled() -> dict[str, Any]:
     names = vars(registers) | vars(allocator)
     for name, function in list(names.items()):
         if inspect.isfunction(function):
-            names[name] = (outlined if name in _LARGE else inlined)(
-                FunctionType(function.__code__, names, name)
-            )
+            copy = FunctionType(function.__code__, names, name)
+            names[name] = (outlined if name in _LARGE else inlined)(copy)
     names.update(lowest=trailing_zeros, count_bits=_count_bits)
     return names
 
@@ -47,12 +44,9 @@ step, leave = _NAMES["step"], _NAMES["leave"]
 def as_record(tables: Problem | State) -> Record:
     """Numba passes a record as one pointer. It has one size for every graph, so code is compiled once."""
     arrays = {name: np.array(table, np.int64) for name, table in tables._asdict().items()}
-    shapes = {
-        name: array.shape
-        if name in _FIXED or not array.ndim
-        else (ROOM * _LONGER.get(name, 1), *array.shape[1:])
-        for name, array in arrays.items()
-    }
+    growing = {name: array.shape for name, array in arrays.items() if name not in _FIXED and array.ndim}
+    shapes = {name: array.shape for name, array in arrays.items()}
+    shapes |= {name: (ROOM * _LONGER.get(name, 1), *shape[1:]) for name, shape in growing.items()}
     whole = np.zeros(1, [(name, np.int64, shape) for name, shape in shapes.items()])
     for name, array in arrays.items():
         whole[name][(0, slice(len(array))) if array.ndim else 0] = array

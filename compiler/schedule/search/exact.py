@@ -10,7 +10,7 @@ from typing import Any
 from ortools.sat.python import cp_model
 
 from roundsmith.compiler.schedule.search.exact_model import Micro, Model, placed, ticks_of
-from roundsmith.compiler.x86.isa.instructions import registers_in
+from roundsmith.compiler.x86.isa.registers import registers_in
 
 Variable = Any
 
@@ -66,10 +66,8 @@ def _good_order(model: Model) -> list[int]:
         heights[number] += sum(uop.latency for uop in task.uops)
         for other in (*task.needs, *task.follows):
             heights[other] = max(heights[other], heights[number])
-    orders = (
-        [number for _, number in sorted((n - weight * height, n) for n, height in enumerate(heights))]
-        for weight in (0, 1, 2, 4, 8, 1000)
-    )
+    keyed = (sorted((n - w * height, n) for n, height in enumerate(heights)) for w in (0, 1, 2, 4, 8, 1000))
+    orders = ([number for _, number in each] for each in keyed)
     return min(orders, key=lambda order: ticks_of(model, order))
 
 
@@ -146,9 +144,8 @@ class _Program:
 
     def _chains(self) -> None:
         cp = self.cp
-        for task, starts, end, opens in zip(
-            self.model.tasks, self.starts, self.ends, self.opens, strict=True
-        ):
+        timed = zip(self.model.tasks, self.starts, self.ends, self.opens, strict=True)
+        for task, starts, end, opens in timed:
             for other in task.needs:
                 cp.add(starts[0] >= self.ends[other])
             for uop, start, following in zip(task.uops, starts, starts[1:], strict=False):

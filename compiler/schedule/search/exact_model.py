@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from roundsmith.compiler.x86.isa.instructions import registers_in
+from roundsmith.compiler.x86.isa.registers import registers_in
 
 
 class Micro(NamedTuple):

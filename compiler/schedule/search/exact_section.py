@@ -43,13 +43,10 @@ def excerpt_of(graph: Graph, effects: EffectsTable) -> Excerpt:
     machine, estimates = effects.machine, Estimates(graph, effects)
     ticks = machine.pipeline.ticks_per_cycle
     model = Model(
-        tuple(_task(operation, index, estimates) for operation in index),
-        tuple(_lifetimes(graph, index)),
-        machine.issue_width,
-        main_file(graph).bit_count(),
-        math.ceil(_SPILL_UOPS / machine.issue_width) * ticks,
-        ticks,
-    )
+        tuple(_task(operation, index, estimates) for operation in index), tuple(_lifetimes(graph, index)),
+        machine.issue_width, main_file(graph).bit_count(),
+        math.ceil(_SPILL_UOPS / machine.issue_width) * ticks, ticks,
+    )  # fmt: skip
     return Excerpt(section, len(index) == len(members), tuple(o.number for o in index), model)
 
 

@@ -38,9 +38,8 @@ class Plan:
     def loops(self) -> Iterator[tuple[Kernel, LoopDecisions | None]]:
         for kernels in self.kernels.values():
             hints = matched(kernels, self.hints)
-            yield from (
-                (k, hint if hint and hint.steps else None) for k, hint in zip(kernels, hints, strict=True)
-            )
+            pairs = zip(kernels, hints, strict=True)
+            yield from ((k, hint if hint and hint.steps else None) for k, hint in pairs)
 
     def candidates(self, found: Mapping[Kernel, Tuned]) -> list[tuple[int, FunctionDecisions]]:
         """Each with its width. The simulator's favourite is first."""

@@ -100,9 +100,8 @@ def _sweep(w: _Work, trials: int, temperature: float, reach: int) -> None:
         stop = min(total, start + 2 * _WINDOW)
         order = w.order[start:stop]
         # The end must leave the pipeline in the state that the whole next trip was arranged for.
-        looks = (
-            w.costs.shape[1] if start + _WINDOW >= total else min(w.costs.shape[1], max(3, reach // _LOOK))
-        )
+        most = w.costs.shape[1]
+        looks = most if start + _WINDOW >= total else min(most, max(3, reach // _LOOK))
         _holds_up(w, start, looks, _UNLIMITED)
         copy(w.saved, order)
         for _ in range(trials):
@@ -140,21 +139,13 @@ class Polisher:
         self._work = _Work(
             models=np.array([np.resize(model, max(map(len, models))) for model in models]),
             weights=np.array([1 - doubt, doubt / 2, doubt / 2][: len(models)]),
-            rows=np.array([table for table, _ in rows]),
-            origins=np.array([new_state() for _ in models]),
-            cores=np.array([new_state() for _ in models]),
-            addresses=rows[0][1],
-            order=np.arange(len(code)),
-            rank=np.arange(len(code)),
-            before=groups_of([sorted(others) for others in before]),
-            after=groups_of(after),
-            generator=new_generator(seed),
-            sequence=np.zeros(_LOOK, np.int32),
-            places=np.zeros(_LOOK, np.int64),
-            saved=np.zeros(2 * _WINDOW, np.int64),
-            scratch=np.zeros(len(code), np.int64),
-            costs=np.zeros((2, len(code) // _LOOK + 3)),
-        )
+            rows=np.array([table for table, _ in rows]), origins=np.array([new_state() for _ in models]),
+            cores=np.array([new_state() for _ in models]), addresses=rows[0][1], order=np.arange(len(code)),
+            rank=np.arange(len(code)), before=groups_of([sorted(others) for others in before]),
+            after=groups_of(after), generator=new_generator(seed), sequence=np.zeros(_LOOK, np.int32),
+            places=np.zeros(_LOOK, np.int64), saved=np.zeros(2 * _WINDOW, np.int64),
+            scratch=np.zeros(len(code), np.int64), costs=np.zeros((2, len(code) // _LOOK + 3)),
+        )  # fmt: skip
         self.best, self.best_cycles, self.best_on_default = list(range(len(code))), _UNLIMITED, _UNLIMITED
         self._judge()
 
@@ -182,10 +173,8 @@ class Polisher:
     def _judge(self) -> float:
         w = self._work
         sequence = np.append(w.order, len(w.order))
-        each = [
-            cycles_a_trip(rows[sequence], w.addresses[sequence], m)
-            for rows, m in zip(w.rows, self._machines, strict=True)
-        ]
+        pairs = zip(w.rows, self._machines, strict=True)
+        each = [cycles_a_trip(rows[sequence], w.addresses[sequence], m) for rows, m in pairs]
         cycles = sum(weight * figure for weight, figure in zip(w.weights.tolist(), each, strict=True))
         if cycles <= self.best_cycles:
             self.best, self.best_cycles, self.best_on_default = w.order.tolist(), cycles, each[0]

@@ -14,7 +14,8 @@ from roundsmith.compiler.simulator.records import CORE, SETTINGS, SETTINGS_WORDS
 from roundsmith.compiler.simulator.rows import rows_of
 from roundsmith.compiler.x86.emit.frame import Frame
 from roundsmith.compiler.x86.isa.encoding import encoded
-from roundsmith.compiler.x86.isa.instructions import ESP, Instruction, Label
+from roundsmith.compiler.x86.isa.instructions import Instruction, Label
+from roundsmith.compiler.x86.isa.registers import ESP
 
 WARMING_TRIPS, TIMED_TRIPS = 2, 2
 STACK = 0x10000
@@ -33,15 +34,10 @@ def jump_row(machine: Machine) -> Rows:
 def loop_rows(code: Sequence[Instruction], frame: Frame, machine: Machine) -> tuple[Rows, Words]:
     """Only the stack gets data addresses, since that is where a kernel loads what it has just stored."""
     placed = list(map(frame.placed, code))
-    rows = rows_of(
-        (encoded(instruction.mnemonic, instruction.operands, bits=machine.bits)[0] for instruction in placed),
-        machine,
-    )
+    rows = rows_of((encoded(each.mnemonic, each.operands, bits=machine.bits)[0] for each in placed), machine)
     places = [*(instruction.memory for instruction in placed), None]
-    addresses = [
-        STACK + p.offset if p and p.base == ESP and p.index is None else columns.UNKNOWN_ADDRESS
-        for p in places
-    ]
+    unknown = columns.UNKNOWN_ADDRESS
+    addresses = [STACK + p.offset if p and p.base == ESP and p.index is None else unknown for p in places]
     return np.vstack([rows, jump_row(machine)]), np.array(addresses, np.int64)
 
 
@@ -58,9 +54,8 @@ def cycles_a_trip(rows: Rows, addresses: Words, machine: Machine) -> float:
     """A loop can settle into several rhythms, by how it was entered. This is the slowest one seen."""
     model, sequence, slowest = model_of(machine), np.arange(len(rows), dtype=np.int32), 0
     for lead in _LEADS:
-        state = new_state(
-            -int(rows[-lead:, columns.LENGTH].sum()) % machine.pipeline.fetch_bytes if lead else 0
-        )
+        before = int(rows[-lead:, columns.LENGTH].sum()) if lead else 0
+        state = new_state(-before % machine.pipeline.fetch_bytes)
         advance_in_l1(model, rows, sequence, addresses, max(0, len(rows) - lead), len(rows), state)
         trips = range(WARMING_TRIPS + TIMED_TRIPS)
         ends = [advance_in_l1(model, rows, sequence, addresses, 0, len(rows), state) for _ in trips]
@@ -72,7 +67,5 @@ def cycles_a_trip(rows: Rows, addresses: Words, machine: Machine) -> float:
 def ends_of(machine: Machine) -> list[Machine]:
     """With every unverified parameter at its low end, and at its high end."""
     parameters = machine.parameters.items()
-    return [
-        machine.with_parameters(**{name: getattr(p, end) for name, p in parameters})
-        for end in ("low", "high")
-    ]
+    ends = ({name: getattr(p, end) for name, p in parameters} for end in ("low", "high"))
+    return [machine.with_parameters(**values) for values in ends]

@@ -40,37 +40,24 @@ def templates_of(tables: Tables, machine: Machine) -> Templates:
     for form in tables.forms:
         first.append(len(rows))
         places = sample_places(form)
-        positions = {
-            place.number: position for position, place in enumerate(places) if isinstance(place, Reg)
-        }
+        positions = {place.number: n for n, place in enumerate(places) if isinstance(place, Reg)}
         for line in form.lines:
             mnemonic, operands = filled(line, places)
-            key = (
-                mnemonic,
-                tuple(
-                    alike(o._replace(offset=4) if isinstance(o, Mem) and o.region[:1] == "%" else o)
-                    for o in operands
-                ),
+            plain = (
+                o._replace(offset=4) if isinstance(o, Mem) and o.region[:1] == "%" else o for o in operands
             )
+            key = mnemonic, tuple(map(alike, plain))
             if key not in known:
                 known[key] = rows_of([encoded(*key, bits=machine.bits)[0]], machine)[0]
             rows.append(row := known[key])
-            used = [
-                positions.get(o & columns.NUMBER, NONE) if o else NONE
-                for o in row[columns.BASE : columns.TRAITS]
-            ]
-            in_slot = [
-                o.position for o in line[1] if isinstance(o, Blank) and isinstance(places[o.position], Mem)
-            ]
-            homes = [
-                tables.slots.index(o.template)
-                for o in line[1]
-                if isinstance(o, Address) and o.template in tables.slots
-            ]
-            sources.append(
-                [*used, (*in_slot, NONE)[0], slot_address(FIRST_SLOT + homes[0]) if homes else NONE]
-            )
+            named = row[columns.BASE : columns.TRAITS]
+            used = [positions.get(o & columns.NUMBER, NONE) if o else NONE for o in named]
+            blanks = (o.position for o in line[1] if isinstance(o, Blank))
+            in_slot = [position for position in blanks if isinstance(places[position], Mem)]
+            templates = (o.template for o in line[1] if isinstance(o, Address))
+            homes = [tables.slots.index(each) for each in templates if each in tables.slots]
+            home = slot_address(FIRST_SLOT + homes[0]) if homes else NONE
+            sources.append([*used, (*in_slot, NONE)[0], home])
     first.append(len(rows))
-    return Templates(
-        np.array([*rows, jump_row(machine)]), np.array(sources, np.int64), np.array(first, np.int64)
-    )
+    every_row = np.array([*rows, jump_row(machine)])
+    return Templates(every_row, np.array(sources, np.int64), np.array(first, np.int64))

@@ -44,12 +44,8 @@ class _Recipe:
     is_ideal: bool
 
 
-_RECIPES = (
-    _Recipe(1.5, 2.0, True),
-    _Recipe(0.5, 0.7, False),
-    _Recipe(0.7, 1.0, True),
-    _Recipe(2.5, 3.0, True),
-)
+_RECIPES = [_Recipe(1.5, 2.0, True), _Recipe(0.5, 0.7, False)]
+_RECIPES += [_Recipe(0.7, 1.0, True), _Recipe(2.5, 3.0, True)]
 
 
 @dataclass
@@ -76,9 +72,8 @@ def _idealised(machine: Machine) -> Machine:
     """Without the stalls that polishing removes, which would only be noise to the choice of registers."""
     if machine.core is Core.PAIRED:
         return machine
-    plain = machine.with_parameters(
-        register_reads=0, fetch_bytes=64, simple_decoder_bytes=0, bind_ports_at_rename=0, one_result_a_port=0
-    )
+    unlimited = ("register_reads", "simple_decoder_bytes", "bind_ports_at_rename", "one_result_a_port")
+    plain = machine.with_parameters(fetch_bytes=64, **dict.fromkeys(unlimited, 0))
     return dataclasses.replace(plain, decoders=(max(machine.decoders),) * len(machine.decoders))
 
 
@@ -116,9 +111,8 @@ class Tuner:
             self._polish(self.attempts[0], share / 4)
             for number in range(count):
                 start = self._best if number else first
-                found = self._anneal(
-                    start.schedule, _RECIPES[(number + self.seed) % len(_RECIPES)], share * 3 / 4
-                )
+                recipe = _RECIPES[(number + self.seed) % len(_RECIPES)]
+                found = self._anneal(start.schedule, recipe, share * 3 / 4)
                 self._polish(self._add(found), share / 4)
             self._polish(self._best, 0.15 * steps)
             self._finish(self._best, 0.15 * steps)
@@ -144,22 +138,17 @@ class Tuner:
     def _add(self, steps: list[Step]) -> _Attempt:
         # A build replays the steps, and then knows the whole order when it evicts.
         found, effects = follow(self.graph, self.policy, steps), self.target.effects
-        buffers = {
-            place.region: 4 for i in found.code if (place := i.memory) and place.region.startswith("$")
-        }
-        polisher = Polisher(
-            found.code, Frame(found.code, buffers, effects), effects, _DOUBT, self._next_seed()
-        )
+        buffers = {at.region: 4 for i in found.code if (at := i.memory) and at.region.startswith("$")}
+        frame = Frame(found.code, buffers, effects)
+        polisher = Polisher(found.code, frame, effects, _DOUBT, self._next_seed())
         uops = sum(len(effects.of(instruction).timing.uops) for instruction in found.code)
         self.attempts.append(_Attempt(found, polisher, uops))
         return self.attempts[-1]
 
     def _anneal(self, start: Schedule, recipe: _Recipe, steps: float) -> list[Step]:
         machine, plan = self.target.machine, start.steps
-        for alone, share, heat, thrift in (
-            (False, 0.7, recipe.temperature, recipe.thrift),
-            (True, 0.3, 0.6, recipe.thrift / 2),
-        ):
+        stages = ((False, 0.7, recipe.temperature, recipe.thrift), (True, 0.3, 0.6, recipe.thrift / 2))
+        for alone, share, heat, thrift in stages:
             model = _idealised(machine) if recipe.is_ideal else machine
             annealer = Annealer(self.graph, self.policy, model, plan, self._next_seed())
             trials = steps * share / _SLICES * _OPERATIONS_A_STEP[alone] / max(100, len(plan))

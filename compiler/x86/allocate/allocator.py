@@ -44,7 +44,7 @@ from roundsmith.compiler.x86.allocate.registers import (
     unbind,
 )
 from roundsmith.compiler.x86.isa.forms import INPUTS, MEMORY, RESULT, RESULTS, UOP
-from roundsmith.compiler.x86.isa.instructions import GENERAL, MMX, WORKING
+from roundsmith.compiler.x86.isa.registers import GENERAL, MMX, WORKING
 
 IMPOSSIBLE = 1 << 20
 _EVICTION = 2 * UOP
@@ -169,9 +169,8 @@ def _place_operands(p: Problem, s: State, number: int, form_number: int, places:
         if position == NONE:
             break
         result = 0 if position == form[TIES] else 1 if position == form[TIES + 1] else NONE
-        places[position] = _place_input(
-            p, s, form, position, operation[RESULT + result] if result != NONE else NONE
-        )
+        overwritten_by = operation[RESULT + result] if result != NONE else NONE
+        places[position] = _place_input(p, s, form, position, overwritten_by)
         if result != NONE:
             places[RESULT + result] = places[position]
     for result in range(RESULTS):
@@ -192,9 +191,8 @@ def _place_input(p: Problem, s: State, form: Ints, position: int, overwritten_by
         return read(p, s, value, need, now[OVERWRITTEN] if writes_early else 0)
     is_needed = s.uses[value] > 0
     for other in range(INPUTS):
-        is_needed = is_needed or (
-            writes_early and other != position and s.inputs[other] == value and s.places[other] == NONE
-        )
+        is_read_later = other != position and s.inputs[other] == value and s.places[other] == NONE
+        is_needed = is_needed or (writes_early and is_read_later)
     avoided = now[LOCKED] if writes_early else now[OVERWRITTEN]
     return take(p, s, value, need, p.values[overwritten_by][WANTS], avoided, is_needed)
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from roundsmith.compiler.machines import Core, Machine, Role
 from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
-from roundsmith.compiler.x86.isa.instructions import REGISTER_COUNT, Instruction, registers_in
+from roundsmith.compiler.x86.isa.instructions import Instruction
+from roundsmith.compiler.x86.isa.registers import REGISTER_COUNT, registers_in
 
 
 class Clock:
@@ -25,9 +26,8 @@ class Clock:
         self.busy = [0] * len(machine.ports)
         """For each port, a bit for each cycle in which it is taken."""
         self.retirements = [0] * max(1, machine.window - machine.issue_width + 1)
-        self.starts = [0] * max(
-            1, (machine.pipeline.reservation_station or machine.window) - machine.issue_width + 1
-        )
+        entries = machine.pipeline.reservation_station or machine.window
+        self.starts = [0] * max(1, (entries) - machine.issue_width + 1)
         """A heap of the cycles in which the entries of the reservation station come free."""
 
     def copy(self) -> Clock:
@@ -43,9 +43,8 @@ class Clock:
     def run(self, effects: Effects) -> None:
         machine, ready, busy, uops = self.machine, self.ready, self.busy, effects.timing.uops
         pipeline, is_in_order = machine.pipeline, machine.core is Core.PAIRED
-        self.decoder = (self.decoder + 1 if len(uops) <= machine.decoders[self.decoder] else 1) % len(
-            machine.decoders
-        )
+        following = self.decoder + 1 if len(uops) <= machine.decoders[self.decoder] else 1
+        self.decoder = (following) % len(machine.decoders)
         address = data = result = 0
         for number in registers_in(effects.addresses):
             address = max(address, ready[number])

@@ -3,17 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from roundsmith.compiler.ir.core import DATA
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.x86.isa.effects import EffectsTable
-from roundsmith.compiler.x86.isa.instructions import (
-    ESP,
-    REGISTER_COUNT,
-    V0,
-    Instruction,
-    Mem,
-    Reg,
-    registers_in,
-)
+from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg
+from roundsmith.compiler.x86.isa.registers import ESP, REGISTER_COUNT, V0, registers_in
 
 _COMMUTING = {"add": "add", "sub": "add", "xor": "xor", "pxor": "pxor", "paddd": "paddd"}
 
@@ -111,9 +104,6 @@ def reordered(
     if sorted(order) != list(range(len(code))):
         return None
     places = {position: place for place, position in enumerate(order)}
-    is_valid = all(
-        places[other] < places[position]
-        for position, others in enumerate(dependences(code, effects))
-        for other in others
-    )
+    needs = enumerate(dependences(code, effects))
+    is_valid = all(places[other] < places[position] for position, others in needs for other in others)
     return [code[position] for position in order] if is_valid else None

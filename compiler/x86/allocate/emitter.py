@@ -48,19 +48,14 @@ class Emitter:
         self._write(None)
 
     def _write(self, operation: Operation | None) -> None:
-        origin = (
-            operation.origin if operation else self.code[-1].origin if self.code else Instruction("").origin
-        )
+        origin = (operation or (self.code[-1] if self.code else Instruction(""))).origin
         slot = self.tables.place_of_slot
         for row in self.state.out[: self.state.now[EMITTED]]:
-            places = [
-                register(max(0, n)) if n < FIRST_SLOT else slot(n - FIRST_SLOT)
-                for n in row[: INPUTS + RESULTS]
-            ]
+            numbers = row[: INPUTS + RESULTS]
+            places = [register(max(0, n)) if n < FIRST_SLOT else slot(n - FIRST_SLOT) for n in numbers]
             name = self.graph.values[row[SUBJECT]].name if row[SUBJECT] != NONE else ""
             is_move = row[FORM] < len(self.graph.moves)
             note = f"{_VERBS[row[FORM] % MOVES_A_FILE]} {name}".strip() if is_move else name
             lines = self.tables.forms[row[FORM]].lines
-            self.code += [
-                Instruction(*filled(line, places), origin, note * (line is lines[-1])) for line in lines
-            ]
+            last = lines[-1]
+            self.code += [Instruction(*filled(line, places), origin, note * (line is last)) for line in lines]

@@ -22,11 +22,8 @@ def follow(graph: Graph, policy: Policy, steps: Sequence[Step] = ()) -> Schedule
     With the order known, eviction knows exactly which value is needed last.
     """
     emitter, choices = Emitter(graph, policy), dict(steps)
-    order = (
-        _nearest_order(graph, {step.number: place for place, step in enumerate(steps)})
-        if steps
-        else graph.operations
-    )
+    places = {step.number: place for place, step in enumerate(steps)}
+    order = _nearest_order(graph, places) if steps else graph.operations
     for place, operation in enumerate(order):
         emitter.problem.rank[operation.number] = place
     for operation in order:
@@ -40,9 +37,7 @@ def _nearest_order(graph: Graph, places: dict[int, int]) -> list[Operation]:
     for operation in graph.operations:
         keys.append(places.get(operation.number, keys[-1] if keys else 0))
     waiting = [len(operation.after) for operation in graph.operations]
-    ready = sorted(
-        (keys[operation.number], operation.number) for operation in graph.operations if not operation.after
-    )
+    ready = sorted((keys[each.number], each.number) for each in graph.operations if not each.after)
     order: list[Operation] = []
     postponed: dict[object, list[Operation] | None] = {}
     while ready:

@@ -5,7 +5,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from roundsmith.compiler.x86.isa.forms import INPUTS, MEMORY, RESULTS, Form
-from roundsmith.compiler.x86.isa.instructions import (
+from roundsmith.compiler.x86.isa.instructions import Mem
+from roundsmith.compiler.x86.isa.registers import (
     EAX,
     EBP,
     EBX,
@@ -19,7 +20,6 @@ from roundsmith.compiler.x86.isa.instructions import (
     R15,
     V0,
     WORKING,
-    Mem,
 )
 from roundsmith.compiler.x86.select.graph import Graph
 from roundsmith.compiler.x86.select.run import slot
@@ -119,17 +119,8 @@ def tables_of(graph: Graph, policy: Policy) -> Tables:
             terms[total] += 1
         takes_mmx = any(form.gives == (MMX, MMX) for form in operation.forms)
         fills = slots[operation.fills] if operation.fills else NONE
-        operations.append(
-            [
-                *row,
-                total,
-                int(operation.can_be_total),
-                fills,
-                len(forms),
-                len(operation.forms),
-                int(takes_mmx),
-            ]
-        )
+        details = total, int(operation.can_be_total), fills, len(forms), len(operation.forms), int(takes_mmx)
+        operations.append([*row, *details])
         forms += operation.forms
     values = []
     users: list[int] = []
@@ -139,23 +130,13 @@ def tables_of(graph: Graph, policy: Policy) -> Tables:
     for value in graph.exit.values():
         uses[value.number] += 1
     registers = graph.registers | MMX * (policy.mmx and graph.registers == LEGACY)
-    exits = [
-        graph.exit[number].number if number in graph.exit else NONE
-        for number in range(graph.registers.bit_length())
-    ]
+    exits = [graph.exit[n].number if n in graph.exit else NONE for n in range(graph.registers.bit_length())]
     rank = list(range(len(operations)))
     problem = Problem(
-        operations,
-        [_row(registers | MMX | MEMORY, tuple(form.needs.items()), *form[2:]) for form in forms],
-        values,
-        users,
-        exits,
-        [number for number in policy.preference if registers >> number & 1],
-        rank,
-        len(slots),
-        policy.park_in_mmx,
-        registers,
-    )
+        operations, [_row(registers | MMX | MEMORY, tuple(form.needs.items()), *form[2:]) for form in forms],
+        values, users, exits, [number for number in policy.preference if registers >> number & 1], rank,
+        len(slots), policy.park_in_mmx, registers,
+    )  # fmt: skip
     return Tables(graph, problem, _start(graph, registers, uses, terms, slots), forms, list(slots))
 
 

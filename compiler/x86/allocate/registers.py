@@ -23,7 +23,7 @@ from roundsmith.compiler.x86.allocate.problem import (
     State,
 )
 from roundsmith.compiler.x86.isa.forms import COPY, MEMORY, MOVES_A_FILE, PARK, RELOAD, RESULT, SPILL, UNPARK
-from roundsmith.compiler.x86.isa.instructions import ECX, GENERAL, MASKS, MMX, VECTOR, WITH_BYTES, WORKING
+from roundsmith.compiler.x86.isa.registers import ECX, GENERAL, MASKS, MMX, VECTOR, WITH_BYTES, WORKING
 
 # A choice has two bits for each: which form, which victim, which kind of register, and where a victim goes.
 FORM_CHOICE, VICTIM_CHOICE, REGISTER_CHOICE, PLACE_CHOICE = range(0, 8, 2)

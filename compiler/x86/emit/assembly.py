@@ -71,9 +71,8 @@ def assemble(routines: list[Routine], tables: Mapping[str, Table], pic: bool, bi
     labels, end = {}, 0
     for routine in routines:
         assembly.starts[routine.name] = end + -end % CODE_ALIGNMENT
-        assembly.placed[routine.name], labels[routine.name] = _place(
-            routine.code, assembly.starts[routine.name], bits
-        )
+        name = routine.name
+        assembly.placed[name], labels[name] = _place(routine.code, assembly.starts[name], bits)
         end = assembly.placed[routine.name][-1].offset + assembly.placed[routine.name][-1].size
     text = bytearray()
     for routine in routines:
@@ -115,13 +114,8 @@ def _place(code: list[Instruction], start: int, bits: int) -> tuple[list[Placed]
             padding = -offset % CODE_ALIGNMENT if instruction.mnemonic == "align" else 0
             placed.append(Placed(instruction, offset, size + padding))
             offset += placed[-1].size
-        too_far = [
-            position
-            for position, (instruction, at, size) in enumerate(placed)
-            if is_jump(instruction)
-            and size == 2
-            and not -128 <= labels[_target(instruction)] - at - size < 128
-        ]
+        short = ((n, i, at + size) for n, (i, at, size) in enumerate(placed) if is_jump(i) and size == 2)
+        too_far = [n for n, jump, end in short if not -128 <= labels[_target(jump)] - end < 128]
         if not too_far:
             return placed, labels
         for position in too_far:
@@ -151,9 +145,8 @@ def _encode(assembly: Assembly, placed: Placed, labels: Mapping[str, int]) -> by
         opcode = encoded("add", (instruction.operands[0], _WIDE_IMMEDIATE))[1][:-4]
         return opcode + struct.pack("<i", offset + size - 4 - labels[_target(instruction)])
     bits, place = assembly.bits, instruction.memory
-    made, plain = encoded(
-        instruction.mnemonic, instruction.operands, is_jump(instruction) and size == 2, bits
-    )
+    is_short = is_jump(instruction) and size == 2
+    made, plain = encoded(instruction.mnemonic, instruction.operands, is_short, bits)
     if not (place.symbol if place else any(isinstance(operand, Label) for operand in instruction.operands)):
         return plain
     made, encoder = made.copy(), iced.Encoder(bits)

@@ -12,7 +12,8 @@ from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
 from roundsmith.compiler.x86.emit.frame import FIXED_ALIGNMENT
 from roundsmith.compiler.x86.emit.unwinding import callees, stack_depth
-from roundsmith.compiler.x86.isa.instructions import (
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Label, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.registers import (
     ARGUMENT_REGISTERS,
     EAX,
     EBP,
@@ -24,12 +25,6 @@ from roundsmith.compiler.x86.isa.instructions import (
     R8,
     R9,
     V0,
-    Imm,
-    Instruction,
-    Label,
-    Mem,
-    Operand,
-    Reg,
 )
 
 _ARGUMENTS = (ECX, EDX, R8, R9)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.x86.isa.effects import EffectsTable
-from roundsmith.compiler.x86.isa.instructions import CALLEE_SAVED, EAX, ESP, MMX, Imm, Instruction, Mem, Reg
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Mem, Reg
+from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, EAX, ESP, MMX
 from roundsmith.compiler.x86.select.lower import ARGUMENTS, OUTGOING
 
 PSEUDO_INSTRUCTIONS = ("label", "align", "add_got")
@@ -45,9 +46,7 @@ class Frame:
             widest[place.region] = max(widest.get(place.region, word), place.size)
         self.alignment = max(widest.values(), default=word)
         # Spills first, so that the kernel reaches them with one byte of displacement.
-        slots = Counter(
-            place.region for place in places if place.region not in (OUTGOING, ARGUMENTS, *buffers)
-        )
+        slots = Counter(at.region for at in places if at.region not in (OUTGOING, ARGUMENTS, *buffers))
         order = sorted(slots, key=lambda name: (widest[name], not name.startswith("%spill"), -slots[name]))
         sizes = {name: widest[name] for name in order}
         for name, size in (sizes | dict(sorted(buffers.items(), key=lambda buffer: buffer[1]))).items():
@@ -80,20 +79,16 @@ class Frame:
         release = [Instruction("add", (stack, Imm(self.size)))] * bool(self.size)
         if self.alignment > word:
             earlier = Mem("%stack", ESP, self.size, size=word)
-            reserve = [
-                Instruction("mov", (scratch, stack)),
-                *self._reserve(self.size + word),
+            reserve = [Instruction("mov", (scratch, stack)), *self._reserve(self.size + word)]
+            reserve += [
                 Instruction("and", (stack, Imm(-self.alignment))),
                 Instruction("mov", (earlier, scratch)),
             ]
             release = [Instruction("mov", (stack, earlier))]
         return [
-            *(Instruction("push", (Reg(number, word),)) for number in self.saved),
-            *reserve,
-            *map(self.placed, code),
-            *[Instruction("emms")] * self.uses_mmx,
-            *[Instruction("vzeroupper")] * self.uses_upper_halves,
-            *release,
+            *(Instruction("push", (Reg(number, word),)) for number in self.saved), *reserve,
+            *map(self.placed, code), *[Instruction("emms")] * self.uses_mmx,
+            *[Instruction("vzeroupper")] * self.uses_upper_halves, *release,
             *(Instruction("pop", (Reg(number, word),)) for number in reversed(self.saved)),
             Instruction("ret"),
-        ]
+        ]  # fmt: skip

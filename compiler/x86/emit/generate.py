@@ -9,20 +9,8 @@ from roundsmith.compiler.x86.allocate.following import follow
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.emit.assembly import Routine
 from roundsmith.compiler.x86.emit.frame import Frame
-from roundsmith.compiler.x86.isa.instructions import (
-    EAX,
-    EBP,
-    EBX,
-    ECX,
-    EDI,
-    EDX,
-    ESI,
-    R8,
-    R9,
-    R10,
-    R11,
-    Instruction,
-)
+from roundsmith.compiler.x86.isa.instructions import Instruction
+from roundsmith.compiler.x86.isa.registers import EAX, EBP, EBX, ECX, EDI, EDX, ESI, R8, R9, R10, R11
 from roundsmith.compiler.x86.select.lower import Skeleton, lower
 from roundsmith.compiler.x86.select.prepare import prepare
 from roundsmith.compiler.x86.select.run import Run

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from roundsmith.compiler.x86.emit.assembly import Routine
-from roundsmith.compiler.x86.isa.instructions import ESP, Imm, Instruction, Label, Mem, Reg
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Label, Mem, Reg
+from roundsmith.compiler.x86.isa.registers import ESP
 
 
 class Step(NamedTuple):
@@ -63,6 +64,5 @@ def stack_depth(routine: Routine, known: Mapping[str, Routine], word: int) -> in
     steps = list(steps_of(routine.code, word))
     own = max((step.depth for step in steps), default=word)
     padding = sum(step.bytes for step in steps if step.kind == "align")
-    return (
-        own + padding + max((stack_depth(each, known, word) for each in callees(routine, known)), default=0)
-    )
+    deepest = max((stack_depth(each, known, word) for each in callees(routine, known)), default=0)
+    return own + padding + deepest

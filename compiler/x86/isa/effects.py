@@ -64,13 +64,6 @@ class EffectsTable:
             reads = reads & ~addresses | sum({1 << o.number for i, o in named if info.op_access(i) in READS})
         accesses = {used.access for used in info.used_memory()}
         return Effects(
-            made.len,
-            self.machine.timing(made),
-            addresses,
-            reads,
-            writes,
-            bool(accesses & READS),
-            bool(accesses & WRITES),
-            made.rflags_read != 0,
-            made.rflags_modified != 0,
-        )
+            made.len, self.machine.timing(made), addresses, reads, writes, bool(accesses & READS),
+            bool(accesses & WRITES), made.rflags_read != 0, made.rflags_modified != 0,
+        )  # fmt: skip

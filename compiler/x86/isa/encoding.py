@@ -8,7 +8,8 @@ import iced_x86 as iced
 from iced_x86 import OpCodeOperandKind, OpKind, Register
 
 from roundsmith.compiler.machines.forms import enum_names
-from roundsmith.compiler.x86.isa.instructions import K1, MM0, V0, Imm, Label, Masked, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.instructions import Imm, Label, Masked, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.registers import K1, MM0, V0
 
 _IMMEDIATE_KINDS = {
     "IMM8_CONST_1": (OpKind.IMMEDIATE8, 1, 1),
@@ -65,10 +66,8 @@ def _fits(operand: Operand, kind: str, form: _Form, is_short: bool) -> bool:
         size = form.broadcast_size if operand.vector else form.memory_size
         return kind == "MEM" or (kind.endswith("_OR_MEM") and size == operand.size)
     if isinstance(operand, Imm):
-        return (
-            kind in _IMMEDIATE_KINDS
-            and _IMMEDIATE_KINDS[kind][1] <= operand.value <= _IMMEDIATE_KINDS[kind][2]
-        )
+        limits = _IMMEDIATE_KINDS.get(kind)
+        return limits is not None and limits[1] <= operand.value <= limits[2]
     return kind in (("BR32_1", "BR64_1") if is_short else ("BR32_4", "BR64_4"))
 
 
@@ -131,9 +130,8 @@ def _choose(
     absolute = bits == 32 and any(isinstance(o, Mem) and o.base is None and o.index is None for o in operands)
     for form in _forms(mnemonic, bits):
         plain = tuple("MEM" if kind == "MEM_OFFS" and absolute else kind for kind in form.kinds)
-        if len(plain) == len(operands) and all(
-            _fits(o, k, form, is_short) for o, k in zip(operands, plain, strict=True)
-        ):
+        fits = (_fits(o, k, form, is_short) for o, k in zip(operands, plain, strict=True))
+        if len(plain) == len(operands) and all(fits):
             made, encoder = _make(form, operands, bits), iced.Encoder(bits)
             for masked in (operand for operand in given if isinstance(operand, Masked)):
                 made.op_mask = _register(masked.number, 4)
@@ -152,12 +150,8 @@ def encoded(
     mnemonic: str, operands: tuple[Operand, ...], is_short: bool = False, bits: int = 32
 ) -> tuple[iced.Instruction, bytes]:
     """A symbol counts as address 0, and so does a label. The result is shared: copy it before changing it."""
+    unnamed = (Label("") if isinstance(o, Label) else o for o in operands)
     anonymous = tuple(
-        o._replace(region="", symbol="?" * bool(o.symbol))
-        if isinstance(o, Mem)
-        else Label("")
-        if isinstance(o, Label)
-        else o
-        for o in operands
+        o._replace(region="", symbol="?" * bool(o.symbol)) if isinstance(o, Mem) else o for o in unnamed
     )
     return _choose(mnemonic, anonymous, is_short, bits)

@@ -6,7 +6,8 @@ The allocator knows no instruction. It takes whichever form costs least where th
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from roundsmith.compiler.x86.isa.instructions import (
+from roundsmith.compiler.x86.isa.instructions import Imm, Masked, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.registers import (
     EAX,
     ECX,
     EDX,
@@ -16,11 +17,6 @@ from roundsmith.compiler.x86.isa.instructions import (
     MMX,
     VECTOR,
     WITH_BYTES,
-    Imm,
-    Masked,
-    Mem,
-    Operand,
-    Reg,
 )
 
 MEMORY = 1 << 62
@@ -158,15 +154,10 @@ def scaled_sum(has_base: bool, scale: int, offset: int) -> list[Form]:
 def store(address: Address, value: Imm | None, with_bytes: int = WITH_BYTES) -> list[Form]:
     size = address.template.size
     if value is not None:
-        return [
-            Form(
-                (("mov", (address, Imm(value.value & (1 << 8 * size) - 1) if size < 4 else value)),),
-                address.needs,
-            )
-        ]
-    forms = [
-        Form((("mov", (address, Blank(0, size))),), {0: with_bytes if size == 1 else GENERAL} | address.needs)
-    ]
+        stored = Imm(value.value & (1 << 8 * size) - 1) if size < 4 else value
+        return [Form((("mov", (address, stored)),), address.needs)]
+    needs = {0: with_bytes if size == 1 else GENERAL} | address.needs
+    forms = [Form((("mov", (address, Blank(0, size))),), needs)]
     return forms + [Form((("movd", (address, _0)),), {0: MMX} | address.needs, cost=UOP + 1)] * (size == 4)
 
 
@@ -207,10 +198,8 @@ def and_not() -> list[Form]:
 
 
 def funnel(count: int, bits: int = 32) -> list[Form]:
-    return [
-        _in_place([("shld", (_0, _1, Imm(count)))], {1: GENERAL}),
-        _in_place([("shrd", (_1, _0, Imm(bits - count)))], {0: GENERAL}, tied=1),
-    ]
+    left = _in_place([("shld", (_0, _1, Imm(count)))], {1: GENERAL})
+    return [left, _in_place([("shrd", (_1, _0, Imm(bits - count)))], {0: GENERAL}, tied=1)]
 
 
 def times_constant(factor: Imm) -> list[Form]:
@@ -223,9 +212,8 @@ def wide_product() -> list[Form]:
     forms = []
     for tied in (0, 1):
         needs = {tied: 1 << EAX, 1 - tied: GENERAL}
-        forms += _or_from_slot(
-            Form((("mul", (Blank(1 - tied),)),), needs, (1 << EAX, 1 << EDX), (tied, -1)), 1 - tied
-        )
+        product = Form((("mul", (Blank(1 - tied),)),), needs, (1 << EAX, 1 << EDX), (tied, -1))
+        forms += _or_from_slot(product, 1 - tied)
     return forms
 
 
@@ -238,9 +226,8 @@ def division() -> list[Form]:
 def with_carry(mnemonic: str, constants: Sequence[Imm | None]) -> list[Form]:
     """Inputs 0 and 1, low and high, plus or minus inputs 2 and 3, which `constants` may stand for."""
     ways = []
-    for limb, (name, known) in enumerate(
-        zip((mnemonic, "adc" if mnemonic == "add" else "sbb"), constants, strict=True)
-    ):
+    names = (mnemonic, "adc" if mnemonic == "add" else "sbb")
+    for limb, (name, known) in enumerate(zip(names, constants, strict=True)):
         orders = [(limb, limb + 2)] + [(limb + 2, limb)] * (mnemonic == "add" and not known)
         ways.append(
             [
@@ -321,16 +308,10 @@ def scaled_term(scale: int) -> list[Form]:
 def memory_term(mnemonic: str, address: Address, in_mmx: bool) -> list[Form]:
     """A separate load costs no more µops than a folded one, and any decoder takes it."""
     needs, fetch = address.needs, load(address)[0].lines[0][0]
-    apart = Form(
-        ((fetch, (_S, address)), (mnemonic, (_0, _S))),
-        {0: GENERAL} | needs,
-        (GENERAL, GENERAL),
-        (0, -1),
-        2 * UOP + 4,
-    )
-    forms = [_in_place([(mnemonic, (_0, address))], needs, cost=2 * UOP)] * (address.template.size >= 4) + [
-        apart
-    ]
+    lines = ((fetch, (_S, address)), (mnemonic, (_0, _S)))
+    apart = Form(lines, {0: GENERAL} | needs, (GENERAL, GENERAL), (0, -1), 2 * UOP + 4)
+    folded = _in_place([(mnemonic, (_0, address))], needs, cost=2 * UOP)
+    forms = [folded] * (address.template.size >= 4) + [apart]
     if mnemonic != "sub":
         swapped = _fresh([(fetch, (_R, address)), (mnemonic, (_R, _0))], {0: GENERAL} | needs, 2 * UOP + 2)
         forms += [*(form._replace(writes_early=True) for form in _or_from_slot(swapped, 0)), *load(address)]

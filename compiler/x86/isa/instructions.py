@@ -7,29 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import NOWHERE, Origin
+from roundsmith.compiler.x86.isa.registers import ESP, K0, K1, MM0, MMX, R8, V0
 
-EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI = range(8)
-R8, R9, R10, R11, R12, R13, R14, R15 = range(8, 16)
-MM0, V0, K1 = 16, 24, 56
-REGISTER_COUNT = 62
-K0 = REGISTER_COUNT
-"""It cannot mask, so it is never allocated."""
-
-# Sets of registers are masks. A target has only some of each.
-GENERAL = 0xFFFF & ~(1 << ESP)
-LEGACY = GENERAL & 0xFF
-"""Those of x86-32, which are also all that an instruction with `ah` can name."""
-WITH_BYTES = 0x0F
-MMX = 0xFF << MM0
-VECTOR = 0xFFFF_FFFF << V0
-MASKS = 0x3F << K1
-WORKING = GENERAL | VECTOR | MASKS
-"""Where instructions want their operands. MMX is mostly a place to park them."""
-
-CALLEE_SAVED = {4: (EBX, EBP, ESI, EDI), 8: (EBX, EBP, R12, R13, R14, R15)}
-"""By the bytes of a word."""
-ARGUMENT_REGISTERS = (EDI, ESI, EDX, ECX, R8, R9, R10, R11)
-"""System V's six, and two more for calls within a kernel."""
 LITERAL = "#"
 """With hex digits after it, the symbol of a constant that is yet to be given a place among the tables."""
 TABLES = "$tables"
@@ -117,15 +96,5 @@ class Instruction(NamedTuple):
 
 
 @functools.cache
-def registers_in(mask: int) -> tuple[int, ...]:
-    return tuple(number for number in range(mask.bit_length()) if mask >> number & 1)
-
-
-@functools.cache
 def register(number: int) -> Reg:
     return Reg(number, 8 if MMX >> number & 1 else 4)
-
-
-def vector_register_count(size: int) -> int:
-    """Shorter vectors are encoded with VEX, or as SSE, which cannot name more than 16."""
-    return 32 if size == 64 else 16 if size else 0

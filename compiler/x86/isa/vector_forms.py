@@ -15,7 +15,8 @@ from roundsmith.compiler.x86.isa.forms import (
     Form,
     Line,
 )
-from roundsmith.compiler.x86.isa.instructions import GENERAL, K0, MASKS, VECTOR, Imm, Reg
+from roundsmith.compiler.x86.isa.instructions import Imm, Reg
+from roundsmith.compiler.x86.isa.registers import GENERAL, K0, MASKS, VECTOR
 from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
 
 _LOGIC = ("vpand", "vpandn", "vpor", "vpxor")
@@ -51,17 +52,11 @@ def gather(address: Address, size: int) -> list[Form]:
     result, everywhere = Blank(RESULT, size), Blank(SECOND_RESULT, size)
     lines: tuple[Line, ...]
     if size == 64:
-        lines = (
-            ("kxnorw", (Blank(SECOND_RESULT), Reg(K0), Reg(K0))),
-            ("vpxord", (result,) * 3),
-            ("vpgatherdd", (result, Blank(SECOND_RESULT, AS_MASK), address)),
-        )
+        start = ("kxnorw", (Blank(SECOND_RESULT), Reg(K0), Reg(K0))), ("vpxord", (result,) * 3)
+        lines = *start, ("vpgatherdd", (result, Blank(SECOND_RESULT, AS_MASK), address))
     else:
-        lines = (
-            ("vpcmpeqd", (everywhere,) * 3),
-            ("vpxor", (result,) * 3),
-            ("vpgatherdd", (result, address, everywhere)),
-        )
+        cleared = ("vpcmpeqd", (everywhere,) * 3), ("vpxor", (result,) * 3)
+        lines = *cleared, ("vpgatherdd", (result, address, everywhere))
     return [Form(lines, address.needs, (VECTOR, MASKS if size == 64 else VECTOR), (-1, -1), 3 * UOP, True)]
 
 

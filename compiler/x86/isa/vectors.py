@@ -109,9 +109,8 @@ class VectorInstruction(NamedTuple):
 def _instructions() -> Iterator[VectorInstruction]:
     for name, row in _ROWS:
         for lane in row.features:
-            yield VectorInstruction(
-                name, lane, row.mnemonic.format(s=SUFFIXES.get(lane), pair=_PAIRS.get(lane)), row
-            )
+            mnemonic = row.mnemonic.format(s=SUFFIXES.get(lane), pair=_PAIRS.get(lane))
+            yield VectorInstruction(name, lane, mnemonic, row)
 
 
 INSTRUCTIONS = {(each.name, each.lane): each for each in _instructions()}

@@ -5,18 +5,8 @@ from functools import cache
 from roundsmith.compiler.machines import Timing
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.forms import INPUTS, MEMORY, RESULTS, Form, filled
-from roundsmith.compiler.x86.isa.instructions import (
-    ESP,
-    LEGACY,
-    MASKS,
-    MMX,
-    V0,
-    Instruction,
-    Mem,
-    Reg,
-    register,
-    registers_in,
-)
+from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg, register
+from roundsmith.compiler.x86.isa.registers import ESP, LEGACY, MASKS, MMX, V0, registers_in
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 
 _ANY_SLOT = Mem("", ESP, 4)
@@ -59,9 +49,8 @@ def _rivals(operations: list[Operation]) -> list[list[int]]:
             later[operation.number] |= later[successor.number] | 1 << successor.number
 
     def overwrites(operation: Operation, value: Value) -> bool:
-        return operation.total is None and any(
-            operation.inputs.get(tied) is value for tied in operation.forms[0].ties
-        )
+        tied = map(operation.inputs.get, operation.forms[0].ties)
+        return operation.total is None and any(each is value for each in tied)
 
     return [
         [
@@ -80,10 +69,8 @@ class Estimates:
 
     def __init__(self, graph: Graph, effects: EffectsTable) -> None:
         operations = graph.operations
-        self.timings: list[list[Timing]] = [
-            [effects.of(instruction).timing for instruction in sample_instructions(operation.forms[0])]
-            for operation in operations
-        ]
+        samples = (sample_instructions(operation.forms[0]) for operation in operations)
+        self.timings: list[list[Timing]] = [[effects.of(line).timing for line in lines] for lines in samples]
         self.latency = [self._latency(operation) for operation in operations]
         self.height = self.latency[:]
         self.parts = [[operation] for operation in operations]
@@ -93,9 +80,7 @@ class Estimates:
             self.height[operation.number] += max(following, default=0)
             if operation.feeds:
                 self.parts[operation.feeds.number].insert(0, operation)
-        self.inputs = [
-            [value.number for part in parts for value in part.inputs.values()] for parts in self.parts
-        ]
+        self.inputs = [[v.number for part in parts for v in part.inputs.values()] for parts in self.parts]
         self.results = [sum(len(part.results) for part in parts) for parts in self.parts]
         self.rivals = _rivals(operations)
         self.critical_path = max(self.height, default=0)

@@ -1,6 +1,6 @@
 """Finishes a graph: links its operations, numbers them in source order, and notes what values want."""
 
-from roundsmith.compiler.x86.isa.instructions import WORKING
+from roundsmith.compiler.x86.isa.registers import WORKING
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 
 
@@ -16,18 +16,16 @@ def link(graph: Graph, last: Operation | None) -> Graph:
     for operation in operations:
         if operation.fills in tenants:
             # A slot is refilled after its old value's last use. The allocator sees to slots that swap.
-            operation.after += [
-                user for user in tenants[operation.fills].users if not user.fills and user is not last
-            ]
+            users = tenants[operation.fills].users
+            operation.after += [user for user in users if not user.fills and user is not last]
         makers = (maker for value in operation.inputs.values() for maker in value.makers)
         others = (other for other in operations if other is not last) if operation is last else ()
         operation.after = list(dict.fromkeys([*operation.after, *makers, *others]))
         for other in operation.after:
             other.successors.append(operation)
     for operation in operations:
-        is_alone = (
-            len(operation.successors) - (last in operation.successors and operation.feeds is not last) == 1
-        )
+        has_last = last in operation.successors and operation.feeds is not last
+        is_alone = len(operation.successors) - (has_last) == 1
         if operation.feeds and not is_alone:
             operation.feeds = None
     for operation in operations:
@@ -51,16 +49,10 @@ def _in_source_order(operations: list[Operation]) -> list[Operation]:
         if operation in ordered:
             return
         if operation.total and operation.total not in opened and not operation.opens_well:
-            place(
-                min(
-                    (term for term in operation.total.users if term.opens_well),
-                    key=lambda term: term.position,
-                )
-            )
-        for other in sorted(
-            (other for other in operation.after if other not in ordered),
-            key=lambda o: (bool(o.feeds), o.position),
-        ):
+            openers = (term for term in operation.total.users if term.opens_well)
+            place(min(openers, key=lambda term: term.position))
+        unplaced = (other for other in operation.after if other not in ordered)
+        for other in sorted(unplaced, key=lambda o: (bool(o.feeds), o.position)):
             place(other)
         ordered[operation] = None
         opened.update(filter(None, [operation.total]))
@@ -87,10 +79,7 @@ def _note_wants(graph: Graph) -> None:
                 and value.users[-1] is operation
                 and (position in form.ties or operation.can_be_total)
             ):
-                value.wants = (
-                    inherited & needed
-                    if not total or len(total.users) == 2 or inherited.bit_count() > 1
-                    else 0
-                )
+                inherits = not total or len(total.users) == 2 or inherited.bit_count() > 1
+                value.wants = inherited & needed if inherits else 0
         if total:
             total.wants = inherited

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from roundsmith.compiler.ir.core import FLOATING, INDEX, READS, Block, Function, Module, Op, signed
 from roundsmith.compiler.ir.loops import blocks_a_trip
 from roundsmith.compiler.machines.features import Requirements
-from roundsmith.compiler.x86.isa.instructions import (
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Label, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.registers import (
     ARGUMENT_REGISTERS,
     EAX,
     EBP,
@@ -22,12 +23,6 @@ from roundsmith.compiler.x86.isa.instructions import (
     R8,
     R15,
     V0,
-    Imm,
-    Instruction,
-    Label,
-    Mem,
-    Operand,
-    Reg,
     vector_register_count,
 )
 from roundsmith.compiler.x86.select.run import Run, slot
@@ -35,10 +30,8 @@ from roundsmith.compiler.x86.select.run import Run, slot
 ARGUMENTS, OUTGOING = "%arguments", "%outgoing"
 GOT = "_GLOBAL_OFFSET_TABLE_"
 
-_LOOP_REGISTERS = {
-    4: (EBP, ESI, EDI, EBX, EDX, EAX),
-    8: (*range(R15, R8 - 1, -1), EBP, ESI, EDI, EBX, EDX, EAX),
-}
+_LOOP_REGISTERS: dict[int, tuple[int, ...]] = {4: (EBP, ESI, EDI, EBX, EDX, EAX)}
+_LOOP_REGISTERS[8] = (*range(R15, R8 - 1, -1), *_LOOP_REGISTERS[4])
 _BARRIERS = ("loop", "if", "call", "supported")
 _OFTEN = 3
 _SPARE_VECTORS = 3
@@ -72,9 +65,8 @@ class _Lowering:
         self.word, self.needs = word, needs
         self.barriers = (*_BARRIERS, "table_base") if word == 4 else _BARRIERS
         accesses = [op for op in function.body.walk() if op.opcode in (*READS, "store")]
-        self.read_only = {op.access.region for op in accesses} - {
-            op.access.region for op in accesses if op.opcode == "store"
-        }
+        written = {op.access.region for op in accesses if op.opcode == "store"}
+        self.read_only = {op.access.region for op in accesses} - written
         on_stack = function.body.parameters if word == 4 else []
         self.homes = {op: slot(ARGUMENTS, 4 * position) for position, op in enumerate(on_stack)}
         self.results: dict[Op, dict[int, Op]] = {}
@@ -95,18 +87,11 @@ class _Lowering:
         self._block(body)
         self.run.exit = {EAX: body.results[0]} if body.results else {}
         runs = [piece for piece in self.skeleton.pieces if isinstance(piece, Run)]
-        makers = {
-            op: run
-            for run in reversed(runs)
-            for op in (*run.ops, *run.entry.values())
-            if op not in self.homes
-        }
+        made = ((op, run) for run in reversed(runs) for op in (*run.ops, *run.entry.values()))
+        makers = {op: run for op, run in made if op not in self.homes}
         for run in runs:
-            used = [
-                *(arg for op in run.ops for arg in op.args),
-                *(op for _, op in run.stores),
-                *run.exit.values(),
-            ]
+            used = [arg for op in run.ops for arg in op.args]
+            used += [*(op for _, op in run.stores), *run.exit.values()]
             for op in (*used, *filter(None, [run.branch])):
                 if op.opcode not in FLOATING and makers.get(op) is not run:
                     if op not in self.homes:
@@ -170,13 +155,11 @@ class _Lowering:
         eax, ecx, edx, needs = Reg(EAX), Reg(ECX), Reg(EDX), self.needs
         tests: list[list[tuple[str, *tuple[Operand, ...]]]] = []
         if needs.highest_leaf > 1:
-            tests.append(
-                [("mov", eax, Imm(0)), ("cpuid",), ("cmp", eax, Imm(needs.highest_leaf)), ("sbb", edx, edx)]
-            )
+            leaves = Imm(needs.highest_leaf)
+            tests.append([("mov", eax, Imm(0)), ("cpuid",), ("cmp", eax, leaves), ("sbb", edx, edx)])
         questions = [("cpuid", *probe) for probe in needs.probes]
-        for ask, leaf, name, bits in questions + [("xgetbv", 0, "eax", needs.saved_state)] * bool(
-            needs.saved_state
-        ):
+        of_system = [("xgetbv", 0, "eax", needs.saved_state)] * bool(needs.saved_state)
+        for ask, leaf, name, bits in questions + of_system:
             answer = next(Reg(number) for number in range(4) if str(Reg(number)) == name)
             tests.append(
                 [
@@ -204,9 +187,8 @@ class _Lowering:
         for arm, label in zip(op.blocks, (otherwise, end), strict=True):
             self._start_run()
             self._block(arm)
-            self.run.stores += [
-                (self._home(result), arm.results[i]) for i, result in self.results.get(op, {}).items()
-            ]
+            results = self.results.get(op, {}).items()
+            self.run.stores += [(self._home(result), arm.results[i]) for i, result in results]
             if label is otherwise:
                 self._emit("jmp", end)
             self._emit("label", label)
@@ -220,9 +202,7 @@ class _Lowering:
 
         def hand_over(values: list[Op]) -> None:
             following = dict(zip(body.parameters, values, strict=True))
-            self.run.stores += [
-                (self._home(body.parameters[position]), values[position]) for position in in_slots
-            ]
+            self.run.stores += [(self._home(body.parameters[n]), values[n]) for n in in_slots]
             self.run.exit = {number: following.get(value, value) for value, number in registers.items()}
 
         hand_over(list(op.args))
@@ -255,9 +235,8 @@ def _kept_in_registers(body: Block, general: Sequence[int]) -> dict[Op, int]:
     often = [value for value, count in scalars.most_common(2) if count >= _OFTEN]
     seldom = [value for value in scalars if value not in often] if len(body.ops) < 40 else []
     carried = [value for value in body.parameters if not value.is_vector]
-    kept = dict(
-        zip([*often, *carried, *seldom], general[: len(general) - (len(body.ops) >= 40)], strict=False)
-    )
+    room = len(general) - (len(body.ops) >= 40)
+    kept = dict(zip([*often, *carried, *seldom], general[:room], strict=False))
     read = Counter(value for value in body.uses() if value.is_vector and value not in inside)
     vectors = [value for value in body.parameters if value.is_vector]
     count = max((vector_register_count(value.bits // 8) for value in (*vectors, *read)), default=0)

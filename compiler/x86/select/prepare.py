@@ -3,16 +3,16 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from roundsmith.compiler.ir.core import DATA, INDEX, POINTER, READS, Block, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEX, POINTER, READS, Block, Function, Module, Op
+from roundsmith.compiler.ir.regions import DATA
 
 _SHORT = 128
 _WORTH_MOVING = 4
 
 
 def prepare(module: Module, function: Function, pic: bool) -> None:
-    table_loads = [
-        op for op in function.body.walk() if op.opcode in READS and op.access.region in module.tables
-    ]
+    reads = (op for op in function.body.walk() if op.opcode in READS)
+    table_loads = [op for op in reads if op.access.region in module.tables]
     if pic and table_loads:
         function.body.ops.insert(0, base := Op("table_base", POINTER))
         for op in table_loads:
@@ -31,11 +31,8 @@ def _centre_pointers(block: Block, module: Module) -> None:
             inside = {*inner.parameters, *inner.walk()}
             by_base: dict[Op, list[Op]] = defaultdict(list)
             for access in inner.walk():
-                is_access = (
-                    access.opcode in ("load", "store")
-                    and not access.is_vector
-                    and access.access.region not in unmoved
-                )
+                is_scalar = access.opcode in ("load", "store") and not access.is_vector
+                is_access = is_scalar and access.access.region not in unmoved
                 if is_access and access.args[0] not in inside and access.args[0].opcode != "address":
                     by_base[access.args[0]].append(access)
             for base, accesses in by_base.items():

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from roundsmith.compiler.ir.core import DATA, Op
-from roundsmith.compiler.x86.isa.instructions import ESP, Mem
+from roundsmith.compiler.ir.core import Op
+from roundsmith.compiler.ir.regions import DATA
+from roundsmith.compiler.x86.isa.instructions import Mem
+from roundsmith.compiler.x86.isa.registers import ESP
 from roundsmith.compiler.x86.select.neighbours import Neighbours
 
 T = TypeVar("T")
@@ -28,9 +30,7 @@ class Condition:
 
     @property
     def suffix(self) -> str:
-        return {("eq", True): "z", ("eq", False): "nz", ("lt", True): "b", ("lt", False): "ae"}[
-            self.relation, self.holds
-        ]
+        return {"eq": ("nz", "z"), "lt": ("ae", "b")}[self.relation][self.holds]
 
 
 def condition_of(flag: Op, local: Set[Op], zero: Op) -> Condition:

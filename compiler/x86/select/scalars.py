@@ -8,7 +8,8 @@ from typing import NamedTuple
 from roundsmith.compiler.ir.core import POINTER, Op, mask, signed
 from roundsmith.compiler.x86.isa import forms
 from roundsmith.compiler.x86.isa.forms import Address, Form
-from roundsmith.compiler.x86.isa.instructions import ESP, GENERAL, LEGACY, TABLES, WITH_BYTES, Imm, Mem
+from roundsmith.compiler.x86.isa.instructions import TABLES, Imm, Mem
+from roundsmith.compiler.x86.isa.registers import ESP, GENERAL, LEGACY, WITH_BYTES
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 from roundsmith.compiler.x86.select.links import link
 from roundsmith.compiler.x86.select.run import (
@@ -90,9 +91,8 @@ class ScalarSelector:
         results: Sequence[Value] = (),
         late: float = 0,
     ) -> Operation:
-        operation = Operation(
-            ways, inputs, tuple(results), at.origin, self.positions.get(at, len(self.positions)) + late
-        )
+        position = self.positions.get(at, len(self.positions)) + late
+        operation = Operation(ways, inputs, tuple(results), at.origin, position)
         operation.block = at.block
         self.graph.operations.append(operation)
         for value in inputs.values():
@@ -131,12 +131,10 @@ class ScalarSelector:
         if op.opcode != "load" or op not in self.positions or op in self.made:
             return False
         if self._is_fixed(op):
-            return self._is_private(op) or (
-                not op.index and all(u and u.opcode in _SUMS for u in self.users[op])
-            )
-        first, last = (
-            bisect_left(self.stores, self.positions[o], key=self.positions.__getitem__) for o in (op, user)
-        )
+            is_summed = all(u and u.opcode in _SUMS for u in self.users[op])
+            return self._is_private(op) or (not op.index and is_summed)
+        position = self.positions.__getitem__
+        first, last = (bisect_left(self.stores, position(each), key=position) for each in (op, user))
         between = self.stores[first:last]
         return self._is_private(op) and not any(must_keep_order(op, store) for store in between)
 
@@ -153,9 +151,7 @@ class ScalarSelector:
         return self.made[op]
 
     def _values(self, ops: Sequence[Op], may_be_constant: Sequence[int] = ()) -> dict[int, Value]:
-        return {
-            i: self.value(op) for i, op in enumerate(ops) if i not in may_be_constant or not _constant(op)
-        }
+        return {i: self.value(op) for i, op in enumerate(ops) if not (i in may_be_constant and _constant(op))}
 
     def _address(self, op: Op, first: int = 1, second: int = 2) -> tuple[Address, dict[int, Value]]:
         """The base becomes input `first`, and the index input `second`."""
@@ -165,21 +161,16 @@ class ScalarSelector:
             inputs[second] = self.value(op.index)
             if factor > 1:
                 is_power = factor.bit_count() == 1
-                ways = (
-                    forms.unary("shl", factor.bit_length() - 1)
-                    if is_power
-                    else forms.times_constant(Imm(factor))
-                )
+                shift = factor.bit_length() - 1
+                ways = forms.unary("shl", shift) if is_power else forms.times_constant(Imm(factor))
                 inputs[second] = self._compute(ways, op, inputs[second], late=-0.1)
         if base.opcode != "address":
             inputs[first] = self.value(base)
         pointer = ESP if base.opcode == "address" and is_on_stack(base.attr[0]) else None
-        template = Mem(
-            region, pointer, offset, None, max(1, scale), size, region * (region in self.run.tables)
-        )
-        return Address(
-            template, None if base.opcode == "address" else first, second if op.index else None
-        ), inputs
+        symbol = region * (region in self.run.tables)
+        template = Mem(region, pointer, offset, None, max(1, scale), size, symbol)
+        address = Address(template, None if base.opcode == "address" else first, second if op.index else None)
+        return address, inputs
 
     def _store(
         self, at: Op, address: Address, inputs: dict[int, Value], data: Op, late: float = 0
@@ -202,11 +193,8 @@ class ScalarSelector:
         if op.opcode == "mul" and (factor := _constant(args[1])):
             return self._compute(self._sized(forms.times_constant(factor), op), op, self.value(args[0]))
         for inverted, other in (args, args[::-1]) if op.opcode == "and" and self.features.bmi2 else ():
-            if (
-                self._is_private(inverted)
-                and inverted.opcode == "xor"
-                and _constant(inverted.args[1]) == (-1,)
-            ):
+            is_xor = self._is_private(inverted) and inverted.opcode == "xor"
+            if is_xor and _constant(inverted.args[1]) == (-1,):
                 ways = self._sized(forms.and_not(), op)
                 return self._compute(ways, op, self.value(inverted.args[0]), self.value(other))
         if op.opcode in _SUMS:
@@ -238,12 +226,8 @@ class ScalarSelector:
                 self._add(ways, op, inputs, [result := self._new(op.name)])
                 return result
             case "div" | "mod":
-                self._add(
-                    forms.division(),
-                    op,
-                    self._values(args),
-                    results := (self._new(op.name), self._new(op.name)),
-                )
+                results = self._new(op.name), self._new(op.name)
+                self._add(forms.division(), op, self._values(args), results)
                 return results[op.opcode == "mod"]
         return self._limb(op)
 
@@ -252,11 +236,8 @@ class ScalarSelector:
         if whole not in self.results:
             self.results[whole] = self._new(), self._new()
             is_product = whole.opcode == "wide_mul"
-            ways = (
-                forms.wide_product()
-                if is_product
-                else forms.with_carry(whole.opcode[5:], [*map(_constant, whole.args[2:])])
-            )
+            constants = [*map(_constant, whole.args[2:])]
+            ways = forms.wide_product() if is_product else forms.with_carry(whole.opcode[5:], constants)
             self._add(self._sized(ways, op), whole, self._values(whole.args, [2, 3]), self.results[whole])
         limb: Value = self.results[whole][op.attr[0]]
         limb.name = op.name
@@ -279,11 +260,8 @@ class ScalarSelector:
             return self._compute(ways, op, self.value(word), self.value(count))
         if op.opcode == "rol" and op in self._late_rotations(word):
             rest = (count.ones - 16) % 32
-            return (
-                self._compute(self._unary("rol", op, rest), op, self._upper(word))
-                if rest
-                else self._upper(word)
-            )
+            upper = self._upper(word)
+            return self._compute(self._unary("rol", op, rest), op, upper) if rest else upper
         return self._compute(self._unary(op.opcode, op, count.ones), op, self.value(word))
 
     def _is_byte(self, op: Op | None) -> bool:
@@ -312,9 +290,8 @@ class ScalarSelector:
         if (word, 16) not in self.upper:
             first, mnemonic = self._first_upper(word), "rol" if self._late_rotations(word) else "shr"
             assert first is not None
-            self.upper[word, 16] = self._compute(
-                self._unary(mnemonic, word, 16), first, self.value(word), late=-0.2
-            )
+            ways = self._unary(mnemonic, word, 16)
+            self.upper[word, 16] = self._compute(ways, first, self.value(word), late=-0.2)
             self.upper[word, 16].name = ""
         return self.upper[word, 16]
 
@@ -387,20 +364,13 @@ class ScalarSelector:
             return self._compute(self._unary("neg", like), op, positive, late=0.2)
         if len(terms) == 1 and terms[0].scale == 1 and not isinstance(terms[0].source, Imm):
             return self.value(only) if isinstance(only := terms[0].source, Op) else only
-        values = sorted(
-            (term for term in terms if isinstance(term.source, Value)), key=lambda term: -term.scale
-        )
+        values = sorted((t for t in terms if isinstance(t.source, Value)), key=lambda term: -term.scale)
         offsets = [term.source.value for term in terms if isinstance(term.source, Imm)]
-        is_address = (
-            len(values) + len(offsets) == len(terms)
-            and len(offsets) <= 1
-            and not any(t.is_negative for t in terms)
-        )
+        is_plain = len(values) + len(offsets) == len(terms) and not any(t.is_negative for t in terms)
+        is_address = is_plain and len(offsets) <= 1
         if is_address and values and values[0].scale > 1 and [term.scale for term in values[1:]] in ([], [1]):
             ways = self._sized(forms.scaled_sum(len(values) == 2, values[0].scale, sum(offsets)), like)
-            return self._compute(
-                ways, op, *(term.source for term in values if isinstance(term.source, Value))
-            )
+            return self._compute(ways, op, *(t.source for t in values if isinstance(t.source, Value)))
         total, result = self._new(op.name), self._new(op.name)
         # In MMX a term from memory costs no more unfused µops, but any other would have to be moved there.
         in_mmx = self.features.mmx and not self.features.fuses_loads and len(terms) > 3 and len(values) <= 1
@@ -417,10 +387,8 @@ class ScalarSelector:
         if isinstance(source, Imm):
             ways, inputs = forms.constant_term(mnemonic, source, self.features.quick_inc), {}
         elif isinstance(source, Value):
-            ways, inputs = (
-                forms.scaled_term(term.scale) if term.scale > 1 else forms.value_term(mnemonic),
-                {1: source},
-            )
+            ways = forms.scaled_term(term.scale) if term.scale > 1 else forms.value_term(mnemonic)
+            inputs = {1: source}
         else:
             address, inputs = self._address(source)
             ways = forms.memory_term(mnemonic, address, in_mmx)
@@ -444,10 +412,8 @@ class ScalarSelector:
             tests = [user for user in self.users[tests[0]] if user]
         if tests:
             return None
-        ways, before = (
-            self._sized(forms.step_by(step, self.features.quick_inc), counter),
-            self.value(counter.args[0]),
-        )
+        ways = self._sized(forms.step_by(step, self.features.quick_inc), counter)
+        before = self.value(counter.args[0])
         self.made[counter] = self._compute(ways, counter, before, late=len(self.positions))
         return self.graph.operations[-1]
 

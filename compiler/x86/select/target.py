@@ -12,16 +12,8 @@ from roundsmith.compiler.machines.target import Cost
 from roundsmith.compiler.x86.isa import forms, vector_forms
 from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
 from roundsmith.compiler.x86.isa.forms import Address, Form
-from roundsmith.compiler.x86.isa.instructions import (
-    ARGUMENT_REGISTERS,
-    EAX,
-    EBX,
-    GENERAL,
-    Instruction,
-    Mem,
-    Reg,
-    vector_register_count,
-)
+from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg
+from roundsmith.compiler.x86.isa.registers import ARGUMENT_REGISTERS, EAX, EBX, GENERAL, vector_register_count
 from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, instruction_of
 from roundsmith.compiler.x86.select.estimates import sample_instructions
 
@@ -92,9 +84,8 @@ class X86:
             return False
         feature = found.row.features[lane]
         is_usable = bits == 512 if feature in _AVX512 else feature in self.machine.cpuid_features
-        return bits in found.row.widths and (
-            is_usable or (feature.startswith(("SSE", "SSSE")) and bits > 128)
-        )
+        comes_with_avx = feature.startswith(("SSE", "SSSE")) and bits > 128
+        return bits in found.row.widths and (is_usable or (comes_with_avx))
 
     def overwritten(self, op: Op) -> Sequence[Op]:
         if instruction_of(op).operation.operands.count("v") < 3 and self.features.avx:

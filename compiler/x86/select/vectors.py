@@ -3,7 +3,8 @@
 from roundsmith.compiler.ir.core import Op
 from roundsmith.compiler.x86.isa import vector_forms
 from roundsmith.compiler.x86.isa.forms import INPUTS, Address, moves
-from roundsmith.compiler.x86.isa.instructions import LITERAL, MASKS, V0, Mem, vector_register_count
+from roundsmith.compiler.x86.isa.instructions import LITERAL, Mem
+from roundsmith.compiler.x86.isa.registers import MASKS, V0, vector_register_count
 from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 from roundsmith.compiler.x86.select.run import Run
@@ -92,9 +93,8 @@ class _Selector(ScalarSelector):
         """SSE would fault on data that is not aligned."""
         if not (op.is_vector and self.features.avx) or user.args.count(op) > 1:
             return False
-        near = (
-            u for u in self.users[op] if u and abs(self.positions[u] - self.positions[user]) < _SHARED_WITHIN
-        )
+        here = self.positions[user]
+        near = (u for u in self.users[op] if u and abs(self.positions[u] - here) < _SHARED_WITHIN)
         if self._can_repeat(op) and len(list(near)) >= _WORTH_A_REGISTER:
             return False
         if op.opcode == "broadcast":
@@ -109,16 +109,11 @@ class _Selector(ScalarSelector):
         return bool(is_blended) and op.lanewise in ("add", "sub")
 
     def _operation(self, op: Op) -> Value:
-        if (
-            op.args[1:]
-            and (inner := op.args[1]) in self.positions
-            and inner.opcode == "vector"
-            and self._is_masked(inner)
-        ):
+        inner = op.args[1] if op.args[1:] else op
+        if op.args[1:] and inner in self.positions and inner.opcode == "vector" and self._is_masked(inner):
             operands = (self._operand(arg, op) for arg in (op.args[0], *inner.args, op.args[2]))
-            return self._compute(
-                vector_forms.masked(instruction_of(inner).mnemonic, self.size), op, *operands
-            )
+            under_mask = vector_forms.masked(instruction_of(inner).mnemonic, self.size)
+            return self._compute(under_mask, op, *operands)
         name, immediates, avx = instruction_of(op).mnemonic, op.attr[2:], self.features.avx
         described, folded = instruction_of(op).operation, None
         places = [place] if (place := vector_forms.memory_position(name)) is not None else []

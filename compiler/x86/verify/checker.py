@@ -5,7 +5,8 @@ Both are executed on symbolic values. Nothing here is shared with the selector o
 
 from collections.abc import Sequence
 
-from roundsmith.compiler.ir.core import DATA, POINTER, Op, mask, signed
+from roundsmith.compiler.ir.core import POINTER, Op, mask, signed
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.x86.isa.instructions import TABLES, Instruction
 from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.run import ZERO, Condition, Run, condition_of
@@ -28,9 +29,8 @@ def check_run(run: Run, code: Sequence[Instruction]) -> None:
         try:
             machine.execute(instruction)
         except KeyError:
-            raise WrongCode(
-                f"instruction {position} reads what was never written: {instruction[:2]}"
-            ) from None
+            cause = f"instruction {position} reads what was never written: {instruction[:2]}"
+            raise WrongCode(cause) from None
     changed = {home: value for home, value in machine.slots.items() if not home.region.startswith("%spill")}
     if changed != homes | slots:
         raise WrongCode("a slot of the frame ends with the wrong value")
@@ -113,9 +113,8 @@ class _Expected:
             # A scale that x86 lacks is partly a multiplication of the 32-bit index.
             factor = scale // min(8, scale & -scale)
             index = self.of(op.index) * factor % PRIME
-            address += (
-                scale // factor * (terms.widened(index) if self.run.word > op.index.bits // 8 else index)
-            )
+            term = terms.widened(index) if self.run.word > op.index.bits // 8 else index
+            address += scale // factor * (term)
         if region in self.run.tables and op.args[0].opcode != "address":
             address += terms.term("symbol", region)
         if op.opcode != "store":

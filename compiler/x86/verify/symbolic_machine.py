@@ -2,21 +2,8 @@
 
 from collections.abc import Sequence
 
-from roundsmith.compiler.x86.isa.instructions import (
-    EAX,
-    EDX,
-    ESP,
-    K1,
-    LITERAL,
-    MM0,
-    V0,
-    Imm,
-    Instruction,
-    Masked,
-    Mem,
-    Operand,
-    Reg,
-)
+from roundsmith.compiler.x86.isa.instructions import LITERAL, Imm, Instruction, Masked, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.registers import EAX, EDX, ESP, K1, MM0, V0
 from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
 from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 
@@ -128,16 +115,14 @@ class SymbolicMachine:
             self.put(high, terms.high(a, b) if name == "mul" else terms.term("mod", a, b))
         elif name in ("shld", "shrd"):
             a, b, count = self.get(first), self.get(rest[0]), self.get(rest[1])
-            self.put(
-                first, terms.term("funnel", *((a, b, count) if name == "shld" else (b, a, bits - count)))
-            )
+            funnelled = (a, b, count) if name == "shld" else (b, a, bits - count)
+            self.put(first, terms.term("funnel", *(funnelled)))
         elif name in ("adc", "sbb"):
             plain = "add" if name == "adc" else "sub"
             is_mask = name == "sbb" and rest == [first]
             partial = 0 if is_mask else terms.binary(plain, self.get(first), self.get(rest[0]))
-            self.put(
-                first, terms.binary(plain, partial, terms.widened(flags["lt"]) if bits == 64 else flags["lt"])
-            )
+            carry = terms.widened(flags["lt"]) if bits == 64 else flags["lt"]
+            self.put(first, terms.binary(plain, partial, carry))
         elif name == "andn":
             inverted = terms.binary("xor", self.get(rest[0]), PRIME - 1, bits)
             self.put(first, terms.binary("and", inverted, self.get(rest[1]), bits))

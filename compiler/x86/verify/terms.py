@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import cast
 
-from roundsmith.compiler.ir.core import DATA, mask, signed
+from roundsmith.compiler.ir.core import mask, signed
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.vectors import reordered_table
 from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 from roundsmith.compiler.x86.select.neighbours import Neighbours
@@ -47,11 +48,8 @@ class Terms:
     def widened(self, word: int) -> int:
         """A sum of constants that has wrapped stays a term, so that narrowing gives the same sum back."""
         known = _as_constant(word)
-        return (
-            known & mask(32)
-            if known is not None and known == signed(known & mask(32), 32)
-            else self.term("widened", word)
-        )
+        is_narrow = known is not None and known == signed(known & mask(32), 32)
+        return known & mask(32) if known is not None and is_narrow else self.term("widened", word)
 
     def narrowed(self, word: int) -> int:
         inner = self.shape(word, "widened")
@@ -103,14 +101,13 @@ class Terms:
 
     def vector(self, name: str, operands: Sequence[int], immediates: Sequence[int]) -> int:
         if name == "vpternlogd":
+            orders = permutations(range(3))
             arrangements = (
-                ([operands[i] for i in order], [reordered_table(immediates[0], order)])
-                for order in permutations(range(3))
+                ([operands[i] for i in order], [reordered_table(immediates[0], order)]) for order in orders
             )
             operands, immediates = min(arrangements)
-        return self.term(
-            name, *(sorted(operands) if BY_MNEMONIC[name].operation.commutes else operands), *immediates
-        )
+        arranged = sorted(operands) if BY_MNEMONIC[name].operation.commutes else operands
+        return self.term(name, *(arranged), *immediates)
 
     def holds(self, relation: str, a: int, b: int) -> int:
         if relation == "eq":

@@ -30,11 +30,8 @@ def records_of(source: Source) -> list[Record]:
     if beside.name != Path(source.name).name and beside.is_file():
         other = Source(str(beside), text_of(beside.read_bytes()))
         answers = {(each.get("vsId"), test.get("tcId")): test for each, _, test in _tests(other)}
-    lines = {
-        match[1]: number
-        for number, line in enumerate(source.text.split("\n"), 1)
-        for match in _NUMBERED.finditer(line)
-    }
+    numbered = enumerate(source.text.split("\n"), 1)
+    lines = {match[1]: number for number, line in numbered for match in _NUMBERED.finditer(line)}
     records: list[Record] = []
     for vector_set, group, test in _tests(source):
         place = line_of(source.name, lines.get(str(test.get("tcId")), 1), f'"tcId": {test.get("tcId")}')
@@ -57,9 +54,8 @@ def _tests(source: Source) -> Iterator[tuple[_Object, _Object, _Object]]:
     for vector_set in _objects(source.name, document if isinstance(document, list) else [document]):
         for group in _objects(source.name, vector_set.get("testGroups", [])):
             for test in _objects(source.name, group.get("tests")):
-                if isinstance(test.get("tcId"), list | dict) or isinstance(
-                    vector_set.get("vsId"), list | dict
-                ):
+                numbers = test.get("tcId"), vector_set.get("vsId")
+                if any(isinstance(number, list | dict) for number in numbers):
                     raise _not_acvp(source.name, "a `tcId` or `vsId` is no number")
                 yield vector_set, group, test
 

@@ -111,9 +111,8 @@ class _Assignments:
         if record is None or (role in record.fields and _has_answer(record)):
             record = self._open(line, numbered=False)
         elif role in record.fields:
-            raise error(
-                record.place, "this record has no ciphertext or digest", "add it, or delete the record"
-            )
+            fix = "add it, or delete the record"
+            raise error(record.place, "this record has no ciphertext or digest", fix)
         record.fields[role] = self.last = value
 
     def _open(self, line: Place, numbered: bool) -> Record:

@@ -46,17 +46,13 @@ def records_of(source: Source) -> list[Record]:
                 fields[role] = continued
                 untested = untested or (line if role != "name" else None)
         else:
-            raise error(
-                line,
-                "this line is not `Name: value`",
-                "end the line before with `\\`, or start this with `#`",
-            )
+            fix = "end the line before with `\\`, or start this with `#`"
+            raise error(line, "this line is not `Name: value`", fix)
         if text == whole.rstrip():
             continued = None
     if untested:
-        raise error(
-            untested, "no `Test:` line follows these values", "add `Test: Encrypt`; is the file cut short?"
-        )
+        fix = "add `Test: Encrypt`; is the file cut short?"
+        raise error(untested, "no `Test:` line follows these values", fix)
     return records
 
 

@@ -135,10 +135,8 @@ class Meaning:
         allowed, counter_bytes = signature.iv_bits[8 * len(key)], signature.counter_bits // 8
         # OpenSSL's IV starts with the first block's counter.
         if self.record.format == "openssl" and 8 * len(iv) not in allowed and counter_bytes:
-            offset, iv = (
-                int.from_bytes(iv[:counter_bytes], "little") * signature.block_bytes,
-                iv[counter_bytes:],
-            )
+            offset = int.from_bytes(iv[:counter_bytes], "little") * signature.block_bytes
+            iv = iv[counter_bytes:]
         if 8 * len(iv) not in allowed:
             raise Unusable(f"an IV of {8 * len(iv)} bits, where the spec takes {lengths(allowed)}")
         if (tag or aad) and not signature.tag_bytes:
@@ -198,9 +196,8 @@ class Meaning:
         if len(plaintext) != len(ciphertext):
             given, made = self.fields["input"], self.fields["output"]
             tag = f" and the tag {self.signature.tag_bytes}" if self.signature.tag_bytes else ""
-            cause = (
-                f"{made.name} has {counted(len(ciphertext), 'byte')}, but {given.name} has {len(plaintext)}"
-            )
+            size = counted(len(ciphertext), "byte")
+            cause = f"{made.name} has {size}, but {given.name} has {len(plaintext)}"
             raise error(made.parts[0], cause + tag, "make them the same length; is one cut short?")
         return plaintext, ciphertext
 
@@ -225,9 +222,8 @@ class Meaning:
         return self._bytes.get(role, b"")
 
     def _decoded(self, role: str) -> bytes:
-        return (values.hex_bytes if self.record.format == "plain" else values.quoted_or_hex)(
-            self.fields[role]
-        )
+        read = values.hex_bytes if self.record.format == "plain" else values.quoted_or_hex
+        return (read)(self.fields[role])
 
     def _number(self, role: str) -> int:
         return values.number(self.fields[role]) if role in self.fields else 0

@@ -4,20 +4,10 @@ import re
 from collections.abc import Collection
 
 _ALIASES = {
-    "aes": "rijndael",
-    "3des": "tdes",
-    "tripledes": "tdes",
-    "desede3": "tdes",
-    "tripledes3key": "tdes",
-    "hastypuddingcipher": "hpc",
-    "sha160": "sha1",
-    "sha2256": "sha256",
-    "sha2512": "sha512",
-    "rmd160": "ripemd160",
-    "rabbitwithiv": "rabbit",
-    "bf": "blowfish",
-    "chachatls": "chacha20",
-}
+    "aes": "rijndael", "3des": "tdes", "tripledes": "tdes", "desede3": "tdes", "tripledes3key": "tdes",
+    "hastypuddingcipher": "hpc", "sha160": "sha1", "sha2256": "sha256", "sha2512": "sha512",
+    "rmd160": "ripemd160", "rabbitwithiv": "rabbit", "bf": "blowfish", "chachatls": "chacha20",
+}  # fmt: skip
 _KEY_SIZE = re.compile(r"(?i)(?:-|(?<=aes))(128|192|256)(/ECB)?$")
 _PARAMETERS = re.compile(r"\(.*\)$")
 MODE_NAMES = r"CBC|CFB|OFB|CTR|CTS|GCM|CCM|EAX|OCB|SIV|XTS|WRAP"
@@ -40,9 +30,7 @@ def cipher_under_mode(name: str) -> str:
 
 def mode_mentioned(text: str) -> str:
     """The one mode in a heading or a file's name, such as `test data for CBC` or `TCBCvartext.rsp`."""
-    words = re.sub(
-        rf"(?<![A-Za-z])({MODE_NAMES})(?![a-z])", lambda m: m[1].upper(), text, flags=re.IGNORECASE
-    )
+    words = re.sub(rf"(?<![A-Za-z])({MODE_NAMES})(?![a-z])", lambda m: m[1].upper(), text, flags=re.I)
     modes = set(_MENTION.findall(words))
     return modes.pop() if len(modes) == 1 else ""
 

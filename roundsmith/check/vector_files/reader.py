@@ -65,19 +65,16 @@ def read_vectors(
     reader = next((each for each in (acvp, cryptopp, openssl) if each.SIGN.search(text)), assignments)
     records: list[Record] = reader.records_of(Source(str(path), text))
     if not records:
-        raise bad_input(
-            path,
-            "this file has no test vectors",
-            "give a NIST, ACVP, NESSIE, eSTREAM, Botan, Crypto++ or OpenSSL file, or write records\n    of `KEY = hex`, `PLAINTEXT = hex` and `CIPHERTEXT = hex` lines (for a hash, `Msg` and `MD`)",
-        )
+        fix = "give a NIST, ACVP, NESSIE, eSTREAM, Botan, Crypto++ or OpenSSL file, or write records\n"
+        fix += "    of `KEY = hex`, `PLAINTEXT = hex` and `CIPHERTEXT = hex` lines (for a hash: `Msg`, `MD`)"
+        raise bad_input(path, "this file has no test vectors", fix)
     built = {mode.upper() for mode in modes if signature.kind == "block"}
     records = [_with_mode_apart(record, built, Path(path).name) for record in records]
     meant = names.ciphers_meant({_base_name(record) for record in records}, signature.name)
     vectors, skipped, notes = [], [], dict[str, None]()
     if f"# {MARK}" in text:
-        notes["these were computed from a spec, so they show that it is unchanged, not that it is right"] = (
-            None
-        )
+        note = "these were computed from a spec, so they show that it is unchanged, not that it is right"
+        notes[note] = None
     # Where only some records give their rounds, the others have the usual number.
     has_unusual_rounds = "rounds" in defined and any("rounds" in record.fields for record in records)
     for record in records:
@@ -96,9 +93,8 @@ def read_vectors(
     if not vectors:
         reasons = [f"    note: {line}" for line in result.summary()[1:9]]
         fix = f"    fix: give a file of single tests of {signature.name} alone, or change the spec's sizes"
-        raise InputError(
-            "\n".join([f"{path}: error: no record here can test {signature.name}", *reasons, fix])
-        )
+        start = f"{path}: error: no record here can test {signature.name}"
+        raise InputError("\n".join([start, *reasons, fix]))
     return result
 
 
@@ -106,9 +102,8 @@ def _read_text(path: Path) -> str:
     try:
         content = path.read_bytes()
     except OSError as cause:
-        raise bad_input(
-            path, f"cannot read this file: {cause.strerror}", "give the path of a vector file"
-        ) from cause
+        fix = "give the path of a vector file"
+        raise bad_input(path, f"cannot read this file: {cause.strerror}", fix) from cause
     text = text_of(content.replace(b"\r\r\n", b"\r\n"))
     if "\0" in text:
         raise bad_input(path, "this is not a text file", "unpack it, or save it as UTF-8")
@@ -181,9 +176,8 @@ def _notes(record: Record, signature: Signature, vector: Vector) -> list[str]:
     if isinstance(vector, MonteCarloVector):
         notes.append("a compiled kernel runs each Monte Carlo chain, and every back end its last step")
     if isinstance(vector, ModeVector) and not record.mode:
-        notes.append(
-            f"an IV with no mode is taken for {vector.mode}; a line `[CBC]` or `[CTR]` above names one"
-        )
+        fix = "a line `[CBC]` or `[CTR]` above names one"
+        notes.append(f"an IV with no mode is taken for {vector.mode}; {fix}")
     return notes
 
 

@@ -8,15 +8,11 @@ from roundsmith.check.monte_carlo import Procedure
 from roundsmith.dsl.diagnostics import Place, Source
 
 SYNONYMS = {
-    "key": ("key", "keys"),
-    "iv": ("iv", "nonce"),
-    "aad": ("aad", "ad", "adata", "header"),
+    "key": ("key", "keys"), "iv": ("iv", "nonce"), "aad": ("aad", "ad", "adata", "header"),
     "input": ("plaintext", "pt", "plain", "in", "input", "msg", "message"),
-    "output": ("ciphertext", "ct", "cipher", "out", "output", "md", "digest"),
-    "tag": ("tag", "mac"),
-    "seek": ("seek", "seek64"),
-    "count": ("count", "i"),
-}
+    "output": ("ciphertext", "ct", "cipher", "out", "output", "md", "digest"), "tag": ("tag", "mac"),
+    "seek": ("seek", "seek64"), "count": ("count", "i"),
+}  # fmt: skip
 ROLES = {name: role for role, names in SYNONYMS.items() for name in names}
 
 ASSIGNMENT = re.compile(r"\s*(?P<name>[A-Za-z][\w\[\]. -]*?)\s*=\s*(?P<value>.*?)\s*")

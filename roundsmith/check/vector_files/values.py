@@ -19,9 +19,8 @@ def hex_bytes(field: Field) -> bytes:
         text = _HEX_PREFIX.sub("  ", part.text)
         if wrong := _NOT_HEX.search(text):
             place = replace(part, column=part.column + wrong.start(), length=1)
-            raise error(
-                place, f"{field.name} holds {wrong[0]!r}, which is not a hex digit", "use 0-9 and a-f"
-            )
+            problem = f"{field.name} holds {wrong[0]!r}, which is not a hex digit"
+            raise error(place, problem, "use 0-9 and a-f")
         digits += "".join(text.split())
     if len(digits) % 2:
         cause = f"{field.name} has an odd number of hex digits ({len(digits)})"
@@ -41,9 +40,8 @@ def quoted_or_hex(field: Field) -> bytes:
 
 def repeated(piece: bytes, count: int, field: Field, after: int = 0) -> bytes:
     if after + count * len(piece) > LONGEST_VALUE:
-        raise error(
-            field.parts[0], f"{field.name} is longer than {LONGEST_VALUE:,} bytes", "delete this test"
-        )
+        cause = f"{field.name} is longer than {LONGEST_VALUE:,} bytes"
+        raise error(field.parts[0], cause, "delete this test")
     return piece * count if piece else piece
 
 

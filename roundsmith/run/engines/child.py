@@ -28,12 +28,9 @@ def collect(generator: Callable[..., Iterator[Item]], *arguments: object, second
     status: int | None
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", _CHILD],
-            input=pickle.dumps((generator, arguments)),
-            capture_output=True,
-            env=environment,
-            timeout=seconds,
-        )
+            [sys.executable, "-P", "-c", _CHILD], input=pickle.dumps((generator, arguments)),
+            capture_output=True, env=environment, timeout=seconds,
+        )  # fmt: skip
         output, errors, status = done.stdout, done.stderr, done.returncode
     except subprocess.TimeoutExpired as expired:
         output, errors, status = expired.stdout or b"", b"", None

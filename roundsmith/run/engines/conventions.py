@@ -18,14 +18,9 @@ X87_CONTROL, MXCSR = 0x037F, 0x1F80
 
 _UPPER_DIRT = 0xF5E5_D5C5 << 32
 _REGISTERS = {
-    "eax": 0xA1A2A3A4,
-    "ecx": 0xC1C2C3C4,
-    "edx": 0xD1D2D3D4,
-    "ebx": 0xB1B2B3B4,
-    "ebp": 0xB5B6B7B8,
-    "esi": 0xE1E2E3E4,
-    "edi": 0xD5D6D7D8,
-}
+    "eax": 0xA1A2A3A4, "ecx": 0xC1C2C3C4, "edx": 0xD1D2D3D4, "ebx": 0xB1B2B3B4, "ebp": 0xB5B6B7B8,
+    "esi": 0xE1E2E3E4, "edi": 0xD5D6D7D8,
+}  # fmt: skip
 _REGISTERS_64 = {f"r{name[1:]}": value * 0x1_0000_0001 for name, value in _REGISTERS.items()} | {
     f"r{n}": 0x8182_8384_8586_8788 + n * 0x0101_0101_0101_0101 for n in range(8, 16)
 }
@@ -108,29 +103,20 @@ class Convention:
             clobbered.append("the control bits of mxcsr")
         if caller_frame != CALLER_FRAME:
             clobbered.append("the caller's stack frame")
-        return Return(
-            (state[self.named("ax")] & 0xFFFF_FFFF ^ 1 << 31) - (1 << 31),
-            tuple(clobbered),
-            direction_flag=bool(state["flags"] & _DIRECTION_FLAG),
-            mmx_in_use=bool(state["x87_in_use"]),
-        )
+        value = (state[self.named("ax")] & 0xFFFF_FFFF ^ 1 << 31) - (1 << 31)
+        backwards, uses_mmx = bool(state["flags"] & _DIRECTION_FLAG), bool(state["x87_in_use"])
+        return Return(value, tuple(clobbered), direction_flag=backwards, mmx_in_use=uses_mmx)
 
 
 CDECL = Convention(32, (), ("ebx", "ebp", "esi", "edi"), stack_align=4)
 SYSTEM_V = Convention(
-    64,
-    ("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
-    ("rbx", "rbp", "r12", "r13", "r14", "r15"),
-    stack_align=16,
+    64, ("rdi", "rsi", "rdx", "rcx", "r8", "r9"), ("rbx", "rbp", "r12", "r13", "r14", "r15"), stack_align=16,
     red_zone=128,
-)
+)  # fmt: skip
 WIN64 = Convention(
-    64,
-    ("rcx", "rdx", "r8", "r9"),
-    (*SYSTEM_V.callee_saved, "rsi", "rdi", *(f"xmm{n}" for n in range(6, 16))),
-    stack_align=16,
-    home_bytes=32,
-)
+    64, ("rcx", "rdx", "r8", "r9"),
+    (*SYSTEM_V.callee_saved, "rsi", "rdi", *(f"xmm{n}" for n in range(6, 16))), stack_align=16, home_bytes=32,
+)  # fmt: skip
 
 
 def convention_of(artifact: Artifact) -> Convention:

@@ -11,22 +11,10 @@ from roundsmith.run.engines.layout import Layout
 from roundsmith.run.engines.script import Outcome, Script
 from roundsmith.run.linking.linker import Image
 
-TRUSTED_FEATURES = frozenset(
-    {
-        "INTEL8086",
-        "INTEL186",
-        "INTEL286",
-        "INTEL386",
-        "INTEL486",
-        "CPUID",
-        "TSC",
-        "CX8",
-        "FPU",
-        "FPU287",
-        "FPU387",
-    }
-    | {"MULTIBYTENOP", "PAUSE", "FXSR", "CLFSH", "CMOV", "MMX", "SSE", "SSE2", "X64", "XSAVE", "CET_IBT"}
-)
+_OF_THE_PENTIUM = {"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "CPUID", "TSC", "CX8"}
+_OF_ITS_FPU = {"FPU", "FPU287", "FPU387"}
+_LATER = {"MULTIBYTENOP", "PAUSE", "FXSR", "CLFSH", "CMOV", "MMX", "SSE", "SSE2", "X64", "XSAVE", "CET_IBT"}
+TRUSTED_FEATURES = frozenset(_OF_THE_PENTIUM | _OF_ITS_FPU | _LATER)
 """What Unicorn computes correctly. It gets AVX and `bzhi` wrong without a word. We answer `xgetbv`."""
 
 

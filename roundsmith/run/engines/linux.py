@@ -23,14 +23,9 @@ class Linux:
 
 
 _CALLS = {
-    "exit": (1, 60),
-    "write": (4, 1),
-    "setitimer": (104, 38),
-    "mprotect": (125, 10),
-    "rt_sigreturn": (173, 15),
-    "rt_sigaction": (174, 13),
-    "sigaltstack": (186, 131),
-}
+    "exit": (1, 60), "write": (4, 1), "setitimer": (104, 38), "mprotect": (125, 10),
+    "rt_sigreturn": (173, 15), "rt_sigaction": (174, 13), "sigaltstack": (186, 131),
+}  # fmt: skip
 LINUX = {
     32: Linux(("bx", "cx", "dx", "si"), {name: n for name, (n, _) in _CALLS.items()}, 12, 48, 76, 84, 72),
     64: Linux(

@@ -73,11 +73,8 @@ def collect(step: Step, stream: io.BytesIO, program: Program, outcome: Outcome) 
         return True
     convention, layout = program.convention, program.layout
     state_size = driver.state_bytes(convention)
-    size = (
-        layout.window(step.buffer)[1]
-        if isinstance(step, Read)
-        else state_size + len(conventions.CALLER_FRAME)
-    )
+    after_call = state_size + len(conventions.CALLER_FRAME)
+    size = layout.window(step.buffer)[1] if isinstance(step, Read) else after_call
     data = stream.read(size)
     if len(data) < size:
         return False

@@ -62,14 +62,8 @@ class Program:
         flags = driver.TRAP_FLAG * bool(self.trapped_steps)
         self.store(frame.stack_pointer, frame.arguments + caller)
         self._protect(call, writable=False)
-        self.command(
-            self.driver.call,
-            *frame.registers.values(),
-            address,
-            frame.stack_pointer,
-            flags,
-            self.trapped_steps,
-        )
+        entry = address, frame.stack_pointer, flags, self.trapped_steps
+        self.command(self.driver.call, *frame.registers.values(), *entry)
         self._protect(call, writable=True)
         self.copy(state + size, frame.caller, len(caller))
         self.output(state, size + len(caller))
@@ -123,13 +117,11 @@ class Program:
             Segment(origin + _CONSTANTS, round_up(len(self.constants), PAGE), bytes(self.constants)),
         ]
         try:
-            return _execute(
-                write_executable(segments, self.driver.start, self.convention.bits), launcher, seconds
-            )
+            executable = write_executable(segments, self.driver.start, self.convention.bits)
+            return _execute(executable, launcher, seconds)
         except OSError as cause:
-            raise CannotRun(
-                f"this host does not run {self.convention.bits}-bit x86 programs: {cause}"
-            ) from cause
+            bits = self.convention.bits
+            raise CannotRun(f"this host does not run {bits}-bit x86 programs: {cause}") from cause
 
 
 def _execute(executable: bytes, launcher: Sequence[str], seconds: float) -> Ending:
@@ -141,13 +133,9 @@ def _execute(executable: bytes, launcher: Sequence[str], seconds: float) -> Endi
             program.close()
             try:
                 done = subprocess.run(
-                    [*launcher, f"/proc/self/fd/{read_only.fileno()}"],
-                    pass_fds=[read_only.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.PIPE,
-                    timeout=seconds,
-                )
+                    [*launcher, f"/proc/self/fd/{read_only.fileno()}"], pass_fds=[read_only.fileno()],
+                    stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, timeout=seconds,
+                )  # fmt: skip
                 errors, status = done.stderr, done.returncode
             except subprocess.TimeoutExpired:
                 errors, status = b"", None

@@ -15,15 +15,7 @@ from roundsmith.compiler.machines.features import OPTIONAL_FEATURES, requirement
 from roundsmith.run.engines import conventions
 from roundsmith.run.engines.conventions import Convention
 from roundsmith.run.engines.layout import Layout, describe_offset
-from roundsmith.run.engines.script import (
-    Access,
-    Buffer,
-    Call,
-    Crash,
-    Outcome,
-    Return,
-    Script,
-)
+from roundsmith.run.engines.script import Access, Buffer, Call, Crash, Outcome, Return, Script
 from roundsmith.run.linking.elf import Segment
 from roundsmith.run.linking.linker import Image
 
@@ -34,25 +26,14 @@ _INSTRUCTIONS_PER_SECOND = 50_000_000
 _RETURN = Segment(0x1000_0000, PAGE, executable=True)
 _X87_EMPTY = 0xFFFF
 _SPECIAL = {"flags": "eflags", "x87_control": "fpcw", "x87_tags": "fptag"}
-_INITIAL = {
-    "flags": 0x202,
-    "x87_control": conventions.X87_CONTROL,
-    "x87_tags": _X87_EMPTY,
-    "mxcsr": conventions.MXCSR,
-}
+_INITIAL = {"flags": 0x202, "x87_control": conventions.X87_CONTROL, "x87_tags": _X87_EMPTY}
+_INITIAL["mxcsr"] = conventions.MXCSR
 _ACCESSES: dict[int, Access] = {
-    unicorn.UC_MEM_WRITE: "write",
-    unicorn.UC_MEM_WRITE_UNMAPPED: "write",
-    unicorn.UC_MEM_WRITE_PROT: "write",
-    unicorn.UC_MEM_FETCH_UNMAPPED: "execute",
-    unicorn.UC_MEM_FETCH_PROT: "execute",
-}
-_INTERRUPTS = {
-    0: "a division fault",
-    3: "a breakpoint",
-    6: "an illegal instruction",
-    13: "a protection fault",
-}
+    unicorn.UC_MEM_WRITE: "write", unicorn.UC_MEM_WRITE_UNMAPPED: "write", unicorn.UC_MEM_WRITE_PROT: "write",
+    unicorn.UC_MEM_FETCH_UNMAPPED: "execute", unicorn.UC_MEM_FETCH_PROT: "execute",
+}  # fmt: skip
+_INTERRUPTS = {0: "a division fault", 3: "a breakpoint"}
+_INTERRUPTS |= {6: "an illegal instruction", 13: "a protection fault"}
 _LONGEST_INSTRUCTION, _XGETBV = 15, b"\x0f\x01\xd0"
 # Bits of edx that Unicorn executes but does not all announce, and that our own kernels never ask for.
 _OLD_FEATURES = {"FPU": 0, "TSC": 4, "CX8": 8, "FXSR": 24, "SSE": 25, "SSE2": 26}
@@ -72,9 +53,8 @@ class Machine:
         self.crash: Crash | None = None
         self.below_stack: str | None = None
         self.out_of_bounds: str | None = None
-        self.cpu = unicorn.Uc(
-            unicorn.UC_ARCH_X86, unicorn.UC_MODE_32 if image.bits == 32 else unicorn.UC_MODE_64
-        )
+        mode = unicorn.UC_MODE_32 if image.bits == 32 else unicorn.UC_MODE_64
+        self.cpu = unicorn.Uc(unicorn.UC_ARCH_X86, mode)
         for segment in (*image.segments(), *layout.regions.values(), convention.stack, _RETURN):
             self.cpu.mem_map(segment.address, segment.size, _protection(segment))
             self.cpu.mem_write(segment.address, segment.data)
@@ -107,9 +87,8 @@ class Machine:
         frame, size = convention.frame_for(call, self.layout), convention.bits // 8
         self.call, self.crash, self.below_stack, self.out_of_bounds = call, None, None, None
         top = frame.stack_pointer - size
-        cpu.mem_write(
-            top, _RETURN.address.to_bytes(size, "little") + frame.arguments + conventions.CALLER_FRAME
-        )
+        way_back = _RETURN.address.to_bytes(size, "little")
+        cpu.mem_write(top, way_back + frame.arguments + conventions.CALLER_FRAME)
         kept = {name: value for name, value in conventions.VECTORS.items() if name in convention.callee_saved}
         initial = {**frame.registers, **_INITIAL, **kept, convention.named("sp"): top}
         for name, value in initial.items():
@@ -128,15 +107,13 @@ class Machine:
         if self.crash:
             return self.crash
         if self._read("ip") != _RETURN.address:
-            cause = (
-                f"does not return within {self.instruction_limit:,} instructions; it was at {self._where()}"
-            )
+            limit = self.instruction_limit
+            cause = f"does not return within {limit:,} instructions; it was at {self._where()}"
             return Crash(self.index, cause, endless=True)
         state = {name: cpu.reg_read(_register(name)) for name in initial}
         state["x87_in_use"] = state["x87_tags"] != _X87_EMPTY
-        result = convention.returned(
-            frame, state, bytes(cpu.mem_read(frame.caller, len(conventions.CALLER_FRAME)))
-        )
+        caller_frame = bytes(cpu.mem_read(frame.caller, len(conventions.CALLER_FRAME)))
+        result = convention.returned(frame, state, caller_frame)
         return replace(result, below_stack=self.below_stack, out_of_bounds=self.out_of_bounds)
 
     def _protect(self, writable: bool) -> None:
@@ -152,10 +129,7 @@ class Machine:
             region, start = self.layout.regions[buffer.name], self.layout.address(buffer)
             before = (region.address - 1, start - 1)
             after = (start + buffer.size - widest_access, region.address + region.size)
-            hooks += [
-                self.cpu.hook_add(accesses, self._on_margin, buffer, begin, end)
-                for begin, end in (before, after)
-            ]
+            hooks += [self.cpu.hook_add(accesses, self._on_margin, buffer, *span) for span in (before, after)]
         return hooks
 
     def _read(self, register: str) -> int:
@@ -170,9 +144,8 @@ class Machine:
 
     def _on_refused_access(self, _: object, kind: int, address: int, *__: object) -> bool:
         access = _ACCESSES.get(kind, "read")
-        self.crash = self.crash or self.layout.refused_access(
-            self.index, self.call, access, address, self._where()
-        )
+        refusal = self.layout.refused_access(self.index, self.call, access, address, self._where())
+        self.crash = self.crash or refusal
         return False
 
     def _on_interrupt(self, _: object, number: int, __: object) -> None:
@@ -204,9 +177,8 @@ class Machine:
         if depth <= self.convention.red_zone or self.below_stack:
             return
         # A push stores first and moves the stack pointer afterwards.
-        instruction = Decoder(
-            self.image.bits, self.image.read(self._read("ip"), _LONGEST_INSTRUCTION)
-        ).decode()
+        data = self.image.read(self._read("ip"), _LONGEST_INSTRUCTION)
+        instruction = Decoder(self.image.bits, data).decode()
         if kind != unicorn.UC_MEM_WRITE or instruction.stack_pointer_increment >= 0:
             place = f"[{self.convention.named('sp')}-{depth}]"
             self.below_stack = f"{_ACCESSES.get(kind, 'read')}s {place} at {self._where()}"
@@ -223,8 +195,5 @@ def _register(name: str) -> int:
 
 
 def _protection(segment: Segment) -> int:
-    return int(
-        unicorn.UC_PROT_READ
-        | unicorn.UC_PROT_WRITE * segment.writable
-        | unicorn.UC_PROT_EXEC * segment.executable
-    )
+    rights = unicorn.UC_PROT_WRITE * segment.writable | unicorn.UC_PROT_EXEC * segment.executable
+    return int(unicorn.UC_PROT_READ | rights)

@@ -79,9 +79,8 @@ def round_up(value: int, unit: int) -> int:
 def object_bits(content: bytes) -> int | None:
     """32 or 64 for a relocatable x86 ELF file, and None for anything else."""
     for bits, identity in _IDENTITY.items():
-        if content.startswith(identity) and content[16:20] == struct.pack(
-            "<HH", _RELOCATABLE, MACHINES[bits]
-        ):
+        kind = struct.pack("<HH", _RELOCATABLE, MACHINES[bits])
+        if content.startswith(identity) and content[16:20] == kind:
             return bits
     return None
 
@@ -116,10 +115,8 @@ def _parse(content: bytes, bits: int) -> ObjectFile:
                 for label, value, extent, role, section in _symbol_rows(data, bits)
             )
         elif kind == _REL:
-            parsed.relocations.extend(
-                Relocation(info, place, word & 0xFF, word >> 8)
-                for place, word in struct.iter_unpack("<II", data)
-            )
+            rows = struct.iter_unpack("<II", data)
+            parsed.relocations.extend(Relocation(info, place, word & 0xFF, word >> 8) for place, word in rows)
         elif kind == _RELA:
             parsed.relocations.extend(Relocation(info, *row) for row in struct.iter_unpack("<QIIq", data))
     for relocation in parsed.relocations:

@@ -51,11 +51,8 @@ class Image:
         section = self.section_at(address)
         if section is None:
             return f"{address:#x}"
-        below = [
-            (start, name in self.exports, name)
-            for name, start in self.symbols.items()
-            if section.start <= start <= address
-        ]
+        inside = ((at, name) for name, at in self.symbols.items() if section.start <= at <= address)
+        below = [(at, name in self.exports, name) for at, name in inside]
         start, _, name = max(below, default=(section.start, False, section.name))
         return f"{name}+{address - start:#x}" if address > start else name
 
@@ -66,8 +63,7 @@ class Image:
             start, _ = spans.get(permissions, (section.start - section.start % PAGE, 0))
             spans[permissions] = (start, elf.round_up(section.end, PAGE))
         return [
-            elf.Segment(start, end - start, self.read(start, end - start), *permissions)
-            for permissions, (start, end) in spans.items()
+            elf.Segment(at, end - at, self.read(at, end - at), *mode) for mode, (at, end) in spans.items()
         ]
 
 
@@ -92,9 +88,8 @@ def _with_common_sections(parsed: elf.ObjectFile) -> elf.ObjectFile:
     for index, symbol in enumerate(parsed.symbols):
         if symbol.section == elf.COMMON:
             parsed.symbols[index] = replace(symbol, section=len(parsed.sections), value=0)
-            parsed.sections.append(
-                elf.ObjectSection(".bss", bytes(symbol.size), max(symbol.value, 1), True, True, False)
-            )
+            zeros = elf.ObjectSection(".bss", bytes(symbol.size), max(symbol.value, 1), True, True, False)
+            parsed.sections.append(zeros)
     return parsed
 
 
@@ -136,16 +131,10 @@ class _Linker:
             self.pointers[place] = table + distance
         notes = [section for section in self.objects[0].sections if section.name == ".note.GNU-stack"]
         return Image(
-            self.base,
-            bytes(self.memory),
-            symbols | self.exports,
-            frozenset(self.exports),
-            tuple(self.sections),
-            self.pointers,
-            executable_stack=not notes or notes[0].executable,
-            text_relocations=tuple(self.text_relocations),
-            bits=self.bits,
-        )
+            self.base, bytes(self.memory), symbols | self.exports, frozenset(self.exports),
+            tuple(self.sections), self.pointers, executable_stack=not notes or notes[0].executable,
+            text_relocations=tuple(self.text_relocations), bits=self.bits,
+        )  # fmt: skip
 
     def _lay_out(self) -> None:
         slots = sum(r.kind in _GOT_RELATIVE[self.bits] for parsed in self.objects for r in parsed.relocations)
@@ -204,10 +193,8 @@ class _Linker:
             has_base_register = self.memory[offset - 1] & 0xC7 != 0x05
             value = slot - (self.got if has_base_register else 0)
         else:
-            raise KernelFault(
-                f"{section.name}+{relocation.offset:#x} has a relocation of type {relocation.kind}; "
-                "a kernel may use only 32-bit addresses, and no thread-local data"
-            )
+            cause = f"{section.name}+{relocation.offset:#x} has a relocation of type {relocation.kind}"
+            raise KernelFault(f"{cause}; a kernel may use only 32-bit addresses, and no thread-local data")
         self._store(place, value + addend)
 
     def _relocate64(self, unit: int, relocation: elf.Relocation) -> None:
@@ -228,10 +215,8 @@ class _Linker:
         elif kind in _GOT_RELATIVE[64]:
             value = self._got_slot(address) + relocation.addend - place
         else:
-            raise KernelFault(
-                f"{where} has a relocation of type {kind}; "
-                "a kernel may use only the small code model, and no thread-local data"
-            )
+            allowed = "a kernel may use only the small code model, and no thread-local data"
+            raise KernelFault(f"{where} has a relocation of type {kind}; {allowed}")
         if size == 4 and not -(1 << 31) <= value < 1 << 31:
             raise KernelFault(f"{where} holds an address in 32 bits; make it relative to rip")
         self._store(place, value, size)

@@ -59,9 +59,8 @@ class Bytes:
     def __init__(self, buffer: ReadableBuffer, role: str) -> None:
         view = _view(buffer, role)
         self.size = view.nbytes
-        self._array = numpy.frombuffer(
-            view if view.c_contiguous and self.size else view.tobytes(), numpy.uint8
-        )
+        contiguous = view if view.c_contiguous and self.size else view.tobytes()
+        self._array = numpy.frombuffer(contiguous, numpy.uint8)
         self.address: int = self._array.ctypes.data
 
     @property
@@ -96,9 +95,8 @@ def _view(buffer: Any, role: str) -> memoryview:
         view = memoryview(buffer)
     except TypeError:
         hint = "; encode it first" if isinstance(buffer, str) else ""
-        raise TypeError(
-            f"{role} must be bytes or another buffer, not {type(buffer).__name__}{hint}"
-        ) from None
+        kind = type(buffer).__name__
+        raise TypeError(f"{role} must be bytes or another buffer, not {kind}{hint}") from None
     if "O" in re.sub(":[^:]*:", "", view.format):
         raise TypeError(f"{role} holds Python objects, not bytes or numbers")
     return view
@@ -119,6 +117,4 @@ class State:
         ctypes.memmove(self.address, other.address, self.size)
 
     def __reduce__(self) -> Any:
-        raise TypeError(
-            "a key or a running state belongs to its process, and cannot be pickled or deep-copied"
-        )
+        raise TypeError("a key or a state belongs to its process, and cannot be pickled or deep-copied")

@@ -40,9 +40,8 @@ def _mapped(obj: bytes, names: list[str]) -> Resident:
     for segment in image.segments():
         rights = mmap.PROT_READ | mmap.PROT_EXEC * segment.executable
         if protect(ctypes.c_void_p(segment.address), ctypes.c_size_t(segment.size), rights):
-            raise CannotRun(
-                f"this system does not let a process run code it made: {os.strerror(ctypes.get_errno())}"
-            )
+            cause = os.strerror(ctypes.get_errno())
+            raise CannotRun(f"this system does not let a process run code it made: {cause}")
     return Resident({name: image.symbols[name] for name in names}, memory)
 
 

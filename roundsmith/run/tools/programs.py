@@ -20,12 +20,9 @@ def run_tool(command: Sequence[str], files: Mapping[str, bytes]) -> bytes:
         program = os.path.abspath(shutil.which(command[0]) or command[0])
         try:
             done = subprocess.run(
-                [program, *command[1:], "-o", "kernel.out"],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_TOOL_SECONDS,
-            )
+                [program, *command[1:], "-o", "kernel.out"], cwd=folder, stdin=subprocess.DEVNULL,
+                capture_output=True, timeout=_TOOL_SECONDS,
+            )  # fmt: skip
         except (OSError, subprocess.TimeoutExpired) as cause:
             raise CannotRun(f"{command[0]} did not run to its end: {cause}") from cause
         output = Path(folder, "kernel.out")

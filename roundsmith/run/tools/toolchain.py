@@ -29,9 +29,8 @@ class NoX86Compiler(MissingTool):
     """There is a C compiler, `command`, but it builds only for this host."""
 
     def __init__(self, command: tuple[str, ...], bits: int) -> None:
-        super().__init__(
-            f"{shlex.join(command)} cannot compile for {bits}-bit x86; install clang, which can on any host"
-        )
+        fix = "install clang, which can on any host"
+        super().__init__(f"{shlex.join(command)} cannot compile for {bits}-bit x86; {fix}")
         self.command = command
 
 
@@ -50,9 +49,8 @@ def to_object(artifact: Artifact, *, cc: str | None = None, cflags: Sequence[str
         source = "./" * artifact.stem.startswith("-") + f"{artifact.stem}.asm"
         return run_tool(["nasm", "-f", f"elf{artifact.bits}", source], artifact.files)
     command = [*x86_compiler(cc, artifact.bits), _baseline(artifact), "-fbuiltin", *cflags]
-    return run_tool(
-        [*command, "-c", f"./{artifact.stem}.c"], {"string.h": runtime_file("string.h")} | artifact.files
-    )
+    files = {"string.h": runtime_file("string.h")} | artifact.files
+    return run_tool([*command, "-c", f"./{artifact.stem}.c"], files)
 
 
 def _baseline(artifact: Artifact) -> str:

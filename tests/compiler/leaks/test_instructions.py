@@ -4,12 +4,14 @@ import iced_x86 as iced
 import pytest
 from tools import need
 
-from roundsmith.compiler.ir.core import DATA, Table
+from roundsmith.compiler.ir.core import Table
 from roundsmith.compiler.ir.layout import Layout
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.leaks import leaks_in_code
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed, Routine
-from roundsmith.compiler.x86.isa.instructions import ESP, Instruction, Mem
+from roundsmith.compiler.x86.isa.instructions import Instruction, Mem
+from roundsmith.compiler.x86.isa.registers import ESP
 from roundsmith.run.tools.programs import run_tool
 
 LOOK_UP = "mov edx, [rdi + rcx]"

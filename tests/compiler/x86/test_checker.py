@@ -8,7 +8,8 @@ from differential import Subject, shuffled
 from roundsmith.build import Spec, build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.x86.allocate.dependences import dependences, reordered
-from roundsmith.compiler.x86.isa.instructions import EBX, EDX, MM0, Imm, Instruction, Mem, Reg
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Mem, Reg
+from roundsmith.compiler.x86.isa.registers import EBX, EDX, MM0
 from roundsmith.compiler.x86.verify.checker import WrongCode, check_run
 from roundsmith.compiler.x86.verify.terms import Terms
 from roundsmith.dsl.loader import load_text

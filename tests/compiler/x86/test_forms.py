@@ -12,20 +12,8 @@ from roundsmith.backends.nasm import instruction_text
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed
 from roundsmith.compiler.x86.isa import forms, vector_forms
 from roundsmith.compiler.x86.isa.encoding import encoded
-from roundsmith.compiler.x86.isa.instructions import (
-    ESP,
-    GENERAL,
-    LEGACY,
-    MASKS,
-    MMX,
-    V0,
-    VECTOR,
-    Imm,
-    Instruction,
-    Mem,
-    register,
-    registers_in,
-)
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Mem, register
+from roundsmith.compiler.x86.isa.registers import ESP, GENERAL, LEGACY, MASKS, MMX, V0, VECTOR, registers_in
 from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 from roundsmith.run.tools.programs import run_tool
 
