@@ -3,19 +3,25 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 GENERATED := rc6 rijndael twofish mars
 
-.PHONY: run test matrix bench lint generated clean
+.PHONY: run tools quick test matrix bench lint generated clean
 
 # Builds a cipher and checks it with every back end that can run here.
 run: $(VENV)/installed
 	"$(BIN)/roundsmith" build rc6 -o out
 	"$(BIN)/roundsmith" check rc6
 
+# What the tests use beside Python. Only this target installs into the system.
 # gcc-multilib conflicts with Debian's cross compilers; that of one version, such as gcc-12-multilib, does not.
-test: $(VENV)/installed-dev
+tools:
 	@.ci/packages nasm gcc g++ clang lld llvm binutils git qemu-user valgrind python3-peachpy
 	@.ci/packages chromium openssl libtomcrypt-dev gcc-alpha-linux-gnu
 	@.ci/packages "gcc-$$(gcc -dumpversion)-multilib"
-	"$(BIN)/python" -m pytest -n auto --dist loadgroup $(PYTEST_FLAGS)
+
+quick: TIER := -m "not slow"
+# The tests start many Pythons, each of which might otherwise compile the source again.
+quick test: $(VENV)/installed-dev
+	@"$(BIN)/python" -m compileall -q dsl compiler backends roundsmith
+	"$(BIN)/python" -m pytest -n auto --dist loadgroup $(TIER) $(PYTEST_FLAGS)
 
 # Every shared record, for every built-in cipher, target and back end.
 matrix: $(VENV)/installed-dev

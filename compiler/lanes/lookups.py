@@ -102,8 +102,8 @@ class Lookups:
             # The lanes that the first permute leaves alone still hold their index for the second.
             bit, found = math.constant(half * math.count), index
             for test, pair in (("where_none", parts[:2]), ("where_any", parts[2:])):
-                where = math.op(test, 32, index, bit)
-                found = math.op("permute_two_where", 32, found, *map(part, pair), where)
+                halves = list(map(part, pair))
+                found = math.op("permute_two_where", 32, found, *halves, math.op(test, 32, index, bit))
             return found
         lower, upper = self._chosen(part, parts[:half], index), self._chosen(part, parts[half:], index)
         return math.select(math.has_bit(index, (half * math.count).bit_length() - 1), upper, lower)

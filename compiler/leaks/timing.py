@@ -1,4 +1,4 @@
-"""Which instructions take a time that depends on their operands. docs/leaks.md gives the sources."""
+"""Which instructions take a time that depends on their operands. docs/assurance.md gives the sources."""
 
 from roundsmith.compiler.machines import Machine
 

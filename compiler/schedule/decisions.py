@@ -1,4 +1,4 @@
-"""What a search found, as a file that a build replays. docs/tuning.md gives the format.
+"""What a search found, as a file that a build replays. docs/scheduling.md gives the format.
 
 Operations are named by their place in the spec, so a file still guides a build after the spec has changed.
 """

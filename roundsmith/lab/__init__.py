@@ -1,4 +1,4 @@
-"""Experiments with scheduling heuristics. docs/lab.md describes these names, which are public."""
+"""Experiments with scheduling heuristics. docs/scheduling.md describes these names, which are public."""
 
 from roundsmith.compiler.schedule.heuristics.options import Eviction, Hook, Option
 from roundsmith.compiler.schedule.heuristics.strategy import Strategy

@@ -1,4 +1,4 @@
-"""The file that results go to as they come, so that a run can be resumed. docs/lab.md gives the format."""
+"""Results go to this file as they come, so a run can be resumed. docs/scheduling.md gives the format."""
 
 import json
 from collections.abc import Mapping

@@ -14,7 +14,7 @@ import threading
 
 import numpy
 import pytest
-from tools import ROOT, missing
+from tools import manual, missing
 
 import roundsmith
 from roundsmith import api
@@ -40,13 +40,13 @@ def rc5_of_data():
 
 def test_the_manual_s_examples_run(monkeypatch):
     monkeypatch.setattr(api, "load", load)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.S)
+    examples = re.findall(r"```python\n(.*?)```", manual("kernels", "From Python"), re.S)
     assert len(examples) == 5
     exec("".join(examples), {})
 
 
 def test_the_manual_names_everything_public():
-    manual = (ROOT / "docs" / "python.md").read_text("utf-8")
+    text = manual("kernels", "From Python")
     classes = [getattr(roundsmith, name) for name in roundsmith.__all__]
     members = {
         name
@@ -55,7 +55,7 @@ def test_the_manual_names_everything_public():
         for name in dir(each)
     }
     public = {*roundsmith.__all__, *(name for name in members if not name.startswith("_"))}
-    assert [name for name in public if not re.search(rf"[`.]{name}\b", manual)] == []
+    assert [name for name in public if not re.search(rf"[`.]{name}\b", text)] == []
 
 
 def test_importing_the_package_loads_no_compiler():

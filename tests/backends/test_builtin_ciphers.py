@@ -38,7 +38,7 @@ def kernel_of(program, target, emit):
     except MissingTool as absent:
         missing(f"a tool for {emit} ({absent})")
     except run.NoEngine as lack:
-        pytest.skip(str(lack))
+        (pytest.skip if target == "avx512" else missing)(str(lack))
 
 
 def test_every_built_in_is_in_the_sample():

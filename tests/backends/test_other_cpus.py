@@ -3,14 +3,13 @@
 import functools
 import os
 import random
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from builds import write_files
 from differential import STRICT_C
-from tools import ROOT, need
+from tools import need
 
 from roundsmith import run
 from roundsmith.build import Spec, build
@@ -38,8 +37,6 @@ def compiler_for(triple):
     if "alpha" not in triple:
         need("ld.lld")
         return [need("clang"), f"--target={triple}", "-fuse-ld=lld"]
-    if not shutil.which(f"{triple}-gcc"):
-        subprocess.run([ROOT / ".ci" / "packages", f"gcc-{triple}"], check=True)
     return [need(f"{triple}-gcc")]
 
 

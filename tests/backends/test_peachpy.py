@@ -152,7 +152,7 @@ def test_every_promise(name, target, defines):
     report = check_artifact(made.artifact, Interpreter(made.program), made.program.vectors)
     assert not report.having("failed")
     if report.having("not run"):
-        pytest.skip(report.having("not run")[0].detail)
+        (pytest.skip if target == "avx512" else missing)(report.having("not run")[0].detail)
 
 
 def test_code_with_mask_registers():

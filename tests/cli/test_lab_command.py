@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
-from tools import ROOT
+from tools import manual
 
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 
-TUTORIAL = (ROOT / "docs" / "heuristics-tutorial.md").read_text("utf-8")
+TUTORIAL = manual("scheduling", "A heuristic of your own")
 QUICK = "lab toy.cipher --effort 0 -s balanced"
 
 
@@ -79,13 +79,3 @@ def test_bad_usage(cli, arguments, message):
     ending = cli(f"{QUICK} {arguments}")
     assert (ending.status, ending.out) == (2, "")
     assert message in ending.err
-
-
-@pytest.mark.parametrize(("command", "page"), [("lab", "lab.md"), ("tune", "tuning.md")])
-def test_every_option_is_documented(cli, command, page):
-    def options_of(name):
-        return set(re.findall(r"^  (-[\w-]+)", cli(f"{name} --help").out, re.M))
-
-    own = options_of(command) - options_of("build")
-    assert own
-    assert own <= set(re.findall(r"-[\w-]+", (ROOT / "docs" / page).read_text("utf-8")))

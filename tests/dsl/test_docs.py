@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from tools import ROOT
+from tools import manual
 
 from roundsmith.dsl import limits
 from roundsmith.dsl.interpreter import Interpreter
@@ -11,13 +11,13 @@ from roundsmith.dsl.loader import load, load_text
 
 from .harness import library_names
 
-LANGUAGE, LIBRARY = ((ROOT / "docs" / name).read_text("utf-8") for name in ("language.md", "library.md"))
+LANGUAGE, LIBRARY = manual("language"), manual("language", "The standard library")
 KEY = bytes(range(16))
 
 
 @pytest.fixture(scope="module")
 def examples():
-    programs = map(load_text, re.findall(r"```cipher\n(.*?)```", LANGUAGE + LIBRARY, re.DOTALL))
+    programs = map(load_text, re.findall(r"```cipher\n(.*?)```", LANGUAGE, re.DOTALL))
     return {program.signature.name: Interpreter(program) for program in programs}
 
 

@@ -6,6 +6,7 @@ import pytest
 from campaign import NOT_RUN, PASSED, Trial, attempt, draw, shrunk
 from lane_specs import lane_spec
 from reader_targets import TARGETS, with_words_changed
+from tools import missing
 
 from roundsmith.compiler.ir import operations
 
@@ -32,7 +33,7 @@ def test_specs_for_lanes(kind, target, emit):
     text = lane_spec(random.Random(f"{kind} {target}"), kind)
     outcome, details = attempt(Trial(text, 0, "build", {"target": target, "emit": emit}))
     if outcome == NOT_RUN:
-        pytest.skip(details)
+        (pytest.skip if target == "avx512" else missing)(details)
     assert outcome == PASSED, details
 
 

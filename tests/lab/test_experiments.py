@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import pytest
-from tools import ROOT
+from tools import ROOT, manual
 
 from roundsmith import lab
 from roundsmith.analyze.analysis import cycles_per_block
@@ -18,7 +18,7 @@ from roundsmith.lab import experiment
 from roundsmith.lab.targets import settings_of
 from roundsmith.options import Options
 
-PAGE = (ROOT / "docs" / "lab.md").read_text("utf-8")
+PAGE = manual("scheduling", "The lab")
 SMALL = Options(defines={"rounds": 2, "key_bits": 128})
 
 

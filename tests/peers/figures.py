@@ -66,8 +66,7 @@ class Row:
 
 
 def calibration_error():
-    page = FIGURES.read_text("utf-8")
-    return float(re.search(r"median error is ([\d.]+)% for the P6", page)[1]) / 100
+    return float(re.search(r"\| main set[^|]*\| ([\d.]+)%", FIGURES.read_text("utf-8"))[1]) / 100
 
 
 def measure(case, blocks=PAPER_BLOCKS):

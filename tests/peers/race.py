@@ -2,7 +2,7 @@
 
     python tests/peers/race.py [--target T]... [--cipher NAME]... [--no-compilers] [--verbose] [--write]
 
-The exit status is 1 if a build fails or outputs differ. A missed aim is shown, and is no failure.
+The exit status is 1 if a build fails or outputs differ.
 """
 
 import argparse
@@ -26,22 +26,13 @@ from roundsmith.tables import aligned
 
 COMPILERS = ("gcc", "clang")
 ECB, CTR, STREAM = range(3)
-MUST = 0.9
-"""Of an aim that has no star. A starred aim is an estimate."""
-AIMS = {
-    "skylake-32": {"rc6": "1.4", "mars": "1.25", "twofish": "1.55", "rijndael": "1.2"},
-    "x86-64": {"rc6": "1.8", "mars": "1.7*", "twofish": "1.0*", "cast256": "1.7*"},
-    "avx2": {
-        "rc6": "6", "mars": "1.7", "twofish": "1.0", "rijndael": "0.95", "serpent": "1.0*",
-        "idea": "4.5", "rc5": "7", "salsa20": "1.0*",
-    },
-    "avx512": {
-        "rc6": "12", "mars": "2.7", "twofish": "1.05", "rijndael": "0.95", "serpent": "2.0",
-        "idea": "7", "rc5": "15", "cast256": "2.2*", "salsa20": "1.5*", "chacha20": "1.0*",
-        "des": "1.5*", "tdes": "1.0*", "blowfish": "1.0*",
-    },
-    "sapphirerapids": {},
-}  # fmt: skip
+ROWS = {
+    "skylake-32": "rc6 mars twofish rijndael",
+    "x86-64": "rc6 mars twofish cast256",
+    "avx2": "rc6 mars twofish rijndael serpent idea rc5 salsa20",
+    "avx512": "rc6 mars twofish rijndael serpent idea rc5 cast256 salsa20 chacha20 des tdes blowfish",
+    "sapphirerapids": "",
+}
 
 
 @dataclass(frozen=True)
@@ -140,40 +131,18 @@ def timed(race, size, seconds):
     return replace(race, entrants=entrants, obstacle="")
 
 
-HEADING = (
-    "target",
-    "cipher",
-    "ours MB/s",
-    "spread",
-    "rival",
-    "its MB/s",
-    "ratio",
-    "aim",
-    "must",
-    "verdict",
-    "over our C",
-)
+HEADING = ("target", "cipher", "ours MB/s", "spread", "rival", "its MB/s", "ratio", "over our C")
 
 
 def cells(race):
-    aim = AIMS[race.target].get(race.cipher, "")
-    must = MUST * float(aim) if aim and "*" not in aim else None
-    goals = (aim, f"{must:.3g}" if must else "")
     if race.obstacle:
-        return (race.target, race.cipher, *[""] * 5, *goals, race.obstacle, "")
+        return (race.target, race.cipher, "", "", race.obstacle, "", "", "")
     ours, rival, compiler = race.entrants[0], race.rival, race.fastest(COMPILERS)
     own = (race.target, race.cipher, f"{1000 / ours.least:,.0f}", f"{ours.median / ours.least - 1:.0%}")
     over_c = f"{race.ratio(compiler):.2f} ({compiler.title})" if compiler and compiler is not rival else ""
     if rival is None:
-        return (*own, "", "", "", *goals, "not run: no library has it", over_c)
-    ratio = race.ratio(rival)
-    if not aim:
-        verdict = ""
-    elif ratio >= float(aim.rstrip("*")):
-        verdict = "aim met"
-    else:
-        verdict = "below the aim" if must is None else "must met" if ratio >= must else "MUST MISSED"
-    return (*own, rival.label, f"{1000 / rival.least:,.0f}", f"{ratio:.2f}", *goals, verdict, over_c)
+        return (*own, "no library has it", "", "", over_c)
+    return (*own, rival.label, f"{1000 / rival.least:,.0f}", f"{race.ratio(rival):.2f}", over_c)
 
 
 def means(races):
@@ -224,12 +193,12 @@ def page_text(races, size, command):
 
 
 def chosen(targets, ciphers):
-    """The cells of the table; a cipher that is named together with a target is raced even without an aim."""
+    """The cells of the table; a cipher that is named together with a target is raced even without a row."""
     return [
         Race(target, cipher)
-        for target in targets or AIMS
-        for cipher in ciphers or AIMS[target]
-        if cipher in AIMS[target] or targets
+        for target in targets or ROWS
+        for cipher in ciphers or ROWS[target].split()
+        if cipher in ROWS[target].split() or targets
     ]
 
 
@@ -254,7 +223,7 @@ def parsed(words):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--target", type=names, action="extend", default=[], help=", ".join(AIMS))
+    parser.add_argument("--target", type=names, action="extend", default=[], help=", ".join(ROWS))
     parser.add_argument("--cipher", type=names, action="extend", default=[], help="repeat it, or use commas")
     parser.add_argument(
         "--no-compilers", action="store_true", help="leave out gcc and clang on 64-bit targets"
@@ -265,8 +234,8 @@ def parsed(words):
     parser.add_argument("--verbose", action="store_true", help="show every entrant")
     parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
     arguments = parser.parse_args(words)
-    if unknown := set(arguments.target) - set(AIMS):
-        parser.error(f"there is no row for {', '.join(sorted(unknown))}; use {', '.join(AIMS)}")
+    if unknown := set(arguments.target) - set(ROWS):
+        parser.error(f"there is no row for {', '.join(sorted(unknown))}; use {', '.join(ROWS)}")
     if not chosen(arguments.target, arguments.cipher):
         parser.error("no row has these ciphers; name a --target too")
     if arguments.write and (arguments.target or arguments.cipher or arguments.no_compilers):
@@ -291,7 +260,7 @@ def main(words):
                 for each in race.entrants
             )
             print(f"{race.target} {race.cipher}, MB/s: {'; '.join(speeds)}", flush=True)
-    print("\n".join(aligned([HEADING, *map(cells, races)], right=(2, 3, 5, 6, 7, 8))), end="\n\n")
+    print("\n".join(aligned([HEADING, *map(cells, races)], right=(2, 3, 5, 6))), end="\n\n")
     for heading, rows in ((MEANS_HEADING, list(means(races))), (LIBRARY_HEADING, library_rows(races))):
         if rows:
             print(

@@ -1,8 +1,7 @@
-"""The race's referee and its verdicts, on one small cipher and one library."""
+"""The race's referee, on one small cipher and one library."""
 
 from dataclasses import replace
 
-import pytest
 import race
 import race_builds
 from race_libraries import LIBRARIES
@@ -21,19 +20,10 @@ def finished(target, cipher, **times):
     return race.Race(target, cipher, entrants)
 
 
-@pytest.mark.parametrize(
-    ("cipher", "theirs", "verdict"),
-    [
-        ("rc6", 1.8, "aim met"),
-        ("rc6", 1.63, "must met"),
-        ("rc6", 1.61, "MUST MISSED"),
-        ("mars", 1, "below the aim"),
-    ],
-)
-def test_the_fastest_library_decides_the_verdict(cipher, theirs, verdict):
-    row = race.cells(finished("x86-64", cipher, ours=1, gcc=0.5, Botan=9, LibTomCrypt=theirs))
+def test_the_rival_is_the_fastest_library():
+    row = race.cells(finished("x86-64", "rc6", ours=1, gcc=0.5, Botan=9, LibTomCrypt=1.8))
     found = dict(zip(race.HEADING, row, strict=True))
-    assert (found["rival"], found["verdict"], found["over our C"]) == ("LibTomCrypt", verdict, "0.50 (gcc)")
+    assert (found["rival"], found["ratio"], found["over our C"]) == ("LibTomCrypt", "1.80", "0.50 (gcc)")
 
 
 def test_the_means_are_geometric():
@@ -54,8 +44,8 @@ def test_the_page_takes_the_table_with_its_losses(tmp_path):
         race.Race("avx512", "des", obstacle="not run: no AVX-512"),
     ]
     race.rewrite(page, "race", race.page_text(races, 1024, "make bench"))
-    assert "| 0.50 | 1.8 | 1.62 | MUST MISSED |" in page.read_text("utf-8")
-    assert "| 1.5* |  | not run: no AVX-512 |" in page.read_text("utf-8")
+    assert "| 1,000 | 0.50 |" in page.read_text("utf-8")
+    assert "| des |  |  | not run: no AVX-512 |" in page.read_text("utf-8")
 
 
 def test_outputs_are_compared(tmp_path, monkeypatch):

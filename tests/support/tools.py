@@ -18,4 +18,10 @@ def missing(what):
 
 
 def need(program):
-    return shutil.which(program) or missing(program)
+    return shutil.which(program) or missing(f"{program}, which `make tools` installs,")
+
+
+def manual(page, heading=None):
+    """A page of the docs, or the part under one of its main headings."""
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    return text if heading is None else text.split(f"\n## {heading}\n")[1].split("\n## ")[0]

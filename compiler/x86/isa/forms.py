@@ -172,6 +172,15 @@ def part(low: int, size: int, is_top: bool, with_bytes: int = WITH_BYTES) -> lis
     return [extended, extended._replace(needs={0: MEMORY}), *[masked] * (size < 4)]
 
 
+ONE_INSTRUCTION = {"bswap": "bswap"}
+"""For each operation on words that is just one, its mnemonic. It overwrites its first operand."""
+
+
+def one_instruction(opcode: str, operands: int) -> list[Form]:
+    needs = dict.fromkeys(range(1, operands), GENERAL)
+    return [_in_place([(ONE_INSTRUCTION[opcode], (_0, _1, _2)[:operands])], needs)]
+
+
 def unary(mnemonic: str, count: int | None = None, bits: int = 32, has_bmi2: bool = False) -> list[Form]:
     if count is None:
         return [_in_place([(mnemonic, (_0,))], {})]

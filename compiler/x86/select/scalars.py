@@ -211,8 +211,9 @@ class ScalarSelector:
                 return self._field(op)
             case "shl" | "shr" | "rol" | "ror":
                 return self._shift(op)
-            case "bswap":
-                return self._compute(self._unary("bswap", op), op, self.value(args[0]))
+            case opcode if opcode in forms.ONE_INSTRUCTION:
+                ways = self._sized(forms.one_instruction(opcode, len(args)), op)
+                return self._compute(ways, op, *map(self.value, args))
             case "funnel":
                 ways = self._sized(forms.funnel(op.attr[0], op.bits), op)
                 return self._compute(ways, op, *map(self.value, args))

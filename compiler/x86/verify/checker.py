@@ -1,12 +1,13 @@
 """Checks that a run's machine code computes what its IR does, whatever was selected, moved or evicted.
 
-Both are executed on symbolic values. Nothing here is shared with the selector or the allocator.
+Both are executed on symbolic values. It shares only tables with the selector and the allocator.
 """
 
 from collections.abc import Sequence
 
 from roundsmith.compiler.ir.core import POINTER, Op, mask, signed
 from roundsmith.compiler.ir.regions import DATA
+from roundsmith.compiler.x86.isa.forms import ONE_INSTRUCTION
 from roundsmith.compiler.x86.isa.instructions import TABLES, Instruction
 from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.run import ZERO, Condition, Run, condition_of
@@ -95,7 +96,7 @@ class _Expected:
             case "select":
                 flag, holds = self.condition(condition_of(op.args[0], self.local, ZERO))
                 return terms.term("select", flag, *args[1:][:: 1 if holds else -1])
-            case "bswap" | "funnel" | "div" | "mod":
+            case opcode if opcode in ("funnel", "div", "mod", *ONE_INSTRUCTION):
                 return terms.term(op.opcode, *args, *op.attr)
             case "result":
                 return self._limb(op.args[0], op.attr[0])
@@ -114,7 +115,7 @@ class _Expected:
             factor = scale // min(8, scale & -scale)
             index = self.of(op.index) * factor % PRIME
             term = terms.widened(index) if self.run.word > op.index.bits // 8 else index
-            address += scale // factor * (term)
+            address += scale // factor * term
         if region in self.run.tables and op.args[0].opcode != "address":
             address += terms.term("symbol", region)
         if op.opcode != "store":

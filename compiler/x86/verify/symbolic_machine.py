@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from roundsmith.compiler.x86.isa.forms import ONE_INSTRUCTION
 from roundsmith.compiler.x86.isa.instructions import LITERAL, Imm, Instruction, Masked, Mem, Operand, Reg
 from roundsmith.compiler.x86.isa.registers import EAX, EDX, ESP, K1, MM0, V0
 from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
@@ -9,7 +10,7 @@ from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 
 _PLAIN_NAMES = {"pxor": "xor", "pand": "and", "por": "or", "paddd": "add", "psubd": "sub", "imul": "mul"}
 _PLAIN_NAMES |= {"rorx": "ror", "shlx": "shl", "shrx": "shr"}
-_KEEP_FLAGS = ("not", "pxor", "pand", "por", "paddd", "psubd", "rorx", "shlx", "shrx")
+_KEEP_FLAGS = ("not", "bswap", "pxor", "pand", "por", "paddd", "psubd", "rorx", "shlx", "shrx")
 _WITH_CONSTANT = {"inc": ("add", 1), "dec": ("add", -1), "not": ("xor", -1), "neg": ("mul", -1)}
 _TESTS = {"z": ("eq", True), "nz": ("eq", False), "b": ("lt", True), "ae": ("lt", False)}
 _VECTOR_MOVES = ("vmovdqu", "vmovdqu32", "vkmovd")
@@ -92,8 +93,9 @@ class SymbolicMachine:
             relation, holds = _TESTS[name[4:]]
             arms = [self.get(rest[0]), self.get(first)]
             self.put(first, terms.term("select", self.flags[relation], *arms[:: 1 if holds else -1]))
-        elif name == "bswap":
-            self.put(first, terms.term("bswap", self.get(first)))
+        elif opcode := next((opcode for opcode, own in ONE_INSTRUCTION.items() if own == name), None):
+            self.flags = self.flags if name in _KEEP_FLAGS else {}
+            self.put(first, terms.term(opcode, *map(self.get, instruction.operands)))
         elif name in ("cmp", "test") and (name == "cmp" or rest == [first]):
             a, b = self.get(first), self.get(rest[0]) if name == "cmp" else 0
             self.flags = {relation: terms.holds(relation, a, b) for relation in ("eq", "lt")}
@@ -116,7 +118,7 @@ class SymbolicMachine:
         elif name in ("shld", "shrd"):
             a, b, count = self.get(first), self.get(rest[0]), self.get(rest[1])
             funnelled = (a, b, count) if name == "shld" else (b, a, bits - count)
-            self.put(first, terms.term("funnel", *(funnelled)))
+            self.put(first, terms.term("funnel", *funnelled))
         elif name in ("adc", "sbb"):
             plain = "add" if name == "adc" else "sub"
             is_mask = name == "sbb" and rest == [first]
@@ -127,10 +129,8 @@ class SymbolicMachine:
             inverted = terms.binary("xor", self.get(rest[0]), PRIME - 1, bits)
             self.put(first, terms.binary("and", inverted, self.get(rest[1]), bits))
         else:
-            plain, b = _WITH_CONSTANT.get(name) or (
-                _PLAIN_NAMES.get(name, name),
-                self._second(name, rest[-1]),
-            )
+            constant = _WITH_CONSTANT.get(name)
+            plain, b = constant or (_PLAIN_NAMES.get(name, name), self._second(name, rest[-1]))
             a = self.get(rest[0] if len(rest) == 2 else first)
             self.put(first, result := terms.binary(plain, a, b % PRIME, bits))
             if name in ("add", "sub", "inc", "dec"):

@@ -3,7 +3,7 @@
 import pytest
 from ir_machine import Machine
 from ir_parser import parse_module
-from tools import ROOT
+from tools import manual
 
 from roundsmith.compiler.ir.core import BrokenIR
 from roundsmith.compiler.ir.text import print_module
@@ -96,7 +96,7 @@ def test_unreadable_text_is_refused_with_its_line(line):
 
 
 def test_the_example_in_the_docs_runs():
-    module = parse_module((ROOT / "docs" / "ir.md").read_text("utf-8").split("```")[1])
+    module = parse_module(manual("internals", "The word IR").split("```")[1])
     verify(module)
     Machine(module).call("substitute", data := bytearray([0, 1, 6, 255]), len(data))
     assert list(data) == [7, 1, 4, 9]

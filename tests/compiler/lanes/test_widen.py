@@ -6,6 +6,7 @@ import calls
 import pytest
 from builds import x86
 from ir_machine import Machine
+from tools import missing
 
 from roundsmith import run
 from roundsmith.build import Spec, build, compiling
@@ -139,7 +140,7 @@ def loaded(built):
     try:
         return run.load(built.artifact)
     except run.CannotRun as lack:
-        pytest.skip(str(lack))
+        (pytest.skip if built.artifact.target == "avx512" else missing)(str(lack))
 
 
 CASES = [(name, target) for name, (_, _, targets) in SPECS.items() for target in targets]

@@ -70,6 +70,7 @@ def test_instruction_sets(code, machines):
     [
         ({"avx512fp16", "serialize"}, "", "sapphirerapids"),
         ({"avx512fp16"}, "", "avx512"),
+        ({"avx512fp16", "serialize", "sse4a"}, "", "avx512"),
         ({"avx512fp16", "serialize"}, "AVX512BW", "avx2"),
         (set(), "AES", "x86-64"),
     ],

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import calls
 import pytest
-from tools import ROOT
+from tools import manual
 
 from roundsmith.build import build, load_spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
@@ -17,7 +17,7 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options
 
-PAGE = (ROOT / "docs" / "lab.md").read_text("utf-8")
+PAGE = manual("scheduling", "Heuristics")
 PICK, WITH_HOOK = re.findall(r"```python\n(.*?)```", PAGE, re.S)[:2]
 FIRST = "def pick(ready, state):\n    return ready[0]\n"
 
