@@ -17,9 +17,9 @@ _TEXT, _RODATA, _SYMBOLS, _NAMES = 1, 2, 3, 4
 _RODATA_SYMBOL, _TEXT_SYMBOL = 1, 2
 _HIDDEN = 2
 _PC32 = 2
-HEADERS = {32: struct.Struct("<16sHHIIIIIHHHHHH"), 64: struct.Struct("<16sHHIQQQIHHHHHH")}
-SECTION_HEADERS = {32: struct.Struct("<10I"), 64: struct.Struct("<IIQQQQIIQQ")}
-MACHINES = {32: 3, 64: 62}
+_HEADERS = {32: struct.Struct("<16sHHIIIIIHHHHHH"), 64: struct.Struct("<16sHHIQQQIHHHHHH")}
+_SECTION_HEADERS = {32: struct.Struct("<10I"), 64: struct.Struct("<IIQQQQIIQQ")}
+_MACHINES = {32: 3, 64: 62}
 _GNU_PROPERTY, _X86_FEATURES, _IBT_AND_SHADOW_STACK = 5, 0xC000_0002, 3
 
 
@@ -71,7 +71,7 @@ def _unwind_tables(assembly: Assembly, number: int) -> list[_Section]:
 
 def emit_object(assembly: Assembly, api: Interface) -> bytes:
     names, bits, word = bytearray(1), assembly.bits, assembly.bits // 8
-    header, section_header = HEADERS[bits], SECTION_HEADERS[bits]
+    header, section_header = _HEADERS[bits], _SECTION_HEADERS[bits]
 
     def name_offset(name: str) -> int:
         names.extend(name.encode() + b"\0")
@@ -125,5 +125,5 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
     body += bytes(-len(body) % word)
     sizes = header.size, 0, 0, section_header.size, len(sections) + 1, _NAMES
     identity = b"\x7fELF" + bytes([bits // 32, 1, 1])
-    header.pack_into(body, 0, identity, 1, MACHINES[bits], 1, 0, 0, len(body), 0, *sizes)
+    header.pack_into(body, 0, identity, 1, _MACHINES[bits], 1, 0, 0, len(body), 0, *sizes)
     return bytes(body + headers)

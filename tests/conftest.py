@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,3 +54,9 @@ def cli(toy, capsys):
 def shared_vectors():
     if not SHARED_VECTORS.is_dir():
         missing("../shared/vectors")
+
+
+def pytest_collection_finish():
+    """The collector would otherwise walk the modules and the shared builds again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)

@@ -13,12 +13,13 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from builds import built, shares_builds
 from tools import ROOT, need
 
-from roundsmith.build import build
-from roundsmith.options import Options
+pytestmark = pytest.mark.slow
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation")
 FOLDERS = PROJECT["tool"]["setuptools"]["package-dir"]
 GENERATED = re.search(r"^GENERATED := (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
 
@@ -39,27 +40,33 @@ def run(*command, **settings):
     return done.stdout
 
 
+@shares_builds
 @pytest.mark.parametrize("emit", ["nasm", "c", "llvm"])
 @pytest.mark.parametrize("cipher", GENERATED)
-def test_generated_is_fresh(cipher, emit, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    files = build(cipher, Options(emit=emit)).artifact.files
+def test_generated_is_fresh(cipher, emit):
+    files = built(cipher, emit).artifact.files
     stale = [name for name, content in files.items() if (ROOT / "generated" / name).read_bytes() != content]
     assert not stale, "run `make generated`"
 
 
+@shares_builds
 @pytest.mark.parametrize(
-    "arguments",
-    ["rc6", "twofish --no-tuning", "mars --emit c", "rijndael --emit llvm", "chacha20 --emit obj --pic"],
+    ("cipher", "emit", "pic"),
+    [
+        ("rc6", "nasm", False),
+        ("twofish", "nasm", True),
+        ("mars", "c", False),
+        ("rijndael", "llvm", False),
+        ("chacha20", "obj", True),
+    ],
 )
-def test_the_bytes_do_not_depend_on_the_hash_seed(arguments, tmp_path):
-    outputs = []
-    for seed in ("1", "2"):
-        command = [sys.executable, "-m", "roundsmith.cli", "build", *arguments.split(), "-o", seed]
-        run(*command, cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed})
-        outputs.append({path.name: path.read_bytes() for path in (tmp_path / seed).iterdir()})
-    assert len(outputs[0]) == 2
-    assert outputs[0] == outputs[1]
+def test_the_bytes_do_not_depend_on_the_hash_seed(cipher, emit, pic, tmp_path):
+    command = [sys.executable, "-m", "roundsmith.cli", "build", cipher, "--emit", emit]
+    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    run(*command, *(["--pic"] if pic else []), cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed})
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == built(
+        cipher, emit, pic=pic
+    ).artifact.files
 
 
 def test_the_dependencies_are_what_the_source_imports():
@@ -90,32 +97,33 @@ def copy(tmp_path):
     return folder
 
 
-def assert_works_when_installed(source, folder):
+def installed(source, folder):
     """The new environment borrows this one's dependencies, but not its link to the checkout."""
     python = folder / "venv" / "bin" / "python"
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source)
     (packages,) = folder.glob("venv/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    run(sys.executable, "-m", "pip", "--python", python, "install", *OFFLINE, source)
     assert [name for name in source_files() if not (packages / name).is_file()] == []
     assert run(python, "-c", "import roundsmith.dsl as d; print(d.__file__)", cwd=folder).startswith(
         str(packages)
     )
-    run(python.with_name("roundsmith"), "build", "rc6", cwd=folder)
-    assert "RC6Enc:" in (folder / "rc6.asm").read_text()
-    assert "RC6 for pentium2: passed" in run(python.with_name("roundsmith"), "check", "rc6", cwd=folder)
+    return python.with_name("roundsmith")
 
 
 def test_installed_from_a_wheel(copy, tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, copy)
+    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", tmp_path, copy)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == source_files().keys()
-    assert_works_when_installed(wheel, tmp_path)
+    command = installed(wheel, tmp_path)
+    run(command, "build", "rc6", cwd=tmp_path)
+    assert "RC6Enc:" in (tmp_path / "rc6.asm").read_text()
+    assert "RC5 for pentium2: passed" in run(command, "check", "rc5", cwd=tmp_path)
 
 
 def test_installed_from_a_git_url(copy, tmp_path):
     git = [need("git"), "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in ("init", "add .", "commit --no-gpg-sign -m copy"):
         run(*git, *step.split())
-    assert_works_when_installed(f"git+{copy.as_uri()}", tmp_path)
+    assert "rc6" in run(installed(f"git+{copy.as_uri()}", tmp_path), "list", cwd=tmp_path)

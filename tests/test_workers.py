@@ -11,7 +11,7 @@ from roundsmith.run import CannotRun
 from roundsmith.tune.search import tune
 
 # Workers load the compiled search from its cache, which those tests fill.
-pytestmark = pytest.mark.xdist_group("search")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("search")]
 
 SMALL = Options(defines={"rounds": 2, "key_bits": 128}, tuning=False)
 

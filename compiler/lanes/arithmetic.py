@@ -45,7 +45,7 @@ class LaneArithmetic:
 
     def op(self, name: str, lane: int, *operands: Op | int) -> Op:
         if not self.has(name, lane):
-            raise Unsupported(f"`{name}` in lanes of {lane} bits")
+            raise Unsupported(f"the operation `{name}` on {lane}-bit words")
         args = [operand for operand in operands if isinstance(operand, Op)]
         return self.b.vector((name, lane, *operands[len(args) :]), args, self.bits)
 

@@ -12,6 +12,8 @@ from roundsmith.build import Spec
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 
 def block(words, *lines, before=""):
     """The lines start at line 6."""

@@ -8,6 +8,8 @@ from roundsmith.analyze.subject import subject_of, subject_of_build
 from roundsmith.build import build
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 # Loops short enough to work out by hand. They have RC6's interface, and compute nothing of use.
 LOOP = """
 global RC6KS, RC6Enc

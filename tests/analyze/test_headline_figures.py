@@ -1,11 +1,18 @@
 """The simulated Pentium II figures must not get worse. When one improves, lower it here."""
 
+from dataclasses import replace
+
 import pytest
 
-from roundsmith.analyze.analysis import analyze
+from roundsmith.analyze.analysis import analyze, cycles_per_block
 from roundsmith.analyze.subject import subject_of_build
-from roundsmith.build import build, load_spec
+from roundsmith.build import build, load_spec, saved_decisions
+from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
+from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
+from roundsmith.compiler.schedule.kernels import Preferences
 from roundsmith.options import Options
+
+pytestmark = pytest.mark.slow
 
 VARIANTS = {
     "default": {},
@@ -27,13 +34,20 @@ HAND_WRITTEN_UOPS = {"rc6": 329, "rijndael": 601, "twofish": 595, "mars": 572}
 @pytest.mark.parametrize("name", CYCLES)
 def test_no_figure_gets_worse(name):
     spec = load_spec(name, Options(defines={"key_bits": 128}))
+    options = Options(emit="obj", only=frozenset({"KS", "Enc", "Dec"}))
+    default = build(spec, options)
     for (variant, changes), ceilings in zip(VARIANTS.items(), CYCLES[name], strict=True):
-        built = build(spec, Options(emit="obj", **changes))
-        encrypting, decrypting = (analyze(subject_of_build(built, function)) for function in ("Enc", "Dec"))
-        assert encrypting.cycles_per_block <= ceilings[0], variant
-        assert decrypting.cycles_per_block <= ceilings[1], variant
+        if "mmx" in changes:
+            built = build(spec, replace(options, **changes))
+        else:
+            decisions = saved_decisions(spec, default.machine) if changes.get("tuning", True) else None
+            preferences = Preferences(load_heuristic(DEFAULT), changes.get("interleave"), decisions)
+            built = default.rescheduled(preferences) if changes else default
+        subject = subject_of_build(built, "Enc")
+        assert cycles_per_block(subject) <= ceilings[0], variant
+        assert cycles_per_block(subject.calling("Dec")) <= ceilings[1], variant
         if changes.get("interleave") == 1:
-            assert encrypting.uops_per_block <= 1.1 * HAND_WRITTEN_UOPS[name], variant
+            assert analyze(subject).uops_per_block <= 1.1 * HAND_WRITTEN_UOPS[name], variant
 
 
 @pytest.mark.parametrize("name", CYCLES)

@@ -9,6 +9,8 @@ from roundsmith.analyze.subject import subject_of
 from roundsmith.build import build
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 FEW_ROUNDS = Options(defines={"rounds": 4})
 
 

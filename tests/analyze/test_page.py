@@ -19,6 +19,8 @@ from roundsmith.compiler.machines import builtin_machines
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 SPEC = """block cipher T  # </script><b id="injected">&amp;
 keys 32
 state K: u32

@@ -9,6 +9,8 @@ from roundsmith.build import Spec
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 MIXING = "for _ in 0..12 { x = [x[1], (x[0] <<< 3) + (x[1] ^ K)] }"
 BY_DATA = "for _ in 0..12 { x = [x[1], (x[0] <<< x[1]) + K] }"
 STREAM = (
@@ -31,7 +33,7 @@ def block(bits, forwards, backwards=MIXING):
     [
         (block(24, MIXING), Options("avx2"), "a block of 6 bytes"),
         (block(24, MIXING), Options("avx512", "llvm"), "a block of 6 bytes"),
-        (block(32, BY_DATA), Options("x86-64"), "`shl_each` in lanes"),
+        (block(32, BY_DATA), Options("x86-64"), "on 32-bit words"),
         (STREAM, Options("avx2"), "the one before"),
         (block(32, MIXING), Options("avx2"), None),
         (block(24, MIXING), Options("pentium4"), None),

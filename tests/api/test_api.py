@@ -23,6 +23,8 @@ from roundsmith.dsl.loader import load as load_program
 from roundsmith.run.engines import choice as engines
 from roundsmith.run.resident import foreign, in_process
 
+pytestmark = pytest.mark.slow
+
 KEY, DATA = bytes(range(16)), random.Random(0).randbytes(2000)
 ONE_ROUND = {"rounds": 1}
 load = functools.cache(roundsmith.load)

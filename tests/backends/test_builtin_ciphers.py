@@ -2,14 +2,18 @@
 
 import calls
 import pytest
+from builds import shares_builds, with_one_key_length
 from tools import missing, need
 
 from roundsmith import run
 from roundsmith.build import Spec, build
+from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.loader import builtin_names, load
 from roundsmith.errors import MissingTool
 from roundsmith.options import Options
+from roundsmith.run.engines.choice import host_lacks
 
+pytestmark = [pytest.mark.slow, shares_builds]
 # The specs that are slow to build go to the targets and back ends that are quick.
 SAMPLE = {
     ("pentium", "obj"): "blowfish magenta mag",
@@ -38,7 +42,7 @@ def kernel_of(program, target, emit):
     except MissingTool as absent:
         missing(f"a tool for {emit} ({absent})")
     except run.NoEngine as lack:
-        (pytest.skip if target == "avx512" else missing)(str(lack))
+        missing(str(lack))
 
 
 def test_every_built_in_is_in_the_sample():
@@ -47,9 +51,9 @@ def test_every_built_in_is_in_the_sample():
 
 @pytest.mark.parametrize(("name", "target", "emit"), BUILDS)
 def test_published_answers(name, target, emit):
-    program = load(name)
-    if len(program.variants) > 1:
-        program = load(name, {"key_bits": 8 * len(program.vectors[0].key)})
+    if target == "avx512" and (lacking := host_lacks(load_machine(target).cpuid_features)):
+        pytest.skip(f"this CPU lacks {', '.join(lacking)}")
+    program = with_one_key_length(name)
     kernel = kernel_of(program, target, emit)
     assert program.vectors
     for v in program.vectors:

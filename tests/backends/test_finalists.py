@@ -5,15 +5,17 @@ from pathlib import Path
 
 import iced_x86 as iced
 import pytest
-from builds import FINALISTS, built, spec_of, write_files
-from differential import STRICT_C, TARGETS
+from builds import FINALISTS, built, shares_builds, spec_of, write_files
+from differential import STRICT_C
 from tools import SHARED_VECTORS, need, needs_shared_vectors
 
 from roundsmith import run
 from roundsmith.check import check_artifact, read_vectors
 from roundsmith.dsl.interpreter import Interpreter
 
+pytestmark = [pytest.mark.slow, shares_builds]
 MAIN = Path(__file__).with_name("answers.c")
+OTHER_TARGETS = ("pentiumpro", "pentium", "pentium4", "pentiumpro")
 UBSAN = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
 
 
@@ -65,9 +67,12 @@ def test_position_independent_code_links_with_no_text_relocation(tmp_path):
         assert_object_passes(artifact, build.program.vectors, tmp_path, "-pie", "-fPIE", "-Wl,-z,text")
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", FINALISTS)
-def test_every_promise_on_every_target(name, target, models):
+# Each cipher on the default target and on one other. `make matrix` has every pair.
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [*((name, "pentium2") for name in FINALISTS), *zip(FINALISTS, OTHER_TARGETS, strict=True)],
+)
+def test_every_promise(name, target, models):
     build = built(name, target=target)
     report = check_artifact(build.as_object(), models[name], build.program.vectors)
     assert report.exit_status == 0, report.having("failed") + report.having("not run")

@@ -7,19 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from builds import write_files
+from builds import shares_builds, spec_of, write_files
 from elftools.elf.elffile import ELFFile
 from small_specs import small_block_cipher, small_starter
 from tools import missing, need
 
 from roundsmith import run
-from roundsmith.build import Spec, build, load_spec
+from roundsmith.build import Spec, build
 from roundsmith.check.decoding import Code
 from roundsmith.check.inspection import inspect
+from roundsmith.compiler.ir.exports import EVERY_EXPORT
 from roundsmith.dsl.diagnostics import SpecError
 from roundsmith.dsl.loader import builtin_names, load_text
 from roundsmith.options import Options
 from roundsmith.run.engines.choice import obstacle
+
+pytestmark = pytest.mark.slow
 
 ARRAY = """var t: u32[{0}]
     for i in 0..{0} {{ t[i] = u32(i) * K[0] }}
@@ -285,6 +288,7 @@ def test_c_does_no_arithmetic_on_a_null_pointer(tmp_path, name, target):
     assert subprocess.run([tmp_path / "main"]).returncode == 0
 
 
+@shares_builds
 def test_no_built_in_has_the_names_of_a_system_library():
     names = "libc.so libmd.so libbsd.so libcrypt.so libcrypto.so libgcrypt.so libnettle.so libtomcrypt.so"
     libraries = [path for name in names.split() for path in Path("/usr/lib").glob(f"**/{name}.[0-9]")]
@@ -292,7 +296,6 @@ def test_no_built_in_has_the_names_of_a_system_library():
         missing("libmd")
     listing = tool(".", "nm", "-D", "--defined-only", *libraries)
     taken = set(re.findall(r"^\w+ \w (\w+)", listing, re.M))
-    prefixes = [load_spec(name, Options()).program.prefix for name in builtin_names()]
-    functions = "Supported Wipe KS KSEnc IV Enc Dec CTR CBCEnc CBCDec Seek AAD Tag Verify Init Update Final"
+    prefixes = [spec_of(name).program.prefix for name in builtin_names()]
     assert "SHA256Init" in taken
-    assert not taken & {prefix + function for prefix in prefixes for function in functions.split()}
+    assert not taken & {prefix + row.name for prefix in prefixes for row in EVERY_EXPORT}

@@ -18,6 +18,8 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 EVERY = "avx512,x86-64,avx2"
 LARGE_FRAME = """var t: u32[3000]
     for i in 0..3000 { t[i] = u32(i) * K[0] }

@@ -15,6 +15,8 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 NAMED = """block cipher {name}
 keys 16, 32
 const {table}: u8[4] = [9, 200, 31, 77]

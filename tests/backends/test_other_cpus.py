@@ -18,7 +18,7 @@ from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import builtin_names, load
 from roundsmith.options import Options
 
-pytestmark = pytest.mark.xdist_group("other CPUs")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("other CPUs")]
 
 CIPHERS = builtin_names() if os.environ.get("ROUNDSMITH_CIPHERS") == "all" else ["mars", "salsa20", "sha1"]
 QEMU = {

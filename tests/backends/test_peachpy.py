@@ -28,6 +28,8 @@ from roundsmith.errors import CannotRun, MissingTool
 from roundsmith.options import Options
 from roundsmith.run.tools.peachpy_tool import peachpy_object, peachpy_python
 
+pytestmark = pytest.mark.slow
+
 SCALAR = (
     "mov movzx movbe lea add adc sub sbb and or xor andn cmp test neg not inc dec imul mul div bswap xchg"
 )

@@ -9,6 +9,8 @@ from roundsmith.check import check_artifact
 
 from ..run.toys import as_llvm, model_of, toy, vectors_for
 
+pytestmark = pytest.mark.slow
+
 
 def first(function, code):
     return f"{function}:", f"{function}:\n{code}\n"

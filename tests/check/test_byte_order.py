@@ -11,6 +11,8 @@ from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text, locate
 from roundsmith.dsl.signature import Vector
 
+pytestmark = pytest.mark.slow
+
 SM4 = (ROOT / "docs" / "examples" / "sm4.cipher").read_text("utf-8")
 BOTH_WAYS = "the input and result of `encrypt`, the input and result of `decrypt`"
 

@@ -10,6 +10,8 @@ from roundsmith.check.model import check_vectors
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.run.resident.host import host_functions, host_options
 
+pytestmark = pytest.mark.slow
+
 ZEROS = "0" * 32
 OF_1998 = "({}) Mode - {}CRYPTION\nMonte Carlo Test\nKEYSIZE=128\nI=0\nKEY=" + ZEROS + "\n"
 AESVS = "# AESVS MCT test data for CBC\n[{}CRYPT]\nCOUNT = 0\n"

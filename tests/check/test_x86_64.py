@@ -14,6 +14,8 @@ from roundsmith.run.engines import conventions
 
 from ..run.toys import MODELS, as_x86_64, need_native, toy, vectors_for
 
+pytestmark = pytest.mark.slow
+
 AVX = ("bits 64", "bits 64\n%define AVX")
 KEY, DATA = bytes(range(16)), bytes(range(104))
 

@@ -6,6 +6,8 @@ import pytest
 
 from roundsmith.compiler.driver.stages import STAGES
 
+pytestmark = pytest.mark.slow
+
 
 def contents(folder="."):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}

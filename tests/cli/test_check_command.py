@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from tools import need
 
+pytestmark = pytest.mark.slow
+
 RECORD = "KEY = {}\nPLAINTEXT = 0000000000000000\nCIPHERTEXT = {}\n\n"
 
 

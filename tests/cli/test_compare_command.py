@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from tools import ROOT, missing
 
+pytestmark = pytest.mark.slow
+
 STREAM = """stream cipher Drip
 keys 32
 ivs 32

@@ -8,6 +8,8 @@ import pytest
 import roundsmith
 from roundsmith import build
 
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "roundsmith.cli"]
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from tools import ROOT
 
+pytestmark = pytest.mark.slow
+
 RELEASED = ROOT / "tests" / "released"
 QUICK_LAB = "lab toy.cipher -s source --effort 0 --jobs 1"
 WRITERS = {

@@ -8,6 +8,8 @@ from tools import manual
 
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 
+pytestmark = pytest.mark.slow
+
 TUTORIAL = manual("scheduling", "A heuristic of your own")
 QUICK = "lab toy.cipher --effort 0 -s balanced"
 

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def traced(cli, arguments):
     status, out, _ = cli(f"trace {arguments} --json")

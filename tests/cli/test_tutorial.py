@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from tools import ROOT, SHARED_VECTORS, missing, need, needs_shared_vectors
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "docs" / "examples"
 FILE_NAMES = {"cipher": "speck.cipher", "c": "main.c", "make": "Makefile"}
 

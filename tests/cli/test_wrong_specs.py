@@ -7,6 +7,8 @@ import pytest
 
 import roundsmith
 
+pytestmark = pytest.mark.slow
+
 FEISTEL = """block cipher F
 param rounds = 4
 keys 32, 64, 96, 128, 160, 192, 224

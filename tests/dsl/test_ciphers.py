@@ -5,6 +5,7 @@ import hashlib
 import random
 
 import pytest
+from builds import shares_builds, spec_of
 from tools import SHARED_VECTORS, needs_shared_vectors
 
 from roundsmith.check import check_model, read_vectors
@@ -13,6 +14,7 @@ from roundsmith.dsl.loader import builtin_names, load, locate
 
 from .auditor import audit
 
+pytestmark = [pytest.mark.slow, shares_builds]
 LONGEST_SAMPLED = 300
 # The auditor is slow, so these are specs with short key schedules.
 AUDITED = "chacha20 des dragon hermes8 mag mars mir1 phelix rabbit rc5 rc6 ripemd160 salsa20 sha1 sha256"
@@ -20,7 +22,7 @@ AUDITED = "chacha20 des dragon hermes8 mag mars mir1 phelix rabbit rc5 rc6 ripem
 
 @functools.cache
 def model_of(name):
-    return Interpreter(load(name))
+    return Interpreter(spec_of(name).program)
 
 
 def assert_passes(model, vectors):

@@ -10,6 +10,8 @@ from roundsmith.dsl.interpreter import Interpreter
 from .auditor import audit
 from .harness import block_spec, only_error, run
 
+pytestmark = pytest.mark.slow
+
 PICKED = "(if x[0] == 0 { 1 } else { 2 })"
 TOP = """state n: u8
 fn spoil() -> u2 { K = [255; 4]; n = 255; return 0 }

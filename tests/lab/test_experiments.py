@@ -18,6 +18,8 @@ from roundsmith.lab import experiment
 from roundsmith.lab.targets import settings_of
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 PAGE = manual("scheduling", "The lab")
 SMALL = Options(defines={"rounds": 2, "key_bits": 128})
 

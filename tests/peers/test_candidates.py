@@ -5,6 +5,8 @@ from candidates import CANDIDATES, setup_cycles, subject_for
 
 from roundsmith.analyze.analysis import cycles_per_block
 
+pytestmark = pytest.mark.slow
+
 BY_TITLE = {candidate.title: candidate for candidate in CANDIDATES}
 
 

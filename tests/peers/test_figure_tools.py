@@ -3,6 +3,8 @@ import pages
 import pytest
 from tools import need
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("as_paper", "worst", "verdict"),

@@ -7,6 +7,8 @@ from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_median_ignores_the_sign_and_the_mean_does_not():
     rows = [host_error.Row("", simulated, 100, 0) for simulated in (80, 105, 109)]

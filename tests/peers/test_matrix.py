@@ -1,6 +1,8 @@
 import matrix
 import pytest
 
+pytestmark = pytest.mark.slow
+
 RECORD = "KEY = {}\nPLAINTEXT = 0000000000000000\nCIPHERTEXT = {}\n\n"
 RIGHT = RECORD.format("00" * 16, "21a5dbee154b8f6d")
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 import race
 import race_builds
 from race_libraries import LIBRARIES
@@ -9,6 +10,8 @@ from tools import missing, need
 
 from roundsmith.run import KernelFault
 from roundsmith.run.engines import native
+
+pytestmark = pytest.mark.slow
 
 TOMCRYPT = next(library for library in LIBRARIES if library.title == "LibTomCrypt")
 

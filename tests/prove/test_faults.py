@@ -16,6 +16,8 @@ from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options
 from roundsmith.prove import prove_artifact, solver
 
+pytestmark = pytest.mark.slow
+
 SPEC = """block cipher Toy
 keys 64
 const S = [u32(x*x*x + 7) * 0x01000193 for x in 0..256]

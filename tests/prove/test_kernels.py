@@ -10,6 +10,8 @@ from roundsmith.cli import main
 from roundsmith.options import Options
 from roundsmith.prove import prove_artifact
 
+pytestmark = pytest.mark.slow
+
 STEPS = frozenset({"Enc", "Dec", "Update"})
 CHOICES = """stream cipher Choices
 keys 32

@@ -1,14 +1,21 @@
 """Builds of the built-in specs, shared between tests."""
 
+import contextlib
 import functools
+from pathlib import Path
+
+import pytest
 
 from roundsmith.build import build, load_spec
 from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.machines import load_machine
 from roundsmith.compiler.x86.select.target import X86
+from roundsmith.dsl.loader import load
 from roundsmith.options import Options
 
+shares_builds = pytest.mark.xdist_group("builds")
+"""Tests with this mark run in one process, so that `built` makes each only once."""
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
 
 
@@ -22,13 +29,22 @@ def _spec_of(name, is_cut_down):
     return load_spec(name, Options(defines={"key_bits": 128} if is_cut_down else {}))
 
 
+@functools.cache
+def with_one_key_length(name):
+    """A built-in program, for the length of its first vector's key."""
+    program = spec_of(name).program
+    return load(name, {"key_bits": 8 * len(program.vectors[0].key)}) if len(program.variants) > 1 else program
+
+
 def built(name, emit="nasm", target="pentium2", pic=False):
     return _built(name, emit, target, pic)
 
 
 @functools.cache
 def _built(name, emit, target, pic):
-    return build(spec_of(name, target), Options(target=target, emit=emit, pic=pic))
+    # A tuning file in the current folder would take the place of the package's.
+    with contextlib.chdir(Path(__file__).parent):
+        return build(spec_of(name, target), Options(target=target, emit=emit, pic=pic))
 
 
 def write_files(artifact, folder):

@@ -12,7 +12,7 @@ from roundsmith.options import Options
 from roundsmith.run import CannotRun
 from roundsmith.tune import search as tuning
 
-pytestmark = pytest.mark.xdist_group("search")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("search")]
 
 SMALL = Options(emit="obj", defines={"rounds": 2, "key_bits": 128})
 

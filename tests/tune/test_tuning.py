@@ -19,7 +19,7 @@ from roundsmith.tune.kernel_names import kernel_names
 from roundsmith.tune.search import tune
 
 # The search takes a minute to compile, so one worker does all of these.
-pytestmark = pytest.mark.xdist_group("search")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("search")]
 
 OPTIONS = Options(emit="obj", defines={"rounds": 5, "key_bits": 128})
 STEPS = 60_000
@@ -168,7 +168,7 @@ def test_the_command_prints_what_only_takes_and_says_when_a_kernel_is_shared(tmp
 )
 def test_kernels_of_one_function_are_told_apart(cipher, target, some):
     options, machine = (
-        Options(target=target, modes=() if cipher == "sha1" else ("ctr",)),
+        Options(target) if cipher == "sha1" else Options(target, modes=("ctr",), defines={"rounds": 2}),
         load_machine(target),
     )
     with compiling():

@@ -45,7 +45,7 @@ class Recipe:
             seed += self.function.seed
         given: dict[str, Any] = {"seed": seed} | dict(self.parameters)
         for key, value in self.parameters:
-            counts = is_builtin and functions["make"].__annotations__.get(key) == "int"
+            counts = is_builtin and functions["make"].__annotations__.get(key) is int
             self._check(key, value, defaults, counts)
         taken = {name: {key: given[key] for key in keys if key in given} for name, keys in accepted.items()}
         if is_builtin:

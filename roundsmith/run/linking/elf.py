@@ -7,7 +7,6 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from roundsmith.backends.elf_object import HEADERS, MACHINES, SECTION_HEADERS
 from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.errors import KernelFault
 
@@ -15,6 +14,9 @@ UNDEFINED, ABSOLUTE, COMMON = 0, 0xFFF1, 0xFFF2
 
 _MAGIC = b"\x7fELF"
 _IDENTITY = {32: _MAGIC + b"\1\1\1", 64: _MAGIC + b"\2\1\1"}
+_MACHINE = {32: 3, 64: 62}
+_HEADER = {32: struct.Struct("<16sHHIIIIIHHHHHH"), 64: struct.Struct("<16sHHIQQQIHHHHHH")}
+_SECTION = {32: struct.Struct("<10I"), 64: struct.Struct("<IIQQQQIIQQ")}
 _SEGMENT = {32: struct.Struct("<8I"), 64: struct.Struct("<II6Q")}
 _RELOCATABLE, _EXECUTABLE = 1, 2
 _SYMTAB, _RELA, _NOBITS, _REL = 2, 4, 8, 9
@@ -79,7 +81,7 @@ def round_up(value: int, unit: int) -> int:
 def object_bits(content: bytes) -> int | None:
     """32 or 64 for a relocatable x86 ELF file, and None for anything else."""
     for bits, identity in _IDENTITY.items():
-        kind = struct.pack("<HH", _RELOCATABLE, MACHINES[bits])
+        kind = struct.pack("<HH", _RELOCATABLE, _MACHINE[bits])
         if content.startswith(identity) and content[16:20] == kind:
             return bits
     return None
@@ -95,8 +97,8 @@ def read_object(content: bytes) -> ObjectFile:
 
 
 def _parse(content: bytes, bits: int) -> ObjectFile:
-    *_, table, _, _, _, _, entry_size, count, names_index = HEADERS[bits].unpack_from(content)
-    headers = [SECTION_HEADERS[bits].unpack_from(content, table + i * entry_size) for i in range(count)]
+    *_, table, _, _, _, _, entry_size, count, names_index = _HEADER[bits].unpack_from(content)
+    headers = [_SECTION[bits].unpack_from(content, table + i * entry_size) for i in range(count)]
 
     def string(section: int, offset: int) -> str:
         start = headers[section][4] + offset
@@ -135,7 +137,7 @@ def _symbol_rows(data: bytes, bits: int) -> Iterable[tuple[int, ...]]:
 
 
 def write_executable(segments: Sequence[Segment], entry: int, bits: int = 32) -> bytes:
-    header, row, count = HEADERS[bits], _SEGMENT[bits], len(segments) + 1
+    header, row, count = _HEADER[bits], _SEGMENT[bits], len(segments) + 1
 
     def describe(kind: int, flags: int, offset: int, address: int, size: int, align: int) -> bytes:
         place = (offset, address, address, size, size)
@@ -143,7 +145,7 @@ def write_executable(segments: Sequence[Segment], entry: int, bits: int = 32) ->
 
     start = round_up(header.size + count * row.size, PAGE)
     sizes = (header.size, row.size, count, 0, 0, 0)
-    headers = header.pack(_IDENTITY[bits], _EXECUTABLE, MACHINES[bits], 1, entry, header.size, 0, 0, *sizes)
+    headers = header.pack(_IDENTITY[bits], _EXECUTABLE, _MACHINE[bits], 1, entry, header.size, 0, 0, *sizes)
     body = bytearray()
     for segment in sorted(segments, key=lambda segment: segment.address):
         # Older Linux kernels zero-fill only the last segment, so every byte is in the file.

@@ -11,6 +11,8 @@ from roundsmith.compiler.circuits import search
 from roundsmith.compiler.circuits.search import circuit_for
 from roundsmith.dsl.interpreter import Interpreter
 
+pytestmark = pytest.mark.slow
+
 _FRAME = """block cipher Sliced
 keys 32
 state K: u8[4]

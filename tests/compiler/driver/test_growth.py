@@ -2,9 +2,13 @@
 
 import tracemalloc
 
+import pytest
+
 from roundsmith.build import Spec, build
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
+
+pytestmark = pytest.mark.slow
 
 
 def peak_memory(words):

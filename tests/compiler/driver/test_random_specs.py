@@ -16,6 +16,8 @@ from tools import need
 
 from roundsmith.dsl.diagnostics import SpecError
 
+pytestmark = pytest.mark.slow
+
 SCALE = int(os.environ.get("ROUNDSMITH_FUZZ", "1"))
 SEEDS = st.integers(0, 1 << 32)
 OPTIONS = st.fixed_dictionaries(

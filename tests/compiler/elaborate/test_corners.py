@@ -3,6 +3,8 @@
 import pytest
 from differential import Subject
 
+pytestmark = pytest.mark.slow
+
 _FRAME = """block cipher Corner
 keys 8..=32 step 8
 state s: u8

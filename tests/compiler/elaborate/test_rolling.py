@@ -11,6 +11,8 @@ from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 SPEC = """
 block cipher Long
 keys 32

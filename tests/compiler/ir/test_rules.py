@@ -12,6 +12,8 @@ from roundsmith.compiler.ir.core import INDEX, Module, mask
 from roundsmith.compiler.ir.operations import BINARY, SHIFTS, compute
 from roundsmith.compiler.ir.rules import RULES
 
+pytestmark = pytest.mark.slow
+
 RULE_NAMES = sorted({rule.__name__ for rules in RULES.values() for rule in rules})
 
 
@@ -128,6 +130,7 @@ def firings():
     return counts
 
 
+@pytest.mark.xdist_group("rules")
 @pytest.mark.parametrize("name", RULE_NAMES)
 def test_rule_fires_and_is_right(name, firings):
     assert firings[name]

@@ -9,6 +9,8 @@ from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 
 def in_lanes(cipher, target, modes=()):
     cpu, program = x86(target), load_spec(cipher, Options()).program

@@ -16,6 +16,8 @@ from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 
 def block_cipher(word, count, body, more=""):
     plain = word.removesuffix("le").removesuffix("be")

@@ -14,6 +14,8 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 TOY = """block cipher Toy
 keys 32..=128 step 32
 const T: u32[256] = [u32(i*i*i + 7) for i in 0..256]

@@ -13,6 +13,8 @@ from roundsmith.compiler.driver.passes import Settings, run_passes
 from roundsmith.dsl.loader import load
 from roundsmith.options import Options
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = 10
 ROOMY, CRAMPED = 64 * 1024, 1536
 

@@ -2,12 +2,16 @@ import itertools
 import random
 from dataclasses import replace
 
+import pytest
+
 from roundsmith.analyze.distance import distance_of_build, distance_text
 from roundsmith.build import build, load_spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 from roundsmith.compiler.schedule.search.exact import solve
 from roundsmith.compiler.schedule.search.exact_model import Lifetime, Micro, Model, Task, ticks_of
 from roundsmith.options import Options
+
+pytestmark = pytest.mark.slow
 
 PORTS = 3
 

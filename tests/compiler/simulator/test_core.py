@@ -16,6 +16,8 @@ from roundsmith.compiler.simulator.model import model_of, new_state
 from roundsmith.compiler.simulator.rows import rows_of
 from roundsmith.compiler.simulator.simulation import Simulator, simulate
 
+pytestmark = pytest.mark.slow
+
 MACHINES = [name for name in builtin_machines() if load_machine(name).bits == 32]
 FORMS = (
     *(

@@ -27,6 +27,7 @@ ADDRESSES = [
 TERMS, FLAG, MAYBE = ["add", "sub", "xor", "and", "or", "imul"], [False, True], [None, *IMMEDIATES]
 COUNTED = ["shl", "shr", "rol", "ror"]
 ARGUMENTS = {
+    "one_instruction": [["bswap"], [1]],
     "constant": [IMMEDIATES],
     "load": [ADDRESSES],
     "address_of": [[Mem("$array", ESP, 200)]],
@@ -130,7 +131,7 @@ def placements(form, rng, registers):
 
 def test_no_maker_of_forms_is_left_out():
     functions = dict(inspect.getmembers(forms, inspect.isfunction))
-    makers = {name for name, f in functions.items() if f.__annotations__.get("return") == "list[Form]"}
+    makers = {name for name, f in functions.items() if f.__annotations__.get("return") == list[forms.Form]}
     assert {name for name in makers if name[0] != "_"} == ARGUMENTS.keys()
 
 

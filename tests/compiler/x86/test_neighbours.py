@@ -4,10 +4,14 @@ import functools
 import random
 import sys
 
+import pytest
+
 from roundsmith.build import Spec, build
 from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
+
+pytestmark = pytest.mark.slow
 
 BOOKKEEPERS = {"neighbours", "prepare", "progress", "run", "scalar_select", "terms"}
 
