@@ -237,7 +237,7 @@ def test_a_row_agrees_with_the_cpu(host, name):
         <= host.features
     ]
     if not usable:
-        pytest.skip(f"this CPU has no {name}")
+        pytest.skip("this CPU has no form of the instruction")
     source = random.Random(name)
     repeats = max(1, 3 // len(usable))
     codes = [
