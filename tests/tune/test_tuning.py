@@ -167,10 +167,9 @@ def test_the_command_prints_what_only_takes_and_says_when_a_kernel_is_shared(tmp
     ],
 )
 def test_kernels_of_one_function_are_told_apart(cipher, target, some):
-    options, machine = (
-        Options(target) if cipher == "sha1" else Options(target, modes=("ctr",), defines={"rounds": 2}),
-        load_machine(target),
-    )
+    defines = {} if cipher == "rijndael" else {"rounds": 2}  # its kernels differ by their rounds
+    options = Options(target) if cipher == "sha1" else Options(target, modes=("ctr",), defines=defines)
+    machine = load_machine(target)
     with compiling():
         module = x86_ir(load_spec(cipher, options).program, target_of(machine, options), options).module
         assert some <= set(kernel_names(module, target_of(machine, options)).values())
