@@ -77,6 +77,12 @@ class Site:
     def other(self, name: str, *args: Any) -> Any:
         return Site(self.b, name, self.lane, self.bits).write(*args)
 
+    def on_the_low_row(self, name: str, *args: Any) -> Any:
+        """With zeros above it."""
+        row = Site(self.b, name, self.lane, self.lane)
+        result = row.write(*(_picked(self.b, [arg], range(row.kind.count)) for arg in args))
+        return _picked(self.b, [result, row.all(0)], range(self.kind.count))
+
     def all(self, lane: int) -> Any:
         return _all(self.kind, lane)
 

@@ -27,9 +27,10 @@ from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.ir.loops import widest_step
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths, require_room
 from roundsmith.compiler.lanes.costs import Costs
-from roundsmith.compiler.leaks import Leak, leaks_in_code, leaks_in_ir, refuse_leaks, secret_state
+from roundsmith.compiler.leaks import Leak, leaks_in_code, leaks_in_ir, refuse_leaks, secret_values
 from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.machines.target import Portable, Target
+from roundsmith.compiler.passes.barriers import with_barriers
 from roundsmith.compiler.passes.dead_code import remove_unused
 from roundsmith.compiler.schedule.decisions import Decisions, parse_decisions
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
@@ -143,7 +144,7 @@ def load_spec(spec: str | Path, options: Options) -> Spec:
 def x86_ir(program: Program, target: X86, options: Options, observe: Observer | None = None) -> Legal:
     return legal_ir(
         program, target, target.bits, target.has_select, modes=options.modes,
-        allow_tables=not options.constant_time, observe=observe,
+        is_constant_time=options.constant_time, observe=observe,
     )  # fmt: skip
 
 
@@ -153,7 +154,7 @@ def _portable_ir(program: Program, target: Target, options: Options, observe: Ob
     return legal_ir(
         program, target, 64 if options.emit == "c" else target.bits, False,
         blocks=options.interleave or (Costs(target).copies_of if has_room else 1), modes=options.modes,
-        allow_tables=not options.constant_time, observe=observe,
+        is_constant_time=options.constant_time, observe=observe,
     )  # fmt: skip
 
 
@@ -200,19 +201,21 @@ def _part(
     compiled, target = None, target_of(machine, options)
     if options.emit in _FROM_MACHINE_CODE:
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
-        module, layout, why_scalar = x86_ir(spec.program, target, options, observe)
+        module, layout, why_scalar, secret_state = x86_ir(spec.program, target, options, observe)
         require_room(module)
-        known_secrets = secret_state(module, layout) if options.only else frozenset()
         keep_only(module, options.only)
         compiled = compile_x86(module, target, Preferences(make_heuristic, options.interleave, decisions))
         if observe:
             observe("interleave", compiled.module)
-        leaks = leaks_in_code(compiled.assembly, layout, machine, known_secrets)
+        leaks = leaks_in_code(compiled.assembly, layout, machine, secret_state)
     else:
         cpu = Portable(machine, platform.bits) if options.triple else target
-        module, layout, why_scalar = _portable_ir(spec.program, cpu, options, observe)
+        module, layout, why_scalar, secret_state = _portable_ir(spec.program, cpu, options, observe)
         require_room(module)
-        leaks = leaks_in_ir(module, layout, machine)
+        leaks = leaks_in_ir(module, layout, machine, secret_state)
+        secrets = secret_values(module, layout, secret_state)
+        for function in list(module.functions.values()):
+            with_barriers(module, function, secrets)
     if options.constant_time:
         refuse_leaks(leaks, machine)
     return Part(machine, platform, module, layout, compiled, leaks, why_scalar)

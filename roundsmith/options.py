@@ -34,8 +34,8 @@ class Options:
     """For LLVM IR that is meant for another architecture than the target's."""
     only: frozenset[str] | None = None
     """Compiles just these exports, such as `Enc`, to the code that they have in a whole build."""
-    constant_time: bool = False
-    """Makes no look-up that the spec does not have, and refuses a kernel that has a timing leak."""
+    constant_time: bool = True
+    """Without it, secrets may decide addresses, branches and the time of an instruction."""
     modes: tuple[str, ...] = ()
     """What a block cipher gets beside ECB: `ctr`, `cbc`, or both."""
     abi: Abi = "sysv"

@@ -1,16 +1,21 @@
 """The passes in their order, and the driver that runs, checks and dumps them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
-from roundsmith.compiler.ir.core import Function, Module
+from roundsmith.compiler.ir.core import Function, Module, Op
+from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.ir.loops import independent_loop
 from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.regrouping import regroup
 from roundsmith.compiler.lanes.widen import lanes_name, widen
+from roundsmith.compiler.leaks import secret_values
+from roundsmith.compiler.lookups.hiding import hide, may_show
+from roundsmith.compiler.lookups.slicing import slice_kernel
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
@@ -21,8 +26,31 @@ from roundsmith.compiler.passes.legalize import legalize
 from roundsmith.compiler.passes.merge_memory import merge_memory
 from roundsmith.compiler.passes.rows import point_at_rows
 from roundsmith.compiler.passes.selects import expand_selects
+from roundsmith.compiler.passes.shifts import expand_shifts, is_variable_shift
 from roundsmith.compiler.passes.sink import sink
 from roundsmith.compiler.passes.unmask import unmask
+
+
+class Secrets:
+    """Says which values of a function are secret. It looks at the whole module, once for each pass."""
+
+    def __init__(self, layout: Layout, state: Set[str]) -> None:
+        self.layout, self.state = layout, state
+        self._known: tuple[Collection[Function], Set[Op]] = (), frozenset()
+
+    def of(self, module: Module, function: Function) -> Set[Op]:
+        if function not in self._known[0]:
+            self._known = set(module.functions.values()), secret_values(module, self.layout, self.state)
+        return self._known[1]
+
+    def forget(self) -> None:
+        self._known = (), frozenset()
+
+
+class Hiding(NamedTuple):
+    secrets: Secrets
+    lanes: LaneOptions
+    counts_leak: bool
 
 
 @dataclass(frozen=True)
@@ -34,7 +62,8 @@ class Settings:
     """The bytes of tables that one function should stay within."""
     blocks: int | Callable[[Function], int] = 1
     """How many blocks, or vectors of blocks, a kernel interleaves."""
-    allow_tables: bool = True
+    hiding: Hiding | None = None
+    """For code that is to be constant-time."""
     widening: LaneOptions | None = None
     """For a target that has vectors."""
     why_scalar: dict[str, str] = field(default_factory=dict)
@@ -45,8 +74,47 @@ Pass = Callable[[Module, Function, Settings], Function]
 Observer = Callable[[str, Module], None]
 
 
+def _slice(module: Module, function: Function, settings: Settings) -> Function:
+    if not (hiding := settings.hiding) or not function.is_hot or not _has(function, _may_want_planes):
+        return function
+
+    def legal(scratch: Module, outlined: Function) -> Function:
+        return legalize(scratch, expand_division(scratch, outlined), settings.word_bits, True)
+
+    known, fused = set(module.functions), partial(_fuse, settings=settings)
+    secrets = hiding.secrets.of(module, function)
+    function = slice_kernel(module, function, secrets, hiding.lanes, legal, fused, settings.why_scalar)
+    for name in [name for name in module.functions if name not in known]:
+        module.functions[name].is_legal = True
+        if not settings.has_select:
+            expand_selects(module, module.functions[name], settings.word_bits)
+    return function
+
+
+def _may_want_planes(op: Op) -> bool:
+    return may_show(op) or op.opcode == "linear"
+
+
+def _has(function: Function, test: Callable[[Op], bool]) -> bool:
+    return any(map(test, function.body.walk()))
+
+
+def _hide(module: Module, function: Function, settings: Settings) -> Function:
+    if not (hiding := settings.hiding) or not _has(function, may_show):
+        return function
+    hidden = hide(module, function, hiding.secrets.of(module, function), hiding.lanes.costs)
+    return function if hidden is function else merge_memory(module, hidden)
+
+
+def _shifts(module: Module, function: Function, settings: Settings) -> Function:
+    if not (hiding := settings.hiding) or not hiding.counts_leak or not _has(function, is_variable_shift):
+        return function
+    function = expand_shifts(module, function, hiding.secrets.of(module, function))
+    return function if settings.has_select else expand_selects(module, function, settings.word_bits)
+
+
 def _fuse(module: Module, function: Function, settings: Settings) -> Function:
-    by_bytes = index_by_bytes(module, function) if settings.allow_tables else function
+    by_bytes = function if settings.hiding else index_by_bytes(module, function)
     if by_bytes is function:
         return _fuse_twice(module, function, settings)
     remove_dead_code(by_bytes)
@@ -69,7 +137,7 @@ def _cycles_once_widened(module: Module, settings: Settings, function: Function)
 def _fuse_twice(module: Module, function: Function, settings: Settings) -> Function:
     """Words that the first run packs show which other bytes belong together."""
     for _ in range(2):
-        fused = fuse(module, function, settings.table_budget, settings.allow_tables)
+        fused = fuse(module, function, settings.table_budget, not settings.hiding)
         if fused is function:
             break
         remove_dead_code(function := fused)
@@ -97,6 +165,8 @@ def _interleave(module: Module, function: Function, settings: Settings) -> Funct
 PASSES: dict[str, Pass] = {
     "simplify": lambda module, function, _: Rewriter(module, function).run(),
     "merge_memory": lambda module, function, _: merge_memory(module, function),
+    "slice": _slice,
+    "hide": _hide,
     "fuse": _fuse,
     "division": lambda module, function, _: expand_division(module, function),
     "legalize": lambda module, function, s: legalize(
@@ -107,9 +177,13 @@ PASSES: dict[str, Pass] = {
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),
     "widen": _widen,
+    "shifts": _shifts,
     "regroup": lambda module, function, _: regroup(function),
     "interleave": _interleave,
 }
+
+
+FOR_LEGAL_IR = ("shifts", "regroup", "interleave")
 
 
 def run_passes(
@@ -123,7 +197,10 @@ def run_passes(
     for name in names:
         try:
             for function in [each for each in module.functions.values() if each not in done]:
-                remove_dead_code(PASSES[name](module, function, settings))
+                if name in FOR_LEGAL_IR or not function.is_legal:
+                    remove_dead_code(PASSES[name](module, function, settings))
+            if settings.hiding:
+                settings.hiding.secrets.forget()
             remove_unused(module)
             verify(module, done)
         except Exception as fault:

@@ -1,10 +1,10 @@
 """From a checked program to legal IR. On the way it settles which loops of the kernels stay rolled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from roundsmith.compiler.driver.passes import PASSES, Observer, Settings, run_passes
+from roundsmith.compiler.driver.passes import PASSES, Hiding, Observer, Secrets, Settings, run_passes
 from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.ir.core import Function, Module
@@ -16,6 +16,9 @@ from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.rows import keep_in_rows
 from roundsmith.compiler.lanes.widen import lanes_name
+from roundsmith.compiler.leaks import secret_state
+from roundsmith.compiler.leaks.timing import shift_counts_leak
+from roundsmith.compiler.lookups.hiding import Hider, may_show
 from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.dead_code import remove_unused
 from roundsmith.dsl.tree import Program
@@ -28,6 +31,7 @@ _SURE_TO_FIT = 0.9
 """A rolled loop is somewhat larger than its share of the unrolled one."""
 _DISLIKE_OF_HUGE = 0.25
 """A huge kernel is slow to build, and crowds its caller out of the caches."""
+_OPERATIONS_A_LOOKUP, _LONGEST_HIDDEN_LOOP, _MOST_CARRIED_IN_PLANES = 50, 1300, 128
 _BYTES_AN_OPERATION = 3.6
 """Of machine code for each operation of legal IR, with the allocator's moves."""
 
@@ -37,6 +41,8 @@ class Legal(NamedTuple):
     layout: Layout
     why_scalar: Mapping[str, str]
     """On a target with vectors, the reason for each function whose loop is not in lanes."""
+    secret_state: Set[str]
+    """The regions of `eKey` that can hold a secret."""
 
 
 class _Attempt(NamedTuple):
@@ -55,19 +61,22 @@ def legal_ir(
     *,
     blocks: int | Callable[[Function], int] | None = None,
     modes: tuple[str, ...] = (),
-    allow_tables: bool = True,
+    is_constant_time: bool = True,
     observe: Observer | None = None,
 ) -> Legal:
-    """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths.
-
-    `allow_tables` lets the compiler make look-ups that the spec does not have.
-    """
+    """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths."""
     machine, costs = target.machine, Costs(target)
     has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
-    source = Elaboration(program, Plan(allow_tables, has_aes, 64 if target.vector_bits == 512 else ALIGNMENT))
+    alignment = 64 if target.vector_bits == 512 else ALIGNMENT
+    source = Elaboration(program, Plan(True, has_aes, alignment, is_constant_time))
+    secrets = Secrets(source.layout, secret_state(source.module, source.layout))
+    lanes = LaneOptions(costs, source.layout.size, not is_constant_time)
+    hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
-    settings = Settings(word_bits, has_select, table_budget, blocks or 1, allow_tables)
-    widening = LaneOptions(costs, source.layout.size, allow_tables) if target.vector_bits else None
+    settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding)
+    widening = lanes if target.vector_bits else None
+    while hiding and (plan := _rolled_for_hiding(source, secrets, costs)):
+        source.module.functions |= source.kernels_under(plan)
 
     def optimised(
         new: Mapping[str, Function], base: _Attempt | None = None, observe: Observer | None = None
@@ -106,7 +115,7 @@ def legal_ir(
         optimised(source.module.functions, observe=observe)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
     run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
-    return Legal(best.module, source.layout, best.why_scalar)
+    return Legal(best.module, source.layout, best.why_scalar, secrets.state)
 
 
 def _cycles(module: Module, costs: Costs) -> float:
@@ -130,11 +139,30 @@ def _is_quicker_in_lanes(new: Module, old: Module, costs: Costs) -> bool:
     return new.functions.keys() == old.functions.keys() and cycles(new) < cycles(old)
 
 
+def _rolled_for_hiding(source: Elaboration, secrets: Secrets, costs: Costs) -> Plan | None:
+    """A safe look-up takes tens of operations. Of the loops that this makes too long, it rolls the innermost."""
+    plan, has_rolled, module = source.plan.fork(), False, source.module
+    plan.most_carried = _MOST_CARRIED_IN_PLANES
+    for kernel in module.functions.values():
+        if not kernel.is_hot or not any(map(may_show, kernel.body.walk())):
+            continue
+        lookups = Hider(module, kernel, secrets.of(module, kernel), costs).lookups
+        growth = 1 + _OPERATIONS_A_LOOKUP * len(lookups) / _size(kernel)
+        sizes = {place: growth * loop.operations / loop.times for place, loop in kernel.unrolled.items()}
+        if lookups and (long := [place for place, size in sizes.items() if size > _LONGEST_HIDDEN_LOOP]):
+            place = min(long, key=sizes.__getitem__)
+            plan.roll(place, True, kernel.unrolled[place].trips, sizes[place], _LONGEST_HIDDEN_LOOP)
+            has_rolled = True
+    return plan if has_rolled else None
+
+
 def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = False) -> Plan | None:
     """Rolls the largest loop of each kernel that would not fit in the instruction cache, or the µop cache."""
     plan, machine, has_rolled = attempt.plan.fork(), costs.machine, False
     for name, kernel in attempt.kernels.items():
         loops, size = kernel.unrolled, _size(kernel)
+        if attempt.module.functions.get(lanes_name(name), attempt.module.functions[name]).ways:
+            continue
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
         if not machine.is_wide or not independent_loop(function):
             share = machine.pipeline.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
@@ -144,7 +172,7 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
             share = 1 / costs.fullness(function, costs.copies(function).needed)
         room, largest = size * share, max(loops, key=loops.__getitem__, default=None)
         if largest is not None and size > room and loops[largest][0] >= size / 8:
-            made, count = loops[largest]
+            made, count, _ = loops[largest]
             most = room if machine.is_wide else room / 2
             plan.roll(largest, True, count, made, min(room - (size - made), most))
             has_rolled = True

@@ -16,7 +16,7 @@ from roundsmith.compiler.elaborate.scalars import Scalar, as_op
 from roundsmith.compiler.elaborate.sliding import Slider
 from roundsmith.compiler.elaborate.summaries import summarised
 from roundsmith.compiler.ir.builder import Builder
-from roundsmith.compiler.ir.core import INDEX, Op, mask
+from roundsmith.compiler.ir.core import INDEX, Op, Unrolled, mask
 from roundsmith.dsl import limits
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.diagnostics import error
@@ -27,7 +27,6 @@ _SETUP_LOOP_BUDGET = 120
 _ALWAYS_UNROLLED_TRIPS = 4
 _LIBRARY_TRIPS = 128
 _SHORT_LOOP_BUDGET = 6000
-_MOST_CARRIED_ELEMENTS = 16
 _HOT_LOOP_BUDGET = 12_000
 _TOO_MANY_TRIPS = 1 << 32
 
@@ -297,8 +296,8 @@ class Elaborator(ExpressionElaborator):
                 self.plan.roll(node.place, self.is_hot, count, size, room)
                 raise Replan
         if self.is_hot and count > 1 and not is_library:
-            before, _ = self.b.function.unrolled.get(node.place, (0, 0))
-            self.b.function.unrolled[node.place] = before + self.b.op_count - made, count
+            before, _, times = self.b.function.unrolled.get(node.place, Unrolled())
+            self.b.function.unrolled[node.place] = Unrolled(before + self.b.op_count - made, count, times + 1)
 
     def _rolled_for(self, node: t.For, start: Scalar, trips: Op, copies: int) -> None:
         """The counter leaves out the index's low bits, so that each copy of the body still knows them."""
@@ -367,7 +366,7 @@ class Elaborator(ExpressionElaborator):
             assigned |= {_RETURNED, self._result}
         carried = [v for v, value in self.variables.items() if v in assigned and not isinstance(value, Owned)]
         for variable in carried:
-            if element_count(variable.type) > _MOST_CARRIED_ELEMENTS and variable is not self._result:
+            if element_count(variable.type) > self.plan.most_carried and variable is not self._result:
                 raise self.move_to_memory(variable)
         before = dict(self.variables)
 

@@ -7,8 +7,9 @@ from operator import or_
 
 from roundsmith.compiler.elaborate.scalars import as_op, settled
 from roundsmith.compiler.ir.builder import Builder
-from roundsmith.compiler.ir.core import INDEX, Access, Op, mask, storage_size
+from roundsmith.compiler.ir.core import INDEX, Access, Op, mask, signed, storage_size
 from roundsmith.compiler.ir.layout import bits_of, stored_size
+from roundsmith.compiler.ir.rules import constant_of
 from roundsmith.dsl.tree import ByteOrder
 from roundsmith.dsl.types import Array, Tuple, Type, element_count, scalar_of
 
@@ -68,9 +69,21 @@ def row(b: Builder, view: View, position: Op | int) -> View:
     if not stride:
         return replace(view, type=kind)
     position = b.resize(position, INDEX)
+    if view.index is None:
+        _note_extent(b, view, view.type.length * stride)
     if view.index is not None:
         position = b.add(b.mul(view.index, view.scale // stride), position)
     return replace(view, type=kind, index=position, scale=stride)
+
+
+def _note_extent(b: Builder, view: View, size: int) -> None:
+    """As its accesses will have it, which take in a constant step of their base."""
+    base, start = view.base, view.offset
+    if (distance := constant_of(base, "advance")) is not None:
+        base, start = base.args[0], start + signed(distance, INDEX)
+    key = view.region, base.opcode == "address"
+    known = b.function.extents.get(key, range(start, start))
+    b.function.extents[key] = range(min(known.start, start), max(known.stop, start + size))
 
 
 def read(b: Builder, value: Value) -> Value:

@@ -27,6 +27,10 @@ class Plan:
     """Whether the library's AES rounds become instructions."""
     alignment: int = 16
     """Of `eKey`, and of the large arrays in it."""
+    is_constant_time: bool = False
+    """Then a look-up is dear, and only a long or an affine function is worth one."""
+    most_carried: int = 16
+    """The elements of an array that a rolled loop carries. A longer one goes to memory."""
     rolled: dict[tuple[Place, bool], int] = field(default_factory=dict)
     """For a loop, in a kernel or not, how many copies of its body one trip has."""
     tried: dict[tuple[Place, bool], int | None] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
+from roundsmith.compiler.circuits.polynomials import is_affine
 from roundsmith.compiler.elaborate import memory, scalars
 from roundsmith.compiler.elaborate.expressions import ExpressionElaborator
 from roundsmith.compiler.elaborate.memory import Value, leaves
@@ -17,6 +18,7 @@ from roundsmith.dsl.types import Array, Word
 
 _WIDEST_TABULATED = 8
 _OPERATIONS_WORTH_A_TABLE = 4
+_OPERATIONS_WORTH_A_SAFE_TABLE = 40
 _OPERATIONS_WORTH_A_MAP = 12
 
 
@@ -66,7 +68,9 @@ def _summary(
     if len(ops) < _OPERATIONS_WORTH_A_TABLE:
         return None
     rows = ([value if given is x else given for given in arguments] for value in range(1 << x.bits))
-    return tuple(_evaluated(caller, function, cast(list[t.Constant], row)) for row in rows)
+    values = tuple(_evaluated(caller, function, cast(list[t.Constant], row)) for row in rows)
+    is_dear = caller.plan.is_constant_time and len(ops) < _OPERATIONS_WORTH_A_SAFE_TABLE
+    return None if is_dear and not is_affine(values) else values
 
 
 def _evaluated(caller: ExpressionElaborator, function: t.Function, arguments: list[t.Constant]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import accumulate
 from operator import xor
 
 from roundsmith.compiler.ir.operations import rotate
@@ -14,16 +15,11 @@ def _times(a: int, b: int) -> int:
     return product
 
 
-def _box() -> list[int]:
-    powers = [1]
-    while len(powers) < 255:
-        powers.append(_times(powers[-1], 3))
-    inverse = {power: powers[-n] for n, power in enumerate(powers)}
-    return [reduce(xor, (rotate(inverse.get(x, 0), n, 8) for n in range(5)), 0x63) for x in range(256)]
-
-
-_BOX = _box()
-_INVERSE_BOX = sorted(range(256), key=_BOX.__getitem__)
+POWERS = list(accumulate([3] * 254, _times, initial=1))
+"""Every element of the field but 0."""
+INVERSES = [0, *(POWERS[-POWERS.index(x)] for x in range(1, 256))]
+BOX = [reduce(xor, (rotate(inverse, n, 8) for n in range(5)), 0x63) for inverse in INVERSES]
+_INVERSE_BOX = sorted(range(256), key=BOX.__getitem__)
 
 
 def _round(state: int, box: Sequence[int], shift: int, row: Sequence[int]) -> int:
@@ -34,11 +30,11 @@ def _round(state: int, box: Sequence[int], shift: int, row: Sequence[int]) -> in
 
 
 def encrypt(state: int, key: int) -> int:
-    return _round(state, _BOX, 1, (2, 3, 1, 1)) ^ key
+    return _round(state, BOX, 1, (2, 3, 1, 1)) ^ key
 
 
 def encrypt_last(state: int, key: int) -> int:
-    return _round(state, _BOX, 1, (1, 0, 0, 0)) ^ key
+    return _round(state, BOX, 1, (1, 0, 0, 0)) ^ key
 
 
 def decrypt(state: int, key: int) -> int:

@@ -118,6 +118,15 @@ class Block:
         return used + self.results
 
 
+class Unrolled(NamedTuple):
+    """Over all the times that a loop was met."""
+
+    operations: int = 0
+    trips: int = 0
+    """Of one time."""
+    times: int = 0
+
+
 @dataclass(eq=False)
 class Function:
     name: str
@@ -129,8 +138,21 @@ class Function:
     """The size in bytes of each array on its stack."""
     lanes: int = 1
     """How many blocks one trip of its loop over blocks does, before interleaving."""
-    unrolled: dict[Place, tuple[int, int]] = field(default_factory=dict)
-    """From elaboration, for each loop of the spec that it unrolled: the operations made, and the trips."""
+    unrolled: dict[Place, Unrolled] = field(default_factory=dict)
+    """From elaboration, each loop of the spec that it unrolled."""
+    extents: dict[tuple[str, bool], range] = field(default_factory=dict)
+    """The bytes of the arrays that it indexes, by their region and whether their base is an `address`."""
+    ways: dict[tuple[str, Place | None], str] = field(default_factory=dict)
+    """How it keeps a secret index from showing, for each region and line."""
+    is_helper: bool = False
+    """It serves a look-up. It is called too often to clear its stack, so its callers do that."""
+    is_legal: bool = False
+    """It was made so before its module was, and the passes on word IR must leave it alone."""
+
+    def take_traits_of(self, other: Function) -> None:
+        self.is_exported, self.is_hot, self.is_helper = other.is_exported, other.is_hot, other.is_helper
+        self.buffers, self.ways = dict(other.buffers), dict(other.ways)
+        self.lanes, self.extents, self.is_legal = other.lanes, other.extents, other.is_legal
 
 
 class Table(NamedTuple):

@@ -40,7 +40,7 @@ def trips_of(loop: Op) -> int:
     return _USUAL_TRIPS
 
 
-def varying_in(body: Block) -> set[Op] | None:
+def varying_in(body: Block, allows_branches: bool = False) -> set[Op] | None:
     """The values that can differ from one block to another.
 
     None unless all blocks take the same path, and each writes nothing but its own output.
@@ -55,12 +55,15 @@ def varying_in(body: Block) -> set[Op] | None:
                     varying.update([carried] * any(source in varying for source in sources))
             elif op.opcode == "result" and op.args[0].opcode == "loop":
                 varying.update([op] * (op.args[0].blocks[0].parameters[op.attr[0]] in varying))
+            elif op.opcode == "result" and op.args[0].opcode == "if":
+                varying.update(op for arm in op.args[0].blocks if arm.results[op.attr[0]] in varying)
             elif not varying.isdisjoint(op.args):
                 varying.add(op)
     for op in body.walk():
         is_shared_store = op.opcode == "store" and op.access.region != DATA
-        has_own_trips = op.blocks and op.blocks[0].results[0] in varying
-        if is_shared_store or op.opcode in ("if", "call") or has_own_trips:
+        has_own_trips = op.opcode == "loop" and op.blocks[0].results[0] in varying
+        branches = op.opcode == "if" and (op in varying or not allows_branches)
+        if is_shared_store or op.opcode == "call" or has_own_trips or branches:
             return None
     return varying
 

@@ -14,8 +14,7 @@ class Rewriter:
     def __init__(self, module: Module, function: Function) -> None:
         self.source = function
         self.b = Builder(module, function.name)
-        self.b.function.is_exported, self.b.function.is_hot = function.is_exported, function.is_hot
-        self.b.function.buffers, self.b.function.lanes = dict(function.buffers), function.lanes
+        self.b.function.take_traits_of(function)
         self.new: dict[Op, Op] = {}
         self.results: dict[Op, list[Op]] = {}
 

@@ -158,6 +158,7 @@ LANEWISE: dict[str, VectorOperation] = {
     "where_negative": _by_lane("v", lambda n, a: a >> n - 1,
                                lambda at, a: at.b.icmp_signed("<", a, at.all(0)), gives_mask=True),
     "blend": _by_lane("vvk", lambda n, a, b, k: b if k else a, lambda at, a, b, k: at.b.select(k, b, a)),
+    "blend_by_sign": _by_lane("vvv", lambda n, a, b, signs: b if signs >> n - 1 else a),
     "splat": _by_lane("s", lambda n, scalar: scalar, lambda at, scalar: at.splat(scalar)),
     "from_scalar": VectorOperation("s", lambda _, n, a: a & mask(n),
                                    lambda at, a: at.insert(at.all(0), a, 0)),
@@ -176,6 +177,9 @@ LANEWISE: dict[str, VectorOperation] = {
     "permute_two": VectorOperation("vvv", _permuted),
     "permute_two_where": VectorOperation(
         "vvvk", _permuted_where, lambda at, a, b, c, k: at.b.select(k, at.other("permute_two", a, b, c), a)),
+    "aes_last_round_low": VectorOperation(
+        "vv", lambda _, n, a, key: aes.encrypt_last(a & mask(n), key & mask(n)),
+        lambda at, *operands: at.on_the_low_row("aes_last_round", *operands)),
     **{name: _by_lane("vv", lambda n, a, key, f=f: f(a, key)) for name, f in aes.ROUNDS.items()},
 }
 # fmt: on

@@ -33,8 +33,8 @@ class Condition(NamedTuple):
 class LaneArithmetic:
     """`bits` is the width of a word, which is narrower than its lane only if that has 64 bits."""
 
-    def __init__(self, b: Builder, target: Target, lane: int) -> None:
-        self.b, self.target, self.lane, self.bits = b, target, lane, target.vector_bits
+    def __init__(self, b: Builder, target: Target, lane: int, bits: int = 0) -> None:
+        self.b, self.target, self.lane, self.bits = b, target, lane, bits or target.vector_bits
         self.count, self.zero, self.has_masks = self.bits // lane, self.constant(0), self.has("blend")
 
     def constant(self, value: int) -> Op:
@@ -70,6 +70,11 @@ class LaneArithmetic:
             if first is self.zero or second is self.constant(-1):
                 return first
         return self.op("and", 32, x, y)
+
+    def masked_choice(self, where: Op, x: Op, y: Op) -> Op:
+        """The bits of `x` that are set in `where`, and the others of `y`."""
+        chosen = self.and_(where, x)
+        return self.bitwise("or", chosen, y if y is self.zero else self.op("not_and", 32, where, y))
 
     def bitwise(self, opcode: str, x: Op, y: Op) -> Op:
         if opcode == "and":
@@ -195,8 +200,7 @@ class LaneArithmetic:
         where, (x, y) = condition.lanes, (x, y) if condition.is_set else (y, x)
         if self.has_masks:
             return self.op("blend", self.lane, y, x, where)
-        chosen = self.and_(where, x)
-        return self.bitwise("or", chosen, y if y is self.zero else self.op("not_and", 32, where, y))
+        return self.masked_choice(where, x, y)
 
     def window(self, limbs: Sequence[Op], ones: int, low: int, width: int) -> Op:
         """`width` bits from bit `low` up, which may be negative, of a word that has only `ones`."""

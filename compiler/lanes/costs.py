@@ -12,6 +12,7 @@ from roundsmith.compiler.machines.target import Target
 
 _SCALAR_COPIES = 1.25
 _DISPLACEMENT, _LOAD_BYTES, _COPY_BYTES = 4, 9, 5
+_SLOTS_OF_A_CALL = 10
 _SHARE_OF_UOP_CACHE = 0.9
 _LEGACY_FETCH = 0.85
 """How much of their fetch width the decoders use."""
@@ -54,6 +55,8 @@ class Costs:
     def __init__(self, target: Target) -> None:
         self.target, self.machine = target, target.machine
         self._trips: dict[Function, Trip] = {}
+        self.helpers: dict[str, Trip] = {}
+        """What a call of each costs."""
 
     def trip(self, body: Block) -> Trip:
         trip, ready, uses = Trip(), dict[Op, float](), Counter(body.uses())
@@ -64,6 +67,9 @@ class Costs:
                 trip.uops.update({ports: n * count for ports, n in inner.uops.items()})
                 trip.add_code(inner.slots * count, inner.fetched * count, inner.size)
                 start += inner.path * count
+            if callee := self.helpers.get(op.attr[0]) if op.opcode == "call" else None:
+                trip.uops.update(callee.uops)
+                trip.add_code(callee.slots + _SLOTS_OF_A_CALL, callee.fetched, _SLOTS_OF_A_CALL)
             # Most loads are folded into their users.
             is_scalar_load = op.opcode == "load" and not op.is_vector
             share = 0.25 if is_scalar_load else 1 if op.is_vector else _SCALAR_COPIES
@@ -143,8 +149,9 @@ class Costs:
 
     def _trip_of(self, function: Function) -> Trip:
         if function not in self._trips:
-            loop = independent_loop(function)
-            assert loop is not None
+            loop = independent_loop(function) or next(
+                op for op in function.body.walk() if op.blocks and op.attr
+            )
             self._trips[function] = self.trip(loop.blocks[0])
         return self._trips[function]
 

@@ -3,22 +3,34 @@
 Its arguments are the number of trips, the loop's other parameters, and the values that the loop only reads.
 """
 
-from roundsmith.compiler.ir.builder import Values, parameter
+from collections.abc import Sequence
+from functools import partial
+
+from roundsmith.compiler.ir.builder import Builder, Values, parameter
 from roundsmith.compiler.ir.core import INDEPENDENT, INDEX, POINTER, Access, Block, Function, Module, Op, mask
-from roundsmith.compiler.ir.loops import outer_values, step_of, varying_in
+from roundsmith.compiler.ir.loops import outer_values
 from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import join, split
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
+from roundsmith.compiler.lanes.blocks import Blocks
 from roundsmith.compiler.lanes.lookups import Index, LaneOptions, Lookups
 from roundsmith.compiler.lanes.transposes import interleaved, separated
 from roundsmith.compiler.lanes.words import BEYOND, Limbs, WordArithmetic
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 
 
-def in_lanes(module: Module, loop: Op, name: str, lane: int, how: LaneOptions) -> Function:
-    """Raises Unsupported. The function is not added to the module."""
-    function = _Widener(module, loop.blocks[0], name, lane, how).run()
+def in_lanes(
+    module: Module, loop: Op, name: str, lane: int, how: LaneOptions, given: Values = ()
+) -> Function:
+    """Raises Unsupported. The function is not added to the module. With `given`, those are its arguments."""
+    body = loop.blocks[0]
+    widener = Widener(Builder(Module({}, module.tables), name), Blocks(body, lane), lane, how)
+    initial = loop.args if given else body.parameters
+    return finished(widener.function(body, given or [*initial, *outer_values(body)], initial))
+
+
+def finished(function: Function) -> Function:
     remove_dead_code(function)
     for op in function.body.walk():
         if op.opcode == BEYOND:
@@ -26,73 +38,58 @@ def in_lanes(module: Module, loop: Op, name: str, lane: int, how: LaneOptions) -
     return function
 
 
-class _Widener(Rewriter):
+class Widener(Rewriter):
     """What is the same for every block is copied as it is, and spread over the lanes where it is used."""
 
-    def __init__(self, module: Module, body: Block, name: str, lane: int, how: LaneOptions) -> None:
-        super().__init__(Module({}, module.tables), Function(name, body, is_hot=True))
-        self.b.flag_bits, self.body, self.lane = INDEX, body, lane
+    def __init__(self, b: Builder, blocks: Blocks, lane: int, how: LaneOptions) -> None:
+        self.b, self.new, self.results = b, {}, {}
+        self.blocks, self.varying, self.lane, b.flag_bits = blocks, blocks.varying, lane, INDEX
         self.math = LaneArithmetic(self.b, how.costs.target, lane)
         self.words = WordArithmetic(self.math, self.limbs_of)
         self.lookups = Lookups(self.math, how)
-        varying, steps = varying_in(body), [step_of(body, carried) for carried in body.parameters]
-        self.steps = {c: step for c, step in zip(body.parameters, steps, strict=True) if step is not None}
-        strides = {step for carried, step in self.steps.items() if carried.bits == POINTER}
-        if varying is None:
-            raise Unsupported("rounds that branch, or write to an array in memory")
-        if None in steps or len(strides) != 1:
-            raise Unsupported("blocks that do not go in step")
-        self.varying, self.stride, self.size = varying, min(strides), abs(min(strides))
-        if self.size.bit_count() != 1 or 8 * self.size < lane:
-            raise Unsupported(f"a block of {self.size} bytes; it must be {lane // 8} times a power of two")
         self.limbs: dict[Op, Limbs] = {}
         self.yields: dict[Op, list[Limbs]] = {}
         self.stores: list[Op] = []
 
-    def run(self) -> Function:
-        b, carried = self.b, self.body.parameters
-        b.function.lanes = self.math.count
-        b.parameters.extend(self.parameters_of(Block([*carried, *outer_values(self.body)])))
-        b.repeat(b.parameters[0], b.parameters[1 : len(carried)], self._trip, INDEPENDENT)
+    def function(self, body: Block, given: Values, initial: Values) -> Function:
+        b = self.b
+        b.function.lanes, b.function.is_hot = self.math.count, True
+        b.parameters.extend(self.parameters_of(Block([*given])))
+        b.repeat(b.parameters[0], self.values(initial[1:]), partial(self._trip, body), INDEPENDENT)
         return b.finish()
 
-    def _trip(self, *values: Op) -> Values:
-        b, (count, *carried) = self.b, self.body.parameters
-        self.new.update(zip(carried, values, strict=True))
-        self.limbs[count] = self.words.limbs(count, self._beyond)
-        for counter in (value for value in carried if value.bits != POINTER):
-            self.limbs[counter] = self._counted(counter)
-        for op in self.body.ops:
+    def _trip(self, body: Block, *values: Op) -> Values:
+        self.new.update(zip(self.blocks.carried, values, strict=True))
+        self.limbs[body.parameters[0]] = self.words.limbs(body.parameters[0], self._beyond)
+        for counter in (value for value in self.blocks.carried if value.bits != POINTER):
+            self.limbs[counter] = self.counted(counter)
+        for op in body.ops:
             self.copy_op(op)
-        self._write()
-        moves = (
-            (b.advance if old.bits == POINTER else b.add, self.steps[old] * self.math.count)
-            for old in carried
-        )
-        return [move(value, step) for (move, step), value in zip(moves, values, strict=True)]
+        self.write(self.stores)
+        return self.blocks.stepped(self.b, values, self.math.count)
 
     def _beyond(self, position: int) -> Op:
         raise Unsupported("a value that lanes cannot hold")
 
-    def _counted(self, counter: Op) -> Limbs:
+    def counted(self, counter: Op) -> Limbs:
         """Each lane is as many steps ahead as its block is."""
-        math, words = self.math, 8 * self.size // self.lane
-        turns = range(math.count)[:: 1 if self.stride > 0 else -1]
+        math, words = self.math, 8 * self.blocks.size // self.lane
+        turns = range(math.count)[:: 1 if self.blocks.stride > 0 else -1]
         image = join((turn for turn in turns for _ in range(words)), self.lane)
         vectors = [self.b.const(part, math.bits) for part in split(image, words * math.bits, math.bits)]
         ahead = [
-            turn * self.steps[counter] & mask(counter.bits)
+            turn * self.blocks.steps[counter] & mask(counter.bits)
             for turn in split(separated(math, vectors)[0].ones, math.bits, self.lane)
         ]
         limbs = (join((n >> low for n in ahead), self.lane) for low in range(0, counter.bits, self.lane))
         distances = [self.b.const(limb, math.bits) for limb in limbs]
-        first, bits = self._spread(self.new[counter]), min(self.lane, counter.bits)
+        first, bits = self.spread(self.new[counter]), min(self.lane, counter.bits)
         return self.words.limbs(counter, lambda n: self.words.sum("add", first, distances, n, bits))
 
     def limbs_of(self, op: Op) -> Limbs:
-        return self.limbs[op] if op in self.varying else self._spread(self.value(op))
+        return self.limbs[op] if op in self.limbs else self.spread(self.value(op))
 
-    def _spread(self, word: Op) -> Limbs:
+    def spread(self, word: Op) -> Limbs:
         b, math, lane = self.b, self.math, self.lane
 
         def limb(position: int) -> Op:
@@ -125,7 +122,7 @@ class _Widener(Rewriter):
         if op.opcode != "load":
             return self.words.compute(op)
         if op.access.region == DATA:
-            return self._read(op)
+            return self.read(op)
         return self.words.limbs(op, lambda position: self._look_up(op, position))
 
     def _loop(self, op: Op) -> None:
@@ -180,47 +177,33 @@ class _Widener(Rewriter):
         access = op.access._replace(offset=op.access.offset + start, size=min(size, op.access.size - start))
         return self.lookups.find(self.value(base), access, Index(exact, loose, index.ones + 1))
 
-    def _where(self, op: Op) -> tuple[Op, int, int]:
-        """Of input or output: the pointer, how many blocks on from it, and the offset in that block."""
-        blocks, offset = divmod(op.access.offset, self.size)
-        if op.index or op.args[0] not in self.steps or offset + op.access.size > self.size:
-            raise Unsupported("data at a varying place")
-        return op.args[0], blocks, offset
-
     def _accesses(self, blocks: int) -> list[Access]:
         size = self.math.bits // 8
-        start = (blocks - (self.math.count - 1) * (self.stride < 0)) * self.size
-        return [Access(DATA, start + at, 0, size) for at in range(0, self.size * self.math.count, size)]
+        start = (blocks - (self.math.count - 1) * (self.blocks.stride < 0)) * self.blocks.size
+        return [
+            Access(DATA, start + at, 0, size) for at in range(0, self.blocks.size * self.math.count, size)
+        ]
 
     def _vectors(self, load: Op) -> list[Op]:
-        pointer, blocks, _ = self._where(load)
+        pointer, blocks, _ = self.blocks.where(load)
         return [self.b.load(self.math.bits, self.new[pointer], each) for each in self._accesses(blocks)]
 
-    def _read(self, op: Op) -> Limbs:
-        (_, blocks, offset), size = self._where(op), op.access.size
-        is_ahead = blocks * self.stride >= 0
-        overlaps = (-size < op.access.offset - s.access.offset < s.access.size for s in self.stores)
-        if not is_ahead or any(overlaps):
-            raise Unsupported("input that may be output already")
+    def read(self, op: Op) -> Limbs:
+        self.blocks.require_unwritten(op, self.stores)
+        offset, size = self.blocks.where(op)[2], op.access.size
         words, lane = separated(self.math, self._vectors(op)), self.lane
-        ones = mask(8 * self.size)
+        ones = mask(8 * self.blocks.size)
         window = self.math.window
         return self.words.limbs(
             op, lambda n: window(words, ones, 8 * offset + n * lane, min(lane, 8 * size - n * lane))
         )
 
-    def _write(self) -> None:
+    def write(self, stores: Sequence[Op]) -> None:
         """Input that is only xored into the output need not be transposed."""
-        math, lane = self.math, self.lane
-        covered = sorted(self._where(s)[2] + i for s in self.stores for i in range(s.access.size))
-        if covered != list(range(self.size)) or len({self._where(s)[:2] for s in self.stores}) != 1:
-            raise Unsupported("output that is not one whole block")
-        xored = [self._xored_input(store) for store in self.stores]
-        is_xor = all(xored) and len({self._where(pair[0])[:2] for pair in xored if pair}) == 1
-        words = [math.zero] * (8 * self.size // lane)
-        for store, pair in zip(self.stores, xored, strict=True):
-            value = pair[1] if is_xor and pair else store.args[-1]
-            low, width = 8 * self._where(store)[2], 8 * store.access.size
+        math, lane, outputs = self.math, self.lane, self.blocks.outputs(stores)
+        words = [math.zero] * (8 * self.blocks.size // lane)
+        for store, (value, _) in zip(stores, outputs, strict=True):
+            low, width = 8 * self.blocks.where(store)[2], 8 * store.access.size
             for n in range(low // lane, -(-(low + width) // lane)):
                 start = max(0, n * lane - low)
                 piece = math.window(self.limbs_of(value), value.ones, start, min(lane, width))
@@ -228,21 +211,7 @@ class _Widener(Rewriter):
                     raise Unsupported("output across two lanes")
                 words[n] = math.bitwise("or", words[n], math.shl(piece, low % lane))
         vectors = interleaved(math, words)
-        if is_xor and xored[0]:
-            pairs = zip(vectors, self._vectors(xored[0][0]), strict=True)
-            vectors = [math.op("xor", 32, *pair) for pair in pairs]
-        pointer, blocks, _ = self._where(self.stores[0])
-        if blocks:
-            raise Unsupported("output to another block")
+        if xored := outputs[0][1]:
+            vectors = [math.op("xor", 32, *pair) for pair in zip(vectors, self._vectors(xored), strict=True)]
         for vector, access in zip(vectors, self._accesses(0), strict=True):
-            self.b.store(vector, self.new[pointer], access)
-
-    def _xored_input(self, store: Op) -> tuple[Op, Op] | None:
-        """The load of the same bytes of a block, and what is xored with it."""
-        value = store.args[-1]
-        for load, other in (value.args, value.args[::-1]) if value.opcode == "xor" else ():
-            is_input = load.opcode == "load" and load.access.region == DATA
-            is_as_long = is_input and load.access.size == store.access.size
-            if is_as_long and self._where(load)[2] == self._where(store)[2]:
-                return load, other
-        return None
+            self.b.store(vector, self.new[stores[0].args[0]], access)

@@ -33,7 +33,7 @@ def widen(module: Module, function: Function, how: LaneOptions, why_scalar: dict
         why_scalar[function.name] = reason
         return function
 
-    if not function.is_hot:
+    if not function.is_hot or lanes_name(function.name) in module.functions or function.name in why_scalar:
         return function
     loop = independent_loop(function)
     if loop is None or any(op.args[:1] == (loop,) for op in function.body.walk()):
@@ -44,7 +44,7 @@ def widen(module: Module, function: Function, how: LaneOptions, why_scalar: dict
         return refused("each block is worked on in vector registers already")
     cycles = how.costs.cycles_a_block
     try:
-        best = min(_trials(module, loop, lanes_name(function.name), how), key=cycles)
+        best = min(lane_trials(module, loop, lanes_name(function.name), how), key=cycles)
     except Unsupported as lack:
         return refused(f"this target's lanes cannot take {lack}")
     # An unrolled loop may yet be rolled into the µop cache.
@@ -53,10 +53,10 @@ def widen(module: Module, function: Function, how: LaneOptions, why_scalar: dict
         return refused(f"lanes are not estimated to be {_WORTH_THE_TAILS - 1:.0%} quicker than scalar code")
     one_step = cycles(best, copies=1) * best.lanes + _CYCLES_TO_COPY
     module.functions[best.name] = best
-    return _Caller(module, function, loop, best, math.ceil(one_step / cycles(function, copies=1))).run()
+    return Caller(module, function, loop, best, math.ceil(one_step / cycles(function, copies=1))).run()
 
 
-def _trials(module: Module, loop: Op, name: str, how: LaneOptions) -> list[Function]:
+def lane_trials(module: Module, loop: Op, name: str, how: LaneOptions, given: Values = ()) -> list[Function]:
     """Raises Unsupported if no width of lane will do."""
     ops = list(loop.blocks[0].walk())
     is_worth = {32: True, 16: any(op.opcode == "field" and op.attr[1] == 16 for op in ops)}
@@ -64,7 +64,7 @@ def _trials(module: Module, loop: Op, name: str, how: LaneOptions) -> list[Funct
     trials, lacks = [], []
     for lane in filter(is_worth.get, is_worth):
         try:
-            made = in_lanes(module, loop, name, lane, how)
+            made = in_lanes(module, loop, name, lane, how, given)
             cover_logic(made, how.costs.target)
             hoist_invariants(made.body)
             trials.append(made)
@@ -75,10 +75,11 @@ def _trials(module: Module, loop: Op, name: str, how: LaneOptions) -> list[Funct
     return trials
 
 
-class _Caller(Interleaver):
+class Caller(Interleaver):
     def __init__(self, module: Module, function: Function, loop: Op, lanes: Function, enough: int) -> None:
         """A tail of `enough` blocks is quicker in lanes."""
         super().__init__(module, function, 1)
+        self.b.flag_bits = loop.blocks[0].results[0].bits
         self.loop, self.body, self.lanes, self.enough = loop, loop.blocks[0], lanes, enough
         self.steps = [step_of(self.body, carried) or 0 for carried in self.body.parameters[1:]]
 

@@ -85,7 +85,7 @@ class Flow:
             self._exposures.append(_Exposure(node, kind, function, operation, region, origin, offset))
 
     def secret_regions(self) -> frozenset[str]:
-        secret = self._secret()
+        secret = self.secret_nodes()
         return frozenset(name for name, node in self._regions.items() if node in secret)
 
     def leaks(self, exports: Sequence[str]) -> tuple[Leak, ...]:
@@ -93,7 +93,7 @@ class Flow:
         for export in exports:
             for function in self._reach(export):
                 reached_from[function] += (export,)
-        secret = self._secret()
+        secret = self.secret_nodes()
         found = ((e, reached_from[e.function]) for e in self._exposures if e.node in secret)
         return tuple(
             Leak(e.kind, e.function, by, e.operation, e.region, e.origin, e.offset) for e, by in found if by
@@ -105,7 +105,7 @@ class Flow:
             reached += self._callees[caller].difference(reached)
         return set(reached)
 
-    def _secret(self) -> set[Node]:
+    def secret_nodes(self) -> set[Node]:
         secret, pending = {SECRET}, [SECRET]
         while pending:
             for dependent in self._dependents[pending.pop()]:

@@ -20,8 +20,8 @@ from roundsmith.compiler.leaks.timing import DIVISIONS, shift_counts_leak
 from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed
 from roundsmith.compiler.x86.isa.instructions import Mem, Reg
-from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED
-from roundsmith.compiler.x86.select.lower import OUTGOING
+from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, ESP
+from roundsmith.compiler.x86.select.lower import ARGUMENTS
 
 _SLOT_BYTES = 4
 _BRANCHES = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH)
@@ -77,9 +77,10 @@ def _connect(flow: Flow, blocks: list[_Block], saved: Set[Cell]) -> None:
             location, node = block.unconnected.pop()
             sources = block.predecessors
             is_in_frame = isinstance(location, tuple)
-            if is_in_frame and block.entry_of:
-                for caller in block.entry_of.callers:
-                    flow.link(caller.outgoing, node)
+            if isinstance(location, tuple) and block.entry_of:
+                for call in block.predecessors if (slot := block.entry_of.arguments.get(location)) else ():
+                    flow.link(call.read(slot), node)
+                    pending.append(call)
             if is_in_frame or location in saved:
                 sources = [] if block.entry_of else sources
             elif block.after_call_to:
@@ -95,9 +96,8 @@ class _Routine:
         self.flow, self.name, self.machine = flow, name, machine
         self.blocks = [_Block(flow, entry_of=self)]
         self.exits: list[_Block] = []
-        self.callers: list[_Routine] = []
-        self.outgoing = flow.new()
-        """All that it pushes, or stores for a callee."""
+        self.arguments: dict[Location, Location] = {}
+        """For each that it has on the stack, where its callers put that."""
         self._origin = self._flags_origin = NOWHERE
 
     def follow(self, code: list[Placed], text: bytes, by_start: dict[int, _Routine]) -> None:
@@ -137,7 +137,6 @@ class _Routine:
 
     def _call(self, block: _Block, callee: _Routine) -> _Block:
         self.flow.call(self.name, callee.name)
-        callee.callers.append(self)
         callee.blocks[0].predecessors.append(block)
         return self._then(_Block(self.flow, after_call_to=callee), block)
 
@@ -185,12 +184,14 @@ class _Routine:
                 result = flow.join((result, *map(block.read, words)))
             if facts.stores:
                 block.values.update(dict.fromkeys(words, result))
-                flow.link(result, self.outgoing if place.region == OUTGOING else PUBLIC)
+            if place.region.startswith(ARGUMENTS):
+                self.arguments[words[0]] = ESP, int(place.region.removeprefix(ARGUMENTS))
             return result
         if place:
             memory = PUBLIC if place.symbol else flow.memory(self.name, place.region)
         else:
-            memory = self.outgoing if facts.mnemonic in ("push", "pop", "leave") else SECRET
+            # What is pushed and popped is a caller's register, which it follows itself, or an address.
+            memory = PUBLIC if facts.mnemonic in ("push", "pop", "leave") else SECRET
         if facts.loads:
             result = flow.join((result, memory))
         if facts.stores:

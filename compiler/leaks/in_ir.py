@@ -10,21 +10,30 @@ from roundsmith.compiler.leaks.timing import DIVISIONS, SHIFTS, shift_counts_lea
 from roundsmith.compiler.machines import Machine
 
 
-def leaks_in_ir(module: Module, layout: Layout, machine: Machine) -> tuple[Leak, ...]:
+def leaks_in_ir(module: Module, layout: Layout, machine: Machine, secret_state: Set[str]) -> tuple[Leak, ...]:
     exports = [name for name, function in module.functions.items() if function.is_exported]
-    return _flow_of(module, layout, shift_counts_leak(machine)).leaks(exports)
+    return _followed(module, layout, secret_state, shift_counts_leak(machine))[0].leaks(exports)
 
 
 def secret_state(module: Module, layout: Layout) -> Set[str]:
-    """The regions of `eKey` that can hold a secret."""
-    return _flow_of(module, layout, False).secret_regions()
+    """The regions of `eKey` that can hold a secret. No helper may write there yet."""
+    return _followed(module, layout, frozenset())[0].secret_regions()
 
 
-def _flow_of(module: Module, layout: Layout, counts_leak: bool) -> Flow:
-    flow = Flow(layout, module.tables)
+def secret_values(module: Module, layout: Layout, secret_state: Set[str]) -> Set[Op]:
+    flow, nodes = _followed(module, layout, secret_state)
+    secret = flow.secret_nodes()
+    return {op for op, node in nodes.items() if node in secret}
+
+
+def _followed(
+    module: Module, layout: Layout, secret_state: Set[str], counts_leak: bool = False
+) -> tuple[Flow, dict[Op, Node]]:
+    flow, nodes = Flow(layout, module.tables, secret_state), dict[Op, Node]()
     for name, function in module.functions.items():
-        _Follower(flow, name, counts_leak).function(function)
-    return flow
+        (follower := _Follower(flow, name, counts_leak)).function(function)
+        nodes |= follower.nodes
+    return flow, nodes
 
 
 class _Follower:

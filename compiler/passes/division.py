@@ -23,7 +23,7 @@ class _Expander(Rewriter):
             quotient = _by_constant(self.b, x, y.constant)
             return quotient if op.opcode == "div" else self.b.sub(x, self.b.mul(quotient, y))
         is_plain = op.bits <= 32 or y.constant
-        return super().visit(op) if is_plain else _long_division(self.b, x, y)[op.opcode == "mod"]
+        return super().visit(op) if is_plain else long_division(self.b, x, y)[op.opcode == "mod"]
 
 
 def _by_constant(b: Builder, x: Op, divisor: int) -> Op:
@@ -36,7 +36,7 @@ def _by_constant(b: Builder, x: Op, divisor: int) -> Op:
     return b.field(b.mul(b.resize(x, bits), multiplier), shift, x.bits, x.bits)
 
 
-def _long_division(b: Builder, x: Op, y: Op) -> list[Op]:
+def long_division(b: Builder, x: Op, y: Op) -> list[Op]:
     """Takes the same steps for all operands. The quotient moves in as the dividend moves out."""
     divisor = b.resize(y, x.bits + 1)
 

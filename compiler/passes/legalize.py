@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from roundsmith.compiler.ir.builder import parameter
-from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, Block, Function, Module, Op, Table, mask
+from roundsmith.compiler.ir.core import NOTHING, POINTER, Block, Function, Module, Op, Table, mask
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.passes.limbs import LimbArithmetic, Limbs
 
@@ -100,7 +100,7 @@ class _Legalizer(Rewriter):
             case "load" | "store":
                 return self._access(op, args)
             case "call":
-                return [b.call(op.attr[0], self.values(op.args), INDEX if bits else NOTHING)]
+                return [b.call(op.attr[0], self.values(op.args), math.shape(bits)[0] if bits else NOTHING)]
             case "advance":
                 return [b.advance(args[0][0], args[1][0])]
         return [b.pure(op.opcode, bits, tuple(self.values(op.args)), op.attr)]

@@ -12,20 +12,26 @@ def unmask(module: Module, function: Function) -> Function:
     return _Unmasker(module, function).run()
 
 
+def wanted_bits(function: Function) -> dict[Op, int]:
+    """Of each value, those that something looks at."""
+    wanted: dict[Op, int] = defaultdict(int)
+
+    def scan(block: Block) -> None:
+        wanted.update(dict.fromkeys(block.results, -1))
+        for op in reversed(block.ops):
+            for inner in op.blocks:
+                scan(inner)
+            for arg, bits in zip(op.args, _wanted_of_args(op, wanted[op] & mask(op.bits)), strict=False):
+                wanted[arg] |= bits
+
+    scan(function.body)
+    return wanted
+
+
 class _Unmasker(Rewriter):
     def __init__(self, module: Module, function: Function) -> None:
         super().__init__(module, function)
-        self.wanted: dict[Op, int] = defaultdict(int)
-        self._scan(function.body)
-
-    def _scan(self, block: Block) -> None:
-        for result in block.results:
-            self.wanted[result] = -1
-        for op in reversed(block.ops):
-            for inner in op.blocks:
-                self._scan(inner)
-            for arg, bits in zip(op.args, _wanted_of_args(op, self.wanted[op] & mask(op.bits)), strict=False):
-                self.wanted[arg] |= bits
+        self.wanted = wanted_bits(function)
 
     def visit(self, op: Op) -> Op | None:
         wanted = self.wanted[op] & mask(op.bits)

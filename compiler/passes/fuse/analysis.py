@@ -26,9 +26,15 @@ class Analysis:
     """An opaque operation has a form of its own, but its users see only a word."""
 
     def __init__(
-        self, block: Block, tables: Mapping[str, Table], algebra: Algebra, keeps_permutations: bool = False
+        self,
+        block: Block,
+        tables: Mapping[str, Table],
+        algebra: Algebra,
+        keeps_permutations: bool = False,
+        fuses_lookups: bool = True,
     ) -> None:
         self.tables, self.algebra, self.keeps_permutations = tables, algebra, keeps_permutations
+        self.fuses_lookups = fuses_lookups
         self.opaque: set[Op] = set()
         self.forms: dict[Op, Form] = {}
         self.absorbed: dict[Op, list[Op]] = defaultdict(list)
@@ -82,6 +88,8 @@ class Analysis:
         part = self.algebra.remembered((op.access, count), True, map(entry, range(count)))
         if self._is_linear(part):
             return self._linear(op, index, part, lambda value: part.values[value % count])
+        if not self.fuses_lookups:
+            return None
         atom = self._atoms.setdefault((self._seen(index).key, count), index)
         return Form(0, {(atom, True): part})
 

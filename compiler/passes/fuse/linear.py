@@ -63,7 +63,7 @@ def look_up(b: Builder, index: Op, values: tuple[int, ...], bits: int, hint: str
     return b.resize(entry, bits)
 
 
-def _by_distances(b: Builder, x: Op, part: Map, bits: int) -> Op | None:
+def by_distances(b: Builder, x: Op, part: Map, bits: int) -> Op | None:
     arriving: dict[int, int] = defaultdict(int)
     for position, column in enumerate(part.values):
         while column:
@@ -152,5 +152,5 @@ def _by_tables(b: Builder, x: Op, part: Map, bits: int) -> Op | None:
     return result
 
 
-_WITHOUT_TABLES: tuple[Method, ...] = (_by_distances, partial(_after_swapping_bytes, _by_distances))
+_WITHOUT_TABLES: tuple[Method, ...] = (by_distances, partial(_after_swapping_bytes, by_distances))
 _WITHOUT_TABLES += (_by_swaps, partial(_after_swapping_bytes, _by_swaps))

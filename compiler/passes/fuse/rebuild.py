@@ -40,7 +40,7 @@ class _Rebuilder(Rewriter):
         self.recipes = plan_tables(self.uses, self.in_words, table_budget)
 
     def _plan(self, block: Block) -> None:
-        analysis = Analysis(block, self.b.module.tables, self.algebra, self.source.is_hot)
+        analysis = Analysis(block, self.b.module.tables, self.algebra, self.source.is_hot, self.allow_tables)
         forms, defined_at = analysis.forms, {op: position for position, op in enumerate(block.ops)}
         first_use: dict[Op, int] = {}
         for position, op in enumerate(block.ops):

@@ -61,7 +61,9 @@ class Frame:
         place = instruction.memory
         if place is None or place.base != ESP:
             return instruction
-        return instruction.at(place._replace(offset=place.offset + self.offsets[place.region]))
+        # The leak analysis pairs each argument with what a caller stores for it.
+        region = f"{ARGUMENTS}{place.offset // 4}" if place.region == ARGUMENTS else place.region
+        return instruction.at(place._replace(region=region, offset=place.offset + self.offsets[place.region]))
 
     def _reserve(self, size: int) -> list[Instruction]:
         """Touches each page on the way down, so that a stack that is too small ends at its guard page."""

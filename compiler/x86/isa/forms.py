@@ -146,6 +146,10 @@ def address_of(place: Mem) -> list[Form]:
     return [_fresh([("lea", (_R, place))], {})]
 
 
+def located(address: Address) -> list[Form]:
+    return [_fresh([("lea", (_R, address))], address.needs)]
+
+
 def scaled_sum(has_base: bool, scale: int, offset: int) -> list[Form]:
     """Input 0 times `scale`, plus input 1 and `offset`."""
     return [_lea(1 if has_base else None, 0, scale, offset)]

@@ -43,7 +43,9 @@ def store_mask(address: Address) -> list[Form]:
 
 
 def broadcast(address: Address, size: int) -> list[Form]:
-    line: Line = "vpbroadcast" + SUFFIXES[8 * address.template.size], (Blank(RESULT, size), address)
+    of_a_row = "vbroadcasti32x4" if size == 64 else "vbroadcasti128"
+    suffix = SUFFIXES.get(8 * address.template.size)
+    line: Line = f"vpbroadcast{suffix}" if suffix else of_a_row, (Blank(RESULT, size), address)
     return [Form((line,), address.needs, (VECTOR,), (-1,))]
 
 
@@ -82,7 +84,9 @@ def memory_position(name: str) -> int | None:
     if name.startswith("vpblendm"):
         # It would read only the lanes of its mask, which may be secret.
         return None
-    if "s" in operands or name == "vpmovd2m" or (name[:-1] in _SHIFTS and operands == "vi"):
+    if name == "vpblendvb":
+        return 1
+    if "s" in operands or name.endswith(("d2m", "_low")) or (name[:-1] in _SHIFTS and operands == "vi"):
         return None
     return operands.rindex("v")
 
@@ -98,7 +102,7 @@ def operation(
     for order in permutations(range(count)) if is_free else [tuple(range(count))]:
         extras = [reordered_table(immediates[0], order)] if name == "vpternlogd" else immediates
         form = _arranged(name, size, has_avx, extras, order)
-        last = order[-1]
+        last = order[memory_position(name) or 0]
         if folded is None:
             forms.append(form)
             if memory_position(name) is not None:
@@ -120,12 +124,15 @@ def masked(name: str, size: int) -> list[Form]:
 def _arranged(name: str, size: int, has_avx: bool, immediates: Sequence[int], order: Sequence[int]) -> Form:
     """With the vector inputs in this order, all in registers."""
     described = BY_MNEMONIC[name].operation
-    mnemonic = name.removesuffix("_masked") + "d" * (size == 64 and name in _LOGIC)
+    size = 16 if name.endswith("_low") else size
+    mnemonic = name.partition("_")[0] + "d" * (size == 64 and name in _LOGIC)
     if name[:-1] in _PREDICATES:
         mnemonic, immediates = "vpcmpu" + name[-1], [_PREDICATES[name[:-1]]]
     needs = dict.fromkeys(order, VECTOR)
     inputs = [Blank(position, size) for position in order]
-    is_tied = len(order) == 3 or not (has_avx or (name.startswith("vpshuf") and described.operands == "vi"))
+    is_tied = (len(order) == 3 and name != "vpblendvb") or not (
+        has_avx or (name.startswith("vpshuf") and described.operands == "vi")
+    )
     target = inputs.pop(0) if is_tied else Blank(RESULT, 4 if described.gives_mask else size)
     where = []
     if "k" in described.operands:

@@ -7,7 +7,7 @@ from roundsmith.compiler.ir.core import Op
 from roundsmith.compiler.ir.vectors import LANEWISE, VectorOperation
 
 SUFFIXES = {8: "b", 16: "w", 32: "d", 64: "q"}
-_PAIRS = {16: "wd", 32: "dq", 64: "qdq"}
+_PAIRS = {8: "bw", 16: "wd", 32: "dq", 64: "qdq"}
 
 
 class Row(NamedTuple):
@@ -33,6 +33,10 @@ _WORDS = _lanes("AVX512F", 32, 64)
 _SPLAT = dict.fromkeys((128, 256), "set1_epi{n}{x}(({scalar}){0})") | {512: "set1_epi{n}(({scalar}){0})"}
 _SHUFFLE = dict.fromkeys((128, 256), "shuffle_epi32") | {512: "shuffle_epi32({0}, (_MM_PERM_ENUM){1})"}
 
+_ON_THE_LOW_ROW = (
+    "inserti128_si256({mm}_setzero_si256(), "
+    "_mm_aesenclast_si128({mm}_castsi256_si128({0}), {mm}_castsi256_si128({1})), 0)"
+)
 # fmt: off
 _ROWS: list[tuple[str, Row]] = [
     ("add", Row("vpadd{s}", _SSE2 | {8: "SSE2"}, "add_epi{n}")),
@@ -66,11 +70,12 @@ _ROWS: list[tuple[str, Row]] = [
     ("where_none", Row("vptestnmd", {32: "AVX512F"}, "testn_epi32_mask")),
     ("where_negative", Row("vpmovd2m", {32: "AVX512DQ"}, "movepi32_mask")),
     ("blend", Row("vpblendm{s}", _AVX512, "mask_blend_epi{n}({2}, {0}, {1})")),
+    ("blend_by_sign", Row("vpblendvb", {8: "AVX"}, "blendv_epi8", "sse41.pblendvb avx2.pblendvb", (128, 256))),
     ("splat", Row("vpbroadcast{s}", _lanes("AVX2", 16, 32, 64), _SPLAT)),
     ("from_scalar", Row("vmovd", {32: "SSE2"}, "cvtsi32_si128((int){0})", widths=(128,))),
     ("insert", Row("vpinsrd", {32: "SSE4_1"}, "insert_epi32({0}, (int){1}, {2})", widths=(128,))),
-    ("zip_low", Row("vpunpckl{pair}", _SSE2, "unpacklo_epi{n}")),
-    ("zip_high", Row("vpunpckh{pair}", _SSE2, "unpackhi_epi{n}")),
+    ("zip_low", Row("vpunpckl{pair}", _SSE2 | {8: "SSE2"}, "unpacklo_epi{n}")),
+    ("zip_high", Row("vpunpckh{pair}", _SSE2 | {8: "SSE2"}, "unpackhi_epi{n}")),
     ("shuffle_bytes", Row("vpshufb", {8: "SSSE3"}, "shuffle_epi8",
                           "ssse3.pshuf.b.128 avx2.pshuf.b avx512.pshuf.b.512")),
     ("shuffle_first_four", Row("vpshufd", {32: "SSE2"}, _SHUFFLE)),
@@ -86,6 +91,7 @@ _ROWS: list[tuple[str, Row]] = [
                         "avx512.vpermi2var.{s}.{bits}", swaps=True)),
     ("permute_two_where", Row("vpermi2d_masked", {32: "AVX512F"},
                               "mask2_permutex2var_epi32({1}, {0}, {3}, {2})")),
+    ("aes_last_round_low", Row("vaesenclast_low", {128: "AES"}, _ON_THE_LOW_ROW, widths=(256,))),
     *((f"aes{way}{last}_round", Row(f"vaes{stem}{end}", {128: "AES"}, f"aes{stem}{end}_si128",
                                     f"aesni.aes{stem}{end}", widths=(128,)))
       for way, stem in (("", "enc"), ("_inv", "dec")) for last, end in (("", ""), ("_last", "last"))),

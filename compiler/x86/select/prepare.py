@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from roundsmith.compiler.ir.core import INDEX, POINTER, READS, Block, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEX, POINTER, READS, Access, Block, Function, Module, Op
 from roundsmith.compiler.ir.regions import DATA
 
 _SHORT = 128
@@ -11,7 +11,8 @@ _WORTH_MOVING = 4
 
 
 def prepare(module: Module, function: Function, pic: bool) -> None:
-    reads = (op for op in function.body.walk() if op.opcode in READS)
+    _locate_tables(function.body, module)
+    reads = (op for op in function.body.walk() if op.opcode in (*READS, "locate"))
     table_loads = [op for op in reads if op.access.region in module.tables]
     if pic and table_loads:
         function.body.ops.insert(0, base := Op("table_base", POINTER))
@@ -19,6 +20,23 @@ def prepare(module: Module, function: Function, pic: bool) -> None:
             op.args = (base, *op.args[1:])
     if function.is_hot:
         _centre_pointers(function.body, module)
+
+
+def _locate_tables(block: Block, module: Module) -> None:
+    """A table's address that is a value is found as that of a load would be."""
+    ops, block.ops = block.ops, []
+
+    def located(value: Op) -> Op:
+        if value.opcode != "address" or value.attr[0] not in module.tables:
+            return value
+        block.ops.append(Op("locate", POINTER, (value,), Access(value.attr[0], 0, 0, 4)))
+        return block.ops[-1]
+
+    for op in ops:
+        op.args = op.args if op.opcode in READS else tuple(map(located, op.args))
+        block.ops.append(op)
+        for inner in op.blocks:
+            _locate_tables(inner, module)
 
 
 def _centre_pointers(block: Block, module: Module) -> None:

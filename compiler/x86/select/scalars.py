@@ -205,6 +205,11 @@ class ScalarSelector:
                 ways = forms.widened(forms.load(address)) if op.access.size == 8 else forms.load(address)
                 self.accesses.append((op, self._add(ways, op, inputs, [result := self._new(op.name)])))
                 return result
+            case "locate":
+                address, inputs = self._address(op)
+                ways = self._sized(forms.located(address), op)
+                self._add(ways, op, inputs, [result := self._new(op.name)])
+                return result
             case "table_base":
                 return self._compute(self._sized(forms.address_of(Mem("", None, symbol=TABLES)), op), op)
             case "field":

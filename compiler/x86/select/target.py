@@ -88,7 +88,10 @@ class X86:
         return bits in found.row.widths and (is_usable or (comes_with_avx))
 
     def overwritten(self, op: Op) -> Sequence[Op]:
-        if instruction_of(op).operation.operands.count("v") < 3 and self.features.avx:
+        has_own_target = (
+            instruction_of(op).operation.operands.count("v") < 3 or op.lanewise == "blend_by_sign"
+        )
+        if has_own_target and self.features.avx:
             return ()
         return op.args[:1] if op.lanewise.startswith("permute_two") else op.args
 

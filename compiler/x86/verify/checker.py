@@ -81,12 +81,12 @@ class _Expected:
     def _execute(self, op: Op) -> int:
         terms, args = self.terms, [self.of(arg) for arg in op.args]
         match op.opcode:
-            case "load" | "store" | "broadcast" | "gather":
+            case "load" | "store" | "broadcast" | "gather" | "locate":
                 return self._access(op)
             case "vector" | "mask":
                 if op.attr == ("splat", 64):
                     args = [self.held(op.args[0])]
-                return terms.vector(instruction_of(op).mnemonic, args, op.attr[2:])
+                return terms.vector(instruction_of(op).mnemonic.removesuffix("_low"), args, op.attr[2:])
             case "table_base":
                 return terms.term("symbol", TABLES)
             case "field":
@@ -118,6 +118,8 @@ class _Expected:
             address += scale // factor * term
         if region in self.run.tables and op.args[0].opcode != "address":
             address += terms.term("symbol", region)
+        if op.opcode == "locate":
+            return address % PRIME
         if op.opcode != "store":
             value = self.memory.load(region, address % PRIME, size)
             if op.opcode != "load":

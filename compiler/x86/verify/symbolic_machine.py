@@ -159,7 +159,7 @@ class SymbolicMachine:
             self.put(target, 0)
         elif name == "vpgatherdd":
             self._gather(target, operands)
-        elif name.startswith("vpbroadcast") and isinstance(sources[0], Mem):
+        elif "broadcast" in name and isinstance(sources[0], Mem):
             self.put(target, self.terms.term("broadcast", self.get(sources[0])))
         else:
             self.put(target, self._computed(name, target, sources, where, immediates))

@@ -1,0 +1,47 @@
+"""Orders the planes of a sliced kernel, in place, so that few wait in registers.
+
+They are made a word at a time. Here a load waits until it is used, and an operation that is the only user of
+a value follows that value at once.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Set
+
+from roundsmith.compiler.ir.core import READS, Block, Function, Op
+from roundsmith.compiler.ir.operations import OPERATIONS
+
+
+def shorten_lives(function: Function, once_written: Set[str]) -> None:
+    """In `once_written` regions, nothing that has been loaded is stored to again in the same block."""
+    uses = Counter(function.body.uses())
+    for block in (function.body, *(block for op in function.body.walk() for block in op.blocks)):
+        _order(block, uses, once_written)
+
+
+def _order(block: Block, uses: Counter[Op], once_written: Set[str]) -> None:
+    unplaced, waiting, ordered = set(block.ops), dict[Op, None](), list[Op]()
+    users: dict[Op, list[Op]] = defaultdict(list)
+    for op in block.ops:
+        for arg in op.args:
+            users[arg].append(op)
+
+    def place(op: Op) -> None:
+        unplaced.remove(op)
+        waiting.pop(op, None)
+        for used in (*op.args, *(value for inner in op.blocks for value in inner.uses())):
+            if used in waiting:
+                place(used)
+        ordered.append(op)
+
+    for op in block.ops:
+        if op in unplaced and op.opcode in READS and op.access.region in once_written:
+            waiting[op] = None
+            continue
+        while op in unplaced:
+            place(op)
+            for user in users[op] if uses[op] == 1 else ():
+                is_ready = all(arg not in unplaced or arg in waiting for arg in user.args)
+                op = user if is_ready and (user.opcode == "vector" or user.opcode in OPERATIONS) else op
+    for op in list(waiting):
+        place(op)
+    block.ops = ordered

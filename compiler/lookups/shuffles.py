@@ -1,0 +1,113 @@
+"""A look-up of a byte in every byte of a vector. A shuffle looks in 16 entries, which are a row."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from operator import xor
+
+from roundsmith.compiler.circuits.inversion import as_inversion
+from roundsmith.compiler.ir.aes import BOX, INVERSES
+from roundsmith.compiler.ir.core import Access, Op
+from roundsmith.compiler.ir.vectors import ROW, join, repeated
+from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
+from roundsmith.compiler.lookups.scans import picked
+
+IN_A_ROW = ROW // 8
+NIBBLES, INSTRUCTION, SHUFFLES = "shuffles of nibbles", "the AES instruction", "byte shuffles"
+_BEFORE_SHIFTING_ROWS = [13 * n % IN_A_ROW for n in range(IN_A_ROW)]
+_IDENTITY = tuple(range(256))
+
+
+@cache
+def _by_nibbles(entries: tuple[int, ...]) -> list[tuple[int, ...]] | None:
+    """A row for each nibble of the index, if the xor of their entries is the table's."""
+    lows = range(0, len(entries).bit_length() - 1, 4)
+    rows = [
+        tuple(entry ^ entries[0] * bool(low) for entry in entries[:: 1 << low][:IN_A_ROW]) for low in lows
+    ]
+    sums = (reduce(xor, (row[n >> 4 * k & 15] for k, row in enumerate(rows))) for n in range(len(entries)))
+    return rows if all(map(int.__eq__, sums, entries)) else None
+
+
+class Shuffles:
+    """An index is a list of planes: a vector of its lowest bytes, and so on. It is within its table."""
+
+    def __init__(self, math: LaneArithmetic) -> None:
+        self.math, self.b = math, math.b
+        self.has_aes = math.has("aes_last_round", ROW) or math.has("aes_last_round_low", ROW)
+
+    def way(self, entries: tuple[int, ...]) -> tuple[str, int]:
+        """With about the operations that it takes."""
+        if rows := _by_nibbles(entries):
+            return NIBBLES, 3 * len(rows)
+        return (INSTRUCTION, 16) if self.has_aes and as_inversion(entries) else (SHUFFLES, len(entries) // 5)
+
+    def each(self, byte: int) -> Op:
+        return self.b.const(repeated(byte, 8, self.math.bits), self.math.bits)
+
+    def constant(self, entries: tuple[int, ...], index: Sequence[Op]) -> Op:
+        math = self.math
+        if entries == _IDENTITY[: len(entries)] or not any(entries):
+            return index[0] if any(entries) else math.zero
+        if rows := _by_nibbles(entries):
+            found = math.zero
+            for n, row in enumerate(rows):
+                nibble = math.shr(index[n // 2], 4 * (n % 2), 16)
+                nibble = math.and_(nibble, self.each(15)) if len(rows) > 1 else nibble
+                found = math.bitwise("xor", found, self._shuffled(self._row(row), nibble))
+            return found
+        if self.has_aes and (inversion := as_inversion(entries)):
+            after = tuple(inversion.after[INVERSES[x]] for x in sorted(range(256), key=BOX.__getitem__))
+            # The instruction's own table needs no maps around it.
+            before, after = (_IDENTITY, _IDENTITY) if entries == tuple(BOX) else (inversion.before, after)
+            return self.constant(after, [self._substituted(self.constant(before, index))])
+        return self._in_rows(len(entries), index, lambda start: self._row(entries[start : start + IN_A_ROW]))
+
+    def in_memory(self, base: Op, region: str, offset: int, length: int, index: Sequence[Op]) -> Op:
+        """It reads whole rows."""
+        b, bits = self.b, self.math.bits
+
+        def row(start: int) -> Op:
+            access = Access(region, offset + start, 0, IN_A_ROW)
+            return (
+                b.load(ROW, base, access) if bits == ROW else b.append(Op("broadcast", bits, (base,), access))
+            )
+
+        return self._in_rows(length, index, row)
+
+    def _row(self, entries: Sequence[int]) -> Op:
+        return self.b.const(repeated(join(entries, 8), ROW, self.math.bits), self.math.bits)
+
+    def _shuffled(self, row: Op, index: Op) -> Op:
+        return row if row is self.math.zero else self.math.op("shuffle_bytes", 8, row, index)
+
+    def _in_rows(self, length: int, index: Sequence[Op], row: Callable[[int], Op]) -> Op:
+        """A shuffle gives 0 where bit 7 is set, so `or` chooses by that bit. A tree chooses by the others."""
+        math = self.math
+
+        def pair(start: int) -> Op:
+            lower = self._shuffled(row(start), index[0])
+            if start + 128 >= length:
+                return lower
+            upper = self._shuffled(row(start + 128), math.bitwise("xor", index[0], self.each(128)))
+            return math.bitwise("or", lower, upper)
+
+        def choose(bit: int, x: Op, y: Op) -> Op:
+            signs = math.shl(index[bit // 8], 7 - bit % 8, 16)
+            if math.has("blend_by_sign", 8):
+                return math.op("blend_by_sign", 8, y, x, signs)
+            return math.masked_choice(self._shuffled(self.each(255), signs), y, x)
+
+        def page(start: int) -> Op:
+            return picked(range(start, min(length, start + 128), IN_A_ROW), 4, pair, choose)
+
+        return picked(range(0, length, 256), 8, page, choose)
+
+    def _substituted(self, x: Op) -> Op:
+        math = self.math
+        x = math.shuffled(x, _BEFORE_SHIFTING_ROWS)
+        if math.has("aes_last_round", ROW):
+            return math.op("aes_last_round", ROW, x, math.zero)
+        rows = (x, math.op("pick_rows", ROW, x, x, 0x11))
+        return math.op(
+            "pick_rows", ROW, *(math.op("aes_last_round_low", ROW, r, math.zero) for r in rows), 0x20
+        )

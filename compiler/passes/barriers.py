@@ -1,0 +1,38 @@
+"""Hides from a C or LLVM compiler what would let it make a branch of a secret.
+
+Needs legal IR without selects, and must come last. A compiler that sees a value to have only two states may
+jump on it, so each such secret goes through `opaque`. So does a secret that fills a vector, whose lanes
+would be seen to agree. Comparisons become arithmetic, since some CPUs have no other way but a jump.
+"""
+
+from collections.abc import Set
+
+from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
+from roundsmith.compiler.ir.rewriter import Copier
+
+
+def with_barriers(module: Module, function: Function, secrets: Set[Op]) -> Function:
+    return _Barriers(module, function, secrets).run()
+
+
+class _Barriers(Copier):
+    def __init__(self, module: Module, function: Function, secrets: Set[Op]) -> None:
+        super().__init__(module, function)
+        self.secrets = secrets
+
+    def visit(self, op: Op) -> Op:
+        if op not in self.secrets or op.bits <= 0:
+            return super().visit(op)
+        value = self._compared(op) if op.opcode in ("eq", "lt") else super().visit(op)
+        is_telling = op.ones.bit_count() == 1 or op.lanewise in ("splat", "from_scalar")
+        return self.b.append(Op("opaque", op.bits, (value,))) if is_telling else value
+
+    def _compared(self, op: Op) -> Op:
+        """The borrow out of a difference."""
+        b, (x, y) = self.b, self.values(op.args)
+        top = x.bits - 1
+        is_narrow = not (op.args[0].ones | op.args[1].ones) >> top
+        if op.opcode == "eq":
+            x, y = b.xor(x, y), b.const(1, x.bits)
+        borrows = b.sub(x, y) if is_narrow else b.xor(x, b.or_(b.xor(x, y), b.xor(b.sub(x, y), y)))
+        return b.field(borrows, top, 1, INDEX)
