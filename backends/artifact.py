@@ -53,6 +53,11 @@ class Artifact:
     stack_bytes: int = 0
     """What the header promises. A file from elsewhere may promise nothing, and then has 0."""
 
+    is_constant_time: bool = False
+    clears: bool = False
+    """Whether it promises to leave nothing on the stack and in the registers."""
+    shift_counts_leak: bool = False
+
     @cached_property
     def exports(self) -> Exports:
         return Exports(self.signature, self.modes)

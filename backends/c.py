@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from roundsmith.backends import c_vectors
+from roundsmith.backends import c_vectors, clearing
 from roundsmith.backends.extensions import callees_first, extension_names, widest_vectors_reached
 from roundsmith.backends.interface import Interface, in_rows, table_rows
 from roundsmith.backends.platform import Platform
@@ -26,6 +26,7 @@ from roundsmith.compiler.ir.regions import WIPED
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths
 from roundsmith.compiler.ir.vectors import split
 from roundsmith.compiler.machines.features import requirements
+from roundsmith.compiler.passes.shifts import is_variable_shift
 
 
 @dataclass
@@ -42,6 +43,8 @@ class _File:
     """In a library of several targets, that of each function but the exports."""
     depths: Mapping[str, int]
     """The stack that each function may take."""
+    features: Mapping[str, Set[str]]
+    """Of each target, by its suffix."""
     helpers: set[str] = field(default_factory=set)
     constants: dict[tuple[int, int], str] = field(default_factory=dict)
 
@@ -78,10 +81,8 @@ def emit_c(
     widest |= dict.fromkeys(module.functions.keys() - owners, 0) if owners else {}
     symbols = {*map(api.symbol, module.functions), *map(api.table_symbol, module.tables)}
     tags = {name: owner.tag for name, owner in owners.items()}
-    file = _File(module, api, widest, symbols, tags, estimated_depths(module))
-    targets = {file.suffix(name): set(owner.features) for name, owner in owners.items()} or {
-        "": set(features)
-    }
+    targets = {f"_{owner.tag}": owner.features for owner in owners.values()} or {"": frozenset(features)}
+    file = _File(module, api, widest, symbols, tags, estimated_depths(module), targets)
     functions = [_Writer(file, function).text() for function in callees_first(module)]
     tables = {
         api.table_symbol(name): (f"uint{8 * t.size}_t", table_rows(t)) for name, t in module.tables.items()
@@ -94,7 +95,9 @@ def emit_c(
     extensions = {suffix: ["sse2", *extension_names(sets, True)] for suffix, sets in in_vectors.items()}
     needs = {suffix: requirements(sets) for suffix, sets in targets.items()}
     parts = {"helpers": file.helpers, "tables": tables, "constants": constants, "functions": functions}
-    return api.render("kernel.c.j2", extensions=extensions, requirements=needs, **parts).encode()
+    return api.render(
+        "kernel.c.j2", extensions=extensions, clearing=clearing, requirements=needs, **parts
+    ).encode()
 
 
 def _type(bits: int) -> str:
@@ -123,56 +126,71 @@ class _Writer:
         has_target = (suffix in self.file.with_vectors and plain_name not in ("Supported", "Wipe")) or widest
         if has_target:
             self._line(f"ROUNDSMITH_TARGET{suffix}")
-        is_deep = function.is_exported and self.file.depths[function.name] > PAGE
         # In C++, a target that the header's declaration lacks would make another version of the function.
-        inner = unique_name(f"{symbol}_body", self.symbols) if is_deep or has_target else ""
-        if function.is_exported:
-            prototype = self.api.exports[function.name]
-            declaration = prototype.declaration(inner or symbol)
-            self._open(f"static ROUNDSMITH_APART {declaration}" if inner else declaration)
-            given = [argument.name for argument in prototype.arguments]
-        else:
-            given = [f"argument{position}" for position in range(len(body.parameters))]
-            pairs = zip(body.parameters, given, strict=True)
-            declared = ", ".join(_type(op.bits) + name for op, name in pairs)
-            result_type = _type(body.results[0].bits) if body.results else "void "
-            self._open(f"static {result_type}{symbol}({declared})")
+        inner = unique_name(f"{symbol}_body", self.symbols) if function.is_exported else ""
+        given = [f"argument{position}" for position in range(len(body.parameters))]
+        self._open(self._head(inner or symbol, given))
         used = set(body.uses())
         for op, name in zip(body.parameters, given, strict=True):
             if op not in used:
                 self._line(f"(void){name};")
             elif op.bits == POINTER:
-                self.names[op] = self._declare(op.bits, op.name, f"(unsigned char *){name}")
+                self.names[op] = self._declare(op.bits, op.name, name)
             else:
                 self.names[op] = name
         aligned = f" __attribute__((aligned({widest // 8})))" * bool(widest)
         for name, size in function.buffers.items():
             self._line(f"unsigned char {self._buffer(name)}[{max(1, size)}]{aligned};")
+        self._line("rs_reach(lowest);")
         self._block(body)
-        if plain_name in self.api.exported and widest > 128:
-            # gcc adds none of its own when it does not optimise.
-            self._line("_mm256_zeroupper();")
+        if plain_name in self.api.exported and has_target:
+            # gcc adds no vzeroupper of its own when it does not optimise.
+            for feature, line in ("AVX512F", "ROUNDSMITH_CLEAR_AVX512;"), ("AVX", "_mm256_zeroupper();"):
+                if feature in self.file.features[suffix]:
+                    self._line(line)
         for result in body.results:
-            # Converting 0xffffffff to int is not portable.
-            is_status = function.is_exported and prototype.result == "status"
-            returned = self._name(result)
-            self._line(f"return -(int)({returned} & 1);" if is_status else f"return {returned};")
+            self._line(f"return {self._name(result)};")
         self._close()
-        if function.is_exported and inner:
-            self._entry(inner, is_deep)
+        if inner:
+            self._entry(inner)
         return "\n".join(self.lines)
 
-    def _entry(self, inner: str, is_deep: bool) -> None:
-        name = self.function.name
-        prototype = self.api.exports[name]
-        self.helpers.add("apart")
-        self._line("")
-        self._open(prototype.declaration(self.api.symbol(name)))
-        if is_deep:
-            self._line(f"(void){self._helper('probe', f'UINT32_C({self.file.depths[name]})')};")
-        call = f"{inner}({', '.join(argument.name for argument in prototype.arguments)});"
-        self._line(call if prototype.result == "void" else f"return {call}")
-        self._close()
+    def _head(self, symbol: str, names: Sequence[str]) -> str:
+        """Each function notes in `lowest` how far down the stack it has come."""
+        body = self.function.body
+        declared = [_type(op.bits) + name for op, name in zip(body.parameters, names, strict=True)]
+        result = _type(body.results[0].bits) if body.results else "void "
+        return f"static ROUNDSMITH_APART {result}{symbol}({', '.join([*declared, 'uintptr_t *lowest'])})"
+
+    def _entry(self, inner: str) -> None:
+        """The body runs below a gap, so that all its frames lie where `rs_clear_stack` has its array."""
+        function, symbol = self.function, self.api.symbol(self.function.name)
+        row, spaced = self.api.exports[function.name], unique_name(f"{symbol}_spaced", self.symbols)
+        names, depth = [argument.name for argument in row.arguments], self.file.depths[function.name]
+        result = "" if row.result == "void" else "uint32_t result = "
+        casts = [f"({_type(op.bits).strip()})" for op in function.body.parameters]
+        # Converting 0xffffffff to int is not portable.
+        returned = {"void": "", "status": "return -(int)(result & 1);", "flag": "return (int)result;"}
+        spacing = [
+            "volatile unsigned char gap[ROUNDSMITH_GAP];",
+            f"(void){self._helper('probe', f'UINT32_C({depth})')};" if depth > PAGE else "",
+            f"{result}{inner}({', '.join([*names, 'lowest'])});",
+            "ROUNDSMITH_KEEP(gap);",
+            "return result;" if result else "",
+        ]
+        clearing = [
+            "uintptr_t lowest = UINTPTR_MAX;",
+            f"{result}{spaced}({', '.join([*map(str.__add__, casts, names), '&lowest'])});",
+            "rs_clear_registers();",
+            "rs_clear_stack(lowest);",
+            returned[row.result],
+        ]
+        for head, lines in (self._head(spaced, names), spacing), (row.declaration(symbol), clearing):
+            self._line("")
+            self._open(head)
+            for line in filter(None, lines):
+                self._line(line)
+            self._close()
 
     def _line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
@@ -205,7 +223,7 @@ class _Writer:
             self.helpers.add(helper := f"cpu_runs{self.file.suffix(self.function.name)}")
             return f"{self.api.prefix}_{helper}()"
         if op.opcode == "address" and op.attr[0] in self.module.tables:
-            return f"((const unsigned char *){self.api.table_symbol(op.attr[0])})"
+            return f"((unsigned char *){self.api.table_symbol(op.attr[0])})"
         if op.opcode == "const" and op.is_vector:
             return self.file.constant(op)
         if op.opcode == "const":
@@ -231,6 +249,9 @@ class _Writer:
                 self._line(f"{self._expression(op)};")
             elif op.opcode in ("wide_add", "wide_sub") and op not in with_upper_limb:
                 self._line(f"(void){self._name(op.args[1])}, (void){self._name(op.args[3])};")
+            elif op.opcode == "opaque":
+                self.names[op] = name = self._declare(op.bits, "", self._name(op.args[0]))
+                self._line(f'__asm__("" : "+v"({name}));' if op.is_vector else f"ROUNDSMITH_OPAQUE({name});")
             elif op.opcode == "mask":
                 self.names[op] = self._declare(max(8, op.bits), op.name, self._expression(op))
             elif op.opcode not in (*WIDE, "supported"):
@@ -315,6 +336,9 @@ class _Writer:
         args = [self._name(arg) for arg in op.args]
         if op.opcode in OPERATIONS and (form := OPERATIONS[op.opcode].c):
             text = (form if isinstance(form, str) else form(op)).format(*args, bits=op.bits)
+            if op.bits == 64 and is_variable_shift(op):
+                text = f"rs_{op.opcode}64_by({', '.join(args)})"
+                self.helpers.add("by64")
             self.helpers.update(re.findall(r"^rs_(\w+)", text))
             return text
         match op.opcode:
@@ -328,7 +352,7 @@ class _Writer:
                     return self._helper("advance", *args)
                 return _plus(args[0], signed(distance, 32))
             case "call":
-                return f"{self.api.symbol(op.attr[0])}({', '.join(args)})"
+                return f"{self.api.symbol(op.attr[0])}({', '.join([*args, 'lowest'])})"
         raise BrokenIR(f"{op} has no form in C")
 
     def _limb(self, whole: Op, position: int) -> str:

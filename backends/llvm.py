@@ -6,9 +6,10 @@ from typing import Any
 
 from llvmlite import ir
 
-from roundsmith.backends import llvm_vectors
+from roundsmith.backends import clearing, llvm_vectors
 from roundsmith.backends.extensions import extension_names, widest_vector
 from roundsmith.backends.interface import Interface
+from roundsmith.backends.llvm_clearing import Clearing, VolatileStore, zero
 from roundsmith.backends.llvm_cpuid import supported
 from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
@@ -50,6 +51,7 @@ class _File:
             kind = ir.ArrayType(ir.IntType(8 * table.size), len(table.values))
             values = kind([signed(value, 8 * table.size) for value in table.values])
             self.tables[name] = self._global(api.table_symbol(name), values, 64)
+        self.clearing = Clearing(platform, lambda name, kind: self._added(f"roundsmith.{name}", kind))
         self.functions = {name: self._declared(function) for name, function in module.functions.items()}
         self.constants: dict[tuple[int, int], Any] = {}
 
@@ -75,18 +77,31 @@ class _File:
             for position, argument in enumerate(self.api.exports[function.name].arguments):
                 if argument.bits == 64:
                     parameters[position : position + 2] = [_LONG]
-        made = ir.Function(self.target, ir.FunctionType(result, parameters), self.api.symbol(function.name))
-        made.linkage = "internal" if not function.is_exported else "hidden" if self.api.is_hidden else ""
-        if is_foreign and function.body.results:
-            # Callers on several 64-bit CPUs read the whole register.
-            made.return_value.add_attribute("signext")
+        symbol, kind = (
+            self.api.symbol(function.name),
+            ir.FunctionType(result, [*parameters, ir.PointerType()]),
+        )
+        body = self._added(symbol + ".body" * function.is_exported, kind, function)
+        if function.is_exported:
+            entry = self._added(symbol, ir.FunctionType(result, parameters))
+            entry.linkage = "hidden" if self.api.is_hidden else ""
+            if is_foreign and function.body.results:
+                # Callers on several 64-bit CPUs read the whole register.
+                entry.return_value.add_attribute("signext")
+            self.clearing.export(entry, body)
+        return body
+
+    def _added(self, symbol: str, kind: Any, function: Function | None = None) -> Any:
+        """Without `function`, it only clears or calls. None is inlined, so that each has a frame to clear."""
+        made = ir.Function(self.target, kind, symbol)
+        made.linkage = "internal"
         # llvmlite lists only the attributes that it knows, and these are not among them.
         own = *self._stack_attributes(function), *self._cpu_attributes(function)
-        for attribute in ("nounwind", '"no-builtins"', *own):
+        for attribute in ("nounwind", "noinline", '"no-builtins"', *own):
             set.add(made.attributes, attribute)
         return made
 
-    def _stack_attributes(self, function: Function) -> Iterator[str]:
+    def _stack_attributes(self, function: Function | None) -> Iterator[str]:
         """They are each function's own, since link-time optimisation spreads a module's over the program."""
         triple = self.platform.triple
         # 32-bit ARM's tables would need a routine from the C runtime.
@@ -95,16 +110,21 @@ class _File:
         # For Windows, LLVM probes unasked.
         if not re.search("windows|win32|mingw|cygwin", triple):
             yield '"probe-stack"="inline-asm"'
+        # Where 32-bit code pushes arguments, LLVM's unwind table is not true at every instruction.
+        is_x86_32 = self.platform.cpu and self.platform.bits == 32
+        if is_x86_32 and (not function or any(op.opcode == "call" for op in function.body.walk())):
+            yield '"frame-pointer"="all"'
         # A caller may align the stack to only 4 bytes, and LLVM counts on 16 for arrays and vectors.
-        if self.platform.cpu and self.platform.bits == 32 and function.is_exported and self._aligns(function):
+        if is_x86_32 and function and function.is_exported and self._aligns(function):
             yield '"stackrealign"'
 
     def _aligns(self, function: Function) -> bool:
         callees = (self.module.functions[op.attr[0]] for op in function.body.walk() if op.opcode == "call")
         return bool(function.buffers or widest_vector(function)) or any(map(self._aligns, callees))
 
-    def _cpu_attributes(self, function: Function) -> list[str]:
-        platform, has_vectors = self.platforms[function.name], bool(widest_vector(function))
+    def _cpu_attributes(self, function: Function | None) -> list[str]:
+        platform = self.platforms[function.name] if function else self.platform
+        has_vectors = bool(function and widest_vector(function))
         attributes = ["noimplicitfloat"] * (not has_vectors)
         if not platform.cpu:
             return attributes
@@ -112,7 +132,8 @@ class _File:
             return [*attributes, f'"target-cpu"="{platform.cpu}"']
         # A recent CPU's name would allow more than `Supported` tests.
         attributes += [f'"target-cpu"="{_BASELINES[platform.bits]}"', f'"tune-cpu"="{platform.cpu}"']
-        names = [] if function.name.endswith("Supported") else extension_names(platform.features, has_vectors)
+        is_for_any_cpu = not function or function.name.endswith("Supported")
+        names = [] if is_for_any_cpu else extension_names(platform.features, has_vectors)
         return attributes + [f'"target-features"="+{",+".join(names)}"'] * bool(names)
 
 
@@ -126,14 +147,14 @@ class _Writer:
     def __init__(self, file: _File, function: Function) -> None:
         self.file, self.function, self.functions = file, function, file.functions
         self.b = ir.IRBuilder(file.functions[function.name].append_basic_block("entry"))
-        self.size_type = ir.IntType(file.platform.bits)
+        self.size_type, self.lowest = ir.IntType(file.platform.bits), self.functions[function.name].args[-1]
         self.addresses = dict(file.tables)
         self.values: dict[Op, Any] = {}
         self.results: dict[Op, Sequence[Any]] = {}
 
     def write(self) -> None:
         parameters = iter(self.function.body.parameters)
-        for argument in self.functions[self.function.name].args:
+        for argument in self.functions[self.function.name].args[:-1]:
             op = next(parameters)
             self.values[op], argument.name = argument, op.name
             if argument.type == _LONG and op.bits == 32:
@@ -143,7 +164,11 @@ class _Writer:
         for name, size in self.function.buffers.items():
             self.addresses[name] = self.b.alloca(ir.ArrayType(_WORD, max(1, -(-size // 4))), name=name[1:])
             self.addresses[name].align = alignment
+        self.b.call(self.file.clearing.reach, [self.lowest])
         results = self._block(self.function.body)
+        # An export's own code must run on any CPU, and so cannot clear these.
+        if widest_vector(self.function) and "AVX512F" in self.file.platforms[self.function.name].features:
+            zero(self.b, clearing.of_avx512())
         self.b.ret(results[0]) if results else self.b.ret_void()
 
     def _value(self, op: Op) -> Any:
@@ -245,7 +270,7 @@ class _Writer:
             value = self._in_order(self.resized(args[-1], 8 * size), region)
         store = b.store(value, pointer, align=1)
         if region == WIPED:
-            store.__class__ = _VolatileStore
+            store.__class__ = VolatileStore
         return store
 
     def _operation(self, op: Op, args: list[Any]) -> Any:
@@ -262,7 +287,10 @@ class _Writer:
                     return self._offset(args[0], self.size_type(signed(distance, 32)))
                 return self._offset(args[0], self.resized(args[1], self.size_type.width))
             case "call":
-                return b.call(self.functions[op.attr[0]], args)
+                return b.call(self.functions[op.attr[0]], [*args, self.lowest])
+            case "opaque":
+                kind = ir.FunctionType(args[0].type, [args[0].type])
+                return b.asm(kind, "", "=v,0" if op.is_vector else "=r,0", args, side_effect=False)
             case "supported":
                 return supported(b, requirements(self.file.platforms[self.function.name].features))
             case "wide_add" | "wide_sub" | "wide_mul":
@@ -277,11 +305,3 @@ class _Writer:
             limbs = [b.or_(limbs[low], b.shl(limbs[low + 1], distance)) for low in (0, 2)]
         whole = getattr(b, name)(*limbs)
         return [b.trunc(whole, args[0].type), b.trunc(b.lshr(whole, distance), args[0].type)]
-
-
-class _VolatileStore(ir.StoreInstr):  # type: ignore[misc]
-    """llvmlite has no way to ask for one."""
-
-    def descr(self, buffer: list[str]) -> None:
-        super().descr(buffer)
-        buffer[-1] = buffer[-1].replace("store ", "store volatile ", 1)

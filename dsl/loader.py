@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from roundsmith.dsl import limits, syntax
@@ -37,11 +38,19 @@ def locate(spec: str | Path) -> Path:
     return path
 
 
-def load(spec: str | Path, defines: Defines | None = None) -> Program:
-    """The value of a define is a number, or the name of an int constant of the spec."""
+def load(
+    spec: str | Path, defines: Defines | None = None, offers: Mapping[str, int] | None = None
+) -> Program:
+    """The value of a define is a number, or the name of an int constant of the spec.
+
+    `offers` are like them, for params that the spec need not have.
+    """
     path = locate(spec)
     loader = _Loader()
-    return loader.check(loader.parse(path), path.stem, defines or {})
+    file = loader.parse(path)
+    params = {node.name.text for node in file.declarations if isinstance(node, syntax.Param)}
+    taken = {name: value for name, value in (offers or {}).items() if name in params}
+    return loader.check(file, path.stem, {**taken, **(defines or {})})
 
 
 def load_text(text: str, defines: Defines | None = None, name: str = "spec.cipher") -> Program:

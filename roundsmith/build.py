@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roundsmith import __version__
+from roundsmith.backends import clearing
 from roundsmith.backends.artifact import Artifact, Choices
 from roundsmith.backends.c import emit_c
 from roundsmith.backends.elf_object import emit_object
@@ -28,6 +29,7 @@ from roundsmith.compiler.ir.loops import widest_step
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths, require_room
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.leaks import Leak, leaks_in_code, leaks_in_ir, refuse_leaks, secret_values
+from roundsmith.compiler.leaks.timing import shift_counts_leak
 from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.machines.target import Portable, Target
 from roundsmith.compiler.passes.barriers import with_barriers
@@ -38,6 +40,7 @@ from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.compiler.schedule.kernels import Preferences
 from roundsmith.compiler.x86.emit.assembly import Assembly
+from roundsmith.compiler.x86.emit.clearing import with_clearing
 from roundsmith.compiler.x86.emit.entries import for_windows, with_landing_marks
 from roundsmith.compiler.x86.emit.unwinding import stack_depth
 from roundsmith.compiler.x86.select.target import X86
@@ -138,7 +141,9 @@ def compiling() -> Iterator[None]:
 
 def load_spec(spec: str | Path, options: Options) -> Spec:
     with compiling():
-        return Spec(load(spec, options.defines), locate(spec))
+        return Spec(
+            load(spec, options.defines, {} if options.constant_time else {"constant_time": 0}), locate(spec)
+        )
 
 
 def x86_ir(program: Program, target: X86, options: Options, observe: Observer | None = None) -> Legal:
@@ -204,7 +209,8 @@ def _part(
         module, layout, why_scalar, secret_state = x86_ir(spec.program, target, options, observe)
         require_room(module)
         keep_only(module, options.only)
-        compiled = compile_x86(module, target, Preferences(make_heuristic, options.interleave, decisions))
+        preferences = Preferences(make_heuristic, options.interleave, decisions, options.scheduler is None)
+        compiled = compile_x86(module, target, preferences)
         if observe:
             observe("interleave", compiled.module)
         leaks = leaks_in_code(compiled.assembly, layout, machine, secret_state)
@@ -245,7 +251,7 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         cet=options.cet, targets=names if choices else (), is_hidden=options.visibility == "hidden",
     )  # fmt: skip
     if compiled:
-        compiled = replace(compiled, assembly=_with_entries(compiled.assembly, api))
+        compiled = replace(compiled, assembly=_with_entries(compiled.assembly, module, api))
         content = _FROM_MACHINE_CODE[options.emit](compiled.assembly, api)
     elif options.emit == "c":
         content = emit_c(module, api, first.platform.features, owners)
@@ -263,7 +269,8 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         cpuid_features=frozenset() if options.triple else features_of(first.machine, options),
         widest_step=max(widest_step(each.functions.values()) for each in modules), triple=options.triple,
         modes=tuple(dict.fromkeys(row.mode for row in api.exports.values() if row.mode)), abi=options.abi,
-        choices=choices, pic=options.pic, stack_bytes=stack_bytes,
+        choices=choices, pic=options.pic, stack_bytes=stack_bytes, is_constant_time=not leaks,
+        clears=True, shift_counts_leak=all(shift_counts_leak(part.machine) for part in chosen),
     )  # fmt: skip
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
 
@@ -274,15 +281,20 @@ def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
         known = {routine.name: routine for routine in compiled.assembly.routines}
         depth = max(stack_depth(routine, known, compiled.assembly.bits // 8) for routine in known.values())
     else:
-        depth = max(estimated_depths(module).values())
+        depth = max(estimated_depths(module).values()) + clearing.STACK_BYTES
         # The C that touches a deep stack first does so in frames of its own.
         depth += depth // 12 + 1200 if depth > PAGE else 0
     return depth + -depth % PAGE
 
 
-def _with_entries(assembly: Assembly, api: Interface) -> Assembly:
+def _with_entries(assembly: Assembly, module: Module, api: Interface) -> Assembly:
     if api.abi == "win64":
-        assembly = for_windows(assembly, {name: len(p.arguments) for name, p in api.exports.items()})
+        assembly = for_windows(assembly, api.exports)
+    else:
+        helpers = {name for name, function in module.functions.items() if function.is_helper}
+        assembly = with_clearing(
+            assembly, helpers, {name for name, row in api.exports.items() if row.result != "void"}
+        )
     return with_landing_marks(assembly) if api.cet else assembly
 
 

@@ -34,6 +34,7 @@ def artifact_of_asm(path: str | Path, spec: Spec, options: Options) -> Artifact:
     # NASM's messages name the stem, and would take one that starts with `-` for an option.
     stem = Path(path).stem.lstrip("-@") or artifact.stem
     artifact = replace(artifact, ekey_bytes=ekey_bytes, stack_bytes=stack_bytes)
+    artifact = replace(artifact, is_constant_time=options.constant_time, clears=options.constant_time)
     return replace(artifact, emit="nasm", stem=stem, content=source)
 
 

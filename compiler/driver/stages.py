@@ -31,7 +31,11 @@ _SURE_TO_FIT = 0.9
 """A rolled loop is somewhat larger than its share of the unrolled one."""
 _DISLIKE_OF_HUGE = 0.25
 """A huge kernel is slow to build, and crowds its caller out of the caches."""
-_OPERATIONS_A_LOOKUP, _LONGEST_HIDDEN_LOOP, _MOST_CARRIED_IN_PLANES = 50, 1300, 128
+_OPERATIONS_A_LOOKUP = 50
+_LONGEST_HIDDEN_LOOP = 1300
+_LOOPS_AT_LENGTH = 3
+"""A loop that a kernel has more often than this gets less room."""
+_MOST_CARRIED_IN_PLANES = 128
 _BYTES_AN_OPERATION = 3.6
 """Of machine code for each operation of legal IR, with the allocator's moves."""
 
@@ -70,7 +74,8 @@ def legal_ir(
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
     source = Elaboration(program, Plan(True, has_aes, alignment, is_constant_time))
     secrets = Secrets(source.layout, secret_state(source.module, source.layout))
-    lanes = LaneOptions(costs, source.layout.size, not is_constant_time)
+    kernels = sum(function.is_hot for function in source.module.functions.values())
+    lanes = LaneOptions(costs, source.layout.size, is_constant_time, kernels)
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
     settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding)
@@ -140,7 +145,7 @@ def _is_quicker_in_lanes(new: Module, old: Module, costs: Costs) -> bool:
 
 
 def _rolled_for_hiding(source: Elaboration, secrets: Secrets, costs: Costs) -> Plan | None:
-    """A safe look-up takes tens of operations. Of the loops that this makes too long, it rolls the innermost."""
+    """A safe look-up takes tens of operations. This rolls the innermost loop that they make too long."""
     plan, has_rolled, module = source.plan.fork(), False, source.module
     plan.most_carried = _MOST_CARRIED_IN_PLANES
     for kernel in module.functions.values():
@@ -150,8 +155,10 @@ def _rolled_for_hiding(source: Elaboration, secrets: Secrets, costs: Costs) -> P
         growth = 1 + _OPERATIONS_A_LOOKUP * len(lookups) / _size(kernel)
         sizes = {place: growth * loop.operations / loop.times for place, loop in kernel.unrolled.items()}
         if lookups and (long := [place for place, size in sizes.items() if size > _LONGEST_HIDDEN_LOOP]):
-            place = min(long, key=sizes.__getitem__)
-            plan.roll(place, True, kernel.unrolled[place].trips, sizes[place], _LONGEST_HIDDEN_LOOP)
+            _, trips, times = kernel.unrolled[place := min(long, key=sizes.__getitem__)]
+            plan.roll(
+                place, True, trips, sizes[place], _LONGEST_HIDDEN_LOOP * min(1, _LOOPS_AT_LENGTH / times)
+            )
             has_rolled = True
     return plan if has_rolled else None
 

@@ -40,12 +40,12 @@ def trips_of(loop: Op) -> int:
     return _USUAL_TRIPS
 
 
-def varying_in(body: Block, allows_branches: bool = False) -> set[Op] | None:
+def varying_in(body: Block, allows_branches: bool = False, known: Iterable[Op] = ()) -> set[Op] | None:
     """The values that can differ from one block to another.
 
     None unless all blocks take the same path, and each writes nothing but its own output.
     """
-    varying, count = set(body.parameters), -1
+    varying, count = {*body.parameters, *known}, -1
     while count < len(varying):
         count = len(varying)
         for op in body.walk():

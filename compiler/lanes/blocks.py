@@ -7,11 +7,14 @@ from roundsmith.compiler.ir.core import POINTER, Block, Op
 from roundsmith.compiler.ir.loops import step_of, varying_in
 from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.lanes.arithmetic import Unsupported
+from roundsmith.compiler.lanes.lookups import LaneOptions
 
 
 class Blocks:
-    def __init__(self, body: Block, lane: int, allows_branches: bool = False) -> None:
-        varying, steps = varying_in(body, allows_branches), [step_of(body, each) for each in body.parameters]
+    def __init__(self, body: Block, lane: int, how: LaneOptions, allows_branches: bool = False) -> None:
+        # A look-up by the key alone is alike for all blocks, but only lanes can hide it.
+        varying = varying_in(body, allows_branches, _by_what_is_loaded(body) if how.is_constant_time else ())
+        steps = [step_of(body, each) for each in body.parameters]
         self.steps = {c: step for c, step in zip(body.parameters, steps, strict=True) if step is not None}
         strides = {step for carried, step in self.steps.items() if carried.bits == POINTER}
         if varying is None:
@@ -60,3 +63,10 @@ class Blocks:
             if is_as_long and self.where(load)[2] == self.where(store)[2]:
                 return other, load
         return None
+
+
+def _by_what_is_loaded(body: Block) -> list[Op]:
+    loads = [op for op in body.walk() if op.opcode == "load"]
+    state = [op for op in loads if op.args[0].opcode != "address"]
+    loaded = varying_in(Block([], body.ops), True, state) or set()
+    return [op for op in loads if op.index in loaded]

@@ -25,7 +25,7 @@ def in_lanes(
 ) -> Function:
     """Raises Unsupported. The function is not added to the module. With `given`, those are its arguments."""
     body = loop.blocks[0]
-    widener = Widener(Builder(Module({}, module.tables), name), Blocks(body, lane), lane, how)
+    widener = Widener(Builder(Module({}, module.tables), name), Blocks(body, lane, how), lane, how)
     initial = loop.args if given else body.parameters
     return finished(widener.function(body, given or [*initial, *outer_values(body)], initial))
 

@@ -22,7 +22,9 @@ class Index(NamedTuple):
 class LaneOptions(NamedTuple):
     costs: Costs
     ekey_bytes: int
-    allow_gathers: bool = True
+    is_constant_time: bool = False
+    kernels: int = 1
+    """How many the module has for ECB, which must share the room for code."""
 
 
 class Lookups:
@@ -30,7 +32,8 @@ class Lookups:
         self.math, self.b, self.ekey_bytes = math, math.b, how.ekey_bytes
         # How many permutes, with the blends between them, take as long as a gather.
         self.most_permutes = _MOST_PERMUTES
-        if how.allow_gathers and math.has("gather"):
+        self.can_gather = not how.is_constant_time and math.has("gather")
+        if self.can_gather:
             self.most_permutes = int(how.costs.gather_cycles(math.bits) / 1.4)
 
     def find(self, base: Op, access: Access, index: Index) -> Op:
@@ -59,7 +62,7 @@ class Lookups:
 
             found = self._permuted(part, length, access.scale, index)
             return math.and_(found, math.constant(mask(8 * size)))
-        if math.lane != 32 or size != 4 or access.scale not in (1, 2, 4, 8) or not math.has("gather"):
+        if math.lane != 32 or size != 4 or access.scale not in (1, 2, 4, 8) or not self.can_gather:
             raise Unsupported("a look-up")
         return self.b.pure("gather", bits, (base, index.exact), access)
 

@@ -77,8 +77,8 @@ def _connect(flow: Flow, blocks: list[_Block], saved: Set[Cell]) -> None:
             location, node = block.unconnected.pop()
             sources = block.predecessors
             is_in_frame = isinstance(location, tuple)
-            if isinstance(location, tuple) and block.entry_of:
-                for call in block.predecessors if (slot := block.entry_of.arguments.get(location)) else ():
+            if block.entry_of and (slot := block.entry_of.arguments.get(location)):
+                for call in block.predecessors:
                     flow.link(call.read(slot), node)
                     pending.append(call)
             if is_in_frame or location in saved:

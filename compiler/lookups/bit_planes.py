@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import product
 
 from roundsmith.compiler.circuits.network import Network
 from roundsmith.compiler.circuits.tables import network_for
@@ -17,18 +18,20 @@ from roundsmith.compiler.lookups.gates import Gates
 from roundsmith.compiler.lookups.helpers import ARGUMENT, call_helper, name_for
 from roundsmith.compiler.lookups.sliced import LANE, Planes, Slicer, ones_by
 
-MOST_INLINED_GATES = 90
+_GATES_WORTH_A_CALL, _MOST_INLINED_GATES = 24, 90
+_ROOM_FOR_GATES = {False: 2400, True: 8000}
+"""In all kernels, on words and on vectors. Past that, even a small circuit is called."""
 _MOST_ENTRIES, _MOST_GATES = 1 << 13, 3000
 _MOST_SPREAD_BYTES = 512
 _MOVES = ("field", "bswap", "funnel")
 
 
 class BitSlicer(Slicer):
-    groups = LANE
+    groups, spills = LANE, 1.5
 
     def __init__(self, module: Module, source: Function, how: LaneOptions) -> None:
         super().__init__(module, source, how)
-        self.gates = Gates(self.b, self.bits)
+        self.gates, self.room = Gates(self.b, self.bits), _ROOM_FOR_GATES[self.bits > LANE] / how.kernels
         self.loads: dict[object, list[Op]] = defaultdict(list)
         """By their region, and those of constant tables by their index too."""
         for op in self.body.walk():
@@ -94,14 +97,8 @@ class BitSlicer(Slicer):
     def _moved(
         self, opcode: str, bits: int, args: Sequence[Planes], attr: tuple[int, ...], count: int
     ) -> Planes:
-        """The operation's own meaning says where each bit goes."""
-        planes, words = [self.gates.zeros] * bits, 1 + (opcode == "funnel")
-        for position in range(words):
-            for n, plane in enumerate(args[position]):
-                given = [(position == each) << n for each in range(words)] + [count] * (opcode in SHIFTS)
-                if plane is not self.gates.zeros and (result := compute(opcode, bits, given, attr)):
-                    planes[result.bit_length() - 1] = plane
-        return planes
+        sources = _sources(opcode, bits, len(args[0]), attr, count * (opcode in SHIFTS))
+        return [self.gates.zeros if source is None else args[source[0]][source[1]] for source in sources]
 
     def _sum(self, x: Planes, y: Planes, subtracts: bool) -> Planes:
         gate, carry, total = self.gates.gate, self.gates.zeros, []
@@ -129,7 +126,11 @@ class BitSlicer(Slicer):
         inputs = self._of(op.args[1])[: network.inputs]
         if len(network.gates) > _MOST_GATES:
             raise Unsupported("a table that has no small circuit")
-        if len(network.gates) <= MOST_INLINED_GATES or entries.is_affine:
+        room = self.room / max(1, self.sites)
+        if (
+            len(network.gates) <= max(_GATES_WORTH_A_CALL, min(_MOST_INLINED_GATES, room))
+            or entries.is_affine
+        ):
             return self.gates.run(network, inputs)[low:]
         b, size = self.b, self.size
         buffer = self.area("circuit", size * max(network.inputs, len(network.outputs)))
@@ -221,6 +222,19 @@ class BitSlicer(Slicer):
             self.b.store(plane, *self._place(buffer, offset, n))
         for low in range(0, value.bits, LANE):
             self._transpose(buffer, offset + low * self.size, False)
+
+
+@cache
+def _sources(
+    opcode: str, bits: int, width: int, attr: tuple[int, ...], count: int
+) -> list[tuple[int, int] | None]:
+    """For each bit of the result, the operand and the bit that it is. The operation's own meaning tells."""
+    sources, words = list[tuple[int, int] | None]([None] * bits), range(1 + (opcode == "funnel"))
+    for word, n in product(words, range(width)):
+        given = [(word == each) << n for each in words] + [count] * (opcode in SHIFTS)
+        if result := compute(opcode, bits, given, attr):
+            sources[result.bit_length() - 1] = word, n
+    return sources
 
 
 def _moves_bits(op: Op) -> bool:

@@ -21,7 +21,7 @@ from roundsmith.compiler.lookups.sliced import LANE, Planes, Slicer, ones_by
 from roundsmith.compiler.lookups.tables import Entries, planes_of
 from roundsmith.compiler.passes.unmask import wanted_bits
 
-MOST_INLINED_OPERATIONS = 60
+_MOST_INLINED_OPERATIONS, _MOST_INLINED_SITES = 60, 48
 _MOST_BYTES = 1 << 14
 _GROUPS = LANE // 8
 _BYTES_TOGETHER = [4 * (n % 4) + n // 4 for n in range(IN_A_ROW)]
@@ -194,7 +194,8 @@ class ByteSlicer(Slicer):
         ways = [shuffles.way(table) for table in tables] or [(SHUFFLES, count * length // 5)]
         if not entries.is_affine:
             self.note_way(op, ways[0][0])
-        is_short = sum(cost for _, cost in ways) <= MOST_INLINED_OPERATIONS or SHUFFLES not in dict(ways)
+        most = _MOST_INLINED_OPERATIONS / (1 if self.sites <= _MOST_INLINED_SITES else 3)
+        is_short = sum(cost for _, cost in ways) <= most or SHUFFLES not in dict(ways)
         if tables and is_short:
             return [shuffles.constant(table, index) for table in tables]
         if tables:

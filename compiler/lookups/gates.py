@@ -18,14 +18,14 @@ class Gates:
         b, zeros, ones = self.b, self.zeros, self.ones
         if operator == "not_and" and (self.bits == INDEX or {x, y} & {zeros, ones}):
             operator, x = "and", self.invert(x)
-        if self.bits == INDEX:
-            return b.binary(operator, x, y)
         if x.opcode == "const" and operator != "not_and":
             x, y = y, x
         if x is y:
             return x if operator in ("and", "or") else zeros
         if y is zeros or (y is ones and operator != "xor"):
             return x if (y is ones) == (operator == "and") else y
+        if self.bits == INDEX:
+            return b.binary(operator, x, y)
         if operator == "xor" and x.lanewise == "xor" and y in x.args:
             return x.args[x.args[0] is y]
         return b.vector((operator, 32), [x, y], self.bits)

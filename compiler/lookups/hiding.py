@@ -28,7 +28,7 @@ SCAN, IN_WORDS, SIDE_BY_SIDE = "a scan", "a choice of constants", "a circuit"
 _LOOK_AHEAD = 600
 _SIDE_BY_SIDE = 32
 _OPERATIONS_TO_TRANSPOSE = 220
-_MOST_BITS_IN_WORDS = 1024
+_MOST_INLINED_BITS, _MOST_BITS_IN_WORDS = 64, 1024
 _FEWEST_GATES = 100
 
 
@@ -146,13 +146,12 @@ class Hider(Rewriter):
 
     def _in_words(self, op: Op) -> Op:
         b, index, values = self.b, self.value(op.args[1]), self.entries[op].values
-        width = 1 << (max(values).bit_length() - 1).bit_length()
-        count = INDEX // width
-        word = picked(
-            range(0, len(values), count), count.bit_length() - 1,
-            lambda start: b.const(join(values[start : start + count], width), INDEX), by_bits_of(b, index),
-        )  # fmt: skip
-        found = b.binary("shr", word, b.mul(b.and_(index, count - 1), width))
+        if len(values) * max(values).bit_length() <= _MOST_INLINED_BITS:
+            (found,) = _from_words(values, b, index)
+        else:
+            found = call_helper(
+                b, self.costs, f"choose_{name_for(values)}", [index], partial(_from_words, values)
+            )
         return b.field(found, 0, max(values).bit_length(), op.bits)
 
     def _scan(self, op: Op) -> Op:
@@ -242,8 +241,19 @@ class Hider(Rewriter):
         }
 
 
+def _from_words(values: tuple[int, ...], b: Builder, index: Op) -> list[Op]:
+    """The entry, with others above it."""
+    width = 1 << (max(values).bit_length() - 1).bit_length()
+    count = INDEX // width
+    word = picked(
+        range(0, len(values), count), count.bit_length() - 1,
+        lambda start: b.const(join(values[start : start + count], width), INDEX), by_bits_of(b, index),
+    )  # fmt: skip
+    return [b.binary("shr", word, b.mul(b.and_(index, count - 1), width))]
+
+
 def _substitute(values: tuple[int, ...], count: int, b: Builder, base: Op) -> None:
-    """Of the bytes of `count` words. With fewer than eight, a word has several planes, and shifts part them."""
+    """Of the bytes of `count` words. With fewer than eight, a word holds several planes."""
     gates, network = Gates(b, INDEX), network_for(values)
     places = [Access(ARGUMENT, 4 * n, 0, 4) for n in range(count)]
     words = gates.transposed([b.load(INDEX, base, place) for place in places], 1)

@@ -18,7 +18,7 @@ _WORD = 4
 
 
 def picked(options: range, bit: int, option: Callable[[int], Op], choose: Callable[[int, Op, Op], Op]) -> Op:
-    """A tree of choices, whose lowest go by `bit`. `choose` takes a bit, and the values with and without it."""
+    """A tree of choices, whose lowest go by `bit`. `choose` takes a bit, and the value if set and if not."""
     if len(options) == 1:
         return option(options[0])
     level = (len(options) - 1).bit_length() - 1

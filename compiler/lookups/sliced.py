@@ -6,7 +6,7 @@ then work on all groups at once, and another loop writes the output.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from roundsmith.compiler.ir.builder import Values, parameter
 from roundsmith.compiler.ir.core import INDEPENDENT, INDEX, POINTER, Access, Block, Function, Module, Op, mask
@@ -28,13 +28,14 @@ class Slicer(Rewriter, ABC):
     """Needs a legal function that is just the loop over blocks. What all blocks share is copied as it is."""
 
     groups: int
-    way: str
+    spills = 1.0
+    """How much slower it is than its operations alone say."""
 
     def __init__(self, module: Module, source: Function, how: LaneOptions) -> None:
         super().__init__(module, source)
         self.loop = next(op for op in source.body.ops if op.blocks)
         self.body, self.costs, self.b.flag_bits = self.loop.blocks[0], how.costs, INDEX
-        self.blocks = Blocks(self.body, LANE, allows_branches=True)
+        self.blocks = Blocks(self.body, LANE, how, allows_branches=True)
         self.varying, self.bits = self.blocks.varying, how.costs.target.vector_bits or LANE
         self.size = self.bits // 8
         self.widener = Widener(self.b, self.blocks, LANE, how) if self.bits > LANE else None
@@ -94,6 +95,12 @@ class Slicer(Rewriter, ABC):
         if op.args[0] in self.varying:
             raise Unsupported("a look-up")
         return entries_of(op, self.b.module, self.source)
+
+    @cached_property
+    def sites(self) -> int:
+        """How many look-ups the code has that are not affine."""
+        loads = (op for op in self.body.walk() if op.opcode == "load" and op.index in self.varying)
+        return sum(not self.entries(op).is_affine for op in loads)
 
     def note_way(self, op: Op, way: str) -> None:
         self.b.function.ways[op.access.region, op.origin.place] = way

@@ -8,6 +8,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
+from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import Block, Function, Module, Op
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, trips_of
@@ -30,6 +31,14 @@ _CYCLES_TO_START = 300
 _LOOKUPS_TOGETHER = 8
 
 
+class _Trial(NamedTuple):
+    cycles: float
+    """For each block."""
+    function: Function
+    module: Module
+    """With its helpers and tables."""
+
+
 def slice_kernel(
     module: Module, function: Function, secrets: Set[Op], how: LaneOptions, legal: Lowering, fused: Lowering,
     why_scalar: dict[str, str],
@@ -40,24 +49,24 @@ def slice_kernel(
         return function
     hider, ops = Hider(module, function, secrets, costs), list(loop.blocks[0].walk())
     has_lookups = not hider.lookups.isdisjoint(ops)
-    if any(op.opcode == "vector" for op in ops) or not (
+    if any(op.opcode == "vector" or op in hider.divisions for op in ops) or not (
         has_lookups or any(op.opcode == "linear" for op in ops)
     ):
         return function
     lacks: list[str] = []
     trials = list(_trials(module, _outlined(function, loop), how, legal, fused, has_lookups, lacks))
     scalar = _operations(loop.blocks[0], hider) / _OPERATIONS_A_CYCLE
-    if not trials or _WORTH_SLICING * min(costs.cycles_a_block(each) for each, _ in trials) > scalar:
+    if not trials or _WORTH_SLICING * min(trial.cycles for trial in trials) > scalar:
         if has_lookups:
             lack = f"this target's lanes cannot take {lacks[0]}" if lacks else ""
             why_scalar[function.name] = (
                 "lanes are not estimated to be quicker than scalar code" if trials else lack
             )
         return function
-    best, made = min(trials, key=lambda trial: costs.cycles_a_block(trial[0]))
+    cycles, best, made = min(trials, key=lambda trial: trial.cycles)
     module.functions |= made.functions | {best.name: best}
     module.tables |= made.tables
-    one_step = costs.cycles_a_block(best, copies=1) * best.lanes + _CYCLES_TO_START
+    one_step = cycles * best.lanes + _CYCLES_TO_START
     return Caller(module, function, loop, best, math.ceil(one_step / scalar)).run()
 
 
@@ -76,9 +85,7 @@ def _outlined(function: Function, loop: Op) -> Function:
 def _trials(
     module: Module, outlined: Function, how: LaneOptions, legal: Lowering, fused: Lowering, has_lookups: bool,
     lacks: list[str],
-) -> Iterator[tuple[Function, Module]]:  # fmt: skip
-    """Each with a module that has its helpers and tables."""
-
+) -> Iterator[_Trial]:  # fmt: skip
     def lowered(first: Lowering) -> tuple[Module, Function]:
         scratch = Module({}, dict(module.tables))
         remove_dead_code(source := first(scratch, Copier(scratch, outlined).run()))
@@ -100,7 +107,8 @@ def _trials(
         for slicer in (ByteSlicer, BitSlicer) if has_lookups else (BitSlicer,):
             with attempt():
                 made = Module({}, dict(scratch.tables))
-                yield slicer(made, source, how).run(), made
+                function = slicer(made, source, how).run()
+                yield _Trial(slicer.spills * how.costs.cycles_a_block(function), function, made)
     if target.vector_bits and (not has_lookups or target.has("permute_two", 32, target.vector_bits)):
         with attempt():
             made, source = lowered(fused)
@@ -115,7 +123,7 @@ def _trials(
                     for op in loads
                     if op.access.region not in in_lanes and op.args[1].opcode != "parameter"
                 }
-                yield function, made
+                yield _Trial(how.costs.cycles_a_block(function), function, made)
 
 
 class _WithoutMaps(Rewriter):

@@ -37,6 +37,8 @@ class Preferences:
     blocks: int | None = None
     """How many blocks to interleave; None leaves it to the compiler."""
     decisions: Decisions | None = None
+    is_default: bool = False
+    """Then a kernel with hidden look-ups keeps the order that it was given, which needs fewest registers."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ def _schedule_width(
         trials = [follow(graph, policy, steps_from(graph, saved.steps)).code] if saved else []
         if saved and (order := saved_order(trials[0], saved, effects)):
             kernels[kernel.run] = [trials[0][position] for position in order]
+        elif preferences.is_default and skeleton.function.ways and not saved:
+            kernels[kernel.run] = follow(graph, Policy(mmx=False)).code
         else:
             picked = schedule(graph, effects, policy, preferences.make_heuristic())
             trials.append(picked.code)

@@ -12,6 +12,7 @@ from roundsmith.check.inspection import inspect
 from roundsmith.check.model import NO_VECTORS
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import most_blocks
+from roundsmith.check.secrecy import watched
 from roundsmith.check.trial import BOUNDS, TRACED, Trial
 from roundsmith.check.verdicts import CONVENTION, EMMS, READ_ONLY, Verdicts
 from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
@@ -93,6 +94,8 @@ class _Checker:
             yield Finding(check, finding.status, finding.detail or coverage.get(check, ""))
         if code and artifact.choices and "CPUID" in code.features:
             yield from check_choice(self.kernel, model, seed, self.seconds)
+        if code and not (self.verdicts.failures or self.verdicts.unfinished):
+            yield from watched(self.kernel, code, seed, self.seconds)
         if code:
             yield from inspect(artifact, code)
         else:

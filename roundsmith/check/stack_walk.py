@@ -23,6 +23,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
+from roundsmith.backends.clearing import CLEARER
 from roundsmith.check.decoding import Code
 from roundsmith.check.results import Finding
 from roundsmith.check.unwind_tables import FrameRules, Unwindable
@@ -90,6 +91,8 @@ class _Walk:
         self.lost = ""
         self._lowest, self._info = _TOP, InstructionInfoFactory()
         self._calls: dict[tuple[int, int, int], int] = {}
+        self._clearers = {address for name, address in code.image.symbols.items() if CLEARER in name}
+        """These are not followed: they take, at run time, as much as the calls before them have."""
 
     def export(self, name: str) -> int:
         """The bytes of stack that a call takes."""
@@ -122,7 +125,7 @@ class _Walk:
                 instruction, state, frame, seen
             ):
                 flow, address = instruction.flow_control, instruction.next_ip
-                if flow == FlowControl.RETURN:
+                if flow == FlowControl.RETURN or instruction.ip in self._clearers:
                     yield state.touched
                     break
                 if flow == FlowControl.CONDITIONAL_BRANCH:

@@ -130,7 +130,7 @@ class Analysis:
             linear = lambda value: at(value & seen) ^ offset  # noqa: E731
             form = self._linear(op, unknown[0], (name, 0 if moves_bits else ones), linear)
             return Form(form.constant ^ offset, form.terms)
-        if op.opcode == "select":
+        if op.opcode == "select" and self.fuses_lookups:
             difference = self.algebra.xor(self._seen(op.args[1]), self._seen(op.args[2]))
             if not difference.terms:
                 flip = difference.constant

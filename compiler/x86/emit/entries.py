@@ -5,13 +5,20 @@ not, aligns the stack, and touches every page of it that the calls will use. The
 have frames of fixed size, which unwind data can describe without a frame pointer.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
+from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
+from roundsmith.compiler.x86.emit.clearing import (
+    cleared_registers,
+    cleared_stack,
+    registers_of,
+    widest_register,
+)
 from roundsmith.compiler.x86.emit.frame import FIXED_ALIGNMENT
-from roundsmith.compiler.x86.emit.unwinding import callees, stack_depth
+from roundsmith.compiler.x86.emit.unwinding import stack_depth
 from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Label, Mem, Operand, Reg
 from roundsmith.compiler.x86.isa.registers import (
     ARGUMENT_REGISTERS,
@@ -33,13 +40,16 @@ _KEPT_VECTORS = range(V0 + 6, V0 + 16)
 _STACK, _FRAME = Reg(ESP, 8), Reg(EBP, 8)
 
 
-def for_windows(assembly: Assembly, argument_counts: Mapping[str, int]) -> Assembly:
-    """Needs routines with fixed frames, of which no exported one is called by another."""
+def for_windows(assembly: Assembly, exports: Mapping[str, Export]) -> Assembly:
+    """Needs routines with fixed frames, of which no exported one is called by another.
+
+    The entries do all the clearing: unwind data lets only them move the stack pointer a second time.
+    """
     known, routines = {routine.name: routine for routine in assembly.routines}, []
     for routine in assembly.routines:
         if routine.is_exported:
             body = Routine(f"{routine.name}_body", False, routine.code)
-            routines += [replace(routine, code=_entry(body, argument_counts[routine.name], known)), body]
+            routines += [replace(routine, code=_entry(body, exports[routine.name], known)), body]
         else:
             routines.append(routine)
     return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
@@ -52,8 +62,8 @@ def with_landing_marks(assembly: Assembly) -> Assembly:
     return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
 
 
-def _entry(body: Routine, argument_count: int, known: Mapping[str, Routine]) -> list[Instruction]:
-    used = set(_registers(body, known))
+def _entry(body: Routine, row: Export, known: Mapping[str, Routine]) -> list[Instruction]:
+    used, depth = {each.number for each in registers_of(body, known)}, stack_depth(body, known, 8)
     vectors = [Reg(number, 16) for number in _KEPT_VECTORS if number in used]
     size = 16 * len(vectors)
     homes = [(vector, Mem("%entry", EBP, 16 * n, size=16)) for n, vector in enumerate(vectors)]
@@ -61,21 +71,19 @@ def _entry(body: Routine, argument_count: int, known: Mapping[str, Routine]) -> 
     lines += [("sub", _STACK, Imm(size))] * bool(size)
     lines += [("mov", _FRAME, _STACK), *(("movaps", home, vector) for vector, home in homes)]
     lines += [("and", _STACK, Imm(-FIXED_ALIGNMENT))]
-    if pages := (stack_depth(body, known, 8) + FIXED_ALIGNMENT) // PAGE:
+    if pages := (depth + FIXED_ALIGNMENT) // PAGE:
         # Windows grows a stack only when the page just below it is touched.
         touch, again = ("test", Mem("%entry", ESP), Reg(EAX)), Label(".probe")
         lines += [touch, ("mov", Reg(EAX), Imm(pages)), ("label", again), ("sub", _STACK, Imm(PAGE)), touch]
         lines += [("dec", Reg(EAX)), ("jnz", again), ("add", _STACK, Imm(pages * PAGE))]
-    for position, number in enumerate(ARGUMENT_REGISTERS[:argument_count]):
+    for position, number in enumerate(ARGUMENT_REGISTERS[: len(row.arguments)]):
         on_stack = Mem("%entry", EBP, size + 8 * (len(_PUSHED) + 1 + position), size=8)
         lines += [("mov", Reg(number, 8), Reg(_ARGUMENTS[position], 8) if position < 4 else on_stack)]
-    lines += [("call", Label(body.name)), *(("movaps", vector, home) for vector, home in homes)]
+    lines += [("call", Label(body.name)), *cleared_stack(depth, 8, widest_register(body, known))]
+    lines += [
+        *cleared_registers(body, known, 8, row.result != "void"),
+        *(("movaps", vector, home) for vector, home in homes),
+    ]
     lines += [("lea", _STACK, Mem("%entry", EBP, size, size=8))]
     lines += [*(("pop", Reg(number, 8)) for number in reversed(_PUSHED)), ("ret",)]
     return [Instruction(line[0], line[1:]) for line in lines]
-
-
-def _registers(routine: Routine, known: Mapping[str, Routine]) -> Iterator[int]:
-    yield from (o.number for i in routine.code for o in i.operands if isinstance(o, Reg))
-    for callee in callees(routine, known):
-        yield from _registers(callee, known)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.x86.isa.effects import EffectsTable
-from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Mem, Reg
-from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, EAX, ESP, MMX
+from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Mem, Reg, register
+from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, EAX, ESP, MMX, registers_in
 from roundsmith.compiler.x86.select.lower import ARGUMENTS, OUTGOING
 
 PSEUDO_INSTRUCTIONS = ("label", "align", "add_got")
@@ -37,7 +37,7 @@ class Frame:
             if instruction.mnemonic not in PSEUDO_INSTRUCTIONS:
                 written |= effects.of(instruction).writes
         self.saved = [number for number in CALLEE_SAVED[word] if written >> number & 1]
-        self.uses_mmx = bool(written & MMX)
+        self.mmx = [register(number) for number in registers_in(written & MMX)]
         self.uses_upper_halves = any(isinstance(o, Reg) and o.size > 16 for i in code for o in i.operands)
         self.size = max((place.offset + 4 for place in places if place.region == OUTGOING), default=0)
         self.offsets = {OUTGOING: 0}
@@ -89,7 +89,8 @@ class Frame:
             release = [Instruction("mov", (stack, earlier))]
         return [
             *(Instruction("push", (Reg(number, word),)) for number in self.saved), *reserve,
-            *map(self.placed, code), *[Instruction("emms")] * self.uses_mmx,
+            *map(self.placed, code), *(Instruction("pxor", (each, each)) for each in self.mmx),
+            *[Instruction("emms")] * bool(self.mmx),
             *[Instruction("vzeroupper")] * self.uses_upper_halves, *release,
             *(Instruction("pop", (Reg(number, word),)) for number in reversed(self.saved)),
             Instruction("ret"),

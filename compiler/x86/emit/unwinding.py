@@ -62,7 +62,12 @@ def callees(routine: Routine, known: Mapping[str, Routine]) -> list[Routine]:
 def stack_depth(routine: Routine, known: Mapping[str, Routine], word: int) -> int:
     """The most bytes of stack that a call to it takes, the return address included."""
     steps = list(steps_of(routine.code, word))
-    own = max((step.depth for step in steps), default=word)
-    padding = sum(step.bytes for step in steps if step.kind == "align")
+    last_call = max((n for n, each in enumerate(routine.code) if each.mnemonic == "call"), default=-1)
+
+    def depth(steps: list[Step]) -> int:
+        padding = sum(step.bytes for step in steps if step.kind == "align")
+        return max((step.depth for step in steps), default=word) + padding
+
     deepest = max((stack_depth(each, known, word) for each in callees(routine, known)), default=0)
-    return own + padding + deepest
+    # After its calls it may go down again, to clear the stack.
+    return max(depth([step for step in steps if step.position < last_call]) + deepest, depth(steps))

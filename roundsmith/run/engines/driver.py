@@ -6,6 +6,7 @@ stack, so the driver needs none that a kernel could damage.
 
 import functools
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from roundsmith.run.engines import conventions, linux
@@ -25,6 +26,11 @@ STATE = VARIABLES + 1024
 TRAP_FLAG = 1 << 8
 _FXSAVE = struct.Struct("<H2xB19xI132x" + 16 * "16s" + "96x")
 _SCRIBBLED_BYTES = 4096
+_VECTOR_STATE = 0xE4
+"""All of the vector and mask registers that `fxsave` leaves out."""
+_VALGRINDS_MARK = {32: (3, 13, 29, 19), 64: (3, 13, 61, 51)}
+WIDE_STATE = VARIABLES + 4096
+WIDE_STATE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,10 @@ class Driver:
     """Takes the number and four arguments."""
     call: int
     """Takes the registers, the function, its stack pointer, its flags and how many steps to trap."""
+    save_vectors: int
+    """Takes where `xsave` is to store them."""
+    ask_valgrind: int
+    """Takes the address of a request. Anywhere else it does nothing."""
     on_signal: int
     on_step: int
     after_signal: int
@@ -58,6 +68,12 @@ def read_state(convention: Convention, data: bytes) -> dict[str, int]:
     state = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", data, _FXSAVE.size), strict=True))
     state |= {f"xmm{n}": int.from_bytes(vector, "little") for n, vector in enumerate(vectors)}
     return state | {"x87_control": control, "x87_in_use": in_use, "mxcsr": mxcsr}
+
+
+def registers_in(state: Mapping[str, int], saved: bytes, wide: bytes) -> dict[str, bytes]:
+    """From what `read_state` gives, what it was given, and what `save_vectors` stores."""
+    found = {name: value.to_bytes(16, "little") for name, value in state.items()}
+    return found | {"an MMX register": saved[32:160], "a wide vector or a mask register": wide[576:]}
 
 
 def next_command(asm: Assembler) -> int:
@@ -84,8 +100,29 @@ def assemble(convention: Convention) -> Driver:
     asm.system_call()
     after_signal = asm.finish()
 
+    asm.pop("di")
+    asm.set("ax", _VECTOR_STATE)
+    asm.set("dx", 0)
+    asm("XSAVE_MEM", At(0, "di"))
+    save_vectors = next_command(asm)
+    asm.pop("ax")
+    for count in _VALGRINDS_MARK[convention.bits]:
+        asm("ROL_RM#_IMM8", "di", count)
+    asm("XCHG_RM#_R#", "bx", "bx")
+    ask_valgrind = next_command(asm)
     call, on_signal, on_step = (routine(asm, convention) for routine in (_call, _on_signal, _on_step))
-    return Driver(bytes(asm.code), start, copy, system_call, call, on_signal, on_step, after_signal)
+    return Driver(
+        bytes(asm.code),
+        start,
+        copy,
+        system_call,
+        call,
+        save_vectors,
+        ask_valgrind,
+        on_signal,
+        on_step,
+        after_signal,
+    )
 
 
 def _call(asm: Assembler, convention: Convention) -> int:

@@ -7,13 +7,15 @@ import signal
 import struct
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
+from roundsmith.compiler.machines.host import host_features
 from roundsmith.errors import CannotRun
 from roundsmith.run.engines import conventions, driver, linux
 from roundsmith.run.engines.conventions import Convention
 from roundsmith.run.engines.layout import Layout
 from roundsmith.run.engines.program import Ending, Program
-from roundsmith.run.engines.script import Access, Call, Copy, Crash, Outcome, Read, Script, Step, Write
+from roundsmith.run.engines.script import STACK, Access, Call, Copy, Crash, Outcome, Read, Script, Step, Write
 from roundsmith.run.linking.linker import Image
 
 _SIGNAL_CAUSES = {
@@ -49,6 +51,7 @@ def run(
 ) -> list[Outcome]:
     """One outcome for each script, up to and including the first that crashes."""
     program = Program(convention, Layout(scripts, convention.origin), trapped_steps)
+    program.has_wide_vectors = bool(launcher) or "AVX" in host_features()
     for script in scripts:
         program.limit_time(seconds)
         for step in script.steps:
@@ -82,7 +85,11 @@ def collect(step: Step, stream: io.BytesIO, program: Program, outcome: Outcome) 
         outcome.results.append(layout.unframed(step.buffer, data))
     else:
         frame, state = convention.frame_for(step, layout), driver.read_state(convention, data)
-        outcome.results.append(convention.returned(frame, state, data[state_size:]))
+        residue = {}
+        if step.stack_shown:
+            residue = driver.registers_in(state, data, stream.read(driver.WIDE_STATE_BYTES))
+            residue[STACK] = stream.read(step.stack_shown + len(frame.arguments))
+        outcome.results.append(replace(convention.returned(frame, state, data[state_size:]), residue=residue))
     return True
 
 

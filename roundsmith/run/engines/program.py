@@ -16,6 +16,7 @@ from roundsmith.run.linking.elf import Segment, round_up, write_executable
 from roundsmith.run.linking.linker import Image
 
 _CONSTANTS, _SIGNAL_STACK, _SIGNAL_STACK_BYTES = 0x6000_0000, 0x1002_0000, 16 * PAGE
+_MAKE_UNDEFINED = 0x4D43_0001
 _FATAL_SIGNALS = (linux.SIGILL, linux.SIGTRAP, linux.SIGBUS, linux.SIGFPE, linux.SIGSEGV, linux.SIGPROF)
 
 
@@ -32,6 +33,7 @@ class Program:
         self.convention, self.layout, self.trapped_steps = convention, layout, trapped_steps
         self.origin, self.driver = convention.origin, driver.assemble(convention)
         self.table = bytearray()
+        self.has_wide_vectors = self.is_under_memcheck = False
         self.constants = bytearray()
         self.known_constants: dict[bytes, int] = {}
         stack = self.words(self.origin + _SIGNAL_STACK, 0, _SIGNAL_STACK_BYTES)
@@ -49,6 +51,9 @@ class Program:
         layout = self.layout
         if isinstance(step, Write):
             self.store(layout.window(step.buffer)[0], layout.framed(step.buffer, step.data))
+            if step.buffer.is_secret and self.is_under_memcheck:
+                request = self.words(_MAKE_UNDEFINED, layout.address(step.buffer), step.buffer.size, 0, 0, 0)
+                self.command(self.driver.ask_valgrind, self.constant(request))
         elif isinstance(step, Copy):
             self.copy(layout.address(step.destination), layout.address(step.source), step.source.size)
         elif isinstance(step, Read):
@@ -67,6 +72,12 @@ class Program:
         self._protect(call, writable=True)
         self.copy(state + size, frame.caller, len(caller))
         self.output(state, size + len(caller))
+        if call.stack_shown:
+            self.store(wide := self.origin + driver.WIDE_STATE, bytes(driver.WIDE_STATE_BYTES))
+            if self.has_wide_vectors:
+                self.command(self.driver.save_vectors, wide)
+            self.output(wide, driver.WIDE_STATE_BYTES)
+            self.output(frame.stack_pointer - call.stack_shown, call.stack_shown + len(frame.arguments))
 
     def _protect(self, call: Call, writable: bool) -> None:
         for buffer in call.read_only:
@@ -96,7 +107,8 @@ class Program:
         self.command(self.driver.system_call, number, *arguments, *[0] * (4 - len(arguments)))
 
     def output(self, address: int, size: int) -> None:
-        self.system_call("write", 1, address, size)
+        if not self.is_under_memcheck:
+            self.system_call("write", 1, address, size)
 
     def limit_time(self, seconds: float) -> None:
         timer = self.words(0, 0, *divmod(round(seconds * 1e6), 10**6))
@@ -112,7 +124,7 @@ class Program:
             self.convention.stack,
             Segment(origin + _SIGNAL_STACK, _SIGNAL_STACK_BYTES, writable=True),
             Segment(origin + driver.CODE, PAGE, self.driver.code, executable=True),
-            Segment(origin + driver.VARIABLES, PAGE, writable=True),
+            Segment(origin + driver.VARIABLES, 2 * PAGE, writable=True),
             Segment(origin + driver.TABLE, round_up(len(self.table), PAGE), bytes(self.table)),
             Segment(origin + _CONSTANTS, round_up(len(self.constants), PAGE), bytes(self.constants)),
         ]

@@ -1,8 +1,10 @@
 """A list of calls to make in a child process, and what comes back. Nothing here depends on the ABI."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+STACK = "the stack"
 Edge = Literal["start", "end"]
 Access = Literal["read", "write", "execute"]
 
@@ -18,6 +20,8 @@ class Buffer:
     skew: int = 0
     """With no `edge`, the address modulo 64."""
     align: int = 1
+    is_secret: bool = False
+    """Under Memcheck, its contents count as undefined."""
 
     def __str__(self) -> str:
         return self.name
@@ -65,6 +69,8 @@ class Call:
     """The stack pointer before the call, modulo 64."""
     status: int | None = None
     """What it must return, if anything."""
+    stack_shown: int = 0
+    """If it is not 0, the registers come back as `residue`, with this many bytes of the stack."""
 
 
 Step = Write | Copy | Read | Call
@@ -89,6 +95,7 @@ class Return:
     """In a traced run, an access below the stack pointer and any red zone."""
     out_of_bounds: str | None = None
     """In a traced run, an access beside a buffer."""
+    residue: Mapping[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""Three witnesses that a kernel shows no secret: our analysis, Valgrind, and what its calls leave."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+
+from roundsmith import run
+from roundsmith.backends.artifact import Artifact
+from roundsmith.check.decoding import Code
+from roundsmith.check.results import Finding
+from roundsmith.check.taint import leaks_in_bytes
+from roundsmith.compiler.ir.stack import PAGE
+from roundsmith.compiler.leaks import Kind
+from roundsmith.dsl import limits
+from roundsmith.run.calls import call_of
+from roundsmith.run.engines import memcheck
+from roundsmith.run.engines.script import STACK, U64, Buffer, Call, Return, Script, Write
+
+ANALYSIS, VALGRIND, RESIDUE = "constant time (analysis)", "constant time (Valgrind)", "nothing left behind"
+_MOST_KEY_LENGTHS = 3
+_UNPROMISED_STACK = 1 << 15
+
+
+def analysed(artifact: Artifact, code: Code) -> Finding:
+    with limits.deep_recursion():
+        for kind, instruction in leaks_in_bytes(code, artifact):
+            return Finding(ANALYSIS, "failed", f"there is a {kind.phrase}: {code.describe(instruction)}")
+    return Finding(ANALYSIS, "passed", f"{len(code.instructions):,} instructions")
+
+
+def watched(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> Iterator[Finding]:
+    """The two that run it. Each has a finding only where this machine can."""
+    artifact = kernel.artifact
+    if artifact.is_constant_time and kernel.engine == "native" and memcheck.can_run(artifact.cpuid_features):
+        try:
+            found = memcheck.complaints(code.image, kernel.convention, every_call(artifact, seed))
+        except run.CannotRun as obstacle:
+            yield Finding(VALGRIND, "not run", str(obstacle))
+        else:
+            causes = [
+                f"there is a {Kind(kind).phrase} at {code.image.locate(address)}" for kind, address in found
+            ]
+            yield Finding(VALGRIND, "failed" if causes else "passed", "".join(causes[:1]))
+    if artifact.clears and kernel.engine in ("native", "qemu"):
+        yield _residue(kernel, seed, seconds)
+
+
+def _residue(kernel: run.Kernel, seed: int, seconds: float) -> Finding:
+    """Two runs that differ only in their secrets must leave the same."""
+    shown = min(limits.STACK_BYTES, (kernel.artifact.stack_bytes or _UNPROMISED_STACK) + PAGE)
+    scripts = [every_call(kernel.artifact, seed + n, shown) for n in range(2)]
+    first, second = (kernel.run([script], 4 * seconds)[0] for script in scripts)
+    if first.crash or second.crash:
+        return Finding(RESIDUE, "not run", "the kernel goes wrong in an ordinary run")
+    for step, one, other in zip(scripts[0].steps, first.results, second.results, strict=True):
+        if isinstance(step, Call) and isinstance(one, Return) and isinstance(other, Return):
+            for name in (name for name, content in one.residue.items() if content != other.residue[name]):
+                count = sum(map(int.__ne__, one.residue[name], other.residue[name]))
+                where = f"{count:,} bytes of {STACK}" if name == STACK else name
+                return Finding(
+                    RESIDUE, "failed", f"after {step.symbol}, what is in {where} depends on the secrets"
+                )
+    return Finding(RESIDUE, "passed", f"{sum(isinstance(step, Call) for step in scripts[0].steps)} calls")
+
+
+def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:
+    """Each export, with lengths that reach the widest loop and its tails. Only the secrets go by `seed`."""
+    script, chance, signature, exports = Script(), random.Random(seed), artifact.signature, artifact.exports
+    state = script.buffer("eKey", bytes(artifact.ekey_bytes), "end", align=artifact.ekey_align)
+    step, block = artifact.widest_step, signature.block_bytes
+
+    def secret(name: str, size: int) -> Buffer:
+        script.steps.append(Write(buffer := Buffer(name, size, is_secret=True), chance.randbytes(size)))
+        return buffer
+
+    def call(name: str, key_bits: int, size: int = 0) -> None:
+        row, ivs = exports[name], signature.iv_bits.get(key_bits, [0])
+        sizes = {"key": key_bits // 8, "iv": ivs[-1] // 8, "chain": block, "tag": signature.tag_bytes}
+        sizes |= dict.fromkeys(("input", "output"), size - size % block if row.argument("blocks") else size)
+        sizes["digest"] = signature.digest_bytes
+        given = {role: secret(role, size) for role, size in sizes.items() if row.argument(role)}
+        if row.mode == "ctr":
+            given["chain"] = script.buffer("chain", bytes(block))
+        made = call_of(artifact, name, state=state, offset=U64(3), **given)
+        script.steps.append(replace(made, stack_shown=stack_shown))
+
+    lengths = signature.key_bits or [0]
+    for bits in dict.fromkeys(lengths if len(lengths) <= _MOST_KEY_LENGTHS else (lengths[0], lengths[-1])):
+        for name in reversed(exports.at("keying")):
+            call(name, bits)
+        for number, bulk in enumerate([*exports.at("bulk"), *exports.of_modes]):
+            for name in exports.at("starting"):
+                call(name, bits)
+            for name in (name for name in exports.at("aside") if len(exports[name].arguments) > 1):
+                call(name, bits, 2 * block + 1)
+            for count in dict.fromkeys((1, step + 1, 2 * step - 1, 3)):
+                call(bulk, bits, count * block + block // 2)
+            for name in (endings := exports.at("ending"))[number % max(1, len(endings)) :][:1]:
+                call(name, bits)
+    return script
