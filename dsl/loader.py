@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from roundsmith.dsl import limits, syntax
@@ -10,6 +9,7 @@ from roundsmith.dsl.checker.context import Context
 from roundsmith.dsl.checker.defines import Defines
 from roundsmith.dsl.checker.module import suggestion
 from roundsmith.dsl.checker.program import ProgramChecker
+from roundsmith.dsl.checker.vectors import CONSTANT_TIME
 from roundsmith.dsl.diagnostics import InputError, Place, Source, error
 from roundsmith.dsl.parser import parse
 from roundsmith.dsl.text_files import normalised, text_of
@@ -38,18 +38,13 @@ def locate(spec: str | Path) -> Path:
     return path
 
 
-def load(
-    spec: str | Path, defines: Defines | None = None, offers: Mapping[str, int] | None = None
-) -> Program:
-    """The value of a define is a number, or the name of an int constant of the spec.
-
-    `offers` are like them, for params that the spec need not have.
-    """
+def load(spec: str | Path, defines: Defines | None = None, is_constant_time: bool = True) -> Program:
+    """The value of a define is a number, or the name of an int constant of the spec."""
     path = locate(spec)
     loader = _Loader()
     file = loader.parse(path)
     params = {node.name.text for node in file.declarations if isinstance(node, syntax.Param)}
-    taken = {name: value for name, value in (offers or {}).items() if name in params}
+    taken = {CONSTANT_TIME: 0} if CONSTANT_TIME in params and not is_constant_time else {}
     return loader.check(file, path.stem, {**taken, **(defines or {})})
 
 

@@ -33,7 +33,7 @@ from roundsmith.compiler.leaks.timing import shift_counts_leak
 from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.machines.target import Portable, Target
 from roundsmith.compiler.passes.barriers import with_barriers
-from roundsmith.compiler.passes.dead_code import remove_unused
+from roundsmith.compiler.passes.dead_code import keep_only
 from roundsmith.compiler.schedule.decisions import Decisions, parse_decisions
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
 from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
@@ -91,6 +91,7 @@ class Part:
     leaks: tuple[Leak, ...]
     why_scalar: Mapping[str, str]
     """On a target with vectors, the reason for each function whose loop is not in lanes."""
+    costs: Costs
 
 
 @dataclass(frozen=True)
@@ -141,9 +142,7 @@ def compiling() -> Iterator[None]:
 
 def load_spec(spec: str | Path, options: Options) -> Spec:
     with compiling():
-        return Spec(
-            load(spec, options.defines, {} if options.constant_time else {"constant_time": 0}), locate(spec)
-        )
+        return Spec(load(spec, options.defines, options.constant_time), locate(spec))
 
 
 def x86_ir(program: Program, target: X86, options: Options, observe: Observer | None = None) -> Legal:
@@ -206,7 +205,7 @@ def _part(
     compiled, target = None, target_of(machine, options)
     if options.emit in _FROM_MACHINE_CODE:
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
-        module, layout, why_scalar, secret_state = x86_ir(spec.program, target, options, observe)
+        module, layout, why_scalar, secret_state, costs = x86_ir(spec.program, target, options, observe)
         require_room(module)
         keep_only(module, options.only)
         preferences = Preferences(make_heuristic, options.interleave, decisions, options.scheduler is None)
@@ -216,15 +215,15 @@ def _part(
         leaks = leaks_in_code(compiled.assembly, layout, machine, secret_state)
     else:
         cpu = Portable(machine, platform.bits) if options.triple else target
-        module, layout, why_scalar, secret_state = _portable_ir(spec.program, cpu, options, observe)
+        module, layout, why_scalar, secret_state, costs = _portable_ir(spec.program, cpu, options, observe)
         require_room(module)
         leaks = leaks_in_ir(module, layout, machine, secret_state)
         secrets = secret_values(module, layout, secret_state)
         for function in list(module.functions.values()):
             with_barriers(module, function, secrets)
     if options.constant_time:
-        refuse_leaks(leaks, machine)
-    return Part(machine, platform, module, layout, compiled, leaks, why_scalar)
+        refuse_leaks(leaks)
+    return Part(machine, platform, module, layout, compiled, leaks, why_scalar, costs)
 
 
 def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: int | None = None) -> Build:
@@ -298,15 +297,9 @@ def _with_entries(assembly: Assembly, module: Module, api: Interface) -> Assembl
     return with_landing_marks(assembly) if api.cet else assembly
 
 
-def keep_only(module: Module, exports: frozenset[str] | None) -> None:
-    if exports is not None:
-        module.functions = {n: f for n, f in module.functions.items() if n in exports or not f.is_exported}
-        remove_unused(module)
-
-
 def _description(program: Program, target: str, options: Options) -> str:
     """It names no path, so that a build gives the same bytes wherever it is done."""
     words = [f"Roundsmith {__version__} for {re.sub(r'[^A-Za-z0-9_.,-]', '_', options.triple or target)}"]
     words += [f"{name} = {value}" for name, value in sorted(program.params.items())]
-    flags = {"position-independent": options.pic, "constant-time": options.constant_time}
+    flags = {"position-independent": options.pic, "--no-constant-time": not options.constant_time}
     return ", ".join(words + [name for name, is_set in flags.items() if is_set])

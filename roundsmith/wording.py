@@ -1,4 +1,8 @@
-"""Numbers as a reader sees them."""
+"""Numbers and notices as a reader sees them."""
+
+NOT_CONSTANT_TIME = (
+    "This is the code of --no-constant-time, as in the papers. It may leak; `build`'s does not."
+)
 
 
 def number(value: float) -> str:

@@ -18,6 +18,8 @@ _NONE = -1
 _ODDS_OF_GROWING = 0.3
 _SECOND_GATES_TRIED = 6
 _WALKERS = 8
+_LEVELS_A_GATE = 3
+"""A CPU waits on a deep circuit, so this many levels count as much as a gate."""
 
 
 def annealed(network: Network, steps: int) -> Network:
@@ -26,7 +28,7 @@ def annealed(network: Network, steps: int) -> Network:
     while walkers:
         count = len(walkers)
         ends = (_walked(each, steps // count, count + n) for n, each in enumerate(walkers))
-        ranked = sorted(ends, key=lambda each: len(each.gates))
+        ranked = sorted(ends, key=lambda each: _LEVELS_A_GATE * len(each.gates) + each.depth)
         network, walkers = ranked[0], ranked[: count // 2]
     return network
 
@@ -73,18 +75,39 @@ def _walk(start: Numbers, best_outputs: Numbers, first: int, steps: int, state: 
             _put(rows, n, start[n, _OPERATOR], start[n, _LEFT], start[n, _RIGHT])
     best, outputs, trial_outputs = start, best_outputs.copy(), best_outputs.copy()
     numbers, truths = np.zeros(room, np.int64), np.zeros(room, np.int64)
+    cost = least = _cost(rows, size, first, numbers)
     for step in range(steps):
         if size == first:
             break
         made = _rewired(rows, size, first, outputs, trial, trial_outputs, numbers, truths, state)
-        odds = _ODDS_OF_GROWING * (1 - step / steps)
-        if made != _NONE and made < room - 2 and (made <= size or _below(state, 1 << 20) < odds * (1 << 20)):
-            rows, trial, outputs, trial_outputs, size = trial, rows, trial_outputs, outputs, made
-            if size < len(best):
-                best = rows[:size].copy()
+        if made == _NONE or made >= room - 2:
+            continue
+        new_cost, odds = _cost(trial, made, first, numbers), _ODDS_OF_GROWING * (1 - step / steps)
+        if new_cost <= cost or _below(state, 1 << 20) < odds ** ((new_cost - cost) / _LEVELS_A_GATE) * (
+            1 << 20
+        ):
+            rows, trial, outputs, trial_outputs, size, cost = (
+                trial,
+                rows,
+                trial_outputs,
+                outputs,
+                made,
+                new_cost,
+            )
+            if cost < least:
+                best, least = rows[:size].copy(), cost
                 for n in range(len(outputs)):
                     best_outputs[n] = outputs[n]
     return best
+
+
+@called_from_compiled
+def _cost(rows: Numbers, size: int, first: int, depths: Numbers) -> int:
+    deepest = 0
+    for n in range(size):
+        depths[n] = 0 if n < first else 1 + max(depths[rows[n, _LEFT]], depths[rows[n, _RIGHT]])
+        deepest = max(deepest, depths[n])
+    return _LEVELS_A_GATE * size + deepest
 
 
 @called_from_compiled

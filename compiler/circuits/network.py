@@ -38,6 +38,10 @@ class Network:
             values.append(gate(operator, values[left], values[right]))
         return [values[signal] for signal in self.outputs]
 
+    @property
+    def depth(self) -> int:
+        return max(self.run([0] * (FIRST_INPUT + self.inputs), lambda _, a, b: 1 + max(a, b)), default=0)
+
     def computes(self, entries: Sequence[int]) -> bool:
         found = self.run(_given(self.inputs), lambda operator, a, b: OPERATORS[operator](a, b))
         return found == truth_tables(entries, len(self.outputs))

@@ -20,7 +20,7 @@ from roundsmith.compiler.leaks import secret_state
 from roundsmith.compiler.leaks.timing import shift_counts_leak
 from roundsmith.compiler.lookups.hiding import Hider, may_show
 from roundsmith.compiler.machines.target import Target
-from roundsmith.compiler.passes.dead_code import remove_unused
+from roundsmith.compiler.passes.dead_code import keep_only, remove_unused
 from roundsmith.dsl.tree import Program
 
 STAGES = ("elaborate", *PASSES)
@@ -47,6 +47,7 @@ class Legal(NamedTuple):
     """On a target with vectors, the reason for each function whose loop is not in lanes."""
     secret_state: Set[str]
     """The regions of `eKey` that can hold a secret."""
+    costs: Costs
 
 
 class _Attempt(NamedTuple):
@@ -67,13 +68,19 @@ def legal_ir(
     modes: tuple[str, ...] = (),
     is_constant_time: bool = True,
     observe: Observer | None = None,
+    sketched: str = "",
 ) -> Legal:
-    """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths."""
+    """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths.
+
+    For an estimate, `sketched` names the only export that is wanted.
+    """
     machine, costs = target.machine, Costs(target)
     has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
     source = Elaboration(program, Plan(True, has_aes, alignment, is_constant_time))
     secrets = Secrets(source.layout, secret_state(source.module, source.layout))
+    if sketched:
+        keep_only(source.module, frozenset({sketched}))
     kernels = sum(function.is_hot for function in source.module.functions.values())
     lanes = LaneOptions(costs, source.layout.size, is_constant_time, kernels)
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
@@ -120,7 +127,7 @@ def legal_ir(
         optimised(source.module.functions, observe=observe)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
     run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
-    return Legal(best.module, source.layout, best.why_scalar, secrets.state)
+    return Legal(best.module, source.layout, best.why_scalar, secrets.state, costs)
 
 
 def _cycles(module: Module, costs: Costs) -> float:
@@ -151,8 +158,9 @@ def _rolled_for_hiding(source: Elaboration, secrets: Secrets, costs: Costs) -> P
     for kernel in module.functions.values():
         if not kernel.is_hot or not any(map(may_show, kernel.body.walk())):
             continue
-        lookups = Hider(module, kernel, secrets.of(module, kernel), costs).lookups
-        growth = 1 + _OPERATIONS_A_LOOKUP * len(lookups) / _size(kernel)
+        hider = Hider(module, kernel, secrets.of(module, kernel), costs)
+        lookups = [min(_OPERATIONS_A_LOOKUP, hider.entries[op].length) for op in hider.lookups]
+        growth = 1 + sum(lookups) / _size(kernel)
         sizes = {place: growth * loop.operations / loop.times for place, loop in kernel.unrolled.items()}
         if lookups and (long := [place for place, size in sizes.items() if size > _LONGEST_HIDDEN_LOOP]):
             _, trips, times = kernel.unrolled[place := min(long, key=sizes.__getitem__)]

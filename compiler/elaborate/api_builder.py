@@ -207,8 +207,8 @@ class ApiBuilder:
     def kernels_under(self, plan: Plan) -> dict[str, Function]:
         """The hot functions again, with other loops rolled. All the rest stays as it is."""
         self.plan, kernels = plan, {}
-        for name, recipe in self._kernels.items():
-            kernels[name] = self.build(name, *recipe, is_hot=True)
+        for name in filter(self.module.functions.__contains__, self._kernels):
+            kernels[name] = self.build(name, *self._kernels[name], is_hot=True)
             kernels[name].is_exported = self.module.functions[name].is_exported
             remove_dead_code(kernels[name])
         return kernels

@@ -53,6 +53,7 @@ class Elaborator(ExpressionElaborator):
         self.variables = {variable: value for variable, value in outer[0].items() if variable.is_state}
         homes = [self.variables[variable] for variable in self.plan.state_written(function)]
         self.changing_regions = {home.view.region for home in homes if isinstance(home, Owned)}
+        self.written_regions |= self.changing_regions
         self._result, self.variables[_RETURNED] = t.Variable("", function.result), 0
         for parameter, argument in zip(function.parameters, arguments, strict=True):
             self._declare(parameter, argument)
@@ -332,7 +333,10 @@ class Elaborator(ExpressionElaborator):
     def _while(self, node: t.While) -> None:
         b = self.b
 
+        origin = b.origin
+
         def test() -> Op:
+            b.origin = origin
             returned = self.variables[_RETURNED]
             assert isinstance(returned, Op | int)
             live = b.xor(as_op(b, returned, Bool()), 1)

@@ -35,6 +35,8 @@ class ExpressionElaborator(ABC):
         """False where the code being built is in an arm that the data did not take."""
         self.changing_regions: set[str] = set()
         """The regions that the function being inlined can write."""
+        self.written_regions: set[str] = set()
+        """The state that any entry point so far can write."""
         self.circuits_made = 0
         self._tables: dict[int, tuple[Value, View | None]] = {}
 
@@ -172,6 +174,10 @@ class ExpressionElaborator(ABC):
             if isinstance(value, tuple):
                 if isinstance(position, int):
                     value, hint = value[position], hint and f"{hint}_{position}"
+                    continue
+                found = memory.spaced_row(self.b, value, position, step.type)
+                if found and found.region not in self.written_regions:
+                    value = found
                     continue
                 table = self.table(value, step.array.type, hint)
                 if table is None and isinstance(root, t.Read) and root.variable not in self.plan.in_memory:

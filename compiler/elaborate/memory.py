@@ -1,6 +1,6 @@
 """Arrays that live in memory: state, tables, buffers on the stack, and the caller's bytes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -74,6 +74,31 @@ def row(b: Builder, view: View, position: Op | int) -> View:
     if view.index is not None:
         position = b.add(b.mul(view.index, view.scale // stride), position)
     return replace(view, type=kind, index=position, scale=stride)
+
+
+def spaced_row(b: Builder, items: Sequence[Value], position: Op, kind: Type) -> View | None:
+    """An item where it lies, if all are evenly spaced in one state array, as those of its reverse are."""
+    views = [
+        View(kind, item.args[0], item.access.region, item.access.offset)
+        if isinstance(item, Op) and item.opcode == "load" and not item.index and item.bits == bits_of(kind)
+        else item
+        for item in items
+    ]
+    first, last = views[0], views[-1]
+    if not isinstance(first, View) or not isinstance(last, View) or first.index or len(views) < 2:
+        return None
+    step, size = (last.offset - first.offset) // (len(views) - 1), stored_size(kind)
+    is_spaced = all(view == replace(first, offset=first.offset + n * step) for n, view in enumerate(views))
+    if not is_spaced or not step or step % size or not first.region.startswith("state."):
+        return None
+    position = b.resize(position, INDEX)
+    if step < 0:
+        position = b.and_(
+            b.sub(b.const(len(views) - 1, INDEX), position), mask((len(views) - 1).bit_length())
+        )
+    length = abs(step) // size * (len(views) - 1) + 1
+    whole = replace(first if step > 0 else last, type=Array(kind, length))
+    return row(b, whole, b.mul(position, abs(step) // size))
 
 
 def _note_extent(b: Builder, view: View, size: int) -> None:

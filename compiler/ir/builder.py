@@ -67,6 +67,11 @@ class Builder:
         self.function.buffers[name] = size
         return self.address(name)
 
+    def note_way(self, name: str, op: Op) -> None:
+        self.function.ways[
+            core.Way(name, op.access.region if isinstance(op.attr, Access) else "", op.origin.place)
+        ] += 1
+
     def append(self, op: Op) -> Op:
         op.origin = self.origin
         self.block.ops.append(op)

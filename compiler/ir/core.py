@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -118,6 +119,14 @@ class Block:
         return used + self.results
 
 
+class Way(NamedTuple):
+    """How one line is kept from showing a secret. `region` is empty unless it is a look-up."""
+
+    name: str
+    region: str
+    place: Place | None
+
+
 class Unrolled(NamedTuple):
     """Over all the times that a loop was met."""
 
@@ -142,8 +151,8 @@ class Function:
     """From elaboration, each loop of the spec that it unrolled."""
     extents: dict[tuple[str, bool], range] = field(default_factory=dict)
     """The bytes of the arrays that it indexes, by their region and whether their base is an `address`."""
-    ways: dict[tuple[str, Place | None], str] = field(default_factory=dict)
-    """How it keeps a secret index from showing, for each region and line."""
+    ways: Counter[Way] = field(default_factory=Counter)
+    """With how many operations take each."""
     is_helper: bool = False
     """It serves a look-up. It is called too often to clear its stack, so its callers do that."""
     is_legal: bool = False
@@ -151,7 +160,7 @@ class Function:
 
     def take_traits_of(self, other: Function) -> None:
         self.is_exported, self.is_hot, self.is_helper = other.is_exported, other.is_hot, other.is_helper
-        self.buffers, self.ways = dict(other.buffers), dict(other.ways)
+        self.buffers, self.ways = dict(other.buffers), Counter(other.ways)
         self.lanes, self.extents, self.is_legal = other.lanes, other.extents, other.is_legal
 
 

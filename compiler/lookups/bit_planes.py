@@ -121,7 +121,7 @@ class BitSlicer(Slicer):
                     values = tuple(old | new << shift for old, new in zip(values, table.values, strict=True))
                     low = shift if table == entries else low
         else:
-            self.note_way(op, "a bitsliced circuit")
+            self.b.note_way("a bitsliced circuit", op)
         network = network_for(values)
         inputs = self._of(op.args[1])[: network.inputs]
         if len(network.gates) > _MOST_GATES:

@@ -193,7 +193,7 @@ class ByteSlicer(Slicer):
             raise Unsupported("a look-up in so long a table")
         ways = [shuffles.way(table) for table in tables] or [(SHUFFLES, count * length // 5)]
         if not entries.is_affine:
-            self.note_way(op, ways[0][0])
+            b.note_way(ways[0][0], op)
         most = _MOST_INLINED_OPERATIONS / (1 if self.sites <= _MOST_INLINED_SITES else 3)
         is_short = sum(cost for _, cost in ways) <= most or SHUFFLES not in dict(ways)
         if tables and is_short:

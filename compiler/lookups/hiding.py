@@ -91,10 +91,12 @@ class Hider(Rewriter):
     def visit(self, op: Op) -> Op | None:
         b = self.b
         if op in self.divisions:
+            b.note_way("long division", op)
             return long_division(b, *self.values(op.args))[op.opcode == "mod"]
         if op not in self.entries:
             return super().visit(op)
         if op.opcode == "store":
+            b.note_way(SCAN, op)
             return self._scan(op)
         values = self.entries[op].values
         columns = tuple(values[1 << n] ^ values[0] for n in range(len(values).bit_length() - 1))
@@ -133,7 +135,8 @@ class Hider(Rewriter):
             self.values(op.args)
         for group in self.by_table(ops):
             way, b.origin = self.way(group[0], len(group))[0], group[0].origin
-            b.function.ways |= {(op.access.region, op.origin.place): way for op in group}
+            for op in group:
+                b.note_way(way, op)
             if way == SIDE_BY_SIDE:
                 self._side_by_side(group)
             elif way in (SCAN, IN_WORDS):
@@ -175,7 +178,6 @@ class Hider(Rewriter):
             where = b, b.advance(base, offset), length, piece, b.add(place, start)
             if is_store:
                 self.scans.write(*where, b.field(self.value(op.args[-1]), 8 * start, 8 * piece, INDEX))
-                b.function.ways[op.access.region, op.origin.place] = SCAN
             else:
                 found = b.or_(found, b.shl(b.resize(self.scans.read(*where), op.bits), 8 * start))
         return found if is_store else b.field(found, 0, op.ones.bit_length(), op.bits)

@@ -1,7 +1,7 @@
 """Orders the planes of a sliced kernel, in place, so that few wait in registers.
 
-They are made a word at a time. Here a load waits until it is used, and an operation that is the only user of
-a value follows that value at once.
+They are made a word at a time. Here a load waits until it is used, as does what only adds it to a plane. An
+operation that is the only user of a value follows that value at once.
 """
 
 from collections import Counter, defaultdict
@@ -20,6 +20,7 @@ def shorten_lives(function: Function, once_written: Set[str]) -> None:
 
 def _order(block: Block, uses: Counter[Op], once_written: Set[str]) -> None:
     unplaced, waiting, ordered = set(block.ops), dict[Op, None](), list[Op]()
+    made_here = set(block.ops)
     users: dict[Op, list[Op]] = defaultdict(list)
     for op in block.ops:
         for arg in op.args:
@@ -34,14 +35,21 @@ def _order(block: Block, uses: Counter[Op], once_written: Set[str]) -> None:
         ordered.append(op)
 
     for op in block.ops:
-        if op in unplaced and op.opcode in READS and op.access.region in once_written:
+        own = [arg for arg in op.args if arg in made_here]
+        is_load = op.opcode in READS and op.access.region in once_written
+        is_keying = _is_plain(op) and own and all(arg in waiting and arg.opcode in READS for arg in own)
+        if op in unplaced and (is_load or is_keying):
             waiting[op] = None
             continue
         while op in unplaced:
             place(op)
             for user in users[op] if uses[op] == 1 else ():
                 is_ready = all(arg not in unplaced or arg in waiting for arg in user.args)
-                op = user if is_ready and (user.opcode == "vector" or user.opcode in OPERATIONS) else op
+                op = user if is_ready and _is_plain(user) else op
     for op in list(waiting):
         place(op)
     block.ops = ordered
+
+
+def _is_plain(op: Op) -> bool:
+    return op.opcode == "vector" or op.opcode in OPERATIONS

@@ -102,9 +102,6 @@ class Slicer(Rewriter, ABC):
         loads = (op for op in self.body.walk() if op.opcode == "load" and op.index in self.varying)
         return sum(not self.entries(op).is_affine for op in loads)
 
-    def note_way(self, op: Op, way: str) -> None:
-        self.b.function.ways[op.access.region, op.origin.place] = way
-
     def _trip(self, *values: Op) -> Values:
         b, body, blocks = self.b, self.body, self.blocks
         data = [op for op in body.walk() if op.opcode in ("load", "store") and op.access.region == DATA]

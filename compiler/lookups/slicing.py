@@ -10,15 +10,17 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from roundsmith.compiler.ir.core import Block, Function, Module, Op
+from roundsmith.compiler.ir.core import Block, Function, Module, Op, Way
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, trips_of
 from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.lanes.arithmetic import Unsupported
+from roundsmith.compiler.lanes.blocks import Blocks
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.widen import Caller, lane_trials, lanes_name
 from roundsmith.compiler.lookups.bit_planes import BitSlicer
 from roundsmith.compiler.lookups.byte_planes import ByteSlicer
 from roundsmith.compiler.lookups.hiding import Hider
+from roundsmith.compiler.lookups.sliced import LANE
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.compiler.passes.fuse.forms import Map
 from roundsmith.compiler.passes.fuse.linear import by_distances
@@ -114,15 +116,9 @@ def _trials(
             made, source = lowered(fused)
             loop = next(op for op in source.body.ops if op.blocks)
             for function in lane_trials(made, loop, source.name, how, source.body.parameters):
-                loads = (op for op in loop.blocks[0].walk() if op.opcode == "load" and op.index)
-                in_lanes = {
-                    op.access.region for op in function.body.walk() if op.opcode == "load" and op.index
-                }
-                function.ways = {
-                    (op.access.region, op.origin.place): "permutes"
-                    for op in loads
-                    if op.access.region not in in_lanes and op.args[1].opcode != "parameter"
-                }
+                varying = Blocks(loop.blocks[0], LANE, how).varying
+                loads = (op for op in loop.blocks[0].walk() if op.opcode == "load" and op.index in varying)
+                function.ways.update(Way("permutes", op.access.region, op.origin.place) for op in loads)
                 yield _Trial(how.costs.cycles_a_block(function), function, made)
 
 

@@ -112,3 +112,9 @@ def _sweep(block: Block, live: set[Op]) -> None:
             _sweep(inner, live)
         for result in results[op] if op.blocks else ():
             result.attr = (kept.index(result.attr[0]),)
+
+
+def keep_only(module: Module, exports: frozenset[str] | None) -> None:
+    if exports is not None:
+        module.functions = {n: f for n, f in module.functions.items() if n in exports or not f.is_exported}
+        remove_unused(module)

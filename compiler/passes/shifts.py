@@ -27,6 +27,7 @@ class _Expander(Rewriter):
         if not is_variable_shift(op) or op.args[1] not in self.secrets:
             return super().visit(op)
         b, (word, count) = self.b, self.values(op.args)
+        b.note_way("shifts by constants", op)
         for bit in range(op.bits.bit_length() - 1):
             word = b.select(b.field(count, bit, 1, INDEX), b.binary(op.opcode, word, 1 << bit), word)
         return word

@@ -84,10 +84,17 @@ def widths_to_try(module: Module, function: Function, target: X86, asked: int | 
     return [2, 1] if fits and estimates.critical_path > _IDLE_ENOUGH * uops / machine.issue_width else [1]
 
 
+def saved_loops(function: Function, target: X86, decisions: Decisions) -> list[LoopDecisions]:
+    """Decisions for code with tables are no hint for code that hides its look-ups."""
+    shape = shape_of(function, target)
+    is_foreign = function.ways and all(each.shape != shape for each in decisions.functions)
+    return [] if is_foreign else decisions.loops_for(function.name, shape)
+
+
 def schedule_function(module: Module, function: Function, target: X86, preferences: Preferences) -> Scheduled:
     if not function.is_hot:
         return Scheduled(skeleton_of(module, function, target), {})
-    loops = (preferences.decisions or Decisions()).loops_for(function.name, shape_of(function, target))
+    loops = saved_loops(function, target, preferences.decisions or Decisions())
     settled = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
     widths = [settled] if settled else widths_to_try(module, function, target, None)
     skeletons = (widened(module, function, width, target) for width in widths)

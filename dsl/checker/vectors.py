@@ -64,10 +64,16 @@ def stated_params(node: s.Vector, module: Module) -> dict[str, int]:
     return {setting.name.text: known_int(module.constant(setting.value), "a param") for setting in node.when}
 
 
+CONSTANT_TIME = "constant_time"
+"""The param by which a spec can learn of `--no-constant-time`."""
+
+
 def applies(stated: Mapping[str, int], module: Module, defines: Mapping[str, int]) -> bool:
     """Whether each param has the value that the vector states, or else its default."""
     params, actual = _params(module), param_values(module)
     defaults = {name: module.constant(params[name].value).number for name in defines if name in params}
+    # This one may change how a spec computes, but not what.
+    defaults.pop(CONSTANT_TIME, None)
     return all(actual.get(name) == value for name, value in {**defaults, **stated}.items())
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from roundsmith.analyze.ways import ways_json, ways_text
 from roundsmith.compiler.leaks import Leak, by_line
 from roundsmith.tables import aligned
 
@@ -16,10 +17,10 @@ _LONGEST_EXCERPT = 72
 
 def leaks_text(build: Build) -> str:
     """One row for each line of the spec and kind of leak."""
-    examined = "machine code" if build.compiled else "IR (the compiler that takes it on can add some)"
+    examined = "machine code" if build.compiled else "IR"
     if not build.leaks:
         start = f"Timing leaks on {build.machine.name}: none. No address, branch or variable-time instruction"
-        return f"{start}\ndepends on the key or the data in the {examined}."
+        return "\n".join([start, f"depends on the key or the data in the {examined}.", *ways_text(build)])
     lines = [f"Timing leaks on {build.machine.name}: {len(build.leaks):,} in the {examined}"]
     for title, is_setup in (("On data", False), ("In key setup", True)):
         leaks = [leak for leak in build.leaks if leak.is_in_key_setup == is_setup]
@@ -43,6 +44,7 @@ def leaks_json(build: Build) -> dict[str, Any]:
         "constant_time": not build.leaks,
         "examined": "machine code" if build.compiled else "ir",
         "data": [_record(leak) for leak in build.leaks if not leak.is_in_key_setup],
+        "ways": ways_json(build),
         "key_setup": [_record(leak) for leak in build.leaks if leak.is_in_key_setup],
     }
 

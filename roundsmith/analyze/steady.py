@@ -19,6 +19,9 @@ _SPAN_BLOCKS = 120
 _SPAN_STEPS, _SMALL_STEP_BYTES = 960, 32
 # A wider kernel gets whole trips, and enough of them to fill the pipeline.
 _WIDEST_SCALAR_STEP, _SHORT_TRIPS, _SPAN_TRIPS = 6, 2, 4
+_SLICED_STEP = 32
+_LONG_TRIP = 20_000
+"""Instructions. One such trip is steady state enough."""
 
 
 class Steady:
@@ -26,8 +29,9 @@ class Steady:
         self.subject, signature = subject, subject.signature
         has_small_steps = signature.kind == "stream" and signature.block_bytes < _SMALL_STEP_BYTES
         self.span = self._least_span = _SPAN_STEPS if has_small_steps else _SPAN_BLOCKS
-        may_be_wide = subject.machine.bits == 64
-        start = self._trace_calls(subject.artifact.widest_step if may_be_wide else 1)
+        may_be_wide, step = subject.machine.bits == 64, subject.artifact.widest_step
+        is_sliced = step >= _SLICED_STEP and signature.kind == "block"
+        start = self._trace_calls(step if may_be_wide or is_sliced else 1)
         # A file from the user, or a C compiler's loop, may have another width than the build's.
         stride = self._stride(start + self.span) if may_be_wide else 1
         if stride > _WIDEST_SCALAR_STEP and self.span % stride:
@@ -70,6 +74,9 @@ class Steady:
         if step > _WIDEST_SCALAR_STEP:
             start = step * max(_SHORT_TRIPS, math.ceil(start / step))
             self.span = step * max(_SPAN_TRIPS, math.ceil(self.span / step))
+        if (least := self.subject.trace(step)).counts().sum() > _LONG_TRIP:
+            self.short, self.long, self.span = least, self.subject.trace(2 * step), step
+            return step
         self.short, self.long = self.subject.trace(start), self.subject.trace(start + self.span)
         return start
 

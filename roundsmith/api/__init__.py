@@ -49,7 +49,7 @@ def load(
     *,
     target: str = "native",
     defines: Mapping[str, int | str] | None = None,
-    constant_time: bool = False,
+    constant_time: bool = True,
     modes: Sequence[str] = (),
 ) -> BlockCipher | StreamCipher | Hash:
     """Compiles a built-in spec or a `.cipher` file. With `kind`, it refuses a spec of another kind."""

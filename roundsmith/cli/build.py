@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, cast
 
 from roundsmith import build as builder
+from roundsmith.analyze.ways import cost_notes
 from roundsmith.backends.artifact import SUFFIXES, Visibility
 from roundsmith.check.soundness import require_sound
 from roundsmith.cli.arguments import option
@@ -46,7 +47,7 @@ def build(
     files = {Path(folder, name): content for name, content in built.artifact.files.items()}
     write_files(files, "kernel or header")
     line = f"wrote {' and '.join(map(str, files))}; {tuning_use(loaded, built)}"
-    print(line, file=sys.stderr if dump else sys.stdout)
+    print(line, *cost_notes(loaded, built), sep="\n", file=sys.stderr if dump else sys.stdout)
 
 
 def _require_folder(folder: str) -> None:

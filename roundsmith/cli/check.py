@@ -116,7 +116,7 @@ def _vectors_from(paths: Sequence[str], spec: Spec, options: Options) -> tuple[l
         unrun += sum(not skip.is_foreign for skip in read.skipped)
         print("\n    ".join(read.summary()), flush=True)
     if any(isinstance(vector, MonteCarloVector) for vector in vectors):
-        functions = host_functions(spec, host_options("native", options.defines))
+        functions = host_functions(spec, host_options("native", options.defines, options.constant_time))
         vectors = [v.last_step(functions) if isinstance(v, MonteCarloVector) else v for v in vectors]
     return vectors, unrun
 

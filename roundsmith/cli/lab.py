@@ -24,6 +24,7 @@ from roundsmith.lab.experiment import run
 from roundsmith.lab.plot import ranking_plot
 from roundsmith.lab.text import results_csv, results_json, results_text
 from roundsmith.options import Options
+from roundsmith.wording import NOT_CONSTANT_TIME
 
 _SPECS_HELP = "Files, names, or block, stream, hash or all. By default RC6, Rijndael, Twofish and MARS."
 _SCHEDULER_HELP = "A heuristic to rank, as in mine.py or beam:width=2,4; repeat it. By default, `builtin`."
@@ -78,6 +79,8 @@ def lab(
         raise
     if found.reused:
         print(f"{found.reused} of {len(found.rows)} results are from {results}", file=sys.stderr)
+    if not options.constant_time:
+        print(NOT_CONSTANT_TIME, file=sys.stderr if as_csv or as_json else sys.stdout, end="\n\n")
     print(results_csv(found) if as_csv else (results_json if as_json else results_text)(found) + "\n", end="")
     checks = {row.check for row in found.rows}
     if plot is not None and "failed" not in checks:

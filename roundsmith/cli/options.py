@@ -19,6 +19,11 @@ _TARGET_HELP = (
     "Several, with commas between, make a library that chooses when it runs. "
     "By default pentium2; native for bench; x86-64 for --emit peachpy."
 )
+_CONSTANT_TIME_HELP = (
+    "On by default. Off, it allows look-ups and branches that show secrets, as in the papers' code; "
+    "that is the default of compare and lab."
+)
+_FOR_STUDY = ("compare", "lab")
 _FOR_WHOLE_LIBRARIES = ("build", "check", "bench")
 SpecArgument = Annotated[str, argument("SPEC", SPEC_HELP)]
 
@@ -41,8 +46,8 @@ def _build_options(
         int | None, option("N", "Blocks at a time; by default the compiler chooses.")
     ] = None,
     constant_time: Annotated[
-        bool, flag("Refuse code whose timing depends on the key or the data.", "--constant-time")
-    ] = False,
+        bool | None, flag(_CONSTANT_TIME_HELP, "--constant-time/--no-constant-time")
+    ] = None,
     modes: Annotated[
         list[str] | None, option("ctr,cbc", "Give a block cipher these modes beside ECB.")
     ] = None,
@@ -51,8 +56,9 @@ def _build_options(
 ) -> Options:
     return Options(
         target=target, prefix=prefix, defines=single_defines(defines or ()), scheduler=scheduler,
-        mmx=not no_mmx, tuning=not no_tuning, pic=pic, interleave=interleave, constant_time=constant_time,
-        abi=cast("Abi", abi), cet=cet, modes=tuple(dict.fromkeys(map(str.lower, _listed(modes or ())))),
+        mmx=not no_mmx, tuning=not no_tuning, pic=pic, interleave=interleave,
+        constant_time=bool(constant_time), abi=cast("Abi", abi), cet=cet,
+        modes=tuple(dict.fromkeys(map(str.lower, _listed(modes or ())))),
     )  # fmt: skip
 
 
@@ -73,6 +79,8 @@ def with_build_options(
     def with_options(**arguments: object) -> None:
         if arguments["target"] is None:
             arguments["target"] = default_target or _target_for(arguments.get("emit"))
+        if arguments["constant_time"] is None:
+            arguments["constant_time"] = command.__name__ not in _FOR_STUDY
         if "sweep" in own:
             given = _values_by_name(cast("list[str]", arguments["defines"] or []))
             arguments["sweep"] = {name: values for name, values in given.items() if len(values) > 1}

@@ -62,3 +62,4 @@ class Comparison:
     failures: list[Failure]
     cpu: str | None = None
     """What they were measured on."""
+    constant_time: bool = False

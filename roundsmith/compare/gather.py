@@ -53,7 +53,17 @@ def compare(
     failures = [outcome.failure for outcome in outcomes.values() if outcome.failure]
     cpu = cpu_name() if timer_type is MeasuredTimer else None
     defines = dict(options.defines)
-    return Comparison(machine.name, options.emit, timer_type.label, defines, rows, sources, failures, cpu)
+    return Comparison(
+        machine.name,
+        options.emit,
+        timer_type.label,
+        defines,
+        rows,
+        sources,
+        failures,
+        cpu,
+        options.constant_time,
+    )
 
 
 def _lost(spec: Entrant, cause: CannotRun) -> _Outcome:

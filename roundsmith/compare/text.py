@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from roundsmith.compare.comparison import TEXT_SIZES, TITLES, Comparison, Row
 from roundsmith.compare.published import Published
 from roundsmith.tables import aligned, csv_text
+from roundsmith.wording import NOT_CONSTANT_TIME
 
 _HEADINGS = {
     "key_setup": "KS", "encrypt_key_setup": "KSEnc", "iv_setup": "IV", "full_rounds": "rounds",
@@ -26,6 +27,8 @@ def comparison_text(comparison: Comparison) -> str:
             parts.append([title, "", *lines, *[""] * bool(notes), *notes])
     if not parts:
         parts.append(["None of these ciphers has a row in these tables."])
+    elif not comparison.constant_time:
+        parts.append([NOT_CONSTANT_TIME])
     if comparison.sources:
         parts.append(list(_legend(comparison)))
     if comparison.failures:

@@ -35,7 +35,7 @@ def run(
     targets: str | Iterable[str] = "pentium2",
     *,
     seeds: int = 1,
-    options: Options = Options(),  # noqa: B008
+    options: Options = Options(constant_time=False),  # noqa: B008
     decrypt: bool = False,
     effort: float | None = None,
     jobs: int = 1,

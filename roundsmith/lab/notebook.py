@@ -32,7 +32,7 @@ class Kernel:
 
 def load(spec: str | Path, **params: int | str) -> Spec:
     """`params` are what `-D` sets."""
-    return load_spec(spec, Options(defines=params))
+    return load_spec(spec, Options(defines=params, constant_time=False))
 
 
 def compile(
@@ -42,6 +42,6 @@ def compile(
     **options: Any,
 ) -> Kernel:
     """`options` are the fields of `Options`, such as `mmx=False` or `interleave=1`."""
-    chosen = Options(target=target, emit="nasm", scheduler=heuristic, **options)
+    chosen = Options(target=target, emit="nasm", scheduler=heuristic, **{"constant_time": False, **options})
     spec = spec if isinstance(spec, Spec) else load_spec(spec, chosen)
     return Kernel(spec, build(spec, chosen))

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
-from roundsmith.build import Build, Spec, build, compiling, keep_only, saved_decisions, x86_ir
+from roundsmith.build import Build, Spec, build, compiling, saved_decisions, x86_ir
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.ir.exports import EVERY_EXPORT, Exports
 from roundsmith.compiler.ir.loops import widest_step
 from roundsmith.compiler.machines import Machine, load_machine
+from roundsmith.compiler.passes.dead_code import keep_only
 from roundsmith.compiler.schedule.decisions import Decisions, FunctionDecisions, LoopDecisions
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
 from roundsmith.compiler.schedule.heuristics.loader import Recipe, recipe_of

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roundsmith.build import Build, Part, Spec, compiling, saved_decisions
 from roundsmith.compiler.schedule.decisions import Decisions, LoopDecisions, code_digest
-from roundsmith.compiler.schedule.kernels import matched, shape_of
+from roundsmith.compiler.schedule.kernels import matched, saved_loops, shape_of
 from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.dsl.loader import BUILTIN_FOLDER
 from roundsmith.options import Options, target_of
@@ -35,6 +35,10 @@ def _use(spec: Spec, part: Part, options: Options) -> str:
     with compiling():
         replayed = dict(_replayed(part, saved_decisions(spec, part.machine) or Decisions(), options))
     missed = [function for function, is_replayed in replayed.items() if not is_replayed]
+    if not any(replayed.values()) and any(
+        each.is_hot and each.ways for each in part.module.functions.values()
+    ):
+        return f"{name} not used: it was tuned for other code, such as that of --no-constant-time"
     if not missed:
         return f"replayed {name}"
     if len(missed) == len(replayed):
@@ -60,7 +64,7 @@ def _replayed(part: Part, decisions: Decisions, options: Options) -> Iterator[tu
         if not made.kernels:
             continue
         shape, kernels = shape_of(part.module.functions[name], target), made.skeleton.kernels
-        loops = decisions.loops_for(name, shape)
+        loops = saved_loops(part.module.functions[name], target, decisions)
         verdicts = [
             # A loop with no steps was left to the heuristic on purpose.
             _is_order_of(made.kernels[kernel.run], saved) if saved.steps else shape in shapes

@@ -18,7 +18,7 @@ def host_functions(spec: Spec, options: Options) -> Functions:
     return functions
 
 
-def host_options(target: str, defines: Mapping[str, int | str], constant_time: bool = False) -> Options:
+def host_options(target: str, defines: Mapping[str, int | str], constant_time: bool) -> Options:
     """Our own object where it runs, and LLVM's portable code elsewhere."""
     if not runs_system_v():
         from llvmlite import binding
