@@ -33,6 +33,13 @@ _TOO_MANY_TRIPS = 1 << 32
 _RETURNED = t.Variable("returned", Bool())
 
 
+def _cannot_fail(part: object) -> bool:
+    """Whatever the index is, and with no effect."""
+    if isinstance(part, t.Binary):
+        return isinstance(part.right, t.Const) or part.type == Bool()
+    return isinstance(part, t.Const | t.Read | t.Unary | t.Choose)
+
+
 class Elaborator(ExpressionElaborator):
     def __init__(self, b: Builder, plan: Plan, state: Environment, is_hot: bool) -> None:
         super().__init__(b, plan, state, is_hot)
@@ -43,6 +50,8 @@ class Elaborator(ExpressionElaborator):
         """What clears each array that is declared outside all loops and branches."""
         self.slider: Slider | None = None
         """That of the innermost loop."""
+        self._indices: dict[object, range] = {}
+        """The values that the index takes in each copy of a short rolled loop's body."""
 
     def call(self, function: t.Function, arguments: Sequence[Value]) -> Value:
         looked_up = summarised(self, function, arguments)
@@ -108,7 +117,7 @@ class Elaborator(ExpressionElaborator):
             case t.While():
                 self._while(node)
             case t.If():
-                condition = self.scalar(node.condition)
+                condition = self._condition(node.condition)
                 if isinstance(condition, int):
                     self.run(node.then if condition else node.otherwise)
                 else:
@@ -120,6 +129,21 @@ class Elaborator(ExpressionElaborator):
             case t.Return():
                 self.variables[self._result] = self.held(self.value(node.value))
                 self.variables[_RETURNED] = 1
+
+    def _condition(self, node: t.Expr) -> Scalar:
+        """A test of a rolled loop's index may have one answer in all the trips of one copy of the body."""
+        parts = list(t.walk([node])) if self._indices else []
+        read = {part.variable for part in parts if isinstance(part, t.Read)}
+        unknown = [variable for variable in read if not isinstance(self.variables[variable], int)]
+        if len(unknown) == 1 and isinstance(unknown[0].type, Int) and all(map(_cannot_fail, parts)):
+            held, answers = self.variables[index := unknown[0]], set()
+            for value in self._indices.get(held, ()):
+                self.variables[index] = value
+                answers.add(self.scalar(node))
+            self.variables[index] = held
+            if len(answers) == 1:
+                return answers.pop()
+        return self.scalar(node)
 
     def _arm(self, statements: Sequence[t.Statement]) -> Value:
         self.run(statements)
@@ -318,6 +342,9 @@ class Elaborator(ExpressionElaborator):
             counter.name, self.slider = node.index.name, slider
             slider.begin_trip(pointers)
             for copy in range(copies):
+                if isinstance(start, int) and 0 < (count := trips.constant or 0) <= _LIBRARY_TRIPS:
+                    values = range(start + copy * node.step, start + count * stride, stride)
+                    self._indices[b.add(b.add(counter, lead), copy * node.step)] = values
                 self._trip(node, b.add(counter, lead), copy)
             following = b.add(counter, stride)
             return b.ne(following, stop), following, *slider.end_trip()

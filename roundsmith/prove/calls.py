@@ -12,6 +12,7 @@ from roundsmith.prove.ekey import STATE, Ekey, from_packed, packed
 from roundsmith.prove.executor import Path
 from roundsmith.prove.graph import BLOCK, Term, const
 from roundsmith.prove.memory import Memory, Region, holding
+from roundsmith.prove.slices import Slices
 from roundsmith.prove.spec import SpecRunner, Value, Variables
 
 _RUNNING = 2
@@ -89,12 +90,13 @@ class BlockCalls:
         (name,) = self._row.entries
         if count and not self._results:
             self._results = [packed(self._call(name, self.block(0)), self.variant.entries[name].output_order)]
+        slices = Slices()
         for number in range(count):
             expected, actual = self._results[0], path.setting.output.read(number * self.size, self.size)
             if path.conditions:
                 yield Goal([(f"block {number}", graph.renumbered(expected, number), actual)])
             else:
-                yield Goal([(f"block {number}", expected, graph.renumbered(actual, -number))], number)
+                yield Goal([(f"block {number}", expected, slices.as_first_block(actual, number))], number)
 
 
 class StepCalls(BlockCalls):

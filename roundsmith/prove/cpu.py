@@ -223,3 +223,9 @@ class Cpu:
         value = self.read(Operand("memory", width, base=general(SP, self.bits)))
         self.move_stack(terms.add(self.general[SP], const(width // 8, self.bits)))
         return value
+
+    def leave_function(self) -> Term:
+        """Pops the return address. What lies below it is dead, and in the way of no later frame."""
+        address = self.pop(self.bits)
+        self._frames[-1][1].lose_below(terms.offset_of(self.general[SP])[1])
+        return address

@@ -41,6 +41,8 @@ class Path(Generic[Setting]):
     """What holds on this path, beyond what was given."""
     forks: list[Branch] = field(default_factory=list)
     branches: list[Branch] = field(default_factory=list)
+    calls: list[tuple[int, int]] = field(default_factory=list)
+    """Each open one with the number of branches before it. A rehearsal skips a call that took none."""
     violation: str = ""
     """What ended it early."""
     stop: int | None = None
@@ -263,10 +265,13 @@ class Executor:
     def _jump(self, path: Path[Setting], address: int, each: Decoded, ways: Sequence[bool] | None) -> Term:
         cpu = path.cpu
         if each.name == "ret":
-            return cpu.pop(self.bits)
+            if path.calls and (call := path.calls.pop())[1] == len(path.branches):
+                self._past_data[call[0]] = self._fetch(call[0])[0].next
+            return cpu.leave_function()
         target, following = const(each.operands[0].number, self.bits), const(each.next, self.bits)
         if each.name == "call":
             self.called.add(each.operands[0].number)
+            path.calls.append((address, len(path.branches)))
             cpu.push(following)
         if each.name not in _JUMPS:
             return target

@@ -8,22 +8,27 @@ from typing import Any
 
 BLOCK = "block"
 """The variable `(BLOCK, n)` is block `n` of the input."""
+UNINITIALISED, MIXED = "uninitialised", "mixed"
 
 
 class Term:
-    """`ones` has the only bits that can be set. `varies` says that it depends on a block of the input."""
+    """`ones` has the only bits that can be set. `varies` says that it depends on a block of the input.
 
-    __slots__ = ("args", "attr", "number", "ones", "op", "value", "varies", "width")
+    `owner` is that block's number, UNINITIALISED for memory that nothing has set, or MIXED for several such.
+    """
+
+    __slots__ = ("args", "attr", "number", "ones", "op", "owner", "value", "varies", "width")
 
     def __init__(self, op: str, width: int, args: tuple[Term, ...], attr: Any, ones: int) -> None:
         self.op, self.width, self.args, self.attr, self.ones = op, width, args, attr, ones
         self.value: int | None = attr if op == "const" else None
         self.number = next(_numbers)
         self.varies = False
+        self.owner: Hashable = None
         for arg in args:
-            if arg.varies:
-                self.varies = True
-                break
+            if arg.owner is not None:
+                self.varies |= arg.varies
+                self.owner = arg.owner if self.owner in (None, arg.owner) else MIXED
 
 
 _numbers = itertools.count()
@@ -59,6 +64,7 @@ def const(value: int, width: int) -> Term:
 def variable(name: tuple[Hashable, ...], width: int) -> Term:
     term = make("variable", width, (), name, mask(width))
     term.varies = name[0] == BLOCK
+    term.owner = name[1] if term.varies else UNINITIALISED if name[0] == UNINITIALISED else None
     return term
 
 

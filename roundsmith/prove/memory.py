@@ -36,7 +36,7 @@ class Region:
         self._tables: dict[Hashable, Term] = {}
 
     def _uninitialised(self, offset: int) -> Term:
-        return graph.variable(("uninitialised", self.name, self._losses, offset), 8 * _CELL)
+        return graph.variable((graph.UNINITIALISED, self.name, self._losses, offset), 8 * _CELL)
 
     def _cell(self, offset: int) -> Term:
         return self.cells.get(offset) or self._initial(offset)

@@ -212,7 +212,7 @@ class Normaliser:
 
     def _lookup_of_unknowns(self, table: Term, index: Word) -> Word:
         """Each bit of the result is an atom, named by that bit of every entry that the index can reach."""
-        inputs = list(dict.fromkeys(bit & ~1 for bit in index if bit > 1))
+        inputs = sorted({bit & ~1 for bit in index if bit > 1})
         shape = tuple(bit if bit < 2 else 2 + 2 * inputs.index(bit & ~1) + (bit & 1) for bit in index)
         if (table, shape) not in self._columns:
             rows = [sum((bit & 1) << n for n, bit in enumerate(shape))]

@@ -23,11 +23,11 @@ from roundsmith.prove.scope import NOT_PROVED, PROVED
 from roundsmith.prove.vector_rows import forget_results
 from roundsmith.run import link, to_object
 
-_STEPS_A_BLOCK = 200_000
+_STEPS_A_BLOCK = 1_000_000
 _LEAST_HORIZON = 9
 _ALL_REHEARSED = 20
 """Above this, only whole strides with the shortest tails are, unless some code is still not reached."""
-_LAST_HORIZON = 520
+_LAST_HORIZON = 1040
 _STEP_FUNCTIONS = ("_encrypt", "_decrypt", "_compress")
 
 

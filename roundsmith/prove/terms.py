@@ -44,6 +44,10 @@ def _extracted(x: Term, low: int, width: int) -> Term:
                 pieces.append(extract(part, first - start, end - first))
             start += part.width
         return concat(pieces)
+    if x.op in ("and", "xor") and x.args[1].value is not None:
+        return (and_ if x.op == "and" else xor)(*(extract(arg, low, width) for arg in x.args))
+    if _is_spread(x):
+        return select(x.args[0], *(extract(arm, low, width) for arm in x.args[1:]))
     if x.op == "mul" and not x.ones >> low + width and (quotient := _quotient(x, low)):
         return resize(quotient, width)
     return Term("extract", width, (x,), low, ones)
@@ -128,9 +132,21 @@ def _is_spread(x: Term) -> bool:
     return x.op == "select" and x.width > 1 and {x.args[1].value, x.args[2].value} == {0, mask(x.width)}
 
 
+def _without(difference: Term, y: Term) -> Term | None:
+    """The `x` of `x ^ y`, as in a choice by a mask."""
+    if difference.value is not None and y.value is not None:
+        return const(difference.value ^ y.value, y.width)
+    return (
+        difference.args[difference.args[0] is y] if difference.op == "xor" and y in difference.args else None
+    )
+
+
 def xor(a: Term, b: Term) -> Term:
     if a.value is not None:
         a, b = b, a
+    for gated, y in ((a, b), (b, a)):
+        if gated.op == "select" and gated.args[2].value == 0 and (x := _without(gated.args[1], y)):
+            return select(gated.args[0], x, y)
     if b.value is None:
         return const(0, a.width) if a is b else make("xor", a.width, (a, b), None, a.ones | b.ones)
     if _is_spread(a) and b.value == mask(a.width):
@@ -361,13 +377,40 @@ def select(flag: Term, then: Term, otherwise: Term) -> Term:
     then = assuming(then, flag)
     if otherwise.op == "select" and otherwise.args[0] is flag:
         otherwise = otherwise.args[2]
-    if then.op == otherwise.op == "lookup" and then.args[1] is otherwise.args[1]:
-        # A tree of small look-ups is one large one.
-        halves = ("halves", otherwise.args[0], then.args[0])
+    if then.width == 1 and {then.value, otherwise.value} == {0, 1}:
+        return flag if then.value else invert(flag)
+    if (upper := _as_lookup(then)) and (lower := _as_lookup(otherwise)) and upper.args[1] is lower.args[1]:
+        # A tree of choices and small look-ups is one large look-up.
+        halves = ("halves", lower.args[0], upper.args[0])
         if halves not in made:
-            made[halves] = table(otherwise.args[0].args + then.args[0].args)
-        return lookup(made[halves], concat((then.args[1], flag)))
+            made[halves] = table(lower.args[0].args + upper.args[0].args)
+        return lookup(made[halves], concat((upper.args[1], flag)))
     return make("select", then.width, (flag, then, otherwise), None, then.ones | otherwise.ones)
+
+
+def _as_lookup(x: Term) -> Term | None:
+    """For a look-up, pieces of look-ups with one index, or a choice by data between two entries."""
+    if x.op == "lookup":
+        return x
+    if x.op == "select":
+        flag, then, otherwise = x.args
+        is_entry = flag.varies and not (then.varies or otherwise.varies or _is_spread(x))
+        return lookup(table([otherwise, then]), flag) if is_entry else None
+    if x.op == "extract" and (whole := _as_lookup(x.args[0])):
+        if (key := ("pieces", whole.args[0], x.attr, x.width)) not in made:
+            made[key] = table([extract(entry, x.attr, x.width) for entry in whole.args[0].args])
+        return lookup(made[key], whole.args[1])
+    if x.op != "concat":
+        return None
+    found = [part if part.value is not None else _as_lookup(part) for part in x.args]
+    indices = {part.args[1] for part in found if part and part.args}
+    if None in found or len(indices) != 1:
+        return None
+    (index,), sources = indices, tuple(part.args[0] if part.args else part for part in found if part)
+    if ("joined", sources) not in made:
+        rows = zip(*(source.args or [source] * (1 << index.width) for source in sources), strict=True)
+        made["joined", sources] = table(list(map(concat, rows)))
+    return lookup(made["joined", sources], index)
 
 
 def table(entries: Sequence[Term]) -> Term:

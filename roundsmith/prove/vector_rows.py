@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from roundsmith.prove import aes, terms
 from roundsmith.prove.cpu import Cpu, Decoded, Lanes, Operand
 from roundsmith.prove.errors import Undecided
-from roundsmith.prove.graph import Term, const
+from roundsmith.prove.graph import MIXED, Term, const
 from roundsmith.prove.scalar_rows import Row
 from roundsmith.prove.terms import concat, extract, invert, resize, select, spread
 
@@ -27,10 +27,17 @@ class Meaning(NamedTuple):
     """With one more than the instruction has after its target, the target is the first."""
 
 
+def _pieces(x: Term, width: int) -> Elements:
+    is_split = (
+        x.op == "concat" and len(x.args) * width == x.width and {part.width for part in x.args} == {width}
+    )
+    return x.args if is_split else terms.split(x, width)
+
+
 def _elements(lanes: Elements, element: int) -> Elements:
     size = lanes[0].width
     if element < size:
-        return [piece for lane in lanes for piece in terms.split(lane, element)]
+        return [piece for lane in lanes for piece in _pieces(lane, element)]
     step = element // size
     return (
         lanes if step == 1 else [concat(lanes[start : start + step]) for start in range(0, len(lanes), step)]
@@ -276,23 +283,25 @@ def _not_xor(a: Term, b: Term) -> Term:
     return invert(terms.xor(a, b)) if a is not b else const(1, 1)
 
 
-def _is_two_lanes(x: Term) -> bool:
-    if x.op != "concat" or [part.width for part in x.args] != [16, 16]:
+def _has_narrower_lanes(x: Term | int) -> bool:
+    if isinstance(x, int) or x.op != "concat" or x.width == 8:
         return False
-    low, high = (part.args[0] if part.op == "extract" else part for part in x.args)
-    return low is not high and low.value is None and high.value is None
+    return x.owner == MIXED or any(part.op == "select" and part.width == 8 for part in x.args)
 
 
 def _bitwise(compute: Callable[..., Term]) -> Callable[..., Term]:
-    """Keeps lanes of 16 bits apart, so that the term of one block does not drag in its neighbour's."""
+    """Keeps narrow lanes apart, so that the term of one block or look-up does not drag in its neighbour's."""
 
-    def on_halves(*sources: Term | int) -> Term:
-        if not any(isinstance(x, Term) and _is_two_lanes(x) for x in sources):
+    def on_lanes(*sources: Any) -> Term:
+        if not (narrow := [x for x in sources if _has_narrower_lanes(x)]):
             return compute(*sources)
-        halves = ([x, x] if isinstance(x, int) else terms.split(x, 16) for x in sources)
-        return concat(map(compute, *halves))
+        width = 8 if any(part.width == 8 for x in narrow for part in x.args) else narrow[0].width // 2
+        count = narrow[0].width // width
+        return concat(
+            map(on_lanes, *([x] * count if isinstance(x, int) else _pieces(x, width) for x in sources))
+        )
 
-    return on_halves
+    return on_lanes
 
 
 _LOGIC: dict[str, Callable[..., Term]] = {"and": _bitwise(terms.and_), "andn": _bitwise(_not_and)}
@@ -360,6 +369,7 @@ _OTHERS: dict[str, Meaning | Row] = {
     "vptestnmd": _each(32, lambda a, b: terms.is_zero(terms.and_(a, b))),
     "vpmovd2m": _each(32, terms.sign, 1),
     **{f"vpblendm{s}": partial(_blend, n) for n, s in _SUFFIXES.items()},
+    "vpblendvb": _each(8, lambda a, b, signs: select(terms.sign(signs), b, a), 3),
     "vpermd": Meaning(32, lambda indices, entries: _picking(entries, indices)),
     "vpermi2d": _BY_INDEX[0],
     "vpermi2q": _BY_INDEX[0]._replace(element=64),
