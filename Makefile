@@ -38,9 +38,11 @@ lint: $(VENV)/installed-dev
 
 # From inside the folder, so that no tuning file left in this one takes the place of the package's.
 generated: $(VENV)/installed
-	mkdir -p generated
+	mkdir -p generated/paper
 	cd generated && for cipher in $(GENERATED); do for emit in nasm c llvm; do \
 		"$(BIN)/roundsmith" build $$cipher --emit $$emit || exit; done; done
+	cd generated/paper && for cipher in $(GENERATED); do \
+		"$(BIN)/roundsmith" build $$cipher --no-constant-time || exit; done
 
 clean:
 	rm -rf .venv out build dist *.egg-info

@@ -13,10 +13,14 @@ global MARSSupported:function (MARSSupported.finish - MARSSupported)
 static MARS_schedule_128:function (MARS_schedule_128.finish - MARS_schedule_128)
 static MARS_schedule_192:function (MARS_schedule_192.finish - MARS_schedule_192)
 static MARS_schedule_256:function (MARS_schedule_256.finish - MARS_schedule_256)
-static MARS_table_S:data 2048
-static MARS_table_B:data 16
-static MARS_table_S0:data 1024
-static MARS_table_S1:data 1024
+static MARS_scan_4_of_256:function (MARS_scan_4_of_256.finish - MARS_scan_4_of_256)
+static MARS_scan_4_of_512:function (MARS_scan_4_of_512.finish - MARS_scan_4_of_512)
+static MARS_scan_4_of_1024:function (MARS_scan_4_of_1024.finish - MARS_scan_4_of_1024)
+static MARS_scan_4_of_2048:function (MARS_scan_4_of_2048.finish - MARS_scan_4_of_2048)
+static MARS_choose_cffdafdaf1b2a387:function (MARS_choose_cffdafdaf1b2a387.finish - MARS_choose_cffdafdaf1b2a387)
+static MARS_table_S_bytes:data 2048
+static MARS_table_S0_bytes:data 1024
+static MARS_table_S1_bytes:data 1024
 
 section .text align=16
 
@@ -30,1666 +34,2603 @@ MARS_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 44
+    sub     esp, 0x49c
 .frame5:
-    mov     esi, [esp + 64]                             ; reload master
+    mov     esi, [esp + 1200]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    rol     ebp, 3
-    xor     ebp, 8                                      ; T[2]
-    xor     ebp, [esi + 8]                              ; T[2]
-    mov     ebx, [esi + 4]                              ; T[1]
-    xor     ebx, 4                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
-    rol     edx, 3
-    xor     edx, 12                                     ; T[3]
-    xor     edx, [esi + 12]                             ; T[3]
-    mov     esi, edx                                    ; T[3]
-    rol     esi, 3
-    xor     esi, 20                                     ; T[5]
-    mov     eax, edi                                    ; T[0]
-    xor     eax, esi
-    mov     ecx, ebp                                    ; T[2]
-    rol     ecx, 3
-    xor     ecx, 20                                     ; T[4]
-    mov     [esp + 16], edi                             ; spill T[0]
-    mov     edi, ecx                                    ; T[4]
+    mov     [esp + 32], edi
     rol     edi, 3
-    xor     edi, 24                                     ; T[6]
-    mov     [esp + 20], ebx                             ; spill T[1]
-    xor     ebx, edi
-    rol     eax, 3
-    xor     eax, 28                                     ; T[7]
-    mov     [esp], ebp                                  ; spill T[2]
-    xor     ebp, eax
-    rol     ebx, 3
-    xor     ebx, 32                                     ; T[8]
-    mov     [esp + 24], edx                             ; spill T[3]
-    xor     edx, ebx
+    xor     edi, 8                                      ; T[2]
+    xor     edi, [esi + 8]                              ; T[2]
+    mov     [esp + 168], edi
+    mov     ebp, [esi + 4]                              ; T[1]
+    xor     ebp, 4                                      ; T[1]
+    mov     [esp + 36], ebp
     rol     ebp, 3
-    xor     ebp, 36                                     ; T[9]
-    mov     [esp + 4], ebx                              ; spill T[8]
-    mov     ebx, ecx                                    ; T[4]
-    xor     ebx, ebp
+    xor     ebp, 12                                     ; T[3]
+    xor     ebp, [esi + 12]                             ; T[3]
+    mov     [esp + 40], ebp
+    rol     ebp, 3
+    xor     ebp, 20                                     ; T[5]
+    mov     [esp + 172], ebp
+    mov     esi, [esp + 32]                             ; reload T[0]
+    xor     esi, ebp
+    mov     ebx, edi                                    ; T[2]
+    rol     ebx, 3
+    xor     ebx, 20                                     ; T[4]
+    mov     [esp + 44], ebx
+    rol     ebx, 3
+    xor     ebx, 24                                     ; T[6]
+    mov     [esp + 176], ebx
+    mov     edx, [esp + 36]                             ; reload T[1]
+    xor     edx, ebx
+    rol     esi, 3
+    xor     esi, 28                                     ; T[7]
+    mov     [esp + 180], esi
+    xor     edi, esi
+    rol     edx, 3
+    xor     edx, 32                                     ; T[8]
+    mov     [esp + 184], edx
+    xor     edx, [esp + 40]
+    rol     edi, 3
+    xor     edi, 36                                     ; T[9]
+    mov     [esp + 188], edi
+    xor     edi, [esp + 44]
     rol     edx, 3
     xor     edx, 40                                     ; T[10]
-    mov     [esp + 8], ebp                              ; spill T[9]
-    mov     ebp, esi                                    ; T[5]
+    mov     [esp + 192], edx
     xor     ebp, edx
-    rol     ebx, 3
-    xor     ebx, 44                                     ; T[11]
-    mov     [esp + 12], edx                             ; spill T[10]
-    mov     edx, edi                                    ; T[6]
-    xor     edx, ebx
+    rol     edi, 3
+    xor     edi, 44                                     ; T[11]
+    mov     [esp + 196], edi
+    xor     ebx, edi
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 28], edx                             ; spill
-    mov     edx, eax                                    ; T[7]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 56                                     ; T[14]
-    mov     [esp + 36], edx                             ; spill T[14]
-    and     edx, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 16]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edx, ebp                                    ; T[0]
-    and     edx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edx, ebp                                    ; T[1]
-    and     edx, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[1]
-    mov     ebp, [esp]                                  ; reload T[2]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     edx, ebp                                    ; T[2]
-    and     edx, 0x1ff
-    mov     [esp], ebp                                  ; spill T[2]
-    mov     ebp, [esp + 24]                             ; reload T[3]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edx, ebp                                    ; T[3]
-    and     edx, 0x1ff
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edx, ecx                                    ; T[4]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edx, esi                                    ; T[5]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     edx, edi                                    ; T[6]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     edx, eax                                    ; T[7]
-    and     edx, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[8]
-    mov     edx, eax                                    ; T[8]
-    and     edx, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 8]                              ; reload T[9]
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     edx, eax                                    ; T[9]
-    and     edx, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[9]
-    mov     eax, [esp + 12]                             ; reload T[10]
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     edx, eax                                    ; T[10]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edx, ebx                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + edx*4]
-    mov     edx, [esp + 28]                             ; reload
-    rol     edx, 3
-    xor     edx, 52                                     ; T[13]
-    rol     ebx, 9                                      ; T[12]
-    mov     [esp + 28], ebx                             ; spill T[12]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebx, edx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[13]
-    mov     edx, [esp + 36]                             ; reload T[14]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ebx, edx                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[14]
-    mov     edx, [esp + 16]                             ; reload T[0]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ebx, edx                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ebx, edx                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebx, ecx                                    ; T[4]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ebx, esi                                    ; T[5]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ebx, edi                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp], edi                                  ; spill T[6]
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebx, edi                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebx, edi                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ebx, eax                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[10]
-    mov     eax, [esp + 12]                             ; reload T[11]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ebx, eax                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[11]
-    mov     eax, [esp + 28]                             ; reload T[12]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ebx, eax                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[12]
-    mov     eax, [esp + 32]                             ; reload T[13]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ebx, eax                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[13]
-    mov     eax, [esp + 36]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ebx, eax                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[14]
-    mov     eax, [esp + 16]                             ; reload T[0]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebx, eax                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[0]
-    mov     eax, [esp + 20]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebx, eax                                    ; T[1]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebx, ecx                                    ; T[4]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ebx, esi                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[5]
-    mov     esi, [esp]                                  ; reload T[6]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebx, esi                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp], esi                                  ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebx, esi                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ebx, esi                                    ; T[8]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[9]
-    mov     edi, [esp + 8]                              ; reload T[10]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebx, edi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp + 12]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebx, edi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[11]
-    mov     edi, [esp + 28]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebx, edi                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[12]
-    mov     edi, [esp + 32]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebx, edi                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[13]
-    mov     edi, [esp + 36]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebx, edi                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[14]
-    mov     edi, [esp + 16]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebx, [esp + 72]                             ; reload eKey
-    mov     [ebx + 16], edi
-    mov     [esp + 16], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[1]
-    mov     [ebx + 32], eax
-    mov     edi, eax                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [ebx + 48], edx
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edi, ebp                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [ebx + 20], ecx
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[4]
-    mov     ecx, [esp + 20]                             ; reload T[5]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     [ebx + 36], ecx
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [ebx + 52], ecx
-    mov     edi, ecx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 24]                             ; reload T[7]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     edi, ecx                                    ; T[7]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [ebx + 24], esi
-    mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[9]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[9]
-    mov     [ebx + 40], ecx
-    mov     edi, ecx                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[3]
-    mov     ebp, [esp + 8]                              ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[2]
-    mov     edx, [esp + 12]                             ; reload T[11]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[11]
-    mov     edx, [esp + 28]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     [ebx + 28], edx
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[12]
-    mov     edx, [esp + 32]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [ebx + 44], edx
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     ebx, [esp + 36]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, esi                                    ; T[8]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 16]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 16], ecx                             ; spill T[9]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 5                                      ; T[1]
-    xor     ecx, eax                                    ; T[1]
-    mov     eax, ebp                                    ; T[10]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 9                                      ; T[2]
-    xor     eax, [esp + 8]                              ; T[2]
-    mov     [esp + 8], ebp                              ; spill T[10]
-    mov     ebp, [esp + 12]                             ; reload T[11]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 13                                     ; T[3]
-    xor     ebp, [esp + 4]                              ; T[3]
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[12]
-    xor     esi, eax
-    rol     esi, 3
-    xor     esi, 17                                     ; T[4]
-    xor     esi, [esp + 40]                             ; T[4]
-    mov     [esp + 36], edx                             ; spill T[13]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 20]                             ; T[5]
-    mov     [esp + 20], ebx                             ; spill T[14]
-    xor     ebx, esi
+    mov     [esp + 200], ebp
+    xor     esi, ebp
     rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp]                                  ; T[6]
-    mov     [esp], edi                                  ; spill T[0]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 24]                             ; T[7]
-    mov     [esp + 24], ecx                             ; spill T[1]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 33                                     ; T[8]
-    xor     ecx, [esp + 4]                              ; T[8]
-    mov     [esp + 4], eax                              ; spill T[2]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 37                                     ; T[9]
-    xor     eax, [esp + 16]                             ; T[9]
-    mov     [esp + 16], ebp                             ; spill T[3]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 41                                     ; T[10]
-    xor     ebp, [esp + 8]                              ; T[10]
-    mov     [esp + 8], ecx                              ; spill T[8]
-    mov     ecx, esi                                    ; T[4]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 45                                     ; T[11]
-    xor     ecx, [esp + 12]                             ; T[11]
-    mov     [esp + 12], eax                             ; spill T[9]
-    mov     eax, edx                                    ; T[5]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 49                                     ; T[12]
-    xor     eax, [esp + 28]                             ; T[12]
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, ebx                                    ; T[6]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 53                                     ; T[13]
-    xor     ebp, [esp + 36]                             ; T[13]
-    mov     [esp + 36], ebp                             ; spill T[13]
-    mov     ebp, edi                                    ; T[7]
+    xor     ebx, 52                                     ; T[13]
+    mov     [esp + 204], ebx
+    rol     esi, 3
+    xor     esi, 56                                     ; T[14]
+    mov     [esp + 208], esi
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 32]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 36]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 168]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 40]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 44]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 228], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 172]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 232], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 176]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 236], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 180]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 240], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 184]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 244], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 188]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 248], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 192]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 252], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 196]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 256], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 200]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 260], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 264], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 208]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 268], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 212]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 272], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 216]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 276], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 220]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 280], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 224]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 284], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 228]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 288], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 232]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 292], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 236]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 296], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 240]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 300], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 244]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 304], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 248]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 308], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 252]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 312], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 256]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 316], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 260]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 320], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 264]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 324], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 268]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 328], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 272]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 332], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 276]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 336], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 280]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 340], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 284]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 344], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 288]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 348], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 292]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 352], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 296]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 356], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 300]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 360], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 304]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 364], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 308]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 368], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 312]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 372], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 316]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 376], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 320]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 380], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 324]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 384], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 328]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 388], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 332]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 392], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 336]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 48], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 340]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 52], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 344]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 396], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 348]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 56], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 352]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 60], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 356]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 400], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 360]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 404], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 364]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 64], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 368]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 68], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 372]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 72], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 376]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 76], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 380]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 12], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 80], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 392]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 56]                             ; reload T[4]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 64]                             ; reload T[8]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 12]                             ; reload T[12]
+    mov     [edi + 28], edx
+    mov     ecx, [esp + 48]                             ; reload T[1]
+    mov     [edi + 32], ecx
+    mov     ebp, [esp + 60]                             ; reload T[5]
+    mov     [edi + 36], ebp
+    mov     ebp, [esp + 68]                             ; reload T[9]
+    mov     [edi + 40], ebp
+    mov     edx, [esp + 80]                             ; reload T[13]
+    mov     [edi + 44], edx
+    mov     ecx, [esp + 52]                             ; reload T[2]
+    mov     [edi + 48], ecx
+    mov     ecx, [esp + 400]                            ; reload T[6]
+    mov     [edi + 52], ecx
+    add     eax, [esp + 388]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 1                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 408], ebx
+    rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
-    xor     ebp, 57                                     ; T[14]
-    xor     ebp, [esp + 20]                             ; T[14]
-    mov     [esp + 20], ebp                             ; spill T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp]                                  ; reload T[0]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebp, eax                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], eax                                  ; spill T[0]
-    mov     eax, [esp + 24]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebp, eax                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[2]
-    mov     eax, [esp + 16]                             ; reload T[3]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[7]
-    mov     edi, [esp + 8]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[8]
-    mov     edi, [esp + 12]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[9]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebp, ecx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     ebp, ecx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[13]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     ebp, ecx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[13]
-    mov     ecx, [esp + 20]                             ; reload T[14]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[14]
-    mov     ebp, ecx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[14]
-    mov     ecx, [esp]                                  ; reload T[0]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     ebp, ecx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], ecx                                  ; spill T[0]
-    mov     ecx, [esp + 24]                             ; reload T[1]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     ebp, ecx                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[1]
-    mov     ecx, [esp + 4]                              ; reload T[2]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     ebp, ecx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 16]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ebp, ebx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[7]
-    mov     ebx, [esp + 8]                              ; reload T[8]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ebp, ebx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[8]
-    mov     ebx, [esp + 12]                             ; reload T[9]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[10]
-    mov     edi, [esp + 28]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[11]
-    mov     edi, [esp + 32]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 36]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[13]
-    mov     edi, [esp + 20]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[14]
-    mov     edi, [esp]                                  ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ebp, edi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     ebp, ecx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 4]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[6]
-    mov     edx, [esp + 16]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[7]
-    mov     edx, [esp + 8]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebp, edx                                    ; T[8]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[9]
-    mov     ebx, [esp + 12]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ebp, ebx                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[10]
-    mov     ebx, [esp + 28]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ebp, ebx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ebp, ebx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 36]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ebp, ebx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[13]
-    mov     ebx, [esp + 20]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ebp, ebx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[14]
-    mov     ebx, [esp]                                  ; reload T[0]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ebp, [esp + 72]                             ; reload eKey
-    mov     [ebp + 56], ebx
-    mov     [esp], ebx                                  ; spill T[0]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ebp + 72], edi
-    mov     ebx, edi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     [ebp + 88], ecx
-    mov     ebx, ecx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebx, eax                                    ; T[3]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     [ebp + 60], esi
-    mov     ebx, esi                                    ; T[4]
-    and     ebx, 0x1ff
-    mov     [esp + 40], esi                             ; spill T[4]
-    mov     esi, [esp + 24]                             ; reload T[5]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     [ebp + 76], esi
-    mov     ebx, esi                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[5]
-    mov     esi, [esp + 4]                              ; reload T[6]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     [ebp + 92], esi
-    mov     ebx, esi                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[6]
-    mov     esi, [esp + 16]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebx, esi                                    ; T[7]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ebp + 64], edx
-    mov     ebx, edx                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[7]
-    mov     esi, [esp + 8]                              ; reload T[9]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     [ebp + 80], esi
-    mov     ebx, esi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[3]
-    mov     eax, [esp + 12]                             ; reload T[10]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ebx, eax                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[2]
-    mov     ecx, [esp + 28]                             ; reload T[11]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebx, ecx                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     [ebp + 68], ecx
-    mov     ebx, ecx                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[13]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     [ebp + 84], ecx
-    mov     ebx, ecx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     ebp, [esp + 20]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, edx                                    ; T[8]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp]                                  ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 20], esi                             ; spill T[9]
-    xor     esi, ebp
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, [esp + 48]                             ; T[1]
+    mov     [esp + 84], ebp
+    mov     esi, [esp + 72]                             ; reload T[10]
+    xor     esi, ebx
     rol     esi, 3
-    xor     esi, 6                                      ; T[1]
-    xor     esi, edi                                    ; T[1]
-    mov     edi, eax                                    ; T[10]
-    xor     edi, ebx
+    xor     esi, 9                                      ; T[2]
+    xor     esi, [esp + 52]                             ; T[2]
+    mov     [esp + 412], esi
+    mov     edi, [esp + 76]                             ; reload T[11]
+    xor     edi, ebp
     rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 12]                             ; T[2]
-    mov     [esp], eax                                  ; spill T[10]
-    mov     eax, [esp + 28]                             ; reload T[11]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 14                                     ; T[3]
-    xor     eax, [esp + 8]                              ; T[3]
-    mov     [esp + 8], edx                              ; spill T[8]
-    mov     edx, [esp + 32]                             ; reload T[12]
+    xor     edi, 13                                     ; T[3]
+    xor     edi, [esp + 396]                            ; T[3]
+    mov     [esp + 416], edi
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 17                                     ; T[4]
+    xor     ebp, [esp + 56]                             ; T[4]
+    mov     [esp + 420], ebp
     xor     edx, edi
     rol     edx, 3
-    xor     edx, 18                                     ; T[4]
-    xor     edx, [esp + 40]                             ; T[4]
-    mov     [esp + 12], ecx                             ; spill T[13]
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 60]                             ; T[5]
+    mov     [esp + 424], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 25                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 428], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 29                                     ; T[7]
+    xor     ebx, [esp + 404]                            ; T[7]
+    mov     [esp + 432], ebx
+    mov     ecx, [esp + 84]                             ; reload T[1]
     xor     ecx, eax
     rol     ecx, 3
-    xor     ecx, 22                                     ; T[5]
-    xor     ecx, [esp + 24]                             ; T[5]
-    mov     [esp + 24], ebp                             ; spill T[14]
-    xor     ebp, edx
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 64]                             ; T[8]
+    mov     [esp + 436], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 68]                             ; T[9]
+    mov     [esp + 440], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 41                                     ; T[10]
+    xor     edi, [esp + 72]                             ; T[10]
+    mov     [esp + 444], edi
+    xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 26                                     ; T[6]
-    xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 4], ebx                              ; spill T[0]
-    xor     ebx, ecx
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 76]                             ; T[11]
+    mov     [esp + 448], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp + 12]                             ; T[12]
+    mov     [esp + 452], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 53                                     ; T[13]
+    xor     eax, [esp + 80]                             ; T[13]
+    mov     [esp + 456], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 57                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 460], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 408]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 464], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 84]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 468], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 412]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 472], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 416]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 476], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 420]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 480], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 424]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 484], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 428]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 488], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 432]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 492], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 436]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 496], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 440]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 500], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 444]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 504], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 448]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 508], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 452]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 512], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 456]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 516], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 460]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 520], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 464]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 524], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 468]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 528], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 472]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 532], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 476]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 536], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 480]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 540], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 484]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 544], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 488]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 548], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 492]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 552], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 496]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 556], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 500]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 560], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 504]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 564], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 508]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 568], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 512]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 572], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 516]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 576], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 520]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 580], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 524]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 584], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 528]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 588], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 532]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 592], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 536]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 596], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 540]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 600], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 544]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 604], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 548]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 608], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 552]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 612], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 556]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 616], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 560]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 620], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 564]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 624], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 568]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 628], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 572]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 632], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 576]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 636], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 580]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 640], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 584]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 644], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 588]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 88], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 592]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 92], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 596]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 648], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 600]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 96], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 604]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 100], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 608]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 652], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 612]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 656], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 616]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 104], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 620]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 108], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 624]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 112], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 628]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 116], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 632]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 16], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 120], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 644]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 96]                             ; reload T[4]
+    mov     [edi + 60], ebp
+    mov     ebx, [esp + 104]                            ; reload T[8]
+    mov     [edi + 64], ebx
+    mov     edx, [esp + 16]                             ; reload T[12]
+    mov     [edi + 68], edx
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    mov     [edi + 72], ecx
+    mov     ebp, [esp + 100]                            ; reload T[5]
+    mov     [edi + 76], ebp
+    mov     ebp, [esp + 108]                            ; reload T[9]
+    mov     [edi + 80], ebp
+    mov     edx, [esp + 120]                            ; reload T[13]
+    mov     [edi + 84], edx
+    mov     ecx, [esp + 92]                             ; reload T[2]
+    mov     [edi + 88], ecx
+    mov     ecx, [esp + 652]                            ; reload T[6]
+    mov     [edi + 92], ecx
+    add     eax, [esp + 640]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 660], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 6                                      ; T[1]
+    xor     ebp, [esp + 88]                             ; T[1]
+    mov     [esp + 124], ebp
+    mov     esi, [esp + 112]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, [esp + 92]                             ; T[2]
+    mov     [esp + 664], esi
+    mov     edi, [esp + 116]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 14                                     ; T[3]
+    xor     edi, [esp + 648]                            ; T[3]
+    mov     [esp + 668], edi
+    mov     ebp, [esp + 16]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 96]                             ; T[4]
+    mov     [esp + 672], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 100]                            ; T[5]
+    mov     [esp + 676], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 680], eax
+    xor     ebx, edx
     rol     ebx, 3
     xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 16]                             ; T[7]
-    mov     [esp + 16], esi                             ; spill T[1]
-    xor     esi, ebp
+    xor     ebx, [esp + 656]                            ; T[7]
+    mov     [esp + 684], ebx
+    mov     ecx, [esp + 124]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 34                                     ; T[8]
+    xor     ecx, [esp + 104]                            ; T[8]
+    mov     [esp + 688], ecx
+    xor     esi, ebx
     rol     esi, 3
-    xor     esi, 34                                     ; T[8]
-    xor     esi, [esp + 8]                              ; T[8]
-    mov     [esp + 8], edi                              ; spill T[2]
-    xor     edi, ebx
+    xor     esi, 38                                     ; T[9]
+    xor     esi, [esp + 108]                            ; T[9]
+    mov     [esp + 692], esi
+    xor     edi, ecx
     rol     edi, 3
-    xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 20]                             ; T[9]
-    mov     [esp + 20], eax                             ; spill T[3]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 42                                     ; T[10]
-    xor     eax, [esp]                                  ; T[10]
-    mov     [esp], esi                                  ; spill T[8]
-    mov     esi, edx                                    ; T[4]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 46                                     ; T[11]
-    xor     esi, [esp + 28]                             ; T[11]
-    mov     [esp + 28], edi                             ; spill T[9]
-    mov     edi, ecx                                    ; T[5]
-    xor     edi, eax
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 32]                             ; T[12]
-    mov     [esp + 36], eax                             ; spill T[10]
-    mov     eax, ebp                                    ; T[6]
-    xor     eax, esi
+    xor     edi, 42                                     ; T[10]
+    xor     edi, [esp + 112]                            ; T[10]
+    mov     [esp + 696], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 46                                     ; T[11]
+    xor     ebp, [esp + 116]                            ; T[11]
+    mov     [esp + 700], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 50                                     ; T[12]
+    xor     edx, [esp + 16]                             ; T[12]
+    mov     [esp + 704], edx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 12]                             ; T[13]
-    mov     [esp + 12], eax                             ; spill T[13]
-    mov     eax, ebx                                    ; T[7]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 58                                     ; T[14]
-    xor     eax, [esp + 24]                             ; T[14]
-    mov     [esp + 24], eax                             ; spill T[14]
-    and     eax, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 4]                              ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, edi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[0]
-    mov     edi, [esp + 16]                             ; reload T[1]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[1]
-    mov     eax, edi                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[1]
-    mov     edi, [esp + 8]                              ; reload T[2]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[2]
-    mov     eax, edi                                    ; T[2]
-    and     eax, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[2]
-    mov     edi, [esp + 20]                             ; reload T[3]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     eax, ecx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     eax, ebx                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[7]
-    mov     ebx, [esp]                                  ; reload T[8]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     eax, ebx                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], ebx                                  ; spill T[8]
-    mov     ebx, [esp + 28]                             ; reload T[9]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     eax, ebx                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, [esp + 36]                             ; reload T[10]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     eax, ebx                                    ; T[10]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[11]
-    mov     eax, esi                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[11]
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[12]
-    mov     eax, esi                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[13]
-    mov     eax, esi                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, [esp + 24]                             ; reload T[14]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[14]
-    mov     eax, esi                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[14]
-    mov     esi, [esp + 4]                              ; reload T[0]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[0]
-    mov     eax, esi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[0]
-    mov     esi, [esp + 16]                             ; reload T[1]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[1]
-    mov     eax, esi                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[1]
-    mov     esi, [esp + 8]                              ; reload T[2]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[2]
-    mov     eax, esi                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     eax, ecx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[6]
-    mov     ebp, [esp + 20]                             ; reload T[7]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     eax, ebp                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[7]
-    mov     ebp, [esp]                                  ; reload T[8]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     eax, ebp                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     eax, ebx                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[10]
-    mov     ebx, [esp + 36]                             ; reload T[11]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     eax, ebx                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     eax, ebx                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 12]                             ; reload T[13]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     eax, ebx                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[13]
-    mov     ebx, [esp + 24]                             ; reload T[14]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     eax, ebx                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[14]
-    mov     ebx, [esp + 4]                              ; reload T[0]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     eax, ebx                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[0]
-    mov     ebx, [esp + 16]                             ; reload T[1]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     eax, ebx                                    ; T[1]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[2]
-    mov     eax, esi                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     eax, ecx                                    ; T[5]
-    and     eax, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[5]
-    mov     ecx, [esp + 8]                              ; reload T[6]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     eax, ecx                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 8], ecx                              ; spill T[6]
-    mov     ecx, [esp + 20]                             ; reload T[7]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     eax, ecx                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[7]
-    mov     ecx, [esp]                                  ; reload T[8]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     eax, ecx                                    ; T[8]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[9]
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     eax, ebp                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     eax, ebp                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     eax, ebp                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     eax, ebp                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 24]                             ; reload T[14]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     eax, ebp                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[14]
-    mov     ebp, [esp + 4]                              ; reload T[0]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 96], ebp
-    mov     [esp + 4], ebp                              ; spill T[0]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     [eax + 112], ebx
-    mov     ebp, ebx                                    ; T[1]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[2]
-    mov     [eax + 128], esi
-    mov     ebp, esi                                    ; T[2]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ebp, edi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     [eax + 100], edx
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[4]
-    mov     edx, [esp + 16]                             ; reload T[5]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     [eax + 116], edx
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[5]
-    mov     edx, [esp + 8]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     [eax + 132], edx
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[6]
-    mov     edx, [esp + 20]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [eax + 104], ecx
-    mov     ebp, ecx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[7]
-    mov     edx, [esp]                                  ; reload T[9]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [eax + 120], edx
-    mov     ebp, edx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[2]
-    mov     esi, [esp + 36]                             ; reload T[11]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebp, esi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[11]
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[12]
-    mov     [eax + 108], esi
-    mov     ebp, esi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[13]
-    mov     [eax + 124], esi
-    mov     ebp, esi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     eax, [esp + 24]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebp*4]
-    mov     ebp, ecx                                    ; T[8]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 4]                              ; T[0]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 24], edx                             ; spill T[9]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     ebx, edi                                    ; T[10]
-    xor     ebx, ebp
+    xor     eax, [esp + 120]                            ; T[13]
+    mov     [esp + 708], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 28]                             ; T[2]
-    mov     [esp + 4], edi                              ; spill T[10]
-    mov     edi, [esp + 36]                             ; reload T[11]
-    xor     edi, edx
+    xor     ebx, 58                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 712], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 716], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 124]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 720], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 724], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 728], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 732], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 676]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 736], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 680]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 740], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 684]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 744], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 688]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 748], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 752], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 696]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 756], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 700]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 760], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 704]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 764], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 708]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 768], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 712]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 772], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 716]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 776], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 720]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 800], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 744]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 804], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 748]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 808], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 752]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 812], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 756]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 816], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 760]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 820], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 764]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 824], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 768]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 828], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 772]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 832], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 776]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 836], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 780]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 840], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 784]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 844], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 788]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 848], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 792]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 852], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 796]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 856], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 800]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 860], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 804]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 864], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 868], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 812]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 872], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 816]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 876], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 820]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 880], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 824]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 884], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 828]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 888], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 832]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 892], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 836]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 896], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 840]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 844]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 848]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 900], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 852]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 856]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 860]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 904], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 864]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 868]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 872]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 876]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 880]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 884]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 20], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 888]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 896]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 136]                            ; reload T[4]
+    mov     [edi + 100], ebp
+    mov     ebx, [esp + 144]                            ; reload T[8]
+    mov     [edi + 104], ebx
+    mov     edx, [esp + 20]                             ; reload T[12]
+    mov     [edi + 108], edx
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    mov     [edi + 112], ecx
+    mov     ebp, [esp + 140]                            ; reload T[5]
+    mov     [edi + 116], ebp
+    mov     ebp, [esp + 148]                            ; reload T[9]
+    mov     [edi + 120], ebp
+    mov     edx, [esp + 160]                            ; reload T[13]
+    mov     [edi + 124], edx
+    mov     ecx, [esp + 132]                            ; reload T[2]
+    mov     [edi + 128], ecx
+    mov     ecx, [esp + 904]                            ; reload T[6]
+    mov     [edi + 132], ecx
+    add     eax, [esp + 892]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 3                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 912], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, [esp + 128]                            ; T[1]
+    mov     [esp + 164], ebp
+    mov     esi, [esp + 152]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, [esp + 132]                            ; T[2]
+    mov     [esp + 916], esi
+    mov     edi, [esp + 156]                            ; reload T[11]
+    xor     edi, ebp
     rol     edi, 3
     xor     edi, 15                                     ; T[3]
-    xor     edi, [esp]                                  ; T[3]
-    mov     [esp], ecx                                  ; spill T[8]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 19                                     ; T[4]
-    xor     ecx, [esp + 40]                             ; T[4]
-    mov     [esp + 12], esi                             ; spill T[13]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 23                                     ; T[5]
-    xor     esi, [esp + 16]                             ; T[5]
-    mov     [esp + 16], eax                             ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 8]                              ; T[6]
-    mov     [esp + 8], ebp                              ; spill T[0]
+    xor     edi, [esp + 900]                            ; T[3]
+    mov     [esp + 920], edi
+    mov     ebp, [esp + 20]                             ; reload T[12]
     xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 20]                             ; T[7]
-    mov     [esp + 20], edx                             ; spill T[1]
-    xor     edx, eax
+    xor     ebp, 19                                     ; T[4]
+    xor     ebp, [esp + 136]                            ; T[4]
+    mov     [esp + 924], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, [esp]                                  ; T[8]
-    mov     [esp], ebx                                  ; spill T[2]
-    xor     ebx, ebp
+    xor     edx, 23                                     ; T[5]
+    xor     edx, [esp + 140]                            ; T[5]
+    mov     [esp + 928], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 932], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 24]                             ; T[9]
-    mov     [esp + 24], edi                             ; spill T[3]
-    xor     edi, edx
+    xor     ebx, 31                                     ; T[7]
+    xor     ebx, [esp + 908]                            ; T[7]
+    mov     [esp + 936], ebx
+    mov     ecx, [esp + 164]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 35                                     ; T[8]
+    xor     ecx, [esp + 144]                            ; T[8]
+    mov     [esp + 940], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 39                                     ; T[9]
+    xor     esi, [esp + 148]                            ; T[9]
+    mov     [esp + 944], esi
+    xor     edi, ecx
     rol     edi, 3
     xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 4]                              ; T[10]
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, ecx                                    ; T[4]
-    xor     edx, ebx
+    xor     edi, [esp + 152]                            ; T[10]
+    mov     [esp + 948], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 156]                            ; T[11]
+    mov     [esp + 952], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 47                                     ; T[11]
-    xor     edx, [esp + 36]                             ; T[11]
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, esi                                    ; T[5]
-    xor     ebx, edi
+    xor     edx, 51                                     ; T[12]
+    xor     edx, [esp + 20]                             ; T[12]
+    mov     [esp + 956], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 160]                            ; T[13]
+    mov     [esp + 960], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 32]                             ; T[12]
-    mov     [esp + 36], edi                             ; spill T[10]
-    mov     edi, eax                                    ; T[6]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 55                                     ; T[13]
-    xor     edi, [esp + 12]                             ; T[13]
-    mov     [esp + 12], edi                             ; spill T[13]
-    mov     edi, ebp                                    ; T[7]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 16]                             ; T[14]
-    mov     [esp + 16], edi                             ; spill T[14]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 8]                              ; reload T[0]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     edi, ebx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[0]
-    mov     ebx, [esp + 20]                             ; reload T[1]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     edi, ebx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[1]
-    mov     ebx, [esp]                                  ; reload T[2]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     edi, ebx                                    ; T[2]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[2]
-    mov     ebx, [esp + 24]                             ; reload T[3]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edi, esi                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
+    xor     ebx, 59                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 964], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 912]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 968], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 164]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 972], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 916]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 976], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 980], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 924]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 984], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 988], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 932]
     rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[8]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     edi, ebp                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     edi, ebp                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[9]
-    mov     ebp, [esp + 36]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[11]
-    mov     edx, [esp + 32]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[12]
-    mov     edx, [esp + 12]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[13]
-    mov     edx, [esp + 16]                             ; reload T[14]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     edi, edx                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[14]
-    mov     edx, [esp + 8]                              ; reload T[0]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     edi, edx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edi, esi                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], eax                                  ; spill T[6]
-    mov     eax, [esp + 24]                             ; reload T[7]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 992], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 936]
     rol     eax, 9                                      ; T[7]
-    mov     edi, eax                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 996], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 940]
     rol     eax, 9                                      ; T[8]
-    mov     edi, eax                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 28]                             ; reload T[9]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 1000], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 944]
     rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     edi, ebp                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     edi, ebp                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     edi, ebp                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 16]                             ; reload T[14]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     edi, ebp                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[14]
-    mov     ebp, [esp + 8]                              ; reload T[0]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edi, ebp                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edi, ebp                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edi, esi                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[5]
-    mov     esi, [esp]                                  ; reload T[6]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[6]
-    mov     edi, esi                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], esi                                  ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[7]
-    mov     edi, esi                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[9]
-    mov     eax, [esp + 28]                             ; reload T[10]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 1004], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 948]
     rol     eax, 9                                      ; T[10]
-    mov     edi, eax                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[10]
-    mov     eax, [esp + 36]                             ; reload T[11]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 1008], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 952]
     rol     eax, 9                                      ; T[11]
-    mov     edi, eax                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[11]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 1012], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 956]
     rol     eax, 9                                      ; T[12]
-    mov     edi, eax                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp + 12]                             ; reload T[13]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 1016], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 960]
     rol     eax, 9                                      ; T[13]
-    mov     edi, eax                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[13]
-    mov     eax, [esp + 16]                             ; reload T[14]
-    add     eax, [MARS_table_S + edi*4]
-    shr     eax, 23
-    mov     edi, [esp + 8]                              ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 136], edi
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     [eax + 152], ebp
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [eax + 168], edx
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    shr     ebx, 23
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [eax + 140], ecx
-    and     ecx, 0x1ff
-    mov     edi, [esp + 20]                             ; reload T[5]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     [eax + 156], edi
-    and     edi, 0x1ff
-    mov     ebp, [esp]                                  ; reload T[6]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     [eax + 172], ebp
-    and     ebp, 0x1ff
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebp*4]
-    shr     edi, 23
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [eax + 144], esi
-    and     esi, 0x1ff
-    mov     edi, [esp + 4]                              ; reload T[9]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[9]
-    mov     [eax + 160], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 28]                             ; reload T[10]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    mov     edi, [esp + 36]                             ; reload T[11]
-    add     edi, [MARS_table_S + esi*4]
-    shr     edi, 23
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[12]
-    mov     [eax + 148], esi
-    and     esi, 0x1ff
-    mov     edi, [esp + 12]                             ; reload T[13]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[13]
-    mov     [eax + 164], edi
-    mov     esi, 5
-    mov     ebp, eax                                    ; eKey
+    mov     [esp + 1020], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 964]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1024], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 968]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1028], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 972]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1032], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 976]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1036], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 980]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1040], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 984]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1044], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 988]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1048], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 992]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1052], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 996]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1056], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1000]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1060], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1004]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1064], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1008]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1068], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1012]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1072], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1016]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1076], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1020]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1080], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1024]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1084], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1028]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1088], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1032]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1092], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1036]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1096], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1040]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1100], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1044]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1104], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1048]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1108], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1052]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1112], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1056]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1116], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1060]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1120], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1064]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1068]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1072]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1076]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1080]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1084]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1088]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1092]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1096]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1100]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1104]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1108]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1112]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1116]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1120]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1168], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1124]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1172], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1128]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1132]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1136]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1176], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 1144]                           ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 136], esi
+    mov     esi, [esp + 1156]                           ; reload T[4]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 1168]                           ; reload T[8]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 1176]                           ; reload T[12]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 1148]                           ; reload T[1]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 1160]                           ; reload T[5]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 1172]                           ; reload T[9]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 1152]                           ; reload T[2]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 1164]                           ; reload T[6]
+    mov     [edi + 172], esi
+    add     eax, [esp + 1140]
+    rol     eax, 9                                      ; T[13]
+    mov     [edi + 164], eax
+    mov     dword [esp + 24], 5
 .loop1:
-    mov     edi, [ebp + esi*4 + 16]
-    mov     ebx, edi
-    and     ebx, 3
-    mov     ebx, [MARS_table_B + ebx*4]
-    mov     ecx, [ebp + esi*4 + 12]
-    rol     ebx, cl
-    or      edi, 3                                      ; w
-    mov     edx, edi                                    ; w
-    shr     edx, 1
-    xor     edx, edi                                    ; equal
-    not     edx                                         ; equal
-    mov     eax, edx                                    ; equal
-    shr     eax, 1
-    and     eax, edx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     edx, 8
-    and     edx, 0x7fffff
-    and     eax, edx                                    ; starts
-    lea     edx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      edx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      edx, ecx                                    ; mask
-    shl     eax, 8
-    or      edx, eax                                    ; mask
-    and     edx, 0x7ffffffc
-    and     edx, ebx
-    xor     edi, edx
-    mov     [ebp + esi*4 + 16], edi
-    add     esi, 2
-    cmp     esi, 37
+    mov     eax, [esp + 1208]                           ; reload eKey
+    mov     edx, [esp + 24]                             ; reload i
+    mov     eax, [eax + edx*4 + 16]
+    mov     edx, eax
+    or      edx, 3                                      ; w
+    mov     [esp + 28], edx
+    and     eax, 3
+    mov     [esp], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     esi, [esp + 1208]                           ; reload eKey
+    mov     edi, [esp + 24]                             ; reload i
+    mov     ecx, [esi + edi*4 + 12]
+    rol     eax, cl
+    mov     ebp, [esp + 28]                             ; reload w
+    shr     ebp, 1
+    xor     ebp, [esp + 28]                             ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, eax
+    xor     ebp, [esp + 28]
+    mov     [esi + edi*4 + 16], ebp
+    add     edi, 2
+    mov     [esp + 24], edi
+    cmp     edi, 37
     jnz     near .loop1
-    add     esp, 44
+    add     esp, 0x49c
 .frame6:
     pop     edi
 .frame7:
@@ -1699,6 +2640,23 @@ MARS_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x520
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x520
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x520
+.frame12:
     ret
 .finish:
 
@@ -1712,1669 +2670,2605 @@ MARS_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 44
+    sub     esp, 0x49c
 .frame5:
-    mov     esi, [esp + 64]                             ; reload master
+    mov     esi, [esp + 1200]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
-    mov     ebp, edi                                    ; T[0]
+    mov     [esp + 32], edi
+    rol     edi, 3
+    xor     edi, 8                                      ; T[2]
+    xor     edi, [esi + 8]                              ; T[2]
+    mov     [esp + 36], edi
+    mov     ebp, [esi + 4]                              ; T[1]
+    xor     ebp, 4                                      ; T[1]
+    mov     [esp + 40], ebp
     rol     ebp, 3
-    xor     ebp, 8                                      ; T[2]
-    xor     ebp, [esi + 8]                              ; T[2]
-    mov     ebx, [esi + 4]                              ; T[1]
-    xor     ebx, 4                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
-    rol     edx, 3
-    xor     edx, 12                                     ; T[3]
-    xor     edx, [esi + 12]                             ; T[3]
-    mov     eax, ebp                                    ; T[2]
-    rol     eax, 3
-    xor     eax, 16                                     ; T[4]
-    xor     eax, [esi + 16]                             ; T[4]
-    mov     ecx, edx                                    ; T[3]
-    rol     ecx, 3
-    xor     ecx, 20                                     ; T[5]
-    xor     ecx, [esi + 20]                             ; T[5]
-    mov     esi, edi                                    ; T[0]
-    xor     esi, ecx
-    mov     [esp + 16], edi                             ; spill T[0]
-    mov     edi, eax                                    ; T[4]
+    xor     ebp, 12                                     ; T[3]
+    xor     ebp, [esi + 12]                             ; T[3]
+    mov     [esp + 44], ebp
+    rol     edi, 3
+    xor     edi, 16                                     ; T[4]
+    xor     edi, [esi + 16]                             ; T[4]
+    mov     [esp + 48], edi
+    rol     ebp, 3
+    xor     ebp, 20                                     ; T[5]
+    xor     ebp, [esi + 20]                             ; T[5]
+    mov     [esp + 172], ebp
+    mov     esi, [esp + 32]                             ; reload T[0]
+    xor     esi, ebp
     rol     edi, 3
     xor     edi, 30                                     ; T[6]
-    mov     [esp + 20], ebx                             ; spill T[1]
+    mov     [esp + 176], edi
+    mov     ebx, [esp + 40]                             ; reload T[1]
     xor     ebx, edi
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp], ebp                                  ; spill T[2]
-    xor     ebp, esi
+    mov     [esp + 180], esi
+    mov     edx, [esp + 36]                             ; reload T[2]
+    xor     edx, esi
     rol     ebx, 3
     xor     ebx, 32                                     ; T[8]
-    mov     [esp + 24], edx                             ; spill T[3]
-    xor     edx, ebx
-    rol     ebp, 3
-    xor     ebp, 36                                     ; T[9]
-    mov     [esp + 4], ebx                              ; spill T[8]
-    mov     ebx, eax                                    ; T[4]
-    xor     ebx, ebp
+    mov     [esp + 184], ebx
+    xor     ebx, [esp + 44]
     rol     edx, 3
-    xor     edx, 40                                     ; T[10]
-    mov     [esp + 8], ebp                              ; spill T[9]
-    mov     ebp, ecx                                    ; T[5]
-    xor     ebp, edx
+    xor     edx, 36                                     ; T[9]
+    mov     [esp + 188], edx
+    xor     edx, [esp + 48]
     rol     ebx, 3
-    xor     ebx, 44                                     ; T[11]
-    mov     [esp + 12], edx                             ; spill T[10]
-    mov     edx, edi                                    ; T[6]
-    xor     edx, ebx
+    xor     ebx, 40                                     ; T[10]
+    mov     [esp + 192], ebx
+    xor     ebp, ebx
+    rol     edx, 3
+    xor     edx, 44                                     ; T[11]
+    mov     [esp + 196], edx
+    xor     edi, edx
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 28], edx                             ; spill
-    mov     edx, esi                                    ; T[7]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 56                                     ; T[14]
-    mov     [esp + 36], edx                             ; spill T[14]
-    and     edx, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 16]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edx, ebp                                    ; T[0]
-    and     edx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edx, ebp                                    ; T[1]
-    and     edx, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[1]
-    mov     ebp, [esp]                                  ; reload T[2]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     edx, ebp                                    ; T[2]
-    and     edx, 0x1ff
-    mov     [esp], ebp                                  ; spill T[2]
-    mov     ebp, [esp + 24]                             ; reload T[3]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edx, ebp                                    ; T[3]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edx, eax                                    ; T[4]
-    and     edx, 0x1ff
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edx, ecx                                    ; T[5]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     edx, edi                                    ; T[6]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     edx, esi                                    ; T[7]
-    and     edx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     edx, esi                                    ; T[8]
-    and     edx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 8]                              ; reload T[9]
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     edx, esi                                    ; T[9]
-    and     edx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[9]
-    mov     esi, [esp + 12]                             ; reload T[10]
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     edx, esi                                    ; T[10]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edx, ebx                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + edx*4]
-    mov     edx, [esp + 28]                             ; reload
-    rol     edx, 3
-    xor     edx, 52                                     ; T[13]
-    rol     ebx, 9                                      ; T[12]
-    mov     [esp + 28], ebx                             ; spill T[12]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebx, edx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[13]
-    mov     edx, [esp + 36]                             ; reload T[14]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ebx, edx                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[14]
-    mov     edx, [esp + 16]                             ; reload T[0]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ebx, edx                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ebx, edx                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebx, eax                                    ; T[4]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     ebx, ecx                                    ; T[5]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ebx, edi                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp], edi                                  ; spill T[6]
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebx, edi                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebx, edi                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebx, esi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[10]
-    mov     esi, [esp + 12]                             ; reload T[11]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebx, esi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[11]
-    mov     esi, [esp + 28]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ebx, esi                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[12]
-    mov     esi, [esp + 32]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ebx, esi                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[13]
-    mov     esi, [esp + 36]                             ; reload T[14]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ebx, esi                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[14]
-    mov     esi, [esp + 16]                             ; reload T[0]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebx, esi                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[0]
-    mov     esi, [esp + 20]                             ; reload T[1]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ebx, esi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebx, eax                                    ; T[4]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     ebx, ecx                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     ebx, ecx                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 24]                             ; reload T[7]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     ebx, ecx                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     ebx, ecx                                    ; T[8]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[9]
-    mov     edi, [esp + 8]                              ; reload T[10]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebx, edi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp + 12]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebx, edi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[11]
-    mov     edi, [esp + 28]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebx, edi                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[12]
-    mov     edi, [esp + 32]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebx, edi                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[13]
-    mov     edi, [esp + 36]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebx, edi                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[14]
-    mov     edi, [esp + 16]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebx, [esp + 72]                             ; reload eKey
-    mov     [ebx + 16], edi
-    mov     [esp + 16], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[1]
-    mov     [ebx + 32], esi
-    mov     edi, esi                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [ebx + 48], edx
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edi, ebp                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     [ebx + 20], eax
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 40], eax                             ; spill T[4]
-    mov     eax, [esp + 20]                             ; reload T[5]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     [ebx + 36], eax
-    mov     edi, eax                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[5]
-    mov     eax, [esp]                                  ; reload T[6]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     [ebx + 52], eax
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], eax                                  ; spill T[6]
-    mov     eax, [esp + 24]                             ; reload T[7]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     edi, eax                                    ; T[7]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [ebx + 24], ecx
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[9]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     [ebx + 40], eax
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[3]
-    mov     ebp, [esp + 8]                              ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[2]
-    mov     edx, [esp + 12]                             ; reload T[11]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[11]
-    mov     edx, [esp + 28]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     [ebx + 28], edx
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[12]
-    mov     edx, [esp + 32]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [ebx + 44], edx
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     ebx, [esp + 36]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, ecx                                    ; T[8]
-    xor     edi, edx
+    mov     [esp + 200], ebp
+    xor     esi, ebp
     rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 16]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 16], eax                             ; spill T[9]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 5                                      ; T[1]
-    xor     eax, esi                                    ; T[1]
-    mov     esi, ebp                                    ; T[10]
-    xor     esi, edi
+    xor     edi, 52                                     ; T[13]
+    mov     [esp + 204], edi
+    rol     esi, 3
+    xor     esi, 56                                     ; T[14]
+    mov     [esp + 208], esi
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 32]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 40]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 36]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 44]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 48]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 228], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 172]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 232], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 176]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 236], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 180]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 240], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 184]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 244], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 188]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 248], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 192]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 252], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 196]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 256], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 200]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 260], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 264], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 208]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 268], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 212]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 272], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 216]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 276], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 220]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 280], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 224]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 284], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 228]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 288], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 232]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 292], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 236]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 296], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 240]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 300], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 244]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 304], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 248]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 308], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 252]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 312], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 256]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 316], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 260]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 320], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 264]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 324], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 268]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 328], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 272]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 332], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 276]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 336], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 280]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 340], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 284]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 344], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 288]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 348], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 292]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 352], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 296]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 356], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 300]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 360], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 304]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 364], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 308]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 368], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 312]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 372], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 316]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 376], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 320]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 380], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 324]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 384], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 328]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 388], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 332]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 392], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 336]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 52], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 340]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 56], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 344]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 396], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 348]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 60], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 352]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 64], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 356]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 400], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 360]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 404], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 364]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 68], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 368]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 72], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 372]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 76], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 376]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 80], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 380]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 12], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 84], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 392]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 60]                             ; reload T[4]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 68]                             ; reload T[8]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 12]                             ; reload T[12]
+    mov     [edi + 28], edx
+    mov     ecx, [esp + 52]                             ; reload T[1]
+    mov     [edi + 32], ecx
+    mov     ebp, [esp + 64]                             ; reload T[5]
+    mov     [edi + 36], ebp
+    mov     ebp, [esp + 72]                             ; reload T[9]
+    mov     [edi + 40], ebp
+    mov     edx, [esp + 84]                             ; reload T[13]
+    mov     [edi + 44], edx
+    mov     ecx, [esp + 56]                             ; reload T[2]
+    mov     [edi + 48], ecx
+    mov     ecx, [esp + 400]                            ; reload T[6]
+    mov     [edi + 52], ecx
+    add     eax, [esp + 388]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 1                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 408], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, [esp + 52]                             ; T[1]
+    mov     [esp + 88], ebp
+    mov     esi, [esp + 76]                             ; reload T[10]
+    xor     esi, ebx
     rol     esi, 3
     xor     esi, 9                                      ; T[2]
-    xor     esi, [esp + 8]                              ; T[2]
-    mov     [esp + 8], ebp                              ; spill T[10]
-    mov     ebp, [esp + 12]                             ; reload T[11]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 13                                     ; T[3]
-    xor     ebp, [esp + 4]                              ; T[3]
-    mov     [esp + 4], ecx                              ; spill T[8]
-    mov     ecx, [esp + 28]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 40]                             ; T[4]
-    mov     [esp + 36], edx                             ; spill T[13]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 20]                             ; T[5]
-    mov     [esp + 20], ebx                             ; spill T[14]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp]                                  ; T[6]
-    mov     [esp], edi                                  ; spill T[0]
-    xor     edi, edx
+    xor     esi, [esp + 56]                             ; T[2]
+    mov     [esp + 412], esi
+    mov     edi, [esp + 80]                             ; reload T[11]
+    xor     edi, ebp
     rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 24]                             ; T[7]
-    mov     [esp + 24], eax                             ; spill T[1]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 33                                     ; T[8]
-    xor     eax, [esp + 4]                              ; T[8]
-    mov     [esp + 4], esi                              ; spill T[2]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 37                                     ; T[9]
-    xor     esi, [esp + 16]                             ; T[9]
-    mov     [esp + 16], ebp                             ; spill T[3]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 41                                     ; T[10]
-    xor     ebp, [esp + 8]                              ; T[10]
-    mov     [esp + 8], eax                              ; spill T[8]
-    mov     eax, ecx                                    ; T[4]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 45                                     ; T[11]
-    xor     eax, [esp + 12]                             ; T[11]
-    mov     [esp + 12], esi                             ; spill T[9]
-    mov     esi, edx                                    ; T[5]
-    xor     esi, ebp
-    rol     esi, 3
-    xor     esi, 49                                     ; T[12]
-    xor     esi, [esp + 28]                             ; T[12]
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, ebx                                    ; T[6]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 53                                     ; T[13]
-    xor     ebp, [esp + 36]                             ; T[13]
-    mov     [esp + 36], ebp                             ; spill T[13]
-    mov     ebp, edi                                    ; T[7]
+    xor     edi, 13                                     ; T[3]
+    xor     edi, [esp + 396]                            ; T[3]
+    mov     [esp + 416], edi
+    mov     ebp, [esp + 12]                             ; reload T[12]
     xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 57                                     ; T[14]
-    xor     ebp, [esp + 20]                             ; T[14]
-    mov     [esp + 20], ebp                             ; spill T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp]                                  ; reload T[0]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebp, esi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], esi                                  ; spill T[0]
-    mov     esi, [esp + 24]                             ; reload T[1]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ebp, esi                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[1]
-    mov     esi, [esp + 4]                              ; reload T[2]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[2]
-    mov     ebp, esi                                    ; T[2]
-    and     ebp, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[2]
-    mov     esi, [esp + 16]                             ; reload T[3]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebp, esi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[7]
-    mov     edi, [esp + 8]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[8]
-    mov     edi, [esp + 12]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[9]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ebp, eax                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[11]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ebp, eax                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp + 36]                             ; reload T[13]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ebp, eax                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[13]
-    mov     eax, [esp + 20]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ebp, eax                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[14]
-    mov     eax, [esp]                                  ; reload T[0]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebp, eax                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], eax                                  ; spill T[0]
-    mov     eax, [esp + 24]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebp, eax                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebp, esi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 16]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ebp, ebx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[7]
-    mov     ebx, [esp + 8]                              ; reload T[8]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ebp, ebx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[8]
-    mov     ebx, [esp + 12]                             ; reload T[9]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[10]
-    mov     edi, [esp + 28]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[11]
-    mov     edi, [esp + 32]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 36]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[13]
-    mov     edi, [esp + 20]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[14]
-    mov     edi, [esp]                                  ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ebp, edi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebp, esi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 4]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[6]
-    mov     edx, [esp + 16]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[7]
-    mov     edx, [esp + 8]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebp, edx                                    ; T[8]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[9]
-    mov     ebx, [esp + 12]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ebp, ebx                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[10]
-    mov     ebx, [esp + 28]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ebp, ebx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ebp, ebx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 36]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ebp, ebx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[13]
-    mov     ebx, [esp + 20]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ebp, ebx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[14]
-    mov     ebx, [esp]                                  ; reload T[0]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ebp, [esp + 72]                             ; reload eKey
-    mov     [ebp + 56], ebx
-    mov     [esp], ebx                                  ; spill T[0]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ebp + 72], edi
-    mov     ebx, edi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     [ebp + 88], eax
-    mov     ebx, eax                                    ; T[2]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebx, esi                                    ; T[3]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [ebp + 60], ecx
-    mov     ebx, ecx                                    ; T[4]
-    and     ebx, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[4]
-    mov     ecx, [esp + 24]                             ; reload T[5]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     [ebp + 76], ecx
-    mov     ebx, ecx                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[5]
-    mov     ecx, [esp + 4]                              ; reload T[6]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [ebp + 92], ecx
-    mov     ebx, ecx                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[6]
-    mov     ecx, [esp + 16]                             ; reload T[7]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     ebx, ecx                                    ; T[7]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ebp + 64], edx
-    mov     ebx, edx                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[7]
-    mov     ecx, [esp + 8]                              ; reload T[9]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[9]
-    mov     [ebp + 80], ecx
-    mov     ebx, ecx                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[3]
-    mov     esi, [esp + 12]                             ; reload T[10]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebx, esi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[2]
-    mov     eax, [esp + 28]                             ; reload T[11]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ebx, eax                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[11]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     [ebp + 68], eax
-    mov     ebx, eax                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp + 36]                             ; reload T[13]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     [ebp + 84], eax
-    mov     ebx, eax                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     ebp, [esp + 20]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, edx                                    ; T[8]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp]                                  ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 20], ecx                             ; spill T[9]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 6                                      ; T[1]
-    xor     ecx, edi                                    ; T[1]
-    mov     edi, esi                                    ; T[10]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 12]                             ; T[2]
-    mov     [esp], esi                                  ; spill T[10]
-    mov     esi, [esp + 28]                             ; reload T[11]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 14                                     ; T[3]
-    xor     esi, [esp + 8]                              ; T[3]
-    mov     [esp + 8], edx                              ; spill T[8]
-    mov     edx, [esp + 32]                             ; reload T[12]
+    xor     ebp, 17                                     ; T[4]
+    xor     ebp, [esp + 60]                             ; T[4]
+    mov     [esp + 420], ebp
     xor     edx, edi
     rol     edx, 3
-    xor     edx, 18                                     ; T[4]
-    xor     edx, [esp + 40]                             ; T[4]
-    mov     [esp + 12], eax                             ; spill T[13]
-    xor     eax, esi
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 64]                             ; T[5]
+    mov     [esp + 424], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
     rol     eax, 3
-    xor     eax, 22                                     ; T[5]
-    xor     eax, [esp + 24]                             ; T[5]
-    mov     [esp + 24], ebp                             ; spill T[14]
-    xor     ebp, edx
+    xor     eax, 25                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 428], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 29                                     ; T[7]
+    xor     ebx, [esp + 404]                            ; T[7]
+    mov     [esp + 432], ebx
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 68]                             ; T[8]
+    mov     [esp + 436], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 72]                             ; T[9]
+    mov     [esp + 440], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 41                                     ; T[10]
+    xor     edi, [esp + 76]                             ; T[10]
+    mov     [esp + 444], edi
+    xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 26                                     ; T[6]
-    xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 4], ebx                              ; spill T[0]
-    xor     ebx, eax
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 80]                             ; T[11]
+    mov     [esp + 448], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp + 12]                             ; T[12]
+    mov     [esp + 452], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 53                                     ; T[13]
+    xor     eax, [esp + 84]                             ; T[13]
+    mov     [esp + 456], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 57                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 460], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 408]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 464], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 468], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 412]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 472], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 416]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 476], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 420]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 480], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 424]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 484], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 428]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 488], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 432]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 492], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 436]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 496], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 440]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 500], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 444]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 504], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 448]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 508], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 452]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 512], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 456]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 516], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 460]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 520], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 464]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 524], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 468]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 528], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 472]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 532], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 476]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 536], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 480]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 540], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 484]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 544], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 488]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 548], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 492]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 552], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 496]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 556], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 500]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 560], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 504]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 564], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 508]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 568], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 512]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 572], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 516]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 576], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 520]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 580], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 524]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 584], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 528]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 588], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 532]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 592], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 536]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 596], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 540]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 600], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 544]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 604], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 548]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 608], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 552]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 612], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 556]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 616], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 560]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 620], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 564]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 624], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 568]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 628], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 572]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 632], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 576]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 636], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 580]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 640], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 584]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 644], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 588]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 92], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 592]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 96], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 596]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 648], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 600]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 100], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 604]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 104], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 608]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 652], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 612]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 656], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 616]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 108], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 620]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 112], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 624]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 116], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 628]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 120], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 632]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 16], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 644]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 100]                            ; reload T[4]
+    mov     [edi + 60], ebp
+    mov     ebx, [esp + 108]                            ; reload T[8]
+    mov     [edi + 64], ebx
+    mov     edx, [esp + 16]                             ; reload T[12]
+    mov     [edi + 68], edx
+    mov     ecx, [esp + 92]                             ; reload T[1]
+    mov     [edi + 72], ecx
+    mov     ebp, [esp + 104]                            ; reload T[5]
+    mov     [edi + 76], ebp
+    mov     ebp, [esp + 112]                            ; reload T[9]
+    mov     [edi + 80], ebp
+    mov     edx, [esp + 124]                            ; reload T[13]
+    mov     [edi + 84], edx
+    mov     ecx, [esp + 96]                             ; reload T[2]
+    mov     [edi + 88], ecx
+    mov     ecx, [esp + 652]                            ; reload T[6]
+    mov     [edi + 92], ecx
+    add     eax, [esp + 640]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 660], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 6                                      ; T[1]
+    xor     ebp, [esp + 92]                             ; T[1]
+    mov     [esp + 128], ebp
+    mov     esi, [esp + 116]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, [esp + 96]                             ; T[2]
+    mov     [esp + 664], esi
+    mov     edi, [esp + 120]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 14                                     ; T[3]
+    xor     edi, [esp + 648]                            ; T[3]
+    mov     [esp + 668], edi
+    mov     ebp, [esp + 16]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 100]                            ; T[4]
+    mov     [esp + 672], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 104]                            ; T[5]
+    mov     [esp + 676], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 680], eax
+    xor     ebx, edx
     rol     ebx, 3
     xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 16]                             ; T[7]
-    mov     [esp + 16], ecx                             ; spill T[1]
-    xor     ecx, ebp
+    xor     ebx, [esp + 656]                            ; T[7]
+    mov     [esp + 684], ebx
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    xor     ecx, eax
     rol     ecx, 3
     xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 8]                              ; T[8]
-    mov     [esp + 8], edi                              ; spill T[2]
-    xor     edi, ebx
+    xor     ecx, [esp + 108]                            ; T[8]
+    mov     [esp + 688], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 38                                     ; T[9]
+    xor     esi, [esp + 112]                            ; T[9]
+    mov     [esp + 692], esi
+    xor     edi, ecx
     rol     edi, 3
-    xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 20]                             ; T[9]
-    mov     [esp + 20], esi                             ; spill T[3]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 42                                     ; T[10]
-    xor     esi, [esp]                                  ; T[10]
-    mov     [esp], ecx                                  ; spill T[8]
-    mov     ecx, edx                                    ; T[4]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 28]                             ; T[11]
-    mov     [esp + 28], edi                             ; spill T[9]
-    mov     edi, eax                                    ; T[5]
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 32]                             ; T[12]
-    mov     [esp + 36], esi                             ; spill T[10]
-    mov     esi, ebp                                    ; T[6]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 54                                     ; T[13]
-    xor     esi, [esp + 12]                             ; T[13]
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, ebx                                    ; T[7]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 58                                     ; T[14]
-    xor     esi, [esp + 24]                             ; T[14]
-    mov     [esp + 24], esi                             ; spill T[14]
-    and     esi, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 4]                              ; reload T[0]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[0]
-    mov     esi, edi                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[0]
-    mov     edi, [esp + 16]                             ; reload T[1]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[1]
-    mov     esi, edi                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[1]
-    mov     edi, [esp + 8]                              ; reload T[2]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[2]
-    mov     esi, edi                                    ; T[2]
-    and     esi, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[2]
-    mov     edi, [esp + 20]                             ; reload T[3]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[3]
-    mov     esi, edi                                    ; T[3]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     esi, ebp                                    ; T[6]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     esi, ebx                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[7]
-    mov     ebx, [esp]                                  ; reload T[8]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     esi, ebx                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[8]
-    mov     ebx, [esp + 28]                             ; reload T[9]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     esi, ebx                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, [esp + 36]                             ; reload T[10]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     esi, ebx                                    ; T[10]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     esi, ecx                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     esi, ecx                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 12]                             ; reload T[13]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     esi, ecx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[13]
-    mov     ecx, [esp + 24]                             ; reload T[14]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[14]
-    mov     esi, ecx                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[14]
-    mov     ecx, [esp + 4]                              ; reload T[0]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     esi, ecx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[0]
-    mov     ecx, [esp + 16]                             ; reload T[1]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     esi, ecx                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[1]
-    mov     ecx, [esp + 8]                              ; reload T[2]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     esi, ecx                                    ; T[2]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[3]
-    mov     esi, edi                                    ; T[3]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     esi, ebp                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[6]
-    mov     ebp, [esp + 20]                             ; reload T[7]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     esi, ebp                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[7]
-    mov     ebp, [esp]                                  ; reload T[8]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     esi, ebp                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp], ebp                                  ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     esi, ebp                                    ; T[9]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     esi, ebx                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[10]
-    mov     ebx, [esp + 36]                             ; reload T[11]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     esi, ebx                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     esi, ebx                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 12]                             ; reload T[13]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     esi, ebx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[13]
-    mov     ebx, [esp + 24]                             ; reload T[14]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     esi, ebx                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[14]
-    mov     ebx, [esp + 4]                              ; reload T[0]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     esi, ebx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[0]
-    mov     ebx, [esp + 16]                             ; reload T[1]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     esi, ebx                                    ; T[1]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     esi, ecx                                    ; T[2]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[3]
-    mov     esi, edi                                    ; T[3]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[5]
-    mov     eax, [esp + 8]                              ; reload T[6]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     esi, eax                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[6]
-    mov     eax, [esp + 20]                             ; reload T[7]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     esi, eax                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[7]
-    mov     eax, [esp]                                  ; reload T[8]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     esi, eax                                    ; T[8]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     esi, ebp                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp], ebp                                  ; spill T[9]
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     esi, ebp                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     esi, ebp                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     esi, ebp                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     esi, ebp                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 24]                             ; reload T[14]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     esi, ebp                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[14]
-    mov     ebp, [esp + 4]                              ; reload T[0]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     esi, [esp + 72]                             ; reload eKey
-    mov     [esi + 96], ebp
-    mov     [esp + 4], ebp                              ; spill T[0]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     [esi + 112], ebx
-    mov     ebp, ebx                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     [esi + 128], ecx
-    mov     ebp, ecx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ebp, edi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     [esi + 100], edx
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[4]
-    mov     edx, [esp + 16]                             ; reload T[5]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     [esi + 116], edx
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[5]
-    mov     edx, [esp + 8]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     [esi + 132], edx
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[6]
-    mov     edx, [esp + 20]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[8]
-    mov     [esi + 104], eax
-    mov     ebp, eax                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[7]
-    mov     edx, [esp]                                  ; reload T[9]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [esi + 120], edx
-    mov     ebp, edx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[2]
-    mov     ecx, [esp + 36]                             ; reload T[11]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebp, ecx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     [esi + 108], ecx
-    mov     ebp, ecx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 12]                             ; reload T[13]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     [esi + 124], ecx
-    mov     ebp, ecx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     esi, [esp + 24]                             ; reload T[14]
-    add     esi, [MARS_table_S + ebp*4]
-    mov     ebp, eax                                    ; T[8]
-    xor     ebp, ecx
+    xor     edi, 42                                     ; T[10]
+    xor     edi, [esp + 116]                            ; T[10]
+    mov     [esp + 696], edi
+    xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 4]                              ; T[0]
-    rol     esi, 9                                      ; T[14]
-    mov     [esp + 24], edx                             ; spill T[9]
-    xor     edx, esi
+    xor     ebp, 46                                     ; T[11]
+    xor     ebp, [esp + 120]                            ; T[11]
+    mov     [esp + 700], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     ebx, edi                                    ; T[10]
-    xor     ebx, ebp
+    xor     edx, 50                                     ; T[12]
+    xor     edx, [esp + 16]                             ; T[12]
+    mov     [esp + 704], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 124]                            ; T[13]
+    mov     [esp + 708], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 28]                             ; T[2]
-    mov     [esp + 4], edi                              ; spill T[10]
-    mov     edi, [esp + 36]                             ; reload T[11]
-    xor     edi, edx
+    xor     ebx, 58                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 712], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 716], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 128]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 720], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 724], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 728], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 732], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 676]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 736], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 680]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 740], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 684]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 744], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 688]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 748], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 752], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 696]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 756], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 700]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 760], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 704]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 764], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 708]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 768], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 712]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 772], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 716]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 776], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 720]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 800], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 744]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 804], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 748]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 808], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 752]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 812], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 756]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 816], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 760]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 820], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 764]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 824], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 768]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 828], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 772]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 832], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 776]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 836], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 780]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 840], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 784]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 844], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 788]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 848], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 792]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 852], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 796]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 856], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 800]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 860], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 804]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 864], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 868], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 812]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 872], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 816]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 876], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 820]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 880], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 824]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 884], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 828]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 888], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 832]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 892], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 836]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 896], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 840]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 844]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 848]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 900], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 852]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 856]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 860]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 904], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 864]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 868]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 872]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 876]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 880]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 884]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 20], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 888]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 896]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 140]                            ; reload T[4]
+    mov     [edi + 100], ebp
+    mov     ebx, [esp + 148]                            ; reload T[8]
+    mov     [edi + 104], ebx
+    mov     edx, [esp + 20]                             ; reload T[12]
+    mov     [edi + 108], edx
+    mov     ecx, [esp + 132]                            ; reload T[1]
+    mov     [edi + 112], ecx
+    mov     ebp, [esp + 144]                            ; reload T[5]
+    mov     [edi + 116], ebp
+    mov     ebp, [esp + 152]                            ; reload T[9]
+    mov     [edi + 120], ebp
+    mov     edx, [esp + 164]                            ; reload T[13]
+    mov     [edi + 124], edx
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     [edi + 128], ecx
+    mov     ecx, [esp + 904]                            ; reload T[6]
+    mov     [edi + 132], ecx
+    add     eax, [esp + 892]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 3                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 912], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, [esp + 132]                            ; T[1]
+    mov     [esp + 168], ebp
+    mov     esi, [esp + 156]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, [esp + 136]                            ; T[2]
+    mov     [esp + 916], esi
+    mov     edi, [esp + 160]                            ; reload T[11]
+    xor     edi, ebp
     rol     edi, 3
     xor     edi, 15                                     ; T[3]
-    xor     edi, [esp]                                  ; T[3]
-    mov     [esp], eax                                  ; spill T[8]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 19                                     ; T[4]
-    xor     eax, [esp + 40]                             ; T[4]
-    mov     [esp + 12], ecx                             ; spill T[13]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 23                                     ; T[5]
-    xor     ecx, [esp + 16]                             ; T[5]
-    mov     [esp + 16], esi                             ; spill T[14]
-    xor     esi, eax
-    rol     esi, 3
-    xor     esi, 27                                     ; T[6]
-    xor     esi, [esp + 8]                              ; T[6]
-    mov     [esp + 8], ebp                              ; spill T[0]
-    xor     ebp, ecx
+    xor     edi, [esp + 900]                            ; T[3]
+    mov     [esp + 920], edi
+    mov     ebp, [esp + 20]                             ; reload T[12]
+    xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 20]                             ; T[7]
-    mov     [esp + 20], edx                             ; spill T[1]
-    xor     edx, esi
+    xor     ebp, 19                                     ; T[4]
+    xor     ebp, [esp + 140]                            ; T[4]
+    mov     [esp + 924], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, [esp]                                  ; T[8]
-    mov     [esp], ebx                                  ; spill T[2]
-    xor     ebx, ebp
+    xor     edx, 23                                     ; T[5]
+    xor     edx, [esp + 144]                            ; T[5]
+    mov     [esp + 928], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 932], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 24]                             ; T[9]
-    mov     [esp + 24], edi                             ; spill T[3]
-    xor     edi, edx
+    xor     ebx, 31                                     ; T[7]
+    xor     ebx, [esp + 908]                            ; T[7]
+    mov     [esp + 936], ebx
+    mov     ecx, [esp + 168]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 35                                     ; T[8]
+    xor     ecx, [esp + 148]                            ; T[8]
+    mov     [esp + 940], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 39                                     ; T[9]
+    xor     esi, [esp + 152]                            ; T[9]
+    mov     [esp + 944], esi
+    xor     edi, ecx
     rol     edi, 3
     xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 4]                              ; T[10]
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, eax                                    ; T[4]
-    xor     edx, ebx
+    xor     edi, [esp + 156]                            ; T[10]
+    mov     [esp + 948], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 160]                            ; T[11]
+    mov     [esp + 952], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 47                                     ; T[11]
-    xor     edx, [esp + 36]                             ; T[11]
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, ecx                                    ; T[5]
-    xor     ebx, edi
+    xor     edx, 51                                     ; T[12]
+    xor     edx, [esp + 20]                             ; T[12]
+    mov     [esp + 956], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 164]                            ; T[13]
+    mov     [esp + 960], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 32]                             ; T[12]
-    mov     [esp + 36], edi                             ; spill T[10]
-    mov     edi, esi                                    ; T[6]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 55                                     ; T[13]
-    xor     edi, [esp + 12]                             ; T[13]
-    mov     [esp + 12], edi                             ; spill T[13]
-    mov     edi, ebp                                    ; T[7]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 16]                             ; T[14]
-    mov     [esp + 16], edi                             ; spill T[14]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 8]                              ; reload T[0]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     edi, ebx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[0]
-    mov     ebx, [esp + 20]                             ; reload T[1]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     edi, ebx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[1]
-    mov     ebx, [esp]                                  ; reload T[2]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     edi, ebx                                    ; T[2]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[2]
-    mov     ebx, [esp + 24]                             ; reload T[3]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[6]
-    mov     edi, esi                                    ; T[6]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[8]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     edi, ebp                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     edi, ebp                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[9]
-    mov     ebp, [esp + 36]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[11]
-    mov     edx, [esp + 32]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[12]
-    mov     edx, [esp + 12]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[13]
-    mov     edx, [esp + 16]                             ; reload T[14]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     edi, edx                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[14]
-    mov     edx, [esp + 8]                              ; reload T[0]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     edi, edx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[6]
-    mov     edi, esi                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], esi                                  ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[7]
-    mov     edi, esi                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[9]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[9]
-    mov     edi, esi                                    ; T[9]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     edi, ebp                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     edi, ebp                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     edi, ebp                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 16]                             ; reload T[14]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     edi, ebp                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[14]
-    mov     ebp, [esp + 8]                              ; reload T[0]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edi, ebp                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edi, ebp                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     edi, ecx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 24]                             ; reload T[7]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     edi, ecx                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[9]
-    mov     edi, esi                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[9]
-    mov     esi, [esp + 28]                             ; reload T[10]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[10]
-    mov     edi, esi                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[10]
-    mov     esi, [esp + 36]                             ; reload T[11]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[11]
-    mov     edi, esi                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[11]
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[12]
-    mov     edi, esi                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[13]
-    mov     edi, esi                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, [esp + 16]                             ; reload T[14]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    mov     edi, [esp + 8]                              ; reload T[0]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[0]
-    mov     esi, [esp + 72]                             ; reload eKey
-    mov     [esi + 136], edi
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     [esi + 152], ebp
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [esi + 168], edx
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    shr     ebx, 23
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     [esi + 140], eax
+    xor     ebx, 59                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 964], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 912]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 968], eax
     and     eax, 0x1ff
-    mov     edi, [esp + 20]                             ; reload T[5]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[5]
-    mov     [esi + 156], edi
-    and     edi, 0x1ff
-    mov     ebp, [esp]                                  ; reload T[6]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     [esi + 172], ebp
-    and     ebp, 0x1ff
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebp*4]
-    shr     edi, 23
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [esi + 144], ecx
-    and     ecx, 0x1ff
-    mov     edi, [esp + 4]                              ; reload T[9]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     [esi + 160], edi
-    and     edi, 0x1ff
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    shr     ebp, 23
-    mov     edi, [esp + 36]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    shr     edi, 23
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     [esi + 148], ebp
-    and     ebp, 0x1ff
-    mov     edi, [esp + 12]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     [esi + 164], edi
-    mov     edi, 5
-    mov     ebp, esi                                    ; eKey
-    mov     esi, edi
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 168]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 972], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 916]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 976], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 980], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 924]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 984], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 988], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 932]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 992], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 936]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 996], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 940]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1000], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 944]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1004], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 948]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1008], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 952]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1012], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 956]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1016], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 960]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1020], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 964]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1024], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 968]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1028], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 972]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1032], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 976]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1036], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 980]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1040], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 984]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1044], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 988]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1048], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 992]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1052], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 996]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1056], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1000]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1060], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1004]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1064], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1008]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1068], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1012]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1072], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1016]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1076], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1020]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1080], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1024]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1084], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1028]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1088], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1032]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1092], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1036]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1096], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1040]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1100], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1044]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1104], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1048]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1108], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1052]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1112], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1056]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1116], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1060]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1120], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1064]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1068]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1072]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1076]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1080]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1084]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1088]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1092]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1096]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1100]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1104]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1108]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1112]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1116]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1120]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1168], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1124]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1172], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1128]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1132]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1136]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1176], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 1144]                           ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 136], esi
+    mov     esi, [esp + 1156]                           ; reload T[4]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 1168]                           ; reload T[8]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 1176]                           ; reload T[12]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 1148]                           ; reload T[1]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 1160]                           ; reload T[5]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 1172]                           ; reload T[9]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 1152]                           ; reload T[2]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 1164]                           ; reload T[6]
+    mov     [edi + 172], esi
+    add     eax, [esp + 1140]
+    rol     eax, 9                                      ; T[13]
+    mov     [edi + 164], eax
+    mov     dword [esp + 24], 5
 .loop1:
-    mov     edi, [ebp + esi*4 + 16]
-    mov     ebx, edi
-    and     ebx, 3
-    mov     ebx, [MARS_table_B + ebx*4]
-    mov     ecx, [ebp + esi*4 + 12]
-    rol     ebx, cl
-    or      edi, 3                                      ; w
-    mov     edx, edi                                    ; w
-    shr     edx, 1
-    xor     edx, edi                                    ; equal
-    not     edx                                         ; equal
-    mov     eax, edx                                    ; equal
-    shr     eax, 1
-    and     eax, edx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     edx, 8
-    and     edx, 0x7fffff
-    and     eax, edx                                    ; starts
-    lea     edx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      edx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      edx, ecx                                    ; mask
-    shl     eax, 8
-    or      edx, eax                                    ; mask
-    and     edx, 0x7ffffffc
-    and     edx, ebx
-    xor     edi, edx
-    mov     [ebp + esi*4 + 16], edi
-    add     esi, 2
-    cmp     esi, 37
+    mov     eax, [esp + 1208]                           ; reload eKey
+    mov     edx, [esp + 24]                             ; reload i
+    mov     eax, [eax + edx*4 + 16]
+    mov     edx, eax
+    or      edx, 3                                      ; w
+    mov     [esp + 28], edx
+    and     eax, 3
+    mov     [esp], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     esi, [esp + 1208]                           ; reload eKey
+    mov     edi, [esp + 24]                             ; reload i
+    mov     ecx, [esi + edi*4 + 12]
+    rol     eax, cl
+    mov     ebp, [esp + 28]                             ; reload w
+    shr     ebp, 1
+    xor     ebp, [esp + 28]                             ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, eax
+    xor     ebp, [esp + 28]
+    mov     [esi + edi*4 + 16], ebp
+    add     edi, 2
+    mov     [esp + 24], edi
+    cmp     edi, 37
     jnz     near .loop1
-    add     esp, 44
+    add     esp, 0x49c
 .frame6:
     pop     edi
 .frame7:
@@ -3384,6 +5278,23 @@ MARS_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x520
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x520
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x520
+.frame12:
     ret
 .finish:
 
@@ -3397,1670 +5308,2608 @@ MARS_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 44
+    sub     esp, 0x49c
 .frame5:
-    mov     esi, [esp + 64]                             ; reload master
+    mov     esi, [esp + 1200]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
     xor     edi, 64                                     ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    rol     ebp, 3
-    xor     ebp, 8                                      ; T[2]
-    xor     ebp, [esi + 8]                              ; T[2]
-    mov     ebx, [esi + 4]                              ; T[1]
-    xor     ebx, 4                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
-    rol     edx, 3
-    xor     edx, 12                                     ; T[3]
-    xor     edx, [esi + 12]                             ; T[3]
-    mov     eax, ebp                                    ; T[2]
-    rol     eax, 3
-    xor     eax, 16                                     ; T[4]
-    xor     eax, [esi + 16]                             ; T[4]
-    mov     ecx, edx                                    ; T[3]
-    rol     ecx, 3
-    xor     ecx, 20                                     ; T[5]
-    xor     ecx, [esi + 20]                             ; T[5]
-    mov     [esp + 12], eax                             ; spill T[4]
-    rol     eax, 3
-    xor     eax, 24                                     ; T[6]
-    xor     eax, [esi + 24]                             ; T[6]
-    mov     [esp + 16], edi                             ; spill T[0]
-    xor     edi, ecx
+    mov     [esp + 32], edi
     rol     edi, 3
-    xor     edi, 28                                     ; T[7]
-    xor     edi, [esi + 28]                             ; T[7]
-    mov     esi, ebx                                    ; T[1]
-    xor     esi, eax
-    mov     [esp], ebp                                  ; spill T[2]
-    xor     ebp, edi
+    xor     edi, 8                                      ; T[2]
+    xor     edi, [esi + 8]                              ; T[2]
+    mov     [esp + 36], edi
+    mov     ebp, [esi + 4]                              ; T[1]
+    xor     ebp, 4                                      ; T[1]
+    mov     [esp + 40], ebp
+    rol     ebp, 3
+    xor     ebp, 12                                     ; T[3]
+    xor     ebp, [esi + 12]                             ; T[3]
+    mov     [esp + 44], ebp
+    rol     edi, 3
+    xor     edi, 16                                     ; T[4]
+    xor     edi, [esi + 16]                             ; T[4]
+    mov     [esp + 48], edi
+    rol     ebp, 3
+    xor     ebp, 20                                     ; T[5]
+    xor     ebp, [esi + 20]                             ; T[5]
+    mov     [esp + 172], ebp
+    rol     edi, 3
+    xor     edi, 24                                     ; T[6]
+    xor     edi, [esi + 24]                             ; T[6]
+    mov     [esp + 176], edi
+    mov     ebx, [esp + 32]                             ; reload T[0]
+    xor     ebx, ebp
+    rol     ebx, 3
+    xor     ebx, 28                                     ; T[7]
+    xor     ebx, [esi + 28]                             ; T[7]
+    mov     [esp + 180], ebx
+    mov     esi, [esp + 40]                             ; reload T[1]
+    xor     esi, edi
+    mov     edx, [esp + 36]                             ; reload T[2]
+    xor     edx, ebx
     rol     esi, 3
     xor     esi, 40                                     ; T[8]
-    mov     [esp + 20], edx                             ; spill T[3]
-    xor     edx, esi
-    rol     ebp, 3
-    xor     ebp, 36                                     ; T[9]
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 12]                             ; reload T[4]
-    xor     esi, ebp
+    mov     [esp + 184], esi
+    xor     esi, [esp + 44]
     rol     edx, 3
-    xor     edx, 40                                     ; T[10]
-    mov     [esp + 8], ebp                              ; spill T[9]
-    mov     ebp, ecx                                    ; T[5]
-    xor     ebp, edx
+    xor     edx, 36                                     ; T[9]
+    mov     [esp + 188], edx
+    xor     edx, [esp + 48]
     rol     esi, 3
-    xor     esi, 44                                     ; T[11]
-    mov     [esp + 24], edx                             ; spill T[10]
-    mov     edx, eax                                    ; T[6]
-    xor     edx, esi
+    xor     esi, 40                                     ; T[10]
+    mov     [esp + 192], esi
+    xor     ebp, esi
+    rol     edx, 3
+    xor     edx, 44                                     ; T[11]
+    mov     [esp + 196], edx
+    xor     edi, edx
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 28], edx                             ; spill
-    mov     edx, edi                                    ; T[7]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 56                                     ; T[14]
-    mov     [esp + 32], edx                             ; spill T[14]
-    and     edx, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[12]
-    mov     ebp, [esp + 16]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edx, ebp                                    ; T[0]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
-    and     edx, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[1]
-    mov     ebx, [esp]                                  ; reload T[2]
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     edx, ebx                                    ; T[2]
-    and     edx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[2]
-    mov     ebx, [esp + 20]                             ; reload T[3]
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edx, ebx                                    ; T[3]
-    and     edx, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[3]
-    mov     ebx, [esp + 12]                             ; reload T[4]
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edx, ebx                                    ; T[4]
-    and     edx, 0x1ff
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edx, ecx                                    ; T[5]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edx, eax                                    ; T[6]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     edx, edi                                    ; T[7]
-    and     edx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     edx, edi                                    ; T[8]
-    and     edx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     edx, edi                                    ; T[9]
-    and     edx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[9]
-    mov     edi, [esp + 24]                             ; reload T[10]
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     edx, edi                                    ; T[10]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[11]
-    mov     edx, esi                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[11]
-    mov     esi, [esp + 36]                             ; reload T[12]
-    add     esi, [MARS_table_S + edx*4]
-    mov     edx, [esp + 28]                             ; reload
-    rol     edx, 3
-    xor     edx, 52                                     ; T[13]
-    rol     esi, 9                                      ; T[12]
-    mov     [esp + 28], esi                             ; spill T[12]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     esi, edx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[13]
-    mov     edx, [esp + 32]                             ; reload T[14]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     esi, edx                                    ; T[14]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     esi, ebp                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[0]
-    mov     ebp, [esp + 16]                             ; reload T[1]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     esi, ebp                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[1]
-    mov     ebp, [esp]                                  ; reload T[2]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     esi, ebp                                    ; T[2]
-    and     esi, 0x1ff
-    mov     [esp], ebp                                  ; spill T[2]
-    mov     ebp, [esp + 20]                             ; reload T[3]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     esi, ebp                                    ; T[3]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     esi, ebx                                    ; T[4]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     esi, ecx                                    ; T[5]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     esi, eax                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[6]
-    mov     eax, [esp + 12]                             ; reload T[7]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     esi, eax                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     esi, eax                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 8]                              ; reload T[9]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     esi, eax                                    ; T[9]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[10]
-    mov     esi, edi                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp + 24]                             ; reload T[11]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[11]
-    mov     esi, edi                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[11]
-    mov     edi, [esp + 28]                             ; reload T[12]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[12]
-    mov     esi, edi                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[12]
-    mov     edi, [esp + 36]                             ; reload T[13]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[13]
-    mov     esi, edi                                    ; T[13]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     esi, edx                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[14]
-    mov     edx, [esp + 32]                             ; reload T[0]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     esi, edx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[0]
-    mov     edx, [esp + 16]                             ; reload T[1]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     esi, edx                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     esi, edx                                    ; T[2]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     esi, ebp                                    ; T[3]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     esi, ebx                                    ; T[4]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     esi, ecx                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[5]
-    mov     ecx, [esp + 20]                             ; reload T[6]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     esi, ecx                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[6]
-    mov     ecx, [esp + 12]                             ; reload T[7]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     esi, ecx                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     esi, ecx                                    ; T[8]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     esi, eax                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[9]
-    mov     eax, [esp + 8]                              ; reload T[10]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[10]
-    mov     esi, eax                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[10]
-    mov     eax, [esp + 24]                             ; reload T[11]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[11]
-    mov     esi, eax                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[11]
-    mov     eax, [esp + 28]                             ; reload T[12]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[12]
-    mov     esi, eax                                    ; T[12]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[13]
-    mov     esi, edi                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[13]
-    mov     edi, [esp + 36]                             ; reload T[14]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[14]
-    mov     esi, edi                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[14]
-    mov     edi, [esp + 32]                             ; reload T[0]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[0]
-    mov     esi, [esp + 72]                             ; reload eKey
-    mov     [esi + 16], edi
-    mov     [esp + 32], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    mov     [esp + 40], eax                             ; spill T[12]
-    mov     eax, [esp + 16]                             ; reload T[1]
-    add     eax, [MARS_table_S + edi*4]
+    mov     [esp + 200], ebp
+    xor     ebx, ebp
+    rol     edi, 3
+    xor     edi, 52                                     ; T[13]
+    mov     [esp + 204], edi
+    rol     ebx, 3
+    xor     ebx, 56                                     ; T[14]
+    mov     [esp + 208], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 32]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 40]
     rol     eax, 9                                      ; T[1]
-    mov     [esi + 32], eax
-    mov     edi, eax                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [esi + 48], edx
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edi, ebp                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     [esi + 20], ebx
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[4]
-    mov     ebx, [esp]                                  ; reload T[5]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     [esi + 36], ebx
-    mov     edi, ebx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[5]
-    mov     ebx, [esp + 20]                             ; reload T[6]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     [esi + 52], ebx
-    mov     edi, ebx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[6]
-    mov     ebx, [esp + 12]                             ; reload T[7]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     edi, ebx                                    ; T[7]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [esi + 24], ecx
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[7]
-    mov     ebx, [esp + 4]                              ; reload T[9]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     [esi + 40], ebx
-    mov     edi, ebx                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[3]
-    mov     ebp, [esp + 8]                              ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[2]
-    mov     edx, [esp + 24]                             ; reload T[11]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[11]
-    mov     edx, [esp + 40]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     [esi + 28], edx
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[12]
-    mov     edx, [esp + 28]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [esi + 44], edx
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     esi, [esp + 36]                             ; reload T[14]
-    add     esi, [MARS_table_S + edi*4]
-    mov     edi, ecx                                    ; T[8]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 32]                             ; T[0]
-    rol     esi, 9                                      ; T[14]
-    mov     [esp + 28], ebx                             ; spill T[9]
-    xor     ebx, esi
+    mov     [esp + 216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 36]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 44]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 48]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 228], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 172]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 232], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 176]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 236], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 180]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 240], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 184]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 244], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 188]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 248], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 192]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 252], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 196]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 256], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 200]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 260], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 264], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 208]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 268], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 212]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 272], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 216]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 276], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 220]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 280], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 224]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 284], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 228]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 288], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 232]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 292], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 236]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 296], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 240]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 300], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 244]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 304], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 248]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 308], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 252]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 312], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 256]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 316], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 260]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 320], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 264]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 324], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 268]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 328], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 272]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 332], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 276]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 336], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 280]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 340], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 284]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 344], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 288]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 348], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 292]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 352], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 296]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 356], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 300]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 360], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 304]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 364], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 308]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 368], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 312]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 372], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 316]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 376], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 320]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 380], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 324]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 384], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 328]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 388], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 332]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 392], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 336]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 52], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 340]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 56], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 344]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 396], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 348]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 60], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 352]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 64], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 356]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 400], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 360]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 404], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 364]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 68], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 368]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 72], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 372]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 76], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 376]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 80], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 380]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 12], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 84], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 392]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 60]                             ; reload T[4]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 68]                             ; reload T[8]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 12]                             ; reload T[12]
+    mov     [edi + 28], edx
+    mov     ecx, [esp + 52]                             ; reload T[1]
+    mov     [edi + 32], ecx
+    mov     ebp, [esp + 64]                             ; reload T[5]
+    mov     [edi + 36], ebp
+    mov     ebp, [esp + 72]                             ; reload T[9]
+    mov     [edi + 40], ebp
+    mov     edx, [esp + 84]                             ; reload T[13]
+    mov     [edi + 44], edx
+    mov     ecx, [esp + 56]                             ; reload T[2]
+    mov     [edi + 48], ecx
+    mov     ecx, [esp + 400]                            ; reload T[6]
+    mov     [edi + 52], ecx
+    add     eax, [esp + 388]
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 5                                      ; T[1]
-    xor     ebx, eax                                    ; T[1]
-    mov     eax, ebp                                    ; T[10]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 9                                      ; T[2]
-    xor     eax, [esp + 8]                              ; T[2]
-    mov     [esp + 8], ebp                              ; spill T[10]
-    mov     ebp, [esp + 24]                             ; reload T[11]
-    xor     ebp, ebx
-    rol     ebp, 3
-    xor     ebp, 13                                     ; T[3]
-    xor     ebp, [esp + 4]                              ; T[3]
-    mov     [esp + 4], ecx                              ; spill T[8]
-    mov     ecx, [esp + 40]                             ; reload T[12]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 16]                             ; T[4]
-    mov     [esp + 16], edx                             ; spill T[13]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp]                                  ; T[5]
-    mov     [esp], esi                                  ; spill T[14]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 25                                     ; T[6]
-    xor     esi, [esp + 20]                             ; T[6]
-    mov     [esp + 20], edi                             ; spill T[0]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 12]                             ; T[7]
-    mov     [esp + 12], ebx                             ; spill T[1]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 33                                     ; T[8]
-    xor     ebx, [esp + 4]                              ; T[8]
-    mov     [esp + 4], eax                              ; spill T[2]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 37                                     ; T[9]
-    xor     eax, [esp + 28]                             ; T[9]
-    mov     [esp + 28], ebp                             ; spill T[3]
-    xor     ebp, ebx
-    rol     ebp, 3
-    xor     ebp, 41                                     ; T[10]
-    xor     ebp, [esp + 8]                              ; T[10]
-    mov     [esp + 8], ebx                              ; spill T[8]
-    mov     ebx, ecx                                    ; T[4]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 45                                     ; T[11]
-    xor     ebx, [esp + 24]                             ; T[11]
-    mov     [esp + 24], eax                             ; spill T[9]
-    mov     eax, edx                                    ; T[5]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 49                                     ; T[12]
-    xor     eax, [esp + 40]                             ; T[12]
-    mov     [esp + 32], ebp                             ; spill T[10]
-    mov     ebp, esi                                    ; T[6]
-    xor     ebp, ebx
-    rol     ebp, 3
-    xor     ebp, 53                                     ; T[13]
-    xor     ebp, [esp + 16]                             ; T[13]
-    mov     [esp + 16], ebp                             ; spill T[13]
-    mov     ebp, edi                                    ; T[7]
+    xor     ebx, 1                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 408], ebx
+    rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
-    xor     ebp, 57                                     ; T[14]
-    xor     ebp, [esp]                                  ; T[14]
-    mov     [esp], ebp                                  ; spill T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[12]
-    mov     eax, [esp + 20]                             ; reload T[0]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebp, eax                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[0]
-    mov     eax, [esp + 12]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebp, eax                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[2]
-    mov     eax, [esp + 28]                             ; reload T[3]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebp, esi                                    ; T[6]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[7]
-    mov     edi, [esp + 8]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[8]
-    mov     edi, [esp + 24]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[9]
-    mov     edi, [esp + 32]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ebp, ebx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[11]
-    mov     ebx, [esp + 36]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ebp, ebx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[12]
-    mov     ebx, [esp + 16]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ebp, ebx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[13]
-    mov     ebx, [esp]                                  ; reload T[14]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ebp, ebx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp], ebx                                  ; spill T[14]
-    mov     ebx, [esp + 20]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ebp, ebx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[0]
-    mov     ebx, [esp + 12]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ebp, ebx                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[1]
-    mov     ebx, [esp + 4]                              ; reload T[2]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebp, esi                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[6]
-    mov     esi, [esp + 28]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebp, esi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[7]
-    mov     esi, [esp + 8]                              ; reload T[8]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ebp, esi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[8]
-    mov     esi, [esp + 24]                             ; reload T[9]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ebp, esi                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[10]
-    mov     edi, [esp + 32]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[11]
-    mov     edi, [esp + 36]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[12]
-    mov     edi, [esp + 16]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[13]
-    mov     edi, [esp]                                  ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[14]
-    mov     edi, [esp + 20]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[0]
-    mov     edi, [esp + 12]                             ; reload T[1]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ebp, edi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[5]
-    mov     edx, [esp + 4]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[6]
-    mov     edx, [esp + 28]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[7]
-    mov     edx, [esp + 8]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebp, edx                                    ; T[8]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ebp, esi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[9]
-    mov     esi, [esp + 24]                             ; reload T[10]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebp, esi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[10]
-    mov     esi, [esp + 32]                             ; reload T[11]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebp, esi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[11]
-    mov     esi, [esp + 36]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ebp, esi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[12]
-    mov     esi, [esp + 16]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ebp, esi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[13]
-    mov     esi, [esp]                                  ; reload T[14]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ebp, esi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp], esi                                  ; spill T[14]
-    mov     esi, [esp + 20]                             ; reload T[0]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebp, [esp + 72]                             ; reload eKey
-    mov     [ebp + 56], esi
-    mov     [esp + 20], esi                             ; spill T[0]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ebp + 72], edi
-    mov     esi, edi                                    ; T[1]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     [ebp + 88], ebx
-    mov     esi, ebx                                    ; T[2]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[3]
-    mov     esi, eax                                    ; T[3]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [ebp + 60], ecx
-    mov     esi, ecx                                    ; T[4]
-    and     esi, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[4]
-    mov     ecx, [esp + 12]                             ; reload T[5]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     [ebp + 76], ecx
-    mov     esi, ecx                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[5]
-    mov     ecx, [esp + 4]                              ; reload T[6]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [ebp + 92], ecx
-    mov     esi, ecx                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[6]
-    mov     ecx, [esp + 28]                             ; reload T[7]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     esi, ecx                                    ; T[7]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ebp + 64], edx
-    mov     esi, edx                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[7]
-    mov     ecx, [esp + 8]                              ; reload T[9]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[9]
-    mov     [ebp + 80], ecx
-    mov     esi, ecx                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[3]
-    mov     eax, [esp + 24]                             ; reload T[10]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[10]
-    mov     esi, eax                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[2]
-    mov     ebx, [esp + 32]                             ; reload T[11]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     esi, ebx                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[11]
-    mov     ebx, [esp + 36]                             ; reload T[12]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     [ebp + 68], ebx
-    mov     esi, ebx                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[12]
-    mov     ebx, [esp + 16]                             ; reload T[13]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     [ebp + 84], ebx
-    mov     esi, ebx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     ebp, [esp]                                  ; reload T[14]
-    add     ebp, [MARS_table_S + esi*4]
-    mov     esi, edx                                    ; T[8]
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, [esp + 52]                             ; T[1]
+    mov     [esp + 88], ebp
+    mov     esi, [esp + 76]                             ; reload T[10]
     xor     esi, ebx
     rol     esi, 3
-    xor     esi, 2                                      ; T[0]
-    xor     esi, [esp + 20]                             ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 16], ecx                             ; spill T[9]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 6                                      ; T[1]
-    xor     ecx, edi                                    ; T[1]
-    mov     edi, eax                                    ; T[10]
-    xor     edi, esi
+    xor     esi, 9                                      ; T[2]
+    xor     esi, [esp + 56]                             ; T[2]
+    mov     [esp + 412], esi
+    mov     edi, [esp + 80]                             ; reload T[11]
+    xor     edi, ebp
     rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 24]                             ; T[2]
-    mov     [esp], eax                                  ; spill T[10]
-    mov     eax, [esp + 32]                             ; reload T[11]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 14                                     ; T[3]
-    xor     eax, [esp + 8]                              ; T[3]
-    mov     [esp + 20], edx                             ; spill T[8]
-    mov     edx, [esp + 36]                             ; reload T[12]
+    xor     edi, 13                                     ; T[3]
+    xor     edi, [esp + 396]                            ; T[3]
+    mov     [esp + 416], edi
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 17                                     ; T[4]
+    xor     ebp, [esp + 60]                             ; T[4]
+    mov     [esp + 420], ebp
     xor     edx, edi
     rol     edx, 3
-    xor     edx, 18                                     ; T[4]
-    xor     edx, [esp + 40]                             ; T[4]
-    mov     [esp + 8], ebx                              ; spill T[13]
-    xor     ebx, eax
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 64]                             ; T[5]
+    mov     [esp + 424], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 25                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 428], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 22                                     ; T[5]
-    xor     ebx, [esp + 12]                             ; T[5]
-    mov     [esp + 12], ebp                             ; spill T[14]
-    xor     ebp, edx
-    rol     ebp, 3
-    xor     ebp, 26                                     ; T[6]
-    xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 4], esi                              ; spill T[0]
+    xor     ebx, 29                                     ; T[7]
+    xor     ebx, [esp + 404]                            ; T[7]
+    mov     [esp + 432], ebx
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 68]                             ; T[8]
+    mov     [esp + 436], ecx
     xor     esi, ebx
     rol     esi, 3
-    xor     esi, 30                                     ; T[7]
-    xor     esi, [esp + 28]                             ; T[7]
-    mov     [esp + 24], ecx                             ; spill T[1]
-    xor     ecx, ebp
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 72]                             ; T[9]
+    mov     [esp + 440], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 41                                     ; T[10]
+    xor     edi, [esp + 76]                             ; T[10]
+    mov     [esp + 444], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 80]                             ; T[11]
+    mov     [esp + 448], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp + 12]                             ; T[12]
+    mov     [esp + 452], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 53                                     ; T[13]
+    xor     eax, [esp + 84]                             ; T[13]
+    mov     [esp + 456], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 57                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 460], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 408]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 464], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 468], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 412]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 472], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 416]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 476], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 420]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 480], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 424]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 484], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 428]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 488], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 432]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 492], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 436]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 496], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 440]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 500], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 444]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 504], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 448]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 508], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 452]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 512], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 456]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 516], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 460]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 520], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 464]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 524], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 468]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 528], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 472]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 532], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 476]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 536], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 480]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 540], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 484]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 544], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 488]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 548], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 492]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 552], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 496]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 556], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 500]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 560], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 504]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 564], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 508]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 568], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 512]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 572], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 516]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 576], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 520]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 580], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 524]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 584], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 528]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 588], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 532]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 592], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 536]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 596], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 540]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 600], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 544]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 604], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 548]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 608], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 552]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 612], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 556]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 616], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 560]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 620], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 564]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 624], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 568]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 628], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 572]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 632], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 576]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 636], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 580]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 640], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 584]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 644], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 588]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 92], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 592]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 96], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 596]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 648], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 600]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 100], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 604]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 104], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 608]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 652], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 612]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 656], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 616]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 108], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 620]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 112], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 624]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 116], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 628]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 120], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 632]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 16], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 644]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 100]                            ; reload T[4]
+    mov     [edi + 60], ebp
+    mov     ebx, [esp + 108]                            ; reload T[8]
+    mov     [edi + 64], ebx
+    mov     edx, [esp + 16]                             ; reload T[12]
+    mov     [edi + 68], edx
+    mov     ecx, [esp + 92]                             ; reload T[1]
+    mov     [edi + 72], ecx
+    mov     ebp, [esp + 104]                            ; reload T[5]
+    mov     [edi + 76], ebp
+    mov     ebp, [esp + 112]                            ; reload T[9]
+    mov     [edi + 80], ebp
+    mov     edx, [esp + 124]                            ; reload T[13]
+    mov     [edi + 84], edx
+    mov     ecx, [esp + 96]                             ; reload T[2]
+    mov     [edi + 88], ecx
+    mov     ecx, [esp + 652]                            ; reload T[6]
+    mov     [edi + 92], ecx
+    add     eax, [esp + 640]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 660], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 6                                      ; T[1]
+    xor     ebp, [esp + 92]                             ; T[1]
+    mov     [esp + 128], ebp
+    mov     esi, [esp + 116]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, [esp + 96]                             ; T[2]
+    mov     [esp + 664], esi
+    mov     edi, [esp + 120]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 14                                     ; T[3]
+    xor     edi, [esp + 648]                            ; T[3]
+    mov     [esp + 668], edi
+    mov     ebp, [esp + 16]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 100]                            ; T[4]
+    mov     [esp + 672], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 104]                            ; T[5]
+    mov     [esp + 676], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 680], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 656]                            ; T[7]
+    mov     [esp + 684], ebx
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    xor     ecx, eax
     rol     ecx, 3
     xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 20]                             ; T[8]
-    mov     [esp + 20], edi                             ; spill T[2]
-    xor     edi, esi
+    xor     ecx, [esp + 108]                            ; T[8]
+    mov     [esp + 688], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 38                                     ; T[9]
+    xor     esi, [esp + 112]                            ; T[9]
+    mov     [esp + 692], esi
+    xor     edi, ecx
     rol     edi, 3
-    xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 16]                             ; T[9]
-    mov     [esp + 16], eax                             ; spill T[3]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 42                                     ; T[10]
-    xor     eax, [esp]                                  ; T[10]
-    mov     [esp], ecx                                  ; spill T[8]
-    mov     ecx, edx                                    ; T[4]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 32]                             ; T[11]
-    mov     [esp + 28], edi                             ; spill T[9]
-    mov     edi, ebx                                    ; T[5]
-    xor     edi, eax
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 36]                             ; T[12]
-    mov     [esp + 32], eax                             ; spill T[10]
-    mov     eax, ebp                                    ; T[6]
-    xor     eax, ecx
+    xor     edi, 42                                     ; T[10]
+    xor     edi, [esp + 116]                            ; T[10]
+    mov     [esp + 696], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 46                                     ; T[11]
+    xor     ebp, [esp + 120]                            ; T[11]
+    mov     [esp + 700], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 50                                     ; T[12]
+    xor     edx, [esp + 16]                             ; T[12]
+    mov     [esp + 704], edx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 8]                              ; T[13]
-    mov     [esp + 8], eax                              ; spill T[13]
-    mov     eax, esi                                    ; T[7]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 58                                     ; T[14]
-    xor     eax, [esp + 12]                             ; T[14]
-    mov     [esp + 12], eax                             ; spill T[14]
+    xor     eax, [esp + 124]                            ; T[13]
+    mov     [esp + 708], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 58                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 712], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 716], eax
     and     eax, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[12]
-    mov     edi, [esp + 4]                              ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, edi                                    ; T[0]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 128]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 720], eax
     and     eax, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[1]
-    mov     eax, edi                                    ; T[1]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 724], eax
     and     eax, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[1]
-    mov     edi, [esp + 20]                             ; reload T[2]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[2]
-    mov     eax, edi                                    ; T[2]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 728], eax
     and     eax, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[2]
-    mov     edi, [esp + 16]                             ; reload T[3]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 732], eax
     and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 676]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 736], eax
     and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     eax, ebx                                    ; T[5]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 680]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 740], eax
     and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 684]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 744], eax
     and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[7]
-    mov     eax, esi                                    ; T[7]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 688]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 748], eax
     and     eax, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[7]
-    mov     esi, [esp]                                  ; reload T[8]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[8]
-    mov     eax, esi                                    ; T[8]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 752], eax
     and     eax, 0x1ff
-    mov     [esp], esi                                  ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[9]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[9]
-    mov     eax, esi                                    ; T[9]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 696]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 756], eax
     and     eax, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[9]
-    mov     esi, [esp + 32]                             ; reload T[10]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[10]
-    mov     eax, esi                                    ; T[10]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 700]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 760], eax
     and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     eax, ecx                                    ; T[11]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 704]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 764], eax
     and     eax, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[11]
-    mov     ecx, [esp + 36]                             ; reload T[12]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     eax, ecx                                    ; T[12]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 708]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 768], eax
     and     eax, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[12]
-    mov     ecx, [esp + 8]                              ; reload T[13]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     eax, ecx                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 8], ecx                              ; spill T[13]
-    mov     ecx, [esp + 12]                             ; reload T[14]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[14]
-    mov     eax, ecx                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[14]
-    mov     ecx, [esp + 4]                              ; reload T[0]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     eax, ecx                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[0]
-    mov     ecx, [esp + 24]                             ; reload T[1]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     eax, ecx                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[1]
-    mov     ecx, [esp + 20]                             ; reload T[2]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     eax, ecx                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     eax, ebx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[6]
-    mov     ebp, [esp + 16]                             ; reload T[7]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     eax, ebp                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[7]
-    mov     ebp, [esp]                                  ; reload T[8]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     eax, ebp                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[10]
-    mov     eax, esi                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[10]
-    mov     esi, [esp + 32]                             ; reload T[11]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[11]
-    mov     eax, esi                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[11]
-    mov     esi, [esp + 36]                             ; reload T[12]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[12]
-    mov     eax, esi                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[12]
-    mov     esi, [esp + 8]                              ; reload T[13]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[13]
-    mov     eax, esi                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[13]
-    mov     esi, [esp + 12]                             ; reload T[14]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[14]
-    mov     eax, esi                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[14]
-    mov     esi, [esp + 4]                              ; reload T[0]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[0]
-    mov     eax, esi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[0]
-    mov     esi, [esp + 24]                             ; reload T[1]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[1]
-    mov     eax, esi                                    ; T[1]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     eax, ecx                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     eax, ebx                                    ; T[5]
-    and     eax, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[5]
-    mov     ebx, [esp + 20]                             ; reload T[6]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     eax, ebx                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[6]
-    mov     ebx, [esp + 16]                             ; reload T[7]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     eax, ebx                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[7]
-    mov     ebx, [esp]                                  ; reload T[8]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     eax, ebx                                    ; T[8]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[9]
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     eax, ebp                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 32]                             ; reload T[11]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     eax, ebp                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[11]
-    mov     ebp, [esp + 36]                             ; reload T[12]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     eax, ebp                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[12]
-    mov     ebp, [esp + 8]                              ; reload T[13]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     eax, ebp                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[13]
-    mov     ebp, [esp + 12]                             ; reload T[14]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     eax, ebp                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[14]
-    mov     ebp, [esp + 4]                              ; reload T[0]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 96], ebp
-    mov     [esp + 4], ebp                              ; spill T[0]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[1]
-    mov     [eax + 112], esi
-    mov     ebp, esi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     [eax + 128], ecx
-    mov     ebp, ecx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ebp, edi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     [eax + 100], edx
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[4]
-    mov     edx, [esp + 24]                             ; reload T[5]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     [eax + 116], edx
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 20]                             ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     [eax + 132], edx
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[6]
-    mov     edx, [esp + 16]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     [eax + 104], ebx
-    mov     ebp, ebx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[7]
-    mov     edx, [esp]                                  ; reload T[9]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [eax + 120], edx
-    mov     ebp, edx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[2]
-    mov     ecx, [esp + 32]                             ; reload T[11]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebp, ecx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[11]
-    mov     ecx, [esp + 36]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     [eax + 108], ecx
-    mov     ebp, ecx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[12]
-    mov     ecx, [esp + 8]                              ; reload T[13]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     [eax + 124], ecx
-    mov     ebp, ecx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     eax, [esp + 12]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebp*4]
-    mov     ebp, ebx                                    ; T[8]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 4]                              ; T[0]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 712]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 12], edx                             ; spill T[9]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, esi                                    ; T[1]
-    mov     esi, edi                                    ; T[10]
-    xor     esi, ebp
+    mov     [esp + 772], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 716]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 776], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 720]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 800], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 744]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 804], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 748]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 808], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 752]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 812], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 756]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 816], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 760]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 820], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 764]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 824], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 768]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 828], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 772]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 832], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 776]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 836], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 780]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 840], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 784]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 844], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 788]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 848], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 792]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 852], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 796]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 856], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 800]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 860], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 804]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 864], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 868], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 812]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 872], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 816]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 876], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 820]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 880], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 824]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 884], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 828]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 888], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 832]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 892], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 836]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 896], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 840]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 844]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 848]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 900], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 852]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 856]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 860]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 904], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 864]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 868]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 872]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 876]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 880]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 884]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 20], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 888]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 896]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 140]                            ; reload T[4]
+    mov     [edi + 100], ebp
+    mov     ebx, [esp + 148]                            ; reload T[8]
+    mov     [edi + 104], ebx
+    mov     edx, [esp + 20]                             ; reload T[12]
+    mov     [edi + 108], edx
+    mov     ecx, [esp + 132]                            ; reload T[1]
+    mov     [edi + 112], ecx
+    mov     ebp, [esp + 144]                            ; reload T[5]
+    mov     [edi + 116], ebp
+    mov     ebp, [esp + 152]                            ; reload T[9]
+    mov     [edi + 120], ebp
+    mov     edx, [esp + 164]                            ; reload T[13]
+    mov     [edi + 124], edx
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     [edi + 128], ecx
+    mov     ecx, [esp + 904]                            ; reload T[6]
+    mov     [edi + 132], ecx
+    add     eax, [esp + 892]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 3                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 912], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, [esp + 132]                            ; T[1]
+    mov     [esp + 168], ebp
+    mov     esi, [esp + 156]                            ; reload T[10]
+    xor     esi, ebx
     rol     esi, 3
     xor     esi, 11                                     ; T[2]
-    xor     esi, [esp + 28]                             ; T[2]
-    mov     [esp + 4], edi                              ; spill T[10]
-    mov     edi, [esp + 32]                             ; reload T[11]
-    xor     edi, edx
+    xor     esi, [esp + 136]                            ; T[2]
+    mov     [esp + 916], esi
+    mov     edi, [esp + 160]                            ; reload T[11]
+    xor     edi, ebp
     rol     edi, 3
     xor     edi, 15                                     ; T[3]
-    xor     edi, [esp]                                  ; T[3]
-    mov     [esp], ebx                                  ; spill T[8]
-    mov     ebx, [esp + 36]                             ; reload T[12]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 19                                     ; T[4]
-    xor     ebx, [esp + 40]                             ; T[4]
-    mov     [esp + 8], ecx                              ; spill T[13]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 23                                     ; T[5]
-    xor     ecx, [esp + 24]                             ; T[5]
-    mov     [esp + 24], eax                             ; spill T[14]
-    xor     eax, ebx
+    xor     edi, [esp + 900]                            ; T[3]
+    mov     [esp + 920], edi
+    mov     ebp, [esp + 20]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 19                                     ; T[4]
+    xor     ebp, [esp + 140]                            ; T[4]
+    mov     [esp + 924], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 23                                     ; T[5]
+    xor     edx, [esp + 144]                            ; T[5]
+    mov     [esp + 928], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 20]                             ; T[6]
-    mov     [esp + 20], ebp                             ; spill T[0]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 16]                             ; T[7]
-    mov     [esp + 16], edx                             ; spill T[1]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, [esp]                                  ; T[8]
-    mov     [esp], esi                                  ; spill T[2]
-    xor     esi, ebp
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 932], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 31                                     ; T[7]
+    xor     ebx, [esp + 908]                            ; T[7]
+    mov     [esp + 936], ebx
+    mov     ecx, [esp + 168]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 35                                     ; T[8]
+    xor     ecx, [esp + 148]                            ; T[8]
+    mov     [esp + 940], ecx
+    xor     esi, ebx
     rol     esi, 3
     xor     esi, 39                                     ; T[9]
-    xor     esi, [esp + 12]                             ; T[9]
-    mov     [esp + 12], edi                             ; spill T[3]
-    xor     edi, edx
+    xor     esi, [esp + 152]                            ; T[9]
+    mov     [esp + 944], esi
+    xor     edi, ecx
     rol     edi, 3
     xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 4]                              ; T[10]
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, ebx                                    ; T[4]
-    xor     edx, esi
+    xor     edi, [esp + 156]                            ; T[10]
+    mov     [esp + 948], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 160]                            ; T[11]
+    mov     [esp + 952], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 47                                     ; T[11]
-    xor     edx, [esp + 32]                             ; T[11]
-    mov     [esp + 28], esi                             ; spill T[9]
-    mov     esi, ecx                                    ; T[5]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 51                                     ; T[12]
-    xor     esi, [esp + 36]                             ; T[12]
-    mov     [esp + 32], edi                             ; spill T[10]
-    mov     edi, eax                                    ; T[6]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 55                                     ; T[13]
-    xor     edi, [esp + 8]                              ; T[13]
-    mov     [esp + 8], edi                              ; spill T[13]
-    mov     edi, ebp                                    ; T[7]
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 24]                             ; T[14]
-    mov     [esp + 24], edi                             ; spill T[14]
-    and     edi, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[12]
-    mov     esi, [esp + 20]                             ; reload T[0]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[0]
-    mov     edi, esi                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[0]
-    mov     esi, [esp + 16]                             ; reload T[1]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[1]
-    mov     edi, esi                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[1]
-    mov     esi, [esp]                                  ; reload T[2]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[2]
-    mov     edi, esi                                    ; T[2]
-    and     edi, 0x1ff
-    mov     [esp], esi                                  ; spill T[2]
-    mov     esi, [esp + 12]                             ; reload T[3]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[3]
-    mov     edi, esi                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[8]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     edi, ebp                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     edi, ebp                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[9]
-    mov     ebp, [esp + 32]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[11]
-    mov     edx, [esp + 36]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[12]
-    mov     edx, [esp + 8]                              ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[13]
-    mov     edx, [esp + 24]                             ; reload T[14]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     edi, edx                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[14]
-    mov     edx, [esp + 20]                             ; reload T[0]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     edi, edx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[0]
-    mov     edx, [esp + 16]                             ; reload T[1]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[3]
-    mov     edi, esi                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], eax                                  ; spill T[6]
-    mov     eax, [esp + 12]                             ; reload T[7]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     edi, eax                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     edi, eax                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 28]                             ; reload T[9]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 32]                             ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     edi, ebp                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[11]
-    mov     ebp, [esp + 36]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     edi, ebp                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[12]
-    mov     ebp, [esp + 8]                              ; reload T[13]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     edi, ebp                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[13]
-    mov     ebp, [esp + 24]                             ; reload T[14]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     edi, ebp                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[14]
-    mov     ebp, [esp + 20]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edi, ebp                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[0]
-    mov     ebp, [esp + 16]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edi, ebp                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[3]
-    mov     edi, esi                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     edi, ecx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 12]                             ; reload T[7]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     edi, ecx                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[9]
-    mov     eax, [esp + 28]                             ; reload T[10]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[10]
-    mov     edi, eax                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[10]
-    mov     eax, [esp + 32]                             ; reload T[11]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[11]
-    mov     edi, eax                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[11]
-    mov     eax, [esp + 36]                             ; reload T[12]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[12]
-    mov     edi, eax                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[12]
-    mov     eax, [esp + 8]                              ; reload T[13]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[13]
-    mov     edi, eax                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[13]
-    mov     eax, [esp + 24]                             ; reload T[14]
-    add     eax, [MARS_table_S + edi*4]
-    shr     eax, 23
-    mov     edi, [esp + 20]                             ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 136], edi
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     [eax + 152], ebp
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [eax + 168], edx
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    shr     esi, 23
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     [eax + 140], ebx
+    xor     edx, 51                                     ; T[12]
+    xor     edx, [esp + 20]                             ; T[12]
+    mov     [esp + 956], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 164]                            ; T[13]
+    mov     [esp + 960], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 59                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 964], ebx
     and     ebx, 0x1ff
-    mov     esi, [esp + 16]                             ; reload T[5]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     [eax + 156], esi
-    and     esi, 0x1ff
-    mov     edi, [esp]                                  ; reload T[6]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[6]
-    mov     [eax + 172], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 12]                             ; reload T[7]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [eax + 144], ecx
-    and     ecx, 0x1ff
-    mov     esi, [esp + 4]                              ; reload T[9]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     [eax + 160], esi
-    and     esi, 0x1ff
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + esi*4]
-    shr     edi, 23
-    mov     esi, [esp + 32]                             ; reload T[11]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    mov     edi, [esp + 36]                             ; reload T[12]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[12]
-    mov     [eax + 148], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 8]                              ; reload T[13]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[13]
-    mov     [eax + 164], esi
-    mov     esi, 5
-    mov     ebp, eax                                    ; eKey
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 912]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 968], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 168]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 972], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 916]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 976], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 980], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 924]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 984], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 988], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 932]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 992], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 936]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 996], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 940]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1000], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 944]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1004], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 948]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1008], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 952]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1012], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 956]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1016], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 960]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1020], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 964]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1024], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 968]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1028], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 972]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1032], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 976]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1036], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 980]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1040], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 984]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1044], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 988]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1048], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 992]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1052], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 996]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1056], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1000]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1060], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1004]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1064], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1008]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1068], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1012]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1072], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1016]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1076], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1020]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1080], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1024]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1084], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1028]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1088], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1032]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1092], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1036]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1096], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1040]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1100], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1044]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1104], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1048]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1108], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1052]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1112], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1056]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1116], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1060]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1120], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1064]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1068]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1072]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1076]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1080]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1084]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1088]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1092]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1096]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1100]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1104]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1108]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1112]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1116]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1120]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1168], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1124]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1172], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1128]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1132]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1136]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1176], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 1144]                           ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 136], esi
+    mov     esi, [esp + 1156]                           ; reload T[4]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 1168]                           ; reload T[8]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 1176]                           ; reload T[12]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 1148]                           ; reload T[1]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 1160]                           ; reload T[5]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 1172]                           ; reload T[9]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 1152]                           ; reload T[2]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 1164]                           ; reload T[6]
+    mov     [edi + 172], esi
+    add     eax, [esp + 1140]
+    rol     eax, 9                                      ; T[13]
+    mov     [edi + 164], eax
+    mov     dword [esp + 24], 5
 .loop1:
-    mov     edi, [ebp + esi*4 + 16]
-    mov     ebx, edi
-    and     ebx, 3
-    mov     ebx, [MARS_table_B + ebx*4]
-    mov     ecx, [ebp + esi*4 + 12]
-    rol     ebx, cl
-    or      edi, 3                                      ; w
-    mov     edx, edi                                    ; w
-    shr     edx, 1
-    xor     edx, edi                                    ; equal
-    not     edx                                         ; equal
-    mov     eax, edx                                    ; equal
-    shr     eax, 1
-    and     eax, edx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     edx, 8
-    and     edx, 0x7fffff
-    and     eax, edx                                    ; starts
-    lea     edx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      edx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      edx, ecx                                    ; mask
-    shl     eax, 8
-    or      edx, eax                                    ; mask
-    and     edx, 0x7ffffffc
-    and     edx, ebx
-    xor     edi, edx
-    mov     [ebp + esi*4 + 16], edi
-    add     esi, 2
-    cmp     esi, 37
+    mov     eax, [esp + 1208]                           ; reload eKey
+    mov     edx, [esp + 24]                             ; reload i
+    mov     eax, [eax + edx*4 + 16]
+    mov     edx, eax
+    or      edx, 3                                      ; w
+    mov     [esp + 28], edx
+    and     eax, 3
+    mov     [esp], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     esi, [esp + 1208]                           ; reload eKey
+    mov     edi, [esp + 24]                             ; reload i
+    mov     ecx, [esi + edi*4 + 12]
+    rol     eax, cl
+    mov     ebp, [esp + 28]                             ; reload w
+    shr     ebp, 1
+    xor     ebp, [esp + 28]                             ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, eax
+    xor     ebp, [esp + 28]
+    mov     [esi + edi*4 + 16], ebp
+    add     edi, 2
+    mov     [esp + 24], edi
+    cmp     edi, 37
     jnz     near .loop1
-    add     esp, 44
+    add     esp, 0x49c
 .frame6:
     pop     edi
 .frame7:
@@ -5070,6 +7919,23 @@ MARS_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x520
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x520
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x520
+.frame12:
     ret
 .finish:
 
@@ -5131,6 +7997,19 @@ MARSKS:
     mov     eax, [esp + 12]                             ; reload
     add     esp, 24
 .frame2:
+    sub     esp, 24
+.frame3:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
+.frame4:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -5192,6 +8071,19 @@ MARSKSEnc:
     mov     eax, [esp + 12]                             ; reload
     add     esp, 24
 .frame2:
+    sub     esp, 24
+.frame3:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
+.frame4:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -5206,585 +8098,1071 @@ MARSEnc:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 0x320
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 824], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 828]                            ; reload eKey
+    add     eax, 144                                    ; eKey
+    mov     [esp + 112], eax
+    mov     eax, [esp + 824]                            ; reload count
+    mov     [esp + 116], eax
+    mov     eax, [esp + 820]                            ; reload in
+    mov     [esp + 64], eax
+    mov     eax, [esp + 832]                            ; reload out
+    mov     [esp + 120], eax
     align   16
 .loop3:
-.loop3.forward_mixing.1:
-    movd    mm1, ebx                                    ; park out
 .loop3.prewhitening.1:
-    mov     edx, [edi]                                  ; D[0]
-    add     edx, [ebp - 128]                            ; D[0]
-    mov     eax, [edi + 4]                              ; D[1]
-    add     eax, [ebp - 124]                            ; D[1]
-    movzx   ebx, dl
-    xor     eax, [MARS_table_S0 + ebx*4]
-    movd    mm0, esi                                    ; park count
-    mov     ecx, [edi + 8]                              ; D[2]
-    movzx   ebx, dh
-    mov     ebx, [MARS_table_S1 + ebx*4]                ; D[1]
-    mov     esi, [edi + 12]                             ; D[3]
-    add     ebx, eax                                    ; D[1]
-    rol     edx, 16
+    mov     esi, [esp + 64]                             ; reload in
+    mov     edi, [esi]                                  ; D[0]
+    mov     ebp, [esp + 112]                            ; reload eKey
+    add     edi, [ebp - 128]                            ; D[0]
+    mov     [esp + 20], edi
+    mov     edi, [esi + 4]                              ; D[1]
+    add     edi, [ebp - 124]                            ; D[1]
+    mov     [esp + 68], edi
+    mov     edi, [esi + 8]                              ; D[2]
+    add     edi, [ebp - 120]                            ; D[2]
+    mov     [esp + 72], edi
+    mov     esi, [esi + 12]                             ; D[3]
+    add     esi, [ebp - 116]                            ; D[3]
+    mov     [esp + 76], esi
+    mov     dword [esp + 124], 0
+    align   16
+.loop7:
+.loop7.forward_mixing.1:
+    mov     eax, [esp + 20]                             ; reload D[0]
+    shr     eax, 16
+    movzx   edx, ah
+    mov     [esp + 284], edx
+    mov     edx, [esp + 20]                             ; reload D[0]
+    movzx   ecx, dh
+    mov     [esp + 288], ecx
+    movzx   eax, al
+    mov     [esp + 292], eax
     movzx   eax, dl
-    add     ecx, [MARS_table_S0 + eax*4]                ; D[2]
-    mov     eax, [ebp - 116]
-    add     eax, esi                                    ; D[3]
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S0_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 292]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 296], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 288]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 300], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 284]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 304], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 68]                             ; reload D[1]
+    xor     ebx, [esp + 296]
+    add     ebx, [esp + 304]                            ; D[1]
+    mov     [esp + 308], ebx
+    mov     esi, [esp + 72]                             ; reload D[2]
+    add     esi, [esp + 300]                            ; D[2]
+    mov     [esp + 312], esi
+    xor     eax, [esp + 76]                             ; D[3]
+    mov     [esp + 316], eax
+    mov     esi, [esp + 20]                             ; reload D[0]
+    rol     esi, 8                                      ; D[0]
+    add     esi, eax                                    ; D[0]
+    mov     [esp + 320], esi
+    mov     edx, ebx                                    ; D[1]
+    shr     edx, 16
     movzx   esi, dh
-    ror     edx, 8                                      ; D[0]
-    add     ecx, [ebp - 120]                            ; D[2]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[3]
-    xor     eax, esi                                    ; D[3]
-    movzx   esi, bl
-    xor     ecx, [MARS_table_S0 + esi*4]
+    mov     [esp + 324], esi
     movzx   esi, bh
-    rol     ebx, 16
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    add     ecx, esi                                    ; D[1]
-    add     edx, eax                                    ; D[0]
-    movzx   esi, bl
-    add     eax, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, bh
-    ror     ebx, 8                                      ; D[0]
-    xor     edx, [MARS_table_S1 + esi*4]                ; D[3]
-    movzx   esi, cl
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     eax, esi
-    movzx   esi, ch
-    add     ebx, ecx                                    ; D[0]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     ecx, 16
-    add     eax, esi                                    ; D[1]
-    movzx   esi, ch
-    xor     ebx, [MARS_table_S1 + esi*4]                ; D[3]
-    movzx   esi, cl
-    ror     ecx, 8                                      ; D[0]
-    add     edx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, al
-    xor     edx, [MARS_table_S0 + esi*4]
-    movzx   esi, ah
-    rol     eax, 16
-    add     edx, [MARS_table_S1 + esi*4]                ; D[1]
-    movzx   esi, al
-    add     ebx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, ah
-    xor     ecx, [MARS_table_S1 + esi*4]                ; D[3]
+    mov     [esp + 328], esi
     movzx   esi, dl
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     ebx, esi
+    mov     [esp + 332], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S0_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 332]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 336], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 328]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 340], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 324]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 344], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 312]                            ; reload D[2]
+    xor     ebx, [esp + 336]
+    add     ebx, [esp + 344]                            ; D[1]
+    mov     [esp + 348], ebx
+    mov     esi, [esp + 316]                            ; reload D[3]
+    add     esi, [esp + 340]                            ; D[2]
+    mov     [esp + 352], esi
+    xor     eax, [esp + 320]                            ; D[3]
+    mov     [esp + 356], eax
+    mov     esi, [esp + 308]                            ; reload D[1]
+    rol     esi, 8                                      ; D[0]
+    add     esi, ebx                                    ; D[0]
+    mov     [esp + 360], esi
+    mov     edx, ebx                                    ; D[1]
+    shr     edx, 16
     movzx   esi, dh
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     edx, 16
-    add     ebx, esi                                    ; D[1]
+    mov     [esp + 364], esi
+    movzx   esi, bh
+    mov     [esp + 368], esi
     movzx   esi, dl
-    add     ecx, [MARS_table_S0 + esi*4]                ; D[2]
+    mov     [esp + 372], esi
     movzx   esi, bl
-    mov     esi, [MARS_table_S0 + esi*4]
-    ror     eax, 8                                      ; D[0]
-    movzx   ebp, dh
-    xor     eax, [MARS_table_S1 + ebp*4]                ; D[3]
-    xor     ecx, esi
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S0_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 372]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 376], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 368]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 380], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 364]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 384], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 352]                            ; reload D[2]
+    xor     ebx, [esp + 376]
+    add     ebx, [esp + 384]                            ; D[1]
+    mov     [esp + 388], ebx
+    mov     esi, [esp + 356]                            ; reload D[3]
+    add     esi, [esp + 380]                            ; D[2]
+    mov     [esp + 392], esi
+    xor     eax, [esp + 360]                            ; D[3]
+    mov     [esp + 396], eax
+    mov     esi, [esp + 348]                            ; reload D[1]
+    rol     esi, 8                                      ; D[0]
+    mov     [esp + 400], esi
+    mov     edx, ebx                                    ; D[1]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 404], esi
     movzx   esi, bh
-    rol     ebx, 16
-    ror     edx, 8                                      ; D[0]
-    movzx   ebp, bl
-    add     edx, eax                                    ; D[0]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    add     ecx, esi                                    ; D[1]
-    movzx   esi, bh
-    xor     edx, [MARS_table_S1 + esi*4]                ; D[3]
-    ror     ebx, 8                                      ; D[0]
-    add     eax, [MARS_table_S0 + ebp*4]                ; D[2]
-    movzx   esi, cl
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     eax, esi
-    movzx   esi, ch
-    add     ebx, ecx                                    ; D[0]
-    rol     ecx, 16
-    movzx   ebp, ch
-    xor     ebx, [MARS_table_S1 + ebp*4]                ; D[3]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    add     eax, esi                                    ; D[1]
-    movzx   esi, cl
-    ror     ecx, 8                                      ; D[0]
-    add     edx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, al
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     edx, esi
-    movzx   esi, ah
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     eax, 16
-    movzx   ebp, ah
-    xor     ecx, [MARS_table_S1 + ebp*4]                ; D[3]
-.loop3.core.1:
-    mov     ebp, [esp]                                  ; reload eKey
-    add     edx, esi                                    ; D[1]
-    movzx   esi, al
-    ror     eax, 8                                      ; D[0]
-    movd    mm2, eax                                    ; park D[0]
-    mov     eax, [ebp - 108]
-    add     ebx, [MARS_table_S0 + esi*4]                ; D[2]
-    mov     esi, [ebp - 112]
-    add     esi, edx                                    ; m
-    mov     ebp, esi                                    ; m
-    rol     edx, 13                                     ; D[0]
-    movd    mm3, ecx                                    ; park D[3]
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
-    imul    eax, edx
-    rol     eax, 5                                      ; r1
-    mov     ecx, eax                                    ; r1
-    rol     esi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     ebp, eax
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    add     ebx, ebp                                    ; D[1]
-    movd    eax, mm3                                    ; unpark D[3]
-    add     eax, esi                                    ; D[2]
-.loop3.core.2:
-    mov     ebp, [esp]                                  ; reload eKey
-    movd    esi, mm2                                    ; unpark D[0]
-    xor     esi, ecx                                    ; D[3]
-    movd    mm2, edi                                    ; park in
-    mov     ecx, [ebp - 104]
-    mov     edi, [ebp - 100]
-    add     ecx, ebx                                    ; m
-    rol     ebx, 13                                     ; D[0]
-    imul    edi, ebx
-    mov     ebp, ecx                                    ; m
-    movd    mm3, ecx                                    ; park m
-    and     ebp, 0x1ff
-    rol     edi, 5                                      ; r1
-    mov     ecx, edi                                    ; r1
-    movd    mm4, ebx                                    ; park D[0]
-    movd    ebx, mm3                                    ; unpark m
-    rol     ebx, cl                                     ; m
-    add     ebx, esi                                    ; D[2]
-    rol     ecx, 5                                      ; r2
-    mov     ebp, [MARS_table_S + ebp*4]
-    xor     ebp, edi
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    add     eax, ebp                                    ; D[1]
-    xor     edx, ecx                                    ; D[3]
-.loop3.core.3:
-    mov     ebp, [esp]                                  ; reload eKey
-    mov     esi, [ebp - 96]
-    add     esi, eax                                    ; m
-    rol     eax, 13                                     ; D[0]
-    mov     edi, esi                                    ; m
-    mov     ecx, [ebp - 92]
+    mov     [esp + 408], esi
+    movzx   esi, dl
+    mov     [esp + 412], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S0_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 412]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 416], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 408]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 420], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 404]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 424], eax
+    call    MARS_scan_4_of_1024
+    mov     esi, [esp + 392]                            ; reload D[2]
+    xor     esi, [esp + 416]
+    add     esi, [esp + 424]                            ; D[1]
+    mov     [esp + 20], esi
+    mov     esi, [esp + 396]                            ; reload D[3]
+    add     esi, [esp + 420]                            ; D[2]
+    mov     [esp + 68], esi
+    xor     eax, [esp + 400]                            ; D[3]
+    mov     [esp + 72], eax
+    mov     esi, [esp + 388]                            ; reload D[1]
+    rol     esi, 8                                      ; D[0]
+    mov     [esp + 76], esi
+    mov     esi, [esp + 124]                            ; reload i
+    add     esi, 4
+    mov     [esp + 124], esi
+    cmp     esi, 8
+    jnz     near .loop7
+    mov     dword [esp + 8], 0
+    mov     eax, [esp + 20]                             ; reload
+    mov     [esp + 16], eax
+    mov     eax, [esp + 68]                             ; reload
+    mov     [esp + 24], eax
+    mov     eax, [esp + 72]                             ; reload
+    mov     [esp + 80], eax
+    mov     eax, [esp + 76]                             ; reload
+    mov     [esp + 28], eax
+    align   16
+.loop18:
+.loop18.core.1:
+    mov     esi, [esp + 8]                              ; reload i
+    mov     edi, [esp + 828]                            ; reload eKey
+    lea     esi, [edi + esi*8]
+    mov     [esp + 12], esi
+    mov     edi, [esp + 16]                             ; reload x
+    add     edi, [esi + 32]                             ; m
+    mov     [esp + 428], edi
+    mov     ebp, [esp + 16]                             ; reload x
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 128], ebp
+    imul    ebp, [esi + 36]
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 132], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 32], ebp
     and     edi, 0x1ff
-    mov     edi, [MARS_table_S + edi*4]
-    imul    ecx, eax
-    rol     ecx, 5                                      ; r1
-    xor     edi, ecx
-    rol     esi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx
-    rol     edi, cl                                     ; l
-    add     ebx, edi                                    ; D[1]
-.loop3.core.4:
-    mov     edi, [ebp - 88]
-    add     edi, ebx                                    ; m
-    rol     ebx, 13                                     ; D[0]
-    add     edx, esi                                    ; D[2]
-    movd    esi, mm4                                    ; unpark D[0]
-    movd    mm3, eax                                    ; park D[0]
-    xor     esi, ecx                                    ; D[3]
-    mov     ecx, [ebp - 84]
-    movd    eax, mm2                                    ; unpark in
-    imul    ecx, ebx
-    add     eax, 16
-    movd    mm2, eax                                    ; park
-    mov     eax, edi                                    ; m
-    and     eax, 0x1ff
-    mov     eax, [MARS_table_S + eax*4]
-    rol     ecx, 5                                      ; r1
-    xor     eax, ecx
-    rol     edi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 132]
+    xor     eax, [esp + 32]
+    mov     ecx, [esp + 32]                             ; reload r2
     rol     eax, cl                                     ; l
-    add     edx, eax                                    ; D[1]
-    lea     esi, [esi + edi]                            ; D[2]
-    movd    edi, mm3                                    ; unpark D[0]
-    xor     edi, ecx                                    ; D[3]
-.loop3.core.5:
-    mov     eax, [ebp - 80]
-    add     eax, edx                                    ; m
-    rol     edx, 13                                     ; D[0]
-    mov     ecx, [ebp - 76]
-    mov     ebp, eax                                    ; m
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
+    mov     [esp + 136], eax
+    mov     ecx, [esp + 132]                            ; reload r1
+    mov     eax, [esp + 428]                            ; reload m
     rol     eax, cl                                     ; m
-    xor     ebp, ecx
-    rol     ecx, 5                                      ; r2
-    add     eax, edi                                    ; D[2]
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    xor     ebx, ecx                                    ; D[3]
-    lea     ecx, [esi + ebp]                            ; D[1]
-.loop3.core.6:
-    mov     ebp, [esp]                                  ; reload eKey
-    movd    esi, mm1                                    ; unpark out
-    add     esi, 16
-    mov     edi, [ebp - 72]
-    add     edi, ecx                                    ; m
-    rol     ecx, 13                                     ; D[0]
-    movd    mm3, esi                                    ; park
-    mov     esi, [ebp - 68]
-    imul    esi, ecx
-    rol     esi, 5                                      ; r1
-    mov     ebp, edi                                    ; m
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
-    movd    mm4, ecx                                    ; park D[0]
-    xor     ebp, esi
-    mov     ecx, esi                                    ; r1
-    rol     edi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    add     eax, ebp                                    ; D[1]
-.loop3.core.7:
-    mov     ebp, [esp]                                  ; reload eKey
-    mov     esi, [ebp - 64]
-    add     esi, eax                                    ; m
-    rol     eax, 13                                     ; D[0]
-    xor     edx, ecx                                    ; D[3]
-    add     ebx, edi                                    ; D[2]
-    mov     ecx, [ebp - 60]
-    imul    ecx, eax
-    mov     edi, esi                                    ; m
-    rol     ecx, 5                                      ; r1
-    rol     esi, cl                                     ; m
-    and     edi, 0x1ff
-    mov     edi, [MARS_table_S + edi*4]
-    xor     edi, ecx
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx
-    add     edx, esi                                    ; D[2]
-    rol     edi, cl                                     ; l
-    movd    esi, mm4                                    ; unpark D[0]
-    add     ebx, edi                                    ; D[1]
-    xor     esi, ecx                                    ; D[3]
-.loop3.core.8:
-    mov     ecx, [ebp - 52]
-    mov     edi, [ebp - 56]
-    add     edi, ebx                                    ; m
-    rol     ebx, 13                                     ; D[0]
-    imul    ecx, ebx
-    movd    mm4, ebx                                    ; park D[0]
-    rol     ecx, 5                                      ; r1
-    mov     ebx, edi                                    ; m
-    and     ebx, 0x1ff
-    rol     edi, cl                                     ; m
-    mov     ebx, [MARS_table_S + ebx*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    lea     esi, [esi + edi]                            ; D[2]
-    rol     ebx, cl                                     ; l
-    add     edx, ebx                                    ; D[1]
-.loop3.core.9:
-    mov     ebx, [ebp - 48]
-    add     ebx, edx                                    ; m
-    rol     edx, 13                                     ; D[0]
-    mov     edi, ebx                                    ; m
-    and     edi, 0x1ff
-    xor     eax, ecx                                    ; D[3]
-    mov     ecx, [ebp - 44]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    rol     ebx, cl                                     ; m
-    add     eax, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + edi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    xor     esi, ecx                                    ; D[1]
-    rol     ebx, cl                                     ; l
-    movd    ecx, mm4                                    ; unpark D[0]
-.loop3.core.10:
-    movd    mm4, edx                                    ; park D[0]
-    add     ecx, ebx                                    ; D[3]
-    mov     edx, [ebp - 36]
-    mov     ebx, [ebp - 40]
-    add     ebx, esi                                    ; m
-    rol     esi, 13                                     ; D[0]
-    imul    edx, esi
-    movd    mm5, ecx                                    ; park D[3]
-    rol     edx, 5                                      ; r1
-    mov     ecx, edx                                    ; r1
-    mov     edi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
-    and     edi, 0x1ff
-    movd    edx, mm5                                    ; unpark D[3]
-    add     edx, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + edi*4]
-    xor     ebx, ecx
-.loop3.core.11:
-    mov     edi, [ebp - 28]
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx                                    ; D[1]
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-    mov     ebx, [ebp - 32]
-    movd    mm5, ecx                                    ; park D[3]
-    add     ebx, eax                                    ; m
-    rol     eax, 13                                     ; D[0]
-    imul    edi, eax
-    movd    mm4, eax                                    ; park D[0]
-    rol     edi, 5                                      ; r1
-    mov     eax, ebx                                    ; m
-    mov     ecx, edi                                    ; r1
-    rol     ebx, cl                                     ; m
-    and     eax, 0x1ff
-    mov     eax, [MARS_table_S + eax*4]
-    xor     eax, edi
-    rol     ecx, 5                                      ; r2
-    movd    edi, mm5                                    ; unpark D[3]
-    xor     edx, ecx                                    ; D[1]
-    add     edi, ebx                                    ; D[2]
-.loop3.core.12:
-    mov     ebx, [ebp - 24]
-    add     ebx, edx                                    ; m
-    rol     edx, 13                                     ; D[0]
-    xor     eax, ecx
+    add     eax, [esp + 80]                             ; D[2]
+    mov     [esp + 140], eax
+    cmp     dword [esp + 8], 8
+    jae     short .else24
+    mov     eax, [esp + 24]                             ; reload
+    add     eax, [esp + 136]                            ; D[1]
+    mov     [esp + 84], eax
+    mov     eax, [esp + 28]                             ; reload
+    xor     eax, [esp + 32]                             ; D[3]
+    mov     [esp + 144], eax
+    jmp     short .end25
+.else24:
+.else24.core.1:
+    mov     eax, [esp + 28]                             ; reload
+    add     eax, [esp + 136]                            ; D[3]
+    mov     [esp + 144], eax
+    mov     eax, [esp + 24]                             ; reload
+    xor     eax, [esp + 32]                             ; D[1]
+    mov     [esp + 84], eax
+.end25:
+.end25.core.2:
+    mov     esi, [esp + 84]                             ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 40]                             ; m
+    mov     [esp + 432], esi
+    mov     ebp, [esp + 84]                             ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 148], ebp
+    imul    ebp, [edi + 44]
+    mov     edi, [esp + 8]                              ; reload i
+    inc     edi                                         ; i
+    mov     [esp + 436], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 152], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 36], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 152]
+    xor     eax, [esp + 36]
+    mov     ecx, [esp + 36]                             ; reload r2
     rol     eax, cl                                     ; l
-    mov     ecx, [ebp - 20]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    add     eax, esi                                    ; D[3]
-    mov     esi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
+    mov     [esp + 156], eax
+    mov     ecx, [esp + 152]                            ; reload r1
+    mov     eax, [esp + 432]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 144]                            ; D[2]
+    mov     [esp + 160], eax
+    cmp     dword [esp + 436], 8
+    jae     short .else30
+    mov     eax, [esp + 140]                            ; reload D[2]
+    add     eax, [esp + 156]                            ; D[1]
+    mov     [esp + 88], eax
+    mov     eax, [esp + 128]                            ; reload D[0]
+    xor     eax, [esp + 36]                             ; D[3]
+    mov     [esp + 164], eax
+    jmp     short .end31
+.else30:
+.else30.core.2:
+    mov     eax, [esp + 128]                            ; reload D[0]
+    add     eax, [esp + 156]                            ; D[3]
+    mov     [esp + 164], eax
+    mov     eax, [esp + 140]                            ; reload D[2]
+    xor     eax, [esp + 36]                             ; D[1]
+    mov     [esp + 88], eax
+.end31:
+.end31.core.3:
+    mov     esi, [esp + 88]                             ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 48]                             ; m
+    mov     [esp + 440], esi
+    mov     ebp, [esp + 88]                             ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 168], ebp
+    imul    ebp, [edi + 52]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 2                                      ; i
+    mov     [esp + 444], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 172], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 40], ebp
     and     esi, 0x1ff
-    add     eax, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + esi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    xor     edi, ecx                                    ; D[1]
-.loop3.core.13:
-    mov     esi, [ebp - 12]
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-    mov     ebx, [ebp - 16]
-    add     ebx, edi                                    ; m
-    rol     edi, 13                                     ; D[0]
-    imul    esi, edi
-    movd    mm5, ecx                                    ; park D[3]
-    movd    mm4, edi                                    ; park D[0]
-    mov     edi, ebx                                    ; m
-    and     edi, 0x1ff
-    rol     esi, 5                                      ; r1
-    mov     edi, [MARS_table_S + edi*4]
-    xor     edi, esi
-    mov     ecx, esi                                    ; r1
-    movd    esi, mm5                                    ; unpark D[3]
-    rol     ebx, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx                                    ; D[1]
-    add     esi, ebx                                    ; D[2]
-.loop3.core.14:
-    mov     ebx, [ebp - 8]
-    add     ebx, eax                                    ; m
-    rol     eax, 13                                     ; D[0]
-    xor     edi, ecx
-    rol     edi, cl                                     ; l
-    add     edx, edi                                    ; D[3]
-    mov     ecx, [ebp - 4]
-    imul    ecx, eax
-    mov     edi, ebx                                    ; m
-    rol     ecx, 5                                      ; r1
-    rol     ebx, cl                                     ; m
-    and     edi, 0x1ff
-    add     edx, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + edi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    xor     esi, ecx                                    ; D[1]
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-.loop3.core.15:
-    mov     ebx, [ebp]
-    mov     edi, [ebp + 4]
-    add     ebx, esi                                    ; m
-    rol     esi, 13                                     ; D[0]
-    imul    edi, esi
-    movd    mm5, ecx                                    ; park D[3]
-    rol     edi, 5                                      ; r1
-    mov     ecx, edi                                    ; r1
-    movd    mm4, esi                                    ; park D[0]
-    mov     esi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     edx, ecx                                    ; D[1]
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 172]
+    xor     eax, [esp + 40]
+    mov     ecx, [esp + 40]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 176], eax
+    mov     ecx, [esp + 172]                            ; reload r1
+    mov     eax, [esp + 440]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 164]                            ; D[2]
+    mov     [esp + 180], eax
+    cmp     dword [esp + 444], 8
+    jae     short .else36
+    mov     eax, [esp + 160]                            ; reload D[2]
+    add     eax, [esp + 176]                            ; D[1]
+    mov     [esp + 92], eax
+    mov     eax, [esp + 148]                            ; reload D[0]
+    xor     eax, [esp + 40]                             ; D[3]
+    mov     [esp + 184], eax
+    jmp     short .end37
+.else36:
+.else36.core.3:
+    mov     eax, [esp + 148]                            ; reload D[0]
+    add     eax, [esp + 176]                            ; D[3]
+    mov     [esp + 184], eax
+    mov     eax, [esp + 160]                            ; reload D[2]
+    xor     eax, [esp + 40]                             ; D[1]
+    mov     [esp + 92], eax
+.end37:
+.end37.core.4:
+    mov     esi, [esp + 92]                             ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 56]                             ; m
+    mov     [esp + 448], esi
+    mov     ebp, [esp + 92]                             ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 188], ebp
+    imul    ebp, [edi + 60]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 3                                      ; i
+    mov     [esp + 452], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 192], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 44], ebp
     and     esi, 0x1ff
-    mov     esi, [MARS_table_S + esi*4]
-    xor     esi, edi
-    movd    edi, mm5                                    ; unpark D[3]
-    add     edi, ebx                                    ; D[2]
-    xor     esi, ecx
-    rol     esi, cl                                     ; l
-.loop3.core.16:
-    mov     ebx, [ebp + 8]
-    add     ebx, edx                                    ; m
-    rol     edx, 13                                     ; D[0]
-    mov     ecx, [ebp + 12]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    add     eax, esi                                    ; D[3]
-    mov     esi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
-    add     eax, ebx                                    ; D[2]
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 192]
+    xor     eax, [esp + 44]
+    mov     ecx, [esp + 44]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 196], eax
+    mov     ecx, [esp + 192]                            ; reload r1
+    mov     eax, [esp + 448]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 184]                            ; D[2]
+    mov     [esp + 200], eax
+    cmp     dword [esp + 452], 8
+    jae     short .else42
+    mov     eax, [esp + 180]                            ; reload D[2]
+    add     eax, [esp + 196]                            ; D[1]
+    mov     [esp + 96], eax
+    mov     eax, [esp + 168]                            ; reload D[0]
+    xor     eax, [esp + 44]                             ; D[3]
+    mov     [esp + 204], eax
+    jmp     short .end43
+.else42:
+.else42.core.4:
+    mov     eax, [esp + 168]                            ; reload D[0]
+    add     eax, [esp + 196]                            ; D[3]
+    mov     [esp + 204], eax
+    mov     eax, [esp + 180]                            ; reload D[2]
+    xor     eax, [esp + 44]                             ; D[1]
+    mov     [esp + 96], eax
+.end43:
+.end43.core.5:
+    mov     esi, [esp + 96]                             ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 64]                             ; m
+    mov     [esp + 456], esi
+    mov     ebp, [esp + 96]                             ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 208], ebp
+    imul    ebp, [edi + 68]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 4                                      ; i
+    mov     [esp + 460], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 212], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 48], ebp
     and     esi, 0x1ff
-    mov     ebx, [MARS_table_S + esi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx                                    ; D[1]
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-.loop3.backward_mixing.1:
-    mov     ebx, edi                                    ; D[1]
-    movzx   esi, bl
-    rol     edi, 16
-    xor     eax, [MARS_table_S1 + esi*4]                ; D[1]
-    movzx   esi, bh
-    mov     ebx, [MARS_table_S0 + esi*4]                ; D[3]
-    mov     esi, edi
-    and     esi, 255
-    sub     edx, [MARS_table_S1 + esi*4]
-    xor     ebx, edx                                    ; D[3]
-    mov     edx, edi
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 212]
+    xor     eax, [esp + 48]
+    mov     ecx, [esp + 48]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 216], eax
+    mov     ecx, [esp + 212]                            ; reload r1
+    mov     eax, [esp + 456]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 204]                            ; D[2]
+    mov     [esp + 220], eax
+    cmp     dword [esp + 460], 8
+    jae     short .else48
+    mov     eax, [esp + 200]                            ; reload D[2]
+    add     eax, [esp + 216]                            ; D[1]
+    mov     [esp + 100], eax
+    mov     eax, [esp + 188]                            ; reload D[0]
+    xor     eax, [esp + 48]                             ; D[3]
+    mov     [esp + 224], eax
+    jmp     short .end49
+.else48:
+.else48.core.5:
+    mov     eax, [esp + 188]                            ; reload D[0]
+    add     eax, [esp + 216]                            ; D[3]
+    mov     [esp + 224], eax
+    mov     eax, [esp + 200]                            ; reload D[2]
+    xor     eax, [esp + 48]                             ; D[1]
+    mov     [esp + 100], eax
+.end49:
+.end49.core.6:
+    mov     esi, [esp + 100]                            ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 72]                             ; m
+    mov     [esp + 464], esi
+    mov     ebp, [esp + 100]                            ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 228], ebp
+    imul    ebp, [edi + 76]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 5                                      ; i
+    mov     [esp + 468], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 232], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 52], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 232]
+    xor     eax, [esp + 52]
+    mov     ecx, [esp + 52]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 236], eax
+    mov     ecx, [esp + 232]                            ; reload r1
+    mov     eax, [esp + 464]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 224]                            ; D[2]
+    mov     [esp + 240], eax
+    cmp     dword [esp + 468], 8
+    jae     short .else54
+    mov     eax, [esp + 220]                            ; reload D[2]
+    add     eax, [esp + 236]                            ; D[1]
+    mov     [esp + 104], eax
+    mov     eax, [esp + 208]                            ; reload D[0]
+    xor     eax, [esp + 52]                             ; D[3]
+    mov     [esp + 244], eax
+    jmp     short .end55
+.else54:
+.else54.core.6:
+    mov     eax, [esp + 208]                            ; reload D[0]
+    add     eax, [esp + 236]                            ; D[3]
+    mov     [esp + 244], eax
+    mov     eax, [esp + 220]                            ; reload D[2]
+    xor     eax, [esp + 52]                             ; D[1]
+    mov     [esp + 104], eax
+.end55:
+.end55.core.7:
+    mov     esi, [esp + 104]                            ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 80]                             ; m
+    mov     [esp + 472], esi
+    mov     ebp, [esp + 104]                            ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 248], ebp
+    imul    ebp, [edi + 84]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 6                                      ; i
+    mov     [esp + 476], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 252], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 56], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 252]
+    xor     eax, [esp + 56]
+    mov     ecx, [esp + 56]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 256], eax
+    mov     ecx, [esp + 252]                            ; reload r1
+    mov     eax, [esp + 472]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 244]                            ; D[2]
+    mov     [esp + 260], eax
+    cmp     dword [esp + 476], 8
+    jae     short .else60
+    mov     eax, [esp + 240]                            ; reload D[2]
+    add     eax, [esp + 256]                            ; D[1]
+    mov     [esp + 108], eax
+    mov     eax, [esp + 228]                            ; reload D[0]
+    xor     eax, [esp + 56]                             ; D[3]
+    mov     [esp + 264], eax
+    jmp     short .end61
+.else60:
+.else60.core.7:
+    mov     eax, [esp + 228]                            ; reload D[0]
+    add     eax, [esp + 256]                            ; D[3]
+    mov     [esp + 264], eax
+    mov     eax, [esp + 240]                            ; reload D[2]
+    xor     eax, [esp + 56]                             ; D[1]
+    mov     [esp + 108], eax
+.end61:
+.end61.core.8:
+    mov     esi, [esp + 108]                            ; reload a[1]
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 88]                             ; m
+    mov     [esp + 480], esi
+    mov     ebp, [esp + 108]                            ; reload a[1]
+    rol     ebp, 13                                     ; D[0]
+    mov     [esp + 484], ebp
+    imul    ebp, [edi + 92]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 7                                      ; i
+    mov     [esp + 488], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 268], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 60], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 268]
+    xor     eax, [esp + 60]
+    mov     ecx, [esp + 60]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 272], eax
+    mov     ecx, [esp + 268]                            ; reload r1
+    mov     eax, [esp + 480]                            ; reload m
+    rol     eax, cl                                     ; m
+    add     eax, [esp + 264]                            ; D[2]
+    mov     [esp + 492], eax
+    cmp     dword [esp + 488], 8
+    jae     short .else66
+    mov     eax, [esp + 260]                            ; reload D[2]
+    add     eax, [esp + 272]                            ; D[1]
+    mov     [esp + 276], eax
+    mov     eax, [esp + 248]                            ; reload D[0]
+    xor     eax, [esp + 60]                             ; D[3]
+    mov     [esp + 280], eax
+    jmp     short .end67
+.else66:
+.else66.core.8:
+    mov     eax, [esp + 248]                            ; reload D[0]
+    add     eax, [esp + 272]                            ; D[3]
+    mov     [esp + 280], eax
+    mov     eax, [esp + 260]                            ; reload D[2]
+    xor     eax, [esp + 60]                             ; D[1]
+    mov     [esp + 276], eax
+.end67:
+    mov     eax, [esp + 8]                              ; reload i
+    add     eax, 8
+    mov     [esp + 8], eax
+.end67.core.8:
+    mov     edx, [esp + 276]                            ; reload a[1]
+    mov     [esp + 16], edx
+    mov     edx, [esp + 492]                            ; reload D[2]
+    mov     [esp + 24], edx
+    mov     edx, [esp + 280]                            ; reload a[3]
+    mov     [esp + 80], edx
+    mov     edx, [esp + 484]                            ; reload D[0]
+    mov     [esp + 28], edx
+    cmp     eax, 16
+    jnz     near .loop18
+.end67.backward_mixing.1:
+    mov     eax, [esp + 16]                             ; reload x
+    shr     eax, 16
+    movzx   edx, ah
+    mov     [esp + 496], edx
+    movzx   eax, al
+    mov     [esp + 500], eax
+    mov     eax, [esp + 16]                             ; reload x
+    movzx   edx, ah
+    mov     [esp + 504], edx
+    movzx   eax, al
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S1_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 500]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 508], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 496]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 512], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 504]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 516], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 24]                             ; reload
+    xor     ebx, [esp + 508]                            ; D[1]
+    mov     [esp + 520], ebx
+    mov     esi, [esp + 80]                             ; reload
+    sub     esi, [esp + 516]                            ; D[2]
+    mov     [esp + 524], esi
+    mov     esi, [esp + 28]                             ; reload
+    sub     esi, [esp + 512]
+    xor     esi, eax                                    ; D[3]
+    mov     [esp + 528], esi
+    mov     esi, [esp + 16]                             ; reload x
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 532], esi
+    mov     edx, ebx                                    ; D[1]
+    shr     edx, 16
     movzx   esi, dh
-    sub     ecx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, al
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     edx, 8                                      ; D[0]
-    xor     ecx, esi                                    ; D[1]
-    movzx   esi, ah
-    rol     eax, 16
-    movzx   edi, al
-    sub     edx, [MARS_table_S1 + edi*4]
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    movzx   edi, ah
-    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
-    rol     eax, 8                                      ; D[0]
-    xor     edx, esi                                    ; D[3]
-    sub     ecx, eax                                    ; D[0]
-    movzx   esi, cl
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    xor     ebx, esi                                    ; D[1]
-    movzx   esi, ch
-    rol     ecx, 16
-    movzx   edi, ch
-    sub     edx, [MARS_table_S0 + edi*4]                ; D[2]
-    movzx   edi, cl
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    sub     eax, [MARS_table_S1 + edi*4]
-    rol     ecx, 8                                      ; D[0]
-    sub     ebx, edx                                    ; D[0]
-    xor     eax, esi                                    ; D[3]
-    movzx   esi, bl
-    xor     edx, [MARS_table_S1 + esi*4]                ; D[1]
-    movzx   esi, bh
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    rol     ebx, 16
-    movzx   edi, bl
-    sub     ecx, [MARS_table_S1 + edi*4]
-    movzx   edi, bh
-    xor     ecx, esi                                    ; D[3]
+    mov     [esp + 536], esi
     movzx   esi, dl
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     ebx, 8                                      ; D[0]
-    sub     eax, [MARS_table_S0 + edi*4]                ; D[2]
-    xor     eax, esi                                    ; D[1]
+    mov     [esp + 540], esi
+    movzx   esi, bh
+    mov     [esp + 544], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 540]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 548], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 536]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 552], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 544]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 556], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 524]                            ; reload D[2]
+    xor     ebx, [esp + 548]                            ; D[1]
+    mov     esi, [esp + 528]                            ; reload D[3]
+    sub     esi, [esp + 556]                            ; D[2]
+    mov     [esp + 560], esi
+    mov     esi, [esp + 532]                            ; reload D[0]
+    sub     esi, [esp + 552]
+    xor     esi, eax                                    ; D[3]
+    mov     [esp + 564], esi
+    mov     esi, [esp + 520]                            ; reload D[1]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 568], esi
+    sub     ebx, esi                                    ; D[0]
+    mov     [esp + 572], ebx
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
     movzx   esi, dh
-    rol     edx, 16
-    movzx   edi, dl
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    sub     ebx, [MARS_table_S1 + edi*4]
-    xor     ebx, esi                                    ; D[3]
-    movzx   esi, al
-    movzx   edi, dh
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    sub     ecx, [MARS_table_S0 + edi*4]                ; D[2]
-    rol     edx, 8                                      ; D[0]
-    xor     ecx, esi                                    ; D[1]
-    movzx   esi, ah
-    rol     eax, 16
-    movzx   edi, al
-    sub     edx, [MARS_table_S1 + edi*4]
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    movzx   edi, ah
-    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
-    rol     eax, 8                                      ; D[0]
-    sub     ecx, eax                                    ; D[0]
-    xor     esi, edx                                    ; D[3]
-    movzx   edi, cl
-    mov     edx, [MARS_table_S1 + edi*4]                ; D[1]
-    movzx   edi, ch
-    xor     edx, ebx                                    ; D[1]
-    rol     ecx, 16
-    movzx   ebx, ch
-    mov     edi, [MARS_table_S0 + edi*4]                ; D[3]
-    sub     esi, [MARS_table_S0 + ebx*4]                ; D[2]
-    sub     edx, esi                                    ; D[0]
-    movzx   ebx, cl
-    sub     eax, [MARS_table_S1 + ebx*4]
-    rol     ecx, 8                                      ; D[0]
-    movzx   ebx, dl
+    mov     [esp + 576], esi
+    movzx   esi, dl
+    mov     [esp + 580], esi
+    movzx   esi, bh
+    mov     [esp + 584], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 580]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 588], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 576]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 592], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 584]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 596], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 560]                            ; reload D[2]
+    xor     ebx, [esp + 588]                            ; D[1]
+    mov     esi, [esp + 564]                            ; reload D[3]
+    sub     esi, [esp + 596]                            ; D[2]
+    mov     [esp + 600], esi
+    mov     edi, [esp + 568]                            ; reload D[0]
+    sub     edi, [esp + 592]
     xor     edi, eax                                    ; D[3]
-    xor     esi, [MARS_table_S1 + ebx*4]                ; D[1]
-.loop3.postwhitening.1:
-    sub     edi, [ebp + 20]                             ; D[1]
-    movzx   ebx, dh
-    rol     edx, 16
-    movzx   eax, dl
-    sub     esi, [ebp + 16]                             ; D[0]
-    sub     ecx, [MARS_table_S1 + eax*4]
-    movzx   eax, dh
-    mov     ebx, [MARS_table_S0 + ebx*4]                ; D[3]
-    rol     edx, 8                                      ; D[0]
-    xor     ebx, ecx                                    ; D[3]
-    sub     edx, [ebp + 28]                             ; D[3]
-    sub     ebx, [ebp + 24]                             ; D[2]
-    sub     edi, [MARS_table_S0 + eax*4]                ; D[2]
-    movd    eax, mm1                                    ; unpark out
-    mov     [eax], esi
-    mov     [eax + 8], ebx
-    movd    esi, mm0                                    ; unpark count
-    mov     [eax + 4], edi
-    mov     [eax + 12], edx
-    movd    edi, mm2                                    ; unpark
-    movd    ebx, mm3                                    ; unpark
+    mov     [esp + 604], edi
+    mov     edi, [esp + 572]                            ; reload D[0]
+    ror     edi, 8                                      ; D[0]
+    mov     [esp + 608], edi
+    sub     ebx, esi                                    ; D[0]
+    mov     [esp + 612], ebx
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 616], esi
+    movzx   esi, dl
+    mov     [esp + 620], esi
+    movzx   esi, bh
+    mov     [esp + 624], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 620]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 628], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 616]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 632], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 624]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 636], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 600]                            ; reload D[2]
+    xor     ebx, [esp + 628]                            ; D[1]
+    mov     [esp + 640], ebx
+    mov     esi, [esp + 604]                            ; reload D[3]
+    sub     esi, [esp + 636]                            ; D[2]
+    mov     [esp + 644], esi
+    mov     esi, [esp + 608]                            ; reload D[0]
+    sub     esi, [esp + 632]
+    xor     esi, eax                                    ; D[3]
+    mov     [esp + 648], esi
+    mov     esi, [esp + 612]                            ; reload D[0]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 652], esi
+    mov     edx, ebx                                    ; D[1]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 656], esi
+    movzx   esi, dl
+    mov     [esp + 660], esi
+    movzx   esi, bh
+    mov     [esp + 664], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 660]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 668], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 656]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 672], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 664]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 676], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 644]                            ; reload D[2]
+    xor     ebx, [esp + 668]                            ; D[1]
+    mov     [esp + 680], ebx
+    mov     esi, [esp + 648]                            ; reload D[3]
+    sub     esi, [esp + 676]                            ; D[2]
+    mov     [esp + 684], esi
+    mov     esi, [esp + 652]                            ; reload D[0]
+    sub     esi, [esp + 672]
+    xor     esi, eax                                    ; D[3]
+    mov     [esp + 688], esi
+    mov     esi, [esp + 640]                            ; reload D[1]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 692], esi
+    mov     edx, ebx                                    ; D[1]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 696], esi
+    movzx   esi, dl
+    mov     [esp + 700], esi
+    movzx   esi, bh
+    mov     [esp + 704], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 700]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 708], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 696]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 712], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 704]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 716], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 684]                            ; reload D[2]
+    xor     ebx, [esp + 708]                            ; D[1]
+    mov     esi, [esp + 688]                            ; reload D[3]
+    sub     esi, [esp + 716]                            ; D[2]
+    mov     [esp + 720], esi
+    mov     esi, [esp + 692]                            ; reload D[0]
+    sub     esi, [esp + 712]
+    xor     esi, eax                                    ; D[3]
+    mov     [esp + 724], esi
+    mov     esi, [esp + 680]                            ; reload D[1]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 728], esi
+    sub     ebx, esi                                    ; D[0]
+    mov     [esp + 732], ebx
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 736], esi
+    movzx   esi, dl
+    mov     [esp + 740], esi
+    movzx   esi, bh
+    mov     [esp + 744], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 740]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 748], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 736]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 752], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 744]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 756], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 720]                            ; reload D[2]
+    xor     ebx, [esp + 748]                            ; D[1]
+    mov     esi, [esp + 724]                            ; reload D[3]
+    sub     esi, [esp + 756]                            ; D[2]
+    mov     [esp + 760], esi
+    mov     edi, [esp + 728]                            ; reload D[0]
+    sub     edi, [esp + 752]
+    xor     edi, eax                                    ; D[3]
+    mov     [esp + 764], edi
+    mov     edi, [esp + 732]                            ; reload D[0]
+    ror     edi, 8                                      ; D[0]
+    mov     [esp + 768], edi
+    sub     ebx, esi                                    ; D[0]
+    mov     [esp + 772], ebx
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 776], esi
+    movzx   esi, dl
+    mov     [esp + 780], esi
+    movzx   esi, bh
+    mov     [esp + 784], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 780]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 788], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 776]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 792], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 784]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 796], eax
+    call    MARS_scan_4_of_1024
+    mov     esi, [esp + 760]                            ; reload D[2]
+    xor     esi, [esp + 788]                            ; D[1]
+    mov     edi, [esp + 764]                            ; reload D[3]
+    sub     edi, [esp + 796]                            ; D[2]
+    mov     ebp, [esp + 768]                            ; reload D[0]
+    sub     ebp, [esp + 792]
+    xor     ebp, eax                                    ; D[3]
+    mov     ebx, [esp + 772]                            ; reload D[0]
+    ror     ebx, 8                                      ; D[0]
+.end67.postwhitening.1:
+    mov     edx, [esp + 112]                            ; reload eKey
+    sub     esi, [edx + 16]                             ; D[0]
+    sub     edi, [edx + 20]                             ; D[1]
+    sub     ebp, [edx + 24]                             ; D[2]
+    sub     ebx, [edx + 28]                             ; D[3]
+    mov     edx, [esp + 120]                            ; reload out
+    mov     [edx], esi
+    mov     [edx + 4], edi
+    mov     [edx + 8], ebp
+    mov     [edx + 12], ebx
+    mov     esi, [esp + 64]                             ; reload in
+    add     esi, 16
+    mov     [esp + 64], esi
+    add     edx, 16
+    mov     [esp + 120], edx
+    mov     esi, [esp + 116]                            ; reload count
     dec     esi
+    mov     [esp + 116], esi
+    test    esi, esi
     jnz     near .loop3
 .else1:
 .end2:
-    emms
-    add     esp, 4
+    add     esp, 0x320
 .frame6:
     pop     edi
 .frame7:
@@ -5794,6 +9172,26 @@ MARSEnc:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x3a0
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x3a0
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x3a0
+.frame12:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -5808,638 +9206,1075 @@ MARSDec:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 52
+    sub     esp, 0x308
 .frame5:
-    cmp     dword [esp + 76], 0
+    cmp     dword [esp + 800], 0
     jz      near .else1
-    mov     ebp, [esp + 80]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp + 48], ebp
-    mov     ebx, [esp + 84]                             ; reload out
-    mov     esi, [esp + 76]                             ; reload count
-    mov     edi, [esp + 72]                             ; reload in
+    mov     eax, [esp + 804]                            ; reload eKey
+    add     eax, 144                                    ; eKey
+    mov     [esp + 112], eax
+    mov     eax, [esp + 800]                            ; reload count
+    mov     [esp + 116], eax
+    mov     eax, [esp + 796]                            ; reload in
+    mov     [esp + 64], eax
+    mov     eax, [esp + 808]                            ; reload out
+    mov     [esp + 120], eax
     align   16
 .loop3:
 .loop3.prewhitening.1:
-    movd    mm0, ebx                                    ; park out
-    mov     ecx, [edi + 8]
-    mov     edx, [ebp + 24]                             ; D[2]
-    mov     [esp + 24], esi                             ; spill count
-    add     edx, ecx                                    ; D[2]
-    mov     ecx, [edi + 12]                             ; D[3]
-    mov     esi, [ebp + 28]
-    mov     eax, [ebp + 16]                             ; D[0]
-    add     eax, [edi]                                  ; D[0]
-    mov     ebx, [ebp + 20]                             ; D[1]
-    add     ecx, esi                                    ; D[3]
-.loop3.forward_mixing.1:
-    movd    mm1, edi                                    ; park in
-    movzx   esi, cl
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     edx, esi
-    mov     esi, [edi + 4]
-    add     esi, ebx                                    ; D[1]
-    mov     ebx, ecx                                    ; D[3]
-    movzx   edi, ch
-    shr     ebx, 16
-    rol     ecx, 8                                      ; D[0]
-    add     edx, [MARS_table_S1 + edi*4]                ; D[3]
-    movzx   ebp, bl
-    mov     ebp, [MARS_table_S0 + ebp*4]                ; D[2]
-    mov     edi, edx                                    ; D[3]
-    shr     ebx, 8
-    lea     esi, [ebp + esi]                            ; D[2]
-    movzx   ebp, dl
-    mov     ebp, [MARS_table_S0 + ebp*4]
-    xor     ebp, esi
-    movzx   esi, dh
-    xor     eax, [MARS_table_S1 + ebx*4]                ; D[1]
-    shr     edx, 16
-    mov     ebx, [MARS_table_S1 + esi*4]
-    add     ebx, ebp                                    ; D[3]
-    movzx   esi, bl
-    movzx   ebp, dl
-    movzx   edx, dh
-    mov     edx, [MARS_table_S1 + edx*4]                ; D[1]
-    add     ecx, eax                                    ; D[0]
-    mov     esi, [MARS_table_S0 + esi*4]
-    mov     ebp, [MARS_table_S0 + ebp*4]
-    add     eax, ebp                                    ; D[2]
-    xor     eax, esi
-    movzx   ebp, bh
-    rol     edi, 8                                      ; D[0]
-    mov     esi, [MARS_table_S1 + ebp*4]                ; D[3]
-    xor     edx, ecx                                    ; D[1]
-    mov     ecx, ebx                                    ; D[3]
-    shr     ecx, 16
-    add     eax, esi                                    ; D[3]
-    movzx   esi, al
-    movzx   ebp, ch
-    and     ecx, 255
-    mov     ebp, [MARS_table_S1 + ebp*4]                ; D[1]
-    lea     edi, [edi + ebx]                            ; D[0]
-    rol     ebx, 8                                      ; D[0]
-    add     edx, [MARS_table_S0 + ecx*4]                ; D[2]
-    xor     edx, [MARS_table_S0 + esi*4]
-    movzx   esi, ah
-    mov     ecx, eax                                    ; D[3]
-    add     edx, [MARS_table_S1 + esi*4]                ; D[3]
+    mov     esi, [esp + 64]                             ; reload in
+    mov     edi, [esi]                                  ; D[0]
+    mov     ebp, [esp + 112]                            ; reload eKey
+    add     edi, [ebp + 16]                             ; D[0]
+    mov     [esp + 68], edi
+    mov     edi, [esi + 4]                              ; D[1]
+    add     edi, [ebp + 20]                             ; D[1]
+    mov     [esp + 72], edi
+    mov     edi, [esi + 8]                              ; D[2]
+    add     edi, [ebp + 24]                             ; D[2]
+    mov     [esp + 76], edi
+    mov     esi, [esi + 12]                             ; D[3]
+    add     esi, [ebp + 28]                             ; D[3]
+    mov     [esp + 20], esi
+    mov     dword [esp + 124], 4
+    align   16
+.loop7:
+.loop7.forward_mixing.1:
+    mov     eax, [esp + 20]                             ; reload D[3]
+    rol     eax, 8                                      ; D[0]
+    mov     [esp + 292], eax
+    mov     eax, [esp + 20]                             ; reload D[3]
     shr     eax, 16
-    xor     ebp, edi                                    ; D[1]
-    movzx   edi, ah
-    movzx   eax, al
-    xor     ebx, [MARS_table_S1 + edi*4]                ; D[1]
-    movzx   edi, dl
-    mov     edi, [MARS_table_S0 + edi*4]
-    movzx   esi, dh
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[3]
-    mov     eax, [MARS_table_S0 + eax*4]                ; D[2]
-    add     eax, ebp                                    ; D[2]
-    xor     eax, edi
-    add     eax, esi                                    ; D[3]
-    movzx   edi, al
-    mov     esi, edx                                    ; D[3]
-    shr     edx, 16
-    movzx   ebp, dh
-    mov     edi, [MARS_table_S0 + edi*4]
-    rol     esi, 8                                      ; D[0]
-    rol     ecx, 8                                      ; D[0]
-    movzx   edx, dl
-    add     ebx, [MARS_table_S0 + edx*4]                ; D[2]
-    xor     ebx, edi
-    mov     edi, eax                                    ; D[3]
-    xor     ecx, [MARS_table_S1 + ebp*4]                ; D[1]
-    lea     esi, [esi + ecx]                            ; D[0]
-    rol     edi, 8                                      ; D[0]
-    movzx   ebp, ah
-    shr     eax, 16
-    mov     edx, [MARS_table_S1 + ebp*4]                ; D[3]
-    movzx   ebp, al
-    add     ecx, [MARS_table_S0 + ebp*4]                ; D[2]
-    add     edx, ebx                                    ; D[3]
-    movzx   ebp, ah
-    mov     ebx, [MARS_table_S1 + ebp*4]
-    xor     ebx, esi                                    ; D[1]
-    movzx   esi, dl
-    mov     eax, edx                                    ; D[3]
-    shr     eax, 16
-    xor     ecx, [MARS_table_S0 + esi*4]
-    movzx   esi, dh
-    add     ecx, [MARS_table_S1 + esi*4]                ; D[3]
-    lea     edi, [edi + edx]                            ; D[0]
-    movzx   ebp, al
+    movzx   edx, al
+    mov     [esp + 296], edx
+    mov     edx, [esp + 20]                             ; reload D[3]
+    movzx   ecx, dh
+    mov     [esp + 300], ecx
     movzx   eax, ah
-    add     ebx, [MARS_table_S0 + ebp*4]                ; D[2]
-    movzx   esi, cl
-    mov     eax, [MARS_table_S1 + eax*4]                ; D[1]
-    xor     eax, edi                                    ; D[1]
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     esi, ebx
-    mov     ebx, ecx                                    ; D[3]
-    shr     ebx, 16
-    movzx   ebp, bl
-    rol     edx, 8                                      ; D[0]
-    movzx   edi, ch
-    mov     edi, [MARS_table_S1 + edi*4]                ; D[3]
-    lea     esi, [edi + esi]                            ; D[3]
-.loop3.core.1:
-    mov     edi, [esp + 48]                             ; reload eKey
-    mov     ebp, [MARS_table_S0 + ebp*4]                ; D[2]
-    movzx   ebx, bh
-    rol     ecx, 8                                      ; D[0]
-    movd    mm2, ecx                                    ; park D[0]
-    lea     ebp, [ebp + eax]                            ; D[2]
-    mov     eax, [edi + 8]                              ; m
-    mov     ecx, [edi + 12]
-    imul    ecx, esi
-    ror     esi, 13                                     ; D[0]
-    xor     edx, [MARS_table_S1 + ebx*4]                ; D[1]
-.loop3.core.4:
-    mov     ebx, [edi - 12]
-.loop3.core.6:
-    movd    mm3, ebx                                    ; park
-    mov     ebx, [edi - 28]
-.loop3.core.5:
-    movd    mm4, ebx                                    ; park
-    mov     ebx, [edi - 20]
-    movd    mm5, ebx                                    ; park
-    add     eax, esi                                    ; m
-    mov     ebx, eax                                    ; m
-.loop3.core.3:
-    movd    mm6, esi                                    ; park D[0]
-    mov     esi, [edi - 8]                              ; m
-    and     ebx, 0x1ff
-    mov     [esp], esi                                  ; spill m
-    mov     esi, [MARS_table_S + ebx*4]
-    rol     ecx, 5                                      ; r1
-    rol     eax, cl                                     ; m
-    xor     esi, ecx
-    rol     ecx, 5                                      ; r2
-    sub     edx, eax                                    ; D[2]
-.loop3.core.10:
-    mov     eax, [edi - 60]
-    mov     [esp + 28], eax                             ; spill
-    movd    eax, mm2                                    ; unpark D[0]
-    xor     eax, ecx                                    ; D[1]
-    xor     esi, ecx
-    rol     esi, cl                                     ; l
-.loop3.core.2:
-    mov     ecx, [edi + 4]
-    sub     ebp, esi                                    ; D[3]
-    imul    ecx, ebp
-    ror     ebp, 13                                     ; D[0]
-    mov     ebx, [edi - 24]                             ; m
-.loop3.core.11:
-    movd    mm2, ebx                                    ; park m
-    mov     esi, [edi]                                  ; m
-    mov     ebx, [edi - 68]
-.loop3.core.16:
-    mov     [esp + 32], ebx                             ; spill
-    mov     ebx, [edi - 108]
-.loop3.core.7:
-    mov     [esp + 36], ebx                             ; spill
-    add     esi, ebp                                    ; m
-    mov     ebx, [edi - 36]
-.loop3.core.9:
-    mov     [esp + 4], ebx                              ; spill
-    mov     ebx, [edi - 52]
-    mov     [esp + 8], ebx                              ; spill
-    rol     ecx, 5                                      ; r1
-    mov     ebx, esi                                    ; m
-    rol     esi, cl                                     ; m
-    sub     eax, esi                                    ; D[2]
-    and     ebx, 0x1ff
-    mov     esi, [MARS_table_S + ebx*4]
-    mov     ebx, [edi - 56]                             ; m
-    mov     [esp + 12], ebx                             ; spill m
-    movd    ebx, mm0                                    ; unpark out
-    xor     esi, ecx
-    rol     ecx, 5                                      ; r2
-    xor     esi, ecx
-    add     ebx, 16
-    rol     esi, cl                                     ; l
-    sub     edx, esi                                    ; D[3]
-    mov     [esp + 40], ebx                             ; spill
-    mov     ebx, [edi - 4]
-    movd    edi, mm6                                    ; unpark D[0]
-    xor     edi, ecx                                    ; D[1]
-    mov     ecx, edx                                    ; D[3]
-    imul    ecx, ebx
-    mov     esi, [esp]                                  ; reload m
-    ror     edx, 13                                     ; D[0]
-    add     esi, edx                                    ; m
-    mov     ebx, esi                                    ; m
-    and     esi, 0x1ff
-    rol     ecx, 5                                      ; r1
-.loop3.core.8:
-    movd    mm6, edx                                    ; park D[0]
-    rol     ebx, cl                                     ; m
-    sub     edi, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + esi*4]
-    mov     esi, [esp + 48]                             ; reload eKey
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    xor     ebp, ecx                                    ; D[1]
-    rol     ebx, cl                                     ; l
-    sub     eax, ebx                                    ; D[3]
-    mov     ebx, [esi - 32]                             ; m
-    movd    ecx, mm3                                    ; unpark
-    movd    mm3, ebx                                    ; park m
-    mov     ebx, [esi - 48]                             ; m
-    mov     edx, [esi - 44]
-    mov     [esp], edx                                  ; spill
-    mov     edx, [esi - 16]                             ; m
-    imul    ecx, eax
-    ror     eax, 13                                     ; D[0]
-    mov     [esp + 16], eax                             ; spill D[0]
-    mov     [esp + 20], ebx                             ; spill m
-    add     edx, eax                                    ; m
-    mov     ebx, edx                                    ; m
-    and     edx, 0x1ff
-    rol     ecx, 5                                      ; r1
-    mov     eax, [MARS_table_S + edx*4]
-    rol     ebx, cl                                     ; m
-    xor     eax, ecx
-    movd    edx, mm1                                    ; unpark in
-    add     edx, 16
-    sub     ebp, ebx                                    ; D[2]
-    movd    mm1, edx                                    ; park
-    movd    ebx, mm6                                    ; unpark D[0]
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx
-    rol     eax, cl                                     ; l
-    sub     edi, eax                                    ; D[3]
-    mov     eax, [esi - 64]                             ; m
-    movd    edx, mm2                                    ; unpark m
-    xor     ebx, ecx                                    ; D[1]
-    movd    mm2, eax                                    ; park m
-    movd    ecx, mm5                                    ; unpark
-    imul    ecx, edi
-    ror     edi, 13                                     ; D[0]
-    add     edx, edi                                    ; m
-    mov     eax, edx                                    ; m
-    and     edx, 0x1ff
-    rol     ecx, 5                                      ; r1
-    rol     eax, cl                                     ; m
-    sub     ebx, eax                                    ; D[2]
-    mov     eax, [MARS_table_S + edx*4]
-    xor     eax, ecx
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx
-    rol     eax, cl                                     ; l
-    sub     ebp, eax                                    ; D[3]
-    mov     edx, [esi - 40]                             ; m
-    mov     esi, [esp + 16]                             ; reload D[0]
-    xor     esi, ecx                                    ; D[1]
-    movd    eax, mm3                                    ; unpark m
-    movd    ecx, mm4                                    ; unpark
-    imul    ecx, ebp
-    ror     ebp, 13                                     ; D[0]
-    movd    mm3, ebp                                    ; park D[0]
-    add     eax, ebp                                    ; m
-    mov     ebp, eax                                    ; m
-    and     eax, 0x1ff
-    rol     ecx, 5                                      ; r1
-    rol     ebp, cl                                     ; m
-    mov     eax, [MARS_table_S + eax*4]
-    xor     eax, ecx
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx                                    ; D[1]
-    sub     esi, ebp                                    ; D[2]
-.loop3.core.12:
-    mov     ebp, [esp + 48]                             ; reload eKey
-    xor     eax, ecx
-    rol     eax, cl                                     ; l
-    sub     ebx, eax                                    ; D[3]
-    mov     eax, [ebp - 80]                             ; m
-.loop3.core.13:
-    movd    mm5, eax                                    ; park m
-    mov     eax, [ebp - 84]
-.loop3.core.14:
-    mov     ecx, [ebp - 96]                             ; m
-    movd    mm6, eax                                    ; park
-    mov     eax, [ebp - 72]                             ; m
-    movd    mm4, ecx                                    ; park m
-    mov     ecx, [esp + 4]                              ; reload
-    imul    ecx, ebx
-    ror     ebx, 13                                     ; D[0]
-    mov     [esp + 4], eax                              ; spill m
-    mov     [esp + 16], ebx                             ; spill D[0]
-    add     edx, ebx                                    ; m
-    mov     ebx, [ebp - 112]                            ; m
-    mov     eax, edx                                    ; m
-    mov     [esp + 44], ebx                             ; spill m
-    and     edx, 0x1ff
-    mov     ebx, [MARS_table_S + edx*4]
-    rol     ecx, 5                                      ; r1
-    rol     eax, cl                                     ; m
-    movd    edx, mm3                                    ; unpark D[0]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    sub     esi, ebx                                    ; D[3]
-    mov     ebx, [esp + 20]                             ; reload m
-    xor     edx, ecx                                    ; D[1]
-    mov     ecx, [esp]                                  ; reload
-    imul    ecx, esi
-    rol     ecx, 5                                      ; r1
-    ror     esi, 13                                     ; D[0]
-    sub     edi, eax                                    ; D[2]
-    add     ebx, esi                                    ; m
-    mov     eax, [ebp - 88]                             ; m
-    movd    mm3, eax                                    ; park m
-    mov     eax, [ebp - 76]
-.loop3.core.15:
-    mov     [esp], eax                                  ; spill
-    mov     eax, [ebp - 100]
-    mov     [esp + 20], eax                             ; spill
-    mov     eax, ebx                                    ; m
-    rol     eax, cl                                     ; m
-    and     ebx, 0x1ff
-    sub     edx, eax                                    ; D[2]
-    mov     eax, [MARS_table_S + ebx*4]
-    xor     eax, ecx
-    mov     ebx, [esp + 16]                             ; reload D[0]
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx
-    rol     eax, cl                                     ; l
-    sub     edi, eax                                    ; D[3]
-    mov     eax, [esp + 12]                             ; reload m
-    xor     ebx, ecx                                    ; D[1]
-    mov     ecx, [esp + 8]                              ; reload
-    imul    ecx, edi
-    ror     edi, 13                                     ; D[0]
-    add     eax, edi                                    ; m
-    mov     [esp + 8], edi                              ; spill D[0]
-    mov     edi, eax                                    ; m
-    and     eax, 0x1ff
-    rol     ecx, 5                                      ; r1
-    rol     edi, cl                                     ; m
-    sub     ebx, edi                                    ; D[2]
-    mov     edi, [ebp - 92]
-    mov     [esp + 12], edi                             ; spill
-    mov     edi, [ebp - 104]                            ; m
-    mov     ebp, [MARS_table_S + eax*4]
-    movd    eax, mm2                                    ; unpark m
-    xor     ebp, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    xor     edx, ecx                                    ; D[3]
-    mov     ecx, [esp + 28]                             ; reload
-    sub     esi, ebp                                    ; D[1]
-    movd    mm2, edi                                    ; park m
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    ror     edx, 13                                     ; D[0]
-    add     eax, edx                                    ; m
-    mov     edi, eax                                    ; m
-    rol     edi, cl                                     ; m
-    sub     esi, edi                                    ; D[2]
-    and     eax, 0x1ff
-    mov     edi, [MARS_table_S + eax*4]
-    xor     edi, ecx
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx
-    xor     ebx, ecx                                    ; D[3]
-    rol     edi, cl                                     ; l
-    mov     ecx, [esp + 32]                             ; reload
-    imul    ecx, ebx
-    rol     ecx, 5                                      ; r1
-    mov     ebp, [esp + 8]                              ; reload D[0]
-    sub     ebp, edi                                    ; D[1]
-    mov     edi, [esp + 4]                              ; reload m
-    ror     ebx, 13                                     ; D[0]
-    add     edi, ebx                                    ; m
-    mov     eax, edi                                    ; m
-    and     eax, 0x1ff
-    mov     eax, [MARS_table_S + eax*4]
-    rol     edi, cl                                     ; m
-    xor     eax, ecx
-    rol     ecx, 5                                      ; r2
-    xor     esi, ecx                                    ; D[3]
-    sub     ebp, edi                                    ; D[2]
-    movd    edi, mm5                                    ; unpark m
-    xor     eax, ecx
-    rol     eax, cl                                     ; l
-    mov     ecx, [esp]                                  ; reload
-    imul    ecx, esi
-    ror     esi, 13                                     ; D[0]
-    add     edi, esi                                    ; m
-    sub     edx, eax                                    ; D[1]
-    rol     ecx, 5                                      ; r1
-    mov     eax, edi                                    ; m
-    and     eax, 0x1ff
-    rol     edi, cl                                     ; m
-    sub     edx, edi                                    ; D[2]
-    mov     edi, [MARS_table_S + eax*4]
-    xor     edi, ecx
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx
-    rol     edi, cl                                     ; l
-    movd    eax, mm3                                    ; unpark m
-    xor     ebp, ecx                                    ; D[3]
-    movd    ecx, mm6                                    ; unpark
-    imul    ecx, ebp
-    ror     ebp, 13                                     ; D[0]
-    movd    mm3, ebp                                    ; park D[0]
-    lea     eax, [eax + ebp]                            ; m
-    mov     ebp, eax                                    ; m
-    rol     ecx, 5                                      ; r1
-    rol     eax, cl                                     ; m
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
-    xor     ebp, ecx
-    rol     ecx, 5                                      ; r2
-    sub     ebx, edi                                    ; D[1]
-    movd    edi, mm4                                    ; unpark m
-    xor     ebp, ecx
-    sub     ebx, eax                                    ; D[2]
-    xor     edx, ecx                                    ; D[3]
-    rol     ebp, cl                                     ; l
-    mov     ecx, [esp + 12]                             ; reload
-    imul    ecx, edx
-    ror     edx, 13                                     ; D[0]
-    rol     ecx, 5                                      ; r1
-    sub     esi, ebp                                    ; D[1]
-    add     edi, edx                                    ; m
-    mov     eax, edi                                    ; m
-    rol     eax, cl                                     ; m
-    sub     esi, eax                                    ; D[2]
-    movd    eax, mm3                                    ; unpark D[0]
-    and     edi, 0x1ff
-    mov     ebp, [MARS_table_S + edi*4]
-    xor     ebp, ecx
-    rol     ecx, 5                                      ; r2
-    movd    edi, mm2                                    ; unpark m
-    xor     ebx, ecx                                    ; D[3]
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    mov     ecx, [esp + 20]                             ; reload
-    imul    ecx, ebx
-    ror     ebx, 13                                     ; D[0]
-    add     edi, ebx                                    ; m
-    sub     eax, ebp                                    ; D[1]
-    rol     ecx, 5                                      ; r1
-    mov     ebp, edi                                    ; m
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
-    xor     ebp, ecx
-    rol     edi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     esi, ecx                                    ; D[3]
-    xor     ebp, ecx
-    sub     eax, edi                                    ; D[2]
-    rol     ebp, cl                                     ; l
-    mov     ecx, [esp + 36]                             ; reload
-    imul    ecx, esi
-    mov     edi, [esp + 44]                             ; reload m
-    ror     esi, 13                                     ; D[0]
-    add     edi, esi                                    ; m
-    rol     ecx, 5                                      ; r1
-    sub     edx, ebp                                    ; D[1]
-    mov     ebp, edi                                    ; m
-    and     ebp, 0x1ff
-    rol     edi, cl                                     ; m
-    mov     ebp, [MARS_table_S + ebp*4]
-    xor     ebp, ecx
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx                                    ; D[3]
-    sub     edx, edi                                    ; D[2]
-.loop3.backward_mixing.1:
-    movzx   edi, al
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    mov     ecx, eax                                    ; D[3]
-    shr     ecx, 16
-    xor     edx, [MARS_table_S1 + edi*4]                ; D[3]
-    sub     ebx, ebp                                    ; D[1]
-    movzx   ebp, cl
-    sub     esi, [MARS_table_S1 + ebp*4]
-    movzx   edi, ch
-    movzx   ecx, dl
-    mov     ecx, [MARS_table_S1 + ecx*4]                ; D[3]
-    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
-    xor     ecx, ebx                                    ; D[3]
-    mov     ebx, edx                                    ; D[3]
-    movzx   edi, dh
+    mov     [esp + 304], eax
+    movzx   eax, dl
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S0_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 296]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 308], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 300]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 312], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 304]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 316], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 76]                             ; reload D[2]
+    xor     ebx, [esp + 308]
+    add     ebx, [esp + 316]                            ; D[3]
+    mov     esi, [esp + 72]                             ; reload D[1]
+    add     esi, [esp + 312]                            ; D[2]
+    mov     [esp + 320], esi
+    xor     eax, [esp + 68]                             ; D[1]
+    mov     [esp + 324], eax
+    add     eax, [esp + 292]                            ; D[0]
+    mov     [esp + 328], eax
+    mov     esi, ebx                                    ; D[3]
+    rol     esi, 8                                      ; D[0]
+    mov     [esp + 332], esi
+    mov     edx, ebx                                    ; D[3]
     shr     edx, 16
-    ror     ebx, 8                                      ; D[0]
-    movzx   ebp, ah
-    mov     ebp, [MARS_table_S0 + ebp*4]
-    xor     esi, ebp                                    ; D[1]
-    movzx   ebp, dh
-    sub     esi, [MARS_table_S0 + ebp*4]                ; D[2]
-    ror     eax, 8                                      ; D[0]
-    mov     edi, [MARS_table_S0 + edi*4]                ; D[1]
-    sub     ecx, ebx                                    ; D[0]
-    movzx   ebp, dl
-    sub     eax, [MARS_table_S1 + ebp*4]
-    xor     eax, edi                                    ; D[1]
-    mov     edx, ecx                                    ; D[0]
-    shr     edx, 16
-    movzx   edi, dh
-    sub     eax, [MARS_table_S0 + edi*4]                ; D[2]
-    movzx   ebp, cl
-    movzx   edi, dl
-    mov     edx, [MARS_table_S1 + ebp*4]                ; D[3]
-    xor     edx, esi                                    ; D[3]
-    mov     esi, ecx                                    ; D[0]
-    ror     esi, 8                                      ; D[0]
-    sub     ebx, [MARS_table_S1 + edi*4]
-    movzx   edi, ch
-    mov     ecx, [MARS_table_S0 + edi*4]                ; D[1]
-    xor     ecx, ebx                                    ; D[1]
-    sub     edx, eax                                    ; D[0]
-    mov     ebx, edx                                    ; D[0]
-    movzx   edi, dl
-    shr     ebx, 16
-    movzx   ebp, bh
-    mov     edi, [MARS_table_S1 + edi*4]                ; D[3]
-    and     ebx, 255
-    sub     esi, [MARS_table_S1 + ebx*4]
-    xor     eax, edi                                    ; D[3]
-    mov     ebx, eax                                    ; D[3]
-    sub     ecx, [MARS_table_S0 + ebp*4]                ; D[2]
-    movzx   ebp, dh
-    movzx   edi, al
-    mov     edi, [MARS_table_S1 + edi*4]                ; D[3]
-    ror     edx, 8                                      ; D[0]
-    xor     ecx, edi                                    ; D[3]
-    mov     edi, [MARS_table_S0 + ebp*4]                ; D[1]
-    shr     ebx, 16
-    xor     edi, esi                                    ; D[1]
+    movzx   esi, dl
+    mov     [esp + 336], esi
     movzx   esi, bh
-    sub     edi, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   ebp, ah
+    mov     [esp + 340], esi
+    movzx   esi, dh
+    mov     [esp + 344], esi
     movzx   esi, bl
-    sub     edx, [MARS_table_S1 + esi*4]
-    mov     ebx, [MARS_table_S0 + ebp*4]                ; D[1]
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S0_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 336]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 348], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 340]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 352], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 344]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 356], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 320]                            ; reload D[2]
+    xor     ebx, [esp + 348]
+    add     ebx, [esp + 356]                            ; D[3]
+    mov     esi, [esp + 324]                            ; reload D[1]
+    add     esi, [esp + 352]                            ; D[2]
+    mov     [esp + 360], esi
+    xor     eax, [esp + 328]                            ; D[1]
+    mov     [esp + 364], eax
+    mov     esi, [esp + 332]                            ; reload D[0]
+    add     esi, ebx                                    ; D[0]
+    mov     [esp + 368], esi
+    mov     esi, ebx                                    ; D[3]
+    rol     esi, 8                                      ; D[0]
+    mov     [esp + 372], esi
+    mov     edx, ebx                                    ; D[3]
+    shr     edx, 16
+    movzx   esi, dl
+    mov     [esp + 376], esi
+    movzx   esi, bh
+    mov     [esp + 380], esi
+    movzx   esi, dh
+    mov     [esp + 384], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S0_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 376]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 388], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 380]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 392], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 384]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 396], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 360]                            ; reload D[2]
+    xor     ebx, [esp + 388]
+    add     ebx, [esp + 396]                            ; D[3]
+    mov     esi, [esp + 364]                            ; reload D[1]
+    add     esi, [esp + 392]                            ; D[2]
+    mov     [esp + 400], esi
+    xor     eax, [esp + 368]                            ; D[1]
+    mov     [esp + 404], eax
+    mov     esi, ebx                                    ; D[3]
+    rol     esi, 8                                      ; D[0]
+    mov     [esp + 408], esi
+    mov     edx, ebx                                    ; D[3]
+    shr     edx, 16
+    movzx   esi, dl
+    mov     [esp + 412], esi
+    movzx   esi, bh
+    mov     [esp + 416], esi
+    movzx   esi, dh
+    mov     [esp + 420], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S0_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 412]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 424], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 416]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 428], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 420]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 432], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 400]                            ; reload D[2]
+    xor     edx, [esp + 424]
+    add     edx, [esp + 432]                            ; D[3]
+    mov     [esp + 20], edx
+    mov     edx, [esp + 404]                            ; reload D[1]
+    add     edx, [esp + 428]                            ; D[2]
+    mov     [esp + 76], edx
+    xor     eax, [esp + 372]                            ; D[1]
+    mov     [esp + 72], eax
+    mov     eax, [esp + 124]                            ; reload i
+    add     eax, -4
+    mov     [esp + 124], eax
+    mov     edx, [esp + 408]                            ; reload D[0]
+    mov     [esp + 68], edx
+    cmp     eax, -4
+    jnz     near .loop7
+    mov     dword [esp + 8], 8
+    mov     eax, [esp + 68]                             ; reload
+    mov     [esp + 24], eax
+    mov     eax, [esp + 72]                             ; reload
+    mov     [esp + 80], eax
+    mov     eax, [esp + 76]                             ; reload
+    mov     [esp + 28], eax
+    mov     eax, [esp + 20]                             ; reload
+    mov     [esp + 16], eax
+    align   16
+.loop18:
+.loop18.core.1:
+    mov     esi, [esp + 8]                              ; reload i
+    mov     edi, [esp + 804]                            ; reload eKey
+    lea     edi, [edi + esi*8]
+    mov     [esp + 12], edi
+    mov     ebp, [esp + 16]                             ; reload a[3]
+    ror     ebp, 13                                     ; D[0]
+    mov     [esp + 128], ebp
+    add     ebp, [edi + 88]                             ; m
+    mov     [esp + 436], ebp
+    mov     ebx, [esp + 16]                             ; reload a[3]
+    imul    ebx, [edi + 92]
+    add     esi, 7                                      ; i
+    mov     [esp + 440], esi
+    rol     ebx, 5                                      ; r1
+    mov     [esp + 132], ebx
+    rol     ebx, 5                                      ; r2
+    mov     [esp + 32], ebx
+    and     ebp, 0x1ff
+    shl     ebp, 2
+    mov     [esp + 4], ebp
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 132]
+    xor     eax, [esp + 32]
+    mov     ecx, [esp + 32]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 136], eax
+    mov     ecx, [esp + 132]                            ; reload r1
+    mov     eax, [esp + 436]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 80]                             ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 140], edx
+    cmp     dword [esp + 440], 8
+    jae     short .else24
+    mov     eax, [esp + 24]                             ; reload a[0]
+    sub     eax, [esp + 136]                            ; D[1]
+    mov     [esp + 144], eax
+    mov     eax, [esp + 28]                             ; reload a[2]
+    xor     eax, [esp + 32]                             ; D[3]
+    mov     [esp + 84], eax
+    jmp     short .end25
+.else24:
+.else24.core.1:
+    mov     eax, [esp + 28]                             ; reload a[2]
+    sub     eax, [esp + 136]                            ; D[3]
+    mov     [esp + 84], eax
+    mov     eax, [esp + 24]                             ; reload a[0]
+    xor     eax, [esp + 32]                             ; D[1]
+    mov     [esp + 144], eax
+.end25:
+.end25.core.2:
+    mov     esi, [esp + 84]                             ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 148], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 80]                             ; m
+    mov     [esp + 444], esi
+    mov     ebp, [esp + 84]                             ; reload a[3]
+    imul    ebp, [edi + 84]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 6                                      ; i
+    mov     [esp + 448], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 152], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 36], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 152]
+    xor     eax, [esp + 36]
+    mov     ecx, [esp + 36]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 156], eax
+    mov     ecx, [esp + 152]                            ; reload r1
+    mov     eax, [esp + 444]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 144]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 160], edx
+    cmp     dword [esp + 448], 8
+    jae     short .else30
+    mov     eax, [esp + 128]                            ; reload D[0]
+    sub     eax, [esp + 156]                            ; D[1]
+    mov     [esp + 164], eax
+    mov     eax, [esp + 140]                            ; reload D[2]
+    xor     eax, [esp + 36]                             ; D[3]
+    mov     [esp + 88], eax
+    jmp     short .end31
+.else30:
+.else30.core.2:
+    mov     eax, [esp + 140]                            ; reload D[2]
+    sub     eax, [esp + 156]                            ; D[3]
+    mov     [esp + 88], eax
+    mov     eax, [esp + 128]                            ; reload D[0]
+    xor     eax, [esp + 36]                             ; D[1]
+    mov     [esp + 164], eax
+.end31:
+.end31.core.3:
+    mov     esi, [esp + 88]                             ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 168], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 72]                             ; m
+    mov     [esp + 452], esi
+    mov     ebp, [esp + 88]                             ; reload a[3]
+    imul    ebp, [edi + 76]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 5                                      ; i
+    mov     [esp + 456], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 172], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 40], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 172]
+    xor     eax, [esp + 40]
+    mov     ecx, [esp + 40]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 176], eax
+    mov     ecx, [esp + 172]                            ; reload r1
+    mov     eax, [esp + 452]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 164]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 180], edx
+    cmp     dword [esp + 456], 8
+    jae     short .else36
+    mov     eax, [esp + 148]                            ; reload D[0]
+    sub     eax, [esp + 176]                            ; D[1]
+    mov     [esp + 184], eax
+    mov     eax, [esp + 160]                            ; reload D[2]
+    xor     eax, [esp + 40]                             ; D[3]
+    mov     [esp + 92], eax
+    jmp     short .end37
+.else36:
+.else36.core.3:
+    mov     eax, [esp + 160]                            ; reload D[2]
+    sub     eax, [esp + 176]                            ; D[3]
+    mov     [esp + 92], eax
+    mov     eax, [esp + 148]                            ; reload D[0]
+    xor     eax, [esp + 40]                             ; D[1]
+    mov     [esp + 184], eax
+.end37:
+.end37.core.4:
+    mov     esi, [esp + 92]                             ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 188], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 64]                             ; m
+    mov     [esp + 460], esi
+    mov     ebp, [esp + 92]                             ; reload a[3]
+    imul    ebp, [edi + 68]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 4                                      ; i
+    mov     [esp + 464], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 192], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 44], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 192]
+    xor     eax, [esp + 44]
+    mov     ecx, [esp + 44]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 196], eax
+    mov     ecx, [esp + 192]                            ; reload r1
+    mov     eax, [esp + 460]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 184]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 200], edx
+    cmp     dword [esp + 464], 8
+    jae     short .else42
+    mov     eax, [esp + 168]                            ; reload D[0]
+    sub     eax, [esp + 196]                            ; D[1]
+    mov     [esp + 204], eax
+    mov     eax, [esp + 180]                            ; reload D[2]
+    xor     eax, [esp + 44]                             ; D[3]
+    mov     [esp + 96], eax
+    jmp     short .end43
+.else42:
+.else42.core.4:
+    mov     eax, [esp + 180]                            ; reload D[2]
+    sub     eax, [esp + 196]                            ; D[3]
+    mov     [esp + 96], eax
+    mov     eax, [esp + 168]                            ; reload D[0]
+    xor     eax, [esp + 44]                             ; D[1]
+    mov     [esp + 204], eax
+.end43:
+.end43.core.5:
+    mov     esi, [esp + 96]                             ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 208], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 56]                             ; m
+    mov     [esp + 468], esi
+    mov     ebp, [esp + 96]                             ; reload a[3]
+    imul    ebp, [edi + 60]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 3                                      ; i
+    mov     [esp + 472], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 212], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 48], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 212]
+    xor     eax, [esp + 48]
+    mov     ecx, [esp + 48]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 216], eax
+    mov     ecx, [esp + 212]                            ; reload r1
+    mov     eax, [esp + 468]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 204]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 220], edx
+    cmp     dword [esp + 472], 8
+    jae     short .else48
+    mov     eax, [esp + 188]                            ; reload D[0]
+    sub     eax, [esp + 216]                            ; D[1]
+    mov     [esp + 224], eax
+    mov     eax, [esp + 200]                            ; reload D[2]
+    xor     eax, [esp + 48]                             ; D[3]
+    mov     [esp + 100], eax
+    jmp     short .end49
+.else48:
+.else48.core.5:
+    mov     eax, [esp + 200]                            ; reload D[2]
+    sub     eax, [esp + 216]                            ; D[3]
+    mov     [esp + 100], eax
+    mov     eax, [esp + 188]                            ; reload D[0]
+    xor     eax, [esp + 48]                             ; D[1]
+    mov     [esp + 224], eax
+.end49:
+.end49.core.6:
+    mov     esi, [esp + 100]                            ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 228], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 48]                             ; m
+    mov     [esp + 476], esi
+    mov     ebp, [esp + 100]                            ; reload a[3]
+    imul    ebp, [edi + 52]
+    mov     edi, [esp + 8]                              ; reload i
+    add     edi, 2                                      ; i
+    mov     [esp + 480], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 232], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 52], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 232]
+    xor     eax, [esp + 52]
+    mov     ecx, [esp + 52]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 236], eax
+    mov     ecx, [esp + 232]                            ; reload r1
+    mov     eax, [esp + 476]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 224]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 240], edx
+    cmp     dword [esp + 480], 8
+    jae     short .else54
+    mov     eax, [esp + 208]                            ; reload D[0]
+    sub     eax, [esp + 236]                            ; D[1]
+    mov     [esp + 244], eax
+    mov     eax, [esp + 220]                            ; reload D[2]
+    xor     eax, [esp + 52]                             ; D[3]
+    mov     [esp + 104], eax
+    jmp     short .end55
+.else54:
+.else54.core.6:
+    mov     eax, [esp + 220]                            ; reload D[2]
+    sub     eax, [esp + 236]                            ; D[3]
+    mov     [esp + 104], eax
+    mov     eax, [esp + 208]                            ; reload D[0]
+    xor     eax, [esp + 52]                             ; D[1]
+    mov     [esp + 244], eax
+.end55:
+.end55.core.7:
+    mov     esi, [esp + 104]                            ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 248], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 40]                             ; m
+    mov     [esp + 484], esi
+    mov     ebp, [esp + 104]                            ; reload a[3]
+    imul    ebp, [edi + 44]
+    mov     edi, [esp + 8]                              ; reload i
+    inc     edi                                         ; i
+    mov     [esp + 488], edi
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 252], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 56], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 252]
+    xor     eax, [esp + 56]
+    mov     ecx, [esp + 56]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 256], eax
+    mov     ecx, [esp + 252]                            ; reload r1
+    mov     eax, [esp + 484]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 244]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 260], edx
+    cmp     dword [esp + 488], 8
+    jae     short .else60
+    mov     eax, [esp + 228]                            ; reload D[0]
+    sub     eax, [esp + 256]                            ; D[1]
+    mov     [esp + 264], eax
+    mov     eax, [esp + 240]                            ; reload D[2]
+    xor     eax, [esp + 56]                             ; D[3]
+    mov     [esp + 108], eax
+    jmp     short .end61
+.else60:
+.else60.core.7:
+    mov     eax, [esp + 240]                            ; reload D[2]
+    sub     eax, [esp + 256]                            ; D[3]
+    mov     [esp + 108], eax
+    mov     eax, [esp + 228]                            ; reload D[0]
+    xor     eax, [esp + 56]                             ; D[1]
+    mov     [esp + 264], eax
+.end61:
+.end61.core.8:
+    mov     esi, [esp + 108]                            ; reload a[3]
+    ror     esi, 13                                     ; D[0]
+    mov     [esp + 492], esi
+    mov     edi, [esp + 12]                             ; reload
+    add     esi, [edi + 32]                             ; m
+    mov     [esp + 496], esi
+    mov     ebp, [esp + 108]                            ; reload a[3]
+    imul    ebp, [edi + 36]
+    rol     ebp, 5                                      ; r1
+    mov     [esp + 268], ebp
+    rol     ebp, 5                                      ; r2
+    mov     [esp + 60], ebp
+    and     esi, 0x1ff
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    xor     eax, [esp + 268]
+    xor     eax, [esp + 60]
+    mov     ecx, [esp + 60]                             ; reload r2
+    rol     eax, cl                                     ; l
+    mov     [esp + 272], eax
+    mov     ecx, [esp + 268]                            ; reload r1
+    mov     eax, [esp + 496]                            ; reload m
+    rol     eax, cl                                     ; m
+    mov     edx, [esp + 264]                            ; reload a[1]
+    sub     edx, eax                                    ; D[2]
+    mov     [esp + 500], edx
+    cmp     dword [esp + 8], 8
+    jae     short .else66
+    mov     eax, [esp + 248]                            ; reload D[0]
+    sub     eax, [esp + 272]                            ; D[1]
+    mov     [esp + 276], eax
+    mov     eax, [esp + 260]                            ; reload D[2]
+    xor     eax, [esp + 60]                             ; D[3]
+    mov     [esp + 280], eax
+    jmp     short .end67
+.else66:
+.else66.core.8:
+    mov     eax, [esp + 260]                            ; reload D[2]
+    sub     eax, [esp + 272]                            ; D[3]
+    mov     [esp + 280], eax
+    mov     eax, [esp + 248]                            ; reload D[0]
+    xor     eax, [esp + 60]                             ; D[1]
+    mov     [esp + 276], eax
+.end67:
+    mov     eax, [esp + 8]                              ; reload i
+    add     eax, -8
+    mov     [esp + 8], eax
+.end67.core.8:
+    mov     edx, [esp + 492]                            ; reload D[0]
+    mov     [esp + 24], edx
+    mov     edx, [esp + 276]                            ; reload
+    mov     [esp + 80], edx
+    mov     edx, [esp + 500]                            ; reload D[2]
+    mov     [esp + 28], edx
+    mov     edx, [esp + 280]                            ; reload
+    mov     [esp + 16], edx
+    cmp     eax, -8
+    jnz     near .loop18
+.end67.backward_mixing.1:
+    mov     eax, [esp + 16]                             ; reload a[3]
     ror     eax, 8                                      ; D[0]
-    movzx   esi, cl
-    mov     ebp, ecx                                    ; D[3]
-    ror     ebp, 8                                      ; D[0]
-    xor     ebx, edx                                    ; D[1]
-    mov     edx, [MARS_table_S1 + esi*4]
-    movzx   esi, ch
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[1]
-    shr     ecx, 16
-    xor     edx, edi                                    ; D[3]
-    movzx   edi, cl
-    sub     eax, [MARS_table_S1 + edi*4]
-    xor     eax, esi                                    ; D[1]
-    sub     edx, ebp                                    ; D[0]
-    movzx   edi, ch
-    mov     ecx, edx                                    ; D[0]
-    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
-    shr     ecx, 16
-    movzx   edi, dl
-    mov     edi, [MARS_table_S1 + edi*4]                ; D[3]
-    xor     ebx, edi                                    ; D[3]
-    movzx   esi, ch
-    mov     esi, [MARS_table_S0 + esi*4]
-    sub     eax, esi                                    ; D[2]
-    movzx   esi, cl
-    sub     ebp, [MARS_table_S1 + esi*4]
-    movzx   edi, dh
-    mov     edi, [MARS_table_S0 + edi*4]                ; D[1]
-    xor     edi, ebp                                    ; D[1]
-    sub     ebx, eax                                    ; D[0]
+    mov     [esp + 504], eax
+    mov     eax, [esp + 16]                             ; reload a[3]
+    shr     eax, 16
+    movzx   edx, ah
+    mov     [esp + 508], edx
+    movzx   eax, al
+    mov     [esp + 512], eax
+    mov     eax, [esp + 16]                             ; reload a[3]
+    movzx   edx, ah
+    mov     [esp + 516], edx
+    movzx   eax, al
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S1_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 512]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 520], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 508]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 524], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 516]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 528], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 28]                             ; reload a[2]
+    xor     ebx, [esp + 520]                            ; D[3]
+    mov     esi, [esp + 80]                             ; reload a[1]
+    sub     esi, [esp + 528]                            ; D[2]
+    mov     [esp + 532], esi
+    mov     esi, [esp + 24]                             ; reload a[0]
+    sub     esi, [esp + 524]
+    xor     esi, eax                                    ; D[1]
+    mov     [esp + 536], esi
+    mov     esi, ebx                                    ; D[3]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 284], esi
+    mov     edx, ebx                                    ; D[3]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 540], esi
+    movzx   esi, dl
+    mov     [esp + 544], esi
+    movzx   esi, bh
+    mov     [esp + 548], esi
     movzx   esi, bl
-    xor     eax, [MARS_table_S1 + esi*4]                ; D[3]
-.loop3.postwhitening.1:
-    mov     ebp, [esp + 48]                             ; reload eKey
-    ror     edx, 8                                      ; D[0]
-    movd    esi, mm0                                    ; unpark out
-    mov     ecx, ebx                                    ; D[0]
-    sub     eax, [ebp - 116]                            ; D[3]
-    shr     ecx, 16
-    mov     [esi + 12], eax
-    movzx   eax, ch
-    sub     edi, [ebp - 120]                            ; D[2]
-    movzx   ecx, cl
-    sub     edi, [MARS_table_S0 + eax*4]                ; D[2]
-    movzx   eax, bh
-    ror     ebx, 8                                      ; D[0]
-    sub     ebx, [ebp - 128]                            ; D[0]
-    sub     edx, [MARS_table_S1 + ecx*4]
-    mov     [esi + 8], edi
-    mov     eax, [MARS_table_S0 + eax*4]                ; D[1]
-    mov     [esi], ebx
-    movd    edi, mm1                                    ; unpark
-    xor     eax, edx                                    ; D[1]
-    sub     eax, [ebp - 124]                            ; D[1]
-    mov     ebx, [esp + 40]                             ; reload
-    mov     [esi + 4], eax
-    mov     esi, [esp + 24]                             ; reload count
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 544]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 552], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 540]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 556], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 548]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 560], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 532]                            ; reload D[2]
+    xor     ebx, [esp + 552]                            ; D[3]
+    mov     esi, [esp + 536]                            ; reload D[1]
+    sub     esi, [esp + 560]                            ; D[2]
+    mov     [esp + 564], esi
+    mov     esi, [esp + 504]                            ; reload D[0]
+    sub     esi, [esp + 556]
+    xor     esi, eax                                    ; D[1]
+    mov     [esp + 568], esi
+    sub     ebx, [esp + 284]                            ; D[0]
+    mov     esi, ebx                                    ; D[0]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 572], esi
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 576], esi
+    movzx   esi, dl
+    mov     [esp + 580], esi
+    movzx   esi, bh
+    mov     [esp + 584], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 580]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 588], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 576]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 592], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 584]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 596], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 564]                            ; reload D[2]
+    xor     ebx, [esp + 588]                            ; D[3]
+    mov     esi, [esp + 568]                            ; reload D[1]
+    sub     esi, [esp + 596]                            ; D[2]
+    mov     [esp + 600], esi
+    mov     edi, [esp + 284]                            ; reload D[0]
+    sub     edi, [esp + 592]
+    xor     edi, eax                                    ; D[1]
+    mov     [esp + 604], edi
+    sub     ebx, esi                                    ; D[0]
+    mov     esi, ebx                                    ; D[0]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 608], esi
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 612], esi
+    movzx   esi, dl
+    mov     [esp + 616], esi
+    movzx   esi, bh
+    mov     [esp + 620], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 616]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 624], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 612]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 628], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 620]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 632], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 600]                            ; reload D[2]
+    xor     ebx, [esp + 624]                            ; D[3]
+    mov     esi, [esp + 604]                            ; reload D[1]
+    sub     esi, [esp + 632]                            ; D[2]
+    mov     [esp + 636], esi
+    mov     esi, [esp + 572]                            ; reload D[0]
+    sub     esi, [esp + 628]
+    xor     esi, eax                                    ; D[1]
+    mov     [esp + 640], esi
+    mov     esi, ebx                                    ; D[3]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 644], esi
+    mov     edx, ebx                                    ; D[3]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 648], esi
+    movzx   esi, dl
+    mov     [esp + 652], esi
+    movzx   esi, bh
+    mov     [esp + 656], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 652]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 660], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 648]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 664], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 656]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 668], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 636]                            ; reload D[2]
+    xor     ebx, [esp + 660]                            ; D[3]
+    mov     esi, [esp + 640]                            ; reload D[1]
+    sub     esi, [esp + 668]                            ; D[2]
+    mov     [esp + 672], esi
+    mov     esi, [esp + 608]                            ; reload D[0]
+    sub     esi, [esp + 664]
+    xor     esi, eax                                    ; D[1]
+    mov     [esp + 676], esi
+    mov     esi, ebx                                    ; D[3]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 288], esi
+    mov     edx, ebx                                    ; D[3]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 680], esi
+    movzx   esi, dl
+    mov     [esp + 684], esi
+    movzx   esi, bh
+    mov     [esp + 688], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 684]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 692], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 680]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 696], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 688]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 700], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 672]                            ; reload D[2]
+    xor     ebx, [esp + 692]                            ; D[3]
+    mov     esi, [esp + 676]                            ; reload D[1]
+    sub     esi, [esp + 700]                            ; D[2]
+    mov     [esp + 704], esi
+    mov     esi, [esp + 644]                            ; reload D[0]
+    sub     esi, [esp + 696]
+    xor     esi, eax                                    ; D[1]
+    mov     [esp + 708], esi
+    sub     ebx, [esp + 288]                            ; D[0]
+    mov     esi, ebx                                    ; D[0]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 712], esi
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 716], esi
+    movzx   esi, dl
+    mov     [esp + 720], esi
+    movzx   esi, bh
+    mov     [esp + 724], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 720]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 728], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 716]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 732], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 724]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 736], eax
+    call    MARS_scan_4_of_1024
+    mov     ebx, [esp + 704]                            ; reload D[2]
+    xor     ebx, [esp + 728]                            ; D[3]
+    mov     esi, [esp + 708]                            ; reload D[1]
+    sub     esi, [esp + 736]                            ; D[2]
+    mov     [esp + 740], esi
+    mov     edi, [esp + 288]                            ; reload D[0]
+    sub     edi, [esp + 732]
+    xor     edi, eax                                    ; D[1]
+    mov     [esp + 744], edi
+    sub     ebx, esi                                    ; D[0]
+    mov     esi, ebx                                    ; D[0]
+    ror     esi, 8                                      ; D[0]
+    mov     [esp + 748], esi
+    mov     edx, ebx                                    ; D[0]
+    shr     edx, 16
+    movzx   esi, dh
+    mov     [esp + 752], esi
+    movzx   esi, dl
+    mov     [esp + 756], esi
+    movzx   esi, bh
+    mov     [esp + 760], esi
+    movzx   esi, bl
+    shl     esi, 2
+    mov     [esp + 4], esi
+    lea     esi, [MARS_table_S1_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 756]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S1_bytes]
+    mov     [esp], edx
+    mov     [esp + 764], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 752]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 768], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 760]                            ; reload
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S0_bytes]
+    mov     [esp], edx
+    mov     [esp + 772], eax
+    call    MARS_scan_4_of_1024
+    mov     esi, [esp + 740]                            ; reload D[2]
+    xor     esi, [esp + 764]                            ; D[3]
+    mov     edi, [esp + 744]                            ; reload D[1]
+    sub     edi, [esp + 772]                            ; D[2]
+    mov     ebp, [esp + 712]                            ; reload D[0]
+    sub     ebp, [esp + 768]
+    xor     ebp, eax                                    ; D[1]
+.end67.postwhitening.1:
+    mov     ebx, [esp + 748]                            ; reload D[0]
+    mov     edx, [esp + 112]                            ; reload eKey
+    sub     ebx, [edx - 128]                            ; D[0]
+    sub     ebp, [edx - 124]                            ; D[1]
+    sub     edi, [edx - 120]                            ; D[2]
+    sub     esi, [edx - 116]                            ; D[3]
+    mov     edx, [esp + 120]                            ; reload out
+    mov     [edx], ebx
+    mov     [edx + 4], ebp
+    mov     [edx + 8], edi
+    mov     [edx + 12], esi
+    mov     esi, [esp + 64]                             ; reload in
+    add     esi, 16
+    mov     [esp + 64], esi
+    add     edx, 16
+    mov     [esp + 120], edx
+    mov     esi, [esp + 116]                            ; reload count
     dec     esi
+    mov     [esp + 116], esi
+    test    esi, esi
     jnz     near .loop3
 .else1:
 .end2:
-    emms
-    add     esp, 52
+    add     esp, 0x308
 .frame6:
     pop     edi
 .frame7:
@@ -6449,6 +10284,26 @@ MARSDec:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x380
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x380
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x380
+.frame12:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -6487,6 +10342,9 @@ MARSWipe:
 .frame5:
     pop     ebp
 .frame6:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -6504,151 +10362,637 @@ MARSSupported:
     neg     eax
     pop     ebx
 .frame2:
+    xor     edx, edx
+    xor     ecx, ecx
+    ret
+.finish:
+
+align 16
+MARS_scan_4_of_256:
+    push    ebx
+.frame1:
+    push    ebp
+.frame2:
+    push    esi
+.frame3:
+    push    edi
+.frame4:
+    sub     esp, 20
+.frame5:
+    mov     esi, [esp + 44]                             ; reload
+    shr     esi, 2
+    and     esi, 1
+    mov     edi, [esp + 40]                             ; reload
+    mov     ebp, [edi + 4]
+    mov     eax, [edi]
+    test    esi, esi
+    cmovnz  eax, ebp
+    mov     ebp, [edi + 12]
+    mov     ebx, [edi + 8]
+    test    esi, esi
+    cmovnz  ebx, ebp
+    mov     ebp, [esp + 44]                             ; reload
+    shr     ebp, 3
+    and     ebp, 1
+    test    ebp, ebp
+    cmovnz  eax, ebx
+    mov     ebx, [edi + 20]
+    mov     edx, [edi + 16]
+    test    esi, esi
+    cmovnz  edx, ebx
+    mov     ebx, [edi + 28]
+    mov     ecx, [edi + 24]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    test    ebp, ebp
+    cmovnz  edx, ecx
+    mov     ebx, [esp + 44]                             ; reload
+    shr     ebx, 4
+    and     ebx, 1
+    test    ebx, ebx
+    cmovnz  eax, edx
+    mov     edx, [edi + 36]
+    mov     ecx, [edi + 32]
+    test    esi, esi
+    cmovnz  ecx, edx
+    mov     edx, [edi + 44]
+    mov     [esp + 4], eax                              ; spill
+    mov     eax, [edi + 40]
+    test    esi, esi
+    cmovnz  eax, edx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    mov     edx, [edi + 52]
+    mov     eax, [edi + 48]
+    test    esi, esi
+    cmovnz  eax, edx
+    mov     edx, [edi + 60]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, [edi + 56]
+    test    esi, esi
+    cmovnz  ecx, edx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    test    ebx, ebx
+    cmovz   eax, [esp + 8]
+    mov     edx, [esp + 44]                             ; reload
+    shr     edx, 5
+    and     edx, 1
+    test    edx, edx
+    cmovz   eax, [esp + 4]
+    mov     ecx, [edi + 68]
+    mov     [esp + 4], eax                              ; spill
+    mov     eax, [edi + 64]
+    test    esi, esi
+    cmovnz  eax, ecx
+    mov     ecx, [edi + 76]
+    mov     [esp + 8], edx                              ; spill
+    mov     edx, [edi + 72]
+    test    esi, esi
+    cmovnz  edx, ecx
+    test    ebp, ebp
+    cmovnz  eax, edx
+    mov     edx, [edi + 84]
+    mov     ecx, [edi + 80]
+    test    esi, esi
+    cmovnz  ecx, edx
+    mov     edx, [edi + 92]
+    mov     [esp + 12], eax                             ; spill
+    mov     eax, [edi + 88]
+    test    esi, esi
+    cmovnz  eax, edx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    ebx, ebx
+    cmovz   ecx, [esp + 12]
+    mov     edx, [edi + 100]
+    mov     eax, [edi + 96]
+    test    esi, esi
+    cmovnz  eax, edx
+    mov     edx, [edi + 108]
+    mov     [esp + 12], ecx                             ; spill
+    mov     ecx, [edi + 104]
+    test    esi, esi
+    cmovnz  ecx, edx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    mov     edx, [edi + 116]
+    mov     ecx, [edi + 112]
+    test    esi, esi
+    cmovnz  ecx, edx
+    mov     edx, [edi + 124]
+    mov     [esp], eax                                  ; spill
+    mov     eax, [edi + 120]
+    test    esi, esi
+    cmovnz  eax, edx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    ebx, ebx
+    cmovz   ecx, [esp]
+    mov     edx, [esp + 8]                              ; reload
+    test    edx, edx
+    cmovz   ecx, [esp + 12]
+    mov     eax, [esp + 44]                             ; reload
+    shr     eax, 6
+    and     eax, 1
+    test    eax, eax
+    cmovz   ecx, [esp + 4]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, [edi + 132]
+    mov     [esp + 12], eax                             ; spill
+    mov     eax, [edi + 128]
+    test    esi, esi
+    cmovnz  eax, ecx
+    mov     ecx, [edi + 140]
+    mov     edx, [edi + 136]
+    test    esi, esi
+    cmovnz  edx, ecx
+    test    ebp, ebp
+    cmovnz  eax, edx
+    mov     edx, [edi + 148]
+    mov     ecx, [edi + 144]
+    test    esi, esi
+    cmovnz  ecx, edx
+    mov     edx, [edi + 156]
+    mov     [esp], eax                                  ; spill
+    mov     eax, [edi + 152]
+    test    esi, esi
+    cmovnz  eax, edx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    ebx, ebx
+    cmovz   ecx, [esp]
+    mov     edx, [edi + 164]
+    mov     eax, [edi + 160]
+    test    esi, esi
+    cmovnz  eax, edx
+    mov     edx, [edi + 172]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, [edi + 168]
+    test    esi, esi
+    cmovnz  ecx, edx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    mov     edx, [edi + 180]
+    mov     ecx, [edi + 176]
+    test    esi, esi
+    cmovnz  ecx, edx
+    mov     edx, [edi + 188]
+    mov     [esp + 16], eax                             ; spill
+    mov     eax, [edi + 184]
+    test    esi, esi
+    cmovnz  eax, edx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    ebx, ebx
+    cmovz   ecx, [esp + 16]
+    mov     edx, [esp + 8]                              ; reload
+    test    edx, edx
+    cmovz   ecx, [esp]
+    mov     eax, [edi + 196]
+    mov     edx, [edi + 192]
+    test    esi, esi
+    cmovnz  edx, eax
+    mov     eax, [edi + 204]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, [edi + 200]
+    test    esi, esi
+    cmovnz  ecx, eax
+    test    ebp, ebp
+    cmovnz  edx, ecx
+    mov     eax, [edi + 212]
+    mov     ecx, [edi + 208]
+    test    esi, esi
+    cmovnz  ecx, eax
+    mov     eax, [edi + 220]
+    mov     [esp + 16], edx                             ; spill
+    mov     edx, [edi + 216]
+    test    esi, esi
+    cmovnz  edx, eax
+    test    ebp, ebp
+    cmovnz  ecx, edx
+    test    ebx, ebx
+    cmovz   ecx, [esp + 16]
+    mov     edx, [edi + 228]
+    mov     eax, [edi + 224]
+    test    esi, esi
+    cmovnz  eax, edx
+    mov     edx, [edi + 236]
+    mov     [esp + 16], ecx                             ; spill
+    mov     ecx, [edi + 232]
+    test    esi, esi
+    cmovnz  ecx, edx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    mov     edx, [edi + 244]
+    mov     ecx, [edi + 240]
+    test    esi, esi
+    cmovnz  ecx, edx
+    mov     edx, [edi + 252]
+    mov     edi, [edi + 248]
+    test    esi, esi
+    cmovnz  edi, edx
+    test    ebp, ebp
+    cmovnz  ecx, edi
+    test    ebx, ebx
+    cmovnz  eax, ecx
+    mov     esi, [esp + 8]                              ; reload
+    test    esi, esi
+    cmovz   eax, [esp + 16]
+    mov     esi, [esp + 12]                             ; reload
+    test    esi, esi
+    cmovz   eax, [esp]
+    mov     esi, [esp + 44]                             ; reload
+    shr     esi, 7
+    and     esi, 1
+    test    esi, esi
+    cmovz   eax, [esp + 4]
+    add     esp, 20
+.frame6:
+    pop     edi
+.frame7:
+    pop     esi
+.frame8:
+    pop     ebp
+.frame9:
+    pop     ebx
+.frame10:
+    ret
+.finish:
+
+align 16
+MARS_scan_4_of_512:
+    sub     esp, 12
+.frame1:
+    mov     eax, [esp + 16]                             ; reload
+    mov     [esp], eax
+    mov     eax, [esp + 20]                             ; reload
+    mov     [esp + 4], eax
+    call    MARS_scan_4_of_256
+    mov     edx, [esp + 16]                             ; reload
+    add     edx, 0x100
+    mov     [esp], edx
+    mov     edx, [esp + 20]                             ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 8], eax
+    call    MARS_scan_4_of_256
+    mov     edx, [esp + 20]                             ; reload
+    shr     edx, 8
+    and     edx, 1
+    test    edx, edx
+    cmovz   eax, [esp + 8]
+    add     esp, 12
+.frame2:
+    ret
+.finish:
+
+align 16
+MARS_scan_4_of_1024:
+    sub     esp, 12
+.frame1:
+    mov     eax, [esp + 16]                             ; reload
+    mov     [esp], eax
+    mov     eax, [esp + 20]                             ; reload
+    mov     [esp + 4], eax
+    call    MARS_scan_4_of_512
+    mov     edx, [esp + 16]                             ; reload
+    add     edx, 0x200
+    mov     [esp], edx
+    mov     edx, [esp + 20]                             ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 8], eax
+    call    MARS_scan_4_of_512
+    mov     edx, [esp + 20]                             ; reload
+    shr     edx, 9
+    and     edx, 1
+    test    edx, edx
+    cmovz   eax, [esp + 8]
+    add     esp, 12
+.frame2:
+    ret
+.finish:
+
+align 16
+MARS_scan_4_of_2048:
+    sub     esp, 12
+.frame1:
+    mov     eax, [esp + 16]                             ; reload
+    mov     [esp], eax
+    mov     eax, [esp + 20]                             ; reload
+    mov     [esp + 4], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 16]                             ; reload
+    add     edx, 0x400
+    mov     [esp], edx
+    mov     edx, [esp + 20]                             ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 8], eax
+    call    MARS_scan_4_of_1024
+    mov     edx, [esp + 20]                             ; reload
+    shr     edx, 10
+    and     edx, 1
+    test    edx, edx
+    cmovz   eax, [esp + 8]
+    add     esp, 12
+.frame2:
+    ret
+.finish:
+
+align 16
+MARS_choose_cffdafdaf1b2a387:
+    push    ebx
+.frame1:
+    push    esi
+.frame2:
+    mov     eax, [esp + 12]                             ; reload
+    shr     eax, 1
+    and     eax, 1
+    mov     edx, [esp + 12]                             ; reload
+    and     edx, 1
+    mov     ecx, 0x73f9a978
+    mov     ebx, 0xc8a8309b
+    test    edx, edx
+    cmovnz  ebx, ecx
+    mov     ecx, 0x5b5d193b
+    mov     esi, 0xa4a8d57b
+    test    edx, edx
+    cmovnz  esi, ecx
+    test    eax, eax
+    cmovnz  esi, ebx
+    mov     eax, esi
+    pop     esi
+.frame3:
+    pop     ebx
+.frame4:
     ret
 .finish:
 
 section .rodata align=64
 
 align 64, db 0
-MARS_table_S:
-    dd 0x09d0c479, 0x28c8ffe0, 0x84aa6c39, 0x9dad7287, 0x7dff9be3, 0xd4268361, 0xc96da1d4, 0x7974cc93
-    dd 0x85d0582e, 0x2a4b5705, 0x1ca16a62, 0xc3bd279d, 0x0f1f25e5, 0x5160372f, 0xc695c1fb, 0x4d7ff1e4
-    dd 0xae5f6bf4, 0x0d72ee46, 0xff23de8a, 0xb1cf8e83, 0xf14902e2, 0x3e981e42, 0x8bf53eb6, 0x7f4bf8ac
-    dd 0x83631f83, 0x25970205, 0x76afe784, 0x3a7931d4, 0x4f846450, 0x5c64c3f6, 0x210a5f18, 0xc6986a26
-    dd 0x28f4e826, 0x3a60a81c, 0xd340a664, 0x7ea820c4, 0x526687c5, 0x7eddd12b, 0x32a11d1d, 0x9c9ef086
-    dd 0x80f6e831, 0xab6f04ad, 0x56fb9b53, 0x8b2e095c, 0xb68556ae, 0xd2250b0d, 0x294a7721, 0xe21fb253
-    dd 0xae136749, 0xe82aae86, 0x93365104, 0x99404a66, 0x78a784dc, 0xb69ba84b, 0x04046793, 0x23db5c1e
-    dd 0x46cae1d6, 0x2fe28134, 0x5a223942, 0x1863cd5b, 0xc190c6e3, 0x07dfb846, 0x6eb88816, 0x2d0dcc4a
-    dd 0xa4ccae59, 0x3798670d, 0xcbfa9493, 0x4f481d45, 0xeafc8ca8, 0xdb1129d6, 0xb0449e20, 0x0f5407fb
-    dd 0x6167d9a8, 0xd1f45763, 0x4daa96c3, 0x3bec5958, 0xababa014, 0xb6ccd201, 0x38d6279f, 0x02682215
-    dd 0x8f376cd5, 0x092c237e, 0xbfc56593, 0x32889d2c, 0x854b3e95, 0x05bb9b43, 0x7dcd5dcd, 0xa02e926c
-    dd 0xfae527e5, 0x36a1c330, 0x3412e1ae, 0xf257f462, 0x3c4f1d71, 0x30a2e809, 0x68e5f551, 0x9c61ba44
-    dd 0x5ded0ab8, 0x75ce09c8, 0x9654f93e, 0x698c0cca, 0x243cb3e4, 0x2b062b97, 0x0f3b8d9e, 0x00e050df
-    dd 0xfc5d6166, 0xe35f9288, 0xc079550d, 0x0591aee8, 0x8e531e74, 0x75fe3578, 0x2f6d829a, 0xf60b21ae
-    dd 0x95e8eb8d, 0x6699486b, 0x901d7d9b, 0xfd6d6e31, 0x1090acef, 0xe0670dd8, 0xdab2e692, 0xcd6d4365
-    dd 0xe5393514, 0x3af345f0, 0x6241fc4d, 0x460da3a3, 0x7bcf3729, 0x8bf1d1e0, 0x14aac070, 0x1587ed55
-    dd 0x3afd7d3e, 0xd2f29e01, 0x29a9d1f6, 0xefb10c53, 0xcf3b870f, 0xb414935c, 0x664465ed, 0x024acac7
-    dd 0x59a744c1, 0x1d2936a7, 0xdc580aa6, 0xcf574ca8, 0x040a7a10, 0x6cd81807, 0x8a98be4c, 0xaccea063
-    dd 0xc33e92b5, 0xd1e0e03d, 0xb322517e, 0x2092bd13, 0x386b2c4a, 0x52e8dd58, 0x58656dfb, 0x50820371
-    dd 0x41811896, 0xe337ef7e, 0xd39fb119, 0xc97f0df6, 0x68fea01b, 0xa150a6e5, 0x55258962, 0xeb6ff41b
-    dd 0xd7c9cd7a, 0xa619cd9e, 0xbcf09576, 0x2672c073, 0xf003fb3c, 0x4ab7a50b, 0x1484126a, 0x487ba9b1
-    dd 0xa64fc9c6, 0xf6957d49, 0x38b06a75, 0xdd805fcd, 0x63d094cf, 0xf51c999e, 0x1aa4d343, 0xb8495294
-    dd 0xce9f8e99, 0xbffcd770, 0xc7c275cc, 0x378453a7, 0x7b21be33, 0x397f41bd, 0x4e94d131, 0x92cc1f98
-    dd 0x5915ea51, 0x99f861b7, 0xc9980a88, 0x1d74fd5f, 0xb0a495f8, 0x614deed0, 0xb5778eea, 0x5941792d
-    dd 0xfa90c1f8, 0x33f824b4, 0xc4965372, 0x3ff6d550, 0x4ca5fec0, 0x8630e964, 0x5b3fbbd6, 0x7da26a48
-    dd 0xb203231a, 0x04297514, 0x2d639306, 0x2eb13149, 0x16a45272, 0x532459a0, 0x8e5f4872, 0xf966c7d9
-    dd 0x07128dc0, 0x0d44db62, 0xafc8d52d, 0x06316131, 0xd838e7ce, 0x1bc41d00, 0x3a2e8c0f, 0xea83837e
-    dd 0xb984737d, 0x13ba4891, 0xc4f8b949, 0xa6d6acb3, 0xa215cdce, 0x8359838b, 0x6bd1aa31, 0xf579dd52
-    dd 0x21b93f93, 0xf5176781, 0x187dfdde, 0xe94aeb76, 0x2b38fd54, 0x431de1da, 0xab394825, 0x9ad3048f
-    dd 0xdfea32aa, 0x659473e3, 0x623f7863, 0xf3346c59, 0xab3ab685, 0x3346a90b, 0x6b56443e, 0xc6de01f8
-    dd 0x8d421fc0, 0x9b0ed10c, 0x88f1a1e9, 0x54c1f029, 0x7dead57b, 0x8d7ba426, 0x4cf5178a, 0x551a7cca
-    dd 0x1a9a5f08, 0xfcd651b9, 0x25605182, 0xe11fc6c3, 0xb6fd9676, 0x337b3027, 0xb7c8eb14, 0x9e5fd030
-    dd 0x6b57e354, 0xad913cf7, 0x7e16688d, 0x58872a69, 0x2c2fc7df, 0xe389ccc6, 0x30738df1, 0x0824a734
-    dd 0xe1797a8b, 0xa4a8d57b, 0x5b5d193b, 0xc8a8309b, 0x73f9a978, 0x73398d32, 0x0f59573e, 0xe9df2b03
-    dd 0xe8a5b6c8, 0x848d0704, 0x98df93c2, 0x720a1dc3, 0x684f259a, 0x943ba848, 0xa6370152, 0x863b5ea3
-    dd 0xd17b978b, 0x6d9b58ef, 0x0a700dd4, 0xa73d36bf, 0x8e6a0829, 0x8695bc14, 0xe35b3447, 0x933ac568
-    dd 0x8894b022, 0x2f511c27, 0xddfbcc3c, 0x006662b6, 0x117c83fe, 0x4e12b414, 0xc2bca766, 0x3a2fec10
-    dd 0xf4562420, 0x55792e2a, 0x46f5d857, 0xceda25ce, 0xc3601d3b, 0x6c00ab46, 0xefac9c28, 0xb3c35047
-    dd 0x611dfee3, 0x257c3207, 0xfdd58482, 0x3b14d84f, 0x23becb64, 0xa075f3a3, 0x088f8ead, 0x07adf158
-    dd 0x7796943c, 0xfacabf3d, 0xc09730cd, 0xf7679969, 0xda44e9ed, 0x2c854c12, 0x35935fa3, 0x2f057d9f
-    dd 0x690624f8, 0x1cb0bafd, 0x7b0dbdc6, 0x810f23bb, 0xfa929a1a, 0x6d969a17, 0x6742979b, 0x74ac7d05
-    dd 0x010e65c4, 0x86a3d963, 0xf907b5a0, 0xd0042bd3, 0x158d7d03, 0x287a8255, 0xbba8366f, 0x096edc33
-    dd 0x21916a7b, 0x77b56b86, 0x951622f9, 0xa6c5e650, 0x8cea17d1, 0xcd8c62bc, 0xa3d63433, 0x358a68fd
-    dd 0x0f9b9d3c, 0xd6aa295b, 0xfe33384a, 0xc000738e, 0xcd67eb2f, 0xe2eb6dc2, 0x97338b02, 0x06c9f246
-    dd 0x419cf1ad, 0x2b83c045, 0x3723f18a, 0xcb5b3089, 0x160bead7, 0x5d494656, 0x35f8a74b, 0x1e4e6c9e
-    dd 0x000399bd, 0x67466880, 0xb4174831, 0xacf423b2, 0xca815ab3, 0x5a6395e7, 0x302a67c5, 0x8bdb446b
-    dd 0x108f8fa4, 0x10223eda, 0x92b8b48b, 0x7f38d0ee, 0xab2701d4, 0x0262d415, 0xaf224a30, 0xb3d88aba
-    dd 0xf8b2c3af, 0xdaf7ef70, 0xcc97d3b7, 0xe9614b6c, 0x2baebff4, 0x70f687cf, 0x386c9156, 0xce092ee5
-    dd 0x01e87da6, 0x6ce91e6a, 0xbb7bcc84, 0xc7922c20, 0x9d3b71fd, 0x060e41c6, 0xd7590f15, 0x4e03bb47
-    dd 0x183c198e, 0x63eeb240, 0x2ddbf49a, 0x6d5cba54, 0x923750af, 0xf9e14236, 0x7838162b, 0x59726c72
-    dd 0x81b66760, 0xbb2926c1, 0x48a0ce0d, 0xa6c0496d, 0xad43507b, 0x718d496a, 0x9df057af, 0x44b1bde6
-    dd 0x054356dc, 0xde7ced35, 0xd51a138b, 0x62088cc9, 0x35830311, 0xc96efca2, 0x686f86ec, 0x8e77cb68
-    dd 0x63e1d6b8, 0xc80f9778, 0x79c491fd, 0x1b4c67f2, 0x72698d7d, 0x5e368c31, 0xf7d95e2e, 0xa1d3493f
-    dd 0xdcd9433e, 0x896f1552, 0x4bc4ca7a, 0xa6d1baf4, 0xa5a96dcc, 0x0bef8b46, 0xa169fda7, 0x74df40b7
-    dd 0x4e208804, 0x9a756607, 0x038e87c8, 0x20211e44, 0x8b7ad4bf, 0xc6403f35, 0x1848e36d, 0x80bdb038
-    dd 0x1e62891c, 0x643d2107, 0xbf04d6f8, 0x21092c8c, 0xf644f389, 0x0778404e, 0x7b78adb8, 0xa2c52d53
-    dd 0x42157abe, 0xa2253e2e, 0x7bf3f4ae, 0x80f594f9, 0x953194e7, 0x77eb92ed, 0xb3816930, 0xda8d9336
-    dd 0xbf447469, 0xf26d9483, 0xee6faed5, 0x71371235, 0xde425f73, 0xb4e59f43, 0x7dbe2d4e, 0x2d37b185
-    dd 0x49dc9a63, 0x98c39d98, 0x1301c9a2, 0x389b1bbf, 0x0c18588d, 0xa421c1ba, 0x7aa3865c, 0x71e08558
-    dd 0x3c5cfcaa, 0x7d239ca4, 0x0297d9dd, 0xd7dc2830, 0x4b37802b, 0x7428ab54, 0xaeee0347, 0x4b3fbb85
-    dd 0x692f2f08, 0x134e578e, 0x36d9e0bf, 0xae8b5fcf, 0xedb93ecf, 0x2b27248e, 0x170eb1ef, 0x7dc57fd6
-    dd 0x1e760f16, 0xb1136601, 0x864e1b9b, 0xd7ea7319, 0x3ab871bd, 0xcfa4d76f, 0xe31bd782, 0x0dbeb469
-    dd 0xabb96061, 0x5370f85d, 0xffb07e37, 0xda30d0fb, 0xebc977b6, 0x0b98b40f, 0x3a4d0fe6, 0xdf4fc26b
-    dd 0x159cf22a, 0xc298d6e2, 0x2b78ef6a, 0x61a94ac0, 0xab561187, 0x14eea0f0, 0xdf0d4164, 0x19af70ee
+MARS_table_S_bytes:
+    db 0x79, 0xc4, 0xd0, 0x09, 0xe0, 0xff, 0xc8, 0x28, 0x39, 0x6c, 0xaa, 0x84, 0x87, 0x72, 0xad, 0x9d
+    db 0xe3, 0x9b, 0xff, 0x7d, 0x61, 0x83, 0x26, 0xd4, 0xd4, 0xa1, 0x6d, 0xc9, 0x93, 0xcc, 0x74, 0x79
+    db 0x2e, 0x58, 0xd0, 0x85, 0x05, 0x57, 0x4b, 0x2a, 0x62, 0x6a, 0xa1, 0x1c, 0x9d, 0x27, 0xbd, 0xc3
+    db 0xe5, 0x25, 0x1f, 0x0f, 0x2f, 0x37, 0x60, 0x51, 0xfb, 0xc1, 0x95, 0xc6, 0xe4, 0xf1, 0x7f, 0x4d
+    db 0xf4, 0x6b, 0x5f, 0xae, 0x46, 0xee, 0x72, 0x0d, 0x8a, 0xde, 0x23, 0xff, 0x83, 0x8e, 0xcf, 0xb1
+    db 0xe2, 0x02, 0x49, 0xf1, 0x42, 0x1e, 0x98, 0x3e, 0xb6, 0x3e, 0xf5, 0x8b, 0xac, 0xf8, 0x4b, 0x7f
+    db 0x83, 0x1f, 0x63, 0x83, 0x05, 0x02, 0x97, 0x25, 0x84, 0xe7, 0xaf, 0x76, 0xd4, 0x31, 0x79, 0x3a
+    db 0x50, 0x64, 0x84, 0x4f, 0xf6, 0xc3, 0x64, 0x5c, 0x18, 0x5f, 0x0a, 0x21, 0x26, 0x6a, 0x98, 0xc6
+    db 0x26, 0xe8, 0xf4, 0x28, 0x1c, 0xa8, 0x60, 0x3a, 0x64, 0xa6, 0x40, 0xd3, 0xc4, 0x20, 0xa8, 0x7e
+    db 0xc5, 0x87, 0x66, 0x52, 0x2b, 0xd1, 0xdd, 0x7e, 0x1d, 0x1d, 0xa1, 0x32, 0x86, 0xf0, 0x9e, 0x9c
+    db 0x31, 0xe8, 0xf6, 0x80, 0xad, 0x04, 0x6f, 0xab, 0x53, 0x9b, 0xfb, 0x56, 0x5c, 0x09, 0x2e, 0x8b
+    db 0xae, 0x56, 0x85, 0xb6, 0x0d, 0x0b, 0x25, 0xd2, 0x21, 0x77, 0x4a, 0x29, 0x53, 0xb2, 0x1f, 0xe2
+    db 0x49, 0x67, 0x13, 0xae, 0x86, 0xae, 0x2a, 0xe8, 0x04, 0x51, 0x36, 0x93, 0x66, 0x4a, 0x40, 0x99
+    db 0xdc, 0x84, 0xa7, 0x78, 0x4b, 0xa8, 0x9b, 0xb6, 0x93, 0x67, 0x04, 0x04, 0x1e, 0x5c, 0xdb, 0x23
+    db 0xd6, 0xe1, 0xca, 0x46, 0x34, 0x81, 0xe2, 0x2f, 0x42, 0x39, 0x22, 0x5a, 0x5b, 0xcd, 0x63, 0x18
+    db 0xe3, 0xc6, 0x90, 0xc1, 0x46, 0xb8, 0xdf, 0x07, 0x16, 0x88, 0xb8, 0x6e, 0x4a, 0xcc, 0x0d, 0x2d
+    db 0x59, 0xae, 0xcc, 0xa4, 0x0d, 0x67, 0x98, 0x37, 0x93, 0x94, 0xfa, 0xcb, 0x45, 0x1d, 0x48, 0x4f
+    db 0xa8, 0x8c, 0xfc, 0xea, 0xd6, 0x29, 0x11, 0xdb, 0x20, 0x9e, 0x44, 0xb0, 0xfb, 0x07, 0x54, 0x0f
+    db 0xa8, 0xd9, 0x67, 0x61, 0x63, 0x57, 0xf4, 0xd1, 0xc3, 0x96, 0xaa, 0x4d, 0x58, 0x59, 0xec, 0x3b
+    db 0x14, 0xa0, 0xab, 0xab, 0x01, 0xd2, 0xcc, 0xb6, 0x9f, 0x27, 0xd6, 0x38, 0x15, 0x22, 0x68, 0x02
+    db 0xd5, 0x6c, 0x37, 0x8f, 0x7e, 0x23, 0x2c, 0x09, 0x93, 0x65, 0xc5, 0xbf, 0x2c, 0x9d, 0x88, 0x32
+    db 0x95, 0x3e, 0x4b, 0x85, 0x43, 0x9b, 0xbb, 0x05, 0xcd, 0x5d, 0xcd, 0x7d, 0x6c, 0x92, 0x2e, 0xa0
+    db 0xe5, 0x27, 0xe5, 0xfa, 0x30, 0xc3, 0xa1, 0x36, 0xae, 0xe1, 0x12, 0x34, 0x62, 0xf4, 0x57, 0xf2
+    db 0x71, 0x1d, 0x4f, 0x3c, 0x09, 0xe8, 0xa2, 0x30, 0x51, 0xf5, 0xe5, 0x68, 0x44, 0xba, 0x61, 0x9c
+    db 0xb8, 0x0a, 0xed, 0x5d, 0xc8, 0x09, 0xce, 0x75, 0x3e, 0xf9, 0x54, 0x96, 0xca, 0x0c, 0x8c, 0x69
+    db 0xe4, 0xb3, 0x3c, 0x24, 0x97, 0x2b, 0x06, 0x2b, 0x9e, 0x8d, 0x3b, 0x0f, 0xdf, 0x50, 0xe0, 0x00
+    db 0x66, 0x61, 0x5d, 0xfc, 0x88, 0x92, 0x5f, 0xe3, 0x0d, 0x55, 0x79, 0xc0, 0xe8, 0xae, 0x91, 0x05
+    db 0x74, 0x1e, 0x53, 0x8e, 0x78, 0x35, 0xfe, 0x75, 0x9a, 0x82, 0x6d, 0x2f, 0xae, 0x21, 0x0b, 0xf6
+    db 0x8d, 0xeb, 0xe8, 0x95, 0x6b, 0x48, 0x99, 0x66, 0x9b, 0x7d, 0x1d, 0x90, 0x31, 0x6e, 0x6d, 0xfd
+    db 0xef, 0xac, 0x90, 0x10, 0xd8, 0x0d, 0x67, 0xe0, 0x92, 0xe6, 0xb2, 0xda, 0x65, 0x43, 0x6d, 0xcd
+    db 0x14, 0x35, 0x39, 0xe5, 0xf0, 0x45, 0xf3, 0x3a, 0x4d, 0xfc, 0x41, 0x62, 0xa3, 0xa3, 0x0d, 0x46
+    db 0x29, 0x37, 0xcf, 0x7b, 0xe0, 0xd1, 0xf1, 0x8b, 0x70, 0xc0, 0xaa, 0x14, 0x55, 0xed, 0x87, 0x15
+    db 0x3e, 0x7d, 0xfd, 0x3a, 0x01, 0x9e, 0xf2, 0xd2, 0xf6, 0xd1, 0xa9, 0x29, 0x53, 0x0c, 0xb1, 0xef
+    db 0x0f, 0x87, 0x3b, 0xcf, 0x5c, 0x93, 0x14, 0xb4, 0xed, 0x65, 0x44, 0x66, 0xc7, 0xca, 0x4a, 0x02
+    db 0xc1, 0x44, 0xa7, 0x59, 0xa7, 0x36, 0x29, 0x1d, 0xa6, 0x0a, 0x58, 0xdc, 0xa8, 0x4c, 0x57, 0xcf
+    db 0x10, 0x7a, 0x0a, 0x04, 0x07, 0x18, 0xd8, 0x6c, 0x4c, 0xbe, 0x98, 0x8a, 0x63, 0xa0, 0xce, 0xac
+    db 0xb5, 0x92, 0x3e, 0xc3, 0x3d, 0xe0, 0xe0, 0xd1, 0x7e, 0x51, 0x22, 0xb3, 0x13, 0xbd, 0x92, 0x20
+    db 0x4a, 0x2c, 0x6b, 0x38, 0x58, 0xdd, 0xe8, 0x52, 0xfb, 0x6d, 0x65, 0x58, 0x71, 0x03, 0x82, 0x50
+    db 0x96, 0x18, 0x81, 0x41, 0x7e, 0xef, 0x37, 0xe3, 0x19, 0xb1, 0x9f, 0xd3, 0xf6, 0x0d, 0x7f, 0xc9
+    db 0x1b, 0xa0, 0xfe, 0x68, 0xe5, 0xa6, 0x50, 0xa1, 0x62, 0x89, 0x25, 0x55, 0x1b, 0xf4, 0x6f, 0xeb
+    db 0x7a, 0xcd, 0xc9, 0xd7, 0x9e, 0xcd, 0x19, 0xa6, 0x76, 0x95, 0xf0, 0xbc, 0x73, 0xc0, 0x72, 0x26
+    db 0x3c, 0xfb, 0x03, 0xf0, 0x0b, 0xa5, 0xb7, 0x4a, 0x6a, 0x12, 0x84, 0x14, 0xb1, 0xa9, 0x7b, 0x48
+    db 0xc6, 0xc9, 0x4f, 0xa6, 0x49, 0x7d, 0x95, 0xf6, 0x75, 0x6a, 0xb0, 0x38, 0xcd, 0x5f, 0x80, 0xdd
+    db 0xcf, 0x94, 0xd0, 0x63, 0x9e, 0x99, 0x1c, 0xf5, 0x43, 0xd3, 0xa4, 0x1a, 0x94, 0x52, 0x49, 0xb8
+    db 0x99, 0x8e, 0x9f, 0xce, 0x70, 0xd7, 0xfc, 0xbf, 0xcc, 0x75, 0xc2, 0xc7, 0xa7, 0x53, 0x84, 0x37
+    db 0x33, 0xbe, 0x21, 0x7b, 0xbd, 0x41, 0x7f, 0x39, 0x31, 0xd1, 0x94, 0x4e, 0x98, 0x1f, 0xcc, 0x92
+    db 0x51, 0xea, 0x15, 0x59, 0xb7, 0x61, 0xf8, 0x99, 0x88, 0x0a, 0x98, 0xc9, 0x5f, 0xfd, 0x74, 0x1d
+    db 0xf8, 0x95, 0xa4, 0xb0, 0xd0, 0xee, 0x4d, 0x61, 0xea, 0x8e, 0x77, 0xb5, 0x2d, 0x79, 0x41, 0x59
+    db 0xf8, 0xc1, 0x90, 0xfa, 0xb4, 0x24, 0xf8, 0x33, 0x72, 0x53, 0x96, 0xc4, 0x50, 0xd5, 0xf6, 0x3f
+    db 0xc0, 0xfe, 0xa5, 0x4c, 0x64, 0xe9, 0x30, 0x86, 0xd6, 0xbb, 0x3f, 0x5b, 0x48, 0x6a, 0xa2, 0x7d
+    db 0x1a, 0x23, 0x03, 0xb2, 0x14, 0x75, 0x29, 0x04, 0x06, 0x93, 0x63, 0x2d, 0x49, 0x31, 0xb1, 0x2e
+    db 0x72, 0x52, 0xa4, 0x16, 0xa0, 0x59, 0x24, 0x53, 0x72, 0x48, 0x5f, 0x8e, 0xd9, 0xc7, 0x66, 0xf9
+    db 0xc0, 0x8d, 0x12, 0x07, 0x62, 0xdb, 0x44, 0x0d, 0x2d, 0xd5, 0xc8, 0xaf, 0x31, 0x61, 0x31, 0x06
+    db 0xce, 0xe7, 0x38, 0xd8, 0x00, 0x1d, 0xc4, 0x1b, 0x0f, 0x8c, 0x2e, 0x3a, 0x7e, 0x83, 0x83, 0xea
+    db 0x7d, 0x73, 0x84, 0xb9, 0x91, 0x48, 0xba, 0x13, 0x49, 0xb9, 0xf8, 0xc4, 0xb3, 0xac, 0xd6, 0xa6
+    db 0xce, 0xcd, 0x15, 0xa2, 0x8b, 0x83, 0x59, 0x83, 0x31, 0xaa, 0xd1, 0x6b, 0x52, 0xdd, 0x79, 0xf5
+    db 0x93, 0x3f, 0xb9, 0x21, 0x81, 0x67, 0x17, 0xf5, 0xde, 0xfd, 0x7d, 0x18, 0x76, 0xeb, 0x4a, 0xe9
+    db 0x54, 0xfd, 0x38, 0x2b, 0xda, 0xe1, 0x1d, 0x43, 0x25, 0x48, 0x39, 0xab, 0x8f, 0x04, 0xd3, 0x9a
+    db 0xaa, 0x32, 0xea, 0xdf, 0xe3, 0x73, 0x94, 0x65, 0x63, 0x78, 0x3f, 0x62, 0x59, 0x6c, 0x34, 0xf3
+    db 0x85, 0xb6, 0x3a, 0xab, 0x0b, 0xa9, 0x46, 0x33, 0x3e, 0x44, 0x56, 0x6b, 0xf8, 0x01, 0xde, 0xc6
+    db 0xc0, 0x1f, 0x42, 0x8d, 0x0c, 0xd1, 0x0e, 0x9b, 0xe9, 0xa1, 0xf1, 0x88, 0x29, 0xf0, 0xc1, 0x54
+    db 0x7b, 0xd5, 0xea, 0x7d, 0x26, 0xa4, 0x7b, 0x8d, 0x8a, 0x17, 0xf5, 0x4c, 0xca, 0x7c, 0x1a, 0x55
+    db 0x08, 0x5f, 0x9a, 0x1a, 0xb9, 0x51, 0xd6, 0xfc, 0x82, 0x51, 0x60, 0x25, 0xc3, 0xc6, 0x1f, 0xe1
+    db 0x76, 0x96, 0xfd, 0xb6, 0x27, 0x30, 0x7b, 0x33, 0x14, 0xeb, 0xc8, 0xb7, 0x30, 0xd0, 0x5f, 0x9e
+    db 0x54, 0xe3, 0x57, 0x6b, 0xf7, 0x3c, 0x91, 0xad, 0x8d, 0x68, 0x16, 0x7e, 0x69, 0x2a, 0x87, 0x58
+    db 0xdf, 0xc7, 0x2f, 0x2c, 0xc6, 0xcc, 0x89, 0xe3, 0xf1, 0x8d, 0x73, 0x30, 0x34, 0xa7, 0x24, 0x08
+    db 0x8b, 0x7a, 0x79, 0xe1, 0x7b, 0xd5, 0xa8, 0xa4, 0x3b, 0x19, 0x5d, 0x5b, 0x9b, 0x30, 0xa8, 0xc8
+    db 0x78, 0xa9, 0xf9, 0x73, 0x32, 0x8d, 0x39, 0x73, 0x3e, 0x57, 0x59, 0x0f, 0x03, 0x2b, 0xdf, 0xe9
+    db 0xc8, 0xb6, 0xa5, 0xe8, 0x04, 0x07, 0x8d, 0x84, 0xc2, 0x93, 0xdf, 0x98, 0xc3, 0x1d, 0x0a, 0x72
+    db 0x9a, 0x25, 0x4f, 0x68, 0x48, 0xa8, 0x3b, 0x94, 0x52, 0x01, 0x37, 0xa6, 0xa3, 0x5e, 0x3b, 0x86
+    db 0x8b, 0x97, 0x7b, 0xd1, 0xef, 0x58, 0x9b, 0x6d, 0xd4, 0x0d, 0x70, 0x0a, 0xbf, 0x36, 0x3d, 0xa7
+    db 0x29, 0x08, 0x6a, 0x8e, 0x14, 0xbc, 0x95, 0x86, 0x47, 0x34, 0x5b, 0xe3, 0x68, 0xc5, 0x3a, 0x93
+    db 0x22, 0xb0, 0x94, 0x88, 0x27, 0x1c, 0x51, 0x2f, 0x3c, 0xcc, 0xfb, 0xdd, 0xb6, 0x62, 0x66, 0x00
+    db 0xfe, 0x83, 0x7c, 0x11, 0x14, 0xb4, 0x12, 0x4e, 0x66, 0xa7, 0xbc, 0xc2, 0x10, 0xec, 0x2f, 0x3a
+    db 0x20, 0x24, 0x56, 0xf4, 0x2a, 0x2e, 0x79, 0x55, 0x57, 0xd8, 0xf5, 0x46, 0xce, 0x25, 0xda, 0xce
+    db 0x3b, 0x1d, 0x60, 0xc3, 0x46, 0xab, 0x00, 0x6c, 0x28, 0x9c, 0xac, 0xef, 0x47, 0x50, 0xc3, 0xb3
+    db 0xe3, 0xfe, 0x1d, 0x61, 0x07, 0x32, 0x7c, 0x25, 0x82, 0x84, 0xd5, 0xfd, 0x4f, 0xd8, 0x14, 0x3b
+    db 0x64, 0xcb, 0xbe, 0x23, 0xa3, 0xf3, 0x75, 0xa0, 0xad, 0x8e, 0x8f, 0x08, 0x58, 0xf1, 0xad, 0x07
+    db 0x3c, 0x94, 0x96, 0x77, 0x3d, 0xbf, 0xca, 0xfa, 0xcd, 0x30, 0x97, 0xc0, 0x69, 0x99, 0x67, 0xf7
+    db 0xed, 0xe9, 0x44, 0xda, 0x12, 0x4c, 0x85, 0x2c, 0xa3, 0x5f, 0x93, 0x35, 0x9f, 0x7d, 0x05, 0x2f
+    db 0xf8, 0x24, 0x06, 0x69, 0xfd, 0xba, 0xb0, 0x1c, 0xc6, 0xbd, 0x0d, 0x7b, 0xbb, 0x23, 0x0f, 0x81
+    db 0x1a, 0x9a, 0x92, 0xfa, 0x17, 0x9a, 0x96, 0x6d, 0x9b, 0x97, 0x42, 0x67, 0x05, 0x7d, 0xac, 0x74
+    db 0xc4, 0x65, 0x0e, 0x01, 0x63, 0xd9, 0xa3, 0x86, 0xa0, 0xb5, 0x07, 0xf9, 0xd3, 0x2b, 0x04, 0xd0
+    db 0x03, 0x7d, 0x8d, 0x15, 0x55, 0x82, 0x7a, 0x28, 0x6f, 0x36, 0xa8, 0xbb, 0x33, 0xdc, 0x6e, 0x09
+    db 0x7b, 0x6a, 0x91, 0x21, 0x86, 0x6b, 0xb5, 0x77, 0xf9, 0x22, 0x16, 0x95, 0x50, 0xe6, 0xc5, 0xa6
+    db 0xd1, 0x17, 0xea, 0x8c, 0xbc, 0x62, 0x8c, 0xcd, 0x33, 0x34, 0xd6, 0xa3, 0xfd, 0x68, 0x8a, 0x35
+    db 0x3c, 0x9d, 0x9b, 0x0f, 0x5b, 0x29, 0xaa, 0xd6, 0x4a, 0x38, 0x33, 0xfe, 0x8e, 0x73, 0x00, 0xc0
+    db 0x2f, 0xeb, 0x67, 0xcd, 0xc2, 0x6d, 0xeb, 0xe2, 0x02, 0x8b, 0x33, 0x97, 0x46, 0xf2, 0xc9, 0x06
+    db 0xad, 0xf1, 0x9c, 0x41, 0x45, 0xc0, 0x83, 0x2b, 0x8a, 0xf1, 0x23, 0x37, 0x89, 0x30, 0x5b, 0xcb
+    db 0xd7, 0xea, 0x0b, 0x16, 0x56, 0x46, 0x49, 0x5d, 0x4b, 0xa7, 0xf8, 0x35, 0x9e, 0x6c, 0x4e, 0x1e
+    db 0xbd, 0x99, 0x03, 0x00, 0x80, 0x68, 0x46, 0x67, 0x31, 0x48, 0x17, 0xb4, 0xb2, 0x23, 0xf4, 0xac
+    db 0xb3, 0x5a, 0x81, 0xca, 0xe7, 0x95, 0x63, 0x5a, 0xc5, 0x67, 0x2a, 0x30, 0x6b, 0x44, 0xdb, 0x8b
+    db 0xa4, 0x8f, 0x8f, 0x10, 0xda, 0x3e, 0x22, 0x10, 0x8b, 0xb4, 0xb8, 0x92, 0xee, 0xd0, 0x38, 0x7f
+    db 0xd4, 0x01, 0x27, 0xab, 0x15, 0xd4, 0x62, 0x02, 0x30, 0x4a, 0x22, 0xaf, 0xba, 0x8a, 0xd8, 0xb3
+    db 0xaf, 0xc3, 0xb2, 0xf8, 0x70, 0xef, 0xf7, 0xda, 0xb7, 0xd3, 0x97, 0xcc, 0x6c, 0x4b, 0x61, 0xe9
+    db 0xf4, 0xbf, 0xae, 0x2b, 0xcf, 0x87, 0xf6, 0x70, 0x56, 0x91, 0x6c, 0x38, 0xe5, 0x2e, 0x09, 0xce
+    db 0xa6, 0x7d, 0xe8, 0x01, 0x6a, 0x1e, 0xe9, 0x6c, 0x84, 0xcc, 0x7b, 0xbb, 0x20, 0x2c, 0x92, 0xc7
+    db 0xfd, 0x71, 0x3b, 0x9d, 0xc6, 0x41, 0x0e, 0x06, 0x15, 0x0f, 0x59, 0xd7, 0x47, 0xbb, 0x03, 0x4e
+    db 0x8e, 0x19, 0x3c, 0x18, 0x40, 0xb2, 0xee, 0x63, 0x9a, 0xf4, 0xdb, 0x2d, 0x54, 0xba, 0x5c, 0x6d
+    db 0xaf, 0x50, 0x37, 0x92, 0x36, 0x42, 0xe1, 0xf9, 0x2b, 0x16, 0x38, 0x78, 0x72, 0x6c, 0x72, 0x59
+    db 0x60, 0x67, 0xb6, 0x81, 0xc1, 0x26, 0x29, 0xbb, 0x0d, 0xce, 0xa0, 0x48, 0x6d, 0x49, 0xc0, 0xa6
+    db 0x7b, 0x50, 0x43, 0xad, 0x6a, 0x49, 0x8d, 0x71, 0xaf, 0x57, 0xf0, 0x9d, 0xe6, 0xbd, 0xb1, 0x44
+    db 0xdc, 0x56, 0x43, 0x05, 0x35, 0xed, 0x7c, 0xde, 0x8b, 0x13, 0x1a, 0xd5, 0xc9, 0x8c, 0x08, 0x62
+    db 0x11, 0x03, 0x83, 0x35, 0xa2, 0xfc, 0x6e, 0xc9, 0xec, 0x86, 0x6f, 0x68, 0x68, 0xcb, 0x77, 0x8e
+    db 0xb8, 0xd6, 0xe1, 0x63, 0x78, 0x97, 0x0f, 0xc8, 0xfd, 0x91, 0xc4, 0x79, 0xf2, 0x67, 0x4c, 0x1b
+    db 0x7d, 0x8d, 0x69, 0x72, 0x31, 0x8c, 0x36, 0x5e, 0x2e, 0x5e, 0xd9, 0xf7, 0x3f, 0x49, 0xd3, 0xa1
+    db 0x3e, 0x43, 0xd9, 0xdc, 0x52, 0x15, 0x6f, 0x89, 0x7a, 0xca, 0xc4, 0x4b, 0xf4, 0xba, 0xd1, 0xa6
+    db 0xcc, 0x6d, 0xa9, 0xa5, 0x46, 0x8b, 0xef, 0x0b, 0xa7, 0xfd, 0x69, 0xa1, 0xb7, 0x40, 0xdf, 0x74
+    db 0x04, 0x88, 0x20, 0x4e, 0x07, 0x66, 0x75, 0x9a, 0xc8, 0x87, 0x8e, 0x03, 0x44, 0x1e, 0x21, 0x20
+    db 0xbf, 0xd4, 0x7a, 0x8b, 0x35, 0x3f, 0x40, 0xc6, 0x6d, 0xe3, 0x48, 0x18, 0x38, 0xb0, 0xbd, 0x80
+    db 0x1c, 0x89, 0x62, 0x1e, 0x07, 0x21, 0x3d, 0x64, 0xf8, 0xd6, 0x04, 0xbf, 0x8c, 0x2c, 0x09, 0x21
+    db 0x89, 0xf3, 0x44, 0xf6, 0x4e, 0x40, 0x78, 0x07, 0xb8, 0xad, 0x78, 0x7b, 0x53, 0x2d, 0xc5, 0xa2
+    db 0xbe, 0x7a, 0x15, 0x42, 0x2e, 0x3e, 0x25, 0xa2, 0xae, 0xf4, 0xf3, 0x7b, 0xf9, 0x94, 0xf5, 0x80
+    db 0xe7, 0x94, 0x31, 0x95, 0xed, 0x92, 0xeb, 0x77, 0x30, 0x69, 0x81, 0xb3, 0x36, 0x93, 0x8d, 0xda
+    db 0x69, 0x74, 0x44, 0xbf, 0x83, 0x94, 0x6d, 0xf2, 0xd5, 0xae, 0x6f, 0xee, 0x35, 0x12, 0x37, 0x71
+    db 0x73, 0x5f, 0x42, 0xde, 0x43, 0x9f, 0xe5, 0xb4, 0x4e, 0x2d, 0xbe, 0x7d, 0x85, 0xb1, 0x37, 0x2d
+    db 0x63, 0x9a, 0xdc, 0x49, 0x98, 0x9d, 0xc3, 0x98, 0xa2, 0xc9, 0x01, 0x13, 0xbf, 0x1b, 0x9b, 0x38
+    db 0x8d, 0x58, 0x18, 0x0c, 0xba, 0xc1, 0x21, 0xa4, 0x5c, 0x86, 0xa3, 0x7a, 0x58, 0x85, 0xe0, 0x71
+    db 0xaa, 0xfc, 0x5c, 0x3c, 0xa4, 0x9c, 0x23, 0x7d, 0xdd, 0xd9, 0x97, 0x02, 0x30, 0x28, 0xdc, 0xd7
+    db 0x2b, 0x80, 0x37, 0x4b, 0x54, 0xab, 0x28, 0x74, 0x47, 0x03, 0xee, 0xae, 0x85, 0xbb, 0x3f, 0x4b
+    db 0x08, 0x2f, 0x2f, 0x69, 0x8e, 0x57, 0x4e, 0x13, 0xbf, 0xe0, 0xd9, 0x36, 0xcf, 0x5f, 0x8b, 0xae
+    db 0xcf, 0x3e, 0xb9, 0xed, 0x8e, 0x24, 0x27, 0x2b, 0xef, 0xb1, 0x0e, 0x17, 0xd6, 0x7f, 0xc5, 0x7d
+    db 0x16, 0x0f, 0x76, 0x1e, 0x01, 0x66, 0x13, 0xb1, 0x9b, 0x1b, 0x4e, 0x86, 0x19, 0x73, 0xea, 0xd7
+    db 0xbd, 0x71, 0xb8, 0x3a, 0x6f, 0xd7, 0xa4, 0xcf, 0x82, 0xd7, 0x1b, 0xe3, 0x69, 0xb4, 0xbe, 0x0d
+    db 0x61, 0x60, 0xb9, 0xab, 0x5d, 0xf8, 0x70, 0x53, 0x37, 0x7e, 0xb0, 0xff, 0xfb, 0xd0, 0x30, 0xda
+    db 0xb6, 0x77, 0xc9, 0xeb, 0x0f, 0xb4, 0x98, 0x0b, 0xe6, 0x0f, 0x4d, 0x3a, 0x6b, 0xc2, 0x4f, 0xdf
+    db 0x2a, 0xf2, 0x9c, 0x15, 0xe2, 0xd6, 0x98, 0xc2, 0x6a, 0xef, 0x78, 0x2b, 0xc0, 0x4a, 0xa9, 0x61
+    db 0x87, 0x11, 0x56, 0xab, 0xf0, 0xa0, 0xee, 0x14, 0x64, 0x41, 0x0d, 0xdf, 0xee, 0x70, 0xaf, 0x19
 
 align 64, db 0
-MARS_table_B:
-    dd 0xa4a8d57b, 0x5b5d193b, 0xc8a8309b, 0x73f9a978
+MARS_table_S0_bytes:
+    db 0x79, 0xc4, 0xd0, 0x09, 0xe0, 0xff, 0xc8, 0x28, 0x39, 0x6c, 0xaa, 0x84, 0x87, 0x72, 0xad, 0x9d
+    db 0xe3, 0x9b, 0xff, 0x7d, 0x61, 0x83, 0x26, 0xd4, 0xd4, 0xa1, 0x6d, 0xc9, 0x93, 0xcc, 0x74, 0x79
+    db 0x2e, 0x58, 0xd0, 0x85, 0x05, 0x57, 0x4b, 0x2a, 0x62, 0x6a, 0xa1, 0x1c, 0x9d, 0x27, 0xbd, 0xc3
+    db 0xe5, 0x25, 0x1f, 0x0f, 0x2f, 0x37, 0x60, 0x51, 0xfb, 0xc1, 0x95, 0xc6, 0xe4, 0xf1, 0x7f, 0x4d
+    db 0xf4, 0x6b, 0x5f, 0xae, 0x46, 0xee, 0x72, 0x0d, 0x8a, 0xde, 0x23, 0xff, 0x83, 0x8e, 0xcf, 0xb1
+    db 0xe2, 0x02, 0x49, 0xf1, 0x42, 0x1e, 0x98, 0x3e, 0xb6, 0x3e, 0xf5, 0x8b, 0xac, 0xf8, 0x4b, 0x7f
+    db 0x83, 0x1f, 0x63, 0x83, 0x05, 0x02, 0x97, 0x25, 0x84, 0xe7, 0xaf, 0x76, 0xd4, 0x31, 0x79, 0x3a
+    db 0x50, 0x64, 0x84, 0x4f, 0xf6, 0xc3, 0x64, 0x5c, 0x18, 0x5f, 0x0a, 0x21, 0x26, 0x6a, 0x98, 0xc6
+    db 0x26, 0xe8, 0xf4, 0x28, 0x1c, 0xa8, 0x60, 0x3a, 0x64, 0xa6, 0x40, 0xd3, 0xc4, 0x20, 0xa8, 0x7e
+    db 0xc5, 0x87, 0x66, 0x52, 0x2b, 0xd1, 0xdd, 0x7e, 0x1d, 0x1d, 0xa1, 0x32, 0x86, 0xf0, 0x9e, 0x9c
+    db 0x31, 0xe8, 0xf6, 0x80, 0xad, 0x04, 0x6f, 0xab, 0x53, 0x9b, 0xfb, 0x56, 0x5c, 0x09, 0x2e, 0x8b
+    db 0xae, 0x56, 0x85, 0xb6, 0x0d, 0x0b, 0x25, 0xd2, 0x21, 0x77, 0x4a, 0x29, 0x53, 0xb2, 0x1f, 0xe2
+    db 0x49, 0x67, 0x13, 0xae, 0x86, 0xae, 0x2a, 0xe8, 0x04, 0x51, 0x36, 0x93, 0x66, 0x4a, 0x40, 0x99
+    db 0xdc, 0x84, 0xa7, 0x78, 0x4b, 0xa8, 0x9b, 0xb6, 0x93, 0x67, 0x04, 0x04, 0x1e, 0x5c, 0xdb, 0x23
+    db 0xd6, 0xe1, 0xca, 0x46, 0x34, 0x81, 0xe2, 0x2f, 0x42, 0x39, 0x22, 0x5a, 0x5b, 0xcd, 0x63, 0x18
+    db 0xe3, 0xc6, 0x90, 0xc1, 0x46, 0xb8, 0xdf, 0x07, 0x16, 0x88, 0xb8, 0x6e, 0x4a, 0xcc, 0x0d, 0x2d
+    db 0x59, 0xae, 0xcc, 0xa4, 0x0d, 0x67, 0x98, 0x37, 0x93, 0x94, 0xfa, 0xcb, 0x45, 0x1d, 0x48, 0x4f
+    db 0xa8, 0x8c, 0xfc, 0xea, 0xd6, 0x29, 0x11, 0xdb, 0x20, 0x9e, 0x44, 0xb0, 0xfb, 0x07, 0x54, 0x0f
+    db 0xa8, 0xd9, 0x67, 0x61, 0x63, 0x57, 0xf4, 0xd1, 0xc3, 0x96, 0xaa, 0x4d, 0x58, 0x59, 0xec, 0x3b
+    db 0x14, 0xa0, 0xab, 0xab, 0x01, 0xd2, 0xcc, 0xb6, 0x9f, 0x27, 0xd6, 0x38, 0x15, 0x22, 0x68, 0x02
+    db 0xd5, 0x6c, 0x37, 0x8f, 0x7e, 0x23, 0x2c, 0x09, 0x93, 0x65, 0xc5, 0xbf, 0x2c, 0x9d, 0x88, 0x32
+    db 0x95, 0x3e, 0x4b, 0x85, 0x43, 0x9b, 0xbb, 0x05, 0xcd, 0x5d, 0xcd, 0x7d, 0x6c, 0x92, 0x2e, 0xa0
+    db 0xe5, 0x27, 0xe5, 0xfa, 0x30, 0xc3, 0xa1, 0x36, 0xae, 0xe1, 0x12, 0x34, 0x62, 0xf4, 0x57, 0xf2
+    db 0x71, 0x1d, 0x4f, 0x3c, 0x09, 0xe8, 0xa2, 0x30, 0x51, 0xf5, 0xe5, 0x68, 0x44, 0xba, 0x61, 0x9c
+    db 0xb8, 0x0a, 0xed, 0x5d, 0xc8, 0x09, 0xce, 0x75, 0x3e, 0xf9, 0x54, 0x96, 0xca, 0x0c, 0x8c, 0x69
+    db 0xe4, 0xb3, 0x3c, 0x24, 0x97, 0x2b, 0x06, 0x2b, 0x9e, 0x8d, 0x3b, 0x0f, 0xdf, 0x50, 0xe0, 0x00
+    db 0x66, 0x61, 0x5d, 0xfc, 0x88, 0x92, 0x5f, 0xe3, 0x0d, 0x55, 0x79, 0xc0, 0xe8, 0xae, 0x91, 0x05
+    db 0x74, 0x1e, 0x53, 0x8e, 0x78, 0x35, 0xfe, 0x75, 0x9a, 0x82, 0x6d, 0x2f, 0xae, 0x21, 0x0b, 0xf6
+    db 0x8d, 0xeb, 0xe8, 0x95, 0x6b, 0x48, 0x99, 0x66, 0x9b, 0x7d, 0x1d, 0x90, 0x31, 0x6e, 0x6d, 0xfd
+    db 0xef, 0xac, 0x90, 0x10, 0xd8, 0x0d, 0x67, 0xe0, 0x92, 0xe6, 0xb2, 0xda, 0x65, 0x43, 0x6d, 0xcd
+    db 0x14, 0x35, 0x39, 0xe5, 0xf0, 0x45, 0xf3, 0x3a, 0x4d, 0xfc, 0x41, 0x62, 0xa3, 0xa3, 0x0d, 0x46
+    db 0x29, 0x37, 0xcf, 0x7b, 0xe0, 0xd1, 0xf1, 0x8b, 0x70, 0xc0, 0xaa, 0x14, 0x55, 0xed, 0x87, 0x15
+    db 0x3e, 0x7d, 0xfd, 0x3a, 0x01, 0x9e, 0xf2, 0xd2, 0xf6, 0xd1, 0xa9, 0x29, 0x53, 0x0c, 0xb1, 0xef
+    db 0x0f, 0x87, 0x3b, 0xcf, 0x5c, 0x93, 0x14, 0xb4, 0xed, 0x65, 0x44, 0x66, 0xc7, 0xca, 0x4a, 0x02
+    db 0xc1, 0x44, 0xa7, 0x59, 0xa7, 0x36, 0x29, 0x1d, 0xa6, 0x0a, 0x58, 0xdc, 0xa8, 0x4c, 0x57, 0xcf
+    db 0x10, 0x7a, 0x0a, 0x04, 0x07, 0x18, 0xd8, 0x6c, 0x4c, 0xbe, 0x98, 0x8a, 0x63, 0xa0, 0xce, 0xac
+    db 0xb5, 0x92, 0x3e, 0xc3, 0x3d, 0xe0, 0xe0, 0xd1, 0x7e, 0x51, 0x22, 0xb3, 0x13, 0xbd, 0x92, 0x20
+    db 0x4a, 0x2c, 0x6b, 0x38, 0x58, 0xdd, 0xe8, 0x52, 0xfb, 0x6d, 0x65, 0x58, 0x71, 0x03, 0x82, 0x50
+    db 0x96, 0x18, 0x81, 0x41, 0x7e, 0xef, 0x37, 0xe3, 0x19, 0xb1, 0x9f, 0xd3, 0xf6, 0x0d, 0x7f, 0xc9
+    db 0x1b, 0xa0, 0xfe, 0x68, 0xe5, 0xa6, 0x50, 0xa1, 0x62, 0x89, 0x25, 0x55, 0x1b, 0xf4, 0x6f, 0xeb
+    db 0x7a, 0xcd, 0xc9, 0xd7, 0x9e, 0xcd, 0x19, 0xa6, 0x76, 0x95, 0xf0, 0xbc, 0x73, 0xc0, 0x72, 0x26
+    db 0x3c, 0xfb, 0x03, 0xf0, 0x0b, 0xa5, 0xb7, 0x4a, 0x6a, 0x12, 0x84, 0x14, 0xb1, 0xa9, 0x7b, 0x48
+    db 0xc6, 0xc9, 0x4f, 0xa6, 0x49, 0x7d, 0x95, 0xf6, 0x75, 0x6a, 0xb0, 0x38, 0xcd, 0x5f, 0x80, 0xdd
+    db 0xcf, 0x94, 0xd0, 0x63, 0x9e, 0x99, 0x1c, 0xf5, 0x43, 0xd3, 0xa4, 0x1a, 0x94, 0x52, 0x49, 0xb8
+    db 0x99, 0x8e, 0x9f, 0xce, 0x70, 0xd7, 0xfc, 0xbf, 0xcc, 0x75, 0xc2, 0xc7, 0xa7, 0x53, 0x84, 0x37
+    db 0x33, 0xbe, 0x21, 0x7b, 0xbd, 0x41, 0x7f, 0x39, 0x31, 0xd1, 0x94, 0x4e, 0x98, 0x1f, 0xcc, 0x92
+    db 0x51, 0xea, 0x15, 0x59, 0xb7, 0x61, 0xf8, 0x99, 0x88, 0x0a, 0x98, 0xc9, 0x5f, 0xfd, 0x74, 0x1d
+    db 0xf8, 0x95, 0xa4, 0xb0, 0xd0, 0xee, 0x4d, 0x61, 0xea, 0x8e, 0x77, 0xb5, 0x2d, 0x79, 0x41, 0x59
+    db 0xf8, 0xc1, 0x90, 0xfa, 0xb4, 0x24, 0xf8, 0x33, 0x72, 0x53, 0x96, 0xc4, 0x50, 0xd5, 0xf6, 0x3f
+    db 0xc0, 0xfe, 0xa5, 0x4c, 0x64, 0xe9, 0x30, 0x86, 0xd6, 0xbb, 0x3f, 0x5b, 0x48, 0x6a, 0xa2, 0x7d
+    db 0x1a, 0x23, 0x03, 0xb2, 0x14, 0x75, 0x29, 0x04, 0x06, 0x93, 0x63, 0x2d, 0x49, 0x31, 0xb1, 0x2e
+    db 0x72, 0x52, 0xa4, 0x16, 0xa0, 0x59, 0x24, 0x53, 0x72, 0x48, 0x5f, 0x8e, 0xd9, 0xc7, 0x66, 0xf9
+    db 0xc0, 0x8d, 0x12, 0x07, 0x62, 0xdb, 0x44, 0x0d, 0x2d, 0xd5, 0xc8, 0xaf, 0x31, 0x61, 0x31, 0x06
+    db 0xce, 0xe7, 0x38, 0xd8, 0x00, 0x1d, 0xc4, 0x1b, 0x0f, 0x8c, 0x2e, 0x3a, 0x7e, 0x83, 0x83, 0xea
+    db 0x7d, 0x73, 0x84, 0xb9, 0x91, 0x48, 0xba, 0x13, 0x49, 0xb9, 0xf8, 0xc4, 0xb3, 0xac, 0xd6, 0xa6
+    db 0xce, 0xcd, 0x15, 0xa2, 0x8b, 0x83, 0x59, 0x83, 0x31, 0xaa, 0xd1, 0x6b, 0x52, 0xdd, 0x79, 0xf5
+    db 0x93, 0x3f, 0xb9, 0x21, 0x81, 0x67, 0x17, 0xf5, 0xde, 0xfd, 0x7d, 0x18, 0x76, 0xeb, 0x4a, 0xe9
+    db 0x54, 0xfd, 0x38, 0x2b, 0xda, 0xe1, 0x1d, 0x43, 0x25, 0x48, 0x39, 0xab, 0x8f, 0x04, 0xd3, 0x9a
+    db 0xaa, 0x32, 0xea, 0xdf, 0xe3, 0x73, 0x94, 0x65, 0x63, 0x78, 0x3f, 0x62, 0x59, 0x6c, 0x34, 0xf3
+    db 0x85, 0xb6, 0x3a, 0xab, 0x0b, 0xa9, 0x46, 0x33, 0x3e, 0x44, 0x56, 0x6b, 0xf8, 0x01, 0xde, 0xc6
+    db 0xc0, 0x1f, 0x42, 0x8d, 0x0c, 0xd1, 0x0e, 0x9b, 0xe9, 0xa1, 0xf1, 0x88, 0x29, 0xf0, 0xc1, 0x54
+    db 0x7b, 0xd5, 0xea, 0x7d, 0x26, 0xa4, 0x7b, 0x8d, 0x8a, 0x17, 0xf5, 0x4c, 0xca, 0x7c, 0x1a, 0x55
+    db 0x08, 0x5f, 0x9a, 0x1a, 0xb9, 0x51, 0xd6, 0xfc, 0x82, 0x51, 0x60, 0x25, 0xc3, 0xc6, 0x1f, 0xe1
+    db 0x76, 0x96, 0xfd, 0xb6, 0x27, 0x30, 0x7b, 0x33, 0x14, 0xeb, 0xc8, 0xb7, 0x30, 0xd0, 0x5f, 0x9e
 
 align 64, db 0
-MARS_table_S0:
-    dd 0x09d0c479, 0x28c8ffe0, 0x84aa6c39, 0x9dad7287, 0x7dff9be3, 0xd4268361, 0xc96da1d4, 0x7974cc93
-    dd 0x85d0582e, 0x2a4b5705, 0x1ca16a62, 0xc3bd279d, 0x0f1f25e5, 0x5160372f, 0xc695c1fb, 0x4d7ff1e4
-    dd 0xae5f6bf4, 0x0d72ee46, 0xff23de8a, 0xb1cf8e83, 0xf14902e2, 0x3e981e42, 0x8bf53eb6, 0x7f4bf8ac
-    dd 0x83631f83, 0x25970205, 0x76afe784, 0x3a7931d4, 0x4f846450, 0x5c64c3f6, 0x210a5f18, 0xc6986a26
-    dd 0x28f4e826, 0x3a60a81c, 0xd340a664, 0x7ea820c4, 0x526687c5, 0x7eddd12b, 0x32a11d1d, 0x9c9ef086
-    dd 0x80f6e831, 0xab6f04ad, 0x56fb9b53, 0x8b2e095c, 0xb68556ae, 0xd2250b0d, 0x294a7721, 0xe21fb253
-    dd 0xae136749, 0xe82aae86, 0x93365104, 0x99404a66, 0x78a784dc, 0xb69ba84b, 0x04046793, 0x23db5c1e
-    dd 0x46cae1d6, 0x2fe28134, 0x5a223942, 0x1863cd5b, 0xc190c6e3, 0x07dfb846, 0x6eb88816, 0x2d0dcc4a
-    dd 0xa4ccae59, 0x3798670d, 0xcbfa9493, 0x4f481d45, 0xeafc8ca8, 0xdb1129d6, 0xb0449e20, 0x0f5407fb
-    dd 0x6167d9a8, 0xd1f45763, 0x4daa96c3, 0x3bec5958, 0xababa014, 0xb6ccd201, 0x38d6279f, 0x02682215
-    dd 0x8f376cd5, 0x092c237e, 0xbfc56593, 0x32889d2c, 0x854b3e95, 0x05bb9b43, 0x7dcd5dcd, 0xa02e926c
-    dd 0xfae527e5, 0x36a1c330, 0x3412e1ae, 0xf257f462, 0x3c4f1d71, 0x30a2e809, 0x68e5f551, 0x9c61ba44
-    dd 0x5ded0ab8, 0x75ce09c8, 0x9654f93e, 0x698c0cca, 0x243cb3e4, 0x2b062b97, 0x0f3b8d9e, 0x00e050df
-    dd 0xfc5d6166, 0xe35f9288, 0xc079550d, 0x0591aee8, 0x8e531e74, 0x75fe3578, 0x2f6d829a, 0xf60b21ae
-    dd 0x95e8eb8d, 0x6699486b, 0x901d7d9b, 0xfd6d6e31, 0x1090acef, 0xe0670dd8, 0xdab2e692, 0xcd6d4365
-    dd 0xe5393514, 0x3af345f0, 0x6241fc4d, 0x460da3a3, 0x7bcf3729, 0x8bf1d1e0, 0x14aac070, 0x1587ed55
-    dd 0x3afd7d3e, 0xd2f29e01, 0x29a9d1f6, 0xefb10c53, 0xcf3b870f, 0xb414935c, 0x664465ed, 0x024acac7
-    dd 0x59a744c1, 0x1d2936a7, 0xdc580aa6, 0xcf574ca8, 0x040a7a10, 0x6cd81807, 0x8a98be4c, 0xaccea063
-    dd 0xc33e92b5, 0xd1e0e03d, 0xb322517e, 0x2092bd13, 0x386b2c4a, 0x52e8dd58, 0x58656dfb, 0x50820371
-    dd 0x41811896, 0xe337ef7e, 0xd39fb119, 0xc97f0df6, 0x68fea01b, 0xa150a6e5, 0x55258962, 0xeb6ff41b
-    dd 0xd7c9cd7a, 0xa619cd9e, 0xbcf09576, 0x2672c073, 0xf003fb3c, 0x4ab7a50b, 0x1484126a, 0x487ba9b1
-    dd 0xa64fc9c6, 0xf6957d49, 0x38b06a75, 0xdd805fcd, 0x63d094cf, 0xf51c999e, 0x1aa4d343, 0xb8495294
-    dd 0xce9f8e99, 0xbffcd770, 0xc7c275cc, 0x378453a7, 0x7b21be33, 0x397f41bd, 0x4e94d131, 0x92cc1f98
-    dd 0x5915ea51, 0x99f861b7, 0xc9980a88, 0x1d74fd5f, 0xb0a495f8, 0x614deed0, 0xb5778eea, 0x5941792d
-    dd 0xfa90c1f8, 0x33f824b4, 0xc4965372, 0x3ff6d550, 0x4ca5fec0, 0x8630e964, 0x5b3fbbd6, 0x7da26a48
-    dd 0xb203231a, 0x04297514, 0x2d639306, 0x2eb13149, 0x16a45272, 0x532459a0, 0x8e5f4872, 0xf966c7d9
-    dd 0x07128dc0, 0x0d44db62, 0xafc8d52d, 0x06316131, 0xd838e7ce, 0x1bc41d00, 0x3a2e8c0f, 0xea83837e
-    dd 0xb984737d, 0x13ba4891, 0xc4f8b949, 0xa6d6acb3, 0xa215cdce, 0x8359838b, 0x6bd1aa31, 0xf579dd52
-    dd 0x21b93f93, 0xf5176781, 0x187dfdde, 0xe94aeb76, 0x2b38fd54, 0x431de1da, 0xab394825, 0x9ad3048f
-    dd 0xdfea32aa, 0x659473e3, 0x623f7863, 0xf3346c59, 0xab3ab685, 0x3346a90b, 0x6b56443e, 0xc6de01f8
-    dd 0x8d421fc0, 0x9b0ed10c, 0x88f1a1e9, 0x54c1f029, 0x7dead57b, 0x8d7ba426, 0x4cf5178a, 0x551a7cca
-    dd 0x1a9a5f08, 0xfcd651b9, 0x25605182, 0xe11fc6c3, 0xb6fd9676, 0x337b3027, 0xb7c8eb14, 0x9e5fd030
-
-align 64, db 0
-MARS_table_S1:
-    dd 0x6b57e354, 0xad913cf7, 0x7e16688d, 0x58872a69, 0x2c2fc7df, 0xe389ccc6, 0x30738df1, 0x0824a734
-    dd 0xe1797a8b, 0xa4a8d57b, 0x5b5d193b, 0xc8a8309b, 0x73f9a978, 0x73398d32, 0x0f59573e, 0xe9df2b03
-    dd 0xe8a5b6c8, 0x848d0704, 0x98df93c2, 0x720a1dc3, 0x684f259a, 0x943ba848, 0xa6370152, 0x863b5ea3
-    dd 0xd17b978b, 0x6d9b58ef, 0x0a700dd4, 0xa73d36bf, 0x8e6a0829, 0x8695bc14, 0xe35b3447, 0x933ac568
-    dd 0x8894b022, 0x2f511c27, 0xddfbcc3c, 0x006662b6, 0x117c83fe, 0x4e12b414, 0xc2bca766, 0x3a2fec10
-    dd 0xf4562420, 0x55792e2a, 0x46f5d857, 0xceda25ce, 0xc3601d3b, 0x6c00ab46, 0xefac9c28, 0xb3c35047
-    dd 0x611dfee3, 0x257c3207, 0xfdd58482, 0x3b14d84f, 0x23becb64, 0xa075f3a3, 0x088f8ead, 0x07adf158
-    dd 0x7796943c, 0xfacabf3d, 0xc09730cd, 0xf7679969, 0xda44e9ed, 0x2c854c12, 0x35935fa3, 0x2f057d9f
-    dd 0x690624f8, 0x1cb0bafd, 0x7b0dbdc6, 0x810f23bb, 0xfa929a1a, 0x6d969a17, 0x6742979b, 0x74ac7d05
-    dd 0x010e65c4, 0x86a3d963, 0xf907b5a0, 0xd0042bd3, 0x158d7d03, 0x287a8255, 0xbba8366f, 0x096edc33
-    dd 0x21916a7b, 0x77b56b86, 0x951622f9, 0xa6c5e650, 0x8cea17d1, 0xcd8c62bc, 0xa3d63433, 0x358a68fd
-    dd 0x0f9b9d3c, 0xd6aa295b, 0xfe33384a, 0xc000738e, 0xcd67eb2f, 0xe2eb6dc2, 0x97338b02, 0x06c9f246
-    dd 0x419cf1ad, 0x2b83c045, 0x3723f18a, 0xcb5b3089, 0x160bead7, 0x5d494656, 0x35f8a74b, 0x1e4e6c9e
-    dd 0x000399bd, 0x67466880, 0xb4174831, 0xacf423b2, 0xca815ab3, 0x5a6395e7, 0x302a67c5, 0x8bdb446b
-    dd 0x108f8fa4, 0x10223eda, 0x92b8b48b, 0x7f38d0ee, 0xab2701d4, 0x0262d415, 0xaf224a30, 0xb3d88aba
-    dd 0xf8b2c3af, 0xdaf7ef70, 0xcc97d3b7, 0xe9614b6c, 0x2baebff4, 0x70f687cf, 0x386c9156, 0xce092ee5
-    dd 0x01e87da6, 0x6ce91e6a, 0xbb7bcc84, 0xc7922c20, 0x9d3b71fd, 0x060e41c6, 0xd7590f15, 0x4e03bb47
-    dd 0x183c198e, 0x63eeb240, 0x2ddbf49a, 0x6d5cba54, 0x923750af, 0xf9e14236, 0x7838162b, 0x59726c72
-    dd 0x81b66760, 0xbb2926c1, 0x48a0ce0d, 0xa6c0496d, 0xad43507b, 0x718d496a, 0x9df057af, 0x44b1bde6
-    dd 0x054356dc, 0xde7ced35, 0xd51a138b, 0x62088cc9, 0x35830311, 0xc96efca2, 0x686f86ec, 0x8e77cb68
-    dd 0x63e1d6b8, 0xc80f9778, 0x79c491fd, 0x1b4c67f2, 0x72698d7d, 0x5e368c31, 0xf7d95e2e, 0xa1d3493f
-    dd 0xdcd9433e, 0x896f1552, 0x4bc4ca7a, 0xa6d1baf4, 0xa5a96dcc, 0x0bef8b46, 0xa169fda7, 0x74df40b7
-    dd 0x4e208804, 0x9a756607, 0x038e87c8, 0x20211e44, 0x8b7ad4bf, 0xc6403f35, 0x1848e36d, 0x80bdb038
-    dd 0x1e62891c, 0x643d2107, 0xbf04d6f8, 0x21092c8c, 0xf644f389, 0x0778404e, 0x7b78adb8, 0xa2c52d53
-    dd 0x42157abe, 0xa2253e2e, 0x7bf3f4ae, 0x80f594f9, 0x953194e7, 0x77eb92ed, 0xb3816930, 0xda8d9336
-    dd 0xbf447469, 0xf26d9483, 0xee6faed5, 0x71371235, 0xde425f73, 0xb4e59f43, 0x7dbe2d4e, 0x2d37b185
-    dd 0x49dc9a63, 0x98c39d98, 0x1301c9a2, 0x389b1bbf, 0x0c18588d, 0xa421c1ba, 0x7aa3865c, 0x71e08558
-    dd 0x3c5cfcaa, 0x7d239ca4, 0x0297d9dd, 0xd7dc2830, 0x4b37802b, 0x7428ab54, 0xaeee0347, 0x4b3fbb85
-    dd 0x692f2f08, 0x134e578e, 0x36d9e0bf, 0xae8b5fcf, 0xedb93ecf, 0x2b27248e, 0x170eb1ef, 0x7dc57fd6
-    dd 0x1e760f16, 0xb1136601, 0x864e1b9b, 0xd7ea7319, 0x3ab871bd, 0xcfa4d76f, 0xe31bd782, 0x0dbeb469
-    dd 0xabb96061, 0x5370f85d, 0xffb07e37, 0xda30d0fb, 0xebc977b6, 0x0b98b40f, 0x3a4d0fe6, 0xdf4fc26b
-    dd 0x159cf22a, 0xc298d6e2, 0x2b78ef6a, 0x61a94ac0, 0xab561187, 0x14eea0f0, 0xdf0d4164, 0x19af70ee
+MARS_table_S1_bytes:
+    db 0x54, 0xe3, 0x57, 0x6b, 0xf7, 0x3c, 0x91, 0xad, 0x8d, 0x68, 0x16, 0x7e, 0x69, 0x2a, 0x87, 0x58
+    db 0xdf, 0xc7, 0x2f, 0x2c, 0xc6, 0xcc, 0x89, 0xe3, 0xf1, 0x8d, 0x73, 0x30, 0x34, 0xa7, 0x24, 0x08
+    db 0x8b, 0x7a, 0x79, 0xe1, 0x7b, 0xd5, 0xa8, 0xa4, 0x3b, 0x19, 0x5d, 0x5b, 0x9b, 0x30, 0xa8, 0xc8
+    db 0x78, 0xa9, 0xf9, 0x73, 0x32, 0x8d, 0x39, 0x73, 0x3e, 0x57, 0x59, 0x0f, 0x03, 0x2b, 0xdf, 0xe9
+    db 0xc8, 0xb6, 0xa5, 0xe8, 0x04, 0x07, 0x8d, 0x84, 0xc2, 0x93, 0xdf, 0x98, 0xc3, 0x1d, 0x0a, 0x72
+    db 0x9a, 0x25, 0x4f, 0x68, 0x48, 0xa8, 0x3b, 0x94, 0x52, 0x01, 0x37, 0xa6, 0xa3, 0x5e, 0x3b, 0x86
+    db 0x8b, 0x97, 0x7b, 0xd1, 0xef, 0x58, 0x9b, 0x6d, 0xd4, 0x0d, 0x70, 0x0a, 0xbf, 0x36, 0x3d, 0xa7
+    db 0x29, 0x08, 0x6a, 0x8e, 0x14, 0xbc, 0x95, 0x86, 0x47, 0x34, 0x5b, 0xe3, 0x68, 0xc5, 0x3a, 0x93
+    db 0x22, 0xb0, 0x94, 0x88, 0x27, 0x1c, 0x51, 0x2f, 0x3c, 0xcc, 0xfb, 0xdd, 0xb6, 0x62, 0x66, 0x00
+    db 0xfe, 0x83, 0x7c, 0x11, 0x14, 0xb4, 0x12, 0x4e, 0x66, 0xa7, 0xbc, 0xc2, 0x10, 0xec, 0x2f, 0x3a
+    db 0x20, 0x24, 0x56, 0xf4, 0x2a, 0x2e, 0x79, 0x55, 0x57, 0xd8, 0xf5, 0x46, 0xce, 0x25, 0xda, 0xce
+    db 0x3b, 0x1d, 0x60, 0xc3, 0x46, 0xab, 0x00, 0x6c, 0x28, 0x9c, 0xac, 0xef, 0x47, 0x50, 0xc3, 0xb3
+    db 0xe3, 0xfe, 0x1d, 0x61, 0x07, 0x32, 0x7c, 0x25, 0x82, 0x84, 0xd5, 0xfd, 0x4f, 0xd8, 0x14, 0x3b
+    db 0x64, 0xcb, 0xbe, 0x23, 0xa3, 0xf3, 0x75, 0xa0, 0xad, 0x8e, 0x8f, 0x08, 0x58, 0xf1, 0xad, 0x07
+    db 0x3c, 0x94, 0x96, 0x77, 0x3d, 0xbf, 0xca, 0xfa, 0xcd, 0x30, 0x97, 0xc0, 0x69, 0x99, 0x67, 0xf7
+    db 0xed, 0xe9, 0x44, 0xda, 0x12, 0x4c, 0x85, 0x2c, 0xa3, 0x5f, 0x93, 0x35, 0x9f, 0x7d, 0x05, 0x2f
+    db 0xf8, 0x24, 0x06, 0x69, 0xfd, 0xba, 0xb0, 0x1c, 0xc6, 0xbd, 0x0d, 0x7b, 0xbb, 0x23, 0x0f, 0x81
+    db 0x1a, 0x9a, 0x92, 0xfa, 0x17, 0x9a, 0x96, 0x6d, 0x9b, 0x97, 0x42, 0x67, 0x05, 0x7d, 0xac, 0x74
+    db 0xc4, 0x65, 0x0e, 0x01, 0x63, 0xd9, 0xa3, 0x86, 0xa0, 0xb5, 0x07, 0xf9, 0xd3, 0x2b, 0x04, 0xd0
+    db 0x03, 0x7d, 0x8d, 0x15, 0x55, 0x82, 0x7a, 0x28, 0x6f, 0x36, 0xa8, 0xbb, 0x33, 0xdc, 0x6e, 0x09
+    db 0x7b, 0x6a, 0x91, 0x21, 0x86, 0x6b, 0xb5, 0x77, 0xf9, 0x22, 0x16, 0x95, 0x50, 0xe6, 0xc5, 0xa6
+    db 0xd1, 0x17, 0xea, 0x8c, 0xbc, 0x62, 0x8c, 0xcd, 0x33, 0x34, 0xd6, 0xa3, 0xfd, 0x68, 0x8a, 0x35
+    db 0x3c, 0x9d, 0x9b, 0x0f, 0x5b, 0x29, 0xaa, 0xd6, 0x4a, 0x38, 0x33, 0xfe, 0x8e, 0x73, 0x00, 0xc0
+    db 0x2f, 0xeb, 0x67, 0xcd, 0xc2, 0x6d, 0xeb, 0xe2, 0x02, 0x8b, 0x33, 0x97, 0x46, 0xf2, 0xc9, 0x06
+    db 0xad, 0xf1, 0x9c, 0x41, 0x45, 0xc0, 0x83, 0x2b, 0x8a, 0xf1, 0x23, 0x37, 0x89, 0x30, 0x5b, 0xcb
+    db 0xd7, 0xea, 0x0b, 0x16, 0x56, 0x46, 0x49, 0x5d, 0x4b, 0xa7, 0xf8, 0x35, 0x9e, 0x6c, 0x4e, 0x1e
+    db 0xbd, 0x99, 0x03, 0x00, 0x80, 0x68, 0x46, 0x67, 0x31, 0x48, 0x17, 0xb4, 0xb2, 0x23, 0xf4, 0xac
+    db 0xb3, 0x5a, 0x81, 0xca, 0xe7, 0x95, 0x63, 0x5a, 0xc5, 0x67, 0x2a, 0x30, 0x6b, 0x44, 0xdb, 0x8b
+    db 0xa4, 0x8f, 0x8f, 0x10, 0xda, 0x3e, 0x22, 0x10, 0x8b, 0xb4, 0xb8, 0x92, 0xee, 0xd0, 0x38, 0x7f
+    db 0xd4, 0x01, 0x27, 0xab, 0x15, 0xd4, 0x62, 0x02, 0x30, 0x4a, 0x22, 0xaf, 0xba, 0x8a, 0xd8, 0xb3
+    db 0xaf, 0xc3, 0xb2, 0xf8, 0x70, 0xef, 0xf7, 0xda, 0xb7, 0xd3, 0x97, 0xcc, 0x6c, 0x4b, 0x61, 0xe9
+    db 0xf4, 0xbf, 0xae, 0x2b, 0xcf, 0x87, 0xf6, 0x70, 0x56, 0x91, 0x6c, 0x38, 0xe5, 0x2e, 0x09, 0xce
+    db 0xa6, 0x7d, 0xe8, 0x01, 0x6a, 0x1e, 0xe9, 0x6c, 0x84, 0xcc, 0x7b, 0xbb, 0x20, 0x2c, 0x92, 0xc7
+    db 0xfd, 0x71, 0x3b, 0x9d, 0xc6, 0x41, 0x0e, 0x06, 0x15, 0x0f, 0x59, 0xd7, 0x47, 0xbb, 0x03, 0x4e
+    db 0x8e, 0x19, 0x3c, 0x18, 0x40, 0xb2, 0xee, 0x63, 0x9a, 0xf4, 0xdb, 0x2d, 0x54, 0xba, 0x5c, 0x6d
+    db 0xaf, 0x50, 0x37, 0x92, 0x36, 0x42, 0xe1, 0xf9, 0x2b, 0x16, 0x38, 0x78, 0x72, 0x6c, 0x72, 0x59
+    db 0x60, 0x67, 0xb6, 0x81, 0xc1, 0x26, 0x29, 0xbb, 0x0d, 0xce, 0xa0, 0x48, 0x6d, 0x49, 0xc0, 0xa6
+    db 0x7b, 0x50, 0x43, 0xad, 0x6a, 0x49, 0x8d, 0x71, 0xaf, 0x57, 0xf0, 0x9d, 0xe6, 0xbd, 0xb1, 0x44
+    db 0xdc, 0x56, 0x43, 0x05, 0x35, 0xed, 0x7c, 0xde, 0x8b, 0x13, 0x1a, 0xd5, 0xc9, 0x8c, 0x08, 0x62
+    db 0x11, 0x03, 0x83, 0x35, 0xa2, 0xfc, 0x6e, 0xc9, 0xec, 0x86, 0x6f, 0x68, 0x68, 0xcb, 0x77, 0x8e
+    db 0xb8, 0xd6, 0xe1, 0x63, 0x78, 0x97, 0x0f, 0xc8, 0xfd, 0x91, 0xc4, 0x79, 0xf2, 0x67, 0x4c, 0x1b
+    db 0x7d, 0x8d, 0x69, 0x72, 0x31, 0x8c, 0x36, 0x5e, 0x2e, 0x5e, 0xd9, 0xf7, 0x3f, 0x49, 0xd3, 0xa1
+    db 0x3e, 0x43, 0xd9, 0xdc, 0x52, 0x15, 0x6f, 0x89, 0x7a, 0xca, 0xc4, 0x4b, 0xf4, 0xba, 0xd1, 0xa6
+    db 0xcc, 0x6d, 0xa9, 0xa5, 0x46, 0x8b, 0xef, 0x0b, 0xa7, 0xfd, 0x69, 0xa1, 0xb7, 0x40, 0xdf, 0x74
+    db 0x04, 0x88, 0x20, 0x4e, 0x07, 0x66, 0x75, 0x9a, 0xc8, 0x87, 0x8e, 0x03, 0x44, 0x1e, 0x21, 0x20
+    db 0xbf, 0xd4, 0x7a, 0x8b, 0x35, 0x3f, 0x40, 0xc6, 0x6d, 0xe3, 0x48, 0x18, 0x38, 0xb0, 0xbd, 0x80
+    db 0x1c, 0x89, 0x62, 0x1e, 0x07, 0x21, 0x3d, 0x64, 0xf8, 0xd6, 0x04, 0xbf, 0x8c, 0x2c, 0x09, 0x21
+    db 0x89, 0xf3, 0x44, 0xf6, 0x4e, 0x40, 0x78, 0x07, 0xb8, 0xad, 0x78, 0x7b, 0x53, 0x2d, 0xc5, 0xa2
+    db 0xbe, 0x7a, 0x15, 0x42, 0x2e, 0x3e, 0x25, 0xa2, 0xae, 0xf4, 0xf3, 0x7b, 0xf9, 0x94, 0xf5, 0x80
+    db 0xe7, 0x94, 0x31, 0x95, 0xed, 0x92, 0xeb, 0x77, 0x30, 0x69, 0x81, 0xb3, 0x36, 0x93, 0x8d, 0xda
+    db 0x69, 0x74, 0x44, 0xbf, 0x83, 0x94, 0x6d, 0xf2, 0xd5, 0xae, 0x6f, 0xee, 0x35, 0x12, 0x37, 0x71
+    db 0x73, 0x5f, 0x42, 0xde, 0x43, 0x9f, 0xe5, 0xb4, 0x4e, 0x2d, 0xbe, 0x7d, 0x85, 0xb1, 0x37, 0x2d
+    db 0x63, 0x9a, 0xdc, 0x49, 0x98, 0x9d, 0xc3, 0x98, 0xa2, 0xc9, 0x01, 0x13, 0xbf, 0x1b, 0x9b, 0x38
+    db 0x8d, 0x58, 0x18, 0x0c, 0xba, 0xc1, 0x21, 0xa4, 0x5c, 0x86, 0xa3, 0x7a, 0x58, 0x85, 0xe0, 0x71
+    db 0xaa, 0xfc, 0x5c, 0x3c, 0xa4, 0x9c, 0x23, 0x7d, 0xdd, 0xd9, 0x97, 0x02, 0x30, 0x28, 0xdc, 0xd7
+    db 0x2b, 0x80, 0x37, 0x4b, 0x54, 0xab, 0x28, 0x74, 0x47, 0x03, 0xee, 0xae, 0x85, 0xbb, 0x3f, 0x4b
+    db 0x08, 0x2f, 0x2f, 0x69, 0x8e, 0x57, 0x4e, 0x13, 0xbf, 0xe0, 0xd9, 0x36, 0xcf, 0x5f, 0x8b, 0xae
+    db 0xcf, 0x3e, 0xb9, 0xed, 0x8e, 0x24, 0x27, 0x2b, 0xef, 0xb1, 0x0e, 0x17, 0xd6, 0x7f, 0xc5, 0x7d
+    db 0x16, 0x0f, 0x76, 0x1e, 0x01, 0x66, 0x13, 0xb1, 0x9b, 0x1b, 0x4e, 0x86, 0x19, 0x73, 0xea, 0xd7
+    db 0xbd, 0x71, 0xb8, 0x3a, 0x6f, 0xd7, 0xa4, 0xcf, 0x82, 0xd7, 0x1b, 0xe3, 0x69, 0xb4, 0xbe, 0x0d
+    db 0x61, 0x60, 0xb9, 0xab, 0x5d, 0xf8, 0x70, 0x53, 0x37, 0x7e, 0xb0, 0xff, 0xfb, 0xd0, 0x30, 0xda
+    db 0xb6, 0x77, 0xc9, 0xeb, 0x0f, 0xb4, 0x98, 0x0b, 0xe6, 0x0f, 0x4d, 0x3a, 0x6b, 0xc2, 0x4f, 0xdf
+    db 0x2a, 0xf2, 0x9c, 0x15, 0xe2, 0xd6, 0x98, 0xc2, 0x6a, 0xef, 0x78, 0x2b, 0xc0, 0x4a, 0xa9, 0x61
+    db 0x87, 0x11, 0x56, 0xab, 0xf0, 0xa0, 0xee, 0x14, 0x64, 0x41, 0x0d, 0xdf, 0xee, 0x70, 0xaf, 0x19
 
 %macro unwind 2+
     db 4
@@ -6658,7 +11002,7 @@ MARS_table_S1:
 
 section .eh_frame progbits alloc noexec nowrite align=4
     db 0x14, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x01, 0x7a, 0x52, 0x00, 0x01, 0x7c, 0x08, 0x01, 0x1b, 0x0c, 0x04, 0x04, 0x88, 0x01, 0x00, 0x00
-    dd 96
+    dd 112
     dd $ - $$
     dd MARS_schedule_128 - $
     dd MARS_schedule_128.finish - MARS_schedule_128
@@ -6667,14 +11011,16 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_128.frame2 - MARS_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_128.frame3 - MARS_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_128.frame4 - MARS_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0x40
+    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xb0, 0x09
     unwind MARS_schedule_128.frame6 - MARS_schedule_128.frame5, 0x0e, 0x14
     unwind MARS_schedule_128.frame7 - MARS_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_128.frame8 - MARS_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_128.frame9 - MARS_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_128.frame10 - MARS_schedule_128.frame9, 0x0e, 0x04, 0xc3
+    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xa4, 0x0a
+    unwind MARS_schedule_128.frame12 - MARS_schedule_128.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 96
+    dd 112
     dd $ - $$
     dd MARS_schedule_192 - $
     dd MARS_schedule_192.finish - MARS_schedule_192
@@ -6683,14 +11029,16 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_192.frame2 - MARS_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_192.frame3 - MARS_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_192.frame4 - MARS_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0x40
+    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xb0, 0x09
     unwind MARS_schedule_192.frame6 - MARS_schedule_192.frame5, 0x0e, 0x14
     unwind MARS_schedule_192.frame7 - MARS_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_192.frame8 - MARS_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_192.frame9 - MARS_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_192.frame10 - MARS_schedule_192.frame9, 0x0e, 0x04, 0xc3
+    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xa4, 0x0a
+    unwind MARS_schedule_192.frame12 - MARS_schedule_192.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 96
+    dd 112
     dd $ - $$
     dd MARS_schedule_256 - $
     dd MARS_schedule_256.finish - MARS_schedule_256
@@ -6699,30 +11047,36 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_256.frame2 - MARS_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_256.frame3 - MARS_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_256.frame4 - MARS_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0x40
+    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xb0, 0x09
     unwind MARS_schedule_256.frame6 - MARS_schedule_256.frame5, 0x0e, 0x14
     unwind MARS_schedule_256.frame7 - MARS_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_256.frame8 - MARS_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_256.frame9 - MARS_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_256.frame10 - MARS_schedule_256.frame9, 0x0e, 0x04, 0xc3
+    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xa4, 0x0a
+    unwind MARS_schedule_256.frame12 - MARS_schedule_256.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 28
+    dd 44
     dd $ - $$
     dd MARSKS - $
     dd MARSKS.finish - MARSKS
     db 0
     unwind MARSKS.frame1 - MARSKS, 0x0e, 0x1c
     unwind MARSKS.frame2 - MARSKS.frame1, 0x0e, 0x04
-    times 1 db 0
-    dd 28
+    unwind MARSKS.frame3 - MARSKS.frame2, 0x0e, 0x1c
+    unwind MARSKS.frame4 - MARSKS.frame3, 0x0e, 0x04
+    times 3 db 0
+    dd 44
     dd $ - $$
     dd MARSKSEnc - $
     dd MARSKSEnc.finish - MARSKSEnc
     db 0
     unwind MARSKSEnc.frame1 - MARSKSEnc, 0x0e, 0x1c
     unwind MARSKSEnc.frame2 - MARSKSEnc.frame1, 0x0e, 0x04
-    times 1 db 0
-    dd 96
+    unwind MARSKSEnc.frame3 - MARSKSEnc.frame2, 0x0e, 0x1c
+    unwind MARSKSEnc.frame4 - MARSKSEnc.frame3, 0x0e, 0x04
+    times 3 db 0
+    dd 112
     dd $ - $$
     dd MARSEnc - $
     dd MARSEnc.finish - MARSEnc
@@ -6731,14 +11085,16 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSEnc.frame2 - MARSEnc.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARSEnc.frame3 - MARSEnc.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARSEnc.frame4 - MARSEnc.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARSEnc.frame5 - MARSEnc.frame4, 0x0e, 0x18
+    unwind MARSEnc.frame5 - MARSEnc.frame4, 0x0e, 0xb4, 0x06
     unwind MARSEnc.frame6 - MARSEnc.frame5, 0x0e, 0x14
     unwind MARSEnc.frame7 - MARSEnc.frame6, 0x0e, 0x10, 0xc7
     unwind MARSEnc.frame8 - MARSEnc.frame7, 0x0e, 0x0c, 0xc6
     unwind MARSEnc.frame9 - MARSEnc.frame8, 0x0e, 0x08, 0xc5
     unwind MARSEnc.frame10 - MARSEnc.frame9, 0x0e, 0x04, 0xc3
+    unwind MARSEnc.frame11 - MARSEnc.frame10, 0x0e, 0xa4, 0x07
+    unwind MARSEnc.frame12 - MARSEnc.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 96
+    dd 112
     dd $ - $$
     dd MARSDec - $
     dd MARSDec.finish - MARSDec
@@ -6747,12 +11103,14 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSDec.frame2 - MARSDec.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARSDec.frame3 - MARSDec.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARSDec.frame4 - MARSDec.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARSDec.frame5 - MARSDec.frame4, 0x0e, 0x48
+    unwind MARSDec.frame5 - MARSDec.frame4, 0x0e, 0x9c, 0x06
     unwind MARSDec.frame6 - MARSDec.frame5, 0x0e, 0x14
     unwind MARSDec.frame7 - MARSDec.frame6, 0x0e, 0x10, 0xc7
     unwind MARSDec.frame8 - MARSDec.frame7, 0x0e, 0x0c, 0xc6
     unwind MARSDec.frame9 - MARSDec.frame8, 0x0e, 0x08, 0xc5
     unwind MARSDec.frame10 - MARSDec.frame9, 0x0e, 0x04, 0xc3
+    unwind MARSDec.frame11 - MARSDec.frame10, 0x0e, 0x84, 0x07
+    unwind MARSDec.frame12 - MARSDec.frame11, 0x0e, 0x04
     times 1 db 0
     dd 64
     dd $ - $$
@@ -6773,5 +11131,55 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSSupported.frame1 - MARSSupported, 0x0e, 0x08, 0x83, 0x02
     unwind MARSSupported.frame2 - MARSSupported.frame1, 0x0e, 0x04, 0xc3
     times 2 db 0
+    dd 96
+    dd $ - $$
+    dd MARS_scan_4_of_256 - $
+    dd MARS_scan_4_of_256.finish - MARS_scan_4_of_256
+    db 0
+    unwind MARS_scan_4_of_256.frame1 - MARS_scan_4_of_256, 0x0e, 0x08, 0x83, 0x02
+    unwind MARS_scan_4_of_256.frame2 - MARS_scan_4_of_256.frame1, 0x0e, 0x0c, 0x85, 0x03
+    unwind MARS_scan_4_of_256.frame3 - MARS_scan_4_of_256.frame2, 0x0e, 0x10, 0x86, 0x04
+    unwind MARS_scan_4_of_256.frame4 - MARS_scan_4_of_256.frame3, 0x0e, 0x14, 0x87, 0x05
+    unwind MARS_scan_4_of_256.frame5 - MARS_scan_4_of_256.frame4, 0x0e, 0x28
+    unwind MARS_scan_4_of_256.frame6 - MARS_scan_4_of_256.frame5, 0x0e, 0x14
+    unwind MARS_scan_4_of_256.frame7 - MARS_scan_4_of_256.frame6, 0x0e, 0x10, 0xc7
+    unwind MARS_scan_4_of_256.frame8 - MARS_scan_4_of_256.frame7, 0x0e, 0x0c, 0xc6
+    unwind MARS_scan_4_of_256.frame9 - MARS_scan_4_of_256.frame8, 0x0e, 0x08, 0xc5
+    unwind MARS_scan_4_of_256.frame10 - MARS_scan_4_of_256.frame9, 0x0e, 0x04, 0xc3
+    times 1 db 0
+    dd 28
+    dd $ - $$
+    dd MARS_scan_4_of_512 - $
+    dd MARS_scan_4_of_512.finish - MARS_scan_4_of_512
+    db 0
+    unwind MARS_scan_4_of_512.frame1 - MARS_scan_4_of_512, 0x0e, 0x10
+    unwind MARS_scan_4_of_512.frame2 - MARS_scan_4_of_512.frame1, 0x0e, 0x04
+    times 1 db 0
+    dd 28
+    dd $ - $$
+    dd MARS_scan_4_of_1024 - $
+    dd MARS_scan_4_of_1024.finish - MARS_scan_4_of_1024
+    db 0
+    unwind MARS_scan_4_of_1024.frame1 - MARS_scan_4_of_1024, 0x0e, 0x10
+    unwind MARS_scan_4_of_1024.frame2 - MARS_scan_4_of_1024.frame1, 0x0e, 0x04
+    times 1 db 0
+    dd 28
+    dd $ - $$
+    dd MARS_scan_4_of_2048 - $
+    dd MARS_scan_4_of_2048.finish - MARS_scan_4_of_2048
+    db 0
+    unwind MARS_scan_4_of_2048.frame1 - MARS_scan_4_of_2048, 0x0e, 0x10
+    unwind MARS_scan_4_of_2048.frame2 - MARS_scan_4_of_2048.frame1, 0x0e, 0x04
+    times 1 db 0
+    dd 48
+    dd $ - $$
+    dd MARS_choose_cffdafdaf1b2a387 - $
+    dd MARS_choose_cffdafdaf1b2a387.finish - MARS_choose_cffdafdaf1b2a387
+    db 0
+    unwind MARS_choose_cffdafdaf1b2a387.frame1 - MARS_choose_cffdafdaf1b2a387, 0x0e, 0x08, 0x83, 0x02
+    unwind MARS_choose_cffdafdaf1b2a387.frame2 - MARS_choose_cffdafdaf1b2a387.frame1, 0x0e, 0x0c, 0x86, 0x03
+    unwind MARS_choose_cffdafdaf1b2a387.frame3 - MARS_choose_cffdafdaf1b2a387.frame2, 0x0e, 0x08, 0xc6
+    unwind MARS_choose_cffdafdaf1b2a387.frame4 - MARS_choose_cffdafdaf1b2a387.frame3, 0x0e, 0x04, 0xc3
+    times 1 db 0
 
 section .note.GNU-stack noalloc noexec nowrite progbits

@@ -118,6 +118,19 @@ RC6_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 32
+.frame11:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    add     esp, 32
+.frame12:
     ret
 .finish:
 
@@ -232,6 +245,21 @@ RC6_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 40
+.frame11:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    add     esp, 40
+.frame12:
     ret
 .finish:
 
@@ -345,6 +373,23 @@ RC6_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 48
+.frame11:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    add     esp, 48
+.frame12:
     ret
 .finish:
 
@@ -406,6 +451,19 @@ RC6KS:
     mov     eax, [esp + 12]                             ; reload
     add     esp, 24
 .frame2:
+    sub     esp, 24
+.frame3:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
+.frame4:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -467,6 +525,19 @@ RC6KSEnc:
     mov     eax, [esp + 12]                             ; reload
     add     esp, 24
 .frame2:
+    sub     esp, 24
+.frame3:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
+.frame4:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -1679,6 +1750,13 @@ RC6Enc:
 .end11:
 .else1:
 .end2:
+    pxor    mm0, mm0
+    pxor    mm1, mm1
+    pxor    mm2, mm2
+    pxor    mm3, mm3
+    pxor    mm4, mm4
+    pxor    mm5, mm5
+    pxor    mm6, mm6
     emms
     add     esp, 40
 .frame6:
@@ -1690,6 +1768,28 @@ RC6Enc:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 56
+.frame11:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    mov     [esp + 48], edx
+    mov     [esp + 52], edx
+    add     esp, 56
+.frame12:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -2892,6 +2992,13 @@ RC6Dec:
 .end11:
 .else1:
 .end2:
+    pxor    mm0, mm0
+    pxor    mm1, mm1
+    pxor    mm2, mm2
+    pxor    mm3, mm3
+    pxor    mm4, mm4
+    pxor    mm5, mm5
+    pxor    mm6, mm6
     emms
     add     esp, 48
 .frame6:
@@ -2903,6 +3010,30 @@ RC6Dec:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 64
+.frame11:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    mov     [esp + 48], edx
+    mov     [esp + 52], edx
+    mov     [esp + 56], edx
+    mov     [esp + 60], edx
+    add     esp, 64
+.frame12:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -2936,6 +3067,9 @@ RC6Wipe:
 .frame5:
     pop     ebp
 .frame6:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -2953,6 +3087,8 @@ RC6Supported:
     neg     eax
     pop     ebx
 .frame2:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -2964,7 +3100,7 @@ RC6Supported:
 
 section .eh_frame progbits alloc noexec nowrite align=4
     db 0x14, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x01, 0x7a, 0x52, 0x00, 0x01, 0x7c, 0x08, 0x01, 0x1b, 0x0c, 0x04, 0x04, 0x88, 0x01, 0x00, 0x00
-    dd 96
+    dd 112
     dd $ - $$
     dd RC6_schedule_128 - $
     dd RC6_schedule_128.finish - RC6_schedule_128
@@ -2979,8 +3115,10 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6_schedule_128.frame8 - RC6_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6_schedule_128.frame9 - RC6_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind RC6_schedule_128.frame10 - RC6_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    times 1 db 0
-    dd 96
+    unwind RC6_schedule_128.frame11 - RC6_schedule_128.frame10, 0x0e, 0x24
+    unwind RC6_schedule_128.frame12 - RC6_schedule_128.frame11, 0x0e, 0x04
+    times 3 db 0
+    dd 112
     dd $ - $$
     dd RC6_schedule_192 - $
     dd RC6_schedule_192.finish - RC6_schedule_192
@@ -2995,8 +3133,10 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6_schedule_192.frame8 - RC6_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6_schedule_192.frame9 - RC6_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind RC6_schedule_192.frame10 - RC6_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    times 1 db 0
-    dd 96
+    unwind RC6_schedule_192.frame11 - RC6_schedule_192.frame10, 0x0e, 0x2c
+    unwind RC6_schedule_192.frame12 - RC6_schedule_192.frame11, 0x0e, 0x04
+    times 3 db 0
+    dd 112
     dd $ - $$
     dd RC6_schedule_256 - $
     dd RC6_schedule_256.finish - RC6_schedule_256
@@ -3011,24 +3151,30 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6_schedule_256.frame8 - RC6_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6_schedule_256.frame9 - RC6_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind RC6_schedule_256.frame10 - RC6_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    times 1 db 0
-    dd 28
+    unwind RC6_schedule_256.frame11 - RC6_schedule_256.frame10, 0x0e, 0x34
+    unwind RC6_schedule_256.frame12 - RC6_schedule_256.frame11, 0x0e, 0x04
+    times 3 db 0
+    dd 44
     dd $ - $$
     dd RC6KS - $
     dd RC6KS.finish - RC6KS
     db 0
     unwind RC6KS.frame1 - RC6KS, 0x0e, 0x1c
     unwind RC6KS.frame2 - RC6KS.frame1, 0x0e, 0x04
-    times 1 db 0
-    dd 28
+    unwind RC6KS.frame3 - RC6KS.frame2, 0x0e, 0x1c
+    unwind RC6KS.frame4 - RC6KS.frame3, 0x0e, 0x04
+    times 3 db 0
+    dd 44
     dd $ - $$
     dd RC6KSEnc - $
     dd RC6KSEnc.finish - RC6KSEnc
     db 0
     unwind RC6KSEnc.frame1 - RC6KSEnc, 0x0e, 0x1c
     unwind RC6KSEnc.frame2 - RC6KSEnc.frame1, 0x0e, 0x04
-    times 1 db 0
-    dd 96
+    unwind RC6KSEnc.frame3 - RC6KSEnc.frame2, 0x0e, 0x1c
+    unwind RC6KSEnc.frame4 - RC6KSEnc.frame3, 0x0e, 0x04
+    times 3 db 0
+    dd 112
     dd $ - $$
     dd RC6Enc - $
     dd RC6Enc.finish - RC6Enc
@@ -3043,8 +3189,10 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6Enc.frame8 - RC6Enc.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6Enc.frame9 - RC6Enc.frame8, 0x0e, 0x08, 0xc5
     unwind RC6Enc.frame10 - RC6Enc.frame9, 0x0e, 0x04, 0xc3
-    times 1 db 0
-    dd 96
+    unwind RC6Enc.frame11 - RC6Enc.frame10, 0x0e, 0x3c
+    unwind RC6Enc.frame12 - RC6Enc.frame11, 0x0e, 0x04
+    times 3 db 0
+    dd 112
     dd $ - $$
     dd RC6Dec - $
     dd RC6Dec.finish - RC6Dec
@@ -3059,7 +3207,9 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6Dec.frame8 - RC6Dec.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6Dec.frame9 - RC6Dec.frame8, 0x0e, 0x08, 0xc5
     unwind RC6Dec.frame10 - RC6Dec.frame9, 0x0e, 0x04, 0xc3
-    times 1 db 0
+    unwind RC6Dec.frame11 - RC6Dec.frame10, 0x0e, 0x44
+    unwind RC6Dec.frame12 - RC6Dec.frame11, 0x0e, 0x04
+    times 3 db 0
     dd 64
     dd $ - $$
     dd RC6Wipe - $

@@ -9,8 +9,150 @@
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC push_options
 #pragma GCC optimize("no-delete-null-pointer-checks")
+/* The C library's memcpy would leave secrets in registers that we do not know of. */
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
 #endif
 
+#ifndef ROUNDSMITH_APART
+#define ROUNDSMITH_GAP 256
+#if defined(__GNUC__)
+#if defined(__clang__) && __clang_major__ >= 10
+#define ROUNDSMITH_APART __attribute__((noinline, no_builtin))
+#else
+#define ROUNDSMITH_APART __attribute__((noinline))
+#endif
+/* The compiler must forget what it knows of a secret, or it might branch on it. */
+#define ROUNDSMITH_OPAQUE(x) __asm__("" : "+r"(x))
+#define ROUNDSMITH_KEEP(array) __asm__ volatile("" :: "r"(array) : "memory")
+#define ROUNDSMITH_HERE ((uintptr_t)__builtin_frame_address(0))
+#else
+#if defined(_MSC_VER)
+#define ROUNDSMITH_APART __declspec(noinline)
+#else
+#define ROUNDSMITH_APART
+#endif
+#define ROUNDSMITH_OPAQUE(x) do { volatile uint64_t hidden = x; x = hidden; } while (0)
+#define ROUNDSMITH_KEEP(array) (array[0] = 0)
+#define ROUNDSMITH_HERE ((uintptr_t)&lowest)
+#endif
+
+static ROUNDSMITH_APART void rs_reach(uintptr_t *lowest) {
+    if (ROUNDSMITH_HERE < *lowest) *lowest = ROUNDSMITH_HERE;
+}
+
+static ROUNDSMITH_APART void rs_clear_stack(uintptr_t lowest) {
+#if defined(__GNUC__)
+#if defined(__SSE2__)
+    typedef uint64_t unit __attribute__((vector_size(16), aligned(4)));
+#else
+    typedef uintptr_t unit;
+#endif
+    size_t bytes = (ROUNDSMITH_HERE > lowest ? ROUNDSMITH_HERE - lowest : 0) + 512;
+    size_t count = bytes / (4 * sizeof(unit)) * 4;
+    volatile unit *area = (volatile unit *)__builtin_alloca(count * sizeof(unit));
+    const unit zero = {0};
+    for (; count; count -= 4) {
+        area[count - 1] = zero;
+        area[count - 2] = zero;
+        area[count - 3] = zero;
+        area[count - 4] = zero;
+    }
+#else
+    volatile unsigned char area[1024];
+    size_t i;
+    if (ROUNDSMITH_HERE > lowest) rs_clear_stack(lowest);
+    for (i = 0; i < sizeof area; i++) area[i] = 0;
+#endif
+}
+
+#if defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
+#if defined(__x86_64__)
+#define ROUNDSMITH_CLEAR_GENERAL __asm__ volatile( \
+    "xorl %%eax, %%eax;" "xorl %%ecx, %%ecx;" "xorl %%edx, %%edx;" \
+    "xorl %%esi, %%esi;" "xorl %%edi, %%edi;" "xorl %%r8d, %%r8d;" \
+    "xorl %%r9d, %%r9d;" "xorl %%r10d, %%r10d;" "xorl %%r11d, %%r11d;" \
+    ::: "eax", "ecx", "edx", "esi", "edi", "r8", "r9", "r10", "r11", \
+    "cc", "memory")
+#define ROUNDSMITH_CLEAR_SSE __asm__ volatile( \
+    "xorps %%xmm0, %%xmm0;" "xorps %%xmm1, %%xmm1;" "xorps %%xmm2, %%xmm2;" \
+    "xorps %%xmm3, %%xmm3;" "xorps %%xmm4, %%xmm4;" "xorps %%xmm5, %%xmm5;" \
+    "xorps %%xmm6, %%xmm6;" "xorps %%xmm7, %%xmm7;" "xorps %%xmm8, %%xmm8;" \
+    "xorps %%xmm9, %%xmm9;" "xorps %%xmm10, %%xmm10;" "xorps %%xmm11, %%xmm11;" \
+    "xorps %%xmm12, %%xmm12;" "xorps %%xmm13, %%xmm13;" "xorps %%xmm14, %%xmm14;" \
+    "xorps %%xmm15, %%xmm15;" \
+    ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
+    "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", \
+    "cc", "memory")
+#define ROUNDSMITH_CLEAR_AVX __asm__ volatile( \
+    "vxorps %%xmm0, %%xmm0, %%xmm0;" "vxorps %%xmm1, %%xmm1, %%xmm1;" "vxorps %%xmm2, %%xmm2, %%xmm2;" \
+    "vxorps %%xmm3, %%xmm3, %%xmm3;" "vxorps %%xmm4, %%xmm4, %%xmm4;" "vxorps %%xmm5, %%xmm5, %%xmm5;" \
+    "vxorps %%xmm6, %%xmm6, %%xmm6;" "vxorps %%xmm7, %%xmm7, %%xmm7;" "vxorps %%xmm8, %%xmm8, %%xmm8;" \
+    "vxorps %%xmm9, %%xmm9, %%xmm9;" "vxorps %%xmm10, %%xmm10, %%xmm10;" "vxorps %%xmm11, %%xmm11, %%xmm11;" \
+    "vxorps %%xmm12, %%xmm12, %%xmm12;" "vxorps %%xmm13, %%xmm13, %%xmm13;" "vxorps %%xmm14, %%xmm14, %%xmm14;" \
+    "vxorps %%xmm15, %%xmm15, %%xmm15;" \
+    ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
+    "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", \
+    "cc", "memory")
+#define ROUNDSMITH_CLEAR_AVX512 __asm__ volatile( \
+    "vpxord %%zmm16, %%zmm16, %%zmm16;" "vpxord %%zmm17, %%zmm17, %%zmm17;" "vpxord %%zmm18, %%zmm18, %%zmm18;" \
+    "vpxord %%zmm19, %%zmm19, %%zmm19;" "vpxord %%zmm20, %%zmm20, %%zmm20;" "vpxord %%zmm21, %%zmm21, %%zmm21;" \
+    "vpxord %%zmm22, %%zmm22, %%zmm22;" "vpxord %%zmm23, %%zmm23, %%zmm23;" "vpxord %%zmm24, %%zmm24, %%zmm24;" \
+    "vpxord %%zmm25, %%zmm25, %%zmm25;" "vpxord %%zmm26, %%zmm26, %%zmm26;" "vpxord %%zmm27, %%zmm27, %%zmm27;" \
+    "vpxord %%zmm28, %%zmm28, %%zmm28;" "vpxord %%zmm29, %%zmm29, %%zmm29;" "vpxord %%zmm30, %%zmm30, %%zmm30;" \
+    "vpxord %%zmm31, %%zmm31, %%zmm31;" "kxorw %%k0, %%k0, %%k0;" "kxorw %%k1, %%k1, %%k1;" \
+    "kxorw %%k2, %%k2, %%k2;" "kxorw %%k3, %%k3, %%k3;" "kxorw %%k4, %%k4, %%k4;" \
+    "kxorw %%k5, %%k5, %%k5;" "kxorw %%k6, %%k6, %%k6;" "kxorw %%k7, %%k7, %%k7;" \
+    ::: "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", \
+    "xmm25", "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", \
+    "k3", "k4", "k5", "k6", "k7", \
+    "cc", "memory")
+#else
+#define ROUNDSMITH_CLEAR_GENERAL __asm__ volatile( \
+    "xorl %%eax, %%eax;" "xorl %%ecx, %%ecx;" "xorl %%edx, %%edx;" \
+    ::: "eax", "ecx", "edx", \
+    "cc", "memory")
+#define ROUNDSMITH_CLEAR_SSE __asm__ volatile( \
+    "xorps %%xmm0, %%xmm0;" "xorps %%xmm1, %%xmm1;" "xorps %%xmm2, %%xmm2;" \
+    "xorps %%xmm3, %%xmm3;" "xorps %%xmm4, %%xmm4;" "xorps %%xmm5, %%xmm5;" \
+    "xorps %%xmm6, %%xmm6;" "xorps %%xmm7, %%xmm7;" \
+    ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", \
+    "cc", "memory")
+#define ROUNDSMITH_CLEAR_AVX __asm__ volatile( \
+    "vxorps %%xmm0, %%xmm0, %%xmm0;" "vxorps %%xmm1, %%xmm1, %%xmm1;" "vxorps %%xmm2, %%xmm2, %%xmm2;" \
+    "vxorps %%xmm3, %%xmm3, %%xmm3;" "vxorps %%xmm4, %%xmm4, %%xmm4;" "vxorps %%xmm5, %%xmm5, %%xmm5;" \
+    "vxorps %%xmm6, %%xmm6, %%xmm6;" "vxorps %%xmm7, %%xmm7, %%xmm7;" \
+    ::: "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", \
+    "cc", "memory")
+#define ROUNDSMITH_CLEAR_AVX512 __asm__ volatile( \
+    "kxorw %%k0, %%k0, %%k0;" "kxorw %%k1, %%k1, %%k1;" "kxorw %%k2, %%k2, %%k2;" \
+    "kxorw %%k3, %%k3, %%k3;" "kxorw %%k4, %%k4, %%k4;" "kxorw %%k5, %%k5, %%k5;" \
+    "kxorw %%k6, %%k6, %%k6;" "kxorw %%k7, %%k7, %%k7;" \
+    ::: "k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7", \
+    "cc", "memory")
+#endif
+static inline __attribute__((always_inline)) void rs_clear_registers(void) {
+#if defined(__AVX512F__)
+    ROUNDSMITH_CLEAR_AVX512;
+#endif
+#if defined(__AVX__)
+    ROUNDSMITH_CLEAR_AVX;
+#elif defined(__SSE__)
+    ROUNDSMITH_CLEAR_SSE;
+#endif
+    ROUNDSMITH_CLEAR_GENERAL;
+}
+#else
+#if defined(__has_attribute) && (defined(__aarch64__) || (defined(__arm__) && !defined(__clang__)))
+#if __has_attribute(zero_call_used_regs)
+__attribute__((zero_call_used_regs("all")))
+#endif
+#endif
+static ROUNDSMITH_APART void rs_clear_registers(void) {
+    volatile unsigned char kept[1];
+    ROUNDSMITH_KEEP(kept);
+}
+#endif
+#endif
 #ifndef ROUNDSMITH_HAS_load32
 #define ROUNDSMITH_HAS_load32
 static inline uint32_t rs_load32(const unsigned char *p) {
@@ -44,11 +186,12 @@ static inline uint32_t rs_ror32(uint32_t x, uint32_t n) {
 }
 #endif
 
-static void RC6_schedule_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2) {
-    unsigned char *v1_master = (unsigned char *)argument0;
+static ROUNDSMITH_APART void RC6_schedule_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
     (void)argument1;
-    unsigned char *v2_eKey = (unsigned char *)argument2;
+    unsigned char *v2_eKey = argument2;
     unsigned char buffer0_L[16];
+    rs_reach(lowest);
     uint32_t v3 = rs_load32(v1_master);
     rs_store32(buffer0_L, v3);
     uint32_t v4 = rs_load32(v1_master + 4);
@@ -132,11 +275,12 @@ static void RC6_schedule_128(unsigned char *argument0, uint32_t argument1, unsig
     } while (v10_more);
 }
 
-static void RC6_schedule_192(unsigned char *argument0, uint32_t argument1, unsigned char *argument2) {
-    unsigned char *v1_master = (unsigned char *)argument0;
+static ROUNDSMITH_APART void RC6_schedule_192(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
     (void)argument1;
-    unsigned char *v2_eKey = (unsigned char *)argument2;
+    unsigned char *v2_eKey = argument2;
     unsigned char buffer0_L[24];
+    rs_reach(lowest);
     uint32_t v3 = rs_load32(v1_master);
     rs_store32(buffer0_L, v3);
     uint32_t v4 = rs_load32(v1_master + 4);
@@ -227,11 +371,12 @@ static void RC6_schedule_192(unsigned char *argument0, uint32_t argument1, unsig
     } while (v12_more);
 }
 
-static void RC6_schedule_256(unsigned char *argument0, uint32_t argument1, unsigned char *argument2) {
-    unsigned char *v1_master = (unsigned char *)argument0;
+static ROUNDSMITH_APART void RC6_schedule_256(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
     (void)argument1;
-    unsigned char *v2_eKey = (unsigned char *)argument2;
+    unsigned char *v2_eKey = argument2;
     unsigned char buffer0_L[32];
+    rs_reach(lowest);
     uint32_t v3 = rs_load32(v1_master);
     rs_store32(buffer0_L, v3);
     uint32_t v4 = rs_load32(v1_master + 4);
@@ -323,27 +468,28 @@ static void RC6_schedule_256(unsigned char *argument0, uint32_t argument1, unsig
     } while (v14_more);
 }
 
-int RC6KS(const void *master, uint32_t bitLen, void *eKey) {
-    unsigned char *v1_master = (unsigned char *)master;
-    unsigned char *v2_eKey = (unsigned char *)eKey;
-    uint32_t v3 = bitLen == UINT32_C(128);
+static ROUNDSMITH_APART uint32_t RC6KS_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
+    unsigned char *v2_eKey = argument2;
+    rs_reach(lowest);
+    uint32_t v3 = argument1 == UINT32_C(128);
     uint32_t v4;
     if (v3) {
-        RC6_schedule_128(v1_master, bitLen, v2_eKey);
+        RC6_schedule_128(v1_master, argument1, v2_eKey, lowest);
         rs_store32(v2_eKey, UINT32_C(0));
         v4 = UINT32_C(0);
     } else {
-        uint32_t v5 = bitLen == UINT32_C(192);
+        uint32_t v5 = argument1 == UINT32_C(192);
         uint32_t v6;
         if (v5) {
-            RC6_schedule_192(v1_master, bitLen, v2_eKey);
+            RC6_schedule_192(v1_master, argument1, v2_eKey, lowest);
             rs_store32(v2_eKey, UINT32_C(1));
             v6 = UINT32_C(0);
         } else {
-            uint32_t v7 = bitLen == UINT32_C(0x100);
+            uint32_t v7 = argument1 == UINT32_C(0x100);
             uint32_t v8;
             if (v7) {
-                RC6_schedule_256(v1_master, bitLen, v2_eKey);
+                RC6_schedule_256(v1_master, argument1, v2_eKey, lowest);
                 rs_store32(v2_eKey, UINT32_C(2));
                 v8 = UINT32_C(0);
             } else {
@@ -353,50 +499,82 @@ int RC6KS(const void *master, uint32_t bitLen, void *eKey) {
         }
         v4 = v6;
     }
-    return -(int)(v4 & 1);
+    return v4;
+}
+
+static ROUNDSMITH_APART uint32_t RC6KS_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = RC6KS_body(master, bitLen, eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int RC6KS(const void *master, uint32_t bitLen, void *eKey) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = RC6KS_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return -(int)(result & 1);
+}
+
+static ROUNDSMITH_APART uint32_t RC6KSEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
+    unsigned char *v2_eKey = argument2;
+    rs_reach(lowest);
+    uint32_t v3 = argument1 == UINT32_C(128);
+    uint32_t v4;
+    if (v3) {
+        RC6_schedule_128(v1_master, argument1, v2_eKey, lowest);
+        rs_store32(v2_eKey, UINT32_C(0));
+        v4 = UINT32_C(0);
+    } else {
+        uint32_t v5 = argument1 == UINT32_C(192);
+        uint32_t v6;
+        if (v5) {
+            RC6_schedule_192(v1_master, argument1, v2_eKey, lowest);
+            rs_store32(v2_eKey, UINT32_C(1));
+            v6 = UINT32_C(0);
+        } else {
+            uint32_t v7 = argument1 == UINT32_C(0x100);
+            uint32_t v8;
+            if (v7) {
+                RC6_schedule_256(v1_master, argument1, v2_eKey, lowest);
+                rs_store32(v2_eKey, UINT32_C(2));
+                v8 = UINT32_C(0);
+            } else {
+                v8 = UINT32_C(0xffffffff);
+            }
+            v6 = v8;
+        }
+        v4 = v6;
+    }
+    return v4;
+}
+
+static ROUNDSMITH_APART uint32_t RC6KSEnc_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = RC6KSEnc_body(master, bitLen, eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
 }
 
 int RC6KSEnc(const void *master, uint32_t bitLen, void *eKey) {
-    unsigned char *v1_master = (unsigned char *)master;
-    unsigned char *v2_eKey = (unsigned char *)eKey;
-    uint32_t v3 = bitLen == UINT32_C(128);
-    uint32_t v4;
-    if (v3) {
-        RC6_schedule_128(v1_master, bitLen, v2_eKey);
-        rs_store32(v2_eKey, UINT32_C(0));
-        v4 = UINT32_C(0);
-    } else {
-        uint32_t v5 = bitLen == UINT32_C(192);
-        uint32_t v6;
-        if (v5) {
-            RC6_schedule_192(v1_master, bitLen, v2_eKey);
-            rs_store32(v2_eKey, UINT32_C(1));
-            v6 = UINT32_C(0);
-        } else {
-            uint32_t v7 = bitLen == UINT32_C(0x100);
-            uint32_t v8;
-            if (v7) {
-                RC6_schedule_256(v1_master, bitLen, v2_eKey);
-                rs_store32(v2_eKey, UINT32_C(2));
-                v8 = UINT32_C(0);
-            } else {
-                v8 = UINT32_C(0xffffffff);
-            }
-            v6 = v8;
-        }
-        v4 = v6;
-    }
-    return -(int)(v4 & 1);
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = RC6KSEnc_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return -(int)(result & 1);
 }
 
-void RC6Enc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
-    unsigned char *v1_in = (unsigned char *)inBlk;
-    unsigned char *v2_eKey = (unsigned char *)eKey;
-    unsigned char *v3_out = (unsigned char *)outBlk;
-    uint32_t v4 = lenBlk == UINT32_C(0);
+static ROUNDSMITH_APART void RC6Enc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+    unsigned char *v1_in = argument0;
+    unsigned char *v2_eKey = argument2;
+    unsigned char *v3_out = argument3;
+    rs_reach(lowest);
+    uint32_t v4 = argument1 == UINT32_C(0);
     uint32_t v5 = v4 ^ UINT32_C(1);
     if (v5) {
-        uint32_t v6_count = lenBlk;
+        uint32_t v6_count = argument1;
         unsigned char *v7_in = v1_in;
         unsigned char *v8_out = v3_out;
         uint32_t v9_more;
@@ -772,14 +950,28 @@ void RC6Enc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) 
     }
 }
 
-void RC6Dec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
-    unsigned char *v1_in = (unsigned char *)inBlk;
-    unsigned char *v2_eKey = (unsigned char *)eKey;
-    unsigned char *v3_out = (unsigned char *)outBlk;
-    uint32_t v4 = lenBlk == UINT32_C(0);
+static ROUNDSMITH_APART void RC6Enc_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    RC6Enc_body(inBlk, lenBlk, eKey, outBlk, lowest);
+    ROUNDSMITH_KEEP(gap);
+}
+
+void RC6Enc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
+    uintptr_t lowest = UINTPTR_MAX;
+    RC6Enc_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+}
+
+static ROUNDSMITH_APART void RC6Dec_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+    unsigned char *v1_in = argument0;
+    unsigned char *v2_eKey = argument2;
+    unsigned char *v3_out = argument3;
+    rs_reach(lowest);
+    uint32_t v4 = argument1 == UINT32_C(0);
     uint32_t v5 = v4 ^ UINT32_C(1);
     if (v5) {
-        uint32_t v6_count = lenBlk;
+        uint32_t v6_count = argument1;
         unsigned char *v7_in = v1_in;
         unsigned char *v8_out = v3_out;
         uint32_t v9_more;
@@ -1155,8 +1347,22 @@ void RC6Dec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) 
     }
 }
 
-void RC6Wipe(void *eKey) {
-    unsigned char *v1_eKey = (unsigned char *)eKey;
+static ROUNDSMITH_APART void RC6Dec_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    RC6Dec_body(inBlk, lenBlk, eKey, outBlk, lowest);
+    ROUNDSMITH_KEEP(gap);
+}
+
+void RC6Dec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
+    uintptr_t lowest = UINTPTR_MAX;
+    RC6Dec_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+}
+
+static ROUNDSMITH_APART void RC6Wipe_body(unsigned char *argument0, uintptr_t *lowest) {
+    unsigned char *v1_eKey = argument0;
+    rs_reach(lowest);
     uint32_t v2 = UINT32_C(0);
     uint32_t v3_more;
     do {
@@ -1177,8 +1383,37 @@ void RC6Wipe(void *eKey) {
     } while (v3_more);
 }
 
-int RC6Supported(void) {
+static ROUNDSMITH_APART void RC6Wipe_spaced(unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    RC6Wipe_body(eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+}
+
+void RC6Wipe(void *eKey) {
+    uintptr_t lowest = UINTPTR_MAX;
+    RC6Wipe_spaced((unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+}
+
+static ROUNDSMITH_APART uint32_t RC6Supported_body(uintptr_t *lowest) {
+    rs_reach(lowest);
     return 1;
+}
+
+static ROUNDSMITH_APART uint32_t RC6Supported_spaced(uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = RC6Supported_body(lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int RC6Supported(void) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = RC6Supported_spaced(&lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return (int)result;
 }
 
 #if defined(__GNUC__) && !defined(__clang__)

@@ -3,1447 +3,1628 @@
 target triple = "i686-unknown-linux-gnu"
 target datalayout = ""
 
-define internal void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
+define internal fastcc void @"roundsmith.reach"(ptr %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".3" = alloca i8
+  call void asm sideeffect "", "r,~{memory}"(ptr %".3")
+  %".5" = ptrtoint ptr %".3" to i32
+  %".6" = load i32, ptr %".1"
+  %".7" = icmp ult i32 %".5", %".6"
+  %".8" = select  i1 %".7", i32 %".5", i32 %".6"
+  store i32 %".8", ptr %".1"
+  ret void
+}
+
+define internal void @"roundsmith.clear_stack"(i32 %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".3" = alloca i8
+  call void asm sideeffect "", "r,~{memory}"(ptr %".3")
+  %".5" = ptrtoint ptr %".3" to i32
+  %".6" = icmp ugt i32 %".5", %".1"
+  %".7" = sub i32 %".5", %".1"
+  %".8" = select  i1 %".6", i32 %".7", i32 0
+  %".9" = add i32 %".8", 512
+  %".10" = and i32 %".9", -16
+  %".11" = alloca i8, i32 %".10"
+  br label %"clear"
+clear:
+  %".13" = phi  i32 [%".10", %"entry"], [%".23", %"clear"]
+  %".14" = sub i32 %".13", 4
+  %".15" = getelementptr i8, ptr %".11", i32 %".14"
+  store volatile i32 0, ptr %".15", align 1
+  %".17" = sub i32 %".14", 4
+  %".18" = getelementptr i8, ptr %".11", i32 %".17"
+  store volatile i32 0, ptr %".18", align 1
+  %".20" = sub i32 %".17", 4
+  %".21" = getelementptr i8, ptr %".11", i32 %".20"
+  store volatile i32 0, ptr %".21", align 1
+  %".23" = sub i32 %".20", 4
+  %".24" = getelementptr i8, ptr %".11", i32 %".23"
+  store volatile i32 0, ptr %".24", align 1
+  %".26" = icmp ne i32 %".23", 0
+  br i1 %".26", label %"clear", label %"done"
+done:
+  ret void
+}
+
+define internal void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
   %"L" = alloca [4 x i32]
-  %".5" = load i32, ptr %"master", align 1
-  store i32 %".5", ptr %"L", align 1
-  %".7" = getelementptr i8, ptr %"master", i32 4
-  %".8" = load i32, ptr %".7", align 1
-  %".9" = getelementptr i8, ptr %"L", i32 4
-  store i32 %".8", ptr %".9", align 1
-  %".11" = getelementptr i8, ptr %"master", i32 8
-  %".12" = load i32, ptr %".11", align 1
-  %".13" = getelementptr i8, ptr %"L", i32 8
-  store i32 %".12", ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"master", i32 12
-  %".16" = load i32, ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"L", i32 12
-  store i32 %".16", ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"eKey", i32 16
-  store i32 -1209970333, ptr %".19", align 1
-  %".21" = getelementptr i8, ptr %"eKey", i32 20
-  store i32 1444465436, ptr %".21", align 1
-  %".23" = getelementptr i8, ptr %"eKey", i32 24
-  store i32 -196066091, ptr %".23", align 1
-  %".25" = getelementptr i8, ptr %"eKey", i32 28
-  store i32 -1836597618, ptr %".25", align 1
-  %".27" = getelementptr i8, ptr %"eKey", i32 32
-  store i32 817838151, ptr %".27", align 1
-  %".29" = getelementptr i8, ptr %"eKey", i32 36
-  store i32 -822693376, ptr %".29", align 1
-  %".31" = getelementptr i8, ptr %"eKey", i32 40
-  store i32 1831742393, ptr %".31", align 1
-  %".33" = getelementptr i8, ptr %"eKey", i32 44
-  store i32 191210866, ptr %".33", align 1
-  %".35" = getelementptr i8, ptr %"eKey", i32 48
-  store i32 -1449320661, ptr %".35", align 1
-  %".37" = getelementptr i8, ptr %"eKey", i32 52
-  store i32 1205115108, ptr %".37", align 1
-  %".39" = getelementptr i8, ptr %"eKey", i32 56
-  store i32 -435416419, ptr %".39", align 1
-  %".41" = getelementptr i8, ptr %"eKey", i32 60
-  store i32 -2075947946, ptr %".41", align 1
-  %".43" = getelementptr i8, ptr %"eKey", i32 64
-  store i32 578487823, ptr %".43", align 1
-  %".45" = getelementptr i8, ptr %"eKey", i32 68
-  store i32 -1062043704, ptr %".45", align 1
-  %".47" = getelementptr i8, ptr %"eKey", i32 72
-  store i32 1592392065, ptr %".47", align 1
-  %".49" = getelementptr i8, ptr %"eKey", i32 76
-  store i32 -48139462, ptr %".49", align 1
-  %".51" = getelementptr i8, ptr %"eKey", i32 80
-  store i32 -1688670989, ptr %".51", align 1
-  %".53" = getelementptr i8, ptr %"eKey", i32 84
-  store i32 965764780, ptr %".53", align 1
-  %".55" = getelementptr i8, ptr %"eKey", i32 88
-  store i32 -674766747, ptr %".55", align 1
-  %".57" = getelementptr i8, ptr %"eKey", i32 92
-  store i32 1979669022, ptr %".57", align 1
-  %".59" = getelementptr i8, ptr %"eKey", i32 96
-  store i32 339137495, ptr %".59", align 1
-  %".61" = getelementptr i8, ptr %"eKey", i32 100
-  store i32 -1301394032, ptr %".61", align 1
-  %".63" = getelementptr i8, ptr %"eKey", i32 104
-  store i32 1353041737, ptr %".63", align 1
-  %".65" = getelementptr i8, ptr %"eKey", i32 108
-  store i32 -287489790, ptr %".65", align 1
-  %".67" = getelementptr i8, ptr %"eKey", i32 112
-  store i32 -1928021317, ptr %".67", align 1
-  %".69" = getelementptr i8, ptr %"eKey", i32 116
-  store i32 726414452, ptr %".69", align 1
-  %".71" = getelementptr i8, ptr %"eKey", i32 120
-  store i32 -914117075, ptr %".71", align 1
-  %".73" = getelementptr i8, ptr %"eKey", i32 124
-  store i32 1740318694, ptr %".73", align 1
-  %".75" = getelementptr i8, ptr %"eKey", i32 128
-  store i32 99787167, ptr %".75", align 1
-  %".77" = getelementptr i8, ptr %"eKey", i32 132
-  store i32 -1540744360, ptr %".77", align 1
-  %".79" = getelementptr i8, ptr %"eKey", i32 136
-  store i32 1113691409, ptr %".79", align 1
-  %".81" = getelementptr i8, ptr %"eKey", i32 140
-  store i32 -526840118, ptr %".81", align 1
-  %".83" = getelementptr i8, ptr %"eKey", i32 144
-  store i32 2127595651, ptr %".83", align 1
-  %".85" = getelementptr i8, ptr %"eKey", i32 148
-  store i32 487064124, ptr %".85", align 1
-  %".87" = getelementptr i8, ptr %"eKey", i32 152
-  store i32 -1153467403, ptr %".87", align 1
-  %".89" = getelementptr i8, ptr %"eKey", i32 156
-  store i32 1500968366, ptr %".89", align 1
-  %".91" = getelementptr i8, ptr %"eKey", i32 160
-  store i32 -139563161, ptr %".91", align 1
-  %".93" = getelementptr i8, ptr %"eKey", i32 164
-  store i32 -1780094688, ptr %".93", align 1
-  %".95" = getelementptr i8, ptr %"eKey", i32 168
-  store i32 874341081, ptr %".95", align 1
-  %".97" = getelementptr i8, ptr %"eKey", i32 172
-  store i32 -766190446, ptr %".97", align 1
-  %".99" = getelementptr i8, ptr %"eKey", i32 176
-  store i32 1888245323, ptr %".99", align 1
-  %".101" = getelementptr i8, ptr %"eKey", i32 180
-  store i32 247713796, ptr %".101", align 1
-  %".103" = getelementptr i8, ptr %"eKey", i32 184
-  store i32 -1392817731, ptr %".103", align 1
-  %".105" = getelementptr i8, ptr %"eKey", i32 188
-  store i32 1261618038, ptr %".105", align 1
+  call fastcc void @"roundsmith.reach"(ptr %".4")
+  %".7" = load i32, ptr %"master", align 1
+  store i32 %".7", ptr %"L", align 1
+  %".9" = getelementptr i8, ptr %"master", i32 4
+  %".10" = load i32, ptr %".9", align 1
+  %".11" = getelementptr i8, ptr %"L", i32 4
+  store i32 %".10", ptr %".11", align 1
+  %".13" = getelementptr i8, ptr %"master", i32 8
+  %".14" = load i32, ptr %".13", align 1
+  %".15" = getelementptr i8, ptr %"L", i32 8
+  store i32 %".14", ptr %".15", align 1
+  %".17" = getelementptr i8, ptr %"master", i32 12
+  %".18" = load i32, ptr %".17", align 1
+  %".19" = getelementptr i8, ptr %"L", i32 12
+  store i32 %".18", ptr %".19", align 1
+  %".21" = getelementptr i8, ptr %"eKey", i32 16
+  store i32 -1209970333, ptr %".21", align 1
+  %".23" = getelementptr i8, ptr %"eKey", i32 20
+  store i32 1444465436, ptr %".23", align 1
+  %".25" = getelementptr i8, ptr %"eKey", i32 24
+  store i32 -196066091, ptr %".25", align 1
+  %".27" = getelementptr i8, ptr %"eKey", i32 28
+  store i32 -1836597618, ptr %".27", align 1
+  %".29" = getelementptr i8, ptr %"eKey", i32 32
+  store i32 817838151, ptr %".29", align 1
+  %".31" = getelementptr i8, ptr %"eKey", i32 36
+  store i32 -822693376, ptr %".31", align 1
+  %".33" = getelementptr i8, ptr %"eKey", i32 40
+  store i32 1831742393, ptr %".33", align 1
+  %".35" = getelementptr i8, ptr %"eKey", i32 44
+  store i32 191210866, ptr %".35", align 1
+  %".37" = getelementptr i8, ptr %"eKey", i32 48
+  store i32 -1449320661, ptr %".37", align 1
+  %".39" = getelementptr i8, ptr %"eKey", i32 52
+  store i32 1205115108, ptr %".39", align 1
+  %".41" = getelementptr i8, ptr %"eKey", i32 56
+  store i32 -435416419, ptr %".41", align 1
+  %".43" = getelementptr i8, ptr %"eKey", i32 60
+  store i32 -2075947946, ptr %".43", align 1
+  %".45" = getelementptr i8, ptr %"eKey", i32 64
+  store i32 578487823, ptr %".45", align 1
+  %".47" = getelementptr i8, ptr %"eKey", i32 68
+  store i32 -1062043704, ptr %".47", align 1
+  %".49" = getelementptr i8, ptr %"eKey", i32 72
+  store i32 1592392065, ptr %".49", align 1
+  %".51" = getelementptr i8, ptr %"eKey", i32 76
+  store i32 -48139462, ptr %".51", align 1
+  %".53" = getelementptr i8, ptr %"eKey", i32 80
+  store i32 -1688670989, ptr %".53", align 1
+  %".55" = getelementptr i8, ptr %"eKey", i32 84
+  store i32 965764780, ptr %".55", align 1
+  %".57" = getelementptr i8, ptr %"eKey", i32 88
+  store i32 -674766747, ptr %".57", align 1
+  %".59" = getelementptr i8, ptr %"eKey", i32 92
+  store i32 1979669022, ptr %".59", align 1
+  %".61" = getelementptr i8, ptr %"eKey", i32 96
+  store i32 339137495, ptr %".61", align 1
+  %".63" = getelementptr i8, ptr %"eKey", i32 100
+  store i32 -1301394032, ptr %".63", align 1
+  %".65" = getelementptr i8, ptr %"eKey", i32 104
+  store i32 1353041737, ptr %".65", align 1
+  %".67" = getelementptr i8, ptr %"eKey", i32 108
+  store i32 -287489790, ptr %".67", align 1
+  %".69" = getelementptr i8, ptr %"eKey", i32 112
+  store i32 -1928021317, ptr %".69", align 1
+  %".71" = getelementptr i8, ptr %"eKey", i32 116
+  store i32 726414452, ptr %".71", align 1
+  %".73" = getelementptr i8, ptr %"eKey", i32 120
+  store i32 -914117075, ptr %".73", align 1
+  %".75" = getelementptr i8, ptr %"eKey", i32 124
+  store i32 1740318694, ptr %".75", align 1
+  %".77" = getelementptr i8, ptr %"eKey", i32 128
+  store i32 99787167, ptr %".77", align 1
+  %".79" = getelementptr i8, ptr %"eKey", i32 132
+  store i32 -1540744360, ptr %".79", align 1
+  %".81" = getelementptr i8, ptr %"eKey", i32 136
+  store i32 1113691409, ptr %".81", align 1
+  %".83" = getelementptr i8, ptr %"eKey", i32 140
+  store i32 -526840118, ptr %".83", align 1
+  %".85" = getelementptr i8, ptr %"eKey", i32 144
+  store i32 2127595651, ptr %".85", align 1
+  %".87" = getelementptr i8, ptr %"eKey", i32 148
+  store i32 487064124, ptr %".87", align 1
+  %".89" = getelementptr i8, ptr %"eKey", i32 152
+  store i32 -1153467403, ptr %".89", align 1
+  %".91" = getelementptr i8, ptr %"eKey", i32 156
+  store i32 1500968366, ptr %".91", align 1
+  %".93" = getelementptr i8, ptr %"eKey", i32 160
+  store i32 -139563161, ptr %".93", align 1
+  %".95" = getelementptr i8, ptr %"eKey", i32 164
+  store i32 -1780094688, ptr %".95", align 1
+  %".97" = getelementptr i8, ptr %"eKey", i32 168
+  store i32 874341081, ptr %".97", align 1
+  %".99" = getelementptr i8, ptr %"eKey", i32 172
+  store i32 -766190446, ptr %".99", align 1
+  %".101" = getelementptr i8, ptr %"eKey", i32 176
+  store i32 1888245323, ptr %".101", align 1
+  %".103" = getelementptr i8, ptr %"eKey", i32 180
+  store i32 247713796, ptr %".103", align 1
+  %".105" = getelementptr i8, ptr %"eKey", i32 184
+  store i32 -1392817731, ptr %".105", align 1
+  %".107" = getelementptr i8, ptr %"eKey", i32 188
+  store i32 1261618038, ptr %".107", align 1
   br label %"loop"
 loop:
-  %"k" = phi  i32 [0, %"entry"], [%".136", %"loop"]
-  %".108" = phi  i32 [0, %"entry"], [%"a", %"loop"]
-  %".109" = phi  i32 [0, %"entry"], [%"b", %"loop"]
-  %".110" = mul i32 %"k", 373
-  %".111" = lshr i32 %".110", 14
-  %".112" = mul i32 %".111", 44
-  %"i" = sub i32 %"k", %".112"
-  %".114" = mul i32 %"i", 4
-  %".115" = getelementptr i8, ptr %"eKey", i32 %".114"
-  %".116" = getelementptr i8, ptr %".115", i32 16
-  %".117" = load i32, ptr %".116", align 1
-  %".118" = add i32 %".117", %".108"
-  %".119" = add i32 %".118", %".109"
+  %"k" = phi  i32 [0, %"entry"], [%".138", %"loop"]
+  %".110" = phi  i32 [0, %"entry"], [%"a", %"loop"]
+  %".111" = phi  i32 [0, %"entry"], [%"b", %"loop"]
+  %".112" = mul i32 %"k", 373
+  %".113" = lshr i32 %".112", 14
+  %".114" = mul i32 %".113", 44
+  %"i" = sub i32 %"k", %".114"
+  %".116" = mul i32 %"i", 4
+  %".117" = getelementptr i8, ptr %"eKey", i32 %".116"
+  %".118" = getelementptr i8, ptr %".117", i32 16
+  %".119" = load i32, ptr %".118", align 1
+  %".120" = add i32 %".119", %".110"
+  %".121" = add i32 %".120", %".111"
   %"j" = and i32 %"k", 3
-  %".121" = mul i32 %"j", 4
-  %".122" = getelementptr i8, ptr %"L", i32 %".121"
-  %".123" = load i32, ptr %".122", align 1
-  %"a" = call i32 @"llvm.fshl.i32"(i32 %".119", i32 %".119", i32 3)
-  %".125" = mul i32 %"i", 4
-  %".126" = getelementptr i8, ptr %"eKey", i32 %".125"
-  %".127" = getelementptr i8, ptr %".126", i32 16
-  store i32 %"a", ptr %".127", align 1
-  %".129" = add i32 %".123", %"a"
-  %".130" = add i32 %".129", %".109"
-  %".131" = add i32 %"a", %".109"
-  %"b" = call i32 @"llvm.fshl.i32"(i32 %".130", i32 %".130", i32 %".131")
-  %".133" = mul i32 %"j", 4
-  %".134" = getelementptr i8, ptr %"L", i32 %".133"
-  store i32 %"b", ptr %".134", align 1
-  %".136" = add i32 %"k", 1
-  %".137" = icmp eq i32 %".136", 132
-  %".138" = zext i1 %".137" to i32
-  %".139" = xor i32 %".138", 1
-  %".140" = icmp ne i32 %".139", 0
-  br i1 %".140", label %"loop", label %"done"
+  %".123" = mul i32 %"j", 4
+  %".124" = getelementptr i8, ptr %"L", i32 %".123"
+  %".125" = load i32, ptr %".124", align 1
+  %"a" = call i32 @"llvm.fshl.i32"(i32 %".121", i32 %".121", i32 3)
+  %".127" = mul i32 %"i", 4
+  %".128" = getelementptr i8, ptr %"eKey", i32 %".127"
+  %".129" = getelementptr i8, ptr %".128", i32 16
+  store i32 %"a", ptr %".129", align 1
+  %".131" = add i32 %".125", %"a"
+  %".132" = add i32 %".131", %".111"
+  %".133" = add i32 %"a", %".111"
+  %"b" = call i32 @"llvm.fshl.i32"(i32 %".132", i32 %".132", i32 %".133")
+  %".135" = mul i32 %"j", 4
+  %".136" = getelementptr i8, ptr %"L", i32 %".135"
+  store i32 %"b", ptr %".136", align 1
+  %".138" = add i32 %"k", 1
+  %".139" = icmp eq i32 %".138", 132
+  %".140" = zext i1 %".139" to i32
+  %".141" = xor i32 %".140", 1
+  %".142" = icmp ne i32 %".141", 0
+  br i1 %".142", label %"loop", label %"done"
 done:
   ret void
 }
 
-define internal void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
+define internal void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
   %"L" = alloca [6 x i32]
-  %".5" = load i32, ptr %"master", align 1
-  store i32 %".5", ptr %"L", align 1
-  %".7" = getelementptr i8, ptr %"master", i32 4
-  %".8" = load i32, ptr %".7", align 1
-  %".9" = getelementptr i8, ptr %"L", i32 4
-  store i32 %".8", ptr %".9", align 1
-  %".11" = getelementptr i8, ptr %"master", i32 8
-  %".12" = load i32, ptr %".11", align 1
-  %".13" = getelementptr i8, ptr %"L", i32 8
-  store i32 %".12", ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"master", i32 12
-  %".16" = load i32, ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"L", i32 12
-  store i32 %".16", ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"master", i32 16
-  %".20" = load i32, ptr %".19", align 1
-  %".21" = getelementptr i8, ptr %"L", i32 16
-  store i32 %".20", ptr %".21", align 1
-  %".23" = getelementptr i8, ptr %"master", i32 20
-  %".24" = load i32, ptr %".23", align 1
-  %".25" = getelementptr i8, ptr %"L", i32 20
-  store i32 %".24", ptr %".25", align 1
-  %".27" = getelementptr i8, ptr %"eKey", i32 16
-  store i32 -1209970333, ptr %".27", align 1
-  %".29" = getelementptr i8, ptr %"eKey", i32 20
-  store i32 1444465436, ptr %".29", align 1
-  %".31" = getelementptr i8, ptr %"eKey", i32 24
-  store i32 -196066091, ptr %".31", align 1
-  %".33" = getelementptr i8, ptr %"eKey", i32 28
-  store i32 -1836597618, ptr %".33", align 1
-  %".35" = getelementptr i8, ptr %"eKey", i32 32
-  store i32 817838151, ptr %".35", align 1
-  %".37" = getelementptr i8, ptr %"eKey", i32 36
-  store i32 -822693376, ptr %".37", align 1
-  %".39" = getelementptr i8, ptr %"eKey", i32 40
-  store i32 1831742393, ptr %".39", align 1
-  %".41" = getelementptr i8, ptr %"eKey", i32 44
-  store i32 191210866, ptr %".41", align 1
-  %".43" = getelementptr i8, ptr %"eKey", i32 48
-  store i32 -1449320661, ptr %".43", align 1
-  %".45" = getelementptr i8, ptr %"eKey", i32 52
-  store i32 1205115108, ptr %".45", align 1
-  %".47" = getelementptr i8, ptr %"eKey", i32 56
-  store i32 -435416419, ptr %".47", align 1
-  %".49" = getelementptr i8, ptr %"eKey", i32 60
-  store i32 -2075947946, ptr %".49", align 1
-  %".51" = getelementptr i8, ptr %"eKey", i32 64
-  store i32 578487823, ptr %".51", align 1
-  %".53" = getelementptr i8, ptr %"eKey", i32 68
-  store i32 -1062043704, ptr %".53", align 1
-  %".55" = getelementptr i8, ptr %"eKey", i32 72
-  store i32 1592392065, ptr %".55", align 1
-  %".57" = getelementptr i8, ptr %"eKey", i32 76
-  store i32 -48139462, ptr %".57", align 1
-  %".59" = getelementptr i8, ptr %"eKey", i32 80
-  store i32 -1688670989, ptr %".59", align 1
-  %".61" = getelementptr i8, ptr %"eKey", i32 84
-  store i32 965764780, ptr %".61", align 1
-  %".63" = getelementptr i8, ptr %"eKey", i32 88
-  store i32 -674766747, ptr %".63", align 1
-  %".65" = getelementptr i8, ptr %"eKey", i32 92
-  store i32 1979669022, ptr %".65", align 1
-  %".67" = getelementptr i8, ptr %"eKey", i32 96
-  store i32 339137495, ptr %".67", align 1
-  %".69" = getelementptr i8, ptr %"eKey", i32 100
-  store i32 -1301394032, ptr %".69", align 1
-  %".71" = getelementptr i8, ptr %"eKey", i32 104
-  store i32 1353041737, ptr %".71", align 1
-  %".73" = getelementptr i8, ptr %"eKey", i32 108
-  store i32 -287489790, ptr %".73", align 1
-  %".75" = getelementptr i8, ptr %"eKey", i32 112
-  store i32 -1928021317, ptr %".75", align 1
-  %".77" = getelementptr i8, ptr %"eKey", i32 116
-  store i32 726414452, ptr %".77", align 1
-  %".79" = getelementptr i8, ptr %"eKey", i32 120
-  store i32 -914117075, ptr %".79", align 1
-  %".81" = getelementptr i8, ptr %"eKey", i32 124
-  store i32 1740318694, ptr %".81", align 1
-  %".83" = getelementptr i8, ptr %"eKey", i32 128
-  store i32 99787167, ptr %".83", align 1
-  %".85" = getelementptr i8, ptr %"eKey", i32 132
-  store i32 -1540744360, ptr %".85", align 1
-  %".87" = getelementptr i8, ptr %"eKey", i32 136
-  store i32 1113691409, ptr %".87", align 1
-  %".89" = getelementptr i8, ptr %"eKey", i32 140
-  store i32 -526840118, ptr %".89", align 1
-  %".91" = getelementptr i8, ptr %"eKey", i32 144
-  store i32 2127595651, ptr %".91", align 1
-  %".93" = getelementptr i8, ptr %"eKey", i32 148
-  store i32 487064124, ptr %".93", align 1
-  %".95" = getelementptr i8, ptr %"eKey", i32 152
-  store i32 -1153467403, ptr %".95", align 1
-  %".97" = getelementptr i8, ptr %"eKey", i32 156
-  store i32 1500968366, ptr %".97", align 1
-  %".99" = getelementptr i8, ptr %"eKey", i32 160
-  store i32 -139563161, ptr %".99", align 1
-  %".101" = getelementptr i8, ptr %"eKey", i32 164
-  store i32 -1780094688, ptr %".101", align 1
-  %".103" = getelementptr i8, ptr %"eKey", i32 168
-  store i32 874341081, ptr %".103", align 1
-  %".105" = getelementptr i8, ptr %"eKey", i32 172
-  store i32 -766190446, ptr %".105", align 1
-  %".107" = getelementptr i8, ptr %"eKey", i32 176
-  store i32 1888245323, ptr %".107", align 1
-  %".109" = getelementptr i8, ptr %"eKey", i32 180
-  store i32 247713796, ptr %".109", align 1
-  %".111" = getelementptr i8, ptr %"eKey", i32 184
-  store i32 -1392817731, ptr %".111", align 1
-  %".113" = getelementptr i8, ptr %"eKey", i32 188
-  store i32 1261618038, ptr %".113", align 1
+  call fastcc void @"roundsmith.reach"(ptr %".4")
+  %".7" = load i32, ptr %"master", align 1
+  store i32 %".7", ptr %"L", align 1
+  %".9" = getelementptr i8, ptr %"master", i32 4
+  %".10" = load i32, ptr %".9", align 1
+  %".11" = getelementptr i8, ptr %"L", i32 4
+  store i32 %".10", ptr %".11", align 1
+  %".13" = getelementptr i8, ptr %"master", i32 8
+  %".14" = load i32, ptr %".13", align 1
+  %".15" = getelementptr i8, ptr %"L", i32 8
+  store i32 %".14", ptr %".15", align 1
+  %".17" = getelementptr i8, ptr %"master", i32 12
+  %".18" = load i32, ptr %".17", align 1
+  %".19" = getelementptr i8, ptr %"L", i32 12
+  store i32 %".18", ptr %".19", align 1
+  %".21" = getelementptr i8, ptr %"master", i32 16
+  %".22" = load i32, ptr %".21", align 1
+  %".23" = getelementptr i8, ptr %"L", i32 16
+  store i32 %".22", ptr %".23", align 1
+  %".25" = getelementptr i8, ptr %"master", i32 20
+  %".26" = load i32, ptr %".25", align 1
+  %".27" = getelementptr i8, ptr %"L", i32 20
+  store i32 %".26", ptr %".27", align 1
+  %".29" = getelementptr i8, ptr %"eKey", i32 16
+  store i32 -1209970333, ptr %".29", align 1
+  %".31" = getelementptr i8, ptr %"eKey", i32 20
+  store i32 1444465436, ptr %".31", align 1
+  %".33" = getelementptr i8, ptr %"eKey", i32 24
+  store i32 -196066091, ptr %".33", align 1
+  %".35" = getelementptr i8, ptr %"eKey", i32 28
+  store i32 -1836597618, ptr %".35", align 1
+  %".37" = getelementptr i8, ptr %"eKey", i32 32
+  store i32 817838151, ptr %".37", align 1
+  %".39" = getelementptr i8, ptr %"eKey", i32 36
+  store i32 -822693376, ptr %".39", align 1
+  %".41" = getelementptr i8, ptr %"eKey", i32 40
+  store i32 1831742393, ptr %".41", align 1
+  %".43" = getelementptr i8, ptr %"eKey", i32 44
+  store i32 191210866, ptr %".43", align 1
+  %".45" = getelementptr i8, ptr %"eKey", i32 48
+  store i32 -1449320661, ptr %".45", align 1
+  %".47" = getelementptr i8, ptr %"eKey", i32 52
+  store i32 1205115108, ptr %".47", align 1
+  %".49" = getelementptr i8, ptr %"eKey", i32 56
+  store i32 -435416419, ptr %".49", align 1
+  %".51" = getelementptr i8, ptr %"eKey", i32 60
+  store i32 -2075947946, ptr %".51", align 1
+  %".53" = getelementptr i8, ptr %"eKey", i32 64
+  store i32 578487823, ptr %".53", align 1
+  %".55" = getelementptr i8, ptr %"eKey", i32 68
+  store i32 -1062043704, ptr %".55", align 1
+  %".57" = getelementptr i8, ptr %"eKey", i32 72
+  store i32 1592392065, ptr %".57", align 1
+  %".59" = getelementptr i8, ptr %"eKey", i32 76
+  store i32 -48139462, ptr %".59", align 1
+  %".61" = getelementptr i8, ptr %"eKey", i32 80
+  store i32 -1688670989, ptr %".61", align 1
+  %".63" = getelementptr i8, ptr %"eKey", i32 84
+  store i32 965764780, ptr %".63", align 1
+  %".65" = getelementptr i8, ptr %"eKey", i32 88
+  store i32 -674766747, ptr %".65", align 1
+  %".67" = getelementptr i8, ptr %"eKey", i32 92
+  store i32 1979669022, ptr %".67", align 1
+  %".69" = getelementptr i8, ptr %"eKey", i32 96
+  store i32 339137495, ptr %".69", align 1
+  %".71" = getelementptr i8, ptr %"eKey", i32 100
+  store i32 -1301394032, ptr %".71", align 1
+  %".73" = getelementptr i8, ptr %"eKey", i32 104
+  store i32 1353041737, ptr %".73", align 1
+  %".75" = getelementptr i8, ptr %"eKey", i32 108
+  store i32 -287489790, ptr %".75", align 1
+  %".77" = getelementptr i8, ptr %"eKey", i32 112
+  store i32 -1928021317, ptr %".77", align 1
+  %".79" = getelementptr i8, ptr %"eKey", i32 116
+  store i32 726414452, ptr %".79", align 1
+  %".81" = getelementptr i8, ptr %"eKey", i32 120
+  store i32 -914117075, ptr %".81", align 1
+  %".83" = getelementptr i8, ptr %"eKey", i32 124
+  store i32 1740318694, ptr %".83", align 1
+  %".85" = getelementptr i8, ptr %"eKey", i32 128
+  store i32 99787167, ptr %".85", align 1
+  %".87" = getelementptr i8, ptr %"eKey", i32 132
+  store i32 -1540744360, ptr %".87", align 1
+  %".89" = getelementptr i8, ptr %"eKey", i32 136
+  store i32 1113691409, ptr %".89", align 1
+  %".91" = getelementptr i8, ptr %"eKey", i32 140
+  store i32 -526840118, ptr %".91", align 1
+  %".93" = getelementptr i8, ptr %"eKey", i32 144
+  store i32 2127595651, ptr %".93", align 1
+  %".95" = getelementptr i8, ptr %"eKey", i32 148
+  store i32 487064124, ptr %".95", align 1
+  %".97" = getelementptr i8, ptr %"eKey", i32 152
+  store i32 -1153467403, ptr %".97", align 1
+  %".99" = getelementptr i8, ptr %"eKey", i32 156
+  store i32 1500968366, ptr %".99", align 1
+  %".101" = getelementptr i8, ptr %"eKey", i32 160
+  store i32 -139563161, ptr %".101", align 1
+  %".103" = getelementptr i8, ptr %"eKey", i32 164
+  store i32 -1780094688, ptr %".103", align 1
+  %".105" = getelementptr i8, ptr %"eKey", i32 168
+  store i32 874341081, ptr %".105", align 1
+  %".107" = getelementptr i8, ptr %"eKey", i32 172
+  store i32 -766190446, ptr %".107", align 1
+  %".109" = getelementptr i8, ptr %"eKey", i32 176
+  store i32 1888245323, ptr %".109", align 1
+  %".111" = getelementptr i8, ptr %"eKey", i32 180
+  store i32 247713796, ptr %".111", align 1
+  %".113" = getelementptr i8, ptr %"eKey", i32 184
+  store i32 -1392817731, ptr %".113", align 1
+  %".115" = getelementptr i8, ptr %"eKey", i32 188
+  store i32 1261618038, ptr %".115", align 1
   br label %"loop"
 loop:
-  %"k" = phi  i32 [0, %"entry"], [%".147", %"loop"]
-  %".116" = phi  i32 [0, %"entry"], [%"a", %"loop"]
-  %".117" = phi  i32 [0, %"entry"], [%"b", %"loop"]
-  %".118" = mul i32 %"k", 373
-  %".119" = lshr i32 %".118", 14
-  %".120" = mul i32 %".119", 44
-  %"i" = sub i32 %"k", %".120"
-  %".122" = mul i32 %"k", 171
-  %".123" = lshr i32 %".122", 10
-  %".124" = mul i32 %".123", 6
-  %"j" = sub i32 %"k", %".124"
-  %".126" = mul i32 %"i", 4
-  %".127" = getelementptr i8, ptr %"eKey", i32 %".126"
-  %".128" = getelementptr i8, ptr %".127", i32 16
-  %".129" = load i32, ptr %".128", align 1
-  %".130" = add i32 %".129", %".116"
-  %".131" = add i32 %".130", %".117"
-  %".132" = mul i32 %"j", 4
-  %".133" = getelementptr i8, ptr %"L", i32 %".132"
-  %".134" = load i32, ptr %".133", align 1
-  %"a" = call i32 @"llvm.fshl.i32"(i32 %".131", i32 %".131", i32 3)
-  %".136" = mul i32 %"i", 4
-  %".137" = getelementptr i8, ptr %"eKey", i32 %".136"
-  %".138" = getelementptr i8, ptr %".137", i32 16
-  store i32 %"a", ptr %".138", align 1
-  %".140" = add i32 %".134", %"a"
-  %".141" = add i32 %".140", %".117"
-  %".142" = add i32 %"a", %".117"
-  %"b" = call i32 @"llvm.fshl.i32"(i32 %".141", i32 %".141", i32 %".142")
-  %".144" = mul i32 %"j", 4
-  %".145" = getelementptr i8, ptr %"L", i32 %".144"
-  store i32 %"b", ptr %".145", align 1
-  %".147" = add i32 %"k", 1
-  %".148" = icmp eq i32 %".147", 132
-  %".149" = zext i1 %".148" to i32
-  %".150" = xor i32 %".149", 1
-  %".151" = icmp ne i32 %".150", 0
-  br i1 %".151", label %"loop", label %"done"
+  %"k" = phi  i32 [0, %"entry"], [%".149", %"loop"]
+  %".118" = phi  i32 [0, %"entry"], [%"a", %"loop"]
+  %".119" = phi  i32 [0, %"entry"], [%"b", %"loop"]
+  %".120" = mul i32 %"k", 373
+  %".121" = lshr i32 %".120", 14
+  %".122" = mul i32 %".121", 44
+  %"i" = sub i32 %"k", %".122"
+  %".124" = mul i32 %"k", 171
+  %".125" = lshr i32 %".124", 10
+  %".126" = mul i32 %".125", 6
+  %"j" = sub i32 %"k", %".126"
+  %".128" = mul i32 %"i", 4
+  %".129" = getelementptr i8, ptr %"eKey", i32 %".128"
+  %".130" = getelementptr i8, ptr %".129", i32 16
+  %".131" = load i32, ptr %".130", align 1
+  %".132" = add i32 %".131", %".118"
+  %".133" = add i32 %".132", %".119"
+  %".134" = mul i32 %"j", 4
+  %".135" = getelementptr i8, ptr %"L", i32 %".134"
+  %".136" = load i32, ptr %".135", align 1
+  %"a" = call i32 @"llvm.fshl.i32"(i32 %".133", i32 %".133", i32 3)
+  %".138" = mul i32 %"i", 4
+  %".139" = getelementptr i8, ptr %"eKey", i32 %".138"
+  %".140" = getelementptr i8, ptr %".139", i32 16
+  store i32 %"a", ptr %".140", align 1
+  %".142" = add i32 %".136", %"a"
+  %".143" = add i32 %".142", %".119"
+  %".144" = add i32 %"a", %".119"
+  %"b" = call i32 @"llvm.fshl.i32"(i32 %".143", i32 %".143", i32 %".144")
+  %".146" = mul i32 %"j", 4
+  %".147" = getelementptr i8, ptr %"L", i32 %".146"
+  store i32 %"b", ptr %".147", align 1
+  %".149" = add i32 %"k", 1
+  %".150" = icmp eq i32 %".149", 132
+  %".151" = zext i1 %".150" to i32
+  %".152" = xor i32 %".151", 1
+  %".153" = icmp ne i32 %".152", 0
+  br i1 %".153", label %"loop", label %"done"
 done:
   ret void
 }
 
-define internal void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
+define internal void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
   %"L" = alloca [8 x i32]
-  %".5" = load i32, ptr %"master", align 1
-  store i32 %".5", ptr %"L", align 1
-  %".7" = getelementptr i8, ptr %"master", i32 4
-  %".8" = load i32, ptr %".7", align 1
-  %".9" = getelementptr i8, ptr %"L", i32 4
-  store i32 %".8", ptr %".9", align 1
-  %".11" = getelementptr i8, ptr %"master", i32 8
-  %".12" = load i32, ptr %".11", align 1
-  %".13" = getelementptr i8, ptr %"L", i32 8
-  store i32 %".12", ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"master", i32 12
-  %".16" = load i32, ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"L", i32 12
-  store i32 %".16", ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"master", i32 16
-  %".20" = load i32, ptr %".19", align 1
-  %".21" = getelementptr i8, ptr %"L", i32 16
-  store i32 %".20", ptr %".21", align 1
-  %".23" = getelementptr i8, ptr %"master", i32 20
-  %".24" = load i32, ptr %".23", align 1
-  %".25" = getelementptr i8, ptr %"L", i32 20
-  store i32 %".24", ptr %".25", align 1
-  %".27" = getelementptr i8, ptr %"master", i32 24
-  %".28" = load i32, ptr %".27", align 1
-  %".29" = getelementptr i8, ptr %"L", i32 24
-  store i32 %".28", ptr %".29", align 1
-  %".31" = getelementptr i8, ptr %"master", i32 28
-  %".32" = load i32, ptr %".31", align 1
-  %".33" = getelementptr i8, ptr %"L", i32 28
-  store i32 %".32", ptr %".33", align 1
-  %".35" = getelementptr i8, ptr %"eKey", i32 16
-  store i32 -1209970333, ptr %".35", align 1
-  %".37" = getelementptr i8, ptr %"eKey", i32 20
-  store i32 1444465436, ptr %".37", align 1
-  %".39" = getelementptr i8, ptr %"eKey", i32 24
-  store i32 -196066091, ptr %".39", align 1
-  %".41" = getelementptr i8, ptr %"eKey", i32 28
-  store i32 -1836597618, ptr %".41", align 1
-  %".43" = getelementptr i8, ptr %"eKey", i32 32
-  store i32 817838151, ptr %".43", align 1
-  %".45" = getelementptr i8, ptr %"eKey", i32 36
-  store i32 -822693376, ptr %".45", align 1
-  %".47" = getelementptr i8, ptr %"eKey", i32 40
-  store i32 1831742393, ptr %".47", align 1
-  %".49" = getelementptr i8, ptr %"eKey", i32 44
-  store i32 191210866, ptr %".49", align 1
-  %".51" = getelementptr i8, ptr %"eKey", i32 48
-  store i32 -1449320661, ptr %".51", align 1
-  %".53" = getelementptr i8, ptr %"eKey", i32 52
-  store i32 1205115108, ptr %".53", align 1
-  %".55" = getelementptr i8, ptr %"eKey", i32 56
-  store i32 -435416419, ptr %".55", align 1
-  %".57" = getelementptr i8, ptr %"eKey", i32 60
-  store i32 -2075947946, ptr %".57", align 1
-  %".59" = getelementptr i8, ptr %"eKey", i32 64
-  store i32 578487823, ptr %".59", align 1
-  %".61" = getelementptr i8, ptr %"eKey", i32 68
-  store i32 -1062043704, ptr %".61", align 1
-  %".63" = getelementptr i8, ptr %"eKey", i32 72
-  store i32 1592392065, ptr %".63", align 1
-  %".65" = getelementptr i8, ptr %"eKey", i32 76
-  store i32 -48139462, ptr %".65", align 1
-  %".67" = getelementptr i8, ptr %"eKey", i32 80
-  store i32 -1688670989, ptr %".67", align 1
-  %".69" = getelementptr i8, ptr %"eKey", i32 84
-  store i32 965764780, ptr %".69", align 1
-  %".71" = getelementptr i8, ptr %"eKey", i32 88
-  store i32 -674766747, ptr %".71", align 1
-  %".73" = getelementptr i8, ptr %"eKey", i32 92
-  store i32 1979669022, ptr %".73", align 1
-  %".75" = getelementptr i8, ptr %"eKey", i32 96
-  store i32 339137495, ptr %".75", align 1
-  %".77" = getelementptr i8, ptr %"eKey", i32 100
-  store i32 -1301394032, ptr %".77", align 1
-  %".79" = getelementptr i8, ptr %"eKey", i32 104
-  store i32 1353041737, ptr %".79", align 1
-  %".81" = getelementptr i8, ptr %"eKey", i32 108
-  store i32 -287489790, ptr %".81", align 1
-  %".83" = getelementptr i8, ptr %"eKey", i32 112
-  store i32 -1928021317, ptr %".83", align 1
-  %".85" = getelementptr i8, ptr %"eKey", i32 116
-  store i32 726414452, ptr %".85", align 1
-  %".87" = getelementptr i8, ptr %"eKey", i32 120
-  store i32 -914117075, ptr %".87", align 1
-  %".89" = getelementptr i8, ptr %"eKey", i32 124
-  store i32 1740318694, ptr %".89", align 1
-  %".91" = getelementptr i8, ptr %"eKey", i32 128
-  store i32 99787167, ptr %".91", align 1
-  %".93" = getelementptr i8, ptr %"eKey", i32 132
-  store i32 -1540744360, ptr %".93", align 1
-  %".95" = getelementptr i8, ptr %"eKey", i32 136
-  store i32 1113691409, ptr %".95", align 1
-  %".97" = getelementptr i8, ptr %"eKey", i32 140
-  store i32 -526840118, ptr %".97", align 1
-  %".99" = getelementptr i8, ptr %"eKey", i32 144
-  store i32 2127595651, ptr %".99", align 1
-  %".101" = getelementptr i8, ptr %"eKey", i32 148
-  store i32 487064124, ptr %".101", align 1
-  %".103" = getelementptr i8, ptr %"eKey", i32 152
-  store i32 -1153467403, ptr %".103", align 1
-  %".105" = getelementptr i8, ptr %"eKey", i32 156
-  store i32 1500968366, ptr %".105", align 1
-  %".107" = getelementptr i8, ptr %"eKey", i32 160
-  store i32 -139563161, ptr %".107", align 1
-  %".109" = getelementptr i8, ptr %"eKey", i32 164
-  store i32 -1780094688, ptr %".109", align 1
-  %".111" = getelementptr i8, ptr %"eKey", i32 168
-  store i32 874341081, ptr %".111", align 1
-  %".113" = getelementptr i8, ptr %"eKey", i32 172
-  store i32 -766190446, ptr %".113", align 1
-  %".115" = getelementptr i8, ptr %"eKey", i32 176
-  store i32 1888245323, ptr %".115", align 1
-  %".117" = getelementptr i8, ptr %"eKey", i32 180
-  store i32 247713796, ptr %".117", align 1
-  %".119" = getelementptr i8, ptr %"eKey", i32 184
-  store i32 -1392817731, ptr %".119", align 1
-  %".121" = getelementptr i8, ptr %"eKey", i32 188
-  store i32 1261618038, ptr %".121", align 1
-  br label %"loop"
-loop:
-  %"k" = phi  i32 [0, %"entry"], [%".152", %"loop"]
-  %".124" = phi  i32 [0, %"entry"], [%"a", %"loop"]
-  %".125" = phi  i32 [0, %"entry"], [%"b", %"loop"]
-  %".126" = mul i32 %"k", 373
-  %".127" = lshr i32 %".126", 14
-  %".128" = mul i32 %".127", 44
-  %"i" = sub i32 %"k", %".128"
-  %".130" = mul i32 %"i", 4
-  %".131" = getelementptr i8, ptr %"eKey", i32 %".130"
-  %".132" = getelementptr i8, ptr %".131", i32 16
-  %".133" = load i32, ptr %".132", align 1
-  %".134" = add i32 %".133", %".124"
-  %".135" = add i32 %".134", %".125"
-  %"j" = and i32 %"k", 7
-  %".137" = mul i32 %"j", 4
-  %".138" = getelementptr i8, ptr %"L", i32 %".137"
-  %".139" = load i32, ptr %".138", align 1
-  %"a" = call i32 @"llvm.fshl.i32"(i32 %".135", i32 %".135", i32 3)
-  %".141" = mul i32 %"i", 4
-  %".142" = getelementptr i8, ptr %"eKey", i32 %".141"
-  %".143" = getelementptr i8, ptr %".142", i32 16
-  store i32 %"a", ptr %".143", align 1
-  %".145" = add i32 %".139", %"a"
-  %".146" = add i32 %".145", %".125"
-  %".147" = add i32 %"a", %".125"
-  %"b" = call i32 @"llvm.fshl.i32"(i32 %".146", i32 %".146", i32 %".147")
-  %".149" = mul i32 %"j", 4
-  %".150" = getelementptr i8, ptr %"L", i32 %".149"
-  store i32 %"b", ptr %".150", align 1
-  %".152" = add i32 %"k", 1
-  %".153" = icmp eq i32 %".152", 132
-  %".154" = zext i1 %".153" to i32
-  %".155" = xor i32 %".154", 1
-  %".156" = icmp ne i32 %".155", 0
-  br i1 %".156", label %"loop", label %"done"
-done:
-  ret void
-}
-
-define i32 @"RC6KS"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
-{
-entry:
-  %".5" = icmp eq i32 %"bitLen", 128
-  %".6" = zext i1 %".5" to i32
-  %".7" = icmp ne i32 %".6", 0
-  br i1 %".7", label %"entry.if", label %"entry.else"
-entry.if:
-  call void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey")
-  store i32 0, ptr %"eKey", align 1
-  br label %"entry.endif"
-entry.else:
-  %".12" = icmp eq i32 %"bitLen", 192
-  %".13" = zext i1 %".12" to i32
-  %".14" = icmp ne i32 %".13", 0
-  br i1 %".14", label %"entry.else.if", label %"entry.else.else"
-entry.endif:
-  %".31" = phi  i32 [0, %"entry.if"], [%".29", %"entry.else.endif"]
-  ret i32 %".31"
-entry.else.if:
-  call void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey")
-  store i32 1, ptr %"eKey", align 1
-  br label %"entry.else.endif"
-entry.else.else:
-  %".19" = icmp eq i32 %"bitLen", 256
-  %".20" = zext i1 %".19" to i32
-  %".21" = icmp ne i32 %".20", 0
-  br i1 %".21", label %"entry.else.else.if", label %"entry.else.else.else"
-entry.else.endif:
-  %".29" = phi  i32 [0, %"entry.else.if"], [%".27", %"entry.else.else.endif"]
-  br label %"entry.endif"
-entry.else.else.if:
-  call void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey")
-  store i32 2, ptr %"eKey", align 1
-  br label %"entry.else.else.endif"
-entry.else.else.else:
-  br label %"entry.else.else.endif"
-entry.else.else.endif:
-  %".27" = phi  i32 [0, %"entry.else.else.if"], [-1, %"entry.else.else.else"]
-  br label %"entry.else.endif"
-}
-
-define i32 @"RC6KSEnc"(ptr %"master", i32 %"bitLen", ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
-{
-entry:
-  %".5" = icmp eq i32 %"bitLen", 128
-  %".6" = zext i1 %".5" to i32
-  %".7" = icmp ne i32 %".6", 0
-  br i1 %".7", label %"entry.if", label %"entry.else"
-entry.if:
-  call void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey")
-  store i32 0, ptr %"eKey", align 1
-  br label %"entry.endif"
-entry.else:
-  %".12" = icmp eq i32 %"bitLen", 192
-  %".13" = zext i1 %".12" to i32
-  %".14" = icmp ne i32 %".13", 0
-  br i1 %".14", label %"entry.else.if", label %"entry.else.else"
-entry.endif:
-  %".31" = phi  i32 [0, %"entry.if"], [%".29", %"entry.else.endif"]
-  ret i32 %".31"
-entry.else.if:
-  call void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey")
-  store i32 1, ptr %"eKey", align 1
-  br label %"entry.else.endif"
-entry.else.else:
-  %".19" = icmp eq i32 %"bitLen", 256
-  %".20" = zext i1 %".19" to i32
-  %".21" = icmp ne i32 %".20", 0
-  br i1 %".21", label %"entry.else.else.if", label %"entry.else.else.else"
-entry.else.endif:
-  %".29" = phi  i32 [0, %"entry.else.if"], [%".27", %"entry.else.else.endif"]
-  br label %"entry.endif"
-entry.else.else.if:
-  call void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey")
-  store i32 2, ptr %"eKey", align 1
-  br label %"entry.else.else.endif"
-entry.else.else.else:
-  br label %"entry.else.else.endif"
-entry.else.else.endif:
-  %".27" = phi  i32 [0, %"entry.else.else.if"], [-1, %"entry.else.else.else"]
-  br label %"entry.else.endif"
-}
-
-define void @"RC6Enc"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
-{
-entry:
-  %".6" = icmp eq i32 %"count", 0
-  %".7" = zext i1 %".6" to i32
-  %".8" = xor i32 %".7", 1
-  %".9" = icmp ne i32 %".8", 0
-  br i1 %".9", label %"entry.if", label %"entry.else"
-entry.if:
-  br label %"loop"
-entry.else:
-  br label %"entry.endif"
-entry.endif:
-  ret void
-loop:
-  %"count.1" = phi  i32 [%"count", %"entry.if"], [%".400", %"loop"]
-  %"in.1" = phi  ptr [%"in", %"entry.if"], [%".398", %"loop"]
-  %"out.1" = phi  ptr [%"out", %"entry.if"], [%".399", %"loop"]
-  %"block[0]" = load i32, ptr %"in.1", align 1
-  %".13" = getelementptr i8, ptr %"in.1", i32 4
-  %"block[1]" = load i32, ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"in.1", i32 8
-  %"block[2]" = load i32, ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"in.1", i32 12
-  %"block[3]" = load i32, ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"eKey", i32 16
-  %".20" = load i32, ptr %".19", align 1
-  %"b" = add i32 %"block[1]", %".20"
-  %".22" = getelementptr i8, ptr %"eKey", i32 20
-  %".23" = load i32, ptr %".22", align 1
-  %"d" = add i32 %"block[3]", %".23"
-  %".25" = shl i32 %"b", 1
-  %".26" = add i32 %".25", 1
-  %".27" = mul i32 %"b", %".26"
-  %"t" = call i32 @"llvm.fshl.i32"(i32 %".27", i32 %".27", i32 5)
-  %".29" = shl i32 %"d", 1
-  %".30" = add i32 %".29", 1
-  %".31" = mul i32 %"d", %".30"
-  %"u" = call i32 @"llvm.fshl.i32"(i32 %".31", i32 %".31", i32 5)
-  %".33" = xor i32 %"block[0]", %"t"
-  %".34" = call i32 @"llvm.fshl.i32"(i32 %".33", i32 %".33", i32 %"u")
-  %".35" = getelementptr i8, ptr %"eKey", i32 24
-  %".36" = load i32, ptr %".35", align 1
-  %"a" = add i32 %".34", %".36"
-  %".38" = xor i32 %"block[2]", %"u"
-  %".39" = call i32 @"llvm.fshl.i32"(i32 %".38", i32 %".38", i32 %"t")
-  %".40" = getelementptr i8, ptr %"eKey", i32 28
-  %".41" = load i32, ptr %".40", align 1
-  %"c" = add i32 %".39", %".41"
-  %".43" = shl i32 %"c", 1
-  %".44" = add i32 %".43", 1
-  %".45" = mul i32 %"c", %".44"
-  %"t.1" = call i32 @"llvm.fshl.i32"(i32 %".45", i32 %".45", i32 5)
-  %".47" = shl i32 %"a", 1
-  %".48" = add i32 %".47", 1
-  %".49" = mul i32 %"a", %".48"
-  %"u.1" = call i32 @"llvm.fshl.i32"(i32 %".49", i32 %".49", i32 5)
-  %".51" = xor i32 %"b", %"t.1"
-  %".52" = call i32 @"llvm.fshl.i32"(i32 %".51", i32 %".51", i32 %"u.1")
-  %".53" = getelementptr i8, ptr %"eKey", i32 32
-  %".54" = load i32, ptr %".53", align 1
-  %"a.1" = add i32 %".52", %".54"
-  %".56" = xor i32 %"d", %"u.1"
-  %".57" = call i32 @"llvm.fshl.i32"(i32 %".56", i32 %".56", i32 %"t.1")
-  %".58" = getelementptr i8, ptr %"eKey", i32 36
-  %".59" = load i32, ptr %".58", align 1
-  %"c.1" = add i32 %".57", %".59"
-  %".61" = shl i32 %"c.1", 1
-  %".62" = add i32 %".61", 1
-  %".63" = mul i32 %"c.1", %".62"
-  %"t.2" = call i32 @"llvm.fshl.i32"(i32 %".63", i32 %".63", i32 5)
-  %".65" = shl i32 %"a.1", 1
-  %".66" = add i32 %".65", 1
-  %".67" = mul i32 %"a.1", %".66"
-  %"u.2" = call i32 @"llvm.fshl.i32"(i32 %".67", i32 %".67", i32 5)
-  %".69" = xor i32 %"c", %"t.2"
-  %".70" = call i32 @"llvm.fshl.i32"(i32 %".69", i32 %".69", i32 %"u.2")
-  %".71" = getelementptr i8, ptr %"eKey", i32 40
-  %".72" = load i32, ptr %".71", align 1
-  %"a.2" = add i32 %".70", %".72"
-  %".74" = xor i32 %"a", %"u.2"
-  %".75" = call i32 @"llvm.fshl.i32"(i32 %".74", i32 %".74", i32 %"t.2")
-  %".76" = getelementptr i8, ptr %"eKey", i32 44
-  %".77" = load i32, ptr %".76", align 1
-  %"c.2" = add i32 %".75", %".77"
-  %".79" = shl i32 %"c.2", 1
-  %".80" = add i32 %".79", 1
-  %".81" = mul i32 %"c.2", %".80"
-  %"t.3" = call i32 @"llvm.fshl.i32"(i32 %".81", i32 %".81", i32 5)
-  %".83" = shl i32 %"a.2", 1
-  %".84" = add i32 %".83", 1
-  %".85" = mul i32 %"a.2", %".84"
-  %"u.3" = call i32 @"llvm.fshl.i32"(i32 %".85", i32 %".85", i32 5)
-  %".87" = xor i32 %"c.1", %"t.3"
-  %".88" = call i32 @"llvm.fshl.i32"(i32 %".87", i32 %".87", i32 %"u.3")
-  %".89" = getelementptr i8, ptr %"eKey", i32 48
-  %".90" = load i32, ptr %".89", align 1
-  %"a.3" = add i32 %".88", %".90"
-  %".92" = xor i32 %"a.1", %"u.3"
-  %".93" = call i32 @"llvm.fshl.i32"(i32 %".92", i32 %".92", i32 %"t.3")
-  %".94" = getelementptr i8, ptr %"eKey", i32 52
-  %".95" = load i32, ptr %".94", align 1
-  %"c.3" = add i32 %".93", %".95"
-  %".97" = shl i32 %"c.3", 1
-  %".98" = add i32 %".97", 1
-  %".99" = mul i32 %"c.3", %".98"
-  %"t.4" = call i32 @"llvm.fshl.i32"(i32 %".99", i32 %".99", i32 5)
-  %".101" = shl i32 %"a.3", 1
-  %".102" = add i32 %".101", 1
-  %".103" = mul i32 %"a.3", %".102"
-  %"u.4" = call i32 @"llvm.fshl.i32"(i32 %".103", i32 %".103", i32 5)
-  %".105" = xor i32 %"c.2", %"t.4"
-  %".106" = call i32 @"llvm.fshl.i32"(i32 %".105", i32 %".105", i32 %"u.4")
-  %".107" = getelementptr i8, ptr %"eKey", i32 56
-  %".108" = load i32, ptr %".107", align 1
-  %"a.4" = add i32 %".106", %".108"
-  %".110" = xor i32 %"a.2", %"u.4"
-  %".111" = call i32 @"llvm.fshl.i32"(i32 %".110", i32 %".110", i32 %"t.4")
-  %".112" = getelementptr i8, ptr %"eKey", i32 60
-  %".113" = load i32, ptr %".112", align 1
-  %"c.4" = add i32 %".111", %".113"
-  %".115" = shl i32 %"c.4", 1
-  %".116" = add i32 %".115", 1
-  %".117" = mul i32 %"c.4", %".116"
-  %"t.5" = call i32 @"llvm.fshl.i32"(i32 %".117", i32 %".117", i32 5)
-  %".119" = shl i32 %"a.4", 1
-  %".120" = add i32 %".119", 1
-  %".121" = mul i32 %"a.4", %".120"
-  %"u.5" = call i32 @"llvm.fshl.i32"(i32 %".121", i32 %".121", i32 5)
-  %".123" = xor i32 %"c.3", %"t.5"
-  %".124" = call i32 @"llvm.fshl.i32"(i32 %".123", i32 %".123", i32 %"u.5")
-  %".125" = getelementptr i8, ptr %"eKey", i32 64
-  %".126" = load i32, ptr %".125", align 1
-  %"a.5" = add i32 %".124", %".126"
-  %".128" = xor i32 %"a.3", %"u.5"
-  %".129" = call i32 @"llvm.fshl.i32"(i32 %".128", i32 %".128", i32 %"t.5")
-  %".130" = getelementptr i8, ptr %"eKey", i32 68
-  %".131" = load i32, ptr %".130", align 1
-  %"c.5" = add i32 %".129", %".131"
-  %".133" = shl i32 %"c.5", 1
-  %".134" = add i32 %".133", 1
-  %".135" = mul i32 %"c.5", %".134"
-  %"t.6" = call i32 @"llvm.fshl.i32"(i32 %".135", i32 %".135", i32 5)
-  %".137" = shl i32 %"a.5", 1
-  %".138" = add i32 %".137", 1
-  %".139" = mul i32 %"a.5", %".138"
-  %"u.6" = call i32 @"llvm.fshl.i32"(i32 %".139", i32 %".139", i32 5)
-  %".141" = xor i32 %"c.4", %"t.6"
-  %".142" = call i32 @"llvm.fshl.i32"(i32 %".141", i32 %".141", i32 %"u.6")
-  %".143" = getelementptr i8, ptr %"eKey", i32 72
-  %".144" = load i32, ptr %".143", align 1
-  %"a.6" = add i32 %".142", %".144"
-  %".146" = xor i32 %"a.4", %"u.6"
-  %".147" = call i32 @"llvm.fshl.i32"(i32 %".146", i32 %".146", i32 %"t.6")
-  %".148" = getelementptr i8, ptr %"eKey", i32 76
-  %".149" = load i32, ptr %".148", align 1
-  %"c.6" = add i32 %".147", %".149"
-  %".151" = shl i32 %"c.6", 1
-  %".152" = add i32 %".151", 1
-  %".153" = mul i32 %"c.6", %".152"
-  %"t.7" = call i32 @"llvm.fshl.i32"(i32 %".153", i32 %".153", i32 5)
-  %".155" = shl i32 %"a.6", 1
-  %".156" = add i32 %".155", 1
-  %".157" = mul i32 %"a.6", %".156"
-  %"u.7" = call i32 @"llvm.fshl.i32"(i32 %".157", i32 %".157", i32 5)
-  %".159" = xor i32 %"c.5", %"t.7"
-  %".160" = call i32 @"llvm.fshl.i32"(i32 %".159", i32 %".159", i32 %"u.7")
-  %".161" = getelementptr i8, ptr %"eKey", i32 80
-  %".162" = load i32, ptr %".161", align 1
-  %"a.7" = add i32 %".160", %".162"
-  %".164" = xor i32 %"a.5", %"u.7"
-  %".165" = call i32 @"llvm.fshl.i32"(i32 %".164", i32 %".164", i32 %"t.7")
-  %".166" = getelementptr i8, ptr %"eKey", i32 84
-  %".167" = load i32, ptr %".166", align 1
-  %"c.7" = add i32 %".165", %".167"
-  %".169" = shl i32 %"c.7", 1
-  %".170" = add i32 %".169", 1
-  %".171" = mul i32 %"c.7", %".170"
-  %"t.8" = call i32 @"llvm.fshl.i32"(i32 %".171", i32 %".171", i32 5)
-  %".173" = shl i32 %"a.7", 1
-  %".174" = add i32 %".173", 1
-  %".175" = mul i32 %"a.7", %".174"
-  %"u.8" = call i32 @"llvm.fshl.i32"(i32 %".175", i32 %".175", i32 5)
-  %".177" = xor i32 %"c.6", %"t.8"
-  %".178" = call i32 @"llvm.fshl.i32"(i32 %".177", i32 %".177", i32 %"u.8")
-  %".179" = getelementptr i8, ptr %"eKey", i32 88
-  %".180" = load i32, ptr %".179", align 1
-  %"a.8" = add i32 %".178", %".180"
-  %".182" = xor i32 %"a.6", %"u.8"
-  %".183" = call i32 @"llvm.fshl.i32"(i32 %".182", i32 %".182", i32 %"t.8")
-  %".184" = getelementptr i8, ptr %"eKey", i32 92
-  %".185" = load i32, ptr %".184", align 1
-  %"c.8" = add i32 %".183", %".185"
-  %".187" = shl i32 %"c.8", 1
-  %".188" = add i32 %".187", 1
-  %".189" = mul i32 %"c.8", %".188"
-  %"t.9" = call i32 @"llvm.fshl.i32"(i32 %".189", i32 %".189", i32 5)
-  %".191" = shl i32 %"a.8", 1
-  %".192" = add i32 %".191", 1
-  %".193" = mul i32 %"a.8", %".192"
-  %"u.9" = call i32 @"llvm.fshl.i32"(i32 %".193", i32 %".193", i32 5)
-  %".195" = xor i32 %"c.7", %"t.9"
-  %".196" = call i32 @"llvm.fshl.i32"(i32 %".195", i32 %".195", i32 %"u.9")
-  %".197" = getelementptr i8, ptr %"eKey", i32 96
-  %".198" = load i32, ptr %".197", align 1
-  %"a.9" = add i32 %".196", %".198"
-  %".200" = xor i32 %"a.7", %"u.9"
-  %".201" = call i32 @"llvm.fshl.i32"(i32 %".200", i32 %".200", i32 %"t.9")
-  %".202" = getelementptr i8, ptr %"eKey", i32 100
-  %".203" = load i32, ptr %".202", align 1
-  %"c.9" = add i32 %".201", %".203"
-  %".205" = shl i32 %"c.9", 1
-  %".206" = add i32 %".205", 1
-  %".207" = mul i32 %"c.9", %".206"
-  %"t.10" = call i32 @"llvm.fshl.i32"(i32 %".207", i32 %".207", i32 5)
-  %".209" = shl i32 %"a.9", 1
-  %".210" = add i32 %".209", 1
-  %".211" = mul i32 %"a.9", %".210"
-  %"u.10" = call i32 @"llvm.fshl.i32"(i32 %".211", i32 %".211", i32 5)
-  %".213" = xor i32 %"c.8", %"t.10"
-  %".214" = call i32 @"llvm.fshl.i32"(i32 %".213", i32 %".213", i32 %"u.10")
-  %".215" = getelementptr i8, ptr %"eKey", i32 104
-  %".216" = load i32, ptr %".215", align 1
-  %"a.10" = add i32 %".214", %".216"
-  %".218" = xor i32 %"a.8", %"u.10"
-  %".219" = call i32 @"llvm.fshl.i32"(i32 %".218", i32 %".218", i32 %"t.10")
-  %".220" = getelementptr i8, ptr %"eKey", i32 108
-  %".221" = load i32, ptr %".220", align 1
-  %"c.10" = add i32 %".219", %".221"
-  %".223" = shl i32 %"c.10", 1
-  %".224" = add i32 %".223", 1
-  %".225" = mul i32 %"c.10", %".224"
-  %"t.11" = call i32 @"llvm.fshl.i32"(i32 %".225", i32 %".225", i32 5)
-  %".227" = shl i32 %"a.10", 1
-  %".228" = add i32 %".227", 1
-  %".229" = mul i32 %"a.10", %".228"
-  %"u.11" = call i32 @"llvm.fshl.i32"(i32 %".229", i32 %".229", i32 5)
-  %".231" = xor i32 %"c.9", %"t.11"
-  %".232" = call i32 @"llvm.fshl.i32"(i32 %".231", i32 %".231", i32 %"u.11")
-  %".233" = getelementptr i8, ptr %"eKey", i32 112
-  %".234" = load i32, ptr %".233", align 1
-  %"a.11" = add i32 %".232", %".234"
-  %".236" = xor i32 %"a.9", %"u.11"
-  %".237" = call i32 @"llvm.fshl.i32"(i32 %".236", i32 %".236", i32 %"t.11")
-  %".238" = getelementptr i8, ptr %"eKey", i32 116
-  %".239" = load i32, ptr %".238", align 1
-  %"c.11" = add i32 %".237", %".239"
-  %".241" = shl i32 %"c.11", 1
-  %".242" = add i32 %".241", 1
-  %".243" = mul i32 %"c.11", %".242"
-  %"t.12" = call i32 @"llvm.fshl.i32"(i32 %".243", i32 %".243", i32 5)
-  %".245" = shl i32 %"a.11", 1
-  %".246" = add i32 %".245", 1
-  %".247" = mul i32 %"a.11", %".246"
-  %"u.12" = call i32 @"llvm.fshl.i32"(i32 %".247", i32 %".247", i32 5)
-  %".249" = xor i32 %"c.10", %"t.12"
-  %".250" = call i32 @"llvm.fshl.i32"(i32 %".249", i32 %".249", i32 %"u.12")
-  %".251" = getelementptr i8, ptr %"eKey", i32 120
-  %".252" = load i32, ptr %".251", align 1
-  %"a.12" = add i32 %".250", %".252"
-  %".254" = xor i32 %"a.10", %"u.12"
-  %".255" = call i32 @"llvm.fshl.i32"(i32 %".254", i32 %".254", i32 %"t.12")
-  %".256" = getelementptr i8, ptr %"eKey", i32 124
-  %".257" = load i32, ptr %".256", align 1
-  %"c.12" = add i32 %".255", %".257"
-  %".259" = shl i32 %"c.12", 1
-  %".260" = add i32 %".259", 1
-  %".261" = mul i32 %"c.12", %".260"
-  %"t.13" = call i32 @"llvm.fshl.i32"(i32 %".261", i32 %".261", i32 5)
-  %".263" = shl i32 %"a.12", 1
-  %".264" = add i32 %".263", 1
-  %".265" = mul i32 %"a.12", %".264"
-  %"u.13" = call i32 @"llvm.fshl.i32"(i32 %".265", i32 %".265", i32 5)
-  %".267" = xor i32 %"c.11", %"t.13"
-  %".268" = call i32 @"llvm.fshl.i32"(i32 %".267", i32 %".267", i32 %"u.13")
-  %".269" = getelementptr i8, ptr %"eKey", i32 128
-  %".270" = load i32, ptr %".269", align 1
-  %"a.13" = add i32 %".268", %".270"
-  %".272" = xor i32 %"a.11", %"u.13"
-  %".273" = call i32 @"llvm.fshl.i32"(i32 %".272", i32 %".272", i32 %"t.13")
-  %".274" = getelementptr i8, ptr %"eKey", i32 132
-  %".275" = load i32, ptr %".274", align 1
-  %"c.13" = add i32 %".273", %".275"
-  %".277" = shl i32 %"c.13", 1
-  %".278" = add i32 %".277", 1
-  %".279" = mul i32 %"c.13", %".278"
-  %"t.14" = call i32 @"llvm.fshl.i32"(i32 %".279", i32 %".279", i32 5)
-  %".281" = shl i32 %"a.13", 1
-  %".282" = add i32 %".281", 1
-  %".283" = mul i32 %"a.13", %".282"
-  %"u.14" = call i32 @"llvm.fshl.i32"(i32 %".283", i32 %".283", i32 5)
-  %".285" = xor i32 %"c.12", %"t.14"
-  %".286" = call i32 @"llvm.fshl.i32"(i32 %".285", i32 %".285", i32 %"u.14")
-  %".287" = getelementptr i8, ptr %"eKey", i32 136
-  %".288" = load i32, ptr %".287", align 1
-  %"a.14" = add i32 %".286", %".288"
-  %".290" = xor i32 %"a.12", %"u.14"
-  %".291" = call i32 @"llvm.fshl.i32"(i32 %".290", i32 %".290", i32 %"t.14")
-  %".292" = getelementptr i8, ptr %"eKey", i32 140
-  %".293" = load i32, ptr %".292", align 1
-  %"c.14" = add i32 %".291", %".293"
-  %".295" = shl i32 %"c.14", 1
-  %".296" = add i32 %".295", 1
-  %".297" = mul i32 %"c.14", %".296"
-  %"t.15" = call i32 @"llvm.fshl.i32"(i32 %".297", i32 %".297", i32 5)
-  %".299" = shl i32 %"a.14", 1
-  %".300" = add i32 %".299", 1
-  %".301" = mul i32 %"a.14", %".300"
-  %"u.15" = call i32 @"llvm.fshl.i32"(i32 %".301", i32 %".301", i32 5)
-  %".303" = xor i32 %"c.13", %"t.15"
-  %".304" = call i32 @"llvm.fshl.i32"(i32 %".303", i32 %".303", i32 %"u.15")
-  %".305" = getelementptr i8, ptr %"eKey", i32 144
-  %".306" = load i32, ptr %".305", align 1
-  %"a.15" = add i32 %".304", %".306"
-  %".308" = xor i32 %"a.13", %"u.15"
-  %".309" = call i32 @"llvm.fshl.i32"(i32 %".308", i32 %".308", i32 %"t.15")
-  %".310" = getelementptr i8, ptr %"eKey", i32 148
-  %".311" = load i32, ptr %".310", align 1
-  %"c.15" = add i32 %".309", %".311"
-  %".313" = shl i32 %"c.15", 1
-  %".314" = add i32 %".313", 1
-  %".315" = mul i32 %"c.15", %".314"
-  %"t.16" = call i32 @"llvm.fshl.i32"(i32 %".315", i32 %".315", i32 5)
-  %".317" = shl i32 %"a.15", 1
-  %".318" = add i32 %".317", 1
-  %".319" = mul i32 %"a.15", %".318"
-  %"u.16" = call i32 @"llvm.fshl.i32"(i32 %".319", i32 %".319", i32 5)
-  %".321" = xor i32 %"c.14", %"t.16"
-  %".322" = call i32 @"llvm.fshl.i32"(i32 %".321", i32 %".321", i32 %"u.16")
-  %".323" = getelementptr i8, ptr %"eKey", i32 152
-  %".324" = load i32, ptr %".323", align 1
-  %"a.16" = add i32 %".322", %".324"
-  %".326" = xor i32 %"a.14", %"u.16"
-  %".327" = call i32 @"llvm.fshl.i32"(i32 %".326", i32 %".326", i32 %"t.16")
-  %".328" = getelementptr i8, ptr %"eKey", i32 156
-  %".329" = load i32, ptr %".328", align 1
-  %"c.16" = add i32 %".327", %".329"
-  %".331" = shl i32 %"c.16", 1
-  %".332" = add i32 %".331", 1
-  %".333" = mul i32 %"c.16", %".332"
-  %"t.17" = call i32 @"llvm.fshl.i32"(i32 %".333", i32 %".333", i32 5)
-  %".335" = shl i32 %"a.16", 1
-  %".336" = add i32 %".335", 1
-  %".337" = mul i32 %"a.16", %".336"
-  %"u.17" = call i32 @"llvm.fshl.i32"(i32 %".337", i32 %".337", i32 5)
-  %".339" = xor i32 %"c.15", %"t.17"
-  %".340" = call i32 @"llvm.fshl.i32"(i32 %".339", i32 %".339", i32 %"u.17")
-  %".341" = getelementptr i8, ptr %"eKey", i32 160
-  %".342" = load i32, ptr %".341", align 1
-  %"a.17" = add i32 %".340", %".342"
-  %".344" = xor i32 %"a.15", %"u.17"
-  %".345" = call i32 @"llvm.fshl.i32"(i32 %".344", i32 %".344", i32 %"t.17")
-  %".346" = getelementptr i8, ptr %"eKey", i32 164
-  %".347" = load i32, ptr %".346", align 1
-  %"c.17" = add i32 %".345", %".347"
-  %".349" = shl i32 %"c.17", 1
-  %".350" = add i32 %".349", 1
-  %".351" = mul i32 %"c.17", %".350"
-  %"t.18" = call i32 @"llvm.fshl.i32"(i32 %".351", i32 %".351", i32 5)
-  %".353" = shl i32 %"a.17", 1
-  %".354" = add i32 %".353", 1
-  %".355" = mul i32 %"a.17", %".354"
-  %"u.18" = call i32 @"llvm.fshl.i32"(i32 %".355", i32 %".355", i32 5)
-  %".357" = xor i32 %"c.16", %"t.18"
-  %".358" = call i32 @"llvm.fshl.i32"(i32 %".357", i32 %".357", i32 %"u.18")
-  %".359" = getelementptr i8, ptr %"eKey", i32 168
-  %".360" = load i32, ptr %".359", align 1
-  %"a.18" = add i32 %".358", %".360"
-  %".362" = xor i32 %"a.16", %"u.18"
-  %".363" = call i32 @"llvm.fshl.i32"(i32 %".362", i32 %".362", i32 %"t.18")
-  %".364" = getelementptr i8, ptr %"eKey", i32 172
-  %".365" = load i32, ptr %".364", align 1
-  %"c.18" = add i32 %".363", %".365"
-  %".367" = shl i32 %"c.18", 1
-  %".368" = add i32 %".367", 1
-  %".369" = mul i32 %"c.18", %".368"
-  %"t.19" = call i32 @"llvm.fshl.i32"(i32 %".369", i32 %".369", i32 5)
-  %".371" = shl i32 %"a.18", 1
-  %".372" = add i32 %".371", 1
-  %".373" = mul i32 %"a.18", %".372"
-  %"u.19" = call i32 @"llvm.fshl.i32"(i32 %".373", i32 %".373", i32 5)
-  %".375" = xor i32 %"c.17", %"t.19"
-  %".376" = call i32 @"llvm.fshl.i32"(i32 %".375", i32 %".375", i32 %"u.19")
-  %".377" = getelementptr i8, ptr %"eKey", i32 176
-  %".378" = load i32, ptr %".377", align 1
-  %"a.19" = add i32 %".376", %".378"
-  %".380" = xor i32 %"a.17", %"u.19"
-  %".381" = call i32 @"llvm.fshl.i32"(i32 %".380", i32 %".380", i32 %"t.19")
-  %".382" = getelementptr i8, ptr %"eKey", i32 180
-  %".383" = load i32, ptr %".382", align 1
-  %"c.19" = add i32 %".381", %".383"
-  %".385" = getelementptr i8, ptr %"eKey", i32 184
-  %".386" = load i32, ptr %".385", align 1
-  %"a.20" = add i32 %"c.18", %".386"
-  %".388" = getelementptr i8, ptr %"eKey", i32 188
-  %".389" = load i32, ptr %".388", align 1
-  %"c.20" = add i32 %"a.18", %".389"
-  store i32 %"a.20", ptr %"out.1", align 1
-  %".392" = getelementptr i8, ptr %"out.1", i32 4
-  store i32 %"c.19", ptr %".392", align 1
-  %".394" = getelementptr i8, ptr %"out.1", i32 8
-  store i32 %"c.20", ptr %".394", align 1
-  %".396" = getelementptr i8, ptr %"out.1", i32 12
-  store i32 %"a.19", ptr %".396", align 1
-  %".398" = getelementptr i8, ptr %"in.1", i32 16
-  %".399" = getelementptr i8, ptr %"out.1", i32 16
-  %".400" = add i32 %"count.1", -1
-  %".401" = icmp eq i32 %".400", 0
-  %".402" = zext i1 %".401" to i32
-  %".403" = xor i32 %".402", 1
-  %".404" = icmp ne i32 %".403", 0
-  br i1 %".404", label %"loop", label %"done"
-done:
-  br label %"entry.endif"
-}
-
-define void @"RC6Dec"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
-{
-entry:
-  %".6" = icmp eq i32 %"count", 0
-  %".7" = zext i1 %".6" to i32
-  %".8" = xor i32 %".7", 1
-  %".9" = icmp ne i32 %".8", 0
-  br i1 %".9", label %"entry.if", label %"entry.else"
-entry.if:
-  br label %"loop"
-entry.else:
-  br label %"entry.endif"
-entry.endif:
-  ret void
-loop:
-  %"count.1" = phi  i32 [%"count", %"entry.if"], [%".400", %"loop"]
-  %"in.1" = phi  ptr [%"in", %"entry.if"], [%".398", %"loop"]
-  %"out.1" = phi  ptr [%"out", %"entry.if"], [%".399", %"loop"]
-  %"block[0]" = load i32, ptr %"in.1", align 1
-  %".13" = getelementptr i8, ptr %"in.1", i32 4
-  %"block[1]" = load i32, ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"in.1", i32 8
-  %"block[2]" = load i32, ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"in.1", i32 12
-  %"block[3]" = load i32, ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"eKey", i32 184
-  %".20" = load i32, ptr %".19", align 1
-  %"a" = sub i32 %"block[0]", %".20"
-  %".22" = getelementptr i8, ptr %"eKey", i32 188
-  %".23" = load i32, ptr %".22", align 1
-  %"c" = sub i32 %"block[2]", %".23"
-  %".25" = shl i32 %"a", 1
-  %".26" = add i32 %".25", 1
-  %".27" = mul i32 %"a", %".26"
-  %"t" = call i32 @"llvm.fshl.i32"(i32 %".27", i32 %".27", i32 5)
-  %".29" = shl i32 %"c", 1
-  %".30" = add i32 %".29", 1
-  %".31" = mul i32 %"c", %".30"
-  %"u" = call i32 @"llvm.fshl.i32"(i32 %".31", i32 %".31", i32 5)
-  %".33" = getelementptr i8, ptr %"eKey", i32 180
+  call fastcc void @"roundsmith.reach"(ptr %".4")
+  %".7" = load i32, ptr %"master", align 1
+  store i32 %".7", ptr %"L", align 1
+  %".9" = getelementptr i8, ptr %"master", i32 4
+  %".10" = load i32, ptr %".9", align 1
+  %".11" = getelementptr i8, ptr %"L", i32 4
+  store i32 %".10", ptr %".11", align 1
+  %".13" = getelementptr i8, ptr %"master", i32 8
+  %".14" = load i32, ptr %".13", align 1
+  %".15" = getelementptr i8, ptr %"L", i32 8
+  store i32 %".14", ptr %".15", align 1
+  %".17" = getelementptr i8, ptr %"master", i32 12
+  %".18" = load i32, ptr %".17", align 1
+  %".19" = getelementptr i8, ptr %"L", i32 12
+  store i32 %".18", ptr %".19", align 1
+  %".21" = getelementptr i8, ptr %"master", i32 16
+  %".22" = load i32, ptr %".21", align 1
+  %".23" = getelementptr i8, ptr %"L", i32 16
+  store i32 %".22", ptr %".23", align 1
+  %".25" = getelementptr i8, ptr %"master", i32 20
+  %".26" = load i32, ptr %".25", align 1
+  %".27" = getelementptr i8, ptr %"L", i32 20
+  store i32 %".26", ptr %".27", align 1
+  %".29" = getelementptr i8, ptr %"master", i32 24
+  %".30" = load i32, ptr %".29", align 1
+  %".31" = getelementptr i8, ptr %"L", i32 24
+  store i32 %".30", ptr %".31", align 1
+  %".33" = getelementptr i8, ptr %"master", i32 28
   %".34" = load i32, ptr %".33", align 1
-  %".35" = sub i32 %"block[1]", %".34"
-  %".36" = call i32 @"llvm.fshr.i32"(i32 %".35", i32 %".35", i32 %"t")
-  %"c.1" = xor i32 %".36", %"u"
-  %".38" = getelementptr i8, ptr %"eKey", i32 176
-  %".39" = load i32, ptr %".38", align 1
-  %".40" = sub i32 %"block[3]", %".39"
-  %".41" = call i32 @"llvm.fshr.i32"(i32 %".40", i32 %".40", i32 %"u")
-  %"a.1" = xor i32 %".41", %"t"
-  %".43" = shl i32 %"a.1", 1
-  %".44" = add i32 %".43", 1
-  %".45" = mul i32 %"a.1", %".44"
-  %"t.1" = call i32 @"llvm.fshl.i32"(i32 %".45", i32 %".45", i32 5)
-  %".47" = shl i32 %"c.1", 1
-  %".48" = add i32 %".47", 1
-  %".49" = mul i32 %"c.1", %".48"
-  %"u.1" = call i32 @"llvm.fshl.i32"(i32 %".49", i32 %".49", i32 5)
-  %".51" = getelementptr i8, ptr %"eKey", i32 172
-  %".52" = load i32, ptr %".51", align 1
-  %".53" = sub i32 %"a", %".52"
-  %".54" = call i32 @"llvm.fshr.i32"(i32 %".53", i32 %".53", i32 %"t.1")
-  %"c.2" = xor i32 %".54", %"u.1"
-  %".56" = getelementptr i8, ptr %"eKey", i32 168
-  %".57" = load i32, ptr %".56", align 1
-  %".58" = sub i32 %"c", %".57"
-  %".59" = call i32 @"llvm.fshr.i32"(i32 %".58", i32 %".58", i32 %"u.1")
-  %"a.2" = xor i32 %".59", %"t.1"
-  %".61" = shl i32 %"a.2", 1
-  %".62" = add i32 %".61", 1
-  %".63" = mul i32 %"a.2", %".62"
-  %"t.2" = call i32 @"llvm.fshl.i32"(i32 %".63", i32 %".63", i32 5)
-  %".65" = shl i32 %"c.2", 1
-  %".66" = add i32 %".65", 1
-  %".67" = mul i32 %"c.2", %".66"
-  %"u.2" = call i32 @"llvm.fshl.i32"(i32 %".67", i32 %".67", i32 5)
-  %".69" = getelementptr i8, ptr %"eKey", i32 164
-  %".70" = load i32, ptr %".69", align 1
-  %".71" = sub i32 %"a.1", %".70"
-  %".72" = call i32 @"llvm.fshr.i32"(i32 %".71", i32 %".71", i32 %"t.2")
-  %"c.3" = xor i32 %".72", %"u.2"
-  %".74" = getelementptr i8, ptr %"eKey", i32 160
-  %".75" = load i32, ptr %".74", align 1
-  %".76" = sub i32 %"c.1", %".75"
-  %".77" = call i32 @"llvm.fshr.i32"(i32 %".76", i32 %".76", i32 %"u.2")
-  %"a.3" = xor i32 %".77", %"t.2"
-  %".79" = shl i32 %"a.3", 1
-  %".80" = add i32 %".79", 1
-  %".81" = mul i32 %"a.3", %".80"
-  %"t.3" = call i32 @"llvm.fshl.i32"(i32 %".81", i32 %".81", i32 5)
-  %".83" = shl i32 %"c.3", 1
-  %".84" = add i32 %".83", 1
-  %".85" = mul i32 %"c.3", %".84"
-  %"u.3" = call i32 @"llvm.fshl.i32"(i32 %".85", i32 %".85", i32 5)
-  %".87" = getelementptr i8, ptr %"eKey", i32 156
-  %".88" = load i32, ptr %".87", align 1
-  %".89" = sub i32 %"a.2", %".88"
-  %".90" = call i32 @"llvm.fshr.i32"(i32 %".89", i32 %".89", i32 %"t.3")
-  %"c.4" = xor i32 %".90", %"u.3"
-  %".92" = getelementptr i8, ptr %"eKey", i32 152
-  %".93" = load i32, ptr %".92", align 1
-  %".94" = sub i32 %"c.2", %".93"
-  %".95" = call i32 @"llvm.fshr.i32"(i32 %".94", i32 %".94", i32 %"u.3")
-  %"a.4" = xor i32 %".95", %"t.3"
-  %".97" = shl i32 %"a.4", 1
-  %".98" = add i32 %".97", 1
-  %".99" = mul i32 %"a.4", %".98"
-  %"t.4" = call i32 @"llvm.fshl.i32"(i32 %".99", i32 %".99", i32 5)
-  %".101" = shl i32 %"c.4", 1
-  %".102" = add i32 %".101", 1
-  %".103" = mul i32 %"c.4", %".102"
-  %"u.4" = call i32 @"llvm.fshl.i32"(i32 %".103", i32 %".103", i32 5)
-  %".105" = getelementptr i8, ptr %"eKey", i32 148
-  %".106" = load i32, ptr %".105", align 1
-  %".107" = sub i32 %"a.3", %".106"
-  %".108" = call i32 @"llvm.fshr.i32"(i32 %".107", i32 %".107", i32 %"t.4")
-  %"c.5" = xor i32 %".108", %"u.4"
-  %".110" = getelementptr i8, ptr %"eKey", i32 144
-  %".111" = load i32, ptr %".110", align 1
-  %".112" = sub i32 %"c.3", %".111"
-  %".113" = call i32 @"llvm.fshr.i32"(i32 %".112", i32 %".112", i32 %"u.4")
-  %"a.5" = xor i32 %".113", %"t.4"
-  %".115" = shl i32 %"a.5", 1
-  %".116" = add i32 %".115", 1
-  %".117" = mul i32 %"a.5", %".116"
-  %"t.5" = call i32 @"llvm.fshl.i32"(i32 %".117", i32 %".117", i32 5)
-  %".119" = shl i32 %"c.5", 1
-  %".120" = add i32 %".119", 1
-  %".121" = mul i32 %"c.5", %".120"
-  %"u.5" = call i32 @"llvm.fshl.i32"(i32 %".121", i32 %".121", i32 5)
-  %".123" = getelementptr i8, ptr %"eKey", i32 140
-  %".124" = load i32, ptr %".123", align 1
-  %".125" = sub i32 %"a.4", %".124"
-  %".126" = call i32 @"llvm.fshr.i32"(i32 %".125", i32 %".125", i32 %"t.5")
-  %"c.6" = xor i32 %".126", %"u.5"
-  %".128" = getelementptr i8, ptr %"eKey", i32 136
-  %".129" = load i32, ptr %".128", align 1
-  %".130" = sub i32 %"c.4", %".129"
-  %".131" = call i32 @"llvm.fshr.i32"(i32 %".130", i32 %".130", i32 %"u.5")
-  %"a.6" = xor i32 %".131", %"t.5"
-  %".133" = shl i32 %"a.6", 1
-  %".134" = add i32 %".133", 1
-  %".135" = mul i32 %"a.6", %".134"
-  %"t.6" = call i32 @"llvm.fshl.i32"(i32 %".135", i32 %".135", i32 5)
-  %".137" = shl i32 %"c.6", 1
-  %".138" = add i32 %".137", 1
-  %".139" = mul i32 %"c.6", %".138"
-  %"u.6" = call i32 @"llvm.fshl.i32"(i32 %".139", i32 %".139", i32 5)
-  %".141" = getelementptr i8, ptr %"eKey", i32 132
-  %".142" = load i32, ptr %".141", align 1
-  %".143" = sub i32 %"a.5", %".142"
-  %".144" = call i32 @"llvm.fshr.i32"(i32 %".143", i32 %".143", i32 %"t.6")
-  %"c.7" = xor i32 %".144", %"u.6"
-  %".146" = getelementptr i8, ptr %"eKey", i32 128
-  %".147" = load i32, ptr %".146", align 1
-  %".148" = sub i32 %"c.5", %".147"
-  %".149" = call i32 @"llvm.fshr.i32"(i32 %".148", i32 %".148", i32 %"u.6")
-  %"a.7" = xor i32 %".149", %"t.6"
-  %".151" = shl i32 %"a.7", 1
-  %".152" = add i32 %".151", 1
-  %".153" = mul i32 %"a.7", %".152"
-  %"t.7" = call i32 @"llvm.fshl.i32"(i32 %".153", i32 %".153", i32 5)
-  %".155" = shl i32 %"c.7", 1
-  %".156" = add i32 %".155", 1
-  %".157" = mul i32 %"c.7", %".156"
-  %"u.7" = call i32 @"llvm.fshl.i32"(i32 %".157", i32 %".157", i32 5)
-  %".159" = getelementptr i8, ptr %"eKey", i32 124
-  %".160" = load i32, ptr %".159", align 1
-  %".161" = sub i32 %"a.6", %".160"
-  %".162" = call i32 @"llvm.fshr.i32"(i32 %".161", i32 %".161", i32 %"t.7")
-  %"c.8" = xor i32 %".162", %"u.7"
-  %".164" = getelementptr i8, ptr %"eKey", i32 120
-  %".165" = load i32, ptr %".164", align 1
-  %".166" = sub i32 %"c.6", %".165"
-  %".167" = call i32 @"llvm.fshr.i32"(i32 %".166", i32 %".166", i32 %"u.7")
-  %"a.8" = xor i32 %".167", %"t.7"
-  %".169" = shl i32 %"a.8", 1
-  %".170" = add i32 %".169", 1
-  %".171" = mul i32 %"a.8", %".170"
-  %"t.8" = call i32 @"llvm.fshl.i32"(i32 %".171", i32 %".171", i32 5)
-  %".173" = shl i32 %"c.8", 1
-  %".174" = add i32 %".173", 1
-  %".175" = mul i32 %"c.8", %".174"
-  %"u.8" = call i32 @"llvm.fshl.i32"(i32 %".175", i32 %".175", i32 5)
-  %".177" = getelementptr i8, ptr %"eKey", i32 116
-  %".178" = load i32, ptr %".177", align 1
-  %".179" = sub i32 %"a.7", %".178"
-  %".180" = call i32 @"llvm.fshr.i32"(i32 %".179", i32 %".179", i32 %"t.8")
-  %"c.9" = xor i32 %".180", %"u.8"
-  %".182" = getelementptr i8, ptr %"eKey", i32 112
-  %".183" = load i32, ptr %".182", align 1
-  %".184" = sub i32 %"c.7", %".183"
-  %".185" = call i32 @"llvm.fshr.i32"(i32 %".184", i32 %".184", i32 %"u.8")
-  %"a.9" = xor i32 %".185", %"t.8"
-  %".187" = shl i32 %"a.9", 1
-  %".188" = add i32 %".187", 1
-  %".189" = mul i32 %"a.9", %".188"
-  %"t.9" = call i32 @"llvm.fshl.i32"(i32 %".189", i32 %".189", i32 5)
-  %".191" = shl i32 %"c.9", 1
-  %".192" = add i32 %".191", 1
-  %".193" = mul i32 %"c.9", %".192"
-  %"u.9" = call i32 @"llvm.fshl.i32"(i32 %".193", i32 %".193", i32 5)
-  %".195" = getelementptr i8, ptr %"eKey", i32 108
-  %".196" = load i32, ptr %".195", align 1
-  %".197" = sub i32 %"a.8", %".196"
-  %".198" = call i32 @"llvm.fshr.i32"(i32 %".197", i32 %".197", i32 %"t.9")
-  %"c.10" = xor i32 %".198", %"u.9"
-  %".200" = getelementptr i8, ptr %"eKey", i32 104
-  %".201" = load i32, ptr %".200", align 1
-  %".202" = sub i32 %"c.8", %".201"
-  %".203" = call i32 @"llvm.fshr.i32"(i32 %".202", i32 %".202", i32 %"u.9")
-  %"a.10" = xor i32 %".203", %"t.9"
-  %".205" = shl i32 %"a.10", 1
-  %".206" = add i32 %".205", 1
-  %".207" = mul i32 %"a.10", %".206"
-  %"t.10" = call i32 @"llvm.fshl.i32"(i32 %".207", i32 %".207", i32 5)
-  %".209" = shl i32 %"c.10", 1
-  %".210" = add i32 %".209", 1
-  %".211" = mul i32 %"c.10", %".210"
-  %"u.10" = call i32 @"llvm.fshl.i32"(i32 %".211", i32 %".211", i32 5)
-  %".213" = getelementptr i8, ptr %"eKey", i32 100
-  %".214" = load i32, ptr %".213", align 1
-  %".215" = sub i32 %"a.9", %".214"
-  %".216" = call i32 @"llvm.fshr.i32"(i32 %".215", i32 %".215", i32 %"t.10")
-  %"c.11" = xor i32 %".216", %"u.10"
-  %".218" = getelementptr i8, ptr %"eKey", i32 96
-  %".219" = load i32, ptr %".218", align 1
-  %".220" = sub i32 %"c.9", %".219"
-  %".221" = call i32 @"llvm.fshr.i32"(i32 %".220", i32 %".220", i32 %"u.10")
-  %"a.11" = xor i32 %".221", %"t.10"
-  %".223" = shl i32 %"a.11", 1
-  %".224" = add i32 %".223", 1
-  %".225" = mul i32 %"a.11", %".224"
-  %"t.11" = call i32 @"llvm.fshl.i32"(i32 %".225", i32 %".225", i32 5)
-  %".227" = shl i32 %"c.11", 1
-  %".228" = add i32 %".227", 1
-  %".229" = mul i32 %"c.11", %".228"
-  %"u.11" = call i32 @"llvm.fshl.i32"(i32 %".229", i32 %".229", i32 5)
-  %".231" = getelementptr i8, ptr %"eKey", i32 92
-  %".232" = load i32, ptr %".231", align 1
-  %".233" = sub i32 %"a.10", %".232"
-  %".234" = call i32 @"llvm.fshr.i32"(i32 %".233", i32 %".233", i32 %"t.11")
-  %"c.12" = xor i32 %".234", %"u.11"
-  %".236" = getelementptr i8, ptr %"eKey", i32 88
-  %".237" = load i32, ptr %".236", align 1
-  %".238" = sub i32 %"c.10", %".237"
-  %".239" = call i32 @"llvm.fshr.i32"(i32 %".238", i32 %".238", i32 %"u.11")
-  %"a.12" = xor i32 %".239", %"t.11"
-  %".241" = shl i32 %"a.12", 1
-  %".242" = add i32 %".241", 1
-  %".243" = mul i32 %"a.12", %".242"
-  %"t.12" = call i32 @"llvm.fshl.i32"(i32 %".243", i32 %".243", i32 5)
-  %".245" = shl i32 %"c.12", 1
-  %".246" = add i32 %".245", 1
-  %".247" = mul i32 %"c.12", %".246"
-  %"u.12" = call i32 @"llvm.fshl.i32"(i32 %".247", i32 %".247", i32 5)
-  %".249" = getelementptr i8, ptr %"eKey", i32 84
-  %".250" = load i32, ptr %".249", align 1
-  %".251" = sub i32 %"a.11", %".250"
-  %".252" = call i32 @"llvm.fshr.i32"(i32 %".251", i32 %".251", i32 %"t.12")
-  %"c.13" = xor i32 %".252", %"u.12"
-  %".254" = getelementptr i8, ptr %"eKey", i32 80
-  %".255" = load i32, ptr %".254", align 1
-  %".256" = sub i32 %"c.11", %".255"
-  %".257" = call i32 @"llvm.fshr.i32"(i32 %".256", i32 %".256", i32 %"u.12")
-  %"a.13" = xor i32 %".257", %"t.12"
-  %".259" = shl i32 %"a.13", 1
-  %".260" = add i32 %".259", 1
-  %".261" = mul i32 %"a.13", %".260"
-  %"t.13" = call i32 @"llvm.fshl.i32"(i32 %".261", i32 %".261", i32 5)
-  %".263" = shl i32 %"c.13", 1
-  %".264" = add i32 %".263", 1
-  %".265" = mul i32 %"c.13", %".264"
-  %"u.13" = call i32 @"llvm.fshl.i32"(i32 %".265", i32 %".265", i32 5)
-  %".267" = getelementptr i8, ptr %"eKey", i32 76
-  %".268" = load i32, ptr %".267", align 1
-  %".269" = sub i32 %"a.12", %".268"
-  %".270" = call i32 @"llvm.fshr.i32"(i32 %".269", i32 %".269", i32 %"t.13")
-  %"c.14" = xor i32 %".270", %"u.13"
-  %".272" = getelementptr i8, ptr %"eKey", i32 72
-  %".273" = load i32, ptr %".272", align 1
-  %".274" = sub i32 %"c.12", %".273"
-  %".275" = call i32 @"llvm.fshr.i32"(i32 %".274", i32 %".274", i32 %"u.13")
-  %"a.14" = xor i32 %".275", %"t.13"
-  %".277" = shl i32 %"a.14", 1
-  %".278" = add i32 %".277", 1
-  %".279" = mul i32 %"a.14", %".278"
-  %"t.14" = call i32 @"llvm.fshl.i32"(i32 %".279", i32 %".279", i32 5)
-  %".281" = shl i32 %"c.14", 1
-  %".282" = add i32 %".281", 1
-  %".283" = mul i32 %"c.14", %".282"
-  %"u.14" = call i32 @"llvm.fshl.i32"(i32 %".283", i32 %".283", i32 5)
-  %".285" = getelementptr i8, ptr %"eKey", i32 68
-  %".286" = load i32, ptr %".285", align 1
-  %".287" = sub i32 %"a.13", %".286"
-  %".288" = call i32 @"llvm.fshr.i32"(i32 %".287", i32 %".287", i32 %"t.14")
-  %"c.15" = xor i32 %".288", %"u.14"
-  %".290" = getelementptr i8, ptr %"eKey", i32 64
-  %".291" = load i32, ptr %".290", align 1
-  %".292" = sub i32 %"c.13", %".291"
-  %".293" = call i32 @"llvm.fshr.i32"(i32 %".292", i32 %".292", i32 %"u.14")
-  %"a.15" = xor i32 %".293", %"t.14"
-  %".295" = shl i32 %"a.15", 1
-  %".296" = add i32 %".295", 1
-  %".297" = mul i32 %"a.15", %".296"
-  %"t.15" = call i32 @"llvm.fshl.i32"(i32 %".297", i32 %".297", i32 5)
-  %".299" = shl i32 %"c.15", 1
-  %".300" = add i32 %".299", 1
-  %".301" = mul i32 %"c.15", %".300"
-  %"u.15" = call i32 @"llvm.fshl.i32"(i32 %".301", i32 %".301", i32 5)
-  %".303" = getelementptr i8, ptr %"eKey", i32 60
-  %".304" = load i32, ptr %".303", align 1
-  %".305" = sub i32 %"a.14", %".304"
-  %".306" = call i32 @"llvm.fshr.i32"(i32 %".305", i32 %".305", i32 %"t.15")
-  %"c.16" = xor i32 %".306", %"u.15"
-  %".308" = getelementptr i8, ptr %"eKey", i32 56
-  %".309" = load i32, ptr %".308", align 1
-  %".310" = sub i32 %"c.14", %".309"
-  %".311" = call i32 @"llvm.fshr.i32"(i32 %".310", i32 %".310", i32 %"u.15")
-  %"a.16" = xor i32 %".311", %"t.15"
-  %".313" = shl i32 %"a.16", 1
-  %".314" = add i32 %".313", 1
-  %".315" = mul i32 %"a.16", %".314"
-  %"t.16" = call i32 @"llvm.fshl.i32"(i32 %".315", i32 %".315", i32 5)
-  %".317" = shl i32 %"c.16", 1
-  %".318" = add i32 %".317", 1
-  %".319" = mul i32 %"c.16", %".318"
-  %"u.16" = call i32 @"llvm.fshl.i32"(i32 %".319", i32 %".319", i32 5)
-  %".321" = getelementptr i8, ptr %"eKey", i32 52
-  %".322" = load i32, ptr %".321", align 1
-  %".323" = sub i32 %"a.15", %".322"
-  %".324" = call i32 @"llvm.fshr.i32"(i32 %".323", i32 %".323", i32 %"t.16")
-  %"c.17" = xor i32 %".324", %"u.16"
-  %".326" = getelementptr i8, ptr %"eKey", i32 48
-  %".327" = load i32, ptr %".326", align 1
-  %".328" = sub i32 %"c.15", %".327"
-  %".329" = call i32 @"llvm.fshr.i32"(i32 %".328", i32 %".328", i32 %"u.16")
-  %"a.17" = xor i32 %".329", %"t.16"
-  %".331" = shl i32 %"a.17", 1
-  %".332" = add i32 %".331", 1
-  %".333" = mul i32 %"a.17", %".332"
-  %"t.17" = call i32 @"llvm.fshl.i32"(i32 %".333", i32 %".333", i32 5)
-  %".335" = shl i32 %"c.17", 1
-  %".336" = add i32 %".335", 1
-  %".337" = mul i32 %"c.17", %".336"
-  %"u.17" = call i32 @"llvm.fshl.i32"(i32 %".337", i32 %".337", i32 5)
-  %".339" = getelementptr i8, ptr %"eKey", i32 44
-  %".340" = load i32, ptr %".339", align 1
-  %".341" = sub i32 %"a.16", %".340"
-  %".342" = call i32 @"llvm.fshr.i32"(i32 %".341", i32 %".341", i32 %"t.17")
-  %"c.18" = xor i32 %".342", %"u.17"
-  %".344" = getelementptr i8, ptr %"eKey", i32 40
-  %".345" = load i32, ptr %".344", align 1
-  %".346" = sub i32 %"c.16", %".345"
-  %".347" = call i32 @"llvm.fshr.i32"(i32 %".346", i32 %".346", i32 %"u.17")
-  %"a.18" = xor i32 %".347", %"t.17"
-  %".349" = shl i32 %"a.18", 1
-  %".350" = add i32 %".349", 1
-  %".351" = mul i32 %"a.18", %".350"
-  %"t.18" = call i32 @"llvm.fshl.i32"(i32 %".351", i32 %".351", i32 5)
-  %".353" = shl i32 %"c.18", 1
-  %".354" = add i32 %".353", 1
-  %".355" = mul i32 %"c.18", %".354"
-  %"u.18" = call i32 @"llvm.fshl.i32"(i32 %".355", i32 %".355", i32 5)
-  %".357" = getelementptr i8, ptr %"eKey", i32 36
-  %".358" = load i32, ptr %".357", align 1
-  %".359" = sub i32 %"a.17", %".358"
-  %".360" = call i32 @"llvm.fshr.i32"(i32 %".359", i32 %".359", i32 %"t.18")
-  %"c.19" = xor i32 %".360", %"u.18"
-  %".362" = getelementptr i8, ptr %"eKey", i32 32
-  %".363" = load i32, ptr %".362", align 1
-  %".364" = sub i32 %"c.17", %".363"
-  %".365" = call i32 @"llvm.fshr.i32"(i32 %".364", i32 %".364", i32 %"u.18")
-  %"a.19" = xor i32 %".365", %"t.18"
-  %".367" = shl i32 %"a.19", 1
-  %".368" = add i32 %".367", 1
-  %".369" = mul i32 %"a.19", %".368"
-  %"t.19" = call i32 @"llvm.fshl.i32"(i32 %".369", i32 %".369", i32 5)
-  %".371" = shl i32 %"c.19", 1
-  %".372" = add i32 %".371", 1
-  %".373" = mul i32 %"c.19", %".372"
-  %"u.19" = call i32 @"llvm.fshl.i32"(i32 %".373", i32 %".373", i32 5)
-  %".375" = getelementptr i8, ptr %"eKey", i32 28
-  %".376" = load i32, ptr %".375", align 1
-  %".377" = sub i32 %"a.18", %".376"
-  %".378" = call i32 @"llvm.fshr.i32"(i32 %".377", i32 %".377", i32 %"t.19")
-  %"c.20" = xor i32 %".378", %"u.19"
-  %".380" = getelementptr i8, ptr %"eKey", i32 24
-  %".381" = load i32, ptr %".380", align 1
-  %".382" = sub i32 %"c.18", %".381"
-  %".383" = call i32 @"llvm.fshr.i32"(i32 %".382", i32 %".382", i32 %"u.19")
-  %"a.20" = xor i32 %".383", %"t.19"
-  %".385" = getelementptr i8, ptr %"eKey", i32 16
-  %".386" = load i32, ptr %".385", align 1
-  %"b" = sub i32 %"a.19", %".386"
-  %".388" = getelementptr i8, ptr %"eKey", i32 20
-  %".389" = load i32, ptr %".388", align 1
-  %"d" = sub i32 %"c.19", %".389"
-  store i32 %"a.20", ptr %"out.1", align 1
-  %".392" = getelementptr i8, ptr %"out.1", i32 4
-  store i32 %"b", ptr %".392", align 1
-  %".394" = getelementptr i8, ptr %"out.1", i32 8
-  store i32 %"c.20", ptr %".394", align 1
-  %".396" = getelementptr i8, ptr %"out.1", i32 12
-  store i32 %"d", ptr %".396", align 1
-  %".398" = getelementptr i8, ptr %"in.1", i32 16
-  %".399" = getelementptr i8, ptr %"out.1", i32 16
-  %".400" = add i32 %"count.1", -1
-  %".401" = icmp eq i32 %".400", 0
-  %".402" = zext i1 %".401" to i32
-  %".403" = xor i32 %".402", 1
-  %".404" = icmp ne i32 %".403", 0
-  br i1 %".404", label %"loop", label %"done"
-done:
-  br label %"entry.endif"
-}
-
-define void @"RC6Wipe"(ptr %"eKey") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
-{
-entry:
+  %".35" = getelementptr i8, ptr %"L", i32 28
+  store i32 %".34", ptr %".35", align 1
+  %".37" = getelementptr i8, ptr %"eKey", i32 16
+  store i32 -1209970333, ptr %".37", align 1
+  %".39" = getelementptr i8, ptr %"eKey", i32 20
+  store i32 1444465436, ptr %".39", align 1
+  %".41" = getelementptr i8, ptr %"eKey", i32 24
+  store i32 -196066091, ptr %".41", align 1
+  %".43" = getelementptr i8, ptr %"eKey", i32 28
+  store i32 -1836597618, ptr %".43", align 1
+  %".45" = getelementptr i8, ptr %"eKey", i32 32
+  store i32 817838151, ptr %".45", align 1
+  %".47" = getelementptr i8, ptr %"eKey", i32 36
+  store i32 -822693376, ptr %".47", align 1
+  %".49" = getelementptr i8, ptr %"eKey", i32 40
+  store i32 1831742393, ptr %".49", align 1
+  %".51" = getelementptr i8, ptr %"eKey", i32 44
+  store i32 191210866, ptr %".51", align 1
+  %".53" = getelementptr i8, ptr %"eKey", i32 48
+  store i32 -1449320661, ptr %".53", align 1
+  %".55" = getelementptr i8, ptr %"eKey", i32 52
+  store i32 1205115108, ptr %".55", align 1
+  %".57" = getelementptr i8, ptr %"eKey", i32 56
+  store i32 -435416419, ptr %".57", align 1
+  %".59" = getelementptr i8, ptr %"eKey", i32 60
+  store i32 -2075947946, ptr %".59", align 1
+  %".61" = getelementptr i8, ptr %"eKey", i32 64
+  store i32 578487823, ptr %".61", align 1
+  %".63" = getelementptr i8, ptr %"eKey", i32 68
+  store i32 -1062043704, ptr %".63", align 1
+  %".65" = getelementptr i8, ptr %"eKey", i32 72
+  store i32 1592392065, ptr %".65", align 1
+  %".67" = getelementptr i8, ptr %"eKey", i32 76
+  store i32 -48139462, ptr %".67", align 1
+  %".69" = getelementptr i8, ptr %"eKey", i32 80
+  store i32 -1688670989, ptr %".69", align 1
+  %".71" = getelementptr i8, ptr %"eKey", i32 84
+  store i32 965764780, ptr %".71", align 1
+  %".73" = getelementptr i8, ptr %"eKey", i32 88
+  store i32 -674766747, ptr %".73", align 1
+  %".75" = getelementptr i8, ptr %"eKey", i32 92
+  store i32 1979669022, ptr %".75", align 1
+  %".77" = getelementptr i8, ptr %"eKey", i32 96
+  store i32 339137495, ptr %".77", align 1
+  %".79" = getelementptr i8, ptr %"eKey", i32 100
+  store i32 -1301394032, ptr %".79", align 1
+  %".81" = getelementptr i8, ptr %"eKey", i32 104
+  store i32 1353041737, ptr %".81", align 1
+  %".83" = getelementptr i8, ptr %"eKey", i32 108
+  store i32 -287489790, ptr %".83", align 1
+  %".85" = getelementptr i8, ptr %"eKey", i32 112
+  store i32 -1928021317, ptr %".85", align 1
+  %".87" = getelementptr i8, ptr %"eKey", i32 116
+  store i32 726414452, ptr %".87", align 1
+  %".89" = getelementptr i8, ptr %"eKey", i32 120
+  store i32 -914117075, ptr %".89", align 1
+  %".91" = getelementptr i8, ptr %"eKey", i32 124
+  store i32 1740318694, ptr %".91", align 1
+  %".93" = getelementptr i8, ptr %"eKey", i32 128
+  store i32 99787167, ptr %".93", align 1
+  %".95" = getelementptr i8, ptr %"eKey", i32 132
+  store i32 -1540744360, ptr %".95", align 1
+  %".97" = getelementptr i8, ptr %"eKey", i32 136
+  store i32 1113691409, ptr %".97", align 1
+  %".99" = getelementptr i8, ptr %"eKey", i32 140
+  store i32 -526840118, ptr %".99", align 1
+  %".101" = getelementptr i8, ptr %"eKey", i32 144
+  store i32 2127595651, ptr %".101", align 1
+  %".103" = getelementptr i8, ptr %"eKey", i32 148
+  store i32 487064124, ptr %".103", align 1
+  %".105" = getelementptr i8, ptr %"eKey", i32 152
+  store i32 -1153467403, ptr %".105", align 1
+  %".107" = getelementptr i8, ptr %"eKey", i32 156
+  store i32 1500968366, ptr %".107", align 1
+  %".109" = getelementptr i8, ptr %"eKey", i32 160
+  store i32 -139563161, ptr %".109", align 1
+  %".111" = getelementptr i8, ptr %"eKey", i32 164
+  store i32 -1780094688, ptr %".111", align 1
+  %".113" = getelementptr i8, ptr %"eKey", i32 168
+  store i32 874341081, ptr %".113", align 1
+  %".115" = getelementptr i8, ptr %"eKey", i32 172
+  store i32 -766190446, ptr %".115", align 1
+  %".117" = getelementptr i8, ptr %"eKey", i32 176
+  store i32 1888245323, ptr %".117", align 1
+  %".119" = getelementptr i8, ptr %"eKey", i32 180
+  store i32 247713796, ptr %".119", align 1
+  %".121" = getelementptr i8, ptr %"eKey", i32 184
+  store i32 -1392817731, ptr %".121", align 1
+  %".123" = getelementptr i8, ptr %"eKey", i32 188
+  store i32 1261618038, ptr %".123", align 1
   br label %"loop"
 loop:
-  %".4" = phi  i32 [0, %"entry"], [%".37", %"loop"]
-  %".5" = shl i32 %".4", 2
-  %".6" = mul i32 %".5", 8
-  %".7" = getelementptr i8, ptr %"eKey", i32 %".6"
-  store volatile i32 0, ptr %".7", align 1
-  %".9" = mul i32 %".5", 8
-  %".10" = getelementptr i8, ptr %"eKey", i32 %".9"
-  %".11" = getelementptr i8, ptr %".10", i32 4
-  store volatile i32 0, ptr %".11", align 1
-  %".13" = mul i32 %".5", 8
-  %".14" = getelementptr i8, ptr %"eKey", i32 %".13"
-  %".15" = getelementptr i8, ptr %".14", i32 8
-  store volatile i32 0, ptr %".15", align 1
-  %".17" = mul i32 %".5", 8
-  %".18" = getelementptr i8, ptr %"eKey", i32 %".17"
-  %".19" = getelementptr i8, ptr %".18", i32 12
-  store volatile i32 0, ptr %".19", align 1
-  %".21" = mul i32 %".5", 8
-  %".22" = getelementptr i8, ptr %"eKey", i32 %".21"
-  %".23" = getelementptr i8, ptr %".22", i32 16
-  store volatile i32 0, ptr %".23", align 1
-  %".25" = mul i32 %".5", 8
-  %".26" = getelementptr i8, ptr %"eKey", i32 %".25"
-  %".27" = getelementptr i8, ptr %".26", i32 20
-  store volatile i32 0, ptr %".27", align 1
-  %".29" = mul i32 %".5", 8
-  %".30" = getelementptr i8, ptr %"eKey", i32 %".29"
-  %".31" = getelementptr i8, ptr %".30", i32 24
-  store volatile i32 0, ptr %".31", align 1
-  %".33" = mul i32 %".5", 8
-  %".34" = getelementptr i8, ptr %"eKey", i32 %".33"
-  %".35" = getelementptr i8, ptr %".34", i32 28
-  store volatile i32 0, ptr %".35", align 1
-  %".37" = add i32 %".4", 1
-  %".38" = icmp eq i32 %".37", 6
-  %".39" = zext i1 %".38" to i32
-  %".40" = xor i32 %".39", 1
-  %".41" = icmp ne i32 %".40", 0
-  br i1 %".41", label %"loop", label %"done"
+  %"k" = phi  i32 [0, %"entry"], [%".154", %"loop"]
+  %".126" = phi  i32 [0, %"entry"], [%"a", %"loop"]
+  %".127" = phi  i32 [0, %"entry"], [%"b", %"loop"]
+  %".128" = mul i32 %"k", 373
+  %".129" = lshr i32 %".128", 14
+  %".130" = mul i32 %".129", 44
+  %"i" = sub i32 %"k", %".130"
+  %".132" = mul i32 %"i", 4
+  %".133" = getelementptr i8, ptr %"eKey", i32 %".132"
+  %".134" = getelementptr i8, ptr %".133", i32 16
+  %".135" = load i32, ptr %".134", align 1
+  %".136" = add i32 %".135", %".126"
+  %".137" = add i32 %".136", %".127"
+  %"j" = and i32 %"k", 7
+  %".139" = mul i32 %"j", 4
+  %".140" = getelementptr i8, ptr %"L", i32 %".139"
+  %".141" = load i32, ptr %".140", align 1
+  %"a" = call i32 @"llvm.fshl.i32"(i32 %".137", i32 %".137", i32 3)
+  %".143" = mul i32 %"i", 4
+  %".144" = getelementptr i8, ptr %"eKey", i32 %".143"
+  %".145" = getelementptr i8, ptr %".144", i32 16
+  store i32 %"a", ptr %".145", align 1
+  %".147" = add i32 %".141", %"a"
+  %".148" = add i32 %".147", %".127"
+  %".149" = add i32 %"a", %".127"
+  %"b" = call i32 @"llvm.fshl.i32"(i32 %".148", i32 %".148", i32 %".149")
+  %".151" = mul i32 %"j", 4
+  %".152" = getelementptr i8, ptr %"L", i32 %".151"
+  store i32 %"b", ptr %".152", align 1
+  %".154" = add i32 %"k", 1
+  %".155" = icmp eq i32 %".154", 132
+  %".156" = zext i1 %".155" to i32
+  %".157" = xor i32 %".156", 1
+  %".158" = icmp ne i32 %".157", 0
+  br i1 %".158", label %"loop", label %"done"
 done:
   ret void
 }
 
-define i32 @"RC6Supported"() "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat nounwind uwtable
+define internal i32 @"RC6KS.body"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
-  %".2" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
-  %".3" = extractvalue {i32, i32, i32, i32} %".2", 3
-  %".4" = and i32 %".3", 32768
-  %".5" = icmp eq i32 %".4", 32768
-  %".6" = zext i1 %".5" to i32
-  ret i32 %".6"
+  call fastcc void @"roundsmith.reach"(ptr %".4")
+  %".7" = icmp eq i32 %"bitLen", 128
+  %".8" = zext i1 %".7" to i32
+  %".9" = icmp ne i32 %".8", 0
+  br i1 %".9", label %"entry.if", label %"entry.else"
+entry.if:
+  call void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4")
+  store i32 0, ptr %"eKey", align 1
+  br label %"entry.endif"
+entry.else:
+  %".14" = icmp eq i32 %"bitLen", 192
+  %".15" = zext i1 %".14" to i32
+  %".16" = icmp ne i32 %".15", 0
+  br i1 %".16", label %"entry.else.if", label %"entry.else.else"
+entry.endif:
+  %".33" = phi  i32 [0, %"entry.if"], [%".31", %"entry.else.endif"]
+  ret i32 %".33"
+entry.else.if:
+  call void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4")
+  store i32 1, ptr %"eKey", align 1
+  br label %"entry.else.endif"
+entry.else.else:
+  %".21" = icmp eq i32 %"bitLen", 256
+  %".22" = zext i1 %".21" to i32
+  %".23" = icmp ne i32 %".22", 0
+  br i1 %".23", label %"entry.else.else.if", label %"entry.else.else.else"
+entry.else.endif:
+  %".31" = phi  i32 [0, %"entry.else.if"], [%".29", %"entry.else.else.endif"]
+  br label %"entry.endif"
+entry.else.else.if:
+  call void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4")
+  store i32 2, ptr %"eKey", align 1
+  br label %"entry.else.else.endif"
+entry.else.else.else:
+  br label %"entry.else.else.endif"
+entry.else.else.endif:
+  %".29" = phi  i32 [0, %"entry.else.else.if"], [-1, %"entry.else.else.else"]
+  br label %"entry.else.endif"
+}
+
+define i32 @"RC6KS"(ptr %".1", i32 %".2", ptr %".3") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".5" = alloca i32
+  store i32 -1, ptr %".5"
+  %".7" = call i32 @"roundsmith.RC6KS.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".5")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".9" = load i32, ptr %".5"
+  call void @"roundsmith.clear_stack"(i32 %".9")
+  ret i32 %".7"
+}
+
+define internal i32 @"roundsmith.RC6KS.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".6" = alloca [256 x i8]
+  %".7" = call i32 @"RC6KS.body"(ptr %".1", i32 %".2", ptr %".3", ptr %".4")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".6")
+  ret i32 %".7"
+}
+
+define internal i32 @"RC6KSEnc.body"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "stackrealign" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  call fastcc void @"roundsmith.reach"(ptr %".4")
+  %".7" = icmp eq i32 %"bitLen", 128
+  %".8" = zext i1 %".7" to i32
+  %".9" = icmp ne i32 %".8", 0
+  br i1 %".9", label %"entry.if", label %"entry.else"
+entry.if:
+  call void @"RC6_schedule_128"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4")
+  store i32 0, ptr %"eKey", align 1
+  br label %"entry.endif"
+entry.else:
+  %".14" = icmp eq i32 %"bitLen", 192
+  %".15" = zext i1 %".14" to i32
+  %".16" = icmp ne i32 %".15", 0
+  br i1 %".16", label %"entry.else.if", label %"entry.else.else"
+entry.endif:
+  %".33" = phi  i32 [0, %"entry.if"], [%".31", %"entry.else.endif"]
+  ret i32 %".33"
+entry.else.if:
+  call void @"RC6_schedule_192"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4")
+  store i32 1, ptr %"eKey", align 1
+  br label %"entry.else.endif"
+entry.else.else:
+  %".21" = icmp eq i32 %"bitLen", 256
+  %".22" = zext i1 %".21" to i32
+  %".23" = icmp ne i32 %".22", 0
+  br i1 %".23", label %"entry.else.else.if", label %"entry.else.else.else"
+entry.else.endif:
+  %".31" = phi  i32 [0, %"entry.else.if"], [%".29", %"entry.else.else.endif"]
+  br label %"entry.endif"
+entry.else.else.if:
+  call void @"RC6_schedule_256"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4")
+  store i32 2, ptr %"eKey", align 1
+  br label %"entry.else.else.endif"
+entry.else.else.else:
+  br label %"entry.else.else.endif"
+entry.else.else.endif:
+  %".29" = phi  i32 [0, %"entry.else.else.if"], [-1, %"entry.else.else.else"]
+  br label %"entry.else.endif"
+}
+
+define i32 @"RC6KSEnc"(ptr %".1", i32 %".2", ptr %".3") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".5" = alloca i32
+  store i32 -1, ptr %".5"
+  %".7" = call i32 @"roundsmith.RC6KSEnc.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".5")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".9" = load i32, ptr %".5"
+  call void @"roundsmith.clear_stack"(i32 %".9")
+  ret i32 %".7"
+}
+
+define internal i32 @"roundsmith.RC6KSEnc.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".6" = alloca [256 x i8]
+  %".7" = call i32 @"RC6KSEnc.body"(ptr %".1", i32 %".2", ptr %".3", ptr %".4")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".6")
+  ret i32 %".7"
+}
+
+define internal void @"RC6Enc.body"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out", ptr %".5") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  call fastcc void @"roundsmith.reach"(ptr %".5")
+  %".8" = icmp eq i32 %"count", 0
+  %".9" = zext i1 %".8" to i32
+  %".10" = xor i32 %".9", 1
+  %".11" = icmp ne i32 %".10", 0
+  br i1 %".11", label %"entry.if", label %"entry.else"
+entry.if:
+  br label %"loop"
+entry.else:
+  br label %"entry.endif"
+entry.endif:
+  ret void
+loop:
+  %"count.1" = phi  i32 [%"count", %"entry.if"], [%".402", %"loop"]
+  %"in.1" = phi  ptr [%"in", %"entry.if"], [%".400", %"loop"]
+  %"out.1" = phi  ptr [%"out", %"entry.if"], [%".401", %"loop"]
+  %"block[0]" = load i32, ptr %"in.1", align 1
+  %".15" = getelementptr i8, ptr %"in.1", i32 4
+  %"block[1]" = load i32, ptr %".15", align 1
+  %".17" = getelementptr i8, ptr %"in.1", i32 8
+  %"block[2]" = load i32, ptr %".17", align 1
+  %".19" = getelementptr i8, ptr %"in.1", i32 12
+  %"block[3]" = load i32, ptr %".19", align 1
+  %".21" = getelementptr i8, ptr %"eKey", i32 16
+  %".22" = load i32, ptr %".21", align 1
+  %"b" = add i32 %"block[1]", %".22"
+  %".24" = getelementptr i8, ptr %"eKey", i32 20
+  %".25" = load i32, ptr %".24", align 1
+  %"d" = add i32 %"block[3]", %".25"
+  %".27" = shl i32 %"b", 1
+  %".28" = add i32 %".27", 1
+  %".29" = mul i32 %"b", %".28"
+  %"t" = call i32 @"llvm.fshl.i32"(i32 %".29", i32 %".29", i32 5)
+  %".31" = shl i32 %"d", 1
+  %".32" = add i32 %".31", 1
+  %".33" = mul i32 %"d", %".32"
+  %"u" = call i32 @"llvm.fshl.i32"(i32 %".33", i32 %".33", i32 5)
+  %".35" = xor i32 %"block[0]", %"t"
+  %".36" = call i32 @"llvm.fshl.i32"(i32 %".35", i32 %".35", i32 %"u")
+  %".37" = getelementptr i8, ptr %"eKey", i32 24
+  %".38" = load i32, ptr %".37", align 1
+  %"a" = add i32 %".36", %".38"
+  %".40" = xor i32 %"block[2]", %"u"
+  %".41" = call i32 @"llvm.fshl.i32"(i32 %".40", i32 %".40", i32 %"t")
+  %".42" = getelementptr i8, ptr %"eKey", i32 28
+  %".43" = load i32, ptr %".42", align 1
+  %"c" = add i32 %".41", %".43"
+  %".45" = shl i32 %"c", 1
+  %".46" = add i32 %".45", 1
+  %".47" = mul i32 %"c", %".46"
+  %"t.1" = call i32 @"llvm.fshl.i32"(i32 %".47", i32 %".47", i32 5)
+  %".49" = shl i32 %"a", 1
+  %".50" = add i32 %".49", 1
+  %".51" = mul i32 %"a", %".50"
+  %"u.1" = call i32 @"llvm.fshl.i32"(i32 %".51", i32 %".51", i32 5)
+  %".53" = xor i32 %"b", %"t.1"
+  %".54" = call i32 @"llvm.fshl.i32"(i32 %".53", i32 %".53", i32 %"u.1")
+  %".55" = getelementptr i8, ptr %"eKey", i32 32
+  %".56" = load i32, ptr %".55", align 1
+  %"a.1" = add i32 %".54", %".56"
+  %".58" = xor i32 %"d", %"u.1"
+  %".59" = call i32 @"llvm.fshl.i32"(i32 %".58", i32 %".58", i32 %"t.1")
+  %".60" = getelementptr i8, ptr %"eKey", i32 36
+  %".61" = load i32, ptr %".60", align 1
+  %"c.1" = add i32 %".59", %".61"
+  %".63" = shl i32 %"c.1", 1
+  %".64" = add i32 %".63", 1
+  %".65" = mul i32 %"c.1", %".64"
+  %"t.2" = call i32 @"llvm.fshl.i32"(i32 %".65", i32 %".65", i32 5)
+  %".67" = shl i32 %"a.1", 1
+  %".68" = add i32 %".67", 1
+  %".69" = mul i32 %"a.1", %".68"
+  %"u.2" = call i32 @"llvm.fshl.i32"(i32 %".69", i32 %".69", i32 5)
+  %".71" = xor i32 %"c", %"t.2"
+  %".72" = call i32 @"llvm.fshl.i32"(i32 %".71", i32 %".71", i32 %"u.2")
+  %".73" = getelementptr i8, ptr %"eKey", i32 40
+  %".74" = load i32, ptr %".73", align 1
+  %"a.2" = add i32 %".72", %".74"
+  %".76" = xor i32 %"a", %"u.2"
+  %".77" = call i32 @"llvm.fshl.i32"(i32 %".76", i32 %".76", i32 %"t.2")
+  %".78" = getelementptr i8, ptr %"eKey", i32 44
+  %".79" = load i32, ptr %".78", align 1
+  %"c.2" = add i32 %".77", %".79"
+  %".81" = shl i32 %"c.2", 1
+  %".82" = add i32 %".81", 1
+  %".83" = mul i32 %"c.2", %".82"
+  %"t.3" = call i32 @"llvm.fshl.i32"(i32 %".83", i32 %".83", i32 5)
+  %".85" = shl i32 %"a.2", 1
+  %".86" = add i32 %".85", 1
+  %".87" = mul i32 %"a.2", %".86"
+  %"u.3" = call i32 @"llvm.fshl.i32"(i32 %".87", i32 %".87", i32 5)
+  %".89" = xor i32 %"c.1", %"t.3"
+  %".90" = call i32 @"llvm.fshl.i32"(i32 %".89", i32 %".89", i32 %"u.3")
+  %".91" = getelementptr i8, ptr %"eKey", i32 48
+  %".92" = load i32, ptr %".91", align 1
+  %"a.3" = add i32 %".90", %".92"
+  %".94" = xor i32 %"a.1", %"u.3"
+  %".95" = call i32 @"llvm.fshl.i32"(i32 %".94", i32 %".94", i32 %"t.3")
+  %".96" = getelementptr i8, ptr %"eKey", i32 52
+  %".97" = load i32, ptr %".96", align 1
+  %"c.3" = add i32 %".95", %".97"
+  %".99" = shl i32 %"c.3", 1
+  %".100" = add i32 %".99", 1
+  %".101" = mul i32 %"c.3", %".100"
+  %"t.4" = call i32 @"llvm.fshl.i32"(i32 %".101", i32 %".101", i32 5)
+  %".103" = shl i32 %"a.3", 1
+  %".104" = add i32 %".103", 1
+  %".105" = mul i32 %"a.3", %".104"
+  %"u.4" = call i32 @"llvm.fshl.i32"(i32 %".105", i32 %".105", i32 5)
+  %".107" = xor i32 %"c.2", %"t.4"
+  %".108" = call i32 @"llvm.fshl.i32"(i32 %".107", i32 %".107", i32 %"u.4")
+  %".109" = getelementptr i8, ptr %"eKey", i32 56
+  %".110" = load i32, ptr %".109", align 1
+  %"a.4" = add i32 %".108", %".110"
+  %".112" = xor i32 %"a.2", %"u.4"
+  %".113" = call i32 @"llvm.fshl.i32"(i32 %".112", i32 %".112", i32 %"t.4")
+  %".114" = getelementptr i8, ptr %"eKey", i32 60
+  %".115" = load i32, ptr %".114", align 1
+  %"c.4" = add i32 %".113", %".115"
+  %".117" = shl i32 %"c.4", 1
+  %".118" = add i32 %".117", 1
+  %".119" = mul i32 %"c.4", %".118"
+  %"t.5" = call i32 @"llvm.fshl.i32"(i32 %".119", i32 %".119", i32 5)
+  %".121" = shl i32 %"a.4", 1
+  %".122" = add i32 %".121", 1
+  %".123" = mul i32 %"a.4", %".122"
+  %"u.5" = call i32 @"llvm.fshl.i32"(i32 %".123", i32 %".123", i32 5)
+  %".125" = xor i32 %"c.3", %"t.5"
+  %".126" = call i32 @"llvm.fshl.i32"(i32 %".125", i32 %".125", i32 %"u.5")
+  %".127" = getelementptr i8, ptr %"eKey", i32 64
+  %".128" = load i32, ptr %".127", align 1
+  %"a.5" = add i32 %".126", %".128"
+  %".130" = xor i32 %"a.3", %"u.5"
+  %".131" = call i32 @"llvm.fshl.i32"(i32 %".130", i32 %".130", i32 %"t.5")
+  %".132" = getelementptr i8, ptr %"eKey", i32 68
+  %".133" = load i32, ptr %".132", align 1
+  %"c.5" = add i32 %".131", %".133"
+  %".135" = shl i32 %"c.5", 1
+  %".136" = add i32 %".135", 1
+  %".137" = mul i32 %"c.5", %".136"
+  %"t.6" = call i32 @"llvm.fshl.i32"(i32 %".137", i32 %".137", i32 5)
+  %".139" = shl i32 %"a.5", 1
+  %".140" = add i32 %".139", 1
+  %".141" = mul i32 %"a.5", %".140"
+  %"u.6" = call i32 @"llvm.fshl.i32"(i32 %".141", i32 %".141", i32 5)
+  %".143" = xor i32 %"c.4", %"t.6"
+  %".144" = call i32 @"llvm.fshl.i32"(i32 %".143", i32 %".143", i32 %"u.6")
+  %".145" = getelementptr i8, ptr %"eKey", i32 72
+  %".146" = load i32, ptr %".145", align 1
+  %"a.6" = add i32 %".144", %".146"
+  %".148" = xor i32 %"a.4", %"u.6"
+  %".149" = call i32 @"llvm.fshl.i32"(i32 %".148", i32 %".148", i32 %"t.6")
+  %".150" = getelementptr i8, ptr %"eKey", i32 76
+  %".151" = load i32, ptr %".150", align 1
+  %"c.6" = add i32 %".149", %".151"
+  %".153" = shl i32 %"c.6", 1
+  %".154" = add i32 %".153", 1
+  %".155" = mul i32 %"c.6", %".154"
+  %"t.7" = call i32 @"llvm.fshl.i32"(i32 %".155", i32 %".155", i32 5)
+  %".157" = shl i32 %"a.6", 1
+  %".158" = add i32 %".157", 1
+  %".159" = mul i32 %"a.6", %".158"
+  %"u.7" = call i32 @"llvm.fshl.i32"(i32 %".159", i32 %".159", i32 5)
+  %".161" = xor i32 %"c.5", %"t.7"
+  %".162" = call i32 @"llvm.fshl.i32"(i32 %".161", i32 %".161", i32 %"u.7")
+  %".163" = getelementptr i8, ptr %"eKey", i32 80
+  %".164" = load i32, ptr %".163", align 1
+  %"a.7" = add i32 %".162", %".164"
+  %".166" = xor i32 %"a.5", %"u.7"
+  %".167" = call i32 @"llvm.fshl.i32"(i32 %".166", i32 %".166", i32 %"t.7")
+  %".168" = getelementptr i8, ptr %"eKey", i32 84
+  %".169" = load i32, ptr %".168", align 1
+  %"c.7" = add i32 %".167", %".169"
+  %".171" = shl i32 %"c.7", 1
+  %".172" = add i32 %".171", 1
+  %".173" = mul i32 %"c.7", %".172"
+  %"t.8" = call i32 @"llvm.fshl.i32"(i32 %".173", i32 %".173", i32 5)
+  %".175" = shl i32 %"a.7", 1
+  %".176" = add i32 %".175", 1
+  %".177" = mul i32 %"a.7", %".176"
+  %"u.8" = call i32 @"llvm.fshl.i32"(i32 %".177", i32 %".177", i32 5)
+  %".179" = xor i32 %"c.6", %"t.8"
+  %".180" = call i32 @"llvm.fshl.i32"(i32 %".179", i32 %".179", i32 %"u.8")
+  %".181" = getelementptr i8, ptr %"eKey", i32 88
+  %".182" = load i32, ptr %".181", align 1
+  %"a.8" = add i32 %".180", %".182"
+  %".184" = xor i32 %"a.6", %"u.8"
+  %".185" = call i32 @"llvm.fshl.i32"(i32 %".184", i32 %".184", i32 %"t.8")
+  %".186" = getelementptr i8, ptr %"eKey", i32 92
+  %".187" = load i32, ptr %".186", align 1
+  %"c.8" = add i32 %".185", %".187"
+  %".189" = shl i32 %"c.8", 1
+  %".190" = add i32 %".189", 1
+  %".191" = mul i32 %"c.8", %".190"
+  %"t.9" = call i32 @"llvm.fshl.i32"(i32 %".191", i32 %".191", i32 5)
+  %".193" = shl i32 %"a.8", 1
+  %".194" = add i32 %".193", 1
+  %".195" = mul i32 %"a.8", %".194"
+  %"u.9" = call i32 @"llvm.fshl.i32"(i32 %".195", i32 %".195", i32 5)
+  %".197" = xor i32 %"c.7", %"t.9"
+  %".198" = call i32 @"llvm.fshl.i32"(i32 %".197", i32 %".197", i32 %"u.9")
+  %".199" = getelementptr i8, ptr %"eKey", i32 96
+  %".200" = load i32, ptr %".199", align 1
+  %"a.9" = add i32 %".198", %".200"
+  %".202" = xor i32 %"a.7", %"u.9"
+  %".203" = call i32 @"llvm.fshl.i32"(i32 %".202", i32 %".202", i32 %"t.9")
+  %".204" = getelementptr i8, ptr %"eKey", i32 100
+  %".205" = load i32, ptr %".204", align 1
+  %"c.9" = add i32 %".203", %".205"
+  %".207" = shl i32 %"c.9", 1
+  %".208" = add i32 %".207", 1
+  %".209" = mul i32 %"c.9", %".208"
+  %"t.10" = call i32 @"llvm.fshl.i32"(i32 %".209", i32 %".209", i32 5)
+  %".211" = shl i32 %"a.9", 1
+  %".212" = add i32 %".211", 1
+  %".213" = mul i32 %"a.9", %".212"
+  %"u.10" = call i32 @"llvm.fshl.i32"(i32 %".213", i32 %".213", i32 5)
+  %".215" = xor i32 %"c.8", %"t.10"
+  %".216" = call i32 @"llvm.fshl.i32"(i32 %".215", i32 %".215", i32 %"u.10")
+  %".217" = getelementptr i8, ptr %"eKey", i32 104
+  %".218" = load i32, ptr %".217", align 1
+  %"a.10" = add i32 %".216", %".218"
+  %".220" = xor i32 %"a.8", %"u.10"
+  %".221" = call i32 @"llvm.fshl.i32"(i32 %".220", i32 %".220", i32 %"t.10")
+  %".222" = getelementptr i8, ptr %"eKey", i32 108
+  %".223" = load i32, ptr %".222", align 1
+  %"c.10" = add i32 %".221", %".223"
+  %".225" = shl i32 %"c.10", 1
+  %".226" = add i32 %".225", 1
+  %".227" = mul i32 %"c.10", %".226"
+  %"t.11" = call i32 @"llvm.fshl.i32"(i32 %".227", i32 %".227", i32 5)
+  %".229" = shl i32 %"a.10", 1
+  %".230" = add i32 %".229", 1
+  %".231" = mul i32 %"a.10", %".230"
+  %"u.11" = call i32 @"llvm.fshl.i32"(i32 %".231", i32 %".231", i32 5)
+  %".233" = xor i32 %"c.9", %"t.11"
+  %".234" = call i32 @"llvm.fshl.i32"(i32 %".233", i32 %".233", i32 %"u.11")
+  %".235" = getelementptr i8, ptr %"eKey", i32 112
+  %".236" = load i32, ptr %".235", align 1
+  %"a.11" = add i32 %".234", %".236"
+  %".238" = xor i32 %"a.9", %"u.11"
+  %".239" = call i32 @"llvm.fshl.i32"(i32 %".238", i32 %".238", i32 %"t.11")
+  %".240" = getelementptr i8, ptr %"eKey", i32 116
+  %".241" = load i32, ptr %".240", align 1
+  %"c.11" = add i32 %".239", %".241"
+  %".243" = shl i32 %"c.11", 1
+  %".244" = add i32 %".243", 1
+  %".245" = mul i32 %"c.11", %".244"
+  %"t.12" = call i32 @"llvm.fshl.i32"(i32 %".245", i32 %".245", i32 5)
+  %".247" = shl i32 %"a.11", 1
+  %".248" = add i32 %".247", 1
+  %".249" = mul i32 %"a.11", %".248"
+  %"u.12" = call i32 @"llvm.fshl.i32"(i32 %".249", i32 %".249", i32 5)
+  %".251" = xor i32 %"c.10", %"t.12"
+  %".252" = call i32 @"llvm.fshl.i32"(i32 %".251", i32 %".251", i32 %"u.12")
+  %".253" = getelementptr i8, ptr %"eKey", i32 120
+  %".254" = load i32, ptr %".253", align 1
+  %"a.12" = add i32 %".252", %".254"
+  %".256" = xor i32 %"a.10", %"u.12"
+  %".257" = call i32 @"llvm.fshl.i32"(i32 %".256", i32 %".256", i32 %"t.12")
+  %".258" = getelementptr i8, ptr %"eKey", i32 124
+  %".259" = load i32, ptr %".258", align 1
+  %"c.12" = add i32 %".257", %".259"
+  %".261" = shl i32 %"c.12", 1
+  %".262" = add i32 %".261", 1
+  %".263" = mul i32 %"c.12", %".262"
+  %"t.13" = call i32 @"llvm.fshl.i32"(i32 %".263", i32 %".263", i32 5)
+  %".265" = shl i32 %"a.12", 1
+  %".266" = add i32 %".265", 1
+  %".267" = mul i32 %"a.12", %".266"
+  %"u.13" = call i32 @"llvm.fshl.i32"(i32 %".267", i32 %".267", i32 5)
+  %".269" = xor i32 %"c.11", %"t.13"
+  %".270" = call i32 @"llvm.fshl.i32"(i32 %".269", i32 %".269", i32 %"u.13")
+  %".271" = getelementptr i8, ptr %"eKey", i32 128
+  %".272" = load i32, ptr %".271", align 1
+  %"a.13" = add i32 %".270", %".272"
+  %".274" = xor i32 %"a.11", %"u.13"
+  %".275" = call i32 @"llvm.fshl.i32"(i32 %".274", i32 %".274", i32 %"t.13")
+  %".276" = getelementptr i8, ptr %"eKey", i32 132
+  %".277" = load i32, ptr %".276", align 1
+  %"c.13" = add i32 %".275", %".277"
+  %".279" = shl i32 %"c.13", 1
+  %".280" = add i32 %".279", 1
+  %".281" = mul i32 %"c.13", %".280"
+  %"t.14" = call i32 @"llvm.fshl.i32"(i32 %".281", i32 %".281", i32 5)
+  %".283" = shl i32 %"a.13", 1
+  %".284" = add i32 %".283", 1
+  %".285" = mul i32 %"a.13", %".284"
+  %"u.14" = call i32 @"llvm.fshl.i32"(i32 %".285", i32 %".285", i32 5)
+  %".287" = xor i32 %"c.12", %"t.14"
+  %".288" = call i32 @"llvm.fshl.i32"(i32 %".287", i32 %".287", i32 %"u.14")
+  %".289" = getelementptr i8, ptr %"eKey", i32 136
+  %".290" = load i32, ptr %".289", align 1
+  %"a.14" = add i32 %".288", %".290"
+  %".292" = xor i32 %"a.12", %"u.14"
+  %".293" = call i32 @"llvm.fshl.i32"(i32 %".292", i32 %".292", i32 %"t.14")
+  %".294" = getelementptr i8, ptr %"eKey", i32 140
+  %".295" = load i32, ptr %".294", align 1
+  %"c.14" = add i32 %".293", %".295"
+  %".297" = shl i32 %"c.14", 1
+  %".298" = add i32 %".297", 1
+  %".299" = mul i32 %"c.14", %".298"
+  %"t.15" = call i32 @"llvm.fshl.i32"(i32 %".299", i32 %".299", i32 5)
+  %".301" = shl i32 %"a.14", 1
+  %".302" = add i32 %".301", 1
+  %".303" = mul i32 %"a.14", %".302"
+  %"u.15" = call i32 @"llvm.fshl.i32"(i32 %".303", i32 %".303", i32 5)
+  %".305" = xor i32 %"c.13", %"t.15"
+  %".306" = call i32 @"llvm.fshl.i32"(i32 %".305", i32 %".305", i32 %"u.15")
+  %".307" = getelementptr i8, ptr %"eKey", i32 144
+  %".308" = load i32, ptr %".307", align 1
+  %"a.15" = add i32 %".306", %".308"
+  %".310" = xor i32 %"a.13", %"u.15"
+  %".311" = call i32 @"llvm.fshl.i32"(i32 %".310", i32 %".310", i32 %"t.15")
+  %".312" = getelementptr i8, ptr %"eKey", i32 148
+  %".313" = load i32, ptr %".312", align 1
+  %"c.15" = add i32 %".311", %".313"
+  %".315" = shl i32 %"c.15", 1
+  %".316" = add i32 %".315", 1
+  %".317" = mul i32 %"c.15", %".316"
+  %"t.16" = call i32 @"llvm.fshl.i32"(i32 %".317", i32 %".317", i32 5)
+  %".319" = shl i32 %"a.15", 1
+  %".320" = add i32 %".319", 1
+  %".321" = mul i32 %"a.15", %".320"
+  %"u.16" = call i32 @"llvm.fshl.i32"(i32 %".321", i32 %".321", i32 5)
+  %".323" = xor i32 %"c.14", %"t.16"
+  %".324" = call i32 @"llvm.fshl.i32"(i32 %".323", i32 %".323", i32 %"u.16")
+  %".325" = getelementptr i8, ptr %"eKey", i32 152
+  %".326" = load i32, ptr %".325", align 1
+  %"a.16" = add i32 %".324", %".326"
+  %".328" = xor i32 %"a.14", %"u.16"
+  %".329" = call i32 @"llvm.fshl.i32"(i32 %".328", i32 %".328", i32 %"t.16")
+  %".330" = getelementptr i8, ptr %"eKey", i32 156
+  %".331" = load i32, ptr %".330", align 1
+  %"c.16" = add i32 %".329", %".331"
+  %".333" = shl i32 %"c.16", 1
+  %".334" = add i32 %".333", 1
+  %".335" = mul i32 %"c.16", %".334"
+  %"t.17" = call i32 @"llvm.fshl.i32"(i32 %".335", i32 %".335", i32 5)
+  %".337" = shl i32 %"a.16", 1
+  %".338" = add i32 %".337", 1
+  %".339" = mul i32 %"a.16", %".338"
+  %"u.17" = call i32 @"llvm.fshl.i32"(i32 %".339", i32 %".339", i32 5)
+  %".341" = xor i32 %"c.15", %"t.17"
+  %".342" = call i32 @"llvm.fshl.i32"(i32 %".341", i32 %".341", i32 %"u.17")
+  %".343" = getelementptr i8, ptr %"eKey", i32 160
+  %".344" = load i32, ptr %".343", align 1
+  %"a.17" = add i32 %".342", %".344"
+  %".346" = xor i32 %"a.15", %"u.17"
+  %".347" = call i32 @"llvm.fshl.i32"(i32 %".346", i32 %".346", i32 %"t.17")
+  %".348" = getelementptr i8, ptr %"eKey", i32 164
+  %".349" = load i32, ptr %".348", align 1
+  %"c.17" = add i32 %".347", %".349"
+  %".351" = shl i32 %"c.17", 1
+  %".352" = add i32 %".351", 1
+  %".353" = mul i32 %"c.17", %".352"
+  %"t.18" = call i32 @"llvm.fshl.i32"(i32 %".353", i32 %".353", i32 5)
+  %".355" = shl i32 %"a.17", 1
+  %".356" = add i32 %".355", 1
+  %".357" = mul i32 %"a.17", %".356"
+  %"u.18" = call i32 @"llvm.fshl.i32"(i32 %".357", i32 %".357", i32 5)
+  %".359" = xor i32 %"c.16", %"t.18"
+  %".360" = call i32 @"llvm.fshl.i32"(i32 %".359", i32 %".359", i32 %"u.18")
+  %".361" = getelementptr i8, ptr %"eKey", i32 168
+  %".362" = load i32, ptr %".361", align 1
+  %"a.18" = add i32 %".360", %".362"
+  %".364" = xor i32 %"a.16", %"u.18"
+  %".365" = call i32 @"llvm.fshl.i32"(i32 %".364", i32 %".364", i32 %"t.18")
+  %".366" = getelementptr i8, ptr %"eKey", i32 172
+  %".367" = load i32, ptr %".366", align 1
+  %"c.18" = add i32 %".365", %".367"
+  %".369" = shl i32 %"c.18", 1
+  %".370" = add i32 %".369", 1
+  %".371" = mul i32 %"c.18", %".370"
+  %"t.19" = call i32 @"llvm.fshl.i32"(i32 %".371", i32 %".371", i32 5)
+  %".373" = shl i32 %"a.18", 1
+  %".374" = add i32 %".373", 1
+  %".375" = mul i32 %"a.18", %".374"
+  %"u.19" = call i32 @"llvm.fshl.i32"(i32 %".375", i32 %".375", i32 5)
+  %".377" = xor i32 %"c.17", %"t.19"
+  %".378" = call i32 @"llvm.fshl.i32"(i32 %".377", i32 %".377", i32 %"u.19")
+  %".379" = getelementptr i8, ptr %"eKey", i32 176
+  %".380" = load i32, ptr %".379", align 1
+  %"a.19" = add i32 %".378", %".380"
+  %".382" = xor i32 %"a.17", %"u.19"
+  %".383" = call i32 @"llvm.fshl.i32"(i32 %".382", i32 %".382", i32 %"t.19")
+  %".384" = getelementptr i8, ptr %"eKey", i32 180
+  %".385" = load i32, ptr %".384", align 1
+  %"c.19" = add i32 %".383", %".385"
+  %".387" = getelementptr i8, ptr %"eKey", i32 184
+  %".388" = load i32, ptr %".387", align 1
+  %"a.20" = add i32 %"c.18", %".388"
+  %".390" = getelementptr i8, ptr %"eKey", i32 188
+  %".391" = load i32, ptr %".390", align 1
+  %"c.20" = add i32 %"a.18", %".391"
+  store i32 %"a.20", ptr %"out.1", align 1
+  %".394" = getelementptr i8, ptr %"out.1", i32 4
+  store i32 %"c.19", ptr %".394", align 1
+  %".396" = getelementptr i8, ptr %"out.1", i32 8
+  store i32 %"c.20", ptr %".396", align 1
+  %".398" = getelementptr i8, ptr %"out.1", i32 12
+  store i32 %"a.19", ptr %".398", align 1
+  %".400" = getelementptr i8, ptr %"in.1", i32 16
+  %".401" = getelementptr i8, ptr %"out.1", i32 16
+  %".402" = add i32 %"count.1", -1
+  %".403" = icmp eq i32 %".402", 0
+  %".404" = zext i1 %".403" to i32
+  %".405" = xor i32 %".404", 1
+  %".406" = icmp ne i32 %".405", 0
+  br i1 %".406", label %"loop", label %"done"
+done:
+  br label %"entry.endif"
+}
+
+define void @"RC6Enc"(ptr %".1", i32 %".2", ptr %".3", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".6" = alloca i32
+  store i32 -1, ptr %".6"
+  call void @"roundsmith.RC6Enc.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".4", ptr %".6")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".10" = load i32, ptr %".6"
+  call void @"roundsmith.clear_stack"(i32 %".10")
+  ret void
+}
+
+define internal void @"roundsmith.RC6Enc.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".4", ptr %".5") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".7" = alloca [256 x i8]
+  call void @"RC6Enc.body"(ptr %".1", i32 %".2", ptr %".3", ptr %".4", ptr %".5")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".7")
+  ret void
+}
+
+define internal void @"RC6Dec.body"(ptr %"in", i32 %"count", ptr %"eKey", ptr %"out", ptr %".5") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  call fastcc void @"roundsmith.reach"(ptr %".5")
+  %".8" = icmp eq i32 %"count", 0
+  %".9" = zext i1 %".8" to i32
+  %".10" = xor i32 %".9", 1
+  %".11" = icmp ne i32 %".10", 0
+  br i1 %".11", label %"entry.if", label %"entry.else"
+entry.if:
+  br label %"loop"
+entry.else:
+  br label %"entry.endif"
+entry.endif:
+  ret void
+loop:
+  %"count.1" = phi  i32 [%"count", %"entry.if"], [%".402", %"loop"]
+  %"in.1" = phi  ptr [%"in", %"entry.if"], [%".400", %"loop"]
+  %"out.1" = phi  ptr [%"out", %"entry.if"], [%".401", %"loop"]
+  %"block[0]" = load i32, ptr %"in.1", align 1
+  %".15" = getelementptr i8, ptr %"in.1", i32 4
+  %"block[1]" = load i32, ptr %".15", align 1
+  %".17" = getelementptr i8, ptr %"in.1", i32 8
+  %"block[2]" = load i32, ptr %".17", align 1
+  %".19" = getelementptr i8, ptr %"in.1", i32 12
+  %"block[3]" = load i32, ptr %".19", align 1
+  %".21" = getelementptr i8, ptr %"eKey", i32 184
+  %".22" = load i32, ptr %".21", align 1
+  %"a" = sub i32 %"block[0]", %".22"
+  %".24" = getelementptr i8, ptr %"eKey", i32 188
+  %".25" = load i32, ptr %".24", align 1
+  %"c" = sub i32 %"block[2]", %".25"
+  %".27" = shl i32 %"a", 1
+  %".28" = add i32 %".27", 1
+  %".29" = mul i32 %"a", %".28"
+  %"t" = call i32 @"llvm.fshl.i32"(i32 %".29", i32 %".29", i32 5)
+  %".31" = shl i32 %"c", 1
+  %".32" = add i32 %".31", 1
+  %".33" = mul i32 %"c", %".32"
+  %"u" = call i32 @"llvm.fshl.i32"(i32 %".33", i32 %".33", i32 5)
+  %".35" = getelementptr i8, ptr %"eKey", i32 180
+  %".36" = load i32, ptr %".35", align 1
+  %".37" = sub i32 %"block[1]", %".36"
+  %".38" = call i32 @"llvm.fshr.i32"(i32 %".37", i32 %".37", i32 %"t")
+  %"c.1" = xor i32 %".38", %"u"
+  %".40" = getelementptr i8, ptr %"eKey", i32 176
+  %".41" = load i32, ptr %".40", align 1
+  %".42" = sub i32 %"block[3]", %".41"
+  %".43" = call i32 @"llvm.fshr.i32"(i32 %".42", i32 %".42", i32 %"u")
+  %"a.1" = xor i32 %".43", %"t"
+  %".45" = shl i32 %"a.1", 1
+  %".46" = add i32 %".45", 1
+  %".47" = mul i32 %"a.1", %".46"
+  %"t.1" = call i32 @"llvm.fshl.i32"(i32 %".47", i32 %".47", i32 5)
+  %".49" = shl i32 %"c.1", 1
+  %".50" = add i32 %".49", 1
+  %".51" = mul i32 %"c.1", %".50"
+  %"u.1" = call i32 @"llvm.fshl.i32"(i32 %".51", i32 %".51", i32 5)
+  %".53" = getelementptr i8, ptr %"eKey", i32 172
+  %".54" = load i32, ptr %".53", align 1
+  %".55" = sub i32 %"a", %".54"
+  %".56" = call i32 @"llvm.fshr.i32"(i32 %".55", i32 %".55", i32 %"t.1")
+  %"c.2" = xor i32 %".56", %"u.1"
+  %".58" = getelementptr i8, ptr %"eKey", i32 168
+  %".59" = load i32, ptr %".58", align 1
+  %".60" = sub i32 %"c", %".59"
+  %".61" = call i32 @"llvm.fshr.i32"(i32 %".60", i32 %".60", i32 %"u.1")
+  %"a.2" = xor i32 %".61", %"t.1"
+  %".63" = shl i32 %"a.2", 1
+  %".64" = add i32 %".63", 1
+  %".65" = mul i32 %"a.2", %".64"
+  %"t.2" = call i32 @"llvm.fshl.i32"(i32 %".65", i32 %".65", i32 5)
+  %".67" = shl i32 %"c.2", 1
+  %".68" = add i32 %".67", 1
+  %".69" = mul i32 %"c.2", %".68"
+  %"u.2" = call i32 @"llvm.fshl.i32"(i32 %".69", i32 %".69", i32 5)
+  %".71" = getelementptr i8, ptr %"eKey", i32 164
+  %".72" = load i32, ptr %".71", align 1
+  %".73" = sub i32 %"a.1", %".72"
+  %".74" = call i32 @"llvm.fshr.i32"(i32 %".73", i32 %".73", i32 %"t.2")
+  %"c.3" = xor i32 %".74", %"u.2"
+  %".76" = getelementptr i8, ptr %"eKey", i32 160
+  %".77" = load i32, ptr %".76", align 1
+  %".78" = sub i32 %"c.1", %".77"
+  %".79" = call i32 @"llvm.fshr.i32"(i32 %".78", i32 %".78", i32 %"u.2")
+  %"a.3" = xor i32 %".79", %"t.2"
+  %".81" = shl i32 %"a.3", 1
+  %".82" = add i32 %".81", 1
+  %".83" = mul i32 %"a.3", %".82"
+  %"t.3" = call i32 @"llvm.fshl.i32"(i32 %".83", i32 %".83", i32 5)
+  %".85" = shl i32 %"c.3", 1
+  %".86" = add i32 %".85", 1
+  %".87" = mul i32 %"c.3", %".86"
+  %"u.3" = call i32 @"llvm.fshl.i32"(i32 %".87", i32 %".87", i32 5)
+  %".89" = getelementptr i8, ptr %"eKey", i32 156
+  %".90" = load i32, ptr %".89", align 1
+  %".91" = sub i32 %"a.2", %".90"
+  %".92" = call i32 @"llvm.fshr.i32"(i32 %".91", i32 %".91", i32 %"t.3")
+  %"c.4" = xor i32 %".92", %"u.3"
+  %".94" = getelementptr i8, ptr %"eKey", i32 152
+  %".95" = load i32, ptr %".94", align 1
+  %".96" = sub i32 %"c.2", %".95"
+  %".97" = call i32 @"llvm.fshr.i32"(i32 %".96", i32 %".96", i32 %"u.3")
+  %"a.4" = xor i32 %".97", %"t.3"
+  %".99" = shl i32 %"a.4", 1
+  %".100" = add i32 %".99", 1
+  %".101" = mul i32 %"a.4", %".100"
+  %"t.4" = call i32 @"llvm.fshl.i32"(i32 %".101", i32 %".101", i32 5)
+  %".103" = shl i32 %"c.4", 1
+  %".104" = add i32 %".103", 1
+  %".105" = mul i32 %"c.4", %".104"
+  %"u.4" = call i32 @"llvm.fshl.i32"(i32 %".105", i32 %".105", i32 5)
+  %".107" = getelementptr i8, ptr %"eKey", i32 148
+  %".108" = load i32, ptr %".107", align 1
+  %".109" = sub i32 %"a.3", %".108"
+  %".110" = call i32 @"llvm.fshr.i32"(i32 %".109", i32 %".109", i32 %"t.4")
+  %"c.5" = xor i32 %".110", %"u.4"
+  %".112" = getelementptr i8, ptr %"eKey", i32 144
+  %".113" = load i32, ptr %".112", align 1
+  %".114" = sub i32 %"c.3", %".113"
+  %".115" = call i32 @"llvm.fshr.i32"(i32 %".114", i32 %".114", i32 %"u.4")
+  %"a.5" = xor i32 %".115", %"t.4"
+  %".117" = shl i32 %"a.5", 1
+  %".118" = add i32 %".117", 1
+  %".119" = mul i32 %"a.5", %".118"
+  %"t.5" = call i32 @"llvm.fshl.i32"(i32 %".119", i32 %".119", i32 5)
+  %".121" = shl i32 %"c.5", 1
+  %".122" = add i32 %".121", 1
+  %".123" = mul i32 %"c.5", %".122"
+  %"u.5" = call i32 @"llvm.fshl.i32"(i32 %".123", i32 %".123", i32 5)
+  %".125" = getelementptr i8, ptr %"eKey", i32 140
+  %".126" = load i32, ptr %".125", align 1
+  %".127" = sub i32 %"a.4", %".126"
+  %".128" = call i32 @"llvm.fshr.i32"(i32 %".127", i32 %".127", i32 %"t.5")
+  %"c.6" = xor i32 %".128", %"u.5"
+  %".130" = getelementptr i8, ptr %"eKey", i32 136
+  %".131" = load i32, ptr %".130", align 1
+  %".132" = sub i32 %"c.4", %".131"
+  %".133" = call i32 @"llvm.fshr.i32"(i32 %".132", i32 %".132", i32 %"u.5")
+  %"a.6" = xor i32 %".133", %"t.5"
+  %".135" = shl i32 %"a.6", 1
+  %".136" = add i32 %".135", 1
+  %".137" = mul i32 %"a.6", %".136"
+  %"t.6" = call i32 @"llvm.fshl.i32"(i32 %".137", i32 %".137", i32 5)
+  %".139" = shl i32 %"c.6", 1
+  %".140" = add i32 %".139", 1
+  %".141" = mul i32 %"c.6", %".140"
+  %"u.6" = call i32 @"llvm.fshl.i32"(i32 %".141", i32 %".141", i32 5)
+  %".143" = getelementptr i8, ptr %"eKey", i32 132
+  %".144" = load i32, ptr %".143", align 1
+  %".145" = sub i32 %"a.5", %".144"
+  %".146" = call i32 @"llvm.fshr.i32"(i32 %".145", i32 %".145", i32 %"t.6")
+  %"c.7" = xor i32 %".146", %"u.6"
+  %".148" = getelementptr i8, ptr %"eKey", i32 128
+  %".149" = load i32, ptr %".148", align 1
+  %".150" = sub i32 %"c.5", %".149"
+  %".151" = call i32 @"llvm.fshr.i32"(i32 %".150", i32 %".150", i32 %"u.6")
+  %"a.7" = xor i32 %".151", %"t.6"
+  %".153" = shl i32 %"a.7", 1
+  %".154" = add i32 %".153", 1
+  %".155" = mul i32 %"a.7", %".154"
+  %"t.7" = call i32 @"llvm.fshl.i32"(i32 %".155", i32 %".155", i32 5)
+  %".157" = shl i32 %"c.7", 1
+  %".158" = add i32 %".157", 1
+  %".159" = mul i32 %"c.7", %".158"
+  %"u.7" = call i32 @"llvm.fshl.i32"(i32 %".159", i32 %".159", i32 5)
+  %".161" = getelementptr i8, ptr %"eKey", i32 124
+  %".162" = load i32, ptr %".161", align 1
+  %".163" = sub i32 %"a.6", %".162"
+  %".164" = call i32 @"llvm.fshr.i32"(i32 %".163", i32 %".163", i32 %"t.7")
+  %"c.8" = xor i32 %".164", %"u.7"
+  %".166" = getelementptr i8, ptr %"eKey", i32 120
+  %".167" = load i32, ptr %".166", align 1
+  %".168" = sub i32 %"c.6", %".167"
+  %".169" = call i32 @"llvm.fshr.i32"(i32 %".168", i32 %".168", i32 %"u.7")
+  %"a.8" = xor i32 %".169", %"t.7"
+  %".171" = shl i32 %"a.8", 1
+  %".172" = add i32 %".171", 1
+  %".173" = mul i32 %"a.8", %".172"
+  %"t.8" = call i32 @"llvm.fshl.i32"(i32 %".173", i32 %".173", i32 5)
+  %".175" = shl i32 %"c.8", 1
+  %".176" = add i32 %".175", 1
+  %".177" = mul i32 %"c.8", %".176"
+  %"u.8" = call i32 @"llvm.fshl.i32"(i32 %".177", i32 %".177", i32 5)
+  %".179" = getelementptr i8, ptr %"eKey", i32 116
+  %".180" = load i32, ptr %".179", align 1
+  %".181" = sub i32 %"a.7", %".180"
+  %".182" = call i32 @"llvm.fshr.i32"(i32 %".181", i32 %".181", i32 %"t.8")
+  %"c.9" = xor i32 %".182", %"u.8"
+  %".184" = getelementptr i8, ptr %"eKey", i32 112
+  %".185" = load i32, ptr %".184", align 1
+  %".186" = sub i32 %"c.7", %".185"
+  %".187" = call i32 @"llvm.fshr.i32"(i32 %".186", i32 %".186", i32 %"u.8")
+  %"a.9" = xor i32 %".187", %"t.8"
+  %".189" = shl i32 %"a.9", 1
+  %".190" = add i32 %".189", 1
+  %".191" = mul i32 %"a.9", %".190"
+  %"t.9" = call i32 @"llvm.fshl.i32"(i32 %".191", i32 %".191", i32 5)
+  %".193" = shl i32 %"c.9", 1
+  %".194" = add i32 %".193", 1
+  %".195" = mul i32 %"c.9", %".194"
+  %"u.9" = call i32 @"llvm.fshl.i32"(i32 %".195", i32 %".195", i32 5)
+  %".197" = getelementptr i8, ptr %"eKey", i32 108
+  %".198" = load i32, ptr %".197", align 1
+  %".199" = sub i32 %"a.8", %".198"
+  %".200" = call i32 @"llvm.fshr.i32"(i32 %".199", i32 %".199", i32 %"t.9")
+  %"c.10" = xor i32 %".200", %"u.9"
+  %".202" = getelementptr i8, ptr %"eKey", i32 104
+  %".203" = load i32, ptr %".202", align 1
+  %".204" = sub i32 %"c.8", %".203"
+  %".205" = call i32 @"llvm.fshr.i32"(i32 %".204", i32 %".204", i32 %"u.9")
+  %"a.10" = xor i32 %".205", %"t.9"
+  %".207" = shl i32 %"a.10", 1
+  %".208" = add i32 %".207", 1
+  %".209" = mul i32 %"a.10", %".208"
+  %"t.10" = call i32 @"llvm.fshl.i32"(i32 %".209", i32 %".209", i32 5)
+  %".211" = shl i32 %"c.10", 1
+  %".212" = add i32 %".211", 1
+  %".213" = mul i32 %"c.10", %".212"
+  %"u.10" = call i32 @"llvm.fshl.i32"(i32 %".213", i32 %".213", i32 5)
+  %".215" = getelementptr i8, ptr %"eKey", i32 100
+  %".216" = load i32, ptr %".215", align 1
+  %".217" = sub i32 %"a.9", %".216"
+  %".218" = call i32 @"llvm.fshr.i32"(i32 %".217", i32 %".217", i32 %"t.10")
+  %"c.11" = xor i32 %".218", %"u.10"
+  %".220" = getelementptr i8, ptr %"eKey", i32 96
+  %".221" = load i32, ptr %".220", align 1
+  %".222" = sub i32 %"c.9", %".221"
+  %".223" = call i32 @"llvm.fshr.i32"(i32 %".222", i32 %".222", i32 %"u.10")
+  %"a.11" = xor i32 %".223", %"t.10"
+  %".225" = shl i32 %"a.11", 1
+  %".226" = add i32 %".225", 1
+  %".227" = mul i32 %"a.11", %".226"
+  %"t.11" = call i32 @"llvm.fshl.i32"(i32 %".227", i32 %".227", i32 5)
+  %".229" = shl i32 %"c.11", 1
+  %".230" = add i32 %".229", 1
+  %".231" = mul i32 %"c.11", %".230"
+  %"u.11" = call i32 @"llvm.fshl.i32"(i32 %".231", i32 %".231", i32 5)
+  %".233" = getelementptr i8, ptr %"eKey", i32 92
+  %".234" = load i32, ptr %".233", align 1
+  %".235" = sub i32 %"a.10", %".234"
+  %".236" = call i32 @"llvm.fshr.i32"(i32 %".235", i32 %".235", i32 %"t.11")
+  %"c.12" = xor i32 %".236", %"u.11"
+  %".238" = getelementptr i8, ptr %"eKey", i32 88
+  %".239" = load i32, ptr %".238", align 1
+  %".240" = sub i32 %"c.10", %".239"
+  %".241" = call i32 @"llvm.fshr.i32"(i32 %".240", i32 %".240", i32 %"u.11")
+  %"a.12" = xor i32 %".241", %"t.11"
+  %".243" = shl i32 %"a.12", 1
+  %".244" = add i32 %".243", 1
+  %".245" = mul i32 %"a.12", %".244"
+  %"t.12" = call i32 @"llvm.fshl.i32"(i32 %".245", i32 %".245", i32 5)
+  %".247" = shl i32 %"c.12", 1
+  %".248" = add i32 %".247", 1
+  %".249" = mul i32 %"c.12", %".248"
+  %"u.12" = call i32 @"llvm.fshl.i32"(i32 %".249", i32 %".249", i32 5)
+  %".251" = getelementptr i8, ptr %"eKey", i32 84
+  %".252" = load i32, ptr %".251", align 1
+  %".253" = sub i32 %"a.11", %".252"
+  %".254" = call i32 @"llvm.fshr.i32"(i32 %".253", i32 %".253", i32 %"t.12")
+  %"c.13" = xor i32 %".254", %"u.12"
+  %".256" = getelementptr i8, ptr %"eKey", i32 80
+  %".257" = load i32, ptr %".256", align 1
+  %".258" = sub i32 %"c.11", %".257"
+  %".259" = call i32 @"llvm.fshr.i32"(i32 %".258", i32 %".258", i32 %"u.12")
+  %"a.13" = xor i32 %".259", %"t.12"
+  %".261" = shl i32 %"a.13", 1
+  %".262" = add i32 %".261", 1
+  %".263" = mul i32 %"a.13", %".262"
+  %"t.13" = call i32 @"llvm.fshl.i32"(i32 %".263", i32 %".263", i32 5)
+  %".265" = shl i32 %"c.13", 1
+  %".266" = add i32 %".265", 1
+  %".267" = mul i32 %"c.13", %".266"
+  %"u.13" = call i32 @"llvm.fshl.i32"(i32 %".267", i32 %".267", i32 5)
+  %".269" = getelementptr i8, ptr %"eKey", i32 76
+  %".270" = load i32, ptr %".269", align 1
+  %".271" = sub i32 %"a.12", %".270"
+  %".272" = call i32 @"llvm.fshr.i32"(i32 %".271", i32 %".271", i32 %"t.13")
+  %"c.14" = xor i32 %".272", %"u.13"
+  %".274" = getelementptr i8, ptr %"eKey", i32 72
+  %".275" = load i32, ptr %".274", align 1
+  %".276" = sub i32 %"c.12", %".275"
+  %".277" = call i32 @"llvm.fshr.i32"(i32 %".276", i32 %".276", i32 %"u.13")
+  %"a.14" = xor i32 %".277", %"t.13"
+  %".279" = shl i32 %"a.14", 1
+  %".280" = add i32 %".279", 1
+  %".281" = mul i32 %"a.14", %".280"
+  %"t.14" = call i32 @"llvm.fshl.i32"(i32 %".281", i32 %".281", i32 5)
+  %".283" = shl i32 %"c.14", 1
+  %".284" = add i32 %".283", 1
+  %".285" = mul i32 %"c.14", %".284"
+  %"u.14" = call i32 @"llvm.fshl.i32"(i32 %".285", i32 %".285", i32 5)
+  %".287" = getelementptr i8, ptr %"eKey", i32 68
+  %".288" = load i32, ptr %".287", align 1
+  %".289" = sub i32 %"a.13", %".288"
+  %".290" = call i32 @"llvm.fshr.i32"(i32 %".289", i32 %".289", i32 %"t.14")
+  %"c.15" = xor i32 %".290", %"u.14"
+  %".292" = getelementptr i8, ptr %"eKey", i32 64
+  %".293" = load i32, ptr %".292", align 1
+  %".294" = sub i32 %"c.13", %".293"
+  %".295" = call i32 @"llvm.fshr.i32"(i32 %".294", i32 %".294", i32 %"u.14")
+  %"a.15" = xor i32 %".295", %"t.14"
+  %".297" = shl i32 %"a.15", 1
+  %".298" = add i32 %".297", 1
+  %".299" = mul i32 %"a.15", %".298"
+  %"t.15" = call i32 @"llvm.fshl.i32"(i32 %".299", i32 %".299", i32 5)
+  %".301" = shl i32 %"c.15", 1
+  %".302" = add i32 %".301", 1
+  %".303" = mul i32 %"c.15", %".302"
+  %"u.15" = call i32 @"llvm.fshl.i32"(i32 %".303", i32 %".303", i32 5)
+  %".305" = getelementptr i8, ptr %"eKey", i32 60
+  %".306" = load i32, ptr %".305", align 1
+  %".307" = sub i32 %"a.14", %".306"
+  %".308" = call i32 @"llvm.fshr.i32"(i32 %".307", i32 %".307", i32 %"t.15")
+  %"c.16" = xor i32 %".308", %"u.15"
+  %".310" = getelementptr i8, ptr %"eKey", i32 56
+  %".311" = load i32, ptr %".310", align 1
+  %".312" = sub i32 %"c.14", %".311"
+  %".313" = call i32 @"llvm.fshr.i32"(i32 %".312", i32 %".312", i32 %"u.15")
+  %"a.16" = xor i32 %".313", %"t.15"
+  %".315" = shl i32 %"a.16", 1
+  %".316" = add i32 %".315", 1
+  %".317" = mul i32 %"a.16", %".316"
+  %"t.16" = call i32 @"llvm.fshl.i32"(i32 %".317", i32 %".317", i32 5)
+  %".319" = shl i32 %"c.16", 1
+  %".320" = add i32 %".319", 1
+  %".321" = mul i32 %"c.16", %".320"
+  %"u.16" = call i32 @"llvm.fshl.i32"(i32 %".321", i32 %".321", i32 5)
+  %".323" = getelementptr i8, ptr %"eKey", i32 52
+  %".324" = load i32, ptr %".323", align 1
+  %".325" = sub i32 %"a.15", %".324"
+  %".326" = call i32 @"llvm.fshr.i32"(i32 %".325", i32 %".325", i32 %"t.16")
+  %"c.17" = xor i32 %".326", %"u.16"
+  %".328" = getelementptr i8, ptr %"eKey", i32 48
+  %".329" = load i32, ptr %".328", align 1
+  %".330" = sub i32 %"c.15", %".329"
+  %".331" = call i32 @"llvm.fshr.i32"(i32 %".330", i32 %".330", i32 %"u.16")
+  %"a.17" = xor i32 %".331", %"t.16"
+  %".333" = shl i32 %"a.17", 1
+  %".334" = add i32 %".333", 1
+  %".335" = mul i32 %"a.17", %".334"
+  %"t.17" = call i32 @"llvm.fshl.i32"(i32 %".335", i32 %".335", i32 5)
+  %".337" = shl i32 %"c.17", 1
+  %".338" = add i32 %".337", 1
+  %".339" = mul i32 %"c.17", %".338"
+  %"u.17" = call i32 @"llvm.fshl.i32"(i32 %".339", i32 %".339", i32 5)
+  %".341" = getelementptr i8, ptr %"eKey", i32 44
+  %".342" = load i32, ptr %".341", align 1
+  %".343" = sub i32 %"a.16", %".342"
+  %".344" = call i32 @"llvm.fshr.i32"(i32 %".343", i32 %".343", i32 %"t.17")
+  %"c.18" = xor i32 %".344", %"u.17"
+  %".346" = getelementptr i8, ptr %"eKey", i32 40
+  %".347" = load i32, ptr %".346", align 1
+  %".348" = sub i32 %"c.16", %".347"
+  %".349" = call i32 @"llvm.fshr.i32"(i32 %".348", i32 %".348", i32 %"u.17")
+  %"a.18" = xor i32 %".349", %"t.17"
+  %".351" = shl i32 %"a.18", 1
+  %".352" = add i32 %".351", 1
+  %".353" = mul i32 %"a.18", %".352"
+  %"t.18" = call i32 @"llvm.fshl.i32"(i32 %".353", i32 %".353", i32 5)
+  %".355" = shl i32 %"c.18", 1
+  %".356" = add i32 %".355", 1
+  %".357" = mul i32 %"c.18", %".356"
+  %"u.18" = call i32 @"llvm.fshl.i32"(i32 %".357", i32 %".357", i32 5)
+  %".359" = getelementptr i8, ptr %"eKey", i32 36
+  %".360" = load i32, ptr %".359", align 1
+  %".361" = sub i32 %"a.17", %".360"
+  %".362" = call i32 @"llvm.fshr.i32"(i32 %".361", i32 %".361", i32 %"t.18")
+  %"c.19" = xor i32 %".362", %"u.18"
+  %".364" = getelementptr i8, ptr %"eKey", i32 32
+  %".365" = load i32, ptr %".364", align 1
+  %".366" = sub i32 %"c.17", %".365"
+  %".367" = call i32 @"llvm.fshr.i32"(i32 %".366", i32 %".366", i32 %"u.18")
+  %"a.19" = xor i32 %".367", %"t.18"
+  %".369" = shl i32 %"a.19", 1
+  %".370" = add i32 %".369", 1
+  %".371" = mul i32 %"a.19", %".370"
+  %"t.19" = call i32 @"llvm.fshl.i32"(i32 %".371", i32 %".371", i32 5)
+  %".373" = shl i32 %"c.19", 1
+  %".374" = add i32 %".373", 1
+  %".375" = mul i32 %"c.19", %".374"
+  %"u.19" = call i32 @"llvm.fshl.i32"(i32 %".375", i32 %".375", i32 5)
+  %".377" = getelementptr i8, ptr %"eKey", i32 28
+  %".378" = load i32, ptr %".377", align 1
+  %".379" = sub i32 %"a.18", %".378"
+  %".380" = call i32 @"llvm.fshr.i32"(i32 %".379", i32 %".379", i32 %"t.19")
+  %"c.20" = xor i32 %".380", %"u.19"
+  %".382" = getelementptr i8, ptr %"eKey", i32 24
+  %".383" = load i32, ptr %".382", align 1
+  %".384" = sub i32 %"c.18", %".383"
+  %".385" = call i32 @"llvm.fshr.i32"(i32 %".384", i32 %".384", i32 %"u.19")
+  %"a.20" = xor i32 %".385", %"t.19"
+  %".387" = getelementptr i8, ptr %"eKey", i32 16
+  %".388" = load i32, ptr %".387", align 1
+  %"b" = sub i32 %"a.19", %".388"
+  %".390" = getelementptr i8, ptr %"eKey", i32 20
+  %".391" = load i32, ptr %".390", align 1
+  %"d" = sub i32 %"c.19", %".391"
+  store i32 %"a.20", ptr %"out.1", align 1
+  %".394" = getelementptr i8, ptr %"out.1", i32 4
+  store i32 %"b", ptr %".394", align 1
+  %".396" = getelementptr i8, ptr %"out.1", i32 8
+  store i32 %"c.20", ptr %".396", align 1
+  %".398" = getelementptr i8, ptr %"out.1", i32 12
+  store i32 %"d", ptr %".398", align 1
+  %".400" = getelementptr i8, ptr %"in.1", i32 16
+  %".401" = getelementptr i8, ptr %"out.1", i32 16
+  %".402" = add i32 %"count.1", -1
+  %".403" = icmp eq i32 %".402", 0
+  %".404" = zext i1 %".403" to i32
+  %".405" = xor i32 %".404", 1
+  %".406" = icmp ne i32 %".405", 0
+  br i1 %".406", label %"loop", label %"done"
+done:
+  br label %"entry.endif"
+}
+
+define void @"RC6Dec"(ptr %".1", i32 %".2", ptr %".3", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".6" = alloca i32
+  store i32 -1, ptr %".6"
+  call void @"roundsmith.RC6Dec.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".4", ptr %".6")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".10" = load i32, ptr %".6"
+  call void @"roundsmith.clear_stack"(i32 %".10")
+  ret void
+}
+
+define internal void @"roundsmith.RC6Dec.spaced"(ptr %".1", i32 %".2", ptr %".3", ptr %".4", ptr %".5") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".7" = alloca [256 x i8]
+  call void @"RC6Dec.body"(ptr %".1", i32 %".2", ptr %".3", ptr %".4", ptr %".5")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".7")
+  ret void
+}
+
+define internal void @"RC6Wipe.body"(ptr %"eKey", ptr %".2") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  call fastcc void @"roundsmith.reach"(ptr %".2")
+  br label %"loop"
+loop:
+  %".6" = phi  i32 [0, %"entry"], [%".39", %"loop"]
+  %".7" = shl i32 %".6", 2
+  %".8" = mul i32 %".7", 8
+  %".9" = getelementptr i8, ptr %"eKey", i32 %".8"
+  store volatile i32 0, ptr %".9", align 1
+  %".11" = mul i32 %".7", 8
+  %".12" = getelementptr i8, ptr %"eKey", i32 %".11"
+  %".13" = getelementptr i8, ptr %".12", i32 4
+  store volatile i32 0, ptr %".13", align 1
+  %".15" = mul i32 %".7", 8
+  %".16" = getelementptr i8, ptr %"eKey", i32 %".15"
+  %".17" = getelementptr i8, ptr %".16", i32 8
+  store volatile i32 0, ptr %".17", align 1
+  %".19" = mul i32 %".7", 8
+  %".20" = getelementptr i8, ptr %"eKey", i32 %".19"
+  %".21" = getelementptr i8, ptr %".20", i32 12
+  store volatile i32 0, ptr %".21", align 1
+  %".23" = mul i32 %".7", 8
+  %".24" = getelementptr i8, ptr %"eKey", i32 %".23"
+  %".25" = getelementptr i8, ptr %".24", i32 16
+  store volatile i32 0, ptr %".25", align 1
+  %".27" = mul i32 %".7", 8
+  %".28" = getelementptr i8, ptr %"eKey", i32 %".27"
+  %".29" = getelementptr i8, ptr %".28", i32 20
+  store volatile i32 0, ptr %".29", align 1
+  %".31" = mul i32 %".7", 8
+  %".32" = getelementptr i8, ptr %"eKey", i32 %".31"
+  %".33" = getelementptr i8, ptr %".32", i32 24
+  store volatile i32 0, ptr %".33", align 1
+  %".35" = mul i32 %".7", 8
+  %".36" = getelementptr i8, ptr %"eKey", i32 %".35"
+  %".37" = getelementptr i8, ptr %".36", i32 28
+  store volatile i32 0, ptr %".37", align 1
+  %".39" = add i32 %".6", 1
+  %".40" = icmp eq i32 %".39", 6
+  %".41" = zext i1 %".40" to i32
+  %".42" = xor i32 %".41", 1
+  %".43" = icmp ne i32 %".42", 0
+  br i1 %".43", label %"loop", label %"done"
+done:
+  ret void
+}
+
+define void @"RC6Wipe"(ptr %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".3" = alloca i32
+  store i32 -1, ptr %".3"
+  call void @"roundsmith.RC6Wipe.spaced"(ptr %".1", ptr %".3")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".7" = load i32, ptr %".3"
+  call void @"roundsmith.clear_stack"(i32 %".7")
+  ret void
+}
+
+define internal void @"roundsmith.RC6Wipe.spaced"(ptr %".1", ptr %".2") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".4" = alloca [256 x i8]
+  call void @"RC6Wipe.body"(ptr %".1", ptr %".2")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".4")
+  ret void
+}
+
+define internal i32 @"RC6Supported.body"(ptr %".1") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  call fastcc void @"roundsmith.reach"(ptr %".1")
+  %".4" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
+  %".5" = extractvalue {i32, i32, i32, i32} %".4", 3
+  %".6" = and i32 %".5", 32768
+  %".7" = icmp eq i32 %".6", 32768
+  %".8" = zext i1 %".7" to i32
+  ret i32 %".8"
+}
+
+define i32 @"RC6Supported"() "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".2" = alloca i32
+  store i32 -1, ptr %".2"
+  %".4" = call i32 @"roundsmith.RC6Supported.spaced"(ptr %".2")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".6" = load i32, ptr %".2"
+  call void @"roundsmith.clear_stack"(i32 %".6")
+  ret i32 %".4"
+}
+
+define internal i32 @"roundsmith.RC6Supported.spaced"(ptr %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".3" = alloca [256 x i8]
+  %".4" = call i32 @"RC6Supported.body"(ptr %".1")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".3")
+  ret i32 %".4"
 }
 
 declare i32 @"llvm.fshl.i32"(i32 %".1", i32 %".2", i32 %".3")

@@ -12,14 +12,13 @@
    Input and output may have any alignment, and must be the same memory or not overlap. */
 #define Rijndael_EKEY_BYTES 496
 #define Rijndael_EKEY_ALIGN 16
-#define Rijndael_STACK_BYTES 4096
+#define Rijndael_STACK_BYTES 24576
 #define Rijndael_BLOCK_BYTES 16
 #define Rijndael_MIN_KEY_BITS 128
 #define Rijndael_MAX_KEY_BITS 256
 
-/* The timing of this kernel can reveal the key or the data. `roundsmith analyze` names the lines.
-   There is a secret address in: KS, KSEnc, Enc, Dec. */
-#define Rijndael_CONSTANT_TIME 0
+/* No address, branch or variable-time instruction depends on the key or the data, as built for this target. */
+#define Rijndael_CONSTANT_TIME 1
 
 #ifdef __cplusplus
 extern "C" {

@@ -13,26 +13,11 @@ global TwofishSupported:function (TwofishSupported.finish - TwofishSupported)
 static Twofish_schedule_128:function (Twofish_schedule_128.finish - Twofish_schedule_128)
 static Twofish_schedule_192:function (Twofish_schedule_192.finish - Twofish_schedule_192)
 static Twofish_schedule_256:function (Twofish_schedule_256.finish - Twofish_schedule_256)
+static Twofish_substitute_4_248fa2b8703fb783:function (Twofish_substitute_4_248fa2b8703fb783.finish - Twofish_substitute_4_248fa2b8703fb783)
+static Twofish_substitute_4_14b32aa59ed69ee5:function (Twofish_substitute_4_14b32aa59ed69ee5.finish - Twofish_substitute_4_14b32aa59ed69ee5)
+static Twofish_scan_1_of_256:function (Twofish_scan_1_of_256.finish - Twofish_scan_1_of_256)
 static Twofish_table_q_0:data 256
 static Twofish_table_q_1:data 256
-static Twofish_table_mds_column:data 1024
-static Twofish_table_mds_column_2:data 1024
-static Twofish_table_mds_column_3:data 1024
-static Twofish_table_mds_column_4:data 1024
-static Twofish_table_q_0_fused:data 128
-static Twofish_table_q_0_fused_2:data 128
-static Twofish_table_bits:data 1024
-static Twofish_table_bits_2:data 1024
-static Twofish_table_bits_3:data 1024
-static Twofish_table_bits_4:data 1024
-static Twofish_table_bits_5:data 1024
-static Twofish_table_bits_6:data 1024
-static Twofish_table_bits_7:data 1024
-static Twofish_table_bits_8:data 1024
-static Twofish_table_q_1_fused:data 128
-static Twofish_table_q_1_fused_2:data 128
-static Twofish_table_q_1_fused_3:data 128
-static Twofish_table_q_1_fused_4:data 128
 
 section .text align=16
 
@@ -46,153 +31,1181 @@ Twofish_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 152
 .frame5:
-    mov     esi, 0
-    mov     ebp, [esp + 24]                             ; reload master
+    mov     dword [esp + 48], 0
 .loop1:
-    mov     ebx, [Twofish_table_q_0_fused + esi*4]
-    xor     ebx, [ebp + 8]
-    movzx   edi, bl
-    movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   edx, byte [ebp]
-    xor     edx, edi                                    ; y
+    mov     esi, [esp + 48]                             ; reload i
+    movzx   edi, byte [nosplit Twofish_table_q_0 + esi*2]
+    mov     [esp + 64], edi
+    mov     ebp, [esp + 172]                            ; reload master
+    mov     ebx, [ebp + 8]
+    mov     [esp + 68], ebx
+    movzx   ebx, bx
+    xor     edi, ebx
+    movzx   ebx, byte [nosplit Twofish_table_q_1 + esi*2]
+    shl     ebx, 8
+    mov     [esp + 72], ebx
+    xor     edi, ebx
+    movzx   ebx, byte [nosplit Twofish_table_q_0 + esi*2 + 1]
+    shl     ebx, 16
+    mov     [esp + 76], ebx
+    xor     edi, ebx
+    mov     ebp, [ebp + 12]
+    mov     [esp + 80], ebp
+    shl     ebp, 16
+    xor     edi, ebp
+    movzx   esi, byte [nosplit Twofish_table_q_1 + esi*2 + 1]
+    shl     esi, 24
+    mov     [esp + 84], esi
+    xor     edi, esi
+    mov     [esp + 148], edi
+    lea     esi, [esp + 148]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 68]                             ; reload
+    shr     esi, 16
+    xor     esi, [esp + 64]
+    xor     esi, [esp + 72]
+    xor     esi, [esp + 76]
+    mov     edi, [esp + 80]                             ; reload
+    and     edi, 0xffff0000
+    xor     esi, edi
+    xor     esi, [esp + 84]
+    mov     edi, [esp + 148]
+    mov     [esp + 56], edi
+    mov     [esp + 148], esi
+    lea     esi, [esp + 148]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 172]                            ; reload master
+    mov     ebx, [esi]
+    mov     [esp + 60], ebx
+    mov     edi, ebx
+    shr     edi, 8
+    and     edi, 0xff00
+    movzx   ebp, bl
+    xor     ebp, edi
+    mov     edi, [esp + 56]                             ; reload
+    and     edi, 0xff00ff
+    xor     ebp, edi
+    mov     edi, [esp + 148]
+    mov     [esp + 88], edi
+    shl     edi, 8
+    and     edi, 0xff00ff00
+    xor     ebp, edi
+    mov     esi, [esi + 4]
+    mov     [esp + 92], esi
+    mov     edi, esi
+    shl     edi, 16
+    and     edi, 0xffffff
+    shl     esi, 8
+    mov     [esp + 96], esi
+    and     esi, 0xff000000
+    xor     ebp, edi
+    xor     ebp, esi
+    mov     [esp + 148], ebp
+    lea     esi, [esp + 148]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 60]                             ; reload
+    shr     esi, 16
+    and     esi, 0xff00
+    mov     ebx, [esp + 60]                             ; reload
     movzx   edi, bh
-    movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   eax, byte [ebp + 1]
-    xor     eax, edi                                    ; y
-    shr     ebx, 16
-    movzx   edi, bl
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   ecx, byte [ebp + 2]
-    xor     ecx, edi                                    ; y
-    movzx   edi, bh
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   ebx, byte [ebp + 3]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + edx]
-    movzx   edx, byte [Twofish_table_q_0 + eax]
-    mov     edi, [Twofish_table_mds_column + edi*4]     ; total
-    xor     edi, [Twofish_table_mds_column_2 + edx*4]   ; total
-    movzx   edx, byte [Twofish_table_q_1 + ecx]
-    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]
-    xor     edi, [Twofish_table_mds_column_4 + ebx*4]   ; total
-    mov     ebx, [Twofish_table_q_0_fused_2 + esi*4]
-    xor     ebx, [ebp + 12]
-    movzx   edx, bl
-    movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   eax, byte [ebp + 4]
-    xor     eax, edx                                    ; y
-    movzx   edx, bh
-    movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   ecx, byte [ebp + 5]
-    xor     ecx, edx                                    ; y
-    shr     ebx, 16
-    movzx   edx, bl
-    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
-    mov     [esp], esi                                  ; spill i
-    movzx   esi, byte [ebp + 6]
-    xor     esi, edx                                    ; y
-    movzx   ebx, bh
-    movzx   ebx, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   edx, byte [ebp + 7]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + eax]
-    movzx   eax, byte [Twofish_table_q_0 + ecx]
-    mov     ebx, [Twofish_table_mds_column + ebx*4]     ; total
-    xor     ebx, [Twofish_table_mds_column_2 + eax*4]   ; total
-    movzx   esi, byte [Twofish_table_q_1 + esi]
-    xor     ebx, [Twofish_table_mds_column_3 + esi*4]   ; total
-    movzx   esi, byte [Twofish_table_q_0 + edx]
-    xor     ebx, [Twofish_table_mds_column_4 + esi*4]   ; total
-    rol     ebx, 8                                      ; b
-    lea     esi, [edi + ebx]
-    mov     edx, [esp + 32]                             ; reload eKey
-    mov     eax, [esp]                                  ; reload i
-    mov     [edx + eax*8 + 16], esi
-    lea     esi, [edi + ebx*2]
+    xor     edi, esi
+    mov     esi, [esp + 56]                             ; reload
+    shr     esi, 8
+    and     esi, 0xff00ff
+    xor     edi, esi
+    mov     esi, [esp + 88]                             ; reload
+    and     esi, 0xff00ff00
+    xor     edi, esi
+    mov     esi, [esp + 96]                             ; reload
+    and     esi, 0xff0000
+    mov     ebp, [esp + 92]                             ; reload
+    and     ebp, 0xff000000
+    xor     edi, esi
+    xor     edi, ebp
+    mov     esi, [esp + 148]
+    mov     [esp + 44], esi
+    mov     [esp + 148], edi
+    lea     esi, [esp + 148]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 44]                             ; reload
+    rol     esi, 15
+    and     esi, 0x80007f00
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 14
+    and     edi, 0xc0003fc0
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 13
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 12
+    and     edi, 0x20000030
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 11
+    and     edi, 0x18000018
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 10
+    and     edi, 0x4000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 9
+    and     edi, 0x6000006
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 8
+    and     edi, 0xff0000ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 7
+    mov     ebp, edi
+    and     ebp, 0xff800000
+    xor     esi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    rol     ebp, 6
+    and     ebp, 0xffc0003f
+    xor     esi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 5
+    mov     ebx, ebp
+    and     ebx, 0x20200000
+    xor     esi, ebx                                    ; total
+    mov     ebx, [esp + 44]                             ; reload
+    shl     ebx, 4
+    mov     edx, ebx
+    and     edx, 0x20200000
+    xor     esi, edx                                    ; total
+    mov     edx, [esp + 44]                             ; reload
+    shl     edx, 3
+    mov     eax, edx
+    and     eax, 0x18180000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 2
+    mov     ecx, eax
+    and     ecx, 0x4040000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    add     ecx, ecx
+    mov     [esp + 12], ecx                             ; spill
+    and     ecx, 0x6060000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    and     ecx, 0xffff0000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 1
+    and     ecx, 0x7f7f0000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 2
+    and     ecx, 0x3f3fc000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 4
+    and     ecx, 0x3000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 5
+    and     ecx, 0x1800
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 7
+    and     ecx, 0x600
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 8
+    and     ecx, 0xffff00
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 9
+    and     ecx, 0x8000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 10
+    and     ecx, 0xff00
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 11
+    and     ecx, 0x2000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 12
+    and     ecx, 0x2000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 13
+    and     ecx, 0x1800
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 14
+    and     ecx, 0x400
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 15
+    and     ecx, 0x600
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 16
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 148]
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    rol     esi, 8
+    and     esi, 0xff0000ff
+    mov     [esp + 16], eax                             ; spill
+    mov     eax, ecx
+    rol     eax, 6
+    and     eax, 0xc0c0003f
+    xor     esi, [esp + 8]                              ; total
+    xor     esi, eax                                    ; total
+    mov     eax, ecx
+    shl     eax, 4
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, eax
+    and     esi, 0x30300000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    lea     esi, [ecx*8]
+    mov     [esp + 20], esi                             ; spill
+    and     esi, 0x18180000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    lea     esi, [ecx + ecx]
+    mov     [esp + 24], esi                             ; spill
+    and     esi, 0x6060000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    and     esi, 0xffff0000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 1
+    and     esi, 0x808000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 2
+    and     esi, 0x3fffc000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 3
+    and     esi, 0x202000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 4
+    mov     [esp + 28], esi                             ; spill
+    and     esi, 0x202000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 5
+    mov     [esp + 32], esi                             ; spill
+    and     esi, 0x181800
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 6
+    and     esi, 0x40400
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 7
+    mov     [esp + 36], esi                             ; spill
+    and     esi, 0x60600
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 8
+    and     esi, 0xffff00
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 9
+    and     esi, 0x7f7f80
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 10
+    and     esi, 0x3f3fc0
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 11
+    and     esi, 32
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 12
+    and     esi, 32
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 13
+    and     esi, 24
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 14
+    and     esi, 4
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 15
+    and     esi, 6
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 16
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 17
+    and     esi, 127
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 18
+    and     esi, 255
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 20
+    and     esi, 48
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 21
+    and     esi, 24
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 23
+    and     esi, 6
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, [esp + 44]                             ; reload
+    ror     esi, 1
+    and     esi, 0x80007f00
+    mov     [esp + 40], eax                             ; spill
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 2
+    and     eax, 0xc0003fc0
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 29
+    and     eax, 0x3fffffff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 4
+    and     eax, 0x20000030
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 5
+    and     eax, 0x18000018
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 26
+    and     eax, 0x7ffffff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 7
+    and     eax, 0x6000006
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 8
+    and     eax, 0xff0000ff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 23
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 10
+    and     eax, 0xffc0003f
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 21
+    and     eax, 0x20200000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 20
+    and     eax, 0x20200000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 19
+    and     eax, 0x18180000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 18
+    and     eax, 0x4040000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 17
+    and     eax, 0x6060000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 16
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 15
+    and     eax, 0x7f7f0000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 14
+    and     eax, 0x3f3fc000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 12
+    and     eax, 0x3fff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 11
+    and     eax, 0x1fff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 9
+    and     eax, 0x7ff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 8
+    and     eax, 0xffffff
+    xor     esi, eax                                    ; total
+    and     edi, 0x8000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 6
+    and     edi, 0xff00
+    xor     esi, edi                                    ; total
+    and     ebp, 0x2000
+    xor     esi, ebp                                    ; total
+    and     ebx, 0x2000
+    xor     esi, ebx                                    ; total
+    and     edx, 0x1800
+    xor     esi, edx                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    and     edi, 0x400
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 12]                             ; reload
+    and     edi, 0x600
+    xor     esi, edi                                    ; total
+    movzx   edi, word [esp + 44]
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    ror     edi, 8
+    and     edi, 0xff0000ff
+    mov     ebp, ecx
+    ror     ebp, 10
+    and     ebp, 0xc0c0003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, ecx
+    shl     edi, 20
+    and     edi, 0x30300000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 19
+    and     edi, 0x18180000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 17
+    and     edi, 0x6060000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 16
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 15
+    and     edi, 0x808000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 14
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 13
+    and     edi, 0x202000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 12
+    and     edi, 0x202000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 11
+    and     edi, 0x181800
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 10
+    and     edi, 0x40400
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 9
+    and     edi, 0x60600
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 8
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 7
+    and     edi, 0x7f7f80
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 6
+    and     edi, 0x3f3fc0
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 20]                             ; reload
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    lea     edi, [ecx*4]
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, cx
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    shr     ecx, 2
+    and     ecx, 255
+    xor     esi, ecx                                    ; total
+    mov     edi, [esp + 28]                             ; reload
+    and     edi, 48
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    and     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 36]                             ; reload
+    and     edi, 6
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload total
+    rol     edi, 8                                      ; b
+    lea     ebp, [esi + edi]
+    mov     ebx, [esp + 180]                            ; reload eKey
+    mov     edx, [esp + 48]                             ; reload i
+    mov     [ebx + edx*8 + 16], ebp
+    lea     esi, [esi + edi*2]
     rol     esi, 9
-    mov     [edx + eax*8 + 20], esi
-    lea     esi, [eax + 1]
-    cmp     esi, 20
+    mov     [ebx + edx*8 + 20], esi
+    inc     edx
+    mov     [esp + 48], edx
+    cmp     edx, 20
     jnz     near .loop1
-    mov     esi, [esp + 24]                             ; reload master
-    movzx   edi, byte [esi]
-    movzx   ebp, byte [esi + 1]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebp*4]
-    movzx   ebp, byte [esi + 2]
-    xor     edi, [Twofish_table_bits_3 + ebp*4]
-    movzx   ebp, byte [esi + 3]
-    xor     edi, [Twofish_table_bits_4 + ebp*4]
-    movzx   ebp, byte [esi + 4]
-    movzx   ebx, byte [esi + 5]
-    xor     edi, [Twofish_table_bits_5 + ebp*4]
-    xor     edi, [Twofish_table_bits_6 + ebx*4]
-    movzx   ebp, byte [esi + 6]
-    xor     edi, [Twofish_table_bits_7 + ebp*4]
-    movzx   ebp, byte [esi + 7]
-    xor     edi, [Twofish_table_bits_8 + ebp*4]
-    mov     ebp, [esp + 32]                             ; reload eKey
-    mov     [ebp + 4276], edi
-    movzx   edi, byte [esi + 8]
-    movzx   ebx, byte [esi + 9]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebx*4]
-    movzx   ebx, byte [esi + 10]
-    xor     edi, [Twofish_table_bits_3 + ebx*4]
-    movzx   ebx, byte [esi + 11]
-    xor     edi, [Twofish_table_bits_4 + ebx*4]
-    movzx   ebx, byte [esi + 12]
-    movzx   edx, byte [esi + 13]
-    xor     edi, [Twofish_table_bits_5 + ebx*4]
-    xor     edi, [Twofish_table_bits_6 + edx*4]
-    movzx   ebx, byte [esi + 14]
-    xor     edi, [Twofish_table_bits_7 + ebx*4]
-    movzx   esi, byte [esi + 15]
-    xor     edi, [Twofish_table_bits_8 + esi*4]
-    mov     [ebp + 4272], edi
-    mov     esi, 0
-.loop2:
+    mov     esi, [esp + 172]                            ; reload master
+    mov     edi, [esi]
+    mov     ebp, edi
+    ror     ebp, 1
+    and     ebp, 0xc0bf8080
+    mov     ebx, edi
+    ror     ebx, 3
+    and     ebx, 0x3cdcd820
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 6
+    and     ebx, 0x438fb04
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 7
+    and     ebx, 0xfdc5c2fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 9
+    and     ebx, 0x3f3bc33f
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 10
+    and     ebx, 0xc03bf8c0
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 12
+    and     ebx, 0x38073438
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 13
+    and     ebx, 0x4030304
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 14
+    and     ebx, 0xfc00fbfc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 15
+    and     ebx, 0xf9fffbf9
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 16
+    and     ebx, 0xc300c3c3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 15
+    and     ebx, 0xc0c0bfc0
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 14
+    and     ebx, 0x3f003f3f
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 13
+    and     ebx, 0xd82038d8
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 12
+    and     ebx, 0x4080404
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 11
+    and     ebx, 0xc40404c4
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 10
+    and     ebx, 0x7f80707
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 9
+    and     ebx, 0xc3fdfdc3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 8
+    and     ebx, 0x73f0007
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 7
+    and     ebx, 0x43bf3f43
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 6
+    and     ebx, 0xf8c0c038
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 5
+    and     ebx, 0x3380003
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 4
+    and     ebx, 0x38343808
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 3
+    and     ebx, 0xfbfc0403
+    xor     ebp, ebx
+    lea     ebx, [edi*4]
+    and     ebx, 0x7fc00
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 1
+    and     ebx, 0xc7c50701
+    xor     ebp, ebx
+    mov     ebx, edi
+    and     ebx, 0xfcfc3cff
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 2
+    and     ebx, 0x7c73f00
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 4
+    and     ebx, 0x8c80c00
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 5
+    and     ebx, 0x3c3c000
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 8
+    and     ebx, 0xfb3800
+    xor     ebp, ebx
+    shr     edi, 11
+    and     edi, 0x33b00
+    xor     ebp, edi
+    mov     edi, [esi + 4]
+    mov     ebx, edi
+    ror     ebx, 2
+    and     ebx, 0xc03cfbc7
+    mov     edx, edi
+    ror     edx, 4
+    and     edx, 0x38ffc338
+    xor     ebp, ebx
+    xor     ebp, edx
+    mov     ebx, edi
+    ror     ebx, 5
+    and     ebx, 0xfcf83ffb
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 7
+    and     ebx, 0x39c0f839
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 8
+    and     ebx, 0xfc3fc4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 9
+    and     ebx, 0x8038c480
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 10
+    and     ebx, 0xc7c4c3c7
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 11
+    and     ebx, 0xdc0427dc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 12
+    and     ebx, 0x30cbcb30
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 13
+    and     ebx, 0x3f03043f
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 14
+    and     ebx, 0xf83fc7f8
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 15
+    and     ebx, 0xfa0705fa
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 16
+    and     ebx, 0x3b03c33b
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 15
+    and     ebx, 0xc3f807c3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 14
+    and     ebx, 0x3f03033f
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 13
+    and     ebx, 0xc72018c7
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 12
+    and     ebx, 0xf40ff3f4
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 11
+    and     ebx, 0x3cf8f83c
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 10
+    and     ebx, 0xc7043fc7
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 9
+    and     ebx, 0x3c23e03
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 8
+    and     ebx, 0x38000038
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 7
+    and     ebx, 0x7b3ff87b
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 6
+    and     ebx, 0x3c38c4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 5
+    and     ebx, 0x7fcdc07
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 4
+    and     ebx, 0x3f8cf33
+    xor     ebp, ebx
+    lea     ebx, [edi*8]
+    and     ebx, 0x3bc7f8
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 2
+    and     ebx, 0x33cc403
+    xor     ebp, ebx
+    lea     ebx, [edi + edi]
+    and     ebx, 0xfe013ac6
+    xor     ebp, ebx
+    mov     ebx, edi
+    and     ebx, 0xff07c4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 1
+    and     ebx, 0x40047b40
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 3
+    and     ebx, 0x1ffb1c
+    xor     ebp, ebx
+    shr     edi, 6
+    and     edi, 0xc0c300
+    xor     ebp, edi
+    mov     edi, [esp + 180]                            ; reload eKey
+    mov     [edi + 1204], ebp
+    mov     ebp, [esi + 8]
+    mov     ebx, ebp
+    ror     ebx, 1
+    and     ebx, 0xc0bf8080
+    mov     edx, ebp
+    ror     edx, 3
+    and     edx, 0x3cdcd820
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 6
+    and     edx, 0x438fb04
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0xfdc5c2fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x3f3bc33f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc03bf8c0
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x38073438
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x4030304
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xfc00fbfc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xf9fffbf9
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0xc300c3c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc0c0bfc0
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f003f3f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xd82038d8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0x4080404
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0xc40404c4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0x7f80707
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0xc3fdfdc3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x73f0007
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x43bf3f43
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0xf8c0c038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x3380003
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x38343808
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 3
+    and     edx, 0xfbfc0403
+    xor     ebx, edx
+    lea     edx, [ebp*4]
+    and     edx, 0x7fc00
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 1
+    and     edx, 0xc7c50701
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xfcfc3cff
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 2
+    and     edx, 0x7c73f00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 4
+    and     edx, 0x8c80c00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 5
+    and     edx, 0x3c3c000
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 8
+    and     edx, 0xfb3800
+    xor     ebx, edx
+    shr     ebp, 11
+    and     ebp, 0x33b00
+    xor     ebx, ebp
+    mov     esi, [esi + 12]
+    mov     ebp, esi
+    ror     ebp, 2
+    and     ebp, 0xc03cfbc7
+    mov     edx, esi
+    ror     edx, 4
+    and     edx, 0x38ffc338
+    xor     ebx, ebp
+    xor     ebx, edx
+    mov     ebp, esi
+    ror     ebp, 5
+    and     ebp, 0xfcf83ffb
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 7
+    and     ebp, 0x39c0f839
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 8
+    and     ebp, 0xfc3fc4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 9
+    and     ebp, 0x8038c480
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 10
+    and     ebp, 0xc7c4c3c7
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 11
+    and     ebp, 0xdc0427dc
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 12
+    and     ebp, 0x30cbcb30
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 13
+    and     ebp, 0x3f03043f
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 14
+    and     ebp, 0xf83fc7f8
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 15
+    and     ebp, 0xfa0705fa
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 16
+    and     ebp, 0x3b03c33b
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 15
+    and     ebp, 0xc3f807c3
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 14
+    and     ebp, 0x3f03033f
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 13
+    and     ebp, 0xc72018c7
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 12
+    and     ebp, 0xf40ff3f4
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 11
+    and     ebp, 0x3cf8f83c
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 10
+    and     ebp, 0xc7043fc7
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 9
+    and     ebp, 0x3c23e03
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 8
+    and     ebp, 0x38000038
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 7
+    and     ebp, 0x7b3ff87b
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 6
+    and     ebp, 0x3c38c4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 5
+    and     ebp, 0x7fcdc07
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 4
+    and     ebp, 0x3f8cf33
+    xor     ebx, ebp
+    lea     ebp, [esi*8]
+    and     ebp, 0x3bc7f8
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 2
+    and     ebp, 0x33cc403
+    xor     ebx, ebp
+    lea     ebp, [esi + esi]
+    and     ebp, 0xfe013ac6
+    xor     ebx, ebp
+    mov     ebp, esi
+    and     ebp, 0xff07c4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    shr     ebp, 1
+    and     ebp, 0x40047b40
+    xor     ebx, ebp
+    mov     ebp, esi
+    shr     ebp, 3
+    and     ebp, 0x1ffb1c
+    xor     ebx, ebp
+    shr     esi, 6
+    and     esi, 0xc0c300
+    xor     ebx, esi
+    mov     [edi + 1200], ebx
+    mov     dword [esp + 52], 0
+.loop4:
+    mov     esi, [esp + 52]                             ; reload x
     movzx   edi, byte [Twofish_table_q_0 + esi]
-    movzx   ebx, byte [ebp + 4276]
+    mov     ebp, [esp + 180]                            ; reload eKey
+    movzx   ebx, byte [ebp + 1204]
     xor     ebx, edi                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]         ; y
-    movzx   edx, byte [ebp + 4272]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]
-    mov     ebx, [Twofish_table_mds_column + ebx*4]
-    mov     [ebp + esi*4 + 176], ebx
-    movzx   ebx, byte [Twofish_table_q_1 + esi]
-    movzx   edx, byte [ebp + 4277]
-    xor     edx, ebx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   eax, byte [ebp + 4273]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + eax]
-    mov     edx, [Twofish_table_mds_column_2 + edx*4]
-    mov     [ebp + esi*4 + 1200], edx
-    movzx   edx, byte [ebp + 4278]
-    xor     edx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   edx, byte [ebp + 4274]
-    xor     edx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + edx]
-    mov     edi, [Twofish_table_mds_column_3 + edi*4]
-    mov     [ebp + esi*4 + 2224], edi
-    movzx   edi, byte [ebp + 4279]
-    xor     edi, ebx                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   ebx, byte [ebp + 4275]
+    mov     [esp + 4], ebx
+    movzx   esi, byte [Twofish_table_q_1 + esi]
+    movzx   ebx, byte [ebp + 1205]
+    xor     ebx, esi                                    ; y
+    mov     [esp + 100], ebx
+    movzx   ebx, byte [ebp + 1206]
     xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ebx]
-    mov     edi, [Twofish_table_mds_column_4 + edi*4]
-    mov     [ebp + esi*4 + 3248], edi
-    inc     esi
-    cmp     esi, 0x100
-    jnz     near .loop2
-    add     esp, 4
+    mov     [esp + 104], ebx
+    movzx   edi, byte [ebp + 1207]
+    xor     edi, esi                                    ; y
+    mov     [esp + 108], edi
+    lea     esi, [Twofish_table_q_0]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 112], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 100]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 116], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 104]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 120], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 108]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 180]                            ; reload eKey
+    movzx   edi, byte [esi + 1200]
+    xor     edi, [esp + 112]                            ; y
+    mov     [esp + 4], edi
+    movzx   edi, byte [esi + 1201]
+    xor     edi, [esp + 116]                            ; y
+    mov     [esp + 124], edi
+    movzx   edi, byte [esi + 1202]
+    xor     edi, [esp + 120]                            ; y
+    mov     [esp + 128], edi
+    movzx   edi, al
+    movzx   ebp, byte [esi + 1203]
+    xor     ebp, edi                                    ; y
+    mov     [esp + 132], ebp
+    lea     esi, [Twofish_table_q_1]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_1]
+    mov     [esp], edx
+    mov     edx, [esp + 128]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 136], eax
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_0]
+    mov     [esp], edx
+    mov     edx, [esp + 124]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 140], eax
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_0]
+    mov     [esp], edx
+    mov     edx, [esp + 132]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 144], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 136]                            ; reload
+    mov     ecx, [esp + 180]                            ; reload eKey
+    mov     ebx, [esp + 52]                             ; reload x
+    mov     [ecx + ebx + 176], dl
+    mov     edx, [esp + 144]                            ; reload
+    mov     [ecx + ebx + 432], dl
+    mov     edx, [esp + 140]                            ; reload
+    mov     [ecx + ebx + 688], dl
+    mov     [ecx + ebx + 944], al
+    inc     ebx
+    mov     [esp + 52], ebx
+    cmp     ebx, 0x100
+    jnz     near .loop4
+    add     esp, 152
 .frame6:
     pop     edi
 .frame7:
@@ -202,6 +1215,23 @@ Twofish_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x220
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x220
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x220
+.frame12:
     ret
 .finish:
 
@@ -215,206 +1245,1518 @@ Twofish_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 184
 .frame5:
-    mov     esi, 0
-    mov     ebp, [esp + 24]                             ; reload master
+    mov     dword [esp + 48], 0
 .loop1:
-    mov     ebx, [Twofish_table_q_1_fused + esi*4]
-    xor     ebx, [ebp + 16]
-    movzx   edi, bl
-    movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   edx, byte [ebp + 8]
-    xor     edx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp]
-    xor     edx, edi                                    ; y
-    movzx   edi, bh
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   eax, byte [ebp + 9]
-    xor     eax, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + eax]         ; y
-    movzx   eax, byte [ebp + 1]
-    xor     eax, edi                                    ; y
-    shr     ebx, 16
-    movzx   edi, bl
-    movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   ecx, byte [ebp + 10]
-    xor     ecx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ecx]         ; y
-    movzx   ecx, byte [ebp + 2]
-    xor     ecx, edi                                    ; y
-    movzx   edi, bh
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   ebx, byte [ebp + 11]
+    mov     esi, [esp + 48]                             ; reload i
+    movzx   edi, byte [nosplit Twofish_table_q_1 + esi*2]
+    mov     ebp, [esp + 204]                            ; reload master
+    movzx   ebx, byte [ebp + 16]
     xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 3]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + edx]
-    movzx   edx, byte [Twofish_table_q_0 + eax]
-    mov     edi, [Twofish_table_mds_column + edi*4]     ; total
-    xor     edi, [Twofish_table_mds_column_2 + edx*4]   ; total
-    movzx   edx, byte [Twofish_table_q_1 + ecx]
-    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]
-    xor     edi, [Twofish_table_mds_column_4 + ebx*4]   ; total
-    mov     ebx, [Twofish_table_q_1_fused_2 + esi*4]
-    xor     ebx, [ebp + 20]
-    movzx   edx, bl
-    movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   eax, byte [ebp + 12]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + eax]         ; y
-    movzx   eax, byte [ebp + 4]
-    xor     eax, edx                                    ; y
-    movzx   edx, bh
-    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   ecx, byte [ebp + 13]
-    xor     ecx, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + ecx]         ; y
-    movzx   ecx, byte [ebp + 5]
-    xor     ecx, edx                                    ; y
-    shr     ebx, 16
-    movzx   edx, bl
-    movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    mov     [esp], esi                                  ; spill i
-    movzx   esi, byte [ebp + 14]
-    xor     esi, edx                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + esi]         ; y
-    movzx   edx, byte [ebp + 6]
-    xor     edx, esi                                    ; y
-    movzx   esi, bh
-    movzx   esi, byte [Twofish_table_q_1 + esi]         ; y
-    movzx   ebx, byte [ebp + 15]
-    xor     ebx, esi                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 7]
-    xor     ebx, esi                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + eax]
-    movzx   eax, byte [Twofish_table_q_0 + ecx]
-    mov     esi, [Twofish_table_mds_column + esi*4]     ; total
-    xor     esi, [Twofish_table_mds_column_2 + eax*4]   ; total
-    movzx   edx, byte [Twofish_table_q_1 + edx]
-    xor     esi, [Twofish_table_mds_column_3 + edx*4]   ; total
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]
-    xor     esi, [Twofish_table_mds_column_4 + ebx*4]   ; total
-    rol     esi, 8                                      ; b
-    lea     ebx, [edi + esi]
-    mov     edx, [esp + 32]                             ; reload eKey
-    mov     eax, [esp]                                  ; reload i
-    mov     [edx + eax*8 + 16], ebx
-    lea     esi, [edi + esi*2]
+    movzx   edx, byte [ebp + 17]
+    xor     edx, edi                                    ; y
+    mov     [esp + 68], edx
+    movzx   edi, byte [nosplit Twofish_table_q_0 + esi*2]
+    movzx   edx, byte [ebp + 18]
+    xor     edx, edi                                    ; y
+    movzx   eax, byte [ebp + 19]
+    xor     eax, edi                                    ; y
+    mov     [esp + 72], eax
+    movzx   edi, byte [nosplit Twofish_table_q_1 + esi*2 + 1]
+    mov     eax, [ebp + 20]
+    movzx   ebp, al
+    xor     ebp, edi                                    ; y
+    movzx   ecx, ah
+    xor     edi, ecx                                    ; y
+    mov     [esp + 76], edi
+    movzx   esi, byte [nosplit Twofish_table_q_0 + esi*2 + 1]
+    mov     edi, eax
+    shr     edi, 16
+    xor     edi, esi                                    ; y
+    shr     eax, 24
+    xor     esi, eax                                    ; y
+    mov     [esp + 80], esi
+    shl     edx, 8
+    or      ebx, edx
+    shl     ebp, 16
+    or      ebx, ebp
+    shl     edi, 24
+    or      ebx, edi
+    mov     [esp + 180], ebx
+    lea     esi, [esp + 180]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 72]                             ; reload y
+    shl     esi, 8
+    or      esi, [esp + 68]
+    mov     edi, [esp + 76]                             ; reload y
+    shl     edi, 16
+    or      esi, edi
+    mov     edi, [esp + 80]                             ; reload y
+    shl     edi, 24
+    or      esi, edi
+    mov     edi, [esp + 180]
+    mov     [esp + 56], edi
+    mov     [esp + 180], esi
+    lea     esi, [esp + 180]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 56]                             ; reload
+    and     esi, 0xff00ff
+    mov     edi, [esp + 204]                            ; reload master
+    mov     ebp, [edi + 8]
+    mov     [esp + 84], ebp
+    movzx   ebp, bp
+    xor     esi, ebp
+    mov     ebp, [esp + 180]
+    mov     [esp + 88], ebp
+    shl     ebp, 8
+    and     ebp, 0xff00ff00
+    xor     esi, ebp
+    mov     edi, [edi + 12]
+    mov     [esp + 92], edi
+    shl     edi, 16
+    xor     esi, edi
+    mov     [esp + 180], esi
+    lea     esi, [esp + 180]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 56]                             ; reload
+    shr     esi, 8
+    and     esi, 0xff00ff
+    mov     edi, [esp + 84]                             ; reload
+    shr     edi, 16
+    xor     esi, edi
+    mov     edi, [esp + 88]                             ; reload
+    and     edi, 0xff00ff00
+    xor     esi, edi
+    mov     edi, [esp + 92]                             ; reload
+    and     edi, 0xffff0000
+    xor     esi, edi
+    mov     edi, [esp + 180]
+    mov     [esp + 60], edi
+    mov     [esp + 180], esi
+    lea     esi, [esp + 180]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 204]                            ; reload master
+    mov     ebx, [esi]
+    mov     [esp + 64], ebx
+    mov     edi, ebx
+    shr     edi, 8
+    and     edi, 0xff00
+    movzx   ebp, bl
+    xor     ebp, edi
+    mov     edi, [esp + 60]                             ; reload
+    and     edi, 0xff00ff
+    xor     ebp, edi
+    mov     edi, [esp + 180]
+    mov     [esp + 96], edi
+    shl     edi, 8
+    and     edi, 0xff00ff00
+    xor     ebp, edi
+    mov     esi, [esi + 4]
+    mov     [esp + 100], esi
+    mov     edi, esi
+    shl     edi, 16
+    and     edi, 0xffffff
+    shl     esi, 8
+    mov     [esp + 104], esi
+    and     esi, 0xff000000
+    xor     ebp, edi
+    xor     ebp, esi
+    mov     [esp + 180], ebp
+    lea     esi, [esp + 180]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 64]                             ; reload
+    shr     esi, 16
+    and     esi, 0xff00
+    mov     ebx, [esp + 64]                             ; reload
+    movzx   edi, bh
+    xor     edi, esi
+    mov     esi, [esp + 60]                             ; reload
+    shr     esi, 8
+    and     esi, 0xff00ff
+    xor     edi, esi
+    mov     esi, [esp + 96]                             ; reload
+    and     esi, 0xff00ff00
+    xor     edi, esi
+    mov     esi, [esp + 104]                            ; reload
+    and     esi, 0xff0000
+    mov     ebp, [esp + 100]                            ; reload
+    and     ebp, 0xff000000
+    xor     edi, esi
+    xor     edi, ebp
+    mov     esi, [esp + 180]
+    mov     [esp + 44], esi
+    mov     [esp + 180], edi
+    lea     esi, [esp + 180]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 44]                             ; reload
+    rol     esi, 15
+    and     esi, 0x80007f00
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 14
+    and     edi, 0xc0003fc0
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 13
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 12
+    and     edi, 0x20000030
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 11
+    and     edi, 0x18000018
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 10
+    and     edi, 0x4000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 9
+    and     edi, 0x6000006
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 8
+    and     edi, 0xff0000ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 7
+    mov     ebp, edi
+    and     ebp, 0xff800000
+    xor     esi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    rol     ebp, 6
+    and     ebp, 0xffc0003f
+    xor     esi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 5
+    mov     ebx, ebp
+    and     ebx, 0x20200000
+    xor     esi, ebx                                    ; total
+    mov     ebx, [esp + 44]                             ; reload
+    shl     ebx, 4
+    mov     edx, ebx
+    and     edx, 0x20200000
+    xor     esi, edx                                    ; total
+    mov     edx, [esp + 44]                             ; reload
+    shl     edx, 3
+    mov     eax, edx
+    and     eax, 0x18180000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 2
+    mov     ecx, eax
+    and     ecx, 0x4040000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    add     ecx, ecx
+    mov     [esp + 12], ecx                             ; spill
+    and     ecx, 0x6060000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    and     ecx, 0xffff0000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 1
+    and     ecx, 0x7f7f0000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 2
+    and     ecx, 0x3f3fc000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 4
+    and     ecx, 0x3000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 5
+    and     ecx, 0x1800
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 7
+    and     ecx, 0x600
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 8
+    and     ecx, 0xffff00
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 9
+    and     ecx, 0x8000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 10
+    and     ecx, 0xff00
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 11
+    and     ecx, 0x2000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 12
+    and     ecx, 0x2000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 13
+    and     ecx, 0x1800
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 14
+    and     ecx, 0x400
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 15
+    and     ecx, 0x600
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 16
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 180]
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    rol     esi, 8
+    and     esi, 0xff0000ff
+    mov     [esp + 16], eax                             ; spill
+    mov     eax, ecx
+    rol     eax, 6
+    and     eax, 0xc0c0003f
+    xor     esi, [esp + 8]                              ; total
+    xor     esi, eax                                    ; total
+    mov     eax, ecx
+    shl     eax, 4
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, eax
+    and     esi, 0x30300000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    lea     esi, [ecx*8]
+    mov     [esp + 20], esi                             ; spill
+    and     esi, 0x18180000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    lea     esi, [ecx + ecx]
+    mov     [esp + 24], esi                             ; spill
+    and     esi, 0x6060000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    and     esi, 0xffff0000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 1
+    and     esi, 0x808000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 2
+    and     esi, 0x3fffc000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 3
+    and     esi, 0x202000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 4
+    mov     [esp + 28], esi                             ; spill
+    and     esi, 0x202000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 5
+    mov     [esp + 32], esi                             ; spill
+    and     esi, 0x181800
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 6
+    and     esi, 0x40400
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 7
+    mov     [esp + 36], esi                             ; spill
+    and     esi, 0x60600
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 8
+    and     esi, 0xffff00
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 9
+    and     esi, 0x7f7f80
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 10
+    and     esi, 0x3f3fc0
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 11
+    and     esi, 32
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 12
+    and     esi, 32
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 13
+    and     esi, 24
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 14
+    and     esi, 4
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 15
+    and     esi, 6
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 16
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 17
+    and     esi, 127
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 18
+    and     esi, 255
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 20
+    and     esi, 48
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 21
+    and     esi, 24
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 23
+    and     esi, 6
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, [esp + 44]                             ; reload
+    ror     esi, 1
+    and     esi, 0x80007f00
+    mov     [esp + 40], eax                             ; spill
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 2
+    and     eax, 0xc0003fc0
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 29
+    and     eax, 0x3fffffff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 4
+    and     eax, 0x20000030
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 5
+    and     eax, 0x18000018
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 26
+    and     eax, 0x7ffffff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 7
+    and     eax, 0x6000006
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 8
+    and     eax, 0xff0000ff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 23
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 10
+    and     eax, 0xffc0003f
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 21
+    and     eax, 0x20200000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 20
+    and     eax, 0x20200000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 19
+    and     eax, 0x18180000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 18
+    and     eax, 0x4040000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 17
+    and     eax, 0x6060000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 16
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 15
+    and     eax, 0x7f7f0000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 14
+    and     eax, 0x3f3fc000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 12
+    and     eax, 0x3fff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 11
+    and     eax, 0x1fff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 9
+    and     eax, 0x7ff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 8
+    and     eax, 0xffffff
+    xor     esi, eax                                    ; total
+    and     edi, 0x8000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 6
+    and     edi, 0xff00
+    xor     esi, edi                                    ; total
+    and     ebp, 0x2000
+    xor     esi, ebp                                    ; total
+    and     ebx, 0x2000
+    xor     esi, ebx                                    ; total
+    and     edx, 0x1800
+    xor     esi, edx                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    and     edi, 0x400
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 12]                             ; reload
+    and     edi, 0x600
+    xor     esi, edi                                    ; total
+    movzx   edi, word [esp + 44]
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    ror     edi, 8
+    and     edi, 0xff0000ff
+    mov     ebp, ecx
+    ror     ebp, 10
+    and     ebp, 0xc0c0003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, ecx
+    shl     edi, 20
+    and     edi, 0x30300000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 19
+    and     edi, 0x18180000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 17
+    and     edi, 0x6060000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 16
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 15
+    and     edi, 0x808000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 14
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 13
+    and     edi, 0x202000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 12
+    and     edi, 0x202000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 11
+    and     edi, 0x181800
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 10
+    and     edi, 0x40400
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 9
+    and     edi, 0x60600
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 8
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 7
+    and     edi, 0x7f7f80
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 6
+    and     edi, 0x3f3fc0
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 20]                             ; reload
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    lea     edi, [ecx*4]
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, cx
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    shr     ecx, 2
+    and     ecx, 255
+    xor     esi, ecx                                    ; total
+    mov     edi, [esp + 28]                             ; reload
+    and     edi, 48
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    and     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 36]                             ; reload
+    and     edi, 6
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload total
+    rol     edi, 8                                      ; b
+    lea     ebp, [esi + edi]
+    mov     ebx, [esp + 212]                            ; reload eKey
+    mov     edx, [esp + 48]                             ; reload i
+    mov     [ebx + edx*8 + 16], ebp
+    lea     esi, [esi + edi*2]
     rol     esi, 9
-    mov     [edx + eax*8 + 20], esi
-    lea     esi, [eax + 1]
-    cmp     esi, 20
+    mov     [ebx + edx*8 + 20], esi
+    inc     edx
+    mov     [esp + 48], edx
+    cmp     edx, 20
     jnz     near .loop1
-    mov     esi, [esp + 24]                             ; reload master
-    movzx   edi, byte [esi]
-    movzx   ebp, byte [esi + 1]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebp*4]
-    movzx   ebp, byte [esi + 2]
-    xor     edi, [Twofish_table_bits_3 + ebp*4]
-    movzx   ebp, byte [esi + 3]
-    xor     edi, [Twofish_table_bits_4 + ebp*4]
-    movzx   ebp, byte [esi + 4]
-    movzx   ebx, byte [esi + 5]
-    xor     edi, [Twofish_table_bits_5 + ebp*4]
-    xor     edi, [Twofish_table_bits_6 + ebx*4]
-    movzx   ebp, byte [esi + 6]
-    xor     edi, [Twofish_table_bits_7 + ebp*4]
-    movzx   ebp, byte [esi + 7]
-    xor     edi, [Twofish_table_bits_8 + ebp*4]
-    mov     ebp, [esp + 32]                             ; reload eKey
-    mov     [ebp + 4280], edi
-    movzx   edi, byte [esi + 8]
-    movzx   ebx, byte [esi + 9]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebx*4]
-    movzx   ebx, byte [esi + 10]
-    xor     edi, [Twofish_table_bits_3 + ebx*4]
-    movzx   ebx, byte [esi + 11]
-    xor     edi, [Twofish_table_bits_4 + ebx*4]
-    movzx   ebx, byte [esi + 12]
-    movzx   edx, byte [esi + 13]
-    xor     edi, [Twofish_table_bits_5 + ebx*4]
-    xor     edi, [Twofish_table_bits_6 + edx*4]
-    movzx   ebx, byte [esi + 14]
-    xor     edi, [Twofish_table_bits_7 + ebx*4]
-    movzx   ebx, byte [esi + 15]
-    xor     edi, [Twofish_table_bits_8 + ebx*4]
-    mov     [ebp + 4276], edi
-    movzx   edi, byte [esi + 16]
-    movzx   ebx, byte [esi + 17]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebx*4]
-    movzx   ebx, byte [esi + 18]
-    xor     edi, [Twofish_table_bits_3 + ebx*4]
-    movzx   ebx, byte [esi + 19]
-    xor     edi, [Twofish_table_bits_4 + ebx*4]
-    movzx   ebx, byte [esi + 20]
-    movzx   edx, byte [esi + 21]
-    xor     edi, [Twofish_table_bits_5 + ebx*4]
-    xor     edi, [Twofish_table_bits_6 + edx*4]
-    movzx   ebx, byte [esi + 22]
-    xor     edi, [Twofish_table_bits_7 + ebx*4]
-    movzx   esi, byte [esi + 23]
-    xor     edi, [Twofish_table_bits_8 + esi*4]
-    mov     [ebp + 4272], edi
-    mov     esi, 0
-.loop2:
+    mov     esi, [esp + 204]                            ; reload master
+    mov     edi, [esi]
+    mov     ebp, edi
+    ror     ebp, 1
+    and     ebp, 0xc0bf8080
+    mov     ebx, edi
+    ror     ebx, 3
+    and     ebx, 0x3cdcd820
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 6
+    and     ebx, 0x438fb04
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 7
+    and     ebx, 0xfdc5c2fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 9
+    and     ebx, 0x3f3bc33f
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 10
+    and     ebx, 0xc03bf8c0
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 12
+    and     ebx, 0x38073438
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 13
+    and     ebx, 0x4030304
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 14
+    and     ebx, 0xfc00fbfc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 15
+    and     ebx, 0xf9fffbf9
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 16
+    and     ebx, 0xc300c3c3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 15
+    and     ebx, 0xc0c0bfc0
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 14
+    and     ebx, 0x3f003f3f
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 13
+    and     ebx, 0xd82038d8
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 12
+    and     ebx, 0x4080404
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 11
+    and     ebx, 0xc40404c4
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 10
+    and     ebx, 0x7f80707
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 9
+    and     ebx, 0xc3fdfdc3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 8
+    and     ebx, 0x73f0007
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 7
+    and     ebx, 0x43bf3f43
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 6
+    and     ebx, 0xf8c0c038
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 5
+    and     ebx, 0x3380003
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 4
+    and     ebx, 0x38343808
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 3
+    and     ebx, 0xfbfc0403
+    xor     ebp, ebx
+    lea     ebx, [edi*4]
+    and     ebx, 0x7fc00
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 1
+    and     ebx, 0xc7c50701
+    xor     ebp, ebx
+    mov     ebx, edi
+    and     ebx, 0xfcfc3cff
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 2
+    and     ebx, 0x7c73f00
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 4
+    and     ebx, 0x8c80c00
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 5
+    and     ebx, 0x3c3c000
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 8
+    and     ebx, 0xfb3800
+    xor     ebp, ebx
+    shr     edi, 11
+    and     edi, 0x33b00
+    xor     ebp, edi
+    mov     edi, [esi + 4]
+    mov     ebx, edi
+    ror     ebx, 2
+    and     ebx, 0xc03cfbc7
+    mov     edx, edi
+    ror     edx, 4
+    and     edx, 0x38ffc338
+    xor     ebp, ebx
+    xor     ebp, edx
+    mov     ebx, edi
+    ror     ebx, 5
+    and     ebx, 0xfcf83ffb
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 7
+    and     ebx, 0x39c0f839
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 8
+    and     ebx, 0xfc3fc4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 9
+    and     ebx, 0x8038c480
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 10
+    and     ebx, 0xc7c4c3c7
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 11
+    and     ebx, 0xdc0427dc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 12
+    and     ebx, 0x30cbcb30
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 13
+    and     ebx, 0x3f03043f
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 14
+    and     ebx, 0xf83fc7f8
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 15
+    and     ebx, 0xfa0705fa
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 16
+    and     ebx, 0x3b03c33b
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 15
+    and     ebx, 0xc3f807c3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 14
+    and     ebx, 0x3f03033f
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 13
+    and     ebx, 0xc72018c7
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 12
+    and     ebx, 0xf40ff3f4
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 11
+    and     ebx, 0x3cf8f83c
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 10
+    and     ebx, 0xc7043fc7
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 9
+    and     ebx, 0x3c23e03
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 8
+    and     ebx, 0x38000038
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 7
+    and     ebx, 0x7b3ff87b
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 6
+    and     ebx, 0x3c38c4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 5
+    and     ebx, 0x7fcdc07
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 4
+    and     ebx, 0x3f8cf33
+    xor     ebp, ebx
+    lea     ebx, [edi*8]
+    and     ebx, 0x3bc7f8
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 2
+    and     ebx, 0x33cc403
+    xor     ebp, ebx
+    lea     ebx, [edi + edi]
+    and     ebx, 0xfe013ac6
+    xor     ebp, ebx
+    mov     ebx, edi
+    and     ebx, 0xff07c4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 1
+    and     ebx, 0x40047b40
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 3
+    and     ebx, 0x1ffb1c
+    xor     ebp, ebx
+    shr     edi, 6
+    and     edi, 0xc0c300
+    xor     ebp, edi
+    mov     edi, [esp + 212]                            ; reload eKey
+    mov     [edi + 1208], ebp
+    mov     ebp, [esi + 8]
+    mov     ebx, ebp
+    ror     ebx, 1
+    and     ebx, 0xc0bf8080
+    mov     edx, ebp
+    ror     edx, 3
+    and     edx, 0x3cdcd820
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 6
+    and     edx, 0x438fb04
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0xfdc5c2fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x3f3bc33f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc03bf8c0
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x38073438
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x4030304
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xfc00fbfc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xf9fffbf9
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0xc300c3c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc0c0bfc0
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f003f3f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xd82038d8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0x4080404
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0xc40404c4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0x7f80707
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0xc3fdfdc3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x73f0007
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x43bf3f43
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0xf8c0c038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x3380003
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x38343808
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 3
+    and     edx, 0xfbfc0403
+    xor     ebx, edx
+    lea     edx, [ebp*4]
+    and     edx, 0x7fc00
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 1
+    and     edx, 0xc7c50701
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xfcfc3cff
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 2
+    and     edx, 0x7c73f00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 4
+    and     edx, 0x8c80c00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 5
+    and     edx, 0x3c3c000
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 8
+    and     edx, 0xfb3800
+    xor     ebx, edx
+    shr     ebp, 11
+    and     ebp, 0x33b00
+    xor     ebx, ebp
+    mov     ebp, [esi + 12]
+    mov     edx, ebp
+    ror     edx, 2
+    and     edx, 0xc03cfbc7
+    mov     eax, ebp
+    ror     eax, 4
+    and     eax, 0x38ffc338
+    xor     ebx, edx
+    xor     ebx, eax
+    mov     edx, ebp
+    ror     edx, 5
+    and     edx, 0xfcf83ffb
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0x39c0f839
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 8
+    and     edx, 0xfc3fc4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x8038c480
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc7c4c3c7
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 11
+    and     edx, 0xdc0427dc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x30cbcb30
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x3f03043f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xf83fc7f8
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xfa0705fa
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0x3b03c33b
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc3f807c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f03033f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xc72018c7
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0xf40ff3f4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0x3cf8f83c
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0xc7043fc7
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0x3c23e03
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x38000038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x7b3ff87b
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0x3c38c4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x7fcdc07
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x3f8cf33
+    xor     ebx, edx
+    lea     edx, [ebp*8]
+    and     edx, 0x3bc7f8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 2
+    and     edx, 0x33cc403
+    xor     ebx, edx
+    lea     edx, [ebp + ebp]
+    and     edx, 0xfe013ac6
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xff07c4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 1
+    and     edx, 0x40047b40
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 3
+    and     edx, 0x1ffb1c
+    xor     ebx, edx
+    shr     ebp, 6
+    and     ebp, 0xc0c300
+    xor     ebx, ebp
+    mov     [edi + 1204], ebx
+    mov     ebp, [esi + 16]
+    mov     ebx, ebp
+    ror     ebx, 1
+    and     ebx, 0xc0bf8080
+    mov     edx, ebp
+    ror     edx, 3
+    and     edx, 0x3cdcd820
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 6
+    and     edx, 0x438fb04
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0xfdc5c2fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x3f3bc33f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc03bf8c0
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x38073438
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x4030304
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xfc00fbfc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xf9fffbf9
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0xc300c3c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc0c0bfc0
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f003f3f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xd82038d8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0x4080404
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0xc40404c4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0x7f80707
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0xc3fdfdc3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x73f0007
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x43bf3f43
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0xf8c0c038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x3380003
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x38343808
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 3
+    and     edx, 0xfbfc0403
+    xor     ebx, edx
+    lea     edx, [ebp*4]
+    and     edx, 0x7fc00
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 1
+    and     edx, 0xc7c50701
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xfcfc3cff
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 2
+    and     edx, 0x7c73f00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 4
+    and     edx, 0x8c80c00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 5
+    and     edx, 0x3c3c000
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 8
+    and     edx, 0xfb3800
+    xor     ebx, edx
+    shr     ebp, 11
+    and     ebp, 0x33b00
+    xor     ebx, ebp
+    mov     esi, [esi + 20]
+    mov     ebp, esi
+    ror     ebp, 2
+    and     ebp, 0xc03cfbc7
+    mov     edx, esi
+    ror     edx, 4
+    and     edx, 0x38ffc338
+    xor     ebx, ebp
+    xor     ebx, edx
+    mov     ebp, esi
+    ror     ebp, 5
+    and     ebp, 0xfcf83ffb
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 7
+    and     ebp, 0x39c0f839
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 8
+    and     ebp, 0xfc3fc4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 9
+    and     ebp, 0x8038c480
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 10
+    and     ebp, 0xc7c4c3c7
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 11
+    and     ebp, 0xdc0427dc
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 12
+    and     ebp, 0x30cbcb30
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 13
+    and     ebp, 0x3f03043f
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 14
+    and     ebp, 0xf83fc7f8
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 15
+    and     ebp, 0xfa0705fa
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 16
+    and     ebp, 0x3b03c33b
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 15
+    and     ebp, 0xc3f807c3
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 14
+    and     ebp, 0x3f03033f
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 13
+    and     ebp, 0xc72018c7
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 12
+    and     ebp, 0xf40ff3f4
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 11
+    and     ebp, 0x3cf8f83c
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 10
+    and     ebp, 0xc7043fc7
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 9
+    and     ebp, 0x3c23e03
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 8
+    and     ebp, 0x38000038
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 7
+    and     ebp, 0x7b3ff87b
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 6
+    and     ebp, 0x3c38c4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 5
+    and     ebp, 0x7fcdc07
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 4
+    and     ebp, 0x3f8cf33
+    xor     ebx, ebp
+    lea     ebp, [esi*8]
+    and     ebp, 0x3bc7f8
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 2
+    and     ebp, 0x33cc403
+    xor     ebx, ebp
+    lea     ebp, [esi + esi]
+    and     ebp, 0xfe013ac6
+    xor     ebx, ebp
+    mov     ebp, esi
+    and     ebp, 0xff07c4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    shr     ebp, 1
+    and     ebp, 0x40047b40
+    xor     ebx, ebp
+    mov     ebp, esi
+    shr     ebp, 3
+    and     ebp, 0x1ffb1c
+    xor     ebx, ebp
+    shr     esi, 6
+    and     esi, 0xc0c300
+    xor     ebx, esi
+    mov     [edi + 1200], ebx
+    mov     dword [esp + 52], 0
+.loop4:
+    mov     esi, [esp + 52]                             ; reload x
     movzx   edi, byte [Twofish_table_q_1 + esi]
-    movzx   ebx, byte [ebp + 4280]
+    mov     ebp, [esp + 212]                            ; reload eKey
+    movzx   ebx, byte [ebp + 1208]
     xor     ebx, edi                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]         ; y
-    movzx   edx, byte [ebp + 4276]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp + 4272]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]
-    mov     ebx, [Twofish_table_mds_column + ebx*4]
-    mov     [ebp + esi*4 + 176], ebx
-    movzx   ebx, byte [ebp + 4281]
+    mov     [esp + 4], ebx
+    movzx   ebx, byte [ebp + 1209]
     xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4277]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4273]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ebx]
-    mov     edi, [Twofish_table_mds_column_2 + edi*4]
-    mov     [ebp + esi*4 + 1200], edi
-    movzx   edi, byte [Twofish_table_q_0 + esi]
-    movzx   ebx, byte [ebp + 4282]
-    xor     ebx, edi                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]         ; y
-    movzx   edx, byte [ebp + 4278]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   edx, byte [ebp + 4274]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]
-    mov     ebx, [Twofish_table_mds_column_3 + ebx*4]
-    mov     [ebp + esi*4 + 2224], ebx
-    movzx   ebx, byte [ebp + 4283]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4279]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4275]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ebx]
-    mov     edi, [Twofish_table_mds_column_4 + edi*4]
-    mov     [ebp + esi*4 + 3248], edi
-    inc     esi
-    cmp     esi, 0x100
-    jnz     near .loop2
-    add     esp, 4
+    mov     [esp + 108], ebx
+    movzx   esi, byte [Twofish_table_q_0 + esi]
+    movzx   edi, byte [ebp + 1210]
+    xor     edi, esi                                    ; y
+    mov     [esp + 112], edi
+    movzx   edi, byte [ebp + 1211]
+    xor     edi, esi                                    ; y
+    mov     [esp + 116], edi
+    lea     esi, [Twofish_table_q_0]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 120], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 112]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 124], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 108]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 128], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 116]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 212]                            ; reload eKey
+    movzx   edi, byte [esi + 1204]
+    xor     edi, [esp + 120]                            ; y
+    mov     [esp + 4], edi
+    movzx   edi, byte [esi + 1205]
+    xor     edi, [esp + 128]                            ; y
+    mov     [esp + 132], edi
+    movzx   edi, byte [esi + 1206]
+    xor     edi, [esp + 124]                            ; y
+    mov     [esp + 136], edi
+    movzx   edi, al
+    movzx   ebp, byte [esi + 1207]
+    xor     ebp, edi                                    ; y
+    mov     [esp + 140], ebp
+    lea     esi, [Twofish_table_q_0]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 144], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 132]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 148], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 136]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 152], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 140]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 212]                            ; reload eKey
+    movzx   edi, byte [esi + 1200]
+    xor     edi, [esp + 144]                            ; y
+    mov     [esp + 4], edi
+    movzx   edi, byte [esi + 1201]
+    xor     edi, [esp + 148]                            ; y
+    mov     [esp + 156], edi
+    movzx   edi, byte [esi + 1202]
+    xor     edi, [esp + 152]                            ; y
+    mov     [esp + 160], edi
+    movzx   edi, al
+    movzx   ebp, byte [esi + 1203]
+    xor     ebp, edi                                    ; y
+    mov     [esp + 164], ebp
+    lea     esi, [Twofish_table_q_1]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_1]
+    mov     [esp], edx
+    mov     edx, [esp + 160]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 168], eax
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_0]
+    mov     [esp], edx
+    mov     edx, [esp + 156]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 172], eax
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_0]
+    mov     [esp], edx
+    mov     edx, [esp + 164]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 176], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 168]                            ; reload
+    mov     ecx, [esp + 212]                            ; reload eKey
+    mov     ebx, [esp + 52]                             ; reload x
+    mov     [ecx + ebx + 176], dl
+    mov     edx, [esp + 176]                            ; reload
+    mov     [ecx + ebx + 432], dl
+    mov     edx, [esp + 172]                            ; reload
+    mov     [ecx + ebx + 688], dl
+    mov     [ecx + ebx + 944], al
+    inc     ebx
+    mov     [esp + 52], ebx
+    cmp     ebx, 0x100
+    jnz     near .loop4
+    add     esp, 184
 .frame6:
     pop     edi
 .frame7:
@@ -424,6 +2766,23 @@ Twofish_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x240
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x240
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x240
+.frame12:
     ret
 .finish:
 
@@ -437,259 +2796,1858 @@ Twofish_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 236
 .frame5:
-    mov     esi, 0
-    mov     ebp, [esp + 24]                             ; reload master
+    mov     dword [esp + 48], 0
 .loop1:
-    mov     ebx, [Twofish_table_q_1_fused_3 + esi*4]
-    xor     ebx, [ebp + 24]
-    movzx   edi, bl
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   edx, byte [ebp + 16]
-    xor     edx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp + 8]
-    xor     edx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp]
-    xor     edx, edi                                    ; y
+    mov     esi, [esp + 48]                             ; reload i
+    movzx   edi, byte [nosplit Twofish_table_q_1 + esi*2]
+    mov     [esp + 76], edi
+    mov     ebp, [esp + 256]                            ; reload master
+    mov     ebx, [ebp + 24]
+    mov     [esp + 80], ebx
+    movzx   ebx, bx
+    xor     edi, ebx
+    movzx   ebx, byte [nosplit Twofish_table_q_0 + esi*2]
+    mov     [esp + 84], ebx
+    shl     ebx, 8
+    xor     edi, ebx
+    movzx   ebx, byte [nosplit Twofish_table_q_1 + esi*2 + 1]
+    mov     [esp + 88], ebx
+    shl     ebx, 16
+    xor     edi, ebx
+    mov     ebp, [ebp + 28]
+    mov     [esp + 92], ebp
+    shl     ebp, 16
+    xor     edi, ebp
+    movzx   esi, byte [nosplit Twofish_table_q_0 + esi*2 + 1]
+    mov     [esp + 96], esi
+    shl     esi, 24
+    xor     edi, esi
+    mov     [esp + 232], edi
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 80]                             ; reload
+    shr     esi, 16
+    xor     esi, [esp + 84]
+    mov     edi, [esp + 76]                             ; reload
+    shl     edi, 8
+    xor     esi, edi
+    mov     edi, [esp + 96]                             ; reload
+    shl     edi, 16
+    xor     esi, edi
+    mov     edi, [esp + 92]                             ; reload
+    and     edi, 0xffff0000
+    xor     esi, edi
+    mov     edi, [esp + 88]                             ; reload
+    shl     edi, 24
+    xor     esi, edi
+    mov     edi, [esp + 232]
+    mov     [esp + 56], edi
+    mov     [esp + 232], esi
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 256]                            ; reload master
+    mov     ebx, [esi + 16]
+    mov     [esp + 60], ebx
+    mov     edi, ebx
+    shr     edi, 8
+    and     edi, 0xff00
+    movzx   ebp, bl
+    xor     ebp, edi
+    mov     edi, [esp + 56]                             ; reload
+    and     edi, 0xff00ff
+    xor     ebp, edi
+    mov     edi, [esp + 232]
+    mov     [esp + 100], edi
+    shl     edi, 8
+    and     edi, 0xff00ff00
+    xor     ebp, edi
+    mov     esi, [esi + 20]
+    mov     [esp + 104], esi
+    mov     edi, esi
+    shl     edi, 16
+    and     edi, 0xffffff
+    shl     esi, 8
+    mov     [esp + 108], esi
+    and     esi, 0xff000000
+    xor     ebp, edi
+    xor     ebp, esi
+    mov     [esp + 232], ebp
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 60]                             ; reload
+    shr     esi, 16
+    and     esi, 0xff00
+    mov     ebx, [esp + 60]                             ; reload
     movzx   edi, bh
-    movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   eax, byte [ebp + 17]
-    xor     eax, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + eax]         ; y
-    movzx   eax, byte [ebp + 9]
-    xor     eax, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + eax]         ; y
-    movzx   eax, byte [ebp + 1]
-    xor     eax, edi                                    ; y
-    shr     ebx, 16
-    movzx   edi, bl
-    movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   ecx, byte [ebp + 18]
-    xor     ecx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ecx]         ; y
-    movzx   ecx, byte [ebp + 10]
-    xor     ecx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ecx]         ; y
-    movzx   ecx, byte [ebp + 2]
-    xor     ecx, edi                                    ; y
+    xor     edi, esi
+    mov     esi, [esp + 56]                             ; reload
+    shr     esi, 8
+    and     esi, 0xff00ff
+    xor     edi, esi
+    mov     esi, [esp + 100]                            ; reload
+    and     esi, 0xff00ff00
+    xor     edi, esi
+    mov     esi, [esp + 108]                            ; reload
+    and     esi, 0xff0000
+    mov     ebp, [esp + 104]                            ; reload
+    and     ebp, 0xff000000
+    xor     edi, esi
+    xor     edi, ebp
+    mov     esi, [esp + 232]
+    mov     [esp + 64], esi
+    mov     [esp + 232], edi
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 64]                             ; reload
+    and     esi, 0xff00ff
+    mov     edi, [esp + 256]                            ; reload master
+    mov     ebp, [edi + 8]
+    mov     [esp + 112], ebp
+    movzx   ebp, bp
+    xor     esi, ebp
+    mov     ebp, [esp + 232]
+    mov     [esp + 116], ebp
+    shl     ebp, 8
+    and     ebp, 0xff00ff00
+    xor     esi, ebp
+    mov     edi, [edi + 12]
+    mov     [esp + 120], edi
+    shl     edi, 16
+    xor     esi, edi
+    mov     [esp + 232], esi
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 64]                             ; reload
+    shr     esi, 8
+    and     esi, 0xff00ff
+    mov     edi, [esp + 112]                            ; reload
+    shr     edi, 16
+    xor     esi, edi
+    mov     edi, [esp + 116]                            ; reload
+    and     edi, 0xff00ff00
+    xor     esi, edi
+    mov     edi, [esp + 120]                            ; reload
+    and     edi, 0xffff0000
+    xor     esi, edi
+    mov     edi, [esp + 232]
+    mov     [esp + 68], edi
+    mov     [esp + 232], esi
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 256]                            ; reload master
+    mov     ebx, [esi]
+    mov     [esp + 72], ebx
+    mov     edi, ebx
+    shr     edi, 8
+    and     edi, 0xff00
+    movzx   ebp, bl
+    xor     ebp, edi
+    mov     edi, [esp + 68]                             ; reload
+    and     edi, 0xff00ff
+    xor     ebp, edi
+    mov     edi, [esp + 232]
+    mov     [esp + 124], edi
+    shl     edi, 8
+    and     edi, 0xff00ff00
+    xor     ebp, edi
+    mov     esi, [esi + 4]
+    mov     [esp + 128], esi
+    mov     edi, esi
+    shl     edi, 16
+    and     edi, 0xffffff
+    shl     esi, 8
+    mov     [esp + 132], esi
+    and     esi, 0xff000000
+    xor     ebp, edi
+    xor     ebp, esi
+    mov     [esp + 232], ebp
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_14b32aa59ed69ee5
+    mov     esi, [esp + 72]                             ; reload
+    shr     esi, 16
+    and     esi, 0xff00
+    mov     ebx, [esp + 72]                             ; reload
     movzx   edi, bh
-    movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   ebx, byte [ebp + 19]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 11]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 3]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + edx]
-    movzx   edx, byte [Twofish_table_q_0 + eax]
-    mov     edi, [Twofish_table_mds_column + edi*4]     ; total
-    xor     edi, [Twofish_table_mds_column_2 + edx*4]   ; total
-    movzx   edx, byte [Twofish_table_q_1 + ecx]
-    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]
-    xor     edi, [Twofish_table_mds_column_4 + ebx*4]   ; total
-    mov     ebx, [Twofish_table_q_1_fused_4 + esi*4]
-    xor     ebx, [ebp + 28]
-    movzx   edx, bl
-    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   eax, byte [ebp + 20]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + eax]         ; y
-    movzx   eax, byte [ebp + 12]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + eax]         ; y
-    movzx   eax, byte [ebp + 4]
-    xor     eax, edx                                    ; y
-    movzx   edx, bh
-    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   ecx, byte [ebp + 21]
-    xor     ecx, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_1 + ecx]         ; y
-    movzx   ecx, byte [ebp + 13]
-    xor     ecx, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + ecx]         ; y
-    movzx   ecx, byte [ebp + 5]
-    xor     ecx, edx                                    ; y
-    shr     ebx, 16
-    movzx   edx, bl
-    movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    mov     [esp], esi                                  ; spill i
-    movzx   esi, byte [ebp + 22]
-    xor     esi, edx                                    ; y
-    movzx   esi, byte [Twofish_table_q_0 + esi]         ; y
-    movzx   edx, byte [ebp + 14]
-    xor     edx, esi                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   edx, byte [ebp + 6]
-    xor     edx, esi                                    ; y
-    movzx   esi, bh
-    movzx   esi, byte [Twofish_table_q_0 + esi]         ; y
-    movzx   ebx, byte [ebp + 23]
-    xor     ebx, esi                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 15]
-    xor     ebx, esi                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 7]
-    xor     ebx, esi                                    ; y
-    movzx   esi, byte [Twofish_table_q_1 + eax]
-    movzx   eax, byte [Twofish_table_q_0 + ecx]
-    mov     esi, [Twofish_table_mds_column + esi*4]     ; total
-    xor     esi, [Twofish_table_mds_column_2 + eax*4]   ; total
-    movzx   edx, byte [Twofish_table_q_1 + edx]
-    xor     esi, [Twofish_table_mds_column_3 + edx*4]   ; total
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]
-    xor     esi, [Twofish_table_mds_column_4 + ebx*4]   ; total
-    rol     esi, 8                                      ; b
-    lea     ebx, [edi + esi]
-    mov     edx, [esp + 32]                             ; reload eKey
-    mov     eax, [esp]                                  ; reload i
-    mov     [edx + eax*8 + 16], ebx
-    lea     esi, [edi + esi*2]
+    xor     edi, esi
+    mov     esi, [esp + 68]                             ; reload
+    shr     esi, 8
+    and     esi, 0xff00ff
+    xor     edi, esi
+    mov     esi, [esp + 124]                            ; reload
+    and     esi, 0xff00ff00
+    xor     edi, esi
+    mov     esi, [esp + 132]                            ; reload
+    and     esi, 0xff0000
+    mov     ebp, [esp + 128]                            ; reload
+    and     ebp, 0xff000000
+    xor     edi, esi
+    xor     edi, ebp
+    mov     esi, [esp + 232]
+    mov     [esp + 44], esi
+    mov     [esp + 232], edi
+    lea     esi, [esp + 232]
+    mov     [esp], esi
+    call    Twofish_substitute_4_248fa2b8703fb783
+    mov     esi, [esp + 44]                             ; reload
+    rol     esi, 15
+    and     esi, 0x80007f00
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 14
+    and     edi, 0xc0003fc0
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 13
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 12
+    and     edi, 0x20000030
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 11
+    and     edi, 0x18000018
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 10
+    and     edi, 0x4000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 9
+    and     edi, 0x6000006
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, 8
+    and     edi, 0xff0000ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 7
+    mov     ebp, edi
+    and     ebp, 0xff800000
+    xor     esi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    rol     ebp, 6
+    and     ebp, 0xffc0003f
+    xor     esi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 5
+    mov     ebx, ebp
+    and     ebx, 0x20200000
+    xor     esi, ebx                                    ; total
+    mov     ebx, [esp + 44]                             ; reload
+    shl     ebx, 4
+    mov     edx, ebx
+    and     edx, 0x20200000
+    xor     esi, edx                                    ; total
+    mov     edx, [esp + 44]                             ; reload
+    shl     edx, 3
+    mov     eax, edx
+    and     eax, 0x18180000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 2
+    mov     ecx, eax
+    and     ecx, 0x4040000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    add     ecx, ecx
+    mov     [esp + 12], ecx                             ; spill
+    and     ecx, 0x6060000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    and     ecx, 0xffff0000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 1
+    and     ecx, 0x7f7f0000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 2
+    and     ecx, 0x3f3fc000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 4
+    and     ecx, 0x3000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 5
+    and     ecx, 0x1800
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 7
+    and     ecx, 0x600
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 8
+    and     ecx, 0xffff00
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 9
+    and     ecx, 0x8000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 10
+    and     ecx, 0xff00
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 11
+    and     ecx, 0x2000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 12
+    and     ecx, 0x2000
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 13
+    and     ecx, 0x1800
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 14
+    and     ecx, 0x400
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 15
+    and     ecx, 0x600
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 44]                             ; reload
+    shr     ecx, 16
+    xor     esi, ecx                                    ; total
+    mov     ecx, [esp + 232]
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    rol     esi, 8
+    and     esi, 0xff0000ff
+    mov     [esp + 16], eax                             ; spill
+    mov     eax, ecx
+    rol     eax, 6
+    and     eax, 0xc0c0003f
+    xor     esi, [esp + 8]                              ; total
+    xor     esi, eax                                    ; total
+    mov     eax, ecx
+    shl     eax, 4
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, eax
+    and     esi, 0x30300000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    lea     esi, [ecx*8]
+    mov     [esp + 20], esi                             ; spill
+    and     esi, 0x18180000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    lea     esi, [ecx + ecx]
+    mov     [esp + 24], esi                             ; spill
+    and     esi, 0x6060000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    and     esi, 0xffff0000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 1
+    and     esi, 0x808000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 2
+    and     esi, 0x3fffc000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 3
+    and     esi, 0x202000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 4
+    mov     [esp + 28], esi                             ; spill
+    and     esi, 0x202000
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 5
+    mov     [esp + 32], esi                             ; spill
+    and     esi, 0x181800
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 6
+    and     esi, 0x40400
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 7
+    mov     [esp + 36], esi                             ; spill
+    and     esi, 0x60600
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 8
+    and     esi, 0xffff00
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 9
+    and     esi, 0x7f7f80
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 10
+    and     esi, 0x3f3fc0
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 11
+    and     esi, 32
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 12
+    and     esi, 32
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 13
+    and     esi, 24
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 14
+    and     esi, 4
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 15
+    and     esi, 6
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 16
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 17
+    and     esi, 127
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 18
+    and     esi, 255
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 20
+    and     esi, 48
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 21
+    and     esi, 24
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, ecx
+    shr     esi, 23
+    and     esi, 6
+    xor     esi, [esp + 8]                              ; total
+    mov     [esp + 8], esi                              ; spill total
+    mov     esi, [esp + 44]                             ; reload
+    ror     esi, 1
+    and     esi, 0x80007f00
+    mov     [esp + 40], eax                             ; spill
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 2
+    and     eax, 0xc0003fc0
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 29
+    and     eax, 0x3fffffff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 4
+    and     eax, 0x20000030
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 5
+    and     eax, 0x18000018
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 26
+    and     eax, 0x7ffffff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 7
+    and     eax, 0x6000006
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 8
+    and     eax, 0xff0000ff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 23
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    ror     eax, 10
+    and     eax, 0xffc0003f
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 21
+    and     eax, 0x20200000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 20
+    and     eax, 0x20200000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 19
+    and     eax, 0x18180000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 18
+    and     eax, 0x4040000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 17
+    and     eax, 0x6060000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 16
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 15
+    and     eax, 0x7f7f0000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 14
+    and     eax, 0x3f3fc000
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 12
+    and     eax, 0x3fff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 11
+    and     eax, 0x1fff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 9
+    and     eax, 0x7ff
+    xor     esi, eax                                    ; total
+    mov     eax, [esp + 44]                             ; reload
+    shl     eax, 8
+    and     eax, 0xffffff
+    xor     esi, eax                                    ; total
+    and     edi, 0x8000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 6
+    and     edi, 0xff00
+    xor     esi, edi                                    ; total
+    and     ebp, 0x2000
+    xor     esi, ebp                                    ; total
+    and     ebx, 0x2000
+    xor     esi, ebx                                    ; total
+    and     edx, 0x1800
+    xor     esi, edx                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    and     edi, 0x400
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 12]                             ; reload
+    and     edi, 0x600
+    xor     esi, edi                                    ; total
+    movzx   edi, word [esp + 44]
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    ror     edi, 8
+    and     edi, 0xff0000ff
+    mov     ebp, ecx
+    ror     ebp, 10
+    and     ebp, 0xc0c0003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, ecx
+    shl     edi, 20
+    and     edi, 0x30300000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 19
+    and     edi, 0x18180000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 17
+    and     edi, 0x6060000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 16
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 15
+    and     edi, 0x808000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 14
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 13
+    and     edi, 0x202000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 12
+    and     edi, 0x202000
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 11
+    and     edi, 0x181800
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 10
+    and     edi, 0x40400
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 9
+    and     edi, 0x60600
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 8
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 7
+    and     edi, 0x7f7f80
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 6
+    and     edi, 0x3f3fc0
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 20]                             ; reload
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    lea     edi, [ecx*4]
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, cx
+    xor     esi, edi                                    ; total
+    mov     edi, ecx
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    shr     ecx, 2
+    and     ecx, 255
+    xor     esi, ecx                                    ; total
+    mov     edi, [esp + 28]                             ; reload
+    and     edi, 48
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    and     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 36]                             ; reload
+    and     edi, 6
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload total
+    rol     edi, 8                                      ; b
+    lea     ebp, [esi + edi]
+    mov     ebx, [esp + 264]                            ; reload eKey
+    mov     edx, [esp + 48]                             ; reload i
+    mov     [ebx + edx*8 + 16], ebp
+    lea     esi, [esi + edi*2]
     rol     esi, 9
-    mov     [edx + eax*8 + 20], esi
-    lea     esi, [eax + 1]
-    cmp     esi, 20
+    mov     [ebx + edx*8 + 20], esi
+    inc     edx
+    mov     [esp + 48], edx
+    cmp     edx, 20
     jnz     near .loop1
-    mov     esi, [esp + 24]                             ; reload master
-    movzx   edi, byte [esi]
-    movzx   ebp, byte [esi + 1]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebp*4]
-    movzx   ebp, byte [esi + 2]
-    xor     edi, [Twofish_table_bits_3 + ebp*4]
-    movzx   ebp, byte [esi + 3]
-    xor     edi, [Twofish_table_bits_4 + ebp*4]
-    movzx   ebp, byte [esi + 4]
-    movzx   ebx, byte [esi + 5]
-    xor     edi, [Twofish_table_bits_5 + ebp*4]
-    xor     edi, [Twofish_table_bits_6 + ebx*4]
-    movzx   ebp, byte [esi + 6]
-    xor     edi, [Twofish_table_bits_7 + ebp*4]
-    movzx   ebp, byte [esi + 7]
-    xor     edi, [Twofish_table_bits_8 + ebp*4]
-    mov     ebp, [esp + 32]                             ; reload eKey
-    mov     [ebp + 4284], edi
-    movzx   edi, byte [esi + 8]
-    movzx   ebx, byte [esi + 9]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebx*4]
-    movzx   ebx, byte [esi + 10]
-    xor     edi, [Twofish_table_bits_3 + ebx*4]
-    movzx   ebx, byte [esi + 11]
-    xor     edi, [Twofish_table_bits_4 + ebx*4]
-    movzx   ebx, byte [esi + 12]
-    movzx   edx, byte [esi + 13]
-    xor     edi, [Twofish_table_bits_5 + ebx*4]
-    xor     edi, [Twofish_table_bits_6 + edx*4]
-    movzx   ebx, byte [esi + 14]
-    xor     edi, [Twofish_table_bits_7 + ebx*4]
-    movzx   ebx, byte [esi + 15]
-    xor     edi, [Twofish_table_bits_8 + ebx*4]
-    mov     [ebp + 4280], edi
-    movzx   edi, byte [esi + 16]
-    movzx   ebx, byte [esi + 17]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebx*4]
-    movzx   ebx, byte [esi + 18]
-    xor     edi, [Twofish_table_bits_3 + ebx*4]
-    movzx   ebx, byte [esi + 19]
-    xor     edi, [Twofish_table_bits_4 + ebx*4]
-    movzx   ebx, byte [esi + 20]
-    movzx   edx, byte [esi + 21]
-    xor     edi, [Twofish_table_bits_5 + ebx*4]
-    xor     edi, [Twofish_table_bits_6 + edx*4]
-    movzx   ebx, byte [esi + 22]
-    xor     edi, [Twofish_table_bits_7 + ebx*4]
-    movzx   ebx, byte [esi + 23]
-    xor     edi, [Twofish_table_bits_8 + ebx*4]
-    mov     [ebp + 4276], edi
-    movzx   edi, byte [esi + 24]
-    movzx   ebx, byte [esi + 25]
-    mov     edi, [Twofish_table_bits + edi*4]
-    xor     edi, [Twofish_table_bits_2 + ebx*4]
-    movzx   ebx, byte [esi + 26]
-    xor     edi, [Twofish_table_bits_3 + ebx*4]
-    movzx   ebx, byte [esi + 27]
-    xor     edi, [Twofish_table_bits_4 + ebx*4]
-    movzx   ebx, byte [esi + 28]
-    movzx   edx, byte [esi + 29]
-    xor     edi, [Twofish_table_bits_5 + ebx*4]
-    xor     edi, [Twofish_table_bits_6 + edx*4]
-    movzx   ebx, byte [esi + 30]
-    xor     edi, [Twofish_table_bits_7 + ebx*4]
-    movzx   esi, byte [esi + 31]
-    xor     edi, [Twofish_table_bits_8 + esi*4]
-    mov     [ebp + 4272], edi
-    mov     esi, 0
-.loop2:
+    mov     esi, [esp + 256]                            ; reload master
+    mov     edi, [esi]
+    mov     ebp, edi
+    ror     ebp, 1
+    and     ebp, 0xc0bf8080
+    mov     ebx, edi
+    ror     ebx, 3
+    and     ebx, 0x3cdcd820
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 6
+    and     ebx, 0x438fb04
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 7
+    and     ebx, 0xfdc5c2fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 9
+    and     ebx, 0x3f3bc33f
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 10
+    and     ebx, 0xc03bf8c0
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 12
+    and     ebx, 0x38073438
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 13
+    and     ebx, 0x4030304
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 14
+    and     ebx, 0xfc00fbfc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 15
+    and     ebx, 0xf9fffbf9
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 16
+    and     ebx, 0xc300c3c3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 15
+    and     ebx, 0xc0c0bfc0
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 14
+    and     ebx, 0x3f003f3f
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 13
+    and     ebx, 0xd82038d8
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 12
+    and     ebx, 0x4080404
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 11
+    and     ebx, 0xc40404c4
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 10
+    and     ebx, 0x7f80707
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 9
+    and     ebx, 0xc3fdfdc3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 8
+    and     ebx, 0x73f0007
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 7
+    and     ebx, 0x43bf3f43
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 6
+    and     ebx, 0xf8c0c038
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 5
+    and     ebx, 0x3380003
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 4
+    and     ebx, 0x38343808
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 3
+    and     ebx, 0xfbfc0403
+    xor     ebp, ebx
+    lea     ebx, [edi*4]
+    and     ebx, 0x7fc00
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 1
+    and     ebx, 0xc7c50701
+    xor     ebp, ebx
+    mov     ebx, edi
+    and     ebx, 0xfcfc3cff
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 2
+    and     ebx, 0x7c73f00
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 4
+    and     ebx, 0x8c80c00
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 5
+    and     ebx, 0x3c3c000
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 8
+    and     ebx, 0xfb3800
+    xor     ebp, ebx
+    shr     edi, 11
+    and     edi, 0x33b00
+    xor     ebp, edi
+    mov     edi, [esi + 4]
+    mov     ebx, edi
+    ror     ebx, 2
+    and     ebx, 0xc03cfbc7
+    mov     edx, edi
+    ror     edx, 4
+    and     edx, 0x38ffc338
+    xor     ebp, ebx
+    xor     ebp, edx
+    mov     ebx, edi
+    ror     ebx, 5
+    and     ebx, 0xfcf83ffb
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 7
+    and     ebx, 0x39c0f839
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 8
+    and     ebx, 0xfc3fc4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 9
+    and     ebx, 0x8038c480
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 10
+    and     ebx, 0xc7c4c3c7
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 11
+    and     ebx, 0xdc0427dc
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 12
+    and     ebx, 0x30cbcb30
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 13
+    and     ebx, 0x3f03043f
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 14
+    and     ebx, 0xf83fc7f8
+    xor     ebp, ebx
+    mov     ebx, edi
+    ror     ebx, 15
+    and     ebx, 0xfa0705fa
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 16
+    and     ebx, 0x3b03c33b
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 15
+    and     ebx, 0xc3f807c3
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 14
+    and     ebx, 0x3f03033f
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 13
+    and     ebx, 0xc72018c7
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 12
+    and     ebx, 0xf40ff3f4
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 11
+    and     ebx, 0x3cf8f83c
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 10
+    and     ebx, 0xc7043fc7
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 9
+    and     ebx, 0x3c23e03
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 8
+    and     ebx, 0x38000038
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 7
+    and     ebx, 0x7b3ff87b
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 6
+    and     ebx, 0x3c38c4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 5
+    and     ebx, 0x7fcdc07
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 4
+    and     ebx, 0x3f8cf33
+    xor     ebp, ebx
+    lea     ebx, [edi*8]
+    and     ebx, 0x3bc7f8
+    xor     ebp, ebx
+    mov     ebx, edi
+    rol     ebx, 2
+    and     ebx, 0x33cc403
+    xor     ebp, ebx
+    lea     ebx, [edi + edi]
+    and     ebx, 0xfe013ac6
+    xor     ebp, ebx
+    mov     ebx, edi
+    and     ebx, 0xff07c4fc
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 1
+    and     ebx, 0x40047b40
+    xor     ebp, ebx
+    mov     ebx, edi
+    shr     ebx, 3
+    and     ebx, 0x1ffb1c
+    xor     ebp, ebx
+    shr     edi, 6
+    and     edi, 0xc0c300
+    xor     ebp, edi
+    mov     edi, [esp + 264]                            ; reload eKey
+    mov     [edi + 1212], ebp
+    mov     ebp, [esi + 8]
+    mov     ebx, ebp
+    ror     ebx, 1
+    and     ebx, 0xc0bf8080
+    mov     edx, ebp
+    ror     edx, 3
+    and     edx, 0x3cdcd820
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 6
+    and     edx, 0x438fb04
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0xfdc5c2fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x3f3bc33f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc03bf8c0
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x38073438
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x4030304
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xfc00fbfc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xf9fffbf9
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0xc300c3c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc0c0bfc0
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f003f3f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xd82038d8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0x4080404
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0xc40404c4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0x7f80707
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0xc3fdfdc3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x73f0007
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x43bf3f43
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0xf8c0c038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x3380003
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x38343808
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 3
+    and     edx, 0xfbfc0403
+    xor     ebx, edx
+    lea     edx, [ebp*4]
+    and     edx, 0x7fc00
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 1
+    and     edx, 0xc7c50701
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xfcfc3cff
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 2
+    and     edx, 0x7c73f00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 4
+    and     edx, 0x8c80c00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 5
+    and     edx, 0x3c3c000
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 8
+    and     edx, 0xfb3800
+    xor     ebx, edx
+    shr     ebp, 11
+    and     ebp, 0x33b00
+    xor     ebx, ebp
+    mov     ebp, [esi + 12]
+    mov     edx, ebp
+    ror     edx, 2
+    and     edx, 0xc03cfbc7
+    mov     eax, ebp
+    ror     eax, 4
+    and     eax, 0x38ffc338
+    xor     ebx, edx
+    xor     ebx, eax
+    mov     edx, ebp
+    ror     edx, 5
+    and     edx, 0xfcf83ffb
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0x39c0f839
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 8
+    and     edx, 0xfc3fc4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x8038c480
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc7c4c3c7
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 11
+    and     edx, 0xdc0427dc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x30cbcb30
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x3f03043f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xf83fc7f8
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xfa0705fa
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0x3b03c33b
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc3f807c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f03033f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xc72018c7
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0xf40ff3f4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0x3cf8f83c
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0xc7043fc7
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0x3c23e03
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x38000038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x7b3ff87b
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0x3c38c4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x7fcdc07
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x3f8cf33
+    xor     ebx, edx
+    lea     edx, [ebp*8]
+    and     edx, 0x3bc7f8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 2
+    and     edx, 0x33cc403
+    xor     ebx, edx
+    lea     edx, [ebp + ebp]
+    and     edx, 0xfe013ac6
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xff07c4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 1
+    and     edx, 0x40047b40
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 3
+    and     edx, 0x1ffb1c
+    xor     ebx, edx
+    shr     ebp, 6
+    and     ebp, 0xc0c300
+    xor     ebx, ebp
+    mov     [edi + 1208], ebx
+    mov     ebp, [esi + 16]
+    mov     ebx, ebp
+    ror     ebx, 1
+    and     ebx, 0xc0bf8080
+    mov     edx, ebp
+    ror     edx, 3
+    and     edx, 0x3cdcd820
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 6
+    and     edx, 0x438fb04
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0xfdc5c2fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x3f3bc33f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc03bf8c0
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x38073438
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x4030304
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xfc00fbfc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xf9fffbf9
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0xc300c3c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc0c0bfc0
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f003f3f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xd82038d8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0x4080404
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0xc40404c4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0x7f80707
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0xc3fdfdc3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x73f0007
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x43bf3f43
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0xf8c0c038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x3380003
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x38343808
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 3
+    and     edx, 0xfbfc0403
+    xor     ebx, edx
+    lea     edx, [ebp*4]
+    and     edx, 0x7fc00
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 1
+    and     edx, 0xc7c50701
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xfcfc3cff
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 2
+    and     edx, 0x7c73f00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 4
+    and     edx, 0x8c80c00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 5
+    and     edx, 0x3c3c000
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 8
+    and     edx, 0xfb3800
+    xor     ebx, edx
+    shr     ebp, 11
+    and     ebp, 0x33b00
+    xor     ebx, ebp
+    mov     ebp, [esi + 20]
+    mov     edx, ebp
+    ror     edx, 2
+    and     edx, 0xc03cfbc7
+    mov     eax, ebp
+    ror     eax, 4
+    and     eax, 0x38ffc338
+    xor     ebx, edx
+    xor     ebx, eax
+    mov     edx, ebp
+    ror     edx, 5
+    and     edx, 0xfcf83ffb
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0x39c0f839
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 8
+    and     edx, 0xfc3fc4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x8038c480
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc7c4c3c7
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 11
+    and     edx, 0xdc0427dc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x30cbcb30
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x3f03043f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xf83fc7f8
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xfa0705fa
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0x3b03c33b
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc3f807c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f03033f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xc72018c7
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0xf40ff3f4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0x3cf8f83c
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0xc7043fc7
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0x3c23e03
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x38000038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x7b3ff87b
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0x3c38c4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x7fcdc07
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x3f8cf33
+    xor     ebx, edx
+    lea     edx, [ebp*8]
+    and     edx, 0x3bc7f8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 2
+    and     edx, 0x33cc403
+    xor     ebx, edx
+    lea     edx, [ebp + ebp]
+    and     edx, 0xfe013ac6
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xff07c4fc
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 1
+    and     edx, 0x40047b40
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 3
+    and     edx, 0x1ffb1c
+    xor     ebx, edx
+    shr     ebp, 6
+    and     ebp, 0xc0c300
+    xor     ebx, ebp
+    mov     [edi + 1204], ebx
+    mov     ebp, [esi + 24]
+    mov     ebx, ebp
+    ror     ebx, 1
+    and     ebx, 0xc0bf8080
+    mov     edx, ebp
+    ror     edx, 3
+    and     edx, 0x3cdcd820
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 6
+    and     edx, 0x438fb04
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 7
+    and     edx, 0xfdc5c2fc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 9
+    and     edx, 0x3f3bc33f
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 10
+    and     edx, 0xc03bf8c0
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 12
+    and     edx, 0x38073438
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 13
+    and     edx, 0x4030304
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 14
+    and     edx, 0xfc00fbfc
+    xor     ebx, edx
+    mov     edx, ebp
+    ror     edx, 15
+    and     edx, 0xf9fffbf9
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 16
+    and     edx, 0xc300c3c3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 15
+    and     edx, 0xc0c0bfc0
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 14
+    and     edx, 0x3f003f3f
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 13
+    and     edx, 0xd82038d8
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 12
+    and     edx, 0x4080404
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 11
+    and     edx, 0xc40404c4
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 10
+    and     edx, 0x7f80707
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 9
+    and     edx, 0xc3fdfdc3
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 8
+    and     edx, 0x73f0007
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 7
+    and     edx, 0x43bf3f43
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 6
+    and     edx, 0xf8c0c038
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 5
+    and     edx, 0x3380003
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 4
+    and     edx, 0x38343808
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 3
+    and     edx, 0xfbfc0403
+    xor     ebx, edx
+    lea     edx, [ebp*4]
+    and     edx, 0x7fc00
+    xor     ebx, edx
+    mov     edx, ebp
+    rol     edx, 1
+    and     edx, 0xc7c50701
+    xor     ebx, edx
+    mov     edx, ebp
+    and     edx, 0xfcfc3cff
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 2
+    and     edx, 0x7c73f00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 4
+    and     edx, 0x8c80c00
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 5
+    and     edx, 0x3c3c000
+    xor     ebx, edx
+    mov     edx, ebp
+    shr     edx, 8
+    and     edx, 0xfb3800
+    xor     ebx, edx
+    shr     ebp, 11
+    and     ebp, 0x33b00
+    xor     ebx, ebp
+    mov     esi, [esi + 28]
+    mov     ebp, esi
+    ror     ebp, 2
+    and     ebp, 0xc03cfbc7
+    mov     edx, esi
+    ror     edx, 4
+    and     edx, 0x38ffc338
+    xor     ebx, ebp
+    xor     ebx, edx
+    mov     ebp, esi
+    ror     ebp, 5
+    and     ebp, 0xfcf83ffb
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 7
+    and     ebp, 0x39c0f839
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 8
+    and     ebp, 0xfc3fc4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 9
+    and     ebp, 0x8038c480
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 10
+    and     ebp, 0xc7c4c3c7
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 11
+    and     ebp, 0xdc0427dc
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 12
+    and     ebp, 0x30cbcb30
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 13
+    and     ebp, 0x3f03043f
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 14
+    and     ebp, 0xf83fc7f8
+    xor     ebx, ebp
+    mov     ebp, esi
+    ror     ebp, 15
+    and     ebp, 0xfa0705fa
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 16
+    and     ebp, 0x3b03c33b
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 15
+    and     ebp, 0xc3f807c3
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 14
+    and     ebp, 0x3f03033f
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 13
+    and     ebp, 0xc72018c7
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 12
+    and     ebp, 0xf40ff3f4
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 11
+    and     ebp, 0x3cf8f83c
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 10
+    and     ebp, 0xc7043fc7
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 9
+    and     ebp, 0x3c23e03
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 8
+    and     ebp, 0x38000038
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 7
+    and     ebp, 0x7b3ff87b
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 6
+    and     ebp, 0x3c38c4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 5
+    and     ebp, 0x7fcdc07
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 4
+    and     ebp, 0x3f8cf33
+    xor     ebx, ebp
+    lea     ebp, [esi*8]
+    and     ebp, 0x3bc7f8
+    xor     ebx, ebp
+    mov     ebp, esi
+    rol     ebp, 2
+    and     ebp, 0x33cc403
+    xor     ebx, ebp
+    lea     ebp, [esi + esi]
+    and     ebp, 0xfe013ac6
+    xor     ebx, ebp
+    mov     ebp, esi
+    and     ebp, 0xff07c4fc
+    xor     ebx, ebp
+    mov     ebp, esi
+    shr     ebp, 1
+    and     ebp, 0x40047b40
+    xor     ebx, ebp
+    mov     ebp, esi
+    shr     ebp, 3
+    and     ebp, 0x1ffb1c
+    xor     ebx, ebp
+    shr     esi, 6
+    and     esi, 0xc0c300
+    xor     ebx, esi
+    mov     [edi + 1200], ebx
+    mov     dword [esp + 52], 0
+.loop4:
+    mov     esi, [esp + 52]                             ; reload x
     movzx   edi, byte [Twofish_table_q_1 + esi]
-    movzx   ebx, byte [ebp + 4284]
+    mov     ebp, [esp + 264]                            ; reload eKey
+    movzx   ebx, byte [ebp + 1212]
     xor     ebx, edi                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   edx, byte [ebp + 4280]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp + 4276]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp + 4272]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]
-    mov     ebx, [Twofish_table_mds_column + ebx*4]
-    mov     [ebp + esi*4 + 176], ebx
-    movzx   ebx, byte [Twofish_table_q_0 + esi]
-    movzx   edx, byte [ebp + 4285]
-    xor     edx, ebx                                    ; y
-    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   eax, byte [ebp + 4281]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_1 + eax]         ; y
-    movzx   eax, byte [ebp + 4277]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + eax]         ; y
-    movzx   eax, byte [ebp + 4273]
-    xor     eax, edx                                    ; y
-    movzx   edx, byte [Twofish_table_q_0 + eax]
-    mov     edx, [Twofish_table_mds_column_2 + edx*4]
-    mov     [ebp + esi*4 + 1200], edx
-    movzx   edx, byte [ebp + 4286]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp + 4282]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   edx, byte [ebp + 4278]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   edx, byte [ebp + 4274]
-    xor     edx, ebx                                    ; y
-    movzx   ebx, byte [Twofish_table_q_1 + edx]
-    mov     ebx, [Twofish_table_mds_column_3 + ebx*4]
-    mov     [ebp + esi*4 + 2224], ebx
-    movzx   ebx, byte [ebp + 4287]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4283]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4279]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_1 + ebx]         ; y
-    movzx   ebx, byte [ebp + 4275]
-    xor     ebx, edi                                    ; y
-    movzx   edi, byte [Twofish_table_q_0 + ebx]
-    mov     edi, [Twofish_table_mds_column_4 + edi*4]
-    mov     [ebp + esi*4 + 3248], edi
-    inc     esi
-    cmp     esi, 0x100
-    jnz     near .loop2
-    add     esp, 4
+    mov     [esp + 4], ebx
+    movzx   esi, byte [Twofish_table_q_0 + esi]
+    movzx   ebx, byte [ebp + 1213]
+    xor     ebx, esi                                    ; y
+    mov     [esp + 136], ebx
+    movzx   ebx, byte [ebp + 1214]
+    xor     ebx, esi                                    ; y
+    mov     [esp + 140], ebx
+    movzx   esi, byte [ebp + 1215]
+    xor     esi, edi                                    ; y
+    mov     [esp + 144], esi
+    lea     esi, [Twofish_table_q_1]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 148], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 136]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 152], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 140]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 156], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 144]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 264]                            ; reload eKey
+    movzx   edi, byte [esi + 1208]
+    xor     edi, [esp + 148]                            ; y
+    mov     [esp + 4], edi
+    movzx   edi, byte [esi + 1209]
+    xor     edi, [esp + 152]                            ; y
+    mov     [esp + 160], edi
+    movzx   edi, byte [esi + 1210]
+    xor     edi, [esp + 156]                            ; y
+    mov     [esp + 164], edi
+    movzx   edi, al
+    movzx   ebp, byte [esi + 1211]
+    xor     ebp, edi                                    ; y
+    mov     [esp + 168], ebp
+    lea     esi, [Twofish_table_q_0]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 172], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 164]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 176], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 160]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 180], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 168]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 264]                            ; reload eKey
+    movzx   edi, byte [esi + 1204]
+    xor     edi, [esp + 172]                            ; y
+    mov     [esp + 4], edi
+    movzx   edi, byte [esi + 1205]
+    xor     edi, [esp + 180]                            ; y
+    mov     [esp + 184], edi
+    movzx   edi, byte [esi + 1206]
+    xor     edi, [esp + 176]                            ; y
+    mov     [esp + 188], edi
+    movzx   edi, al
+    movzx   ebp, byte [esi + 1207]
+    xor     ebp, edi                                    ; y
+    mov     [esp + 192], ebp
+    lea     esi, [Twofish_table_q_0]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 196], eax
+    lea     eax, [Twofish_table_q_0]
+    mov     [esp], eax
+    mov     eax, [esp + 184]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 200], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 188]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    movzx   eax, al
+    mov     [esp + 204], eax
+    lea     eax, [Twofish_table_q_1]
+    mov     [esp], eax
+    mov     eax, [esp + 192]                            ; reload y
+    mov     [esp + 4], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 264]                            ; reload eKey
+    movzx   edi, byte [esi + 1200]
+    xor     edi, [esp + 196]                            ; y
+    mov     [esp + 4], edi
+    movzx   edi, byte [esi + 1201]
+    xor     edi, [esp + 200]                            ; y
+    mov     [esp + 208], edi
+    movzx   edi, byte [esi + 1202]
+    xor     edi, [esp + 204]                            ; y
+    mov     [esp + 212], edi
+    movzx   edi, al
+    movzx   ebp, byte [esi + 1203]
+    xor     ebp, edi                                    ; y
+    mov     [esp + 216], ebp
+    lea     esi, [Twofish_table_q_1]
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_1]
+    mov     [esp], edx
+    mov     edx, [esp + 212]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 220], eax
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_0]
+    mov     [esp], edx
+    mov     edx, [esp + 208]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 224], eax
+    call    Twofish_scan_1_of_256
+    lea     edx, [Twofish_table_q_0]
+    mov     [esp], edx
+    mov     edx, [esp + 216]                            ; reload y
+    mov     [esp + 4], edx
+    mov     [esp + 228], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 220]                            ; reload
+    mov     ecx, [esp + 264]                            ; reload eKey
+    mov     ebx, [esp + 52]                             ; reload x
+    mov     [ecx + ebx + 176], dl
+    mov     edx, [esp + 228]                            ; reload
+    mov     [ecx + ebx + 432], dl
+    mov     edx, [esp + 224]                            ; reload
+    mov     [ecx + ebx + 688], dl
+    mov     [ecx + ebx + 944], al
+    inc     ebx
+    mov     [esp + 52], ebx
+    cmp     ebx, 0x100
+    jnz     near .loop4
+    add     esp, 236
 .frame6:
     pop     edi
 .frame7:
@@ -699,6 +4657,23 @@ Twofish_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x260
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x260
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x260
+.frame12:
     ret
 .finish:
 
@@ -760,6 +4735,19 @@ TwofishKS:
     mov     eax, [esp + 12]                             ; reload
     add     esp, 24
 .frame2:
+    sub     esp, 24
+.frame3:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
+.frame4:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -821,6 +4809,19 @@ TwofishKSEnc:
     mov     eax, [esp + 12]                             ; reload
     add     esp, 24
 .frame2:
+    sub     esp, 24
+.frame3:
+    xor     edx, edx
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
+.frame4:
+    xor     edx, edx
+    xor     ecx, ecx
     ret
 .finish:
 
@@ -835,576 +4836,1679 @@ TwofishEnc:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 184
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 208], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 208]                            ; reload count
+    mov     [esp + 100], eax
+    mov     eax, [esp + 204]                            ; reload in
+    mov     [esp + 72], eax
+    mov     eax, [esp + 216]                            ; reload out
+    mov     [esp + 104], eax
     align   16
 .loop3:
-.loop3.first_round.1:
-    movd    mm0, esi                                    ; park count
 .loop3.prewhitening.1:
-    mov     edx, [edi + 4]                              ; r[1]
-    xor     edx, [ebp - 124]                            ; r[1]
-    movzx   eax, dh
-    mov     ecx, [edi]                                  ; r[0]
-    xor     ecx, [ebp - 128]                            ; r[0]
-    movzx   esi, cl
-    movd    mm1, [ebp + esi*4 + 32]                     ; total
-    movd    mm2, ebx                                    ; park out
-    mov     esi, [ebp + eax*4 + 2080]                   ; total
-    mov     eax, [edi + 12]                             ; r[3]
-    movzx   ebx, dl
-    xor     esi, [ebp + ebx*4 + 1056]                   ; total
-    movzx   ebx, ch
-    movd    mm3, [ebp + ebx*4 + 1056]
-    mov     ebx, ecx                                    ; r[0]
-    pxor    mm1, mm3                                    ; total
-    movd    mm3, ecx                                    ; park r[0]
-    rol     edx, 16
-    movzx   ecx, dh
-    xor     eax, [ebp - 116]                            ; r[3]
-    rol     eax, 1
-    xor     esi, [ebp + ecx*4 + 32]                     ; total
-    shr     ebx, 16
-    movzx   ecx, dl
-    xor     esi, [ebp + ecx*4 + 3104]                   ; total
-    movzx   ecx, bh
-    movd    mm4, [ebp + ecx*4 + 3104]
-    movzx   ebx, bl
-    pxor    mm1, mm4                                    ; total
-    movd    mm4, [ebp + ebx*4 + 2080]
-    mov     ebx, [edi + 8]                              ; r[2]
-    pxor    mm1, mm4                                    ; total
-.loop3.round.1:
-    ror     edx, 15
-    movd    mm4, edi                                    ; park in
-    mov     ecx, [ebp - 96]
-    add     ecx, esi                                    ; f0
-    movd    edi, mm1                                    ; unpark total
-    add     ecx, edi                                    ; f0
-    xor     ebx, [ebp - 120]                            ; r[2]
-    xor     ecx, ebx
-    ror     ecx, 1                                      ; r[0]
-    mov     ebx, [ebp - 92]
-    add     ebx, edi                                    ; f1
-    movzx   edi, cl
-    lea     ebx, [ebx + esi*2]                          ; f1
-    xor     eax, ebx                                    ; r[1]
-    mov     ebx, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, ch
-    movzx   esi, al
-    xor     ebx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, ah
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    rol     eax, 16
-    movd    mm1, ecx                                    ; park r[0]
-    shr     ecx, 16
-    movzx   edi, al
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ch
-    xor     ebx, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ah
-    mov     edi, [ebp + edi*4 + 32]
-    xor     esi, edi                                    ; total
-    mov     edi, [ebp - 84]                             ; f1
-.loop3.round.2:
-    ror     eax, 15
-    lea     edi, [edi + esi*2]                          ; f1
-    movzx   ecx, cl
-    xor     ebx, [ebp + ecx*4 + 2080]                   ; total
-    lea     ecx, [edi + ebx]                            ; f1
-    xor     ecx, edx                                    ; r[1]
-    mov     edi, [ebp - 88]
-    movd    edx, mm3                                    ; unpark r[0]
-    add     edi, esi                                    ; f0
-    add     ebx, edi                                    ; f0
-    xor     edx, ebx
-    ror     edx, 1                                      ; r[0]
-    movzx   edi, cl
-    movzx   ebx, ch
-    rol     ecx, 16
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    xor     edi, [ebp + ebx*4 + 2080]                   ; total
-    movzx   esi, dl
-    movd    mm3, edx                                    ; park r[0]
-    mov     esi, [ebp + esi*4 + 32]                     ; total
-    movzx   ebx, dh
-    xor     esi, [ebp + ebx*4 + 1056]                   ; total
-    movzx   ebx, cl
-    shr     edx, 16
-    xor     edi, [ebp + ebx*4 + 3104]                   ; total
-    movzx   ebx, dl
-    xor     esi, [ebp + ebx*4 + 2080]                   ; total
-    movzx   ebx, ch
-    movzx   edx, dh
-    xor     edi, [ebp + ebx*4 + 32]                     ; total
-    mov     ebx, [ebp + edx*4 + 3104]
-    xor     ebx, esi                                    ; total
-    mov     esi, [ebp - 76]
-    add     esi, ebx                                    ; f1
-    lea     edx, [esi + edi*2]                          ; f1
-    add     ebx, [ebp - 80]                             ; f0
-    xor     edx, eax                                    ; r[1]
-    add     ebx, edi                                    ; f0
-.loop3.round.3:
-    ror     ecx, 15
-    movd    eax, mm1                                    ; unpark r[0]
-    xor     eax, ebx
-    ror     eax, 1                                      ; r[0]
+    mov     esi, [esp + 72]                             ; reload in
+    mov     ebx, [esi]                                  ; r[0]
+    mov     edi, [esp + 212]                            ; reload eKey
+    xor     ebx, [edi + 16]                             ; r[0]
+    mov     [esp + 112], ebx
+    mov     edx, [esi + 4]                              ; r[1]
+    xor     edx, [edi + 20]                             ; r[1]
+    mov     [esp + 116], edx
+    mov     ebp, [esi + 8]                              ; r[2]
+    xor     ebp, [edi + 24]                             ; r[2]
+    mov     [esp + 120], ebp
+    mov     esi, [esi + 12]                             ; r[3]
+    xor     esi, [edi + 28]                             ; r[3]
+    mov     [esp + 124], esi
+.loop3.first_round.1:
+    mov     eax, ebx                                    ; r[0]
+    shr     eax, 16
     movzx   esi, ah
-    mov     ebx, [ebp + esi*4 + 1056]                   ; total
-    movzx   edi, al
-    movzx   esi, dl
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    xor     ebx, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, dh
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movd    mm1, eax                                    ; park r[0]
-    rol     edx, 16
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    shr     eax, 16
-    movzx   edi, al
-    movzx   eax, ah
-    xor     ebx, [ebp + edi*4 + 2080]                   ; total
-    xor     ebx, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, dh
-    xor     esi, [ebp + eax*4 + 32]                     ; total
-    lea     eax, [ebx + esi*2]                          ; f1
-    add     ebx, esi                                    ; f0
-    movd    esi, mm3                                    ; unpark r[0]
-    add     ebx, [ebp - 72]                             ; f0
-    add     eax, [ebp - 68]                             ; f1
-    xor     ecx, eax                                    ; r[1]
-    xor     ebx, esi
-.loop3.round.4:
-    ror     edx, 15
-    movzx   eax, cl
-    mov     esi, [ebp + eax*4 + 1056]                   ; total
-    ror     ebx, 1                                      ; r[0]
-    movzx   edi, bh
-    mov     eax, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bl
-    xor     eax, [ebp + edi*4 + 32]                     ; total
-    movd    mm3, ebx                                    ; park r[0]
-    shr     ebx, 16
-    movzx   edi, bh
-    xor     eax, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ch
-    rol     ecx, 16
-    movzx   ebx, bl
-    xor     eax, [ebp + ebx*4 + 2080]                   ; total
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, cl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ch
-    mov     ebx, [ebp - 60]
-    add     ebx, eax                                    ; f1
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    lea     ebx, [ebx + esi*2]                          ; f1
-    add     esi, eax                                    ; f0
-.loop3.round.5:
-    ror     ecx, 15
-    movd    eax, mm1                                    ; unpark r[0]
-    xor     ebx, edx                                    ; r[1]
-    mov     edx, [ebp - 64]
-    movzx   edi, bl
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    add     edx, esi                                    ; f0
-    movzx   esi, bh
-    rol     ebx, 16
-    xor     edi, [ebp + esi*4 + 2080]                   ; total
-    xor     eax, edx
-    ror     eax, 1                                      ; r[0]
-    movzx   esi, al
-    movd    mm1, eax                                    ; park r[0]
-    movzx   edx, ah
-    mov     esi, [ebp + esi*4 + 32]                     ; total
-    xor     esi, [ebp + edx*4 + 1056]                   ; total
-    movzx   edx, bh
-    xor     edi, [ebp + edx*4 + 32]                     ; total
-    shr     eax, 16
-    movzx   edx, bl
-    xor     edi, [ebp + edx*4 + 3104]                   ; total
-    movzx   edx, ah
-    xor     esi, [ebp + edx*4 + 3104]                   ; total
-    movzx   edx, al
-    mov     eax, [ebp + edx*4 + 2080]
-    xor     eax, esi                                    ; total
-    mov     edx, [ebp - 52]                             ; f1
-    add     edx, eax                                    ; f1
-    lea     edx, [edx + edi*2]                          ; f1
-    xor     edx, ecx                                    ; r[1]
-.loop3.round.6:
-    movzx   esi, dh
-    mov     ecx, [ebp - 56]                             ; f0
-    add     ecx, edi                                    ; f0
-    add     ecx, eax                                    ; f0
-    mov     esi, [ebp + esi*4 + 2080]                   ; total
-    movd    eax, mm3                                    ; unpark r[0]
-    xor     eax, ecx
-    ror     eax, 1                                      ; r[0]
-    movd    mm3, eax                                    ; park r[0]
-    movzx   edi, ah
-    mov     ecx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, al
-    xor     ecx, [ebp + edi*4 + 32]                     ; total
-    shr     eax, 16
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 1056]                   ; total
-    rol     edx, 16
-    movzx   edi, al
-    ror     ebx, 15
-    xor     ecx, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, dh
-    movzx   eax, ah
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    xor     ecx, [ebp + eax*4 + 3104]                   ; total
-    mov     eax, [ebp - 44]                             ; f1
-    add     eax, ecx                                    ; f1
-    add     ecx, esi                                    ; f0
-    lea     edi, [eax + esi*2]                          ; f1
-    movd    eax, mm1                                    ; unpark r[0]
-    add     ecx, [ebp - 48]                             ; f0
-.loop3.round.7:
-    ror     edx, 15
-    xor     ebx, edi                                    ; r[1]
-    xor     eax, ecx
-    ror     eax, 1                                      ; r[0]
-    movd    mm5, eax                                    ; park r[0]
-    movzx   edi, ah
+    mov     [esp + 128], esi
     movzx   esi, bl
-    movd    mm1, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bh
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    movzx   ecx, al
-    shr     eax, 16
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, ah
-    movd    mm6, [ebp + edi*4 + 3104]
-    movzx   edi, al
-    rol     ebx, 16
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + ecx*4 + 32]
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + edi*4 + 2080]
-    movzx   eax, bl
-    mov     ecx, [ebp + eax*4 + 3104]
-    pxor    mm1, mm6                                    ; total
-    movd    eax, mm1                                    ; unpark total
-    xor     esi, ecx                                    ; total
-    movzx   edi, bh
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-.loop3.round.8:
-    ror     ebx, 15
-    lea     ecx, [eax + esi*2]                          ; f1
-    add     ecx, [ebp - 36]                             ; f1
-    add     eax, esi                                    ; f0
-    xor     edx, ecx                                    ; r[1]
-    add     eax, [ebp - 40]                             ; f0
-    movd    ecx, mm3                                    ; unpark r[0]
-    xor     ecx, eax
-    ror     ecx, 1                                      ; r[0]
-    movd    mm1, ecx                                    ; park r[0]
-    movzx   esi, dl
-    movzx   edi, ch
-    mov     eax, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, cl
-    xor     eax, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, dh
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    shr     ecx, 16
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, ch
-    xor     eax, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, cl
-    rol     edx, 16
-    movzx   ecx, dl
-    xor     esi, [ebp + ecx*4 + 3104]                   ; total
-    xor     eax, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, dh
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    lea     ecx, [eax + esi*2]                          ; f1
-    add     eax, [ebp - 32]                             ; f0
-    add     eax, esi                                    ; f0
-    add     ecx, [ebp - 28]                             ; f1
-    xor     ebx, ecx                                    ; r[1]
-.loop3.round.9:
-    movzx   edi, bh
-    movd    ecx, mm5                                    ; unpark r[0]
-    xor     ecx, eax
-    ror     ecx, 1                                      ; r[0]
-    movd    mm3, ecx                                    ; park r[0]
-    movzx   esi, ch
-    mov     eax, [ebp + esi*4 + 1056]                   ; total
-    movzx   esi, cl
-    mov     edi, [ebp + edi*4 + 2080]                   ; total
-    shr     ecx, 16
-    xor     eax, [ebp + esi*4 + 32]                     ; total
-    movzx   esi, cl
-    movzx   ecx, ch
-    xor     eax, [ebp + ecx*4 + 3104]                   ; total
-    movzx   ecx, bl
-    rol     ebx, 16
-    xor     edi, [ebp + ecx*4 + 1056]                   ; total
-    movzx   ecx, bh
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    movzx   ecx, bl
-    xor     edi, [ebp + ecx*4 + 3104]                   ; total
-    xor     eax, [ebp + esi*4 + 2080]                   ; total
-    ror     edx, 15
-    movd    esi, mm1                                    ; unpark r[0]
-    lea     ecx, [edi + eax]                            ; f0
-    add     eax, [ebp - 20]                             ; f1
-    lea     eax, [eax + edi*2]                          ; f1
-    add     ecx, [ebp - 24]                             ; f0
-    xor     esi, ecx
-    xor     edx, eax                                    ; r[1]
-    ror     esi, 1                                      ; r[0]
-.loop3.round.10:
-    movzx   ecx, dh
-    movzx   eax, dl
-    mov     edi, [ebp + ecx*4 + 2080]                   ; total
-    xor     edi, [ebp + eax*4 + 1056]                   ; total
-    mov     eax, esi                                    ; r[0]
-    movzx   ecx, ah
-    movd    mm1, [ebp + ecx*4 + 1056]                   ; total
-    movzx   ecx, al
-    shr     eax, 16
-    movd    mm5, [ebp + ecx*4 + 32]
-    movzx   ecx, ah
-    pxor    mm1, mm5                                    ; total
-    rol     edx, 16
-    movd    mm5, [ebp + ecx*4 + 3104]
-    movzx   ecx, dl
-    mov     ecx, [ebp + ecx*4 + 3104]
-    xor     edi, ecx                                    ; total
-    pxor    mm1, mm5                                    ; total
-    movzx   eax, al
-    movd    mm5, [ebp + eax*4 + 2080]
-    pxor    mm1, mm5                                    ; total
-    ror     ebx, 15
-    movd    eax, mm1                                    ; unpark total
-    movzx   ecx, dh
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    lea     ecx, [eax + edi*2]                          ; f1
-    add     ecx, [ebp - 12]                             ; f1
-    xor     ebx, ecx                                    ; r[1]
-    add     eax, edi                                    ; f0
-    add     eax, [ebp - 16]                             ; f0
-    movd    ecx, mm3                                    ; unpark r[0]
-    xor     ecx, eax
-.loop3.round.11:
-    movzx   eax, bl
-    ror     ecx, 1                                      ; r[0]
-    movzx   edi, ch
-    movd    mm1, [ebp + eax*4 + 1056]                   ; total
-    mov     eax, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bh
-    movd    mm3, [ebp + edi*4 + 2080]
-    movzx   edi, cl
-    rol     ebx, 16
-    mov     edi, [ebp + edi*4 + 32]
-    xor     eax, edi                                    ; total
-    pxor    mm1, mm3                                    ; total
-    movd    mm3, ecx                                    ; park r[0]
-    ror     edx, 15
-    shr     ecx, 16
-    movzx   edi, ch
-    xor     eax, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, bl
-    movd    mm5, [ebp + edi*4 + 3104]
-    movzx   edi, cl
-    pxor    mm1, mm5                                    ; total
-    movd    ecx, mm1                                    ; unpark total
-    xor     eax, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, bh
-    xor     ecx, [ebp + edi*4 + 32]                     ; total
-    lea     edi, [eax + ecx*2]                          ; f1
-    add     eax, ecx                                    ; f0
-    mov     ecx, [ebp - 4]
-.loop3.round.12:
-    ror     ebx, 15
-    add     ecx, edi                                    ; f1
-    add     eax, [ebp - 8]                              ; f0
-    xor     edx, ecx                                    ; r[1]
-    xor     eax, esi
-    movzx   edi, dl
-    ror     eax, 1                                      ; r[0]
-    movzx   ecx, al
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    movzx   esi, ah
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    movd    mm1, eax                                    ; park r[0]
-    xor     esi, [ebp + ecx*4 + 32]                     ; total
-    movzx   ecx, dh
-    xor     edi, [ebp + ecx*4 + 2080]                   ; total
-    mov     ecx, eax                                    ; r[0]
-    shr     ecx, 16
-    movzx   eax, ch
-    movzx   ecx, cl
-    rol     edx, 16
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    mov     eax, [ebp + ecx*4 + 2080]
-    xor     eax, esi                                    ; total
-    movzx   esi, dl
-    xor     edi, [ebp + esi*4 + 3104]                   ; total
-    movzx   esi, dh
-    xor     edi, [ebp + esi*4 + 32]                     ; total
-    mov     ecx, [ebp + 4]                              ; f1
-    add     ecx, eax                                    ; f1
-    add     eax, edi                                    ; f0
-    lea     ecx, [ecx + edi*2]                          ; f1
-    xor     ecx, ebx                                    ; r[1]
-    movd    ebx, mm3                                    ; unpark r[0]
-    add     eax, [ebp]                                  ; f0
-.loop3.round.13:
-    movzx   esi, ch
-    xor     ebx, eax
-    ror     ebx, 1                                      ; r[0]
-    movzx   edi, bh
-    movd    mm3, [ebp + edi*4 + 1056]                   ; total
-.loop3.postwhitening.1:
-    mov     eax, [ebp - 108]                            ; r[1]
-    movd    mm5, eax                                    ; park r[1]
-    movzx   eax, cl
-    mov     esi, [ebp + esi*4 + 2080]                   ; total
-    rol     ecx, 16
-    xor     esi, [ebp + eax*4 + 1056]                   ; total
-    movzx   eax, bl
-    mov     edi, [ebp + 12]                             ; f1
-    movd    mm6, [ebp + eax*4 + 32]
-    pxor    mm3, mm6                                    ; total
-    movd    mm6, ebx                                    ; park r[0]
-    shr     ebx, 16
-    movzx   eax, bl
-    movd    mm7, [ebp + eax*4 + 2080]
-    movzx   eax, cl
-    movzx   ebx, bh
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, ch
-.loop3.round.14:
-    ror     ecx, 15
-    pxor    mm3, mm7                                    ; total
-    xor     esi, [ebp + eax*4 + 32]                     ; total
-    movd    eax, mm3                                    ; unpark total
-    xor     eax, [ebp + ebx*4 + 3104]                   ; total
-    ror     edx, 15
-    lea     ebx, [edi + esi*2]                          ; f1
-    add     ebx, eax                                    ; f1
-    add     eax, esi                                    ; f0
-    movd    esi, mm1                                    ; unpark r[0]
-    add     eax, [ebp + 8]                              ; f0
-    xor     edx, ebx                                    ; r[1]
-    xor     eax, esi
-    movzx   esi, dl
-    ror     eax, 1                                      ; r[0]
-    movd    mm1, [ebp + esi*4 + 1056]                   ; total
-    movzx   esi, dh
-    movd    mm7, [ebp + esi*4 + 2080]
-    mov     ebx, eax                                    ; r[0]
-    rol     edx, 16
-    pxor    mm1, mm7                                    ; total
-    shr     ebx, 16
-    movzx   edi, bh
-    movd    mm3, [ebp + edi*4 + 3104]                   ; total
-    mov     edi, [ebp + 16]                             ; f0
-    movzx   esi, dl
-    movzx   ebx, bl
-    movd    mm7, [ebp + esi*4 + 3104]
-    movzx   esi, dh
-    pxor    mm1, mm7                                    ; total
-    movd    mm7, [ebp + esi*4 + 32]
-    pxor    mm1, mm7                                    ; total
-    movzx   esi, ah
-    movd    mm7, [ebp + esi*4 + 1056]
+    mov     [esp + 4], esi
+    movzx   esi, bh
+    mov     [esp + 132], esi
     movzx   esi, al
-    pxor    mm3, mm7                                    ; total
-    movd    mm7, [ebp + esi*4 + 32]
-    pxor    mm3, mm7                                    ; total
-    movd    esi, mm1                                    ; unpark total
-    movd    mm7, [ebp + ebx*4 + 2080]
-    mov     ebx, [ebp + 20]                             ; f1
-    lea     ebx, [ebx + esi*2]                          ; f1
-    movd    mm1, eax                                    ; park r[0]
-    lea     esi, [edi + esi]                            ; f0
-    pxor    mm3, mm7                                    ; total
-    movd    eax, mm3                                    ; unpark total
-    add     ebx, eax                                    ; f1
-    xor     ecx, ebx                                    ; r[1]
-.loop3.round.15:
-    movzx   ebx, cl
-    add     eax, esi                                    ; f0
-    movd    mm3, [ebp + ebx*4 + 1056]                   ; total
-    movd    esi, mm6                                    ; unpark r[0]
-    xor     eax, esi
-    movzx   esi, ch
-    ror     eax, 1                                      ; r[0]
-    movzx   edi, al
-    movzx   ebx, ah
-    movd    mm6, [ebp + esi*4 + 2080]
-    mov     esi, [ebp + edi*4 + 32]                     ; total
-    pxor    mm3, mm6                                    ; total
-    movd    mm6, eax                                    ; park r[0]
-    shr     eax, 16
-    movzx   edi, al
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movd    edi, mm5                                    ; unpark r[1]
-    xor     edi, ecx                                    ; r[1]
-    xor     esi, [ebp + ebx*4 + 1056]                   ; total
-    shr     ecx, 16
-    movzx   eax, ah
-    mov     ebx, [ebp - 112]                            ; r[0]
-    movd    mm5, ebx                                    ; park r[0]
-    movzx   ebx, cl
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, ch
-    ror     edx, 15
-    movd    mm7, [ebp + ebx*4 + 3104]
-    pxor    mm3, mm7                                    ; total
-    movd    mm7, [ebp + eax*4 + 32]
-    mov     ecx, [ebp + 28]                             ; f1
-    mov     ebx, [ebp + 24]                             ; f0
-    add     ebx, esi                                    ; f0
-    pxor    mm5, mm6                                    ; r[0]
-    add     esi, ecx                                    ; f1
-    movd    eax, mm2                                    ; unpark out
-    movd    [eax], mm5
-    pxor    mm3, mm7                                    ; total
-    mov     [eax + 4], edi
-    movd    edi, mm3                                    ; unpark total
+    mov     [esp + 136], esi
+    mov     ebx, edx                                    ; r[1]
+    shr     ebx, 16
+    movzx   esi, bh
+    mov     [esp + 140], esi
+    movzx   esi, dl
+    mov     [esp + 144], esi
+    movzx   esi, dh
+    mov     [esp + 148], esi
+    movzx   esi, bl
+    mov     [esp + 152], esi
+    add     edi, 176
+    mov     [esp], edi
+    mov     [esp + 76], edi
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 76]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 140]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 24], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 212]                            ; reload eKey
+    add     edx, 0x1b0
+    mov     [esp], edx
+    mov     [esp + 80], edx
+    mov     edx, [esp + 132]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 28], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 80]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 144]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 32], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 212]                            ; reload eKey
+    add     edx, 0x2b0
+    mov     [esp], edx
+    mov     [esp + 84], edx
+    mov     edx, [esp + 136]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 36], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 84]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 148]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 8], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 212]                            ; reload eKey
+    add     edx, 0x3b0
+    mov     [esp], edx
+    mov     [esp + 88], edx
+    mov     edx, [esp + 128]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 12], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 88]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 152]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 56], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 24]                             ; reload
+    shl     esi, 31
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 30
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 23
+    and     edi, 0x7fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 12
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3f00
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 24]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 24
+    mov     ebp, [esp + 32]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0xffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 20
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 7
+    and     edi, 0x7fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 4
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 2
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 32]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shr     edi, 2
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 8]                              ; reload
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 23
+    and     edi, 0x7f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 22
+    and     edi, 0x3f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 14
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 7
+    and     edi, 0x7f00
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 8]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    ror     edi, 2
+    and     edi, 0xc000003f
+    mov     ebp, [esp + 56]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x3fffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 23
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     ebx, [esp + 56]                             ; reload
+    shl     ebx, 6
+    movzx   edi, bl
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 56]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 28]                             ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 30
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3f00
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 28]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 24
+    mov     ebx, [esp + 36]                             ; reload
+    shl     ebx, 22
+    and     ebx, 0xffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 5
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 4
+    and     ebp, 32
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 2
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 36]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shr     ebp, 1
+    and     ebp, 127
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shr     ebp, 2
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 31
+    mov     ebx, [esp + 12]                             ; reload
+    ror     ebx, 2
+    and     ebx, 0xc000003f
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 14
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7f00
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 12]
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    mov     ebx, eax
+    shl     ebx, 28
+    and     ebx, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, eax
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 23
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 14
+    and     ebp, 0x3f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebx, eax
+    shl     ebx, 6
+    movzx   ebp, bl
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax*8]
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax + eax]
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, al
+    xor     edi, ebp                                    ; total
+    lea     ebp, [esi + edi]                            ; f0
+    mov     ebx, [esp + 212]                            ; reload eKey
+    add     ebp, [ebx + 48]                             ; f0
     lea     esi, [esi + edi*2]                          ; f1
-    xor     edx, esi                                    ; r[1]
-    mov     esi, [ebp - 100]                            ; r[3]
-    xor     esi, edx                                    ; r[3]
-    mov     ecx, [ebp - 104]                            ; r[2]
-    add     ebx, edi                                    ; f0
-    movd    edi, mm4                                    ; unpark in
-    movd    edx, mm1                                    ; unpark r[0]
+    add     esi, [ebx + 52]                             ; f1
+    xor     ebp, [esp + 120]
+    ror     ebp, 1                                      ; r[0]
+    mov     [esp + 64], ebp
+    mov     edi, [esp + 124]                            ; reload r[3]
+    rol     edi, 1
+    xor     edi, esi                                    ; r[1]
+    mov     [esp + 68], edi
+    mov     dword [esp + 108], 1
+    mov     esi, [esp + 112]                            ; reload r[0]
+    mov     [esp + 92], esi
+    mov     esi, [esp + 116]                            ; reload r[1]
+    mov     [esp + 96], esi
+    align   16
+.loop7:
+.loop7.round.1:
+    mov     ebx, [esp + 64]                             ; reload r[0]
+    shr     ebx, 16
+    movzx   esi, bh
+    mov     [esp + 156], esi
+    movzx   esi, byte [esp + 64]
+    mov     [esp + 4], esi
+    mov     edx, [esp + 64]                             ; reload r[0]
+    movzx   esi, dh
+    mov     [esp + 160], esi
+    movzx   esi, bl
+    mov     [esp + 164], esi
+    mov     ebx, [esp + 68]                             ; reload r[1]
+    shr     ebx, 16
+    movzx   esi, bh
+    mov     [esp + 168], esi
+    movzx   esi, byte [esp + 68]
+    mov     [esp + 172], esi
+    mov     edx, [esp + 68]                             ; reload r[1]
+    movzx   esi, dh
+    mov     [esp + 176], esi
+    movzx   esi, bl
+    mov     [esp + 180], esi
+.loop7.first_round.1:
+    mov     esi, [esp + 76]                             ; reload
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 76]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 168]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 40], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 80]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 160]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 44], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 80]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 172]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 48], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 84]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 164]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 52], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 84]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 176]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 16], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 88]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 156]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 20], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 88]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 180]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 60], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 40]                             ; reload
+    shl     esi, 31
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 30
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 23
+    and     edi, 0x7fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 12
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3f00
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 40]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 24
+    mov     ebp, [esp + 48]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0xffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 20
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 7
+    and     edi, 0x7fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 4
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 2
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 48]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shr     edi, 2
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 16]                             ; reload
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 23
+    and     edi, 0x7f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 14
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 7
+    and     edi, 0x7f00
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 16]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    ror     edi, 2
+    and     edi, 0xc000003f
+    mov     ebp, [esp + 60]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x3fffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 23
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     ebx, [esp + 60]                             ; reload
+    shl     ebx, 6
+    movzx   edi, bl
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 60]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 30
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3f00
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 44]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 24
+    mov     ebx, [esp + 52]                             ; reload
+    shl     ebx, 22
+    and     ebx, 0xffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 5
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 4
+    and     ebp, 32
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 2
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 52]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shr     ebp, 1
+    and     ebp, 127
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shr     ebp, 2
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 31
+    mov     ebx, [esp + 20]                             ; reload
+    ror     ebx, 2
+    and     ebx, 0xc000003f
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 14
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7f00
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 20]
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    mov     ebx, eax
+    shl     ebx, 28
+    and     ebx, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, eax
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 23
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 14
+    and     ebp, 0x3f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebx, eax
+    shl     ebx, 6
+    movzx   ebp, bl
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax*8]
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax + eax]
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, al
+    xor     edi, ebp                                    ; total
+    lea     ebp, [esi + edi]                            ; f0
+    mov     ebx, [esp + 212]                            ; reload eKey
+    mov     edx, [esp + 108]                            ; reload round
+    add     ebp, [ebx + edx*8 + 48]                     ; f0
+    lea     esi, [esi + edi*2]                          ; f1
+    add     esi, [ebx + edx*8 + 52]                     ; f1
+    xor     ebp, [esp + 92]
+    mov     edi, [esp + 96]                             ; reload r[1]
+    rol     edi, 1
+    xor     edi, esi                                    ; r[1]
+    mov     esi, [esp + 68]                             ; reload r[1]
+    mov     [esp + 68], edi
+    ror     ebp, 1                                      ; r[0]
+    mov     edi, [esp + 64]                             ; reload r[0]
+    mov     [esp + 64], ebp
+    inc     edx
+    mov     [esp + 108], edx
+    mov     [esp + 92], edi
+    mov     [esp + 96], esi
+    cmp     edx, 16
+    jnz     near .loop7
+.loop7.postwhitening.1:
+    mov     esi, [esp + 92]                             ; reload a[2]
+    mov     edi, [esp + 212]                            ; reload eKey
+    xor     esi, [edi + 32]                             ; r[0]
+    mov     ebp, [esp + 96]                             ; reload a[3]
+    xor     ebp, [edi + 36]                             ; r[1]
+    mov     ebx, [esp + 64]                             ; reload a[0]
+    xor     ebx, [edi + 40]                             ; r[2]
+    mov     edx, [esp + 68]                             ; reload a[1]
+    xor     edx, [edi + 44]                             ; r[3]
+    mov     edi, [esp + 104]                            ; reload out
+    mov     [edi], esi
+    mov     [edi + 4], ebp
+    mov     [edi + 8], ebx
+    mov     [edi + 12], edx
+    mov     esi, [esp + 72]                             ; reload in
+    add     esi, 16
+    mov     [esp + 72], esi
     add     edi, 16
-    mov     [eax + 12], esi
-    xor     edx, ebx
-    ror     edx, 1                                      ; r[0]
-    movd    esi, mm0                                    ; unpark count
-    xor     ecx, edx                                    ; r[2]
+    mov     [esp + 104], edi
+    mov     esi, [esp + 100]                            ; reload count
     dec     esi
-    mov     [eax + 8], ecx
-    lea     ebx, [eax + 16]
+    mov     [esp + 100], esi
+    test    esi, esi
     jnz     near .loop3
 .else1:
 .end2:
-    emms
-    add     esp, 4
+    add     esp, 184
 .frame6:
     pop     edi
 .frame7:
@@ -1414,6 +6518,26 @@ TwofishEnc:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x100
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x100
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x100
+.frame12:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -1428,583 +6552,1679 @@ TwofishDec:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 184
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 208], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 208]                            ; reload count
+    mov     [esp + 100], eax
+    mov     eax, [esp + 204]                            ; reload in
+    mov     [esp + 72], eax
+    mov     eax, [esp + 216]                            ; reload out
+    mov     [esp + 104], eax
     align   16
 .loop3:
 .loop3.prewhitening.1:
-    mov     edx, [edi]                                  ; a[0]
-    xor     edx, [ebp - 112]                            ; a[0]
+    mov     esi, [esp + 72]                             ; reload in
+    mov     ebx, [esi]                                  ; a[0]
+    mov     edi, [esp + 212]                            ; reload eKey
+    xor     ebx, [edi + 32]                             ; a[0]
+    mov     [esp + 112], ebx
+    mov     edx, [esi + 4]                              ; a[1]
+    xor     edx, [edi + 36]                             ; a[1]
+    mov     [esp + 116], edx
+    mov     ebp, [esi + 8]                              ; a[2]
+    xor     ebp, [edi + 40]                             ; a[2]
+    mov     [esp + 120], ebp
+    mov     esi, [esi + 12]                             ; a[3]
+    xor     esi, [edi + 44]                             ; a[3]
+    mov     [esp + 124], esi
 .loop3.first_round.1:
-    movzx   ecx, dh
-    movd    mm2, ebx                                    ; park out
-    movd    mm1, [ebp + ecx*4 + 1056]                   ; total
-    movd    mm0, esi                                    ; park count
-    mov     ecx, [ebp - 108]                            ; a[1]
-    movzx   esi, dl
-    rol     edx, 16
-    mov     eax, [edi + 12]                             ; a[3]
-    xor     ecx, [edi + 4]                              ; a[1]
-    movd    mm5, ecx                                    ; park a[1]
-    movzx   ebx, dh
-    movd    mm3, [ebp + ebx*4 + 3104]
-    pxor    mm1, mm3                                    ; total
-    mov     ebx, [edi + 8]                              ; a[2]
-    movd    mm3, [ebp + esi*4 + 32]
-    movzx   esi, dl
-    pxor    mm1, mm3                                    ; total
-    movd    mm3, edi                                    ; park in
-    movd    mm4, [ebp + esi*4 + 2080]
-    pxor    mm1, mm4                                    ; total
-    mov     esi, [ebp + 28]                             ; f1
-    movzx   edi, cl
-    movd    mm4, edx                                    ; park
-    movzx   edx, ch
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    shr     ecx, 16
-    xor     edi, [ebp + edx*4 + 2080]                   ; total
-    movzx   edx, cl
-    xor     edi, [ebp + edx*4 + 3104]                   ; total
-    movd    edx, mm1                                    ; unpark total
-    movzx   ecx, ch
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    movd    ecx, mm1                                    ; unpark total
-    add     ecx, esi                                    ; f1
-    add     edx, [ebp + 24]                             ; f0
-    add     edx, edi                                    ; f0
-    xor     ebx, [ebp - 104]                            ; a[2]
-    rol     ebx, 1
-    xor     eax, [ebp - 100]                            ; a[3]
-    xor     ebx, edx                                    ; r[2]
-.loop3.round.1:
-    movzx   esi, bl
-    mov     edx, [ebp + esi*4 + 32]                     ; total
-    lea     ecx, [ecx + edi*2]                          ; f1
-    xor     ecx, eax
-    ror     ecx, 1                                      ; r[3]
-    mov     eax, [ebp + 16]                             ; f0
-    movd    mm1, ecx                                    ; park r[3]
-    movzx   edi, ch
-    mov     edi, [ebp + edi*4 + 2080]
-    movzx   esi, cl
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    xor     esi, edi                                    ; total
-    movzx   edi, bh
-    rol     ebx, 16
-    xor     edx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bl
-    xor     edx, [ebp + edi*4 + 2080]                   ; total
-    shr     ecx, 16
-    movzx   edi, bh
-    xor     edx, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, cl
-    movzx   ecx, ch
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movd    edi, mm4                                    ; unpark
-    xor     esi, [ebp + ecx*4 + 32]                     ; total
-    add     eax, edx                                    ; f0
-    lea     edx, [edx + esi*2]                          ; f1
-.loop3.round.2:
-    ror     ebx, 15
-    add     eax, esi                                    ; f0
-    add     edx, [ebp + 20]                             ; f1
-    movd    esi, mm5                                    ; unpark a[1]
-    ror     edi, 15
-    xor     edx, esi
-    xor     eax, edi                                    ; r[2]
-    movzx   esi, al
-    mov     ecx, [ebp + esi*4 + 32]                     ; total
-    ror     edx, 1                                      ; r[3]
-    movzx   esi, dl
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    movzx   edi, ah
-    xor     ecx, [ebp + edi*4 + 1056]                   ; total
-    movd    mm4, edx                                    ; park r[3]
-    movzx   edi, dh
-    shr     edx, 16
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    rol     eax, 16
-    movzx   edi, dh
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, ah
-    mov     edx, [ebp + edi*4 + 3104]
-    xor     edx, ecx                                    ; total
-    movzx   edi, al
-    mov     edi, [ebp + edi*4 + 2080]
-    xor     edx, edi                                    ; total
-    lea     ecx, [edx + esi*2]                          ; f1
-.loop3.round.3:
-    ror     eax, 15
-    add     edx, [ebp + 8]                              ; f0
-    add     edx, esi                                    ; f0
-    add     ecx, [ebp + 12]                             ; f1
-    xor     ebx, edx                                    ; r[2]
-    movd    edx, mm1                                    ; unpark r[3]
-    xor     edx, ecx
-    movd    mm1, eax                                    ; park
-    ror     edx, 1                                      ; r[3]
-    movzx   edi, bh
-    mov     ecx, [ebp + edi*4 + 1056]                   ; total
-    movzx   eax, dl
-    mov     edi, [ebp]                                  ; f0
-    movzx   esi, bl
-    xor     ecx, [ebp + esi*4 + 32]                     ; total
-    rol     ebx, 16
-    movzx   esi, dh
-    mov     esi, [ebp + esi*4 + 2080]                   ; total
-    movd    mm5, edx                                    ; park r[3]
-    xor     esi, [ebp + eax*4 + 1056]                   ; total
-    shr     edx, 16
-    movzx   eax, bh
-    xor     ecx, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, bl
-    xor     ecx, [ebp + eax*4 + 2080]                   ; total
-    movzx   eax, dh
-    xor     esi, [ebp + eax*4 + 32]                     ; total
-    movd    eax, mm4                                    ; unpark r[3]
-    movzx   edx, dl
-    xor     esi, [ebp + edx*4 + 3104]                   ; total
-    mov     edx, [ebp + 4]
-    add     edx, ecx                                    ; f1
-    add     ecx, edi                                    ; f0
-.loop3.round.4:
-    ror     ebx, 15
-    lea     edx, [edx + esi*2]                          ; f1
-    xor     eax, edx
-    movd    edx, mm1                                    ; unpark
-    add     ecx, esi                                    ; f0
-    xor     ecx, edx                                    ; r[2]
-    movzx   edi, ch
-    movd    mm4, [ebp + edi*4 + 1056]
-    movzx   esi, cl
-    rol     ecx, 16
-    movd    mm1, [ebp + esi*4 + 32]                     ; total
-    movzx   esi, ch
-    movd    mm6, [ebp + esi*4 + 3104]
-    pxor    mm1, mm6                                    ; total
-    movzx   esi, cl
-    ror     eax, 1                                      ; r[3]
-    movzx   edx, ah
-    movd    mm6, [ebp + esi*4 + 2080]
-    pxor    mm1, mm4                                    ; total
-    movd    mm4, eax                                    ; park r[3]
-    mov     edi, [ebp + edx*4 + 2080]                   ; total
-    movzx   edx, al
-    xor     edi, [ebp + edx*4 + 1056]                   ; total
+    mov     eax, ebx                                    ; a[0]
     shr     eax, 16
-    movzx   edx, ah
-    xor     edi, [ebp + edx*4 + 32]                     ; total
-    movzx   esi, al
-.loop3.round.5:
-    ror     ecx, 15
-    pxor    mm1, mm6                                    ; total
-    xor     edi, [ebp + esi*4 + 3104]                   ; total
-    movd    esi, mm1                                    ; unpark total
-    mov     eax, [ebp - 4]                              ; f1
-    add     eax, esi                                    ; f1
-    movd    edx, mm1                                    ; unpark total
-    add     edx, edi                                    ; f0
-    lea     esi, [eax + edi*2]                          ; f1
-    add     edx, [ebp - 8]                              ; f0
-    movd    eax, mm5                                    ; unpark r[3]
-    xor     ebx, edx                                    ; r[2]
-    xor     eax, esi
-    ror     eax, 1                                      ; r[3]
     movzx   esi, ah
-    mov     esi, [ebp + esi*4 + 2080]                   ; total
-    movzx   edi, al
-    xor     esi, [ebp + edi*4 + 1056]                   ; total
-    movd    mm1, eax                                    ; park r[3]
-    shr     eax, 16
-    movzx   edi, bh
-    mov     edx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bl
-    xor     edx, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, ah
-    rol     ebx, 16
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, bh
-    movzx   eax, al
-    xor     edx, [ebp + edi*4 + 3104]                   ; total
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    movzx   edi, bl
-    xor     edx, [ebp + edi*4 + 2080]                   ; total
-    lea     eax, [edx + esi*2]                          ; f1
-    add     esi, edx                                    ; f0
-    mov     edx, [ebp - 16]
-    add     edx, esi                                    ; f0
-    xor     edx, ecx                                    ; r[2]
-.loop3.round.6:
-    movzx   esi, dh
-    mov     ecx, [ebp + esi*4 + 1056]                   ; total
-    mov     esi, [ebp - 12]
-    add     eax, esi                                    ; f1
-    movd    esi, mm4                                    ; unpark r[3]
-    ror     ebx, 15
-    xor     eax, esi
-    ror     eax, 1                                      ; r[3]
-    movzx   edi, dl
-    rol     edx, 16
-    mov     esi, [ebp + edi*4 + 32]
-    movzx   edi, dl
-    xor     esi, ecx                                    ; total
-    movd    mm4, eax                                    ; park r[3]
-    mov     edi, [ebp + edi*4 + 2080]
-    xor     esi, edi                                    ; total
-    movzx   edi, ah
-    mov     edi, [ebp + edi*4 + 2080]                   ; total
-    movzx   ecx, dh
-    shr     eax, 16
-    xor     esi, [ebp + ecx*4 + 3104]                   ; total
-    movzx   ecx, ah
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    movd    ecx, mm4                                    ; unpark r[3]
-    and     eax, 255
-    and     ecx, 255
-.loop3.round.7:
-    ror     edx, 15
-    xor     edi, [ebp + eax*4 + 3104]                   ; total
-    xor     edi, [ebp + ecx*4 + 1056]                   ; total
-    lea     eax, [esi + edi]                            ; f0
-    mov     ecx, [ebp - 20]
-    add     eax, [ebp - 24]                             ; f0
-    xor     eax, ebx                                    ; r[2]
-    movd    ebx, mm1                                    ; unpark r[3]
-    add     ecx, esi                                    ; f1
-    lea     esi, [ecx + edi*2]                          ; f1
-    movzx   ecx, ah
-    xor     ebx, esi
-    ror     ebx, 1                                      ; r[3]
-    movd    mm5, ebx                                    ; park r[3]
+    mov     [esp + 128], esi
     movzx   esi, bl
-    movd    mm1, [ebp + esi*4 + 1056]                   ; total
-    movzx   edi, al
-    rol     eax, 16
-    movzx   esi, ah
-    mov     ecx, [ebp + ecx*4 + 1056]                   ; total
-    xor     ecx, [ebp + edi*4 + 32]                     ; total
-    xor     ecx, [ebp + esi*4 + 3104]                   ; total
-    movd    edi, mm1                                    ; unpark total
+    mov     [esp + 4], esi
     movzx   esi, bh
-    xor     edi, [ebp + esi*4 + 2080]                   ; total
+    mov     [esp + 132], esi
+    movzx   esi, al
+    mov     [esp + 136], esi
+    mov     ebx, edx                                    ; a[1]
     shr     ebx, 16
-    movzx   esi, bl
-    mov     esi, [ebp + esi*4 + 3104]
-    xor     edi, esi                                    ; total
     movzx   esi, bh
-    xor     edi, [ebp + esi*4 + 32]                     ; total
-    mov     ebx, [ebp - 32]
-    add     ebx, edi                                    ; f0
-    movzx   esi, al
-    xor     ecx, [ebp + esi*4 + 2080]                   ; total
-    add     ebx, ecx                                    ; f0
-    xor     edx, ebx                                    ; r[2]
-.loop3.round.8:
-    ror     eax, 15
-    add     ecx, [ebp - 28]                             ; f1
-    lea     ebx, [ecx + edi*2]                          ; f1
-    movd    ecx, mm4                                    ; unpark r[3]
-    xor     ecx, ebx
-    ror     ecx, 1                                      ; r[3]
-    movzx   esi, dh
-    mov     ebx, [ebp + esi*4 + 1056]                   ; total
-    movzx   esi, cl
-    movd    mm1, ecx                                    ; park r[3]
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    movzx   edi, ch
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, dl
-    xor     ebx, [ebp + edi*4 + 32]                     ; total
-    shr     ecx, 16
-    movzx   edi, cl
-    rol     edx, 16
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   ecx, ch
-    movzx   edi, dh
-    xor     ebx, [ebp + edi*4 + 3104]                   ; total
-    xor     esi, [ebp + ecx*4 + 32]                     ; total
-    movzx   ecx, dl
-    mov     edi, [ebp + ecx*4 + 2080]
-    xor     ebx, edi                                    ; total
-    lea     ecx, [ebx + esi]                            ; f0
-    mov     edi, [ebp - 36]                             ; f1
-    add     ebx, edi                                    ; f1
-    lea     ebx, [ebx + esi*2]                          ; f1
-    movd    esi, mm5                                    ; unpark r[3]
-    add     ecx, [ebp - 40]                             ; f0
-    xor     esi, ebx
-.loop3.round.9:
-    ror     edx, 15
-    movd    mm4, edx                                    ; park
-    ror     esi, 1                                      ; r[3]
-    xor     eax, ecx                                    ; r[2]
-    movzx   edi, ah
-    mov     ebx, [ebp + edi*4 + 1056]                   ; total
-    mov     ecx, esi                                    ; r[3]
-    movzx   edi, ch
-    mov     edi, [ebp + edi*4 + 2080]                   ; total
-    movd    mm5, ecx                                    ; park r[3]
-    mov     esi, [ebp - 44]                             ; f1
-    movzx   edx, cl
-    shr     ecx, 16
-    xor     edi, [ebp + edx*4 + 1056]                   ; total
-    movzx   edx, ch
-    movzx   ecx, cl
-    xor     edi, [ebp + edx*4 + 32]                     ; total
-    movzx   edx, al
-    xor     ebx, [ebp + edx*4 + 32]                     ; total
-    rol     eax, 16
-    movzx   edx, ah
-    xor     ebx, [ebp + edx*4 + 3104]                   ; total
-    movzx   edx, al
-    xor     edi, [ebp + ecx*4 + 3104]                   ; total
-    movd    ecx, mm4                                    ; unpark
-    xor     ebx, [ebp + edx*4 + 2080]                   ; total
-.loop3.round.10:
-    ror     eax, 15
-    lea     edx, [esi + ebx]                            ; f1
-    add     ebx, [ebp - 48]                             ; f0
-    add     ebx, edi                                    ; f0
-    xor     ebx, ecx                                    ; r[2]
-    movd    ecx, mm1                                    ; unpark r[3]
-    lea     edx, [edx + edi*2]                          ; f1
-    movzx   edi, bh
-    movd    mm1, [ebp + edi*4 + 1056]                   ; total
-    xor     ecx, edx
-    ror     ecx, 1                                      ; r[3]
-    movzx   edi, ch
-    movzx   esi, cl
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, bl
-    rol     ebx, 16
-    movd    mm4, [ebp + edi*4 + 32]
-    pxor    mm1, mm4                                    ; total
-    movzx   edx, bh
-    movd    mm6, [ebp + edx*4 + 3104]
-    movd    mm4, ecx                                    ; park r[3]
-    movzx   edi, bl
-    shr     ecx, 16
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + edi*4 + 2080]
-    pxor    mm1, mm6                                    ; total
-    movzx   edx, ch
-    xor     esi, [ebp + edx*4 + 32]                     ; total
-    movd    edx, mm1                                    ; unpark total
-    movzx   ecx, cl
-    xor     esi, [ebp + ecx*4 + 3104]                   ; total
-    lea     ecx, [edx + esi*2]                          ; f1
-    add     edx, [ebp - 56]                             ; f0
-.loop3.round.11:
-    ror     ebx, 15
-    add     edx, esi                                    ; f0
-    movd    esi, mm5                                    ; unpark r[3]
-    add     ecx, [ebp - 52]                             ; f1
-    xor     eax, edx                                    ; r[2]
-    xor     esi, ecx
-    ror     esi, 1                                      ; r[3]
-    mov     edx, esi                                    ; r[3]
-    movzx   edi, dh
-    movd    mm1, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, ah
-    shr     edx, 16
-    mov     ecx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, dh
-    movd    mm5, [ebp + edi*4 + 32]
-    movzx   edi, al
-    pxor    mm1, mm5                                    ; total
-    xor     ecx, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, dl
-    movd    mm5, esi                                    ; park r[3]
-    and     esi, 255
-    rol     eax, 16
-    movd    mm6, [ebp + edi*4 + 3104]
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + esi*4 + 1056]
-    mov     esi, [ebp - 60]                             ; f1
-    movzx   edx, al
-    movzx   edi, ah
-    xor     ecx, [ebp + edx*4 + 2080]                   ; total
-    pxor    mm1, mm6                                    ; total
-    xor     ecx, [ebp + edi*4 + 3104]                   ; total
-    movd    edi, mm1                                    ; unpark total
-    lea     edx, [esi + edi*2]                          ; f1
-.loop3.round.12:
-    ror     eax, 15
-    lea     esi, [ecx + edi]                            ; f0
-    add     edx, ecx                                    ; f1
-    mov     ecx, [ebp - 64]
-    add     ecx, esi                                    ; f0
-    xor     ecx, ebx                                    ; r[2]
-    movd    ebx, mm4                                    ; unpark r[3]
-    xor     ebx, edx
-    movzx   esi, ch
-    mov     edx, [ebp + esi*4 + 1056]                   ; total
-    movzx   edi, cl
-    xor     edx, [ebp + edi*4 + 32]                     ; total
-    ror     ebx, 1                                      ; r[3]
-    movzx   edi, bl
-    movd    mm1, [ebp + edi*4 + 1056]                   ; total
-    rol     ecx, 16
-    movd    mm4, ebx                                    ; park r[3]
-    movzx   esi, ch
-    movzx   edi, cl
-    xor     edx, [ebp + esi*4 + 3104]                   ; total
-    movzx   esi, bh
-.loop3.round.13:
-    ror     ecx, 15
-    xor     edx, [ebp + edi*4 + 2080]                   ; total
-    shr     ebx, 16
-    movd    mm6, ecx                                    ; park
-    movzx   edi, bl
-    movzx   ebx, bh
-    movd    ecx, mm1                                    ; unpark total
-    xor     ecx, [ebp + esi*4 + 2080]                   ; total
-    xor     ecx, [ebp + edi*4 + 3104]                   ; total
-    xor     ecx, [ebp + ebx*4 + 32]                     ; total
-    mov     esi, [ebp - 68]                             ; f1
-    lea     ebx, [edx + ecx]                            ; f0
-    add     edx, esi                                    ; f1
-    add     ebx, [ebp - 72]                             ; f0
-    xor     ebx, eax                                    ; r[2]
-    movzx   edi, bl
-    movd    eax, mm5                                    ; unpark r[3]
-    movzx   esi, bh
-    rol     ebx, 16
-    lea     edx, [edx + ecx*2]                          ; f1
-    xor     eax, edx
-    mov     edx, [ebp + edi*4 + 32]                     ; total
-    ror     eax, 1                                      ; r[3]
-    movzx   edi, ah
-    xor     edx, [ebp + esi*4 + 1056]                   ; total
-    mov     edi, [ebp + edi*4 + 2080]                   ; total
-    movd    mm1, eax                                    ; park r[3]
-    movzx   esi, al
-    xor     edi, [ebp + esi*4 + 1056]                   ; total
-    movzx   esi, bl
-    shr     eax, 16
-    xor     edx, [ebp + esi*4 + 2080]                   ; total
-    movzx   esi, al
-    movzx   ecx, ah
-    movzx   eax, bh
-    xor     edi, [ebp + esi*4 + 3104]                   ; total
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    xor     edx, [ebp + eax*4 + 3104]                   ; total
-    mov     eax, [ebp - 80]
-    add     eax, edi                                    ; f0
-.loop3.round.14:
-    ror     ebx, 15
-    movd    ecx, mm6                                    ; unpark
-    add     eax, edx                                    ; f0
-    xor     ecx, eax                                    ; r[2]
-    movzx   esi, ch
-    lea     edx, [edx + edi*2]                          ; f1
-    add     edx, [ebp - 76]                             ; f1
-    movd    mm5, [ebp + esi*4 + 1056]                   ; total
-    movd    esi, mm4                                    ; unpark r[3]
-    movzx   eax, cl
-    movd    mm4, [ebp + eax*4 + 32]
-    xor     edx, esi
-    pxor    mm5, mm4                                    ; total
-    ror     edx, 1                                      ; r[3]
-    movzx   edi, dh
-    rol     ecx, 16
-    movzx   eax, dl
-    movzx   esi, ch
-    movd    mm4, [ebp + esi*4 + 3104]
-    pxor    mm5, mm4                                    ; total
-    movzx   esi, cl
-    movd    mm6, [ebp + esi*4 + 2080]
-    movd    mm4, edx                                    ; park r[3]
-    shr     edx, 16
-    mov     esi, [ebp + edi*4 + 2080]                   ; total
-    mov     edi, [ebp + eax*4 + 1056]
-    xor     edi, esi                                    ; total
-    movzx   esi, dh
-    xor     edi, [ebp + esi*4 + 32]                     ; total
-.loop3.round.15:
-    ror     ecx, 15
-    pxor    mm5, mm6                                    ; total
+    mov     [esp + 140], esi
     movzx   esi, dl
-    mov     esi, [ebp + esi*4 + 3104]
-    movd    edx, mm5                                    ; unpark total
-    xor     edi, esi                                    ; total
-    lea     eax, [edx + edi*2]                          ; f1
-    add     edx, [ebp - 88]                             ; f0
-    add     edx, edi                                    ; f0
-    xor     ebx, edx                                    ; r[2]
-    add     eax, [ebp - 84]                             ; f1
-    movd    edx, mm1                                    ; unpark r[3]
-    xor     edx, eax
-    ror     edx, 1                                      ; r[3]
-    movzx   eax, bl
-    movd    mm1, [ebp + eax*4 + 32]                     ; total
-    movzx   eax, bh
-.loop3.postwhitening.1:
-    mov     esi, [ebp - 128]                            ; r[0]
-    movd    mm5, [ebp + eax*4 + 1056]
-    xor     esi, ebx                                    ; r[0]
-    movzx   eax, dl
-    mov     edi, [ebp - 124]                            ; r[1]
-    pxor    mm1, mm5                                    ; total
-    movd    mm5, [ebp + eax*4 + 1056]                   ; total
+    mov     [esp + 144], esi
+    movzx   esi, dh
+    mov     [esp + 148], esi
+    movzx   esi, bl
+    mov     [esp + 152], esi
+    add     edi, 176
+    mov     [esp], edi
+    mov     [esp + 76], edi
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 76]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 140]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 24], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 212]                            ; reload eKey
+    add     edx, 0x1b0
+    mov     [esp], edx
+    mov     [esp + 80], edx
+    mov     edx, [esp + 132]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 28], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 80]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 144]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 32], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 212]                            ; reload eKey
+    add     edx, 0x2b0
+    mov     [esp], edx
+    mov     [esp + 84], edx
+    mov     edx, [esp + 136]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 36], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 84]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 148]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 8], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 212]                            ; reload eKey
+    add     edx, 0x3b0
+    mov     [esp], edx
+    mov     [esp + 88], edx
+    mov     edx, [esp + 128]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 12], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 88]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 152]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 56], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 24]                             ; reload
+    shl     esi, 31
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 30
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 23
+    and     edi, 0x7fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 12
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 24]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3f00
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 24]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 24
+    mov     ebp, [esp + 32]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0xffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 20
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 7
+    and     edi, 0x7fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 4
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shl     edi, 2
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 32]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 32]                             ; reload
+    shr     edi, 2
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 8]                              ; reload
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 23
+    and     edi, 0x7f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 22
+    and     edi, 0x3f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 14
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 7
+    and     edi, 0x7f00
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 8]                              ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 8]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    ror     edi, 2
+    and     edi, 0xc000003f
+    mov     ebp, [esp + 56]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x3fffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 23
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     ebx, [esp + 56]                             ; reload
+    shl     ebx, 6
+    movzx   edi, bl
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 56]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 56]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 28]                             ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 30
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 28]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3f00
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 28]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 24
+    mov     ebx, [esp + 36]                             ; reload
+    shl     ebx, 22
+    and     ebx, 0xffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 5
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 4
+    and     ebp, 32
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shl     ebp, 2
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 36]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shr     ebp, 1
+    and     ebp, 127
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 36]                             ; reload
+    shr     ebp, 2
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 31
+    mov     ebx, [esp + 12]                             ; reload
+    ror     ebx, 2
+    and     ebx, 0xc000003f
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 14
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7f00
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 12]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 12]
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    mov     ebx, eax
+    shl     ebx, 28
+    and     ebx, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, eax
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 23
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 14
+    and     ebp, 0x3f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebx, eax
+    shl     ebx, 6
+    movzx   ebp, bl
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax*8]
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax + eax]
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, al
+    xor     edi, ebp                                    ; total
+    lea     ebp, [esi + edi]                            ; f0
+    mov     ebx, [esp + 212]                            ; reload eKey
+    add     ebp, [ebx + 168]                            ; f0
+    lea     esi, [esi + edi*2]                          ; f1
+    add     esi, [ebx + 172]                            ; f1
+    mov     edi, [esp + 120]                            ; reload a[2]
+    rol     edi, 1
+    xor     edi, ebp                                    ; r[2]
+    mov     [esp + 64], edi
+    xor     esi, [esp + 124]
+    ror     esi, 1                                      ; r[3]
+    mov     [esp + 68], esi
+    mov     dword [esp + 108], 14
+    mov     esi, [esp + 112]                            ; reload a[0]
+    mov     [esp + 92], esi
+    mov     esi, [esp + 116]                            ; reload a[1]
+    mov     [esp + 96], esi
+    align   16
+.loop7:
+.loop7.round.1:
+    mov     ebx, [esp + 64]                             ; reload r[2]
     shr     ebx, 16
-    movzx   eax, dh
-    movd    mm6, [ebp + eax*4 + 2080]
-    pxor    mm5, mm6                                    ; total
-    movzx   eax, bh
-    movd    mm6, [ebp + eax*4 + 3104]
-    movzx   ebx, bl
-    xor     edi, edx                                    ; r[1]
-    shr     edx, 16
-    movzx   eax, dl
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + ebx*4 + 2080]
-    pxor    mm1, mm6                                    ; total
-    movzx   ebx, dh
-    movd    mm6, [ebp + ebx*4 + 32]
-    movd    edx, mm2                                    ; unpark out
-    pxor    mm5, mm6                                    ; total
-    movd    mm6, [ebp + eax*4 + 3104]
-    movd    eax, mm4                                    ; unpark r[3]
-    mov     ebx, [ebp - 92]                             ; f1
-    pxor    mm5, mm6                                    ; total
-    mov     [edx], esi
-    movd    esi, mm5                                    ; unpark total
-    mov     [edx + 4], edi
-    movd    edi, mm1                                    ; unpark total
-    add     ebx, edi                                    ; f1
-    add     edi, esi                                    ; f0
-    add     edi, [ebp - 96]                             ; f0
-    lea     ebx, [ebx + esi*2]                          ; f1
-    xor     edi, ecx                                    ; r[2]
-    xor     eax, ebx
-    mov     esi, [ebp - 120]                            ; r[2]
-    xor     esi, edi                                    ; r[2]
-    lea     ebx, [edx + 16]
-    movd    edi, mm3                                    ; unpark in
-    mov     [edx + 8], esi
-    ror     eax, 1                                      ; r[3]
-    xor     eax, [ebp - 116]                            ; r[3]
-    movd    esi, mm0                                    ; unpark count
+    movzx   esi, bh
+    mov     [esp + 156], esi
+    movzx   esi, byte [esp + 64]
+    mov     [esp + 4], esi
+    mov     edx, [esp + 64]                             ; reload r[2]
+    movzx   esi, dh
+    mov     [esp + 160], esi
+    movzx   esi, bl
+    mov     [esp + 164], esi
+    mov     ebx, [esp + 68]                             ; reload r[3]
+    shr     ebx, 16
+    movzx   esi, bh
+    mov     [esp + 168], esi
+    movzx   esi, byte [esp + 68]
+    mov     [esp + 172], esi
+    mov     edx, [esp + 68]                             ; reload r[3]
+    movzx   esi, dh
+    mov     [esp + 176], esi
+    movzx   esi, bl
+    mov     [esp + 180], esi
+.loop7.first_round.1:
+    mov     esi, [esp + 76]                             ; reload
+    mov     [esp], esi
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 76]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 168]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 40], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 80]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 160]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 44], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 80]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 172]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 48], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 84]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 164]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 52], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 84]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 176]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 16], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 88]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 156]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 20], eax
+    call    Twofish_scan_1_of_256
+    mov     edx, [esp + 88]                             ; reload
+    mov     [esp], edx
+    mov     edx, [esp + 180]                            ; reload
+    mov     [esp + 4], edx
+    mov     [esp + 60], eax
+    call    Twofish_scan_1_of_256
+    mov     esi, [esp + 40]                             ; reload
+    shl     esi, 31
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 30
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 23
+    and     edi, 0x7fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 12
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 40]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3f00
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 40]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 24
+    mov     ebp, [esp + 48]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0xffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 20
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 7
+    and     edi, 0x7fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 5
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 4
+    and     edi, 32
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shl     edi, 2
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 48]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shr     edi, 1
+    and     edi, 127
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 48]                             ; reload
+    shr     edi, 2
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 16]                             ; reload
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 29
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 28
+    and     edi, 0x20000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 26
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 23
+    and     edi, 0x7f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3f000000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 15
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 14
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 13
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 12
+    and     edi, 0x2000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 11
+    and     edi, 0x1fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 10
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 9
+    and     edi, 0x7ff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 7
+    and     edi, 0x7f00
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 6
+    and     edi, 0x3fff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 16]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 16]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    ror     edi, 2
+    and     edi, 0xc000003f
+    mov     ebp, [esp + 60]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x3fffffff
+    xor     esi, edi                                    ; total
+    xor     esi, ebp                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 27
+    and     edi, 0x1fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 25
+    and     edi, 0x7ffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 24
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 23
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 22
+    and     edi, 0x3fffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 21
+    and     edi, 0x3fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 20
+    and     edi, 0x200000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 19
+    and     edi, 0x1fffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 18
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 17
+    and     edi, 0x7ffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 16
+    and     edi, 0xffffff
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 15
+    and     edi, 0x7f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 14
+    and     edi, 0x3f0000
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 8
+    movzx   edi, di
+    xor     esi, edi                                    ; total
+    mov     ebx, [esp + 60]                             ; reload
+    shl     ebx, 6
+    movzx   edi, bl
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 4
+    and     edi, 63
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    shl     edi, 3
+    and     edi, 31
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 60]                             ; reload
+    add     edi, edi
+    and     edi, 7
+    xor     esi, edi                                    ; total
+    movzx   edi, byte [esp + 60]
+    xor     esi, edi                                    ; total
+    mov     edi, [esp + 44]                             ; reload
+    shl     edi, 31
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 30
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 44]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3f00
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 44]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 24
+    mov     ebx, [esp + 52]                             ; reload
+    shl     ebx, 22
+    and     ebx, 0xffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 20
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 14
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 5
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 4
+    and     ebp, 32
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shl     ebp, 2
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 52]
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shr     ebp, 1
+    and     ebp, 127
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 52]                             ; reload
+    shr     ebp, 2
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 31
+    mov     ebx, [esp + 20]                             ; reload
+    ror     ebx, 2
+    and     ebx, 0xc000003f
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 29
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 28
+    and     ebp, 0x20000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 26
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 23
+    and     ebp, 0x7f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 22
+    and     ebp, 0x3f000000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 15
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 14
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 13
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 12
+    and     ebp, 0x2000
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 11
+    and     ebp, 0x1fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 10
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 9
+    and     ebp, 0x7ff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 7
+    and     ebp, 0x7f00
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 6
+    and     ebp, 0x3fff
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    shl     ebp, 3
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    mov     ebp, [esp + 20]                             ; reload
+    add     ebp, ebp
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, byte [esp + 20]
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    ror     ebp, 2
+    and     ebp, 0xc000003f
+    mov     ebx, eax
+    shl     ebx, 28
+    and     ebx, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    xor     edi, ebx                                    ; total
+    mov     ebp, eax
+    shl     ebp, 27
+    and     ebp, 0x1fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 25
+    and     ebp, 0x7ffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 24
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 23
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 22
+    and     ebp, 0x3fffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 21
+    and     ebp, 0x3fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 20
+    and     ebp, 0x200000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 19
+    and     ebp, 0x1fffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 18
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 17
+    and     ebp, 0x7ffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 16
+    and     ebp, 0xffffff
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 15
+    and     ebp, 0x7f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 14
+    and     ebp, 0x3f0000
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 8
+    movzx   ebp, bp
+    xor     edi, ebp                                    ; total
+    mov     ebx, eax
+    shl     ebx, 6
+    movzx   ebp, bl
+    xor     edi, ebp                                    ; total
+    mov     ebp, eax
+    shl     ebp, 4
+    and     ebp, 63
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax*8]
+    and     ebp, 31
+    xor     edi, ebp                                    ; total
+    lea     ebp, [eax + eax]
+    and     ebp, 7
+    xor     edi, ebp                                    ; total
+    movzx   ebp, al
+    xor     edi, ebp                                    ; total
+    lea     ebp, [esi + edi]                            ; f0
+    mov     ebx, [esp + 212]                            ; reload eKey
+    mov     edx, [esp + 108]                            ; reload round
+    add     ebp, [ebx + edx*8 + 48]                     ; f0
+    lea     esi, [esi + edi*2]                          ; f1
+    add     esi, [ebx + edx*8 + 52]                     ; f1
+    mov     edi, [esp + 92]                             ; reload a[0]
+    rol     edi, 1
+    xor     edi, ebp                                    ; r[2]
+    mov     ebp, [esp + 64]                             ; reload r[2]
+    mov     [esp + 64], edi
+    xor     esi, [esp + 96]
+    ror     esi, 1                                      ; r[3]
+    mov     edi, [esp + 68]                             ; reload r[3]
+    mov     [esp + 68], esi
+    dec     edx
+    mov     [esp + 108], edx
+    mov     [esp + 92], ebp
+    mov     [esp + 96], edi
+    cmp     edx, -1
+    jnz     near .loop7
+.loop7.postwhitening.1:
+    mov     esi, [esp + 92]                             ; reload
+    mov     edi, [esp + 212]                            ; reload eKey
+    xor     esi, [edi + 16]                             ; r[0]
+    mov     ebp, [esp + 96]                             ; reload
+    xor     ebp, [edi + 20]                             ; r[1]
+    mov     ebx, [esp + 64]                             ; reload
+    xor     ebx, [edi + 24]                             ; r[2]
+    mov     edx, [esp + 68]                             ; reload
+    xor     edx, [edi + 28]                             ; r[3]
+    mov     edi, [esp + 104]                            ; reload out
+    mov     [edi], esi
+    mov     [edi + 4], ebp
+    mov     [edi + 8], ebx
+    mov     [edi + 12], edx
+    mov     esi, [esp + 72]                             ; reload in
+    add     esi, 16
+    mov     [esp + 72], esi
     add     edi, 16
-    mov     [edx + 12], eax
+    mov     [esp + 104], edi
+    mov     esi, [esp + 100]                            ; reload count
     dec     esi
+    mov     [esp + 100], esi
+    test    esi, esi
     jnz     near .loop3
 .else1:
 .end2:
-    emms
-    add     esp, 4
+    add     esp, 184
 .frame6:
     pop     edi
 .frame7:
@@ -2014,6 +8234,26 @@ TwofishDec:
 .frame9:
     pop     ebx
 .frame10:
+    sub     esp, 0x100
+.frame11:
+    xor     edx, edx
+    mov     ecx, 0x100
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 0x100
+.frame12:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -2039,7 +8279,7 @@ TwofishWipe:
     mov     dword [ebp + edi*8 + 24], 0
     mov     dword [ebp + edi*8 + 28], 0
     inc     esi
-    cmp     esi, 134
+    cmp     esi, 38
     jnz     short .loop1
     pop     edi
 .frame4:
@@ -2047,6 +8287,9 @@ TwofishWipe:
 .frame5:
     pop     ebp
 .frame6:
+    xor     edx, edx
+    xor     ecx, ecx
+    xor     eax, eax
     ret
 .finish:
 
@@ -2064,6 +8307,2218 @@ TwofishSupported:
     neg     eax
     pop     ebx
 .frame2:
+    xor     edx, edx
+    xor     ecx, ecx
+    ret
+.finish:
+
+align 16
+Twofish_substitute_4_248fa2b8703fb783:
+    push    ebx
+.frame1:
+    push    ebp
+.frame2:
+    push    esi
+.frame3:
+    push    edi
+.frame4:
+    sub     esp, 0x144
+.frame5:
+    mov     esi, [esp + 344]                            ; reload
+    mov     edi, [esi]
+    mov     ebp, edi
+    shr     ebp, 3
+    mov     ebx, edi
+    shr     ebx, 1
+    mov     edx, ebp
+    and     edx, ebx
+    mov     eax, edi
+    shr     eax, 2
+    mov     ecx, eax
+    and     ecx, ebx
+    mov     esi, eax
+    and     esi, edi
+    mov     [esp + 20], eax                             ; spill
+    mov     eax, esi
+    xor     eax, ecx
+    mov     [esp + 48], ebx                             ; spill
+    and     ebx, edi
+    mov     [esp + 16], ebx                             ; spill
+    not     ebx
+    mov     [esp + 8], esi                              ; spill
+    mov     esi, ebx
+    xor     esi, eax
+    xor     esi, edx
+    mov     [esp + 116], eax                            ; spill
+    mov     eax, edi
+    shr     eax, 4
+    and     esi, eax
+    mov     [esp + 120], ebx                            ; spill
+    mov     ebx, ebp
+    and     ebx, ecx
+    mov     [esp + 76], ecx                             ; spill
+    mov     ecx, [esp + 8]                              ; reload
+    and     ecx, ebp
+    mov     [esp], eax                                  ; spill
+    mov     eax, [esp + 20]                             ; reload
+    and     eax, ebp
+    mov     [esp + 24], eax                             ; spill
+    xor     eax, ecx
+    mov     [esp + 36], eax                             ; spill
+    xor     eax, ebx
+    mov     [esp + 60], ecx                             ; spill
+    mov     ecx, edx
+    xor     ecx, eax
+    mov     [esp + 80], eax                             ; spill
+    mov     eax, [esp + 8]                              ; reload
+    xor     eax, ecx
+    xor     eax, esi
+    mov     esi, edi
+    shr     esi, 5
+    and     eax, esi
+    mov     [esp + 184], ecx                            ; spill
+    mov     ecx, ebp
+    and     ecx, edi
+    mov     [esp + 4], esi                              ; spill
+    mov     esi, ecx
+    xor     esi, ebx
+    mov     [esp + 28], ebp                             ; spill
+    mov     ebp, [esp + 20]                             ; reload
+    not     ebp
+    xor     ebp, esi
+    and     ebp, [esp]
+    mov     [esp + 188], esi                            ; spill
+    mov     esi, ecx
+    xor     esi, edx
+    mov     [esp + 64], esi                             ; spill
+    xor     esi, ebx
+    mov     [esp + 52], ebx                             ; spill
+    mov     ebx, [esp + 20]                             ; reload
+    xor     ebx, [esp + 76]
+    mov     [esp + 68], edx                             ; spill
+    mov     edx, [esp + 16]                             ; reload
+    xor     edx, ebx
+    mov     [esp + 72], ebx                             ; spill
+    mov     ebx, edx
+    xor     ebx, esi
+    xor     ebx, ebp
+    xor     ebx, eax
+    mov     ebp, edi
+    shr     ebp, 6
+    and     ebx, ebp
+    mov     eax, [esp + 28]                             ; reload
+    xor     eax, ecx
+    mov     [esp + 224], edx                            ; spill
+    mov     edx, [esp + 80]                             ; reload
+    xor     edx, eax
+    mov     [esp + 276], esi                            ; spill
+    mov     esi, edi
+    not     esi
+    mov     [esp + 12], ebp                             ; spill
+    mov     ebp, [esp + 48]                             ; reload
+    xor     ebp, esi
+    mov     [esp + 40], ecx                             ; spill
+    mov     ecx, [esp + 72]                             ; reload
+    xor     ecx, ebp
+    mov     [esp + 192], ebp                            ; spill
+    mov     ebp, ecx
+    xor     ebp, edx
+    and     ebp, [esp]
+    mov     [esp + 196], ecx                            ; spill
+    mov     ecx, [esp + 68]                             ; reload
+    xor     ecx, [esp + 24]
+    mov     [esp + 228], edx                            ; spill
+    mov     edx, [esp + 8]                              ; reload
+    not     edx
+    xor     edx, ecx
+    xor     edx, ebp
+    and     edx, [esp + 4]
+    mov     ebp, [esp + 20]                             ; reload
+    and     ebp, [esp + 16]
+    mov     [esp + 200], ecx                            ; spill
+    mov     ecx, [esp + 28]                             ; reload
+    and     ecx, ebp
+    mov     [esp + 44], ebp                             ; spill
+    mov     ebp, [esp + 24]                             ; reload
+    xor     ebp, ecx
+    mov     [esp + 124], eax                            ; spill
+    xor     eax, ebp
+    mov     [esp + 128], ebp                            ; spill
+    mov     ebp, [esp + 20]                             ; reload
+    xor     ebp, [esp + 8]
+    mov     [esp + 32], edi                             ; spill
+    mov     edi, [esp + 76]                             ; reload
+    xor     edi, ebp
+    mov     [esp + 88], ebp                             ; spill
+    mov     ebp, [esp + 48]                             ; reload
+    xor     ebp, [esp + 16]
+    mov     [esp + 84], esi                             ; spill
+    xor     esi, ebp
+    mov     [esp + 132], ebp                            ; spill
+    mov     ebp, esi
+    xor     ebp, edi
+    xor     ebp, eax
+    and     ebp, [esp]
+    mov     [esp + 232], eax                            ; spill
+    mov     eax, [esp + 60]                             ; reload
+    xor     eax, ecx
+    mov     [esp + 148], edi                            ; spill
+    mov     edi, [esp + 28]                             ; reload
+    and     edi, [esp + 16]
+    mov     [esp + 92], ecx                             ; spill
+    mov     ecx, [esp + 28]                             ; reload
+    xor     ecx, edi
+    mov     [esp + 152], esi                            ; spill
+    mov     esi, ecx
+    xor     esi, eax
+    mov     [esp + 236], eax                            ; spill
+    mov     eax, [esp + 48]                             ; reload
+    xor     eax, [esp + 8]
+    xor     esi, eax
+    xor     esi, ebp
+    xor     esi, edx
+    xor     esi, ebx
+    mov     ebp, [esp + 32]                             ; reload
+    shr     ebp, 7
+    and     esi, ebp
+    mov     ebx, [esp + 68]                             ; reload
+    xor     ebx, edi
+    mov     edx, [esp + 52]                             ; reload
+    xor     edx, ebx
+    xor     edx, [esp + 72]
+    and     edx, [esp]
+    xor     edx, [esp + 184]
+    and     edx, [esp + 4]
+    mov     [esp + 156], eax                            ; spill
+    mov     eax, [esp + 28]                             ; reload
+    xor     eax, ebx
+    mov     [esp + 204], ebx                            ; spill
+    mov     ebx, [esp + 128]                            ; reload
+    xor     ebx, eax
+    mov     [esp + 96], ebp                             ; spill
+    mov     ebp, [esp + 76]                             ; reload
+    xor     ebp, [esp + 44]
+    mov     [esp + 56], eax                             ; spill
+    mov     eax, [esp + 8]                              ; reload
+    xor     eax, ebp
+    mov     [esp + 240], esi                            ; spill
+    mov     esi, [esp + 120]                            ; reload
+    xor     esi, eax
+    xor     ebx, esi
+    and     ebx, [esp]
+    mov     [esp + 244], esi                            ; spill
+    mov     esi, [esp + 60]                             ; reload
+    xor     esi, [esp + 52]
+    mov     [esp + 160], ecx                            ; spill
+    mov     ecx, [esp + 40]                             ; reload
+    xor     ecx, edi
+    mov     [esp + 164], edi                            ; spill
+    mov     edi, ecx
+    xor     edi, esi
+    xor     edi, ebp
+    not     edi
+    xor     edi, ebx
+    xor     edi, edx
+    and     edi, [esp + 12]
+    mov     ebx, [esp + 28]                             ; reload
+    xor     ebx, [esp + 80]
+    mov     edx, [esp + 152]                            ; reload
+    xor     edx, eax
+    xor     edx, ebx
+    and     edx, [esp]
+    mov     [esp + 248], ebx                            ; spill
+    mov     ebx, [esp + 52]                             ; reload
+    xor     ebx, [esp + 92]
+    mov     [esp + 168], eax                            ; spill
+    mov     eax, [esp + 36]                             ; reload
+    xor     eax, ebx
+    mov     [esp + 100], ebx                            ; spill
+    mov     ebx, [esp + 68]                             ; reload
+    xor     ebx, eax
+    mov     [esp + 136], esi                            ; spill
+    mov     esi, [esp + 48]                             ; reload
+    not     esi
+    xor     ebx, esi
+    xor     ebx, [esp + 148]
+    xor     ebx, edx
+    and     ebx, [esp + 4]
+    mov     edx, [esp + 124]                            ; reload
+    xor     edx, [esp + 36]
+    mov     [esp + 140], esi                            ; spill
+    mov     esi, [esp + 32]                             ; reload
+    xor     esi, [esp + 16]
+    mov     [esp + 144], eax                            ; spill
+    mov     eax, [esp + 116]                            ; reload
+    xor     eax, esi
+    xor     eax, edx
+    and     eax, [esp]
+    mov     [esp + 292], edx                            ; spill
+    mov     edx, [esp + 160]                            ; reload
+    xor     edx, [esp + 128]
+    mov     [esp + 104], esi                            ; spill
+    mov     esi, [esp + 88]                             ; reload
+    xor     esi, ebp
+    xor     edx, [esp + 120]
+    xor     edx, esi
+    xor     edx, eax
+    xor     edx, ebx
+    xor     edx, edi
+    xor     edx, [esp + 240]
+    mov     edi, [esp + 120]                            ; reload
+    xor     edi, [esp + 20]
+    mov     ebx, [esp + 200]                            ; reload
+    xor     ebx, edi
+    and     ebx, [esp]
+    mov     eax, [esp + 56]                             ; reload
+    xor     eax, [esp + 24]
+    mov     [esp + 240], edx                            ; spill
+    mov     edx, [esp + 84]                             ; reload
+    xor     edx, [esp + 16]
+    mov     [esp + 280], edi                            ; spill
+    mov     edi, [esp + 88]                             ; reload
+    xor     edi, edx
+    xor     eax, edi
+    xor     eax, ebx
+    and     eax, [esp + 4]
+    mov     ebx, [esp + 132]                            ; reload
+    not     ebx
+    mov     [esp + 252], ebp                            ; spill
+    mov     ebp, [esp + 40]                             ; reload
+    xor     ebp, ebx
+    and     ebp, [esp]
+    mov     [esp + 208], ebx                            ; spill
+    mov     ebx, [esp + 144]                            ; reload
+    xor     ebx, ecx
+    mov     [esp + 256], edi                            ; spill
+    mov     edi, [esp + 8]                              ; reload
+    xor     edi, [esp + 44]
+    mov     [esp + 108], ecx                            ; spill
+    mov     ecx, [esp + 104]                            ; reload
+    xor     ecx, edi
+    xor     ebx, ecx
+    xor     ebx, ebp
+    xor     ebx, eax
+    and     ebx, [esp + 12]
+    mov     ebp, [esp + 68]                             ; reload
+    xor     ebp, [esp + 136]
+    xor     ebp, [esp + 84]
+    xor     ebp, [esp + 72]
+    and     ebp, [esp]
+    mov     eax, [esp + 60]                             ; reload
+    xor     eax, [esp + 100]
+    xor     eax, [esp + 160]
+    xor     eax, [esp + 76]
+    not     eax
+    xor     eax, ebp
+    and     eax, [esp + 4]
+    mov     ebp, [esp + 24]                             ; reload
+    xor     ebp, [esp + 100]
+    mov     [esp + 296], ecx                            ; spill
+    mov     ecx, [esp + 56]                             ; reload
+    xor     ecx, ebp
+    xor     ecx, [esp + 32]
+    and     ecx, [esp]
+    mov     [esp + 172], ebp                            ; spill
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, [esp + 68]
+    mov     [esp + 176], edi                            ; spill
+    mov     edi, [esp + 100]                            ; reload
+    xor     edi, ebp
+    mov     [esp + 212], ebp                            ; spill
+    mov     ebp, [esp + 104]                            ; reload
+    xor     ebp, [esp + 72]
+    xor     ebp, edi
+    xor     ebp, ecx
+    xor     ebp, eax
+    xor     ebp, ebx
+    and     ebp, [esp + 96]
+    mov     ebx, [esp + 64]                             ; reload
+    xor     ebx, [esp + 36]
+    mov     eax, edx
+    xor     eax, esi
+    mov     ecx, eax
+    xor     ecx, ebx
+    and     ecx, [esp]
+    mov     [esp + 300], edi                            ; spill
+    mov     edi, [esp + 124]                            ; reload
+    xor     edi, [esp + 204]
+    mov     [esp + 304], ebx                            ; spill
+    mov     ebx, [esp + 24]                             ; reload
+    xor     ebx, edi
+    mov     [esp + 260], esi                            ; spill
+    mov     esi, [esp + 20]                             ; reload
+    xor     esi, [esp + 44]
+    mov     [esp + 264], eax                            ; spill
+    mov     eax, esi
+    xor     eax, ebx
+    xor     eax, ecx
+    and     eax, [esp + 4]
+    mov     ecx, [esp + 36]                             ; reload
+    xor     ecx, [esp + 92]
+    mov     [esp + 268], edi                            ; spill
+    mov     edi, [esp + 56]                             ; reload
+    xor     edi, ecx
+    mov     [esp + 216], edx                            ; spill
+    mov     edx, [esp + 104]                            ; reload
+    xor     edx, [esp + 44]
+    xor     edi, edx
+    and     edi, [esp]
+    mov     [esp + 284], edx                            ; spill
+    mov     edx, [esp + 104]                            ; reload
+    xor     edx, esi
+    mov     [esp + 112], esi                            ; spill
+    mov     esi, [esp + 188]                            ; reload
+    xor     esi, edx
+    xor     esi, edi
+    xor     esi, eax
+    and     esi, [esp + 12]
+    mov     edi, [esp + 56]                             ; reload
+    xor     edi, [esp + 100]
+    xor     edi, [esp + 156]
+    and     edi, [esp]
+    mov     eax, [esp + 108]                            ; reload
+    xor     eax, ecx
+    mov     [esp + 272], edx                            ; spill
+    mov     edx, [esp + 140]                            ; reload
+    xor     edx, [esp + 72]
+    mov     [esp + 220], ecx                            ; spill
+    mov     ecx, edx
+    xor     ecx, eax
+    xor     ecx, edi
+    and     ecx, [esp + 4]
+    mov     edi, [esp + 40]                             ; reload
+    xor     edi, [esp + 128]
+    xor     edi, [esp + 132]
+    xor     edi, [esp + 8]
+    and     edi, [esp]
+    mov     [esp + 288], edx                            ; spill
+    mov     edx, [esp + 32]                             ; reload
+    xor     edx, [esp + 48]
+    mov     [esp + 308], eax                            ; spill
+    mov     eax, [esp + 8]                              ; reload
+    xor     eax, edx
+    xor     eax, [esp + 228]
+    xor     eax, edi
+    xor     eax, ecx
+    xor     eax, esi
+    xor     eax, ebp
+    mov     esi, [esp + 124]                            ; reload
+    xor     esi, [esp + 68]
+    mov     edi, [esp + 152]                            ; reload
+    xor     edi, esi
+    and     edi, [esp]
+    mov     ebp, [esp + 120]                            ; reload
+    xor     ebp, [esp + 44]
+    xor     ebp, [esp + 184]
+    xor     ebp, edi
+    and     ebp, [esp + 4]
+    mov     edi, [esp + 160]                            ; reload
+    xor     edi, [esp + 80]
+    xor     edi, [esp + 16]
+    xor     edi, [esp + 116]
+    and     edi, [esp]
+    mov     ecx, [esp + 40]                             ; reload
+    xor     ecx, [esp + 204]
+    mov     [esp + 184], eax                            ; spill
+    mov     eax, [esp + 52]                             ; reload
+    xor     eax, ecx
+    mov     [esp + 228], ecx                            ; spill
+    mov     ecx, [esp + 132]                            ; reload
+    xor     ecx, [esp + 168]
+    mov     [esp + 180], edx                            ; spill
+    mov     edx, ecx
+    xor     edx, eax
+    xor     edx, edi
+    xor     edx, ebp
+    and     edx, [esp + 12]
+    xor     ebx, [esp + 256]
+    and     ebx, [esp]
+    mov     edi, [esp + 220]                            ; reload
+    xor     edi, esi
+    xor     edi, [esp + 284]
+    xor     edi, ebx
+    and     edi, [esp + 4]
+    mov     ebp, [esp + 164]                            ; reload
+    xor     ebp, [esp + 36]
+    mov     ebx, [esp + 84]                             ; reload
+    xor     ebx, [esp + 176]
+    xor     ebx, ebp
+    and     ebx, [esp]
+    mov     [esp + 256], eax                            ; spill
+    mov     eax, [esp + 16]                             ; reload
+    xor     eax, [esp + 176]
+    mov     [esp + 312], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, ebp
+    xor     ecx, ebx
+    xor     ecx, edi
+    xor     ecx, edx
+    and     ecx, [esp + 96]
+    mov     edi, [esp + 108]                            ; reload
+    xor     edi, [esp + 36]
+    xor     edi, [esp + 216]
+    xor     edi, [esp + 8]
+    and     edi, [esp]
+    mov     ebx, [esp + 164]                            ; reload
+    xor     ebx, [esp + 144]
+    xor     ebx, [esp + 132]
+    xor     ebx, [esp + 44]
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 64]                             ; reload
+    xor     edi, [esp + 128]
+    xor     edi, [esp + 152]
+    xor     edi, [esp + 76]
+    and     edi, [esp]
+    mov     edx, [esp + 16]                             ; reload
+    xor     edx, [esp + 88]
+    mov     [esp + 128], ebp                            ; spill
+    mov     ebp, [esp + 40]                             ; reload
+    xor     ebp, edx
+    xor     ebp, edi
+    xor     ebp, ebx
+    and     ebp, [esp + 12]
+    mov     edi, [esp + 40]                             ; reload
+    xor     edi, [esp + 136]
+    xor     edi, [esp + 216]
+    xor     edi, [esp + 112]
+    and     edi, [esp]
+    mov     ebx, [esp + 64]                             ; reload
+    xor     ebx, [esp + 172]
+    xor     ebx, [esp + 104]
+    xor     ebx, [esp + 168]
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 56]                             ; reload
+    xor     edi, [esp + 80]
+    mov     [esp + 152], edx                            ; spill
+    mov     edx, [esp + 84]                             ; reload
+    xor     edx, edi
+    and     edx, [esp]
+    mov     [esp + 316], eax                            ; spill
+    mov     eax, [esp + 108]                            ; reload
+    xor     eax, [esp + 60]
+    mov     [esp + 320], edi                            ; spill
+    mov     edi, [esp + 104]                            ; reload
+    xor     edi, [esp + 148]
+    xor     edi, eax
+    xor     edi, edx
+    xor     edi, ebx
+    xor     edi, ebp
+    xor     edi, ecx
+    mov     ebp, [esp + 84]                             ; reload
+    xor     ebp, [esp + 20]
+    xor     ebp, [esp + 64]
+    and     ebp, [esp]
+    mov     ebx, [esp + 48]                             ; reload
+    xor     ebx, [esp + 148]
+    xor     ebx, [esp + 188]
+    xor     ebx, ebp
+    and     ebx, [esp + 4]
+    mov     ebp, [esp + 268]                            ; reload
+    xor     ebp, [esp + 52]
+    mov     edx, [esp + 264]                            ; reload
+    xor     edx, ebp
+    and     edx, [esp]
+    mov     ecx, [esp + 56]                             ; reload
+    xor     ecx, [esp + 236]
+    xor     ecx, [esp + 48]
+    xor     ecx, [esp + 72]
+    xor     ecx, edx
+    xor     ecx, ebx
+    and     ecx, [esp + 12]
+    mov     ebx, [esp + 212]                            ; reload
+    xor     ebx, [esp + 60]
+    xor     ebx, [esp + 196]
+    and     ebx, [esp]
+    mov     edx, [esp + 28]                             ; reload
+    xor     edx, [esp + 92]
+    mov     [esp + 188], edi                            ; spill
+    mov     edi, [esp + 116]                            ; reload
+    not     edi
+    xor     edx, edi
+    xor     edx, ebx
+    and     edx, [esp + 4]
+    mov     ebx, [esp + 64]                             ; reload
+    xor     ebx, [esp + 220]
+    xor     ebx, [esp + 180]
+    xor     ebx, [esp + 72]
+    and     ebx, [esp]
+    mov     [esp + 264], edi                            ; spill
+    mov     edi, [esp + 68]                             ; reload
+    xor     edi, [esp + 100]
+    xor     edi, [esp + 120]
+    xor     edi, [esp + 88]
+    xor     edi, ebx
+    xor     edi, edx
+    xor     edi, ecx
+    and     edi, [esp + 96]
+    mov     ebx, [esp + 84]                             ; reload
+    xor     ebx, [esp + 44]
+    xor     ebx, [esp + 276]
+    and     ebx, [esp]
+    mov     edx, [esp + 40]                             ; reload
+    xor     edx, [esp + 144]
+    mov     ecx, [esp + 88]                             ; reload
+    xor     ecx, [esp + 44]
+    mov     [esp + 84], ebp                             ; spill
+    mov     ebp, [esp + 32]                             ; reload
+    xor     ebp, [esp + 132]
+    xor     edx, ebp
+    xor     edx, ecx
+    xor     edx, ebx
+    and     edx, [esp + 4]
+    mov     ebx, [esp + 272]                            ; reload
+    xor     ebx, [esp + 232]
+    and     ebx, [esp]
+    mov     [esp + 232], ecx                            ; spill
+    mov     ecx, [esp + 80]                             ; reload
+    xor     ecx, esi
+    xor     ecx, [esp + 112]
+    not     ecx
+    xor     ecx, ebx
+    xor     ecx, edx
+    and     ecx, [esp + 12]
+    mov     ebx, [esp + 156]                            ; reload
+    xor     ebx, [esp + 36]
+    and     ebx, [esp]
+    mov     edx, [esp + 56]                             ; reload
+    xor     edx, [esp + 36]
+    mov     [esp + 156], ebp                            ; spill
+    mov     ebp, [esp + 20]                             ; reload
+    xor     ebp, [esp + 252]
+    mov     [esp + 272], eax                            ; spill
+    mov     eax, [esp + 216]                            ; reload
+    xor     eax, ebp
+    xor     edx, eax
+    xor     edx, ebx
+    and     edx, [esp + 4]
+    mov     ebx, [esp + 36]                             ; reload
+    xor     ebx, esi
+    xor     ebx, [esp + 20]
+    and     ebx, [esp]
+    mov     [esp + 220], eax                            ; spill
+    mov     eax, [esp + 192]                            ; reload
+    xor     eax, ebp
+    xor     eax, [esp + 92]
+    xor     eax, ebx
+    xor     eax, edx
+    xor     eax, ecx
+    xor     eax, edi
+    mov     edi, [esp + 32]                             ; reload
+    xor     edi, [esp + 88]
+    xor     edi, [esp + 24]
+    and     edi, [esp]
+    mov     ebx, [esp + 192]                            ; reload
+    xor     ebx, [esp + 176]
+    xor     ebx, [esp + 248]
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 280]                            ; reload
+    xor     edi, [esp + 24]
+    and     edi, [esp]
+    mov     edx, [esp + 212]                            ; reload
+    xor     edx, [esp + 36]
+    xor     edx, [esp + 48]
+    xor     edx, ebp
+    xor     edx, edi
+    xor     edx, ebx
+    and     edx, [esp + 12]
+    mov     edi, [esp + 32]                             ; reload
+    xor     edi, [esp + 320]
+    and     edi, [esp]
+    mov     ebx, [esp + 48]                             ; reload
+    xor     ebx, [esp + 116]
+    xor     ebx, [esp + 308]
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 164]                            ; reload
+    xor     edi, [esp + 172]
+    and     edi, [esp]
+    mov     ecx, [esp + 160]                            ; reload
+    xor     ecx, [esp + 100]
+    xor     ecx, [esp + 180]
+    xor     ecx, [esp + 176]
+    xor     ecx, edi
+    xor     ecx, ebx
+    xor     ecx, edx
+    and     ecx, [esp + 96]
+    mov     edi, [esp + 212]                            ; reload
+    xor     edi, [esp + 136]
+    xor     edi, [esp + 112]
+    and     edi, [esp]
+    mov     ebx, [esp + 24]                             ; reload
+    xor     ebx, [esp + 52]
+    mov     edx, esi
+    xor     edx, ebx
+    mov     [esp + 116], eax                            ; spill
+    mov     eax, [esp + 32]                             ; reload
+    xor     eax, ebp
+    xor     eax, edx
+    xor     eax, edi
+    and     eax, [esp + 4]
+    mov     edi, [esp + 64]                             ; reload
+    xor     edi, ebx
+    xor     edi, [esp + 168]
+    and     edi, [esp]
+    mov     [esp + 248], ebx                            ; spill
+    mov     ebx, [esp + 224]                            ; reload
+    xor     ebx, [esp + 272]
+    xor     ebx, edi
+    xor     ebx, eax
+    and     ebx, [esp + 12]
+    mov     edi, [esp + 288]                            ; reload
+    xor     edi, esi
+    and     edi, [esp]
+    mov     eax, [esp + 56]                             ; reload
+    xor     eax, [esp + 92]
+    xor     eax, [esp + 72]
+    not     eax
+    xor     eax, edi
+    and     eax, [esp + 4]
+    mov     edi, [esp + 16]                             ; reload
+    xor     edi, [esp + 260]
+    xor     edi, [esp + 292]
+    and     edi, [esp]
+    mov     [esp + 224], ebp                            ; spill
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, [esp + 172]
+    xor     ebp, [esp + 312]
+    xor     ebp, edi
+    xor     ebp, eax
+    xor     ebp, ebx
+    xor     ebp, ecx
+    mov     edi, [esp + 8]                              ; reload
+    xor     edi, [esp + 200]
+    and     edi, [esp]
+    mov     ebx, [esp + 284]                            ; reload
+    xor     ebx, edx
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 244]                            ; reload
+    xor     edi, [esp + 256]
+    and     edi, [esp]
+    mov     eax, [esp + 268]                            ; reload
+    xor     eax, [esp + 136]
+    mov     ecx, [esp + 140]                            ; reload
+    xor     ecx, [esp + 168]
+    xor     ecx, eax
+    xor     ecx, edi
+    xor     ecx, ebx
+    and     ecx, [esp + 12]
+    mov     edi, [esp + 204]                            ; reload
+    xor     edi, [esp + 60]
+    xor     edi, [esp + 316]
+    and     edi, [esp]
+    mov     ebx, [esp + 124]                            ; reload
+    xor     ebx, [esp + 164]
+    mov     [esp + 200], ebp                            ; spill
+    mov     ebp, [esp + 144]                            ; reload
+    xor     ebp, ebx
+    mov     [esp + 244], edx                            ; spill
+    mov     edx, [esp + 140]                            ; reload
+    xor     edx, [esp + 8]
+    xor     ebp, edx
+    xor     ebp, edi
+    and     ebp, [esp + 4]
+    mov     edi, [esp + 136]                            ; reload
+    xor     edi, esi
+    xor     edi, [esp + 196]
+    and     edi, [esp]
+    mov     [esp + 196], eax                            ; spill
+    mov     eax, [esp + 68]                             ; reload
+    xor     eax, [esp + 92]
+    xor     eax, [esp + 104]
+    xor     eax, [esp + 8]
+    xor     eax, edi
+    xor     eax, ebp
+    xor     eax, ecx
+    and     eax, [esp + 96]
+    mov     edi, [esp + 36]                             ; reload
+    xor     edi, ebx
+    mov     ebp, [esp + 288]                            ; reload
+    xor     ebp, edi
+    and     ebp, [esp]
+    mov     ecx, [esp + 92]                             ; reload
+    xor     ecx, esi
+    xor     ecx, [esp + 140]
+    xor     ecx, [esp + 20]
+    xor     ecx, ebp
+    and     ecx, [esp + 4]
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, [esp + 144]
+    xor     ebp, [esp + 44]
+    and     ebp, [esp]
+    mov     [esp + 20], ebx                             ; spill
+    mov     ebx, [esp + 108]                            ; reload
+    xor     ebx, [esp + 52]
+    xor     ebx, edx
+    xor     ebx, ebp
+    xor     ebx, ecx
+    and     ebx, [esp + 12]
+    mov     ebp, [esp + 208]                            ; reload
+    xor     ebp, [esp + 224]
+    mov     edx, [esp + 304]                            ; reload
+    xor     edx, ebp
+    and     edx, [esp]
+    mov     ecx, [esp + 40]                             ; reload
+    xor     ecx, [esp + 236]
+    xor     ecx, [esp + 180]
+    xor     ecx, edx
+    and     ecx, [esp + 4]
+    xor     ebp, edi
+    and     ebp, [esp]
+    mov     edx, [esp + 260]                            ; reload
+    not     edx
+    xor     edx, [esp + 160]
+    xor     edx, ebp
+    xor     edx, ecx
+    xor     edx, ebx
+    xor     edx, eax
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, [esp + 24]
+    xor     ebp, [esp + 152]
+    and     ebp, [esp]
+    mov     ebx, [esp + 64]                             ; reload
+    xor     ebx, [esp + 24]
+    xor     ebx, [esp + 16]
+    xor     ebx, [esp + 112]
+    xor     ebx, ebp
+    and     ebx, [esp + 4]
+    mov     ebp, [esp + 56]                             ; reload
+    xor     ebp, [esp + 52]
+    mov     eax, [esp + 280]                            ; reload
+    xor     eax, ebp
+    and     eax, [esp]
+    mov     ecx, [esp + 164]                            ; reload
+    xor     ecx, [esp + 60]
+    xor     ecx, [esp + 208]
+    xor     ecx, [esp + 168]
+    xor     ecx, eax
+    xor     ecx, ebx
+    and     ecx, [esp + 12]
+    mov     ebx, [esp + 24]                             ; reload
+    xor     ebx, esi
+    xor     ebx, [esp + 180]
+    xor     ebx, [esp + 76]
+    and     ebx, [esp]
+    mov     eax, [esp + 216]                            ; reload
+    xor     eax, [esp + 148]
+    xor     eax, [esp + 84]
+    xor     eax, ebx
+    and     eax, [esp + 4]
+    mov     ebx, [esp + 108]                            ; reload
+    xor     ebx, [esp + 172]
+    mov     [esp + 28], edx                             ; spill
+    mov     edx, [esp + 156]                            ; reload
+    xor     edx, [esp + 176]
+    xor     ebx, edx
+    and     ebx, [esp]
+    mov     [esp + 64], edx                             ; spill
+    mov     edx, [esp + 52]                             ; reload
+    xor     edx, esi
+    xor     edx, [esp + 296]
+    xor     edx, ebx
+    xor     edx, eax
+    xor     edx, ecx
+    and     edx, [esp + 96]
+    mov     ebx, [esp + 268]                            ; reload
+    xor     ebx, [esp + 80]
+    xor     ebx, [esp + 192]
+    xor     ebx, [esp + 112]
+    and     ebx, [esp]
+    mov     eax, [esp + 140]                            ; reload
+    xor     eax, [esp + 232]
+    xor     eax, [esp + 128]
+    xor     eax, ebx
+    and     eax, [esp + 4]
+    mov     ebx, [esp + 32]                             ; reload
+    xor     ebx, [esp + 252]
+    xor     ebx, [esp + 108]
+    and     ebx, [esp]
+    mov     ecx, [esp + 140]                            ; reload
+    xor     ecx, [esp + 44]
+    xor     ecx, [esp + 196]
+    xor     ecx, ebx
+    xor     ecx, eax
+    and     ecx, [esp + 12]
+    mov     ebx, [esp + 32]                             ; reload
+    xor     ebx, [esp + 72]
+    xor     ebx, [esp + 244]
+    and     ebx, [esp]
+    mov     eax, [esp + 56]                             ; reload
+    xor     eax, [esp + 144]
+    xor     eax, [esp + 192]
+    xor     eax, [esp + 88]
+    xor     eax, ebx
+    and     eax, [esp + 4]
+    mov     ebx, [esp + 212]                            ; reload
+    xor     ebx, [esp + 80]
+    xor     ebx, [esp + 16]
+    xor     ebx, [esp + 76]
+    and     ebx, [esp]
+    mov     [esp + 16], edi                             ; spill
+    mov     edi, [esp + 108]                            ; reload
+    xor     edi, [esp + 24]
+    xor     edi, [esp + 32]
+    xor     edi, ebx
+    xor     edi, eax
+    xor     edi, ecx
+    xor     edi, edx
+    xor     esi, [esp + 264]
+    and     esi, [esp]
+    mov     ebx, [esp + 124]                            ; reload
+    xor     ebx, [esp + 52]
+    mov     edx, [esp + 48]                             ; reload
+    xor     edx, [esp + 112]
+    xor     ebx, edx
+    xor     ebx, esi
+    and     ebx, [esp + 4]
+    mov     esi, [esp + 32]                             ; reload
+    xor     esi, [esp + 8]
+    xor     esi, ebp
+    and     esi, [esp]
+    mov     ebp, [esp + 40]                             ; reload
+    xor     ebp, [esp + 100]
+    xor     ebp, [esp + 208]
+    xor     ebp, esi
+    xor     ebp, ebx
+    and     ebp, [esp + 12]
+    mov     esi, [esp + 156]                            ; reload
+    xor     esi, [esp + 44]
+    mov     ebx, [esp + 276]                            ; reload
+    xor     ebx, esi
+    and     ebx, [esp]
+    xor     edx, [esp + 16]
+    xor     edx, ebx
+    and     edx, [esp + 4]
+    mov     ebx, [esp + 260]                            ; reload
+    xor     ebx, [esp + 248]
+    and     ebx, [esp]
+    mov     eax, [esp + 8]                              ; reload
+    xor     eax, [esp + 300]
+    xor     eax, ebx
+    xor     eax, edx
+    xor     eax, ebp
+    and     eax, [esp + 96]
+    mov     ebp, [esp + 228]                            ; reload
+    xor     ebp, [esp + 60]
+    xor     ebp, esi
+    and     ebp, [esp]
+    mov     esi, [esp + 124]                            ; reload
+    xor     esi, [esp + 24]
+    xor     esi, [esp + 64]
+    xor     esi, ebp
+    and     esi, [esp + 4]
+    mov     ebp, [esp + 40]                             ; reload
+    xor     ebp, [esp + 60]
+    xor     ebp, [esp + 208]
+    xor     ebp, [esp + 76]
+    and     ebp, [esp]
+    mov     ebx, [esp + 204]                            ; reload
+    xor     ebx, [esp + 80]
+    xor     ebx, [esp + 180]
+    xor     ebx, ebp
+    xor     ebx, esi
+    and     ebx, [esp + 12]
+    mov     esi, [esp + 68]                             ; reload
+    xor     esi, [esp + 36]
+    xor     esi, [esp + 132]
+    xor     esi, [esp + 252]
+    and     esi, [esp]
+    mov     ebp, [esp + 20]                             ; reload
+    xor     ebp, [esp + 136]
+    xor     ebp, [esp + 32]
+    xor     ebp, [esp + 148]
+    xor     ebp, esi
+    and     ebp, [esp + 4]
+    mov     esi, [esp + 120]                            ; reload
+    xor     esi, [esp + 112]
+    xor     esi, [esp + 236]
+    and     esi, [esp]
+    mov     edx, [esp + 40]                             ; reload
+    xor     edx, [esp + 172]
+    xor     edx, [esp + 220]
+    xor     edx, esi
+    xor     edx, ebp
+    xor     edx, ebx
+    xor     edx, eax
+    mov     esi, [esp + 240]                            ; reload
+    and     esi, 0x1010101
+    mov     ebp, [esp + 184]                            ; reload
+    and     ebp, 0x1010101
+    add     ebp, ebp
+    or      esi, ebp
+    mov     ebp, [esp + 188]                            ; reload
+    and     ebp, 0x1010101
+    shl     ebp, 2
+    or      esi, ebp
+    mov     ebp, [esp + 116]                            ; reload
+    and     ebp, 0x1010101
+    shl     ebp, 3
+    or      esi, ebp
+    mov     ebp, [esp + 200]                            ; reload
+    and     ebp, 0x1010101
+    shl     ebp, 4
+    or      esi, ebp
+    mov     ebp, [esp + 28]                             ; reload
+    and     ebp, 0x1010101
+    shl     ebp, 5
+    or      esi, ebp
+    and     edi, 0x1010101
+    shl     edi, 6
+    or      esi, edi
+    and     edx, 0x1010101
+    shl     edx, 7
+    or      esi, edx
+    mov     edi, [esp + 344]                            ; reload
+    mov     [edi], esi
+    add     esp, 0x144
+.frame6:
+    pop     edi
+.frame7:
+    pop     esi
+.frame8:
+    pop     ebp
+.frame9:
+    pop     ebx
+.frame10:
+    ret
+.finish:
+
+align 16
+Twofish_substitute_4_14b32aa59ed69ee5:
+    push    ebx
+.frame1:
+    push    ebp
+.frame2:
+    push    esi
+.frame3:
+    push    edi
+.frame4:
+    sub     esp, 0x150
+.frame5:
+    mov     esi, [esp + 356]                            ; reload
+    mov     edi, [esi]
+    mov     ebp, edi
+    shr     ebp, 3
+    mov     ebx, ebp
+    and     ebx, edi
+    mov     edx, edi
+    shr     edx, 1
+    mov     eax, edx
+    and     eax, edi
+    mov     ecx, edi
+    not     ecx
+    mov     esi, ecx
+    xor     esi, eax
+    mov     [esp + 32], ecx                             ; spill
+    mov     ecx, edi
+    shr     ecx, 2
+    mov     [esp + 60], esi                             ; spill
+    xor     esi, ecx
+    mov     [esp + 264], esi                            ; spill
+    xor     esi, ebx
+    mov     [esp + 20], ebx                             ; spill
+    mov     ebx, edi
+    shr     ebx, 4
+    and     esi, ebx
+    mov     [esp], ebx                                  ; spill
+    mov     ebx, ecx
+    and     ebx, edx
+    mov     [esp + 24], edx                             ; spill
+    mov     edx, ebp
+    and     edx, ebx
+    mov     [esp + 36], ebx                             ; spill
+    mov     ebx, ecx
+    and     ebx, edi
+    mov     [esp + 12], edi                             ; spill
+    mov     edi, ebp
+    and     edi, ebx
+    mov     [esp + 52], ebx                             ; spill
+    mov     ebx, ebp
+    and     ebx, ecx
+    mov     [esp + 40], ebx                             ; spill
+    xor     ebx, edi
+    mov     [esp + 88], ebx                             ; spill
+    xor     ebx, edx
+    mov     [esp + 16], edx                             ; spill
+    mov     edx, ecx
+    and     edx, eax
+    mov     [esp + 44], ecx                             ; spill
+    xor     ecx, edx
+    mov     [esp + 152], ecx                            ; spill
+    not     ecx
+    mov     [esp + 72], edi                             ; spill
+    mov     edi, ecx
+    xor     edi, ebx
+    xor     edi, esi
+    mov     esi, [esp + 12]                             ; reload
+    shr     esi, 5
+    and     edi, esi
+    mov     [esp + 156], ecx                            ; spill
+    mov     ecx, ebp
+    and     ecx, eax
+    mov     [esp + 76], ebx                             ; spill
+    mov     ebx, [esp + 24]                             ; reload
+    and     ebx, ebp
+    mov     [esp + 4], esi                              ; spill
+    mov     esi, ebx
+    xor     esi, ecx
+    mov     [esp + 28], ecx                             ; spill
+    mov     ecx, ebp
+    xor     ecx, esi
+    mov     [esp + 64], ebx                             ; spill
+    mov     ebx, [esp + 40]                             ; reload
+    xor     ebx, ecx
+    mov     [esp + 92], ecx                             ; spill
+    mov     ecx, [esp + 36]                             ; reload
+    xor     ecx, edx
+    mov     [esp + 8], edi                              ; spill
+    mov     edi, [esp + 52]                             ; reload
+    xor     edi, ecx
+    mov     [esp + 96], ecx                             ; spill
+    mov     ecx, [esp + 32]                             ; reload
+    xor     ecx, [esp + 24]
+    xor     ebx, ecx
+    xor     ebx, edi
+    and     ebx, [esp]
+    mov     [esp + 188], ecx                            ; spill
+    mov     ecx, ebp
+    and     ecx, edx
+    mov     [esp + 232], edi                            ; spill
+    mov     edi, [esp + 72]                             ; reload
+    xor     edi, ecx
+    mov     [esp + 124], ecx                            ; spill
+    mov     ecx, [esp + 20]                             ; reload
+    xor     ecx, ebp
+    mov     [esp + 48], ecx                             ; spill
+    xor     ecx, esi
+    mov     [esp + 56], ebp                             ; spill
+    mov     ebp, ecx
+    xor     ebp, edi
+    mov     [esp + 160], ecx                            ; spill
+    mov     ecx, [esp + 44]                             ; reload
+    xor     ecx, [esp + 52]
+    mov     [esp + 164], edi                            ; spill
+    mov     edi, ecx
+    xor     edi, edx
+    xor     ebp, eax
+    xor     ebp, edi
+    xor     ebp, ebx
+    xor     ebp, [esp + 8]
+    mov     ebx, [esp + 12]                             ; reload
+    shr     ebx, 6
+    and     ebp, ebx
+    mov     [esp + 8], ebx                              ; spill
+    mov     ebx, [esp + 40]                             ; reload
+    xor     ebx, [esp + 16]
+    mov     [esp + 128], edx                            ; spill
+    mov     edx, [esp + 20]                             ; reload
+    xor     edx, [esp + 64]
+    mov     [esp + 168], edi                            ; spill
+    mov     edi, edx
+    xor     edi, ebx
+    xor     edi, [esp + 12]
+    xor     edi, ecx
+    and     edi, [esp]
+    mov     [esp + 172], edx                            ; spill
+    mov     edx, [esp + 40]                             ; reload
+    xor     edx, [esp + 124]
+    mov     [esp + 176], ebx                            ; spill
+    mov     ebx, [esp + 20]                             ; reload
+    xor     ebx, esi
+    mov     [esp + 192], esi                            ; spill
+    mov     esi, ebx
+    xor     esi, edx
+    mov     [esp + 180], edx                            ; spill
+    mov     edx, [esp + 96]                             ; reload
+    xor     edx, ecx
+    xor     esi, eax
+    xor     esi, edx
+    xor     esi, edi
+    and     esi, [esp + 4]
+    mov     edi, [esp + 24]                             ; reload
+    xor     edi, ecx
+    and     edi, [esp]
+    mov     [esp + 100], ecx                            ; spill
+    mov     ecx, edx
+    not     ecx
+    xor     ecx, [esp + 164]
+    xor     ecx, edi
+    xor     ecx, esi
+    xor     ecx, ebp
+    mov     esi, [esp + 12]                             ; reload
+    shr     esi, 7
+    and     ecx, esi
+    mov     edi, [esp + 56]                             ; reload
+    xor     edi, [esp + 176]
+    mov     ebp, [esp + 24]                             ; reload
+    not     ebp
+    xor     edi, ebp
+    and     edi, [esp]
+    mov     [esp + 132], edx                            ; spill
+    mov     edx, [esp + 56]                             ; reload
+    xor     edx, [esp + 28]
+    mov     [esp + 104], esi                            ; spill
+    mov     esi, [esp + 16]                             ; reload
+    xor     esi, edx
+    mov     [esp + 136], edx                            ; spill
+    mov     edx, [esp + 32]                             ; reload
+    xor     edx, [esp + 168]
+    xor     edx, esi
+    xor     edx, edi
+    and     edx, [esp + 4]
+    mov     edi, [esp + 16]                             ; reload
+    xor     edi, [esp + 124]
+    mov     [esp + 108], esi                            ; spill
+    mov     esi, [esp + 88]                             ; reload
+    xor     esi, edi
+    mov     [esp + 268], ebx                            ; spill
+    xor     ebx, esi
+    mov     [esp + 236], ecx                            ; spill
+    mov     ecx, [esp + 24]                             ; reload
+    xor     ecx, eax
+    mov     [esp + 112], ebp                            ; spill
+    mov     ebp, [esp + 128]                            ; reload
+    xor     ebp, ecx
+    mov     [esp + 240], ebp                            ; spill
+    xor     ebp, ebx
+    and     ebp, [esp]
+    mov     [esp + 196], ebx                            ; spill
+    mov     ebx, [esp + 48]                             ; reload
+    xor     ebx, [esp + 64]
+    mov     [esp + 68], ebx                             ; spill
+    xor     ebx, esi
+    mov     [esp + 80], eax                             ; spill
+    not     eax
+    mov     [esp + 116], esi                            ; spill
+    mov     esi, eax
+    xor     esi, ebx
+    xor     esi, ebp
+    xor     esi, edx
+    and     esi, [esp + 8]
+    mov     ebp, [esp + 40]                             ; reload
+    xor     ebp, edi
+    mov     edx, [esp + 20]                             ; reload
+    xor     edx, [esp + 28]
+    mov     [esp + 244], ebx                            ; spill
+    mov     ebx, edx
+    xor     ebx, ebp
+    mov     [esp + 200], edi                            ; spill
+    mov     edi, [esp + 232]                            ; reload
+    xor     edi, eax
+    xor     edi, ebx
+    and     edi, [esp]
+    mov     [esp + 288], ebx                            ; spill
+    mov     ebx, [esp + 172]                            ; reload
+    xor     ebx, [esp + 124]
+    mov     [esp + 140], ecx                            ; spill
+    not     ecx
+    xor     ebx, ecx
+    xor     ebx, [esp + 96]
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 92]                             ; reload
+    xor     edi, [esp + 116]
+    mov     [esp + 272], ebp                            ; spill
+    mov     ebp, [esp + 44]                             ; reload
+    xor     ebp, [esp + 36]
+    mov     [esp + 204], edx                            ; spill
+    mov     edx, ecx
+    xor     edx, ebp
+    xor     edi, edx
+    and     edi, [esp]
+    mov     [esp + 292], edx                            ; spill
+    mov     edx, [esp + 68]                             ; reload
+    xor     edx, [esp + 88]
+    mov     [esp + 84], ebp                             ; spill
+    mov     ebp, [esp + 112]                            ; reload
+    xor     ebp, [esp + 96]
+    xor     ebp, edx
+    xor     ebp, edi
+    xor     ebp, ebx
+    xor     ebp, esi
+    xor     ebp, [esp + 236]
+    mov     esi, [esp + 24]                             ; reload
+    xor     esi, [esp + 36]
+    xor     esi, [esp + 56]
+    and     esi, [esp]
+    mov     edi, [esp + 72]                             ; reload
+    xor     edi, [esp + 16]
+    mov     ebx, [esp + 52]                             ; reload
+    xor     ebx, [esp + 128]
+    mov     [esp + 236], ebp                            ; spill
+    mov     ebp, [esp + 60]                             ; reload
+    xor     ebp, ebx
+    xor     ebp, edi
+    xor     ebp, esi
+    and     ebp, [esp + 4]
+    mov     esi, [esp + 20]                             ; reload
+    xor     esi, [esp + 16]
+    mov     [esp + 296], edx                            ; spill
+    mov     edx, [esp + 44]                             ; reload
+    xor     edx, eax
+    xor     esi, edx
+    and     esi, [esp]
+    mov     [esp + 300], edx                            ; spill
+    mov     edx, [esp + 56]                             ; reload
+    xor     edx, [esp + 40]
+    mov     [esp + 208], ebx                            ; spill
+    mov     ebx, [esp + 100]                            ; reload
+    xor     ebx, edx
+    xor     ebx, esi
+    xor     ebx, ebp
+    and     ebx, [esp + 8]
+    mov     esi, [esp + 192]                            ; reload
+    xor     esi, [esp + 72]
+    mov     ebp, [esp + 52]                             ; reload
+    xor     ebp, ecx
+    xor     esi, ebp
+    and     esi, [esp]
+    mov     [esp + 304], ebp                            ; spill
+    mov     ebp, [esp + 204]                            ; reload
+    xor     ebp, [esp + 16]
+    mov     [esp + 276], edx                            ; spill
+    mov     edx, [esp + 52]                             ; reload
+    xor     edx, [esp + 36]
+    mov     [esp + 120], edi                            ; spill
+    mov     edi, [esp + 80]                             ; reload
+    xor     edi, edx
+    xor     edi, ebp
+    xor     edi, esi
+    and     edi, [esp + 4]
+    mov     esi, [esp + 88]                             ; reload
+    xor     esi, [esp + 124]
+    mov     [esp + 184], edx                            ; spill
+    mov     edx, [esp + 48]                             ; reload
+    xor     edx, [esp + 28]
+    mov     [esp + 212], edx                            ; spill
+    xor     edx, esi
+    mov     [esp + 144], esi                            ; spill
+    mov     esi, [esp + 152]                            ; reload
+    xor     esi, ecx
+    mov     [esp + 308], esi                            ; spill
+    xor     esi, edx
+    and     esi, [esp]
+    mov     [esp + 216], edx                            ; spill
+    mov     edx, [esp + 56]                             ; reload
+    xor     edx, [esp + 116]
+    mov     [esp + 280], ebp                            ; spill
+    mov     ebp, [esp + 36]                             ; reload
+    xor     ebp, eax
+    xor     ebp, edx
+    xor     ebp, esi
+    xor     ebp, edi
+    xor     ebp, ebx
+    and     ebp, [esp + 104]
+    mov     esi, [esp + 20]                             ; reload
+    xor     esi, [esp + 76]
+    mov     edi, [esp + 80]                             ; reload
+    xor     edi, [esp + 36]
+    xor     esi, edi
+    and     esi, [esp]
+    mov     ebx, [esp + 12]                             ; reload
+    xor     ebx, [esp + 152]
+    xor     ebx, [esp + 272]
+    xor     ebx, esi
+    and     ebx, [esp + 4]
+    mov     esi, [esp + 64]                             ; reload
+    xor     esi, [esp + 180]
+    xor     esi, [esp + 240]
+    and     esi, [esp]
+    mov     [esp + 240], edi                            ; spill
+    mov     edi, [esp + 12]                             ; reload
+    xor     edi, [esp + 140]
+    mov     [esp + 220], eax                            ; spill
+    mov     eax, [esp + 100]                            ; reload
+    xor     eax, edi
+    mov     [esp + 248], edx                            ; spill
+    mov     edx, [esp + 136]                            ; reload
+    xor     edx, eax
+    xor     edx, esi
+    xor     edx, ebx
+    and     edx, [esp + 8]
+    mov     esi, [esp + 132]                            ; reload
+    xor     esi, edi
+    xor     esi, [esp + 76]
+    and     esi, [esp]
+    mov     ebx, [esp + 268]                            ; reload
+    xor     ebx, [esp + 200]
+    mov     [esp + 224], eax                            ; spill
+    mov     eax, [esp + 188]                            ; reload
+    xor     eax, [esp + 44]
+    xor     ebx, eax
+    xor     ebx, esi
+    and     ebx, [esp + 4]
+    mov     esi, [esp + 32]                             ; reload
+    xor     esi, [esp + 84]
+    mov     [esp + 312], eax                            ; spill
+    mov     eax, [esp + 116]                            ; reload
+    xor     eax, esi
+    and     eax, [esp]
+    mov     [esp + 316], esi                            ; spill
+    mov     esi, [esp + 68]                             ; reload
+    xor     esi, [esp + 120]
+    mov     [esp + 252], edi                            ; spill
+    mov     edi, [esp + 12]                             ; reload
+    xor     edi, [esp + 24]
+    mov     [esp + 256], ecx                            ; spill
+    mov     ecx, [esp + 132]                            ; reload
+    xor     ecx, edi
+    mov     [esp + 148], edi                            ; spill
+    mov     edi, ecx
+    xor     edi, esi
+    xor     edi, eax
+    xor     edi, ebx
+    xor     edi, edx
+    xor     edi, ebp
+    mov     ebp, [esp + 100]                            ; reload
+    xor     ebp, [esp + 36]
+    mov     ebx, [esp + 12]                             ; reload
+    xor     ebx, [esp + 80]
+    mov     edx, ebx
+    xor     edx, ebp
+    xor     edx, [esp + 48]
+    and     edx, [esp]
+    mov     eax, [esp + 48]                             ; reload
+    xor     eax, [esp + 16]
+    mov     [esp + 320], edi                            ; spill
+    mov     edi, [esp + 12]                             ; reload
+    xor     edi, ebp
+    xor     edi, eax
+    xor     edi, edx
+    and     edi, [esp + 4]
+    mov     edx, [esp + 256]                            ; reload
+    xor     edx, [esp + 132]
+    xor     edx, [esp + 280]
+    and     edx, [esp]
+    mov     [esp + 324], ecx                            ; spill
+    mov     ecx, [esp + 92]                             ; reload
+    xor     ecx, [esp + 144]
+    mov     [esp + 328], esi                            ; spill
+    mov     esi, [esp + 36]                             ; reload
+    not     esi
+    xor     ecx, esi
+    xor     ecx, edx
+    xor     ecx, edi
+    and     ecx, [esp + 8]
+    mov     edi, [esp + 160]                            ; reload
+    xor     edi, [esp + 72]
+    xor     edi, [esp + 60]
+    and     edi, [esp]
+    mov     edx, [esp + 12]                             ; reload
+    xor     edx, [esp + 208]
+    xor     edx, [esp + 108]
+    xor     edx, edi
+    and     edx, [esp + 4]
+    mov     edi, [esp + 64]                             ; reload
+    xor     edi, [esp + 144]
+    mov     [esp + 108], ebp                            ; spill
+    mov     ebp, [esp + 100]                            ; reload
+    xor     ebp, ebx
+    xor     edi, ebp
+    and     edi, [esp]
+    mov     [esp + 284], ebp                            ; spill
+    mov     ebp, [esp + 148]                            ; reload
+    xor     ebp, [esp + 84]
+    mov     [esp + 228], ebx                            ; spill
+    mov     ebx, [esp + 196]                            ; reload
+    xor     ebx, ebp
+    xor     ebx, edi
+    xor     ebx, edx
+    xor     ebx, ecx
+    and     ebx, [esp + 104]
+    mov     edi, [esp + 92]                             ; reload
+    xor     edi, [esp + 120]
+    mov     edx, [esp + 252]                            ; reload
+    xor     edx, [esp + 152]
+    xor     edi, edx
+    and     edi, [esp]
+    mov     ecx, [esp + 136]                            ; reload
+    xor     ecx, [esp + 40]
+    mov     [esp + 196], edx                            ; spill
+    mov     edx, [esp + 44]                             ; reload
+    xor     edx, [esp + 96]
+    xor     ecx, [esp + 32]
+    xor     ecx, edx
+    xor     ecx, edi
+    and     ecx, [esp + 4]
+    mov     edi, [esp + 224]                            ; reload
+    xor     edi, [esp + 244]
+    and     edi, [esp]
+    mov     [esp + 244], ebp                            ; spill
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, [esp + 40]
+    xor     ebp, [esp + 188]
+    xor     ebp, edi
+    xor     ebp, ecx
+    and     ebp, [esp + 8]
+    mov     edi, [esp + 64]                             ; reload
+    xor     edi, [esp + 120]
+    xor     edi, [esp + 156]
+    and     edi, [esp]
+    mov     ecx, [esp + 80]                             ; reload
+    xor     ecx, [esp + 96]
+    xor     ecx, [esp + 48]
+    xor     ecx, edi
+    and     ecx, [esp + 4]
+    mov     edi, [esp + 204]                            ; reload
+    xor     edi, [esp + 144]
+    xor     edi, [esp + 140]
+    xor     edi, [esp + 100]
+    and     edi, [esp]
+    mov     [esp + 156], eax                            ; spill
+    mov     eax, [esp + 68]                             ; reload
+    xor     eax, [esp + 72]
+    xor     eax, [esp + 60]
+    xor     eax, [esp + 168]
+    xor     eax, edi
+    xor     eax, ecx
+    xor     eax, ebp
+    xor     eax, ebx
+    mov     edi, [esp + 64]                             ; reload
+    xor     edi, [esp + 40]
+    xor     edi, [esp + 112]
+    xor     edi, [esp + 84]
+    and     edi, [esp]
+    mov     ebp, [esp + 136]                            ; reload
+    xor     ebp, [esp + 120]
+    xor     ebp, esi
+    xor     ebp, edi
+    and     ebp, [esp + 4]
+    mov     esi, [esp + 28]                             ; reload
+    xor     esi, [esp + 88]
+    mov     edi, [esp + 12]                             ; reload
+    xor     edi, [esp + 84]
+    xor     edi, esi
+    and     edi, [esp]
+    mov     ebx, [esp + 20]                             ; reload
+    xor     ebx, [esp + 176]
+    mov     ecx, [esp + 24]                             ; reload
+    xor     ecx, [esp + 84]
+    mov     [esp + 204], eax                            ; spill
+    mov     eax, ecx
+    xor     eax, ebx
+    xor     eax, edi
+    xor     eax, ebp
+    and     eax, [esp + 8]
+    mov     edi, [esp + 32]                             ; reload
+    xor     edi, [esp + 132]
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, edi
+    and     ebp, [esp]
+    mov     [esp + 132], ebx                            ; spill
+    mov     ebx, [esp + 212]                            ; reload
+    xor     ebx, [esp + 88]
+    mov     [esp + 224], ecx                            ; spill
+    mov     ecx, [esp + 188]                            ; reload
+    xor     ecx, edx
+    xor     ecx, ebx
+    xor     ecx, ebp
+    and     ecx, [esp + 4]
+    mov     ebp, [esp + 48]                             ; reload
+    xor     ebp, [esp + 116]
+    xor     ebp, [esp + 60]
+    xor     ebp, [esp + 52]
+    and     ebp, [esp]
+    mov     [esp + 332], ebx                            ; spill
+    mov     ebx, [esp + 80]                             ; reload
+    xor     ebx, [esp + 208]
+    xor     ebx, esi
+    xor     ebx, ebp
+    xor     ebx, ecx
+    xor     ebx, eax
+    and     ebx, [esp + 104]
+    mov     esi, [esp + 92]                             ; reload
+    xor     esi, [esp + 76]
+    xor     esi, edi
+    and     esi, [esp]
+    mov     ebp, [esp + 12]                             ; reload
+    xor     ebp, [esp + 156]
+    xor     ebp, esi
+    and     ebp, [esp + 4]
+    mov     esi, [esp + 20]                             ; reload
+    xor     esi, [esp + 180]
+    mov     eax, [esp + 32]                             ; reload
+    xor     eax, [esp + 44]
+    xor     eax, esi
+    and     eax, [esp]
+    mov     ecx, [esp + 72]                             ; reload
+    xor     ecx, [esp + 200]
+    mov     [esp + 156], edi                            ; spill
+    mov     edi, [esp + 48]                             ; reload
+    xor     edi, ecx
+    xor     edi, [esp + 60]
+    xor     edi, [esp + 84]
+    xor     edi, eax
+    xor     edi, ebp
+    and     edi, [esp + 8]
+    mov     ebp, [esp + 68]                             ; reload
+    xor     ebp, [esp + 76]
+    xor     ebp, [esp + 112]
+    xor     ebp, [esp + 100]
+    and     ebp, [esp]
+    mov     eax, [esp + 168]                            ; reload
+    not     eax
+    xor     eax, [esp + 248]
+    xor     eax, ebp
+    and     eax, [esp + 4]
+    mov     ebp, [esp + 224]                            ; reload
+    xor     ebp, [esp + 92]
+    and     ebp, [esp]
+    mov     [esp + 248], ecx                            ; spill
+    mov     ecx, [esp + 68]                             ; reload
+    xor     ecx, [esp + 124]
+    xor     ecx, [esp + 44]
+    xor     ecx, ebp
+    xor     ecx, eax
+    xor     ecx, edi
+    xor     ecx, ebx
+    mov     edi, [esp + 20]                             ; reload
+    xor     edi, [esp + 40]
+    xor     edi, [esp + 112]
+    xor     edi, [esp + 108]
+    and     edi, [esp]
+    mov     ebp, [esp + 56]                             ; reload
+    xor     ebp, [esp + 64]
+    mov     ebx, [esp + 16]                             ; reload
+    xor     ebx, ebp
+    xor     ebx, [esp + 184]
+    not     ebx
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    mov     edi, [esp + 80]                             ; reload
+    xor     edi, [esp + 232]
+    xor     edi, [esp + 212]
+    and     edi, [esp]
+    mov     eax, [esp + 172]                            ; reload
+    xor     eax, [esp + 144]
+    mov     [esp + 64], ecx                             ; spill
+    mov     ecx, [esp + 228]                            ; reload
+    xor     ecx, [esp + 96]
+    xor     ecx, eax
+    xor     ecx, edi
+    xor     ecx, ebx
+    and     ecx, [esp + 8]
+    mov     edi, [esp + 28]                             ; reload
+    xor     edi, [esp + 16]
+    mov     ebx, [esp + 112]                            ; reload
+    xor     ebx, [esp + 36]
+    xor     ebx, edi
+    and     ebx, [esp]
+    mov     [esp + 212], eax                            ; spill
+    mov     eax, [esp + 24]                             ; reload
+    xor     eax, [esp + 52]
+    xor     eax, [esp + 216]
+    xor     eax, ebx
+    and     eax, [esp + 4]
+    mov     ebx, [esp + 140]                            ; reload
+    xor     ebx, [esp + 108]
+    xor     ebx, [esp + 160]
+    and     ebx, [esp]
+    mov     [esp + 216], edi                            ; spill
+    mov     edi, [esp + 68]                             ; reload
+    xor     edi, [esp + 144]
+    mov     [esp + 260], ebp                            ; spill
+    mov     ebp, [esp + 32]                             ; reload
+    xor     ebp, [esp + 140]
+    xor     edi, ebp
+    xor     edi, [esp + 108]
+    xor     edi, ebx
+    xor     edi, eax
+    xor     edi, ecx
+    and     edi, [esp + 104]
+    mov     ebx, [esp + 28]                             ; reload
+    xor     ebx, [esp + 176]
+    mov     eax, [esp + 148]                            ; reload
+    xor     eax, [esp + 100]
+    xor     ebx, eax
+    and     ebx, [esp]
+    mov     ecx, [esp + 48]                             ; reload
+    xor     ecx, [esp + 76]
+    xor     ecx, [esp + 220]
+    xor     ecx, [esp + 184]
+    xor     ecx, ebx
+    and     ecx, [esp + 4]
+    mov     ebx, [esp + 56]                             ; reload
+    xor     ebx, [esp + 16]
+    xor     ebx, [esp + 24]
+    xor     ebx, [esp + 108]
+    and     ebx, [esp]
+    mov     [esp + 32], eax                             ; spill
+    mov     eax, [esp + 140]                            ; reload
+    xor     eax, [esp + 52]
+    xor     esi, eax
+    xor     esi, ebx
+    xor     esi, ecx
+    and     esi, [esp + 8]
+    mov     ebx, [esp + 136]                            ; reload
+    xor     ebx, [esp + 116]
+    xor     ebx, [esp + 220]
+    xor     ebx, [esp + 128]
+    and     ebx, [esp]
+    mov     ecx, [esp + 172]                            ; reload
+    xor     ecx, [esp + 116]
+    xor     ecx, edx
+    xor     ecx, ebx
+    and     ecx, [esp + 4]
+    mov     ebx, [esp + 92]                             ; reload
+    xor     ebx, [esp + 176]
+    xor     ebx, [esp + 140]
+    xor     ebx, [esp + 96]
+    and     ebx, [esp]
+    mov     [esp + 52], eax                             ; spill
+    mov     eax, [esp + 68]                             ; reload
+    xor     eax, [esp + 16]
+    xor     eax, [esp + 256]
+    xor     eax, [esp + 36]
+    xor     eax, ebx
+    xor     eax, ecx
+    xor     eax, esi
+    xor     eax, edi
+    mov     esi, [esp + 60]                             ; reload
+    xor     esi, [esp + 276]
+    and     esi, [esp]
+    mov     edi, [esp + 252]                            ; reload
+    xor     edi, [esp + 208]
+    xor     edi, [esp + 28]
+    xor     edi, esi
+    and     edi, [esp + 4]
+    mov     esi, [esp + 264]                            ; reload
+    xor     esi, [esp + 172]
+    and     esi, [esp]
+    mov     ebx, [esp + 56]                             ; reload
+    xor     ebx, [esp + 272]
+    xor     ebx, [esp + 244]
+    xor     ebx, esi
+    xor     ebx, edi
+    and     ebx, [esp + 8]
+    mov     esi, [esp + 44]                             ; reload
+    xor     esi, ebp
+    xor     esi, [esp + 192]
+    and     esi, [esp]
+    mov     edi, [esp + 136]                            ; reload
+    xor     edi, [esp + 200]
+    xor     edi, [esp + 12]
+    xor     edi, esi
+    and     edi, [esp + 4]
+    mov     esi, [esp + 160]                            ; reload
+    xor     esi, [esp + 88]
+    xor     esi, [esp + 228]
+    xor     esi, [esp + 152]
+    and     esi, [esp]
+    mov     ecx, [esp + 192]                            ; reload
+    xor     ecx, [esp + 120]
+    mov     [esp + 16], eax                             ; spill
+    mov     eax, [esp + 252]                            ; reload
+    xor     eax, [esp + 84]
+    mov     [esp + 44], edx                             ; spill
+    mov     edx, eax
+    xor     edx, ecx
+    xor     edx, esi
+    xor     edx, edi
+    xor     edx, ebx
+    and     edx, [esp + 104]
+    mov     esi, [esp + 268]                            ; reload
+    xor     esi, [esp + 120]
+    xor     esi, [esp + 312]
+    and     esi, [esp]
+    mov     edi, [esp + 160]                            ; reload
+    xor     edi, [esp + 76]
+    xor     edi, [esp + 220]
+    xor     edi, esi
+    and     edi, [esp + 4]
+    mov     esi, [esp + 28]                             ; reload
+    xor     esi, [esp + 124]
+    xor     esi, [esp + 32]
+    and     esi, [esp]
+    mov     ebx, [esp + 48]                             ; reload
+    xor     ebx, [esp + 88]
+    xor     ebx, [esp + 24]
+    xor     ebx, [esp + 168]
+    xor     ebx, esi
+    xor     ebx, edi
+    and     ebx, [esp + 8]
+    mov     esi, [esp + 68]                             ; reload
+    xor     esi, [esp + 176]
+    xor     esi, [esp + 148]
+    xor     esi, [esp + 184]
+    and     esi, [esp]
+    mov     edi, [esp + 264]                            ; reload
+    xor     edi, [esp + 192]
+    xor     edi, esi
+    and     edi, [esp + 4]
+    mov     esi, [esp + 28]                             ; reload
+    xor     esi, [esp + 144]
+    xor     esi, ebp
+    xor     esi, [esp + 128]
+    and     esi, [esp]
+    mov     [esp + 32], eax                             ; spill
+    mov     eax, [esp + 136]                            ; reload
+    xor     eax, [esp + 180]
+    xor     eax, [esp + 256]
+    xor     eax, [esp + 168]
+    xor     eax, esi
+    xor     eax, edi
+    xor     eax, ebx
+    xor     eax, edx
+    mov     esi, [esp + 260]                            ; reload
+    xor     esi, [esp + 40]
+    mov     edi, [esp + 12]                             ; reload
+    xor     edi, [esp + 36]
+    xor     edi, esi
+    and     edi, [esp]
+    mov     ebx, [esp + 284]                            ; reload
+    xor     ebx, [esp + 132]
+    xor     ebx, edi
+    and     ebx, [esp + 4]
+    xor     ebp, [esp + 216]
+    and     ebp, [esp]
+    mov     edi, [esp + 224]                            ; reload
+    xor     edi, [esp + 68]
+    xor     edi, ebp
+    xor     edi, ebx
+    and     edi, [esp + 8]
+    mov     ebp, [esp + 24]                             ; reload
+    xor     ebp, [esp + 152]
+    xor     ebp, [esp + 280]
+    and     ebp, [esp]
+    xor     ecx, [esp + 196]
+    xor     ecx, ebp
+    and     ecx, [esp + 4]
+    mov     ebp, [esp + 308]                            ; reload
+    xor     ebp, [esp + 212]
+    and     ebp, [esp]
+    mov     ebx, [esp + 260]                            ; reload
+    xor     ebx, [esp + 164]
+    xor     ebx, [esp + 196]
+    xor     ebx, ebp
+    xor     ebx, ecx
+    xor     ebx, edi
+    and     ebx, [esp + 104]
+    mov     edi, [esp + 92]                             ; reload
+    xor     edi, [esp + 72]
+    xor     edi, [esp + 284]
+    and     edi, [esp]
+    mov     ebp, [esp + 56]                             ; reload
+    xor     ebp, [esp + 164]
+    xor     ebp, [esp + 148]
+    xor     ebp, edi
+    and     ebp, [esp + 4]
+    mov     edi, [esp + 48]                             ; reload
+    xor     edi, [esp + 180]
+    xor     edi, [esp + 228]
+    xor     edi, [esp + 232]
+    and     edi, [esp]
+    mov     edx, [esp + 56]                             ; reload
+    xor     edx, [esp + 76]
+    xor     edx, [esp + 300]
+    xor     edx, edi
+    xor     edx, ebp
+    and     edx, [esp + 8]
+    mov     edi, [esp + 304]                            ; reload
+    xor     edi, [esp + 332]
+    and     edi, [esp]
+    mov     ebp, [esp + 20]                             ; reload
+    xor     ebp, [esp + 200]
+    xor     ebp, [esp + 148]
+    xor     ebp, [esp + 108]
+    xor     ebp, edi
+    and     ebp, [esp + 4]
+    mov     edi, [esp + 228]                            ; reload
+    xor     edi, [esp + 84]
+    xor     edi, [esp + 296]
+    and     edi, [esp]
+    not     edi
+    xor     edi, ebp
+    xor     edi, edx
+    xor     edi, ebx
+    mov     ebp, [esp + 220]                            ; reload
+    xor     ebp, [esp + 276]
+    and     ebp, [esp]
+    mov     ebx, [esp + 60]                             ; reload
+    xor     ebx, [esp + 184]
+    xor     ebx, [esp + 40]
+    xor     ebx, ebp
+    and     ebx, [esp + 4]
+    mov     ebp, [esp + 316]                            ; reload
+    xor     ebp, [esp + 216]
+    and     ebp, [esp]
+    mov     edx, [esp + 172]                            ; reload
+    xor     edx, [esp + 76]
+    mov     ecx, [esp + 112]                            ; reload
+    xor     ecx, [esp + 208]
+    xor     edx, ecx
+    xor     edx, ebp
+    xor     edx, ebx
+    and     edx, [esp + 8]
+    mov     ebp, [esp + 148]                            ; reload
+    xor     ebp, [esp + 44]
+    xor     ebp, esi
+    and     ebp, [esp]
+    mov     ebx, [esp + 260]                            ; reload
+    xor     ebx, [esp + 120]
+    xor     ebx, [esp + 112]
+    xor     ebx, [esp + 128]
+    xor     ebx, ebp
+    and     ebx, [esp + 4]
+    mov     ebp, [esp + 48]                             ; reload
+    xor     ebp, [esp + 164]
+    xor     ebp, [esp + 52]
+    and     ebp, [esp]
+    mov     [esp + 60], edi                             ; spill
+    mov     edi, [esp + 20]                             ; reload
+    xor     edi, [esp + 248]
+    xor     edi, [esp + 80]
+    xor     edi, [esp + 44]
+    xor     edi, ebp
+    xor     edi, ebx
+    xor     edi, edx
+    and     edi, [esp + 104]
+    mov     ebp, [esp + 188]                            ; reload
+    xor     ebp, [esp + 184]
+    xor     ebp, [esp + 72]
+    and     ebp, [esp]
+    mov     ebx, [esp + 156]                            ; reload
+    xor     ebx, [esp + 328]
+    xor     ebx, ebp
+    and     ebx, [esp + 4]
+    mov     ebp, [esp + 292]                            ; reload
+    xor     ebp, [esp + 288]
+    and     ebp, [esp]
+    mov     edx, [esp + 20]                             ; reload
+    xor     edx, [esp + 164]
+    xor     edx, [esp + 240]
+    xor     edx, ebp
+    xor     edx, ebx
+    and     edx, [esp + 8]
+    xor     esi, [esp + 324]
+    and     esi, [esp]
+    mov     ebp, [esp + 28]                             ; reload
+    xor     ebp, [esp + 116]
+    mov     ebx, [esp + 80]                             ; reload
+    xor     ebx, [esp + 128]
+    xor     ebx, ebp
+    xor     ebx, esi
+    and     ebx, [esp + 4]
+    mov     esi, [esp + 160]                            ; reload
+    xor     esi, [esp + 180]
+    xor     esi, ecx
+    and     esi, [esp]
+    xor     ebp, [esp + 32]
+    xor     ebp, esi
+    xor     ebp, ebx
+    xor     ebp, edx
+    xor     ebp, edi
+    mov     esi, [esp + 236]                            ; reload
+    and     esi, 0x1010101
+    mov     edi, [esp + 320]                            ; reload
+    and     edi, 0x1010101
+    add     edi, edi
+    or      esi, edi
+    mov     edi, [esp + 204]                            ; reload
+    and     edi, 0x1010101
+    shl     edi, 2
+    or      esi, edi
+    mov     edi, [esp + 64]                             ; reload
+    and     edi, 0x1010101
+    shl     edi, 3
+    or      esi, edi
+    mov     edi, [esp + 16]                             ; reload
+    and     edi, 0x1010101
+    shl     edi, 4
+    or      esi, edi
+    and     eax, 0x1010101
+    shl     eax, 5
+    or      esi, eax
+    mov     edi, [esp + 60]                             ; reload
+    and     edi, 0x1010101
+    shl     edi, 6
+    or      esi, edi
+    and     ebp, 0x1010101
+    shl     ebp, 7
+    or      esi, ebp
+    mov     edi, [esp + 356]                            ; reload
+    mov     [edi], esi
+    add     esp, 0x150
+.frame6:
+    pop     edi
+.frame7:
+    pop     esi
+.frame8:
+    pop     ebp
+.frame9:
+    pop     ebx
+.frame10:
+    ret
+.finish:
+
+align 16
+Twofish_scan_1_of_256:
+    push    ebx
+.frame1:
+    push    ebp
+.frame2:
+    push    esi
+.frame3:
+    push    edi
+.frame4:
+    sub     esp, 20
+.frame5:
+    mov     esi, [esp + 44]                             ; reload
+    shr     esi, 2
+    and     esi, 1
+    mov     edi, [esp + 40]                             ; reload
+    mov     ebp, [edi + 4]
+    mov     ebx, [edi]
+    test    esi, esi
+    cmovnz  ebx, ebp
+    mov     ebp, [edi + 12]
+    mov     edx, [edi + 8]
+    test    esi, esi
+    cmovnz  edx, ebp
+    mov     ebp, [esp + 44]                             ; reload
+    shr     ebp, 3
+    and     ebp, 1
+    test    ebp, ebp
+    cmovnz  ebx, edx
+    mov     edx, [edi + 20]
+    mov     eax, [edi + 16]
+    test    esi, esi
+    cmovnz  eax, edx
+    mov     edx, [edi + 28]
+    mov     ecx, [edi + 24]
+    test    esi, esi
+    cmovnz  ecx, edx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    mov     edx, [esp + 44]                             ; reload
+    shr     edx, 4
+    and     edx, 1
+    test    edx, edx
+    cmovnz  ebx, eax
+    mov     eax, [edi + 36]
+    mov     ecx, [edi + 32]
+    test    esi, esi
+    cmovnz  ecx, eax
+    mov     eax, [edi + 44]
+    mov     [esp + 4], ebx                              ; spill
+    mov     ebx, [edi + 40]
+    test    esi, esi
+    cmovnz  ebx, eax
+    test    ebp, ebp
+    cmovnz  ecx, ebx
+    mov     ebx, [edi + 52]
+    mov     eax, [edi + 48]
+    test    esi, esi
+    cmovnz  eax, ebx
+    mov     ebx, [edi + 60]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, [edi + 56]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    test    edx, edx
+    cmovz   eax, [esp + 8]
+    mov     ebx, [esp + 44]                             ; reload
+    shr     ebx, 5
+    and     ebx, 1
+    test    ebx, ebx
+    cmovz   eax, [esp + 4]
+    mov     ecx, [edi + 68]
+    mov     [esp + 4], eax                              ; spill
+    mov     eax, [edi + 64]
+    test    esi, esi
+    cmovnz  eax, ecx
+    mov     ecx, [edi + 76]
+    mov     [esp + 8], ebx                              ; spill
+    mov     ebx, [edi + 72]
+    test    esi, esi
+    cmovnz  ebx, ecx
+    test    ebp, ebp
+    cmovnz  eax, ebx
+    mov     ebx, [edi + 84]
+    mov     ecx, [edi + 80]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    mov     ebx, [edi + 92]
+    mov     [esp + 12], eax                             ; spill
+    mov     eax, [edi + 88]
+    test    esi, esi
+    cmovnz  eax, ebx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    edx, edx
+    cmovz   ecx, [esp + 12]
+    mov     ebx, [edi + 100]
+    mov     eax, [edi + 96]
+    test    esi, esi
+    cmovnz  eax, ebx
+    mov     ebx, [edi + 108]
+    mov     [esp + 12], ecx                             ; spill
+    mov     ecx, [edi + 104]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    mov     ebx, [edi + 116]
+    mov     ecx, [edi + 112]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    mov     ebx, [edi + 124]
+    mov     [esp], eax                                  ; spill
+    mov     eax, [edi + 120]
+    test    esi, esi
+    cmovnz  eax, ebx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    edx, edx
+    cmovz   ecx, [esp]
+    mov     ebx, [esp + 8]                              ; reload
+    test    ebx, ebx
+    cmovz   ecx, [esp + 12]
+    mov     eax, [esp + 44]                             ; reload
+    shr     eax, 6
+    and     eax, 1
+    test    eax, eax
+    cmovz   ecx, [esp + 4]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, [edi + 132]
+    mov     [esp + 12], eax                             ; spill
+    mov     eax, [edi + 128]
+    test    esi, esi
+    cmovnz  eax, ecx
+    mov     ecx, [edi + 140]
+    mov     ebx, [edi + 136]
+    test    esi, esi
+    cmovnz  ebx, ecx
+    test    ebp, ebp
+    cmovnz  eax, ebx
+    mov     ebx, [edi + 148]
+    mov     ecx, [edi + 144]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    mov     ebx, [edi + 156]
+    mov     [esp], eax                                  ; spill
+    mov     eax, [edi + 152]
+    test    esi, esi
+    cmovnz  eax, ebx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    edx, edx
+    cmovz   ecx, [esp]
+    mov     ebx, [edi + 164]
+    mov     eax, [edi + 160]
+    test    esi, esi
+    cmovnz  eax, ebx
+    mov     ebx, [edi + 172]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, [edi + 168]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    test    ebp, ebp
+    cmovnz  eax, ecx
+    mov     ebx, [edi + 180]
+    mov     ecx, [edi + 176]
+    test    esi, esi
+    cmovnz  ecx, ebx
+    mov     ebx, [edi + 188]
+    mov     [esp + 16], eax                             ; spill
+    mov     eax, [edi + 184]
+    test    esi, esi
+    cmovnz  eax, ebx
+    test    ebp, ebp
+    cmovnz  ecx, eax
+    test    edx, edx
+    cmovz   ecx, [esp + 16]
+    mov     ebx, [esp + 8]                              ; reload
+    test    ebx, ebx
+    cmovz   ecx, [esp]
+    mov     eax, [edi + 196]
+    mov     ebx, [edi + 192]
+    test    esi, esi
+    cmovnz  ebx, eax
+    mov     eax, [edi + 204]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, [edi + 200]
+    test    esi, esi
+    cmovnz  ecx, eax
+    test    ebp, ebp
+    cmovnz  ebx, ecx
+    mov     eax, [edi + 212]
+    mov     ecx, [edi + 208]
+    test    esi, esi
+    cmovnz  ecx, eax
+    mov     eax, [edi + 220]
+    mov     [esp + 16], edx                             ; spill
+    mov     edx, [edi + 216]
+    test    esi, esi
+    cmovnz  edx, eax
+    test    ebp, ebp
+    cmovnz  ecx, edx
+    mov     edx, [esp + 16]                             ; reload
+    test    edx, edx
+    cmovnz  ebx, ecx
+    mov     eax, [edi + 228]
+    mov     ecx, [edi + 224]
+    test    esi, esi
+    cmovnz  ecx, eax
+    mov     eax, [edi + 236]
+    mov     edx, [edi + 232]
+    test    esi, esi
+    cmovnz  edx, eax
+    test    ebp, ebp
+    cmovnz  ecx, edx
+    mov     edx, [edi + 244]
+    mov     eax, [edi + 240]
+    test    esi, esi
+    cmovnz  eax, edx
+    mov     edx, [edi + 252]
+    mov     edi, [edi + 248]
+    test    esi, esi
+    cmovnz  edi, edx
+    test    ebp, ebp
+    cmovnz  eax, edi
+    mov     esi, [esp + 16]                             ; reload
+    test    esi, esi
+    cmovnz  ecx, eax
+    mov     esi, [esp + 8]                              ; reload
+    test    esi, esi
+    cmovnz  ebx, ecx
+    mov     esi, [esp + 12]                             ; reload
+    test    esi, esi
+    cmovz   ebx, [esp]
+    mov     esi, [esp + 44]                             ; reload
+    shr     esi, 7
+    and     esi, 1
+    test    esi, esi
+    cmovz   ebx, [esp + 4]
+    mov     esi, [esp + 44]                             ; reload
+    shr     esi, 1
+    and     esi, 1
+    mov     edi, ebx
+    shr     edi, 16
+    test    esi, esi
+    cmovnz  ebx, edi
+    mov     esi, [esp + 44]                             ; reload
+    and     esi, 1
+    mov     edi, ebx
+    shr     edi, 8
+    test    esi, esi
+    cmovnz  ebx, edi
+    movzx   eax, bl
+    add     esp, 20
+.frame6:
+    pop     edi
+.frame7:
+    pop     esi
+.frame8:
+    pop     ebp
+.frame9:
+    pop     ebx
+.frame10:
     ret
 .finish:
 
@@ -2107,468 +10562,6 @@ Twofish_table_q_1:
     db 0x22, 0xc9, 0xc0, 0x9b, 0x89, 0xd4, 0xed, 0xab, 0x12, 0xa2, 0x0d, 0x52, 0xbb, 0x02, 0x2f, 0xa9
     db 0xd7, 0x61, 0x1e, 0xb4, 0x50, 0x04, 0xf6, 0xc2, 0x16, 0x25, 0x86, 0x56, 0x55, 0x09, 0xbe, 0x91
 
-align 64, db 0
-Twofish_table_mds_column:
-    dd 0x00000000, 0xefef5b01, 0xb7b7b602, 0x5858ed03, 0x07070504, 0xe8e85e05, 0xb0b0b306, 0x5f5fe807
-    dd 0x0e0e0a08, 0xe1e15109, 0xb9b9bc0a, 0x5656e70b, 0x09090f0c, 0xe6e6540d, 0xbebeb90e, 0x5151e20f
-    dd 0x1c1c1410, 0xf3f34f11, 0xababa212, 0x4444f913, 0x1b1b1114, 0xf4f44a15, 0xacaca716, 0x4343fc17
-    dd 0x12121e18, 0xfdfd4519, 0xa5a5a81a, 0x4a4af31b, 0x15151b1c, 0xfafa401d, 0xa2a2ad1e, 0x4d4df61f
-    dd 0x38382820, 0xd7d77321, 0x8f8f9e22, 0x6060c523, 0x3f3f2d24, 0xd0d07625, 0x88889b26, 0x6767c027
-    dd 0x36362228, 0xd9d97929, 0x8181942a, 0x6e6ecf2b, 0x3131272c, 0xdede7c2d, 0x8686912e, 0x6969ca2f
-    dd 0x24243c30, 0xcbcb6731, 0x93938a32, 0x7c7cd133, 0x23233934, 0xcccc6235, 0x94948f36, 0x7b7bd437
-    dd 0x2a2a3638, 0xc5c56d39, 0x9d9d803a, 0x7272db3b, 0x2d2d333c, 0xc2c2683d, 0x9a9a853e, 0x7575de3f
-    dd 0x70705040, 0x9f9f0b41, 0xc7c7e642, 0x2828bd43, 0x77775544, 0x98980e45, 0xc0c0e346, 0x2f2fb847
-    dd 0x7e7e5a48, 0x91910149, 0xc9c9ec4a, 0x2626b74b, 0x79795f4c, 0x9696044d, 0xcecee94e, 0x2121b24f
-    dd 0x6c6c4450, 0x83831f51, 0xdbdbf252, 0x3434a953, 0x6b6b4154, 0x84841a55, 0xdcdcf756, 0x3333ac57
-    dd 0x62624e58, 0x8d8d1559, 0xd5d5f85a, 0x3a3aa35b, 0x65654b5c, 0x8a8a105d, 0xd2d2fd5e, 0x3d3da65f
-    dd 0x48487860, 0xa7a72361, 0xffffce62, 0x10109563, 0x4f4f7d64, 0xa0a02665, 0xf8f8cb66, 0x17179067
-    dd 0x46467268, 0xa9a92969, 0xf1f1c46a, 0x1e1e9f6b, 0x4141776c, 0xaeae2c6d, 0xf6f6c16e, 0x19199a6f
-    dd 0x54546c70, 0xbbbb3771, 0xe3e3da72, 0x0c0c8173, 0x53536974, 0xbcbc3275, 0xe4e4df76, 0x0b0b8477
-    dd 0x5a5a6678, 0xb5b53d79, 0xededd07a, 0x02028b7b, 0x5d5d637c, 0xb2b2387d, 0xeaead57e, 0x05058e7f
-    dd 0xe0e0a080, 0x0f0ffb81, 0x57571682, 0xb8b84d83, 0xe7e7a584, 0x0808fe85, 0x50501386, 0xbfbf4887
-    dd 0xeeeeaa88, 0x0101f189, 0x59591c8a, 0xb6b6478b, 0xe9e9af8c, 0x0606f48d, 0x5e5e198e, 0xb1b1428f
-    dd 0xfcfcb490, 0x1313ef91, 0x4b4b0292, 0xa4a45993, 0xfbfbb194, 0x1414ea95, 0x4c4c0796, 0xa3a35c97
-    dd 0xf2f2be98, 0x1d1de599, 0x4545089a, 0xaaaa539b, 0xf5f5bb9c, 0x1a1ae09d, 0x42420d9e, 0xadad569f
-    dd 0xd8d888a0, 0x3737d3a1, 0x6f6f3ea2, 0x808065a3, 0xdfdf8da4, 0x3030d6a5, 0x68683ba6, 0x878760a7
-    dd 0xd6d682a8, 0x3939d9a9, 0x616134aa, 0x8e8e6fab, 0xd1d187ac, 0x3e3edcad, 0x666631ae, 0x89896aaf
-    dd 0xc4c49cb0, 0x2b2bc7b1, 0x73732ab2, 0x9c9c71b3, 0xc3c399b4, 0x2c2cc2b5, 0x74742fb6, 0x9b9b74b7
-    dd 0xcaca96b8, 0x2525cdb9, 0x7d7d20ba, 0x92927bbb, 0xcdcd93bc, 0x2222c8bd, 0x7a7a25be, 0x95957ebf
-    dd 0x9090f0c0, 0x7f7fabc1, 0x272746c2, 0xc8c81dc3, 0x9797f5c4, 0x7878aec5, 0x202043c6, 0xcfcf18c7
-    dd 0x9e9efac8, 0x7171a1c9, 0x29294cca, 0xc6c617cb, 0x9999ffcc, 0x7676a4cd, 0x2e2e49ce, 0xc1c112cf
-    dd 0x8c8ce4d0, 0x6363bfd1, 0x3b3b52d2, 0xd4d409d3, 0x8b8be1d4, 0x6464bad5, 0x3c3c57d6, 0xd3d30cd7
-    dd 0x8282eed8, 0x6d6db5d9, 0x353558da, 0xdada03db, 0x8585ebdc, 0x6a6ab0dd, 0x32325dde, 0xdddd06df
-    dd 0xa8a8d8e0, 0x474783e1, 0x1f1f6ee2, 0xf0f035e3, 0xafafdde4, 0x404086e5, 0x18186be6, 0xf7f730e7
-    dd 0xa6a6d2e8, 0x494989e9, 0x111164ea, 0xfefe3feb, 0xa1a1d7ec, 0x4e4e8ced, 0x161661ee, 0xf9f93aef
-    dd 0xb4b4ccf0, 0x5b5b97f1, 0x03037af2, 0xecec21f3, 0xb3b3c9f4, 0x5c5c92f5, 0x04047ff6, 0xebeb24f7
-    dd 0xbabac6f8, 0x55559df9, 0x0d0d70fa, 0xe2e22bfb, 0xbdbdc3fc, 0x525298fd, 0x0a0a75fe, 0xe5e52eff
-
-align 64, db 0
-Twofish_table_mds_column_2:
-    dd 0x00000000, 0x015befef, 0x02b6b7b7, 0x03ed5858, 0x04050707, 0x055ee8e8, 0x06b3b0b0, 0x07e85f5f
-    dd 0x080a0e0e, 0x0951e1e1, 0x0abcb9b9, 0x0be75656, 0x0c0f0909, 0x0d54e6e6, 0x0eb9bebe, 0x0fe25151
-    dd 0x10141c1c, 0x114ff3f3, 0x12a2abab, 0x13f94444, 0x14111b1b, 0x154af4f4, 0x16a7acac, 0x17fc4343
-    dd 0x181e1212, 0x1945fdfd, 0x1aa8a5a5, 0x1bf34a4a, 0x1c1b1515, 0x1d40fafa, 0x1eada2a2, 0x1ff64d4d
-    dd 0x20283838, 0x2173d7d7, 0x229e8f8f, 0x23c56060, 0x242d3f3f, 0x2576d0d0, 0x269b8888, 0x27c06767
-    dd 0x28223636, 0x2979d9d9, 0x2a948181, 0x2bcf6e6e, 0x2c273131, 0x2d7cdede, 0x2e918686, 0x2fca6969
-    dd 0x303c2424, 0x3167cbcb, 0x328a9393, 0x33d17c7c, 0x34392323, 0x3562cccc, 0x368f9494, 0x37d47b7b
-    dd 0x38362a2a, 0x396dc5c5, 0x3a809d9d, 0x3bdb7272, 0x3c332d2d, 0x3d68c2c2, 0x3e859a9a, 0x3fde7575
-    dd 0x40507070, 0x410b9f9f, 0x42e6c7c7, 0x43bd2828, 0x44557777, 0x450e9898, 0x46e3c0c0, 0x47b82f2f
-    dd 0x485a7e7e, 0x49019191, 0x4aecc9c9, 0x4bb72626, 0x4c5f7979, 0x4d049696, 0x4ee9cece, 0x4fb22121
-    dd 0x50446c6c, 0x511f8383, 0x52f2dbdb, 0x53a93434, 0x54416b6b, 0x551a8484, 0x56f7dcdc, 0x57ac3333
-    dd 0x584e6262, 0x59158d8d, 0x5af8d5d5, 0x5ba33a3a, 0x5c4b6565, 0x5d108a8a, 0x5efdd2d2, 0x5fa63d3d
-    dd 0x60784848, 0x6123a7a7, 0x62ceffff, 0x63951010, 0x647d4f4f, 0x6526a0a0, 0x66cbf8f8, 0x67901717
-    dd 0x68724646, 0x6929a9a9, 0x6ac4f1f1, 0x6b9f1e1e, 0x6c774141, 0x6d2caeae, 0x6ec1f6f6, 0x6f9a1919
-    dd 0x706c5454, 0x7137bbbb, 0x72dae3e3, 0x73810c0c, 0x74695353, 0x7532bcbc, 0x76dfe4e4, 0x77840b0b
-    dd 0x78665a5a, 0x793db5b5, 0x7ad0eded, 0x7b8b0202, 0x7c635d5d, 0x7d38b2b2, 0x7ed5eaea, 0x7f8e0505
-    dd 0x80a0e0e0, 0x81fb0f0f, 0x82165757, 0x834db8b8, 0x84a5e7e7, 0x85fe0808, 0x86135050, 0x8748bfbf
-    dd 0x88aaeeee, 0x89f10101, 0x8a1c5959, 0x8b47b6b6, 0x8cafe9e9, 0x8df40606, 0x8e195e5e, 0x8f42b1b1
-    dd 0x90b4fcfc, 0x91ef1313, 0x92024b4b, 0x9359a4a4, 0x94b1fbfb, 0x95ea1414, 0x96074c4c, 0x975ca3a3
-    dd 0x98bef2f2, 0x99e51d1d, 0x9a084545, 0x9b53aaaa, 0x9cbbf5f5, 0x9de01a1a, 0x9e0d4242, 0x9f56adad
-    dd 0xa088d8d8, 0xa1d33737, 0xa23e6f6f, 0xa3658080, 0xa48ddfdf, 0xa5d63030, 0xa63b6868, 0xa7608787
-    dd 0xa882d6d6, 0xa9d93939, 0xaa346161, 0xab6f8e8e, 0xac87d1d1, 0xaddc3e3e, 0xae316666, 0xaf6a8989
-    dd 0xb09cc4c4, 0xb1c72b2b, 0xb22a7373, 0xb3719c9c, 0xb499c3c3, 0xb5c22c2c, 0xb62f7474, 0xb7749b9b
-    dd 0xb896caca, 0xb9cd2525, 0xba207d7d, 0xbb7b9292, 0xbc93cdcd, 0xbdc82222, 0xbe257a7a, 0xbf7e9595
-    dd 0xc0f09090, 0xc1ab7f7f, 0xc2462727, 0xc31dc8c8, 0xc4f59797, 0xc5ae7878, 0xc6432020, 0xc718cfcf
-    dd 0xc8fa9e9e, 0xc9a17171, 0xca4c2929, 0xcb17c6c6, 0xccff9999, 0xcda47676, 0xce492e2e, 0xcf12c1c1
-    dd 0xd0e48c8c, 0xd1bf6363, 0xd2523b3b, 0xd309d4d4, 0xd4e18b8b, 0xd5ba6464, 0xd6573c3c, 0xd70cd3d3
-    dd 0xd8ee8282, 0xd9b56d6d, 0xda583535, 0xdb03dada, 0xdceb8585, 0xddb06a6a, 0xde5d3232, 0xdf06dddd
-    dd 0xe0d8a8a8, 0xe1834747, 0xe26e1f1f, 0xe335f0f0, 0xe4ddafaf, 0xe5864040, 0xe66b1818, 0xe730f7f7
-    dd 0xe8d2a6a6, 0xe9894949, 0xea641111, 0xeb3ffefe, 0xecd7a1a1, 0xed8c4e4e, 0xee611616, 0xef3af9f9
-    dd 0xf0ccb4b4, 0xf1975b5b, 0xf27a0303, 0xf321ecec, 0xf4c9b3b3, 0xf5925c5c, 0xf67f0404, 0xf724ebeb
-    dd 0xf8c6baba, 0xf99d5555, 0xfa700d0d, 0xfb2be2e2, 0xfcc3bdbd, 0xfd985252, 0xfe750a0a, 0xff2ee5e5
-
-align 64, db 0
-Twofish_table_mds_column_3:
-    dd 0x00000000, 0xef01ef5b, 0xb702b7b6, 0x580358ed, 0x07040705, 0xe805e85e, 0xb006b0b3, 0x5f075fe8
-    dd 0x0e080e0a, 0xe109e151, 0xb90ab9bc, 0x560b56e7, 0x090c090f, 0xe60de654, 0xbe0ebeb9, 0x510f51e2
-    dd 0x1c101c14, 0xf311f34f, 0xab12aba2, 0x441344f9, 0x1b141b11, 0xf415f44a, 0xac16aca7, 0x431743fc
-    dd 0x1218121e, 0xfd19fd45, 0xa51aa5a8, 0x4a1b4af3, 0x151c151b, 0xfa1dfa40, 0xa21ea2ad, 0x4d1f4df6
-    dd 0x38203828, 0xd721d773, 0x8f228f9e, 0x602360c5, 0x3f243f2d, 0xd025d076, 0x8826889b, 0x672767c0
-    dd 0x36283622, 0xd929d979, 0x812a8194, 0x6e2b6ecf, 0x312c3127, 0xde2dde7c, 0x862e8691, 0x692f69ca
-    dd 0x2430243c, 0xcb31cb67, 0x9332938a, 0x7c337cd1, 0x23342339, 0xcc35cc62, 0x9436948f, 0x7b377bd4
-    dd 0x2a382a36, 0xc539c56d, 0x9d3a9d80, 0x723b72db, 0x2d3c2d33, 0xc23dc268, 0x9a3e9a85, 0x753f75de
-    dd 0x70407050, 0x9f419f0b, 0xc742c7e6, 0x284328bd, 0x77447755, 0x9845980e, 0xc046c0e3, 0x2f472fb8
-    dd 0x7e487e5a, 0x91499101, 0xc94ac9ec, 0x264b26b7, 0x794c795f, 0x964d9604, 0xce4ecee9, 0x214f21b2
-    dd 0x6c506c44, 0x8351831f, 0xdb52dbf2, 0x345334a9, 0x6b546b41, 0x8455841a, 0xdc56dcf7, 0x335733ac
-    dd 0x6258624e, 0x8d598d15, 0xd55ad5f8, 0x3a5b3aa3, 0x655c654b, 0x8a5d8a10, 0xd25ed2fd, 0x3d5f3da6
-    dd 0x48604878, 0xa761a723, 0xff62ffce, 0x10631095, 0x4f644f7d, 0xa065a026, 0xf866f8cb, 0x17671790
-    dd 0x46684672, 0xa969a929, 0xf16af1c4, 0x1e6b1e9f, 0x416c4177, 0xae6dae2c, 0xf66ef6c1, 0x196f199a
-    dd 0x5470546c, 0xbb71bb37, 0xe372e3da, 0x0c730c81, 0x53745369, 0xbc75bc32, 0xe476e4df, 0x0b770b84
-    dd 0x5a785a66, 0xb579b53d, 0xed7aedd0, 0x027b028b, 0x5d7c5d63, 0xb27db238, 0xea7eead5, 0x057f058e
-    dd 0xe080e0a0, 0x0f810ffb, 0x57825716, 0xb883b84d, 0xe784e7a5, 0x088508fe, 0x50865013, 0xbf87bf48
-    dd 0xee88eeaa, 0x018901f1, 0x598a591c, 0xb68bb647, 0xe98ce9af, 0x068d06f4, 0x5e8e5e19, 0xb18fb142
-    dd 0xfc90fcb4, 0x139113ef, 0x4b924b02, 0xa493a459, 0xfb94fbb1, 0x149514ea, 0x4c964c07, 0xa397a35c
-    dd 0xf298f2be, 0x1d991de5, 0x459a4508, 0xaa9baa53, 0xf59cf5bb, 0x1a9d1ae0, 0x429e420d, 0xad9fad56
-    dd 0xd8a0d888, 0x37a137d3, 0x6fa26f3e, 0x80a38065, 0xdfa4df8d, 0x30a530d6, 0x68a6683b, 0x87a78760
-    dd 0xd6a8d682, 0x39a939d9, 0x61aa6134, 0x8eab8e6f, 0xd1acd187, 0x3ead3edc, 0x66ae6631, 0x89af896a
-    dd 0xc4b0c49c, 0x2bb12bc7, 0x73b2732a, 0x9cb39c71, 0xc3b4c399, 0x2cb52cc2, 0x74b6742f, 0x9bb79b74
-    dd 0xcab8ca96, 0x25b925cd, 0x7dba7d20, 0x92bb927b, 0xcdbccd93, 0x22bd22c8, 0x7abe7a25, 0x95bf957e
-    dd 0x90c090f0, 0x7fc17fab, 0x27c22746, 0xc8c3c81d, 0x97c497f5, 0x78c578ae, 0x20c62043, 0xcfc7cf18
-    dd 0x9ec89efa, 0x71c971a1, 0x29ca294c, 0xc6cbc617, 0x99cc99ff, 0x76cd76a4, 0x2ece2e49, 0xc1cfc112
-    dd 0x8cd08ce4, 0x63d163bf, 0x3bd23b52, 0xd4d3d409, 0x8bd48be1, 0x64d564ba, 0x3cd63c57, 0xd3d7d30c
-    dd 0x82d882ee, 0x6dd96db5, 0x35da3558, 0xdadbda03, 0x85dc85eb, 0x6add6ab0, 0x32de325d, 0xdddfdd06
-    dd 0xa8e0a8d8, 0x47e14783, 0x1fe21f6e, 0xf0e3f035, 0xafe4afdd, 0x40e54086, 0x18e6186b, 0xf7e7f730
-    dd 0xa6e8a6d2, 0x49e94989, 0x11ea1164, 0xfeebfe3f, 0xa1eca1d7, 0x4eed4e8c, 0x16ee1661, 0xf9eff93a
-    dd 0xb4f0b4cc, 0x5bf15b97, 0x03f2037a, 0xecf3ec21, 0xb3f4b3c9, 0x5cf55c92, 0x04f6047f, 0xebf7eb24
-    dd 0xbaf8bac6, 0x55f9559d, 0x0dfa0d70, 0xe2fbe22b, 0xbdfcbdc3, 0x52fd5298, 0x0afe0a75, 0xe5ffe52e
-
-align 64, db 0
-Twofish_table_mds_column_4:
-    dd 0x00000000, 0x5bef015b, 0xb6b702b6, 0xed5803ed, 0x05070405, 0x5ee8055e, 0xb3b006b3, 0xe85f07e8
-    dd 0x0a0e080a, 0x51e10951, 0xbcb90abc, 0xe7560be7, 0x0f090c0f, 0x54e60d54, 0xb9be0eb9, 0xe2510fe2
-    dd 0x141c1014, 0x4ff3114f, 0xa2ab12a2, 0xf94413f9, 0x111b1411, 0x4af4154a, 0xa7ac16a7, 0xfc4317fc
-    dd 0x1e12181e, 0x45fd1945, 0xa8a51aa8, 0xf34a1bf3, 0x1b151c1b, 0x40fa1d40, 0xada21ead, 0xf64d1ff6
-    dd 0x28382028, 0x73d72173, 0x9e8f229e, 0xc56023c5, 0x2d3f242d, 0x76d02576, 0x9b88269b, 0xc06727c0
-    dd 0x22362822, 0x79d92979, 0x94812a94, 0xcf6e2bcf, 0x27312c27, 0x7cde2d7c, 0x91862e91, 0xca692fca
-    dd 0x3c24303c, 0x67cb3167, 0x8a93328a, 0xd17c33d1, 0x39233439, 0x62cc3562, 0x8f94368f, 0xd47b37d4
-    dd 0x362a3836, 0x6dc5396d, 0x809d3a80, 0xdb723bdb, 0x332d3c33, 0x68c23d68, 0x859a3e85, 0xde753fde
-    dd 0x50704050, 0x0b9f410b, 0xe6c742e6, 0xbd2843bd, 0x55774455, 0x0e98450e, 0xe3c046e3, 0xb82f47b8
-    dd 0x5a7e485a, 0x01914901, 0xecc94aec, 0xb7264bb7, 0x5f794c5f, 0x04964d04, 0xe9ce4ee9, 0xb2214fb2
-    dd 0x446c5044, 0x1f83511f, 0xf2db52f2, 0xa93453a9, 0x416b5441, 0x1a84551a, 0xf7dc56f7, 0xac3357ac
-    dd 0x4e62584e, 0x158d5915, 0xf8d55af8, 0xa33a5ba3, 0x4b655c4b, 0x108a5d10, 0xfdd25efd, 0xa63d5fa6
-    dd 0x78486078, 0x23a76123, 0xceff62ce, 0x95106395, 0x7d4f647d, 0x26a06526, 0xcbf866cb, 0x90176790
-    dd 0x72466872, 0x29a96929, 0xc4f16ac4, 0x9f1e6b9f, 0x77416c77, 0x2cae6d2c, 0xc1f66ec1, 0x9a196f9a
-    dd 0x6c54706c, 0x37bb7137, 0xdae372da, 0x810c7381, 0x69537469, 0x32bc7532, 0xdfe476df, 0x840b7784
-    dd 0x665a7866, 0x3db5793d, 0xd0ed7ad0, 0x8b027b8b, 0x635d7c63, 0x38b27d38, 0xd5ea7ed5, 0x8e057f8e
-    dd 0xa0e080a0, 0xfb0f81fb, 0x16578216, 0x4db8834d, 0xa5e784a5, 0xfe0885fe, 0x13508613, 0x48bf8748
-    dd 0xaaee88aa, 0xf10189f1, 0x1c598a1c, 0x47b68b47, 0xafe98caf, 0xf4068df4, 0x195e8e19, 0x42b18f42
-    dd 0xb4fc90b4, 0xef1391ef, 0x024b9202, 0x59a49359, 0xb1fb94b1, 0xea1495ea, 0x074c9607, 0x5ca3975c
-    dd 0xbef298be, 0xe51d99e5, 0x08459a08, 0x53aa9b53, 0xbbf59cbb, 0xe01a9de0, 0x0d429e0d, 0x56ad9f56
-    dd 0x88d8a088, 0xd337a1d3, 0x3e6fa23e, 0x6580a365, 0x8ddfa48d, 0xd630a5d6, 0x3b68a63b, 0x6087a760
-    dd 0x82d6a882, 0xd939a9d9, 0x3461aa34, 0x6f8eab6f, 0x87d1ac87, 0xdc3eaddc, 0x3166ae31, 0x6a89af6a
-    dd 0x9cc4b09c, 0xc72bb1c7, 0x2a73b22a, 0x719cb371, 0x99c3b499, 0xc22cb5c2, 0x2f74b62f, 0x749bb774
-    dd 0x96cab896, 0xcd25b9cd, 0x207dba20, 0x7b92bb7b, 0x93cdbc93, 0xc822bdc8, 0x257abe25, 0x7e95bf7e
-    dd 0xf090c0f0, 0xab7fc1ab, 0x4627c246, 0x1dc8c31d, 0xf597c4f5, 0xae78c5ae, 0x4320c643, 0x18cfc718
-    dd 0xfa9ec8fa, 0xa171c9a1, 0x4c29ca4c, 0x17c6cb17, 0xff99ccff, 0xa476cda4, 0x492ece49, 0x12c1cf12
-    dd 0xe48cd0e4, 0xbf63d1bf, 0x523bd252, 0x09d4d309, 0xe18bd4e1, 0xba64d5ba, 0x573cd657, 0x0cd3d70c
-    dd 0xee82d8ee, 0xb56dd9b5, 0x5835da58, 0x03dadb03, 0xeb85dceb, 0xb06addb0, 0x5d32de5d, 0x06dddf06
-    dd 0xd8a8e0d8, 0x8347e183, 0x6e1fe26e, 0x35f0e335, 0xddafe4dd, 0x8640e586, 0x6b18e66b, 0x30f7e730
-    dd 0xd2a6e8d2, 0x8949e989, 0x6411ea64, 0x3ffeeb3f, 0xd7a1ecd7, 0x8c4eed8c, 0x6116ee61, 0x3af9ef3a
-    dd 0xccb4f0cc, 0x975bf197, 0x7a03f27a, 0x21ecf321, 0xc9b3f4c9, 0x925cf592, 0x7f04f67f, 0x24ebf724
-    dd 0xc6baf8c6, 0x9d55f99d, 0x700dfa70, 0x2be2fb2b, 0xc3bdfcc3, 0x9852fd98, 0x750afe75, 0x2ee5ff2e
-
-align 64, db 0
-Twofish_table_q_0_fused:
-    dd 0x75a975a9, 0xc6b3c6b3, 0xdb04db04, 0xfba3fba3, 0x4a9a4a9a, 0xe680e680, 0x45e445e4, 0xe8d1e8d1
-    dd 0xd60dd60d, 0xd835d835, 0x37183718, 0xf1ecf1ec, 0x30433043, 0xf837f837, 0x87fa87fa, 0x06940694
-    dd 0x5ef25ef2, 0xae8bae8b, 0x8a848a84, 0xbcdfbcdf, 0x6d196d19, 0xb13db13d, 0x80f380f3, 0xd2a2d2a2
-    dd 0xa063a063, 0x07830783, 0xb5d9b5d9, 0x2c9b2c9b, 0xb2a6b2a6, 0x4ca54ca5, 0x92169216, 0x36e336e3
-
-align 64, db 0
-Twofish_table_q_0_fused_2:
-    dd 0xf367f367, 0xf4e8f4e8, 0x7bfd7bfd, 0xc876c876, 0xd392d392, 0x6b786b78, 0x7ddd7ddd, 0x4b384b38
-    dd 0x32c632c6, 0xfd98fd98, 0x71f771f7, 0xe16ce16c, 0x0f750f75, 0x1b261b26, 0xfa13fa13, 0x3f483f48
-    dd 0xbad0bad0, 0x5b305b30, 0x00540054, 0x9d239d23, 0xc15bc15b, 0x0e590e59, 0x5dae5dae, 0xd582d582
-    dd 0x84018401, 0x142e142e, 0x90519051, 0xa37ca37c, 0x73eb73eb, 0x54be54be, 0x740c740c, 0x51615161
-
-align 64, db 0
-Twofish_table_bits:
-    dd 0x00000000, 0xa402a401, 0x05040502, 0xa106a103, 0x0a080a04, 0xae0aae05, 0x0f0c0f06, 0xab0eab07
-    dd 0x14101408, 0xb012b009, 0x1114110a, 0xb516b50b, 0x1e181e0c, 0xba1aba0d, 0x1b1c1b0e, 0xbf1ebf0f
-    dd 0x28202810, 0x8c228c11, 0x2d242d12, 0x89268913, 0x22282214, 0x862a8615, 0x272c2716, 0x832e8317
-    dd 0x3c303c18, 0x98329819, 0x3934391a, 0x9d369d1b, 0x3638361c, 0x923a921d, 0x333c331e, 0x973e971f
-    dd 0x50405020, 0xf442f421, 0x55445522, 0xf146f123, 0x5a485a24, 0xfe4afe25, 0x5f4c5f26, 0xfb4efb27
-    dd 0x44504428, 0xe052e029, 0x4154412a, 0xe556e52b, 0x4e584e2c, 0xea5aea2d, 0x4b5c4b2e, 0xef5eef2f
-    dd 0x78607830, 0xdc62dc31, 0x7d647d32, 0xd966d933, 0x72687234, 0xd66ad635, 0x776c7736, 0xd36ed337
-    dd 0x6c706c38, 0xc872c839, 0x6974693a, 0xcd76cd3b, 0x6678663c, 0xc27ac23d, 0x637c633e, 0xc77ec73f
-    dd 0xa080a040, 0x04820441, 0xa584a542, 0x01860143, 0xaa88aa44, 0x0e8a0e45, 0xaf8caf46, 0x0b8e0b47
-    dd 0xb490b448, 0x10921049, 0xb194b14a, 0x1596154b, 0xbe98be4c, 0x1a9a1a4d, 0xbb9cbb4e, 0x1f9e1f4f
-    dd 0x88a08850, 0x2ca22c51, 0x8da48d52, 0x29a62953, 0x82a88254, 0x26aa2655, 0x87ac8756, 0x23ae2357
-    dd 0x9cb09c58, 0x38b23859, 0x99b4995a, 0x3db63d5b, 0x96b8965c, 0x32ba325d, 0x93bc935e, 0x37be375f
-    dd 0xf0c0f060, 0x54c25461, 0xf5c4f562, 0x51c65163, 0xfac8fa64, 0x5eca5e65, 0xffccff66, 0x5bce5b67
-    dd 0xe4d0e468, 0x40d24069, 0xe1d4e16a, 0x45d6456b, 0xeed8ee6c, 0x4ada4a6d, 0xebdceb6e, 0x4fde4f6f
-    dd 0xd8e0d870, 0x7ce27c71, 0xdde4dd72, 0x79e67973, 0xd2e8d274, 0x76ea7675, 0xd7ecd776, 0x73ee7377
-    dd 0xccf0cc78, 0x68f26879, 0xc9f4c97a, 0x6df66d7b, 0xc6f8c67c, 0x62fa627d, 0xc3fcc37e, 0x67fe677f
-    dd 0x0d4d0d80, 0xa94fa981, 0x08490882, 0xac4bac83, 0x07450784, 0xa347a385, 0x02410286, 0xa643a687
-    dd 0x195d1988, 0xbd5fbd89, 0x1c591c8a, 0xb85bb88b, 0x1355138c, 0xb757b78d, 0x1651168e, 0xb253b28f
-    dd 0x256d2590, 0x816f8191, 0x20692092, 0x846b8493, 0x2f652f94, 0x8b678b95, 0x2a612a96, 0x8e638e97
-    dd 0x317d3198, 0x957f9599, 0x3479349a, 0x907b909b, 0x3b753b9c, 0x9f779f9d, 0x3e713e9e, 0x9a739a9f
-    dd 0x5d0d5da0, 0xf90ff9a1, 0x580958a2, 0xfc0bfca3, 0x570557a4, 0xf307f3a5, 0x520152a6, 0xf603f6a7
-    dd 0x491d49a8, 0xed1feda9, 0x4c194caa, 0xe81be8ab, 0x431543ac, 0xe717e7ad, 0x461146ae, 0xe213e2af
-    dd 0x752d75b0, 0xd12fd1b1, 0x702970b2, 0xd42bd4b3, 0x7f257fb4, 0xdb27dbb5, 0x7a217ab6, 0xde23deb7
-    dd 0x613d61b8, 0xc53fc5b9, 0x643964ba, 0xc03bc0bb, 0x6b356bbc, 0xcf37cfbd, 0x6e316ebe, 0xca33cabf
-    dd 0xadcdadc0, 0x09cf09c1, 0xa8c9a8c2, 0x0ccb0cc3, 0xa7c5a7c4, 0x03c703c5, 0xa2c1a2c6, 0x06c306c7
-    dd 0xb9ddb9c8, 0x1ddf1dc9, 0xbcd9bcca, 0x18db18cb, 0xb3d5b3cc, 0x17d717cd, 0xb6d1b6ce, 0x12d312cf
-    dd 0x85ed85d0, 0x21ef21d1, 0x80e980d2, 0x24eb24d3, 0x8fe58fd4, 0x2be72bd5, 0x8ae18ad6, 0x2ee32ed7
-    dd 0x91fd91d8, 0x35ff35d9, 0x94f994da, 0x30fb30db, 0x9bf59bdc, 0x3ff73fdd, 0x9ef19ede, 0x3af33adf
-    dd 0xfd8dfde0, 0x598f59e1, 0xf889f8e2, 0x5c8b5ce3, 0xf785f7e4, 0x538753e5, 0xf281f2e6, 0x568356e7
-    dd 0xe99de9e8, 0x4d9f4de9, 0xec99ecea, 0x489b48eb, 0xe395e3ec, 0x479747ed, 0xe691e6ee, 0x429342ef
-    dd 0xd5add5f0, 0x71af71f1, 0xd0a9d0f2, 0x74ab74f3, 0xdfa5dff4, 0x7ba77bf5, 0xdaa1daf6, 0x7ea37ef7
-    dd 0xc1bdc1f8, 0x65bf65f9, 0xc4b9c4fa, 0x60bb60fb, 0xcbb5cbfc, 0x6fb76ffd, 0xceb1cefe, 0x6ab36aff
-
-align 64, db 0
-Twofish_table_bits_2:
-    dd 0x00000000, 0x55a156a4, 0xaa0fac05, 0xffaefaa1, 0x191e150a, 0x4cbf43ae, 0xb311b90f, 0xe6b0efab
-    dd 0x323c2a14, 0x679d7cb0, 0x98338611, 0xcd92d0b5, 0x2b223f1e, 0x7e8369ba, 0x812d931b, 0xd48cc5bf
-    dd 0x64785428, 0x31d9028c, 0xce77f82d, 0x9bd6ae89, 0x7d664122, 0x28c71786, 0xd769ed27, 0x82c8bb83
-    dd 0x56447e3c, 0x03e52898, 0xfc4bd239, 0xa9ea849d, 0x4f5a6b36, 0x1afb3d92, 0xe555c733, 0xb0f49197
-    dd 0xc8f0a850, 0x9d51fef4, 0x62ff0455, 0x375e52f1, 0xd1eebd5a, 0x844febfe, 0x7be1115f, 0x2e4047fb
-    dd 0xfacc8244, 0xaf6dd4e0, 0x50c32e41, 0x056278e5, 0xe3d2974e, 0xb673c1ea, 0x49dd3b4b, 0x1c7c6def
-    dd 0xac88fc78, 0xf929aadc, 0x0687507d, 0x532606d9, 0xb596e972, 0xe037bfd6, 0x1f994577, 0x4a3813d3
-    dd 0x9eb4d66c, 0xcb1580c8, 0x34bb7a69, 0x611a2ccd, 0x87aac366, 0xd20b95c2, 0x2da56f63, 0x780439c7
-    dd 0xddad1da0, 0x880c4b04, 0x77a2b1a5, 0x2203e701, 0xc4b308aa, 0x91125e0e, 0x6ebca4af, 0x3b1df20b
-    dd 0xef9137b4, 0xba306110, 0x459e9bb1, 0x103fcd15, 0xf68f22be, 0xa32e741a, 0x5c808ebb, 0x0921d81f
-    dd 0xb9d54988, 0xec741f2c, 0x13dae58d, 0x467bb329, 0xa0cb5c82, 0xf56a0a26, 0x0ac4f087, 0x5f65a623
-    dd 0x8be9639c, 0xde483538, 0x21e6cf99, 0x7447993d, 0x92f77696, 0xc7562032, 0x38f8da93, 0x6d598c37
-    dd 0x155db5f0, 0x40fce354, 0xbf5219f5, 0xeaf34f51, 0x0c43a0fa, 0x59e2f65e, 0xa64c0cff, 0xf3ed5a5b
-    dd 0x27619fe4, 0x72c0c940, 0x8d6e33e1, 0xd8cf6545, 0x3e7f8aee, 0x6bdedc4a, 0x947026eb, 0xc1d1704f
-    dd 0x7125e1d8, 0x2484b77c, 0xdb2a4ddd, 0x8e8b1b79, 0x683bf4d2, 0x3d9aa276, 0xc23458d7, 0x97950e73
-    dd 0x4319cbcc, 0x16b89d68, 0xe91667c9, 0xbcb7316d, 0x5a07dec6, 0x0fa68862, 0xf00872c3, 0xa5a92467
-    dd 0xf7173a0d, 0xa2b66ca9, 0x5d189608, 0x08b9c0ac, 0xee092f07, 0xbba879a3, 0x44068302, 0x11a7d5a6
-    dd 0xc52b1019, 0x908a46bd, 0x6f24bc1c, 0x3a85eab8, 0xdc350513, 0x899453b7, 0x763aa916, 0x239bffb2
-    dd 0x936f6e25, 0xc6ce3881, 0x3960c220, 0x6cc19484, 0x8a717b2f, 0xdfd02d8b, 0x207ed72a, 0x75df818e
-    dd 0xa1534431, 0xf4f21295, 0x0b5ce834, 0x5efdbe90, 0xb84d513b, 0xedec079f, 0x1242fd3e, 0x47e3ab9a
-    dd 0x3fe7925d, 0x6a46c4f9, 0x95e83e58, 0xc04968fc, 0x26f98757, 0x7358d1f3, 0x8cf62b52, 0xd9577df6
-    dd 0x0ddbb849, 0x587aeeed, 0xa7d4144c, 0xf27542e8, 0x14c5ad43, 0x4164fbe7, 0xbeca0146, 0xeb6b57e2
-    dd 0x5b9fc675, 0x0e3e90d1, 0xf1906a70, 0xa4313cd4, 0x4281d37f, 0x172085db, 0xe88e7f7a, 0xbd2f29de
-    dd 0x69a3ec61, 0x3c02bac5, 0xc3ac4064, 0x960d16c0, 0x70bdf96b, 0x251cafcf, 0xdab2556e, 0x8f1303ca
-    dd 0x2aba27ad, 0x7f1b7109, 0x80b58ba8, 0xd514dd0c, 0x33a432a7, 0x66056403, 0x99ab9ea2, 0xcc0ac806
-    dd 0x18860db9, 0x4d275b1d, 0xb289a1bc, 0xe728f718, 0x019818b3, 0x54394e17, 0xab97b4b6, 0xfe36e212
-    dd 0x4ec27385, 0x1b632521, 0xe4cddf80, 0xb16c8924, 0x57dc668f, 0x027d302b, 0xfdd3ca8a, 0xa8729c2e
-    dd 0x7cfe5991, 0x295f0f35, 0xd6f1f594, 0x8350a330, 0x65e04c9b, 0x30411a3f, 0xcfefe09e, 0x9a4eb63a
-    dd 0xe24a8ffd, 0xb7ebd959, 0x484523f8, 0x1de4755c, 0xfb549af7, 0xaef5cc53, 0x515b36f2, 0x04fa6056
-    dd 0xd076a5e9, 0x85d7f34d, 0x7a7909ec, 0x2fd85f48, 0xc968b0e3, 0x9cc9e647, 0x63671ce6, 0x36c64a42
-    dd 0x8632dbd5, 0xd3938d71, 0x2c3d77d0, 0x799c2174, 0x9f2ccedf, 0xca8d987b, 0x352362da, 0x6082347e
-    dd 0xb40ef1c1, 0xe1afa765, 0x1e015dc4, 0x4ba00b60, 0xad10e4cb, 0xf8b1b26f, 0x071f48ce, 0x52be1e6a
-
-align 64, db 0
-Twofish_table_bits_3:
-    dd 0x00000000, 0x87fc8255, 0x43b549aa, 0xc449cbff, 0x86279219, 0x01db104c, 0xc592dbb3, 0x426e59e6
-    dd 0x414e6932, 0xc6b2eb67, 0x02fb2098, 0x8507a2cd, 0xc769fb2b, 0x4095797e, 0x84dcb281, 0x032030d4
-    dd 0x829cd264, 0x05605031, 0xc1299bce, 0x46d5199b, 0x04bb407d, 0x8347c228, 0x470e09d7, 0xc0f28b82
-    dd 0xc3d2bb56, 0x442e3903, 0x8067f2fc, 0x079b70a9, 0x45f5294f, 0xc209ab1a, 0x064060e5, 0x81bce2b0
-    dd 0x4975e9c8, 0xce896b9d, 0x0ac0a062, 0x8d3c2237, 0xcf527bd1, 0x48aef984, 0x8ce7327b, 0x0b1bb02e
-    dd 0x083b80fa, 0x8fc702af, 0x4b8ec950, 0xcc724b05, 0x8e1c12e3, 0x09e090b6, 0xcda95b49, 0x4a55d91c
-    dd 0xcbe93bac, 0x4c15b9f9, 0x885c7206, 0x0fa0f053, 0x4dcea9b5, 0xca322be0, 0x0e7be01f, 0x8987624a
-    dd 0x8aa7529e, 0x0d5bd0cb, 0xc9121b34, 0x4eee9961, 0x0c80c087, 0x8b7c42d2, 0x4f35892d, 0xc8c90b78
-    dd 0x92ea9fdd, 0x15161d88, 0xd15fd677, 0x56a35422, 0x14cd0dc4, 0x93318f91, 0x5778446e, 0xd084c63b
-    dd 0xd3a4f6ef, 0x545874ba, 0x9011bf45, 0x17ed3d10, 0x558364f6, 0xd27fe6a3, 0x16362d5c, 0x91caaf09
-    dd 0x10764db9, 0x978acfec, 0x53c30413, 0xd43f8646, 0x9651dfa0, 0x11ad5df5, 0xd5e4960a, 0x5218145f
-    dd 0x5138248b, 0xd6c4a6de, 0x128d6d21, 0x9571ef74, 0xd71fb692, 0x50e334c7, 0x94aaff38, 0x13567d6d
-    dd 0xdb9f7615, 0x5c63f440, 0x982a3fbf, 0x1fd6bdea, 0x5db8e40c, 0xda446659, 0x1e0dada6, 0x99f12ff3
-    dd 0x9ad11f27, 0x1d2d9d72, 0xd964568d, 0x5e98d4d8, 0x1cf68d3e, 0x9b0a0f6b, 0x5f43c494, 0xd8bf46c1
-    dd 0x5903a471, 0xdeff2624, 0x1ab6eddb, 0x9d4a6f8e, 0xdf243668, 0x58d8b43d, 0x9c917fc2, 0x1b6dfd97
-    dd 0x184dcd43, 0x9fb14f16, 0x5bf884e9, 0xdc0406bc, 0x9e6a5f5a, 0x1996dd0f, 0xdddf16f0, 0x5a2394a5
-    dd 0x699973f7, 0xee65f1a2, 0x2a2c3a5d, 0xadd0b808, 0xefbee1ee, 0x684263bb, 0xac0ba844, 0x2bf72a11
-    dd 0x28d71ac5, 0xaf2b9890, 0x6b62536f, 0xec9ed13a, 0xaef088dc, 0x290c0a89, 0xed45c176, 0x6ab94323
-    dd 0xeb05a193, 0x6cf923c6, 0xa8b0e839, 0x2f4c6a6c, 0x6d22338a, 0xeadeb1df, 0x2e977a20, 0xa96bf875
-    dd 0xaa4bc8a1, 0x2db74af4, 0xe9fe810b, 0x6e02035e, 0x2c6c5ab8, 0xab90d8ed, 0x6fd91312, 0xe8259147
-    dd 0x20ec9a3f, 0xa710186a, 0x6359d395, 0xe4a551c0, 0xa6cb0826, 0x21378a73, 0xe57e418c, 0x6282c3d9
-    dd 0x61a2f30d, 0xe65e7158, 0x2217baa7, 0xa5eb38f2, 0xe7856114, 0x6079e341, 0xa43028be, 0x23ccaaeb
-    dd 0xa270485b, 0x258cca0e, 0xe1c501f1, 0x663983a4, 0x2457da42, 0xa3ab5817, 0x67e293e8, 0xe01e11bd
-    dd 0xe33e2169, 0x64c2a33c, 0xa08b68c3, 0x2777ea96, 0x6519b370, 0xe2e53125, 0x26acfada, 0xa150788f
-    dd 0xfb73ec2a, 0x7c8f6e7f, 0xb8c6a580, 0x3f3a27d5, 0x7d547e33, 0xfaa8fc66, 0x3ee13799, 0xb91db5cc
-    dd 0xba3d8518, 0x3dc1074d, 0xf988ccb2, 0x7e744ee7, 0x3c1a1701, 0xbbe69554, 0x7faf5eab, 0xf853dcfe
-    dd 0x79ef3e4e, 0xfe13bc1b, 0x3a5a77e4, 0xbda6f5b1, 0xffc8ac57, 0x78342e02, 0xbc7de5fd, 0x3b8167a8
-    dd 0x38a1577c, 0xbf5dd529, 0x7b141ed6, 0xfce89c83, 0xbe86c565, 0x397a4730, 0xfd338ccf, 0x7acf0e9a
-    dd 0xb20605e2, 0x35fa87b7, 0xf1b34c48, 0x764fce1d, 0x342197fb, 0xb3dd15ae, 0x7794de51, 0xf0685c04
-    dd 0xf3486cd0, 0x74b4ee85, 0xb0fd257a, 0x3701a72f, 0x756ffec9, 0xf2937c9c, 0x36dab763, 0xb1263536
-    dd 0x309ad786, 0xb76655d3, 0x732f9e2c, 0xf4d31c79, 0xb6bd459f, 0x3141c7ca, 0xf5080c35, 0x72f48e60
-    dd 0x71d4beb4, 0xf6283ce1, 0x3261f71e, 0xb59d754b, 0xf7f32cad, 0x700faef8, 0xb4466507, 0x33bae752
-
-align 64, db 0
-Twofish_table_bits_4:
-    dd 0x00000000, 0x5ac1f387, 0xb4cfab43, 0xee0e58c4, 0x25d31b86, 0x7f12e801, 0x911cb0c5, 0xcbdd4342
-    dd 0x4aeb3641, 0x102ac5c6, 0xfe249d02, 0xa4e56e85, 0x6f382dc7, 0x35f9de40, 0xdbf78684, 0x81367503
-    dd 0x949b6c82, 0xce5a9f05, 0x2054c7c1, 0x7a953446, 0xb1487704, 0xeb898483, 0x0587dc47, 0x5f462fc0
-    dd 0xde705ac3, 0x84b1a944, 0x6abff180, 0x307e0207, 0xfba34145, 0xa162b2c2, 0x4f6cea06, 0x15ad1981
-    dd 0x657bd849, 0x3fba2bce, 0xd1b4730a, 0x8b75808d, 0x40a8c3cf, 0x1a693048, 0xf467688c, 0xaea69b0b
-    dd 0x2f90ee08, 0x75511d8f, 0x9b5f454b, 0xc19eb6cc, 0x0a43f58e, 0x50820609, 0xbe8c5ecd, 0xe44dad4a
-    dd 0xf1e0b4cb, 0xab21474c, 0x452f1f88, 0x1feeec0f, 0xd433af4d, 0x8ef25cca, 0x60fc040e, 0x3a3df789
-    dd 0xbb0b828a, 0xe1ca710d, 0x0fc429c9, 0x5505da4e, 0x9ed8990c, 0xc4196a8b, 0x2a17324f, 0x70d6c1c8
-    dd 0xcaf6fd92, 0x90370e15, 0x7e3956d1, 0x24f8a556, 0xef25e614, 0xb5e41593, 0x5bea4d57, 0x012bbed0
-    dd 0x801dcbd3, 0xdadc3854, 0x34d26090, 0x6e139317, 0xa5ced055, 0xff0f23d2, 0x11017b16, 0x4bc08891
-    dd 0x5e6d9110, 0x04ac6297, 0xeaa23a53, 0xb063c9d4, 0x7bbe8a96, 0x217f7911, 0xcf7121d5, 0x95b0d252
-    dd 0x1486a751, 0x4e4754d6, 0xa0490c12, 0xfa88ff95, 0x3155bcd7, 0x6b944f50, 0x859a1794, 0xdf5be413
-    dd 0xaf8d25db, 0xf54cd65c, 0x1b428e98, 0x41837d1f, 0x8a5e3e5d, 0xd09fcdda, 0x3e91951e, 0x64506699
-    dd 0xe566139a, 0xbfa7e01d, 0x51a9b8d9, 0x0b684b5e, 0xc0b5081c, 0x9a74fb9b, 0x747aa35f, 0x2ebb50d8
-    dd 0x3b164959, 0x61d7bade, 0x8fd9e21a, 0xd518119d, 0x1ec552df, 0x4404a158, 0xaa0af99c, 0xf0cb0a1b
-    dd 0x71fd7f18, 0x2b3c8c9f, 0xc532d45b, 0x9ff327dc, 0x542e649e, 0x0eef9719, 0xe0e1cfdd, 0xba203c5a
-    dd 0xd9a1b769, 0x836044ee, 0x6d6e1c2a, 0x37afefad, 0xfc72acef, 0xa6b35f68, 0x48bd07ac, 0x127cf42b
-    dd 0x934a8128, 0xc98b72af, 0x27852a6b, 0x7d44d9ec, 0xb6999aae, 0xec586929, 0x025631ed, 0x5897c26a
-    dd 0x4d3adbeb, 0x17fb286c, 0xf9f570a8, 0xa334832f, 0x68e9c06d, 0x322833ea, 0xdc266b2e, 0x86e798a9
-    dd 0x07d1edaa, 0x5d101e2d, 0xb31e46e9, 0xe9dfb56e, 0x2202f62c, 0x78c305ab, 0x96cd5d6f, 0xcc0caee8
-    dd 0xbcda6f20, 0xe61b9ca7, 0x0815c463, 0x52d437e4, 0x990974a6, 0xc3c88721, 0x2dc6dfe5, 0x77072c62
-    dd 0xf6315961, 0xacf0aae6, 0x42fef222, 0x183f01a5, 0xd3e242e7, 0x8923b160, 0x672de9a4, 0x3dec1a23
-    dd 0x284103a2, 0x7280f025, 0x9c8ea8e1, 0xc64f5b66, 0x0d921824, 0x5753eba3, 0xb95db367, 0xe39c40e0
-    dd 0x62aa35e3, 0x386bc664, 0xd6659ea0, 0x8ca46d27, 0x47792e65, 0x1db8dde2, 0xf3b68526, 0xa97776a1
-    dd 0x13574afb, 0x4996b97c, 0xa798e1b8, 0xfd59123f, 0x3684517d, 0x6c45a2fa, 0x824bfa3e, 0xd88a09b9
-    dd 0x59bc7cba, 0x037d8f3d, 0xed73d7f9, 0xb7b2247e, 0x7c6f673c, 0x26ae94bb, 0xc8a0cc7f, 0x92613ff8
-    dd 0x87cc2679, 0xdd0dd5fe, 0x33038d3a, 0x69c27ebd, 0xa21f3dff, 0xf8dece78, 0x16d096bc, 0x4c11653b
-    dd 0xcd271038, 0x97e6e3bf, 0x79e8bb7b, 0x232948fc, 0xe8f40bbe, 0xb235f839, 0x5c3ba0fd, 0x06fa537a
-    dd 0x762c92b2, 0x2ced6135, 0xc2e339f1, 0x9822ca76, 0x53ff8934, 0x093e7ab3, 0xe7302277, 0xbdf1d1f0
-    dd 0x3cc7a4f3, 0x66065774, 0x88080fb0, 0xd2c9fc37, 0x1914bf75, 0x43d54cf2, 0xaddb1436, 0xf71ae7b1
-    dd 0xe2b7fe30, 0xb8760db7, 0x56785573, 0x0cb9a6f4, 0xc764e5b6, 0x9da51631, 0x73ab4ef5, 0x296abd72
-    dd 0xa85cc871, 0xf29d3bf6, 0x1c936332, 0x465290b5, 0x8d8fd3f7, 0xd74e2070, 0x394078b4, 0x63818b33
-
-align 64, db 0
-Twofish_table_bits_5:
-    dd 0x00000000, 0x58471e5a, 0xb08e3cb4, 0xe8c922ee, 0x2d517825, 0x7516667f, 0x9ddf4491, 0xc5985acb
-    dd 0x5aa2f04a, 0x02e5ee10, 0xea2cccfe, 0xb26bd2a4, 0x77f3886f, 0x2fb49635, 0xc77db4db, 0x9f3aaa81
-    dd 0xb409ad94, 0xec4eb3ce, 0x04879120, 0x5cc08f7a, 0x9958d5b1, 0xc11fcbeb, 0x29d6e905, 0x7191f75f
-    dd 0xeeab5dde, 0xb6ec4384, 0x5e25616a, 0x06627f30, 0xc3fa25fb, 0x9bbd3ba1, 0x7374194f, 0x2b330715
-    dd 0x25121765, 0x7d55093f, 0x959c2bd1, 0xcddb358b, 0x08436f40, 0x5004711a, 0xb8cd53f4, 0xe08a4dae
-    dd 0x7fb0e72f, 0x27f7f975, 0xcf3edb9b, 0x9779c5c1, 0x52e19f0a, 0x0aa68150, 0xe26fa3be, 0xba28bde4
-    dd 0x911bbaf1, 0xc95ca4ab, 0x21958645, 0x79d2981f, 0xbc4ac2d4, 0xe40ddc8e, 0x0cc4fe60, 0x5483e03a
-    dd 0xcbb94abb, 0x93fe54e1, 0x7b37760f, 0x23706855, 0xe6e8329e, 0xbeaf2cc4, 0x56660e2a, 0x0e211070
-    dd 0x4a242eca, 0x12633090, 0xfaaa127e, 0xa2ed0c24, 0x677556ef, 0x3f3248b5, 0xd7fb6a5b, 0x8fbc7401
-    dd 0x1086de80, 0x48c1c0da, 0xa008e234, 0xf84ffc6e, 0x3dd7a6a5, 0x6590b8ff, 0x8d599a11, 0xd51e844b
-    dd 0xfe2d835e, 0xa66a9d04, 0x4ea3bfea, 0x16e4a1b0, 0xd37cfb7b, 0x8b3be521, 0x63f2c7cf, 0x3bb5d995
-    dd 0xa48f7314, 0xfcc86d4e, 0x14014fa0, 0x4c4651fa, 0x89de0b31, 0xd199156b, 0x39503785, 0x611729df
-    dd 0x6f3639af, 0x377127f5, 0xdfb8051b, 0x87ff1b41, 0x4267418a, 0x1a205fd0, 0xf2e97d3e, 0xaaae6364
-    dd 0x3594c9e5, 0x6dd3d7bf, 0x851af551, 0xdd5deb0b, 0x18c5b1c0, 0x4082af9a, 0xa84b8d74, 0xf00c932e
-    dd 0xdb3f943b, 0x83788a61, 0x6bb1a88f, 0x33f6b6d5, 0xf66eec1e, 0xae29f244, 0x46e0d0aa, 0x1ea7cef0
-    dd 0x819d6471, 0xd9da7a2b, 0x311358c5, 0x6954469f, 0xaccc1c54, 0xf48b020e, 0x1c4220e0, 0x44053eba
-    dd 0x94485cd9, 0xcc0f4283, 0x24c6606d, 0x7c817e37, 0xb91924fc, 0xe15e3aa6, 0x09971848, 0x51d00612
-    dd 0xceeaac93, 0x96adb2c9, 0x7e649027, 0x26238e7d, 0xe3bbd4b6, 0xbbfccaec, 0x5335e802, 0x0b72f658
-    dd 0x2041f14d, 0x7806ef17, 0x90cfcdf9, 0xc888d3a3, 0x0d108968, 0x55579732, 0xbd9eb5dc, 0xe5d9ab86
-    dd 0x7ae30107, 0x22a41f5d, 0xca6d3db3, 0x922a23e9, 0x57b27922, 0x0ff56778, 0xe73c4596, 0xbf7b5bcc
-    dd 0xb15a4bbc, 0xe91d55e6, 0x01d47708, 0x59936952, 0x9c0b3399, 0xc44c2dc3, 0x2c850f2d, 0x74c21177
-    dd 0xebf8bbf6, 0xb3bfa5ac, 0x5b768742, 0x03319918, 0xc6a9c3d3, 0x9eeedd89, 0x7627ff67, 0x2e60e13d
-    dd 0x0553e628, 0x5d14f872, 0xb5ddda9c, 0xed9ac4c6, 0x28029e0d, 0x70458057, 0x988ca2b9, 0xc0cbbce3
-    dd 0x5ff11662, 0x07b60838, 0xef7f2ad6, 0xb738348c, 0x72a06e47, 0x2ae7701d, 0xc22e52f3, 0x9a694ca9
-    dd 0xde6c7213, 0x862b6c49, 0x6ee24ea7, 0x36a550fd, 0xf33d0a36, 0xab7a146c, 0x43b33682, 0x1bf428d8
-    dd 0x84ce8259, 0xdc899c03, 0x3440beed, 0x6c07a0b7, 0xa99ffa7c, 0xf1d8e426, 0x1911c6c8, 0x4156d892
-    dd 0x6a65df87, 0x3222c1dd, 0xdaebe333, 0x82acfd69, 0x4734a7a2, 0x1f73b9f8, 0xf7ba9b16, 0xaffd854c
-    dd 0x30c72fcd, 0x68803197, 0x80491379, 0xd80e0d23, 0x1d9657e8, 0x45d149b2, 0xad186b5c, 0xf55f7506
-    dd 0xfb7e6576, 0xa3397b2c, 0x4bf059c2, 0x13b74798, 0xd62f1d53, 0x8e680309, 0x66a121e7, 0x3ee63fbd
-    dd 0xa1dc953c, 0xf99b8b66, 0x1152a988, 0x4915b7d2, 0x8c8ded19, 0xd4caf343, 0x3c03d1ad, 0x6444cff7
-    dd 0x4f77c8e2, 0x1730d6b8, 0xfff9f456, 0xa7beea0c, 0x6226b0c7, 0x3a61ae9d, 0xd2a88c73, 0x8aef9229
-    dd 0x15d538a8, 0x4d9226f2, 0xa55b041c, 0xfd1c1a46, 0x3884408d, 0x60c35ed7, 0x880a7c39, 0xd04d6263
-
-align 64, db 0
-Twofish_table_bits_6:
-    dd 0x00000000, 0xdbaec658, 0xfb11c1b0, 0x20bf07e8, 0xbb22cf2d, 0x608c0975, 0x40330e9d, 0x9b9dc8c5
-    dd 0x3b44d35a, 0xe0ea1502, 0xc05512ea, 0x1bfbd4b2, 0x80661c77, 0x5bc8da2f, 0x7b77ddc7, 0xa0d91b9f
-    dd 0x7688ebb4, 0xad262dec, 0x8d992a04, 0x5637ec5c, 0xcdaa2499, 0x1604e2c1, 0x36bbe529, 0xed152371
-    dd 0x4dcc38ee, 0x9662feb6, 0xb6ddf95e, 0x6d733f06, 0xf6eef7c3, 0x2d40319b, 0x0dff3673, 0xd651f02b
-    dd 0xec5d9b25, 0x37f35d7d, 0x174c5a95, 0xcce29ccd, 0x577f5408, 0x8cd19250, 0xac6e95b8, 0x77c053e0
-    dd 0xd719487f, 0x0cb78e27, 0x2c0889cf, 0xf7a64f97, 0x6c3b8752, 0xb795410a, 0x972a46e2, 0x4c8480ba
-    dd 0x9ad57091, 0x417bb6c9, 0x61c4b121, 0xba6a7779, 0x21f7bfbc, 0xfa5979e4, 0xdae67e0c, 0x0148b854
-    dd 0xa191a3cb, 0x7a3f6593, 0x5a80627b, 0x812ea423, 0x1ab36ce6, 0xc11daabe, 0xe1a2ad56, 0x3a0c6b0e
-    dd 0x95ba7b4a, 0x4e14bd12, 0x6eabbafa, 0xb5057ca2, 0x2e98b467, 0xf536723f, 0xd58975d7, 0x0e27b38f
-    dd 0xaefea810, 0x75506e48, 0x55ef69a0, 0x8e41aff8, 0x15dc673d, 0xce72a165, 0xeecda68d, 0x356360d5
-    dd 0xe33290fe, 0x389c56a6, 0x1823514e, 0xc38d9716, 0x58105fd3, 0x83be998b, 0xa3019e63, 0x78af583b
-    dd 0xd87643a4, 0x03d885fc, 0x23678214, 0xf8c9444c, 0x63548c89, 0xb8fa4ad1, 0x98454d39, 0x43eb8b61
-    dd 0x79e7e06f, 0xa2492637, 0x82f621df, 0x5958e787, 0xc2c52f42, 0x196be91a, 0x39d4eef2, 0xe27a28aa
-    dd 0x42a33335, 0x990df56d, 0xb9b2f285, 0x621c34dd, 0xf981fc18, 0x222f3a40, 0x02903da8, 0xd93efbf0
-    dd 0x0f6f0bdb, 0xd4c1cd83, 0xf47eca6b, 0x2fd00c33, 0xb44dc4f6, 0x6fe302ae, 0x4f5c0546, 0x94f2c31e
-    dd 0x342bd881, 0xef851ed9, 0xcf3a1931, 0x1494df69, 0x8f0917ac, 0x54a7d1f4, 0x7418d61c, 0xafb61044
-    dd 0x6739f694, 0xbc9730cc, 0x9c283724, 0x4786f17c, 0xdc1b39b9, 0x07b5ffe1, 0x270af809, 0xfca43e51
-    dd 0x5c7d25ce, 0x87d3e396, 0xa76ce47e, 0x7cc22226, 0xe75feae3, 0x3cf12cbb, 0x1c4e2b53, 0xc7e0ed0b
-    dd 0x11b11d20, 0xca1fdb78, 0xeaa0dc90, 0x310e1ac8, 0xaa93d20d, 0x713d1455, 0x518213bd, 0x8a2cd5e5
-    dd 0x2af5ce7a, 0xf15b0822, 0xd1e40fca, 0x0a4ac992, 0x91d70157, 0x4a79c70f, 0x6ac6c0e7, 0xb16806bf
-    dd 0x8b646db1, 0x50caabe9, 0x7075ac01, 0xabdb6a59, 0x3046a29c, 0xebe864c4, 0xcb57632c, 0x10f9a574
-    dd 0xb020beeb, 0x6b8e78b3, 0x4b317f5b, 0x909fb903, 0x0b0271c6, 0xd0acb79e, 0xf013b076, 0x2bbd762e
-    dd 0xfdec8605, 0x2642405d, 0x06fd47b5, 0xdd5381ed, 0x46ce4928, 0x9d608f70, 0xbddf8898, 0x66714ec0
-    dd 0xc6a8555f, 0x1d069307, 0x3db994ef, 0xe61752b7, 0x7d8a9a72, 0xa6245c2a, 0x869b5bc2, 0x5d359d9a
-    dd 0xf2838dde, 0x292d4b86, 0x09924c6e, 0xd23c8a36, 0x49a142f3, 0x920f84ab, 0xb2b08343, 0x691e451b
-    dd 0xc9c75e84, 0x126998dc, 0x32d69f34, 0xe978596c, 0x72e591a9, 0xa94b57f1, 0x89f45019, 0x525a9641
-    dd 0x840b666a, 0x5fa5a032, 0x7f1aa7da, 0xa4b46182, 0x3f29a947, 0xe4876f1f, 0xc43868f7, 0x1f96aeaf
-    dd 0xbf4fb530, 0x64e17368, 0x445e7480, 0x9ff0b2d8, 0x046d7a1d, 0xdfc3bc45, 0xff7cbbad, 0x24d27df5
-    dd 0x1ede16fb, 0xc570d0a3, 0xe5cfd74b, 0x3e611113, 0xa5fcd9d6, 0x7e521f8e, 0x5eed1866, 0x8543de3e
-    dd 0x259ac5a1, 0xfe3403f9, 0xde8b0411, 0x0525c249, 0x9eb80a8c, 0x4516ccd4, 0x65a9cb3c, 0xbe070d64
-    dd 0x6856fd4f, 0xb3f83b17, 0x93473cff, 0x48e9faa7, 0xd3743262, 0x08daf43a, 0x2865f3d2, 0xf3cb358a
-    dd 0x53122e15, 0x88bce84d, 0xa803efa5, 0x73ad29fd, 0xe830e138, 0x339e2760, 0x13212088, 0xc88fe6d0
-
-align 64, db 0
-Twofish_table_bits_7:
-    dd 0x00000000, 0x9e3d68db, 0x717ad0fb, 0xef47b820, 0xe2f4edbb, 0x7cc98560, 0x938e3d40, 0x0db3559b
-    dd 0x89a5973b, 0x1798ffe0, 0xf8df47c0, 0x66e22f1b, 0x6b517a80, 0xf56c125b, 0x1a2baa7b, 0x8416c2a0
-    dd 0x5f076376, 0xc13a0bad, 0x2e7db38d, 0xb040db56, 0xbdf38ecd, 0x23cee616, 0xcc895e36, 0x52b436ed
-    dd 0xd6a2f44d, 0x489f9c96, 0xa7d824b6, 0x39e54c6d, 0x345619f6, 0xaa6b712d, 0x452cc90d, 0xdb11a1d6
-    dd 0xbe0ec6ec, 0x2033ae37, 0xcf741617, 0x51497ecc, 0x5cfa2b57, 0xc2c7438c, 0x2d80fbac, 0xb3bd9377
-    dd 0x37ab51d7, 0xa996390c, 0x46d1812c, 0xd8ece9f7, 0xd55fbc6c, 0x4b62d4b7, 0xa4256c97, 0x3a18044c
-    dd 0xe109a59a, 0x7f34cd41, 0x90737561, 0x0e4e1dba, 0x03fd4821, 0x9dc020fa, 0x728798da, 0xecbaf001
-    dd 0x68ac32a1, 0xf6915a7a, 0x19d6e25a, 0x87eb8a81, 0x8a58df1a, 0x1465b7c1, 0xfb220fe1, 0x651f673a
-    dd 0x311cc195, 0xaf21a94e, 0x4066116e, 0xde5b79b5, 0xd3e82c2e, 0x4dd544f5, 0xa292fcd5, 0x3caf940e
-    dd 0xb8b956ae, 0x26843e75, 0xc9c38655, 0x57feee8e, 0x5a4dbb15, 0xc470d3ce, 0x2b376bee, 0xb50a0335
-    dd 0x6e1ba2e3, 0xf026ca38, 0x1f617218, 0x815c1ac3, 0x8cef4f58, 0x12d22783, 0xfd959fa3, 0x63a8f778
-    dd 0xe7be35d8, 0x79835d03, 0x96c4e523, 0x08f98df8, 0x054ad863, 0x9b77b0b8, 0x74300898, 0xea0d6043
-    dd 0x8f120779, 0x112f6fa2, 0xfe68d782, 0x6055bf59, 0x6de6eac2, 0xf3db8219, 0x1c9c3a39, 0x82a152e2
-    dd 0x06b79042, 0x988af899, 0x77cd40b9, 0xe9f02862, 0xe4437df9, 0x7a7e1522, 0x9539ad02, 0x0b04c5d9
-    dd 0xd015640f, 0x4e280cd4, 0xa16fb4f4, 0x3f52dc2f, 0x32e189b4, 0xacdce16f, 0x439b594f, 0xdda63194
-    dd 0x59b0f334, 0xc78d9bef, 0x28ca23cf, 0xb6f74b14, 0xbb441e8f, 0x25797654, 0xca3ece74, 0x5403a6af
-    dd 0x6238cf67, 0xfc05a7bc, 0x13421f9c, 0x8d7f7747, 0x80cc22dc, 0x1ef14a07, 0xf1b6f227, 0x6f8b9afc
-    dd 0xeb9d585c, 0x75a03087, 0x9ae788a7, 0x04dae07c, 0x0969b5e7, 0x9754dd3c, 0x7813651c, 0xe62e0dc7
-    dd 0x3d3fac11, 0xa302c4ca, 0x4c457cea, 0xd2781431, 0xdfcb41aa, 0x41f62971, 0xaeb19151, 0x308cf98a
-    dd 0xb49a3b2a, 0x2aa753f1, 0xc5e0ebd1, 0x5bdd830a, 0x566ed691, 0xc853be4a, 0x2714066a, 0xb9296eb1
-    dd 0xdc36098b, 0x420b6150, 0xad4cd970, 0x3371b1ab, 0x3ec2e430, 0xa0ff8ceb, 0x4fb834cb, 0xd1855c10
-    dd 0x55939eb0, 0xcbaef66b, 0x24e94e4b, 0xbad42690, 0xb767730b, 0x295a1bd0, 0xc61da3f0, 0x5820cb2b
-    dd 0x83316afd, 0x1d0c0226, 0xf24bba06, 0x6c76d2dd, 0x61c58746, 0xfff8ef9d, 0x10bf57bd, 0x8e823f66
-    dd 0x0a94fdc6, 0x94a9951d, 0x7bee2d3d, 0xe5d345e6, 0xe860107d, 0x765d78a6, 0x991ac086, 0x0727a85d
-    dd 0x53240ef2, 0xcd196629, 0x225ede09, 0xbc63b6d2, 0xb1d0e349, 0x2fed8b92, 0xc0aa33b2, 0x5e975b69
-    dd 0xda8199c9, 0x44bcf112, 0xabfb4932, 0x35c621e9, 0x38757472, 0xa6481ca9, 0x490fa489, 0xd732cc52
-    dd 0x0c236d84, 0x921e055f, 0x7d59bd7f, 0xe364d5a4, 0xeed7803f, 0x70eae8e4, 0x9fad50c4, 0x0190381f
-    dd 0x8586fabf, 0x1bbb9264, 0xf4fc2a44, 0x6ac1429f, 0x67721704, 0xf94f7fdf, 0x1608c7ff, 0x8835af24
-    dd 0xed2ac81e, 0x7317a0c5, 0x9c5018e5, 0x026d703e, 0x0fde25a5, 0x91e34d7e, 0x7ea4f55e, 0xe0999d85
-    dd 0x648f5f25, 0xfab237fe, 0x15f58fde, 0x8bc8e705, 0x867bb29e, 0x1846da45, 0xf7016265, 0x693c0abe
-    dd 0xb22dab68, 0x2c10c3b3, 0xc3577b93, 0x5d6a1348, 0x50d946d3, 0xcee42e08, 0x21a39628, 0xbf9efef3
-    dd 0x3b883c53, 0xa5b55488, 0x4af2eca8, 0xd4cf8473, 0xd97cd1e8, 0x4741b933, 0xa8060113, 0x363b69c8
-
-align 64, db 0
-Twofish_table_bits_8:
-    dd 0x00000000, 0x0319e59e, 0x06328771, 0x052b62ef, 0x0c6443e2, 0x0f7da67c, 0x0a56c493, 0x094f210d
-    dd 0x18c88689, 0x1bd16317, 0x1efa01f8, 0x1de3e466, 0x14acc56b, 0x17b520f5, 0x129e421a, 0x1187a784
-    dd 0x30dd415f, 0x33c4a4c1, 0x36efc62e, 0x35f623b0, 0x3cb902bd, 0x3fa0e723, 0x3a8b85cc, 0x39926052
-    dd 0x2815c7d6, 0x2b0c2248, 0x2e2740a7, 0x2d3ea539, 0x24718434, 0x276861aa, 0x22430345, 0x215ae6db
-    dd 0x60f782be, 0x63ee6720, 0x66c505cf, 0x65dce051, 0x6c93c15c, 0x6f8a24c2, 0x6aa1462d, 0x69b8a3b3
-    dd 0x783f0437, 0x7b26e1a9, 0x7e0d8346, 0x7d1466d8, 0x745b47d5, 0x7742a24b, 0x7269c0a4, 0x7170253a
-    dd 0x502ac3e1, 0x5333267f, 0x56184490, 0x5501a10e, 0x5c4e8003, 0x5f57659d, 0x5a7c0772, 0x5965e2ec
-    dd 0x48e24568, 0x4bfba0f6, 0x4ed0c219, 0x4dc92787, 0x4486068a, 0x479fe314, 0x42b481fb, 0x41ad6465
-    dd 0xc0a34931, 0xc3baacaf, 0xc691ce40, 0xc5882bde, 0xccc70ad3, 0xcfdeef4d, 0xcaf58da2, 0xc9ec683c
-    dd 0xd86bcfb8, 0xdb722a26, 0xde5948c9, 0xdd40ad57, 0xd40f8c5a, 0xd71669c4, 0xd23d0b2b, 0xd124eeb5
-    dd 0xf07e086e, 0xf367edf0, 0xf64c8f1f, 0xf5556a81, 0xfc1a4b8c, 0xff03ae12, 0xfa28ccfd, 0xf9312963
-    dd 0xe8b68ee7, 0xebaf6b79, 0xee840996, 0xed9dec08, 0xe4d2cd05, 0xe7cb289b, 0xe2e04a74, 0xe1f9afea
-    dd 0xa054cb8f, 0xa34d2e11, 0xa6664cfe, 0xa57fa960, 0xac30886d, 0xaf296df3, 0xaa020f1c, 0xa91bea82
-    dd 0xb89c4d06, 0xbb85a898, 0xbeaeca77, 0xbdb72fe9, 0xb4f80ee4, 0xb7e1eb7a, 0xb2ca8995, 0xb1d36c0b
-    dd 0x90898ad0, 0x93906f4e, 0x96bb0da1, 0x95a2e83f, 0x9cedc932, 0x9ff42cac, 0x9adf4e43, 0x99c6abdd
-    dd 0x88410c59, 0x8b58e9c7, 0x8e738b28, 0x8d6a6eb6, 0x84254fbb, 0x873caa25, 0x8217c8ca, 0x810e2d54
-    dd 0xcd0b9262, 0xce1277fc, 0xcb391513, 0xc820f08d, 0xc16fd180, 0xc276341e, 0xc75d56f1, 0xc444b36f
-    dd 0xd5c314eb, 0xd6daf175, 0xd3f1939a, 0xd0e87604, 0xd9a75709, 0xdabeb297, 0xdf95d078, 0xdc8c35e6
-    dd 0xfdd6d33d, 0xfecf36a3, 0xfbe4544c, 0xf8fdb1d2, 0xf1b290df, 0xf2ab7541, 0xf78017ae, 0xf499f230
-    dd 0xe51e55b4, 0xe607b02a, 0xe32cd2c5, 0xe035375b, 0xe97a1656, 0xea63f3c8, 0xef489127, 0xec5174b9
-    dd 0xadfc10dc, 0xaee5f542, 0xabce97ad, 0xa8d77233, 0xa198533e, 0xa281b6a0, 0xa7aad44f, 0xa4b331d1
-    dd 0xb5349655, 0xb62d73cb, 0xb3061124, 0xb01ff4ba, 0xb950d5b7, 0xba493029, 0xbf6252c6, 0xbc7bb758
-    dd 0x9d215183, 0x9e38b41d, 0x9b13d6f2, 0x980a336c, 0x91451261, 0x925cf7ff, 0x97779510, 0x946e708e
-    dd 0x85e9d70a, 0x86f03294, 0x83db507b, 0x80c2b5e5, 0x898d94e8, 0x8a947176, 0x8fbf1399, 0x8ca6f607
-    dd 0x0da8db53, 0x0eb13ecd, 0x0b9a5c22, 0x0883b9bc, 0x01cc98b1, 0x02d57d2f, 0x07fe1fc0, 0x04e7fa5e
-    dd 0x15605dda, 0x1679b844, 0x1352daab, 0x104b3f35, 0x19041e38, 0x1a1dfba6, 0x1f369949, 0x1c2f7cd7
-    dd 0x3d759a0c, 0x3e6c7f92, 0x3b471d7d, 0x385ef8e3, 0x3111d9ee, 0x32083c70, 0x37235e9f, 0x343abb01
-    dd 0x25bd1c85, 0x26a4f91b, 0x238f9bf4, 0x20967e6a, 0x29d95f67, 0x2ac0baf9, 0x2febd816, 0x2cf23d88
-    dd 0x6d5f59ed, 0x6e46bc73, 0x6b6dde9c, 0x68743b02, 0x613b1a0f, 0x6222ff91, 0x67099d7e, 0x641078e0
-    dd 0x7597df64, 0x768e3afa, 0x73a55815, 0x70bcbd8b, 0x79f39c86, 0x7aea7918, 0x7fc11bf7, 0x7cd8fe69
-    dd 0x5d8218b2, 0x5e9bfd2c, 0x5bb09fc3, 0x58a97a5d, 0x51e65b50, 0x52ffbece, 0x57d4dc21, 0x54cd39bf
-    dd 0x454a9e3b, 0x46537ba5, 0x4378194a, 0x4061fcd4, 0x492eddd9, 0x4a373847, 0x4f1c5aa8, 0x4c05bf36
-
-align 64, db 0
-Twofish_table_q_1_fused:
-    dd 0xa9a97575, 0xb3b3c6c6, 0x0404dbdb, 0xa3a3fbfb, 0x9a9a4a4a, 0x8080e6e6, 0xe4e44545, 0xd1d1e8e8
-    dd 0x0d0dd6d6, 0x3535d8d8, 0x18183737, 0xececf1f1, 0x43433030, 0x3737f8f8, 0xfafa8787, 0x94940606
-    dd 0xf2f25e5e, 0x8b8baeae, 0x84848a8a, 0xdfdfbcbc, 0x19196d6d, 0x3d3db1b1, 0xf3f38080, 0xa2a2d2d2
-    dd 0x6363a0a0, 0x83830707, 0xd9d9b5b5, 0x9b9b2c2c, 0xa6a6b2b2, 0xa5a54c4c, 0x16169292, 0xe3e33636
-
-align 64, db 0
-Twofish_table_q_1_fused_2:
-    dd 0x6767f3f3, 0xe8e8f4f4, 0xfdfd7b7b, 0x7676c8c8, 0x9292d3d3, 0x78786b6b, 0xdddd7d7d, 0x38384b4b
-    dd 0xc6c63232, 0x9898fdfd, 0xf7f77171, 0x6c6ce1e1, 0x75750f0f, 0x26261b1b, 0x1313fafa, 0x48483f3f
-    dd 0xd0d0baba, 0x30305b5b, 0x54540000, 0x23239d9d, 0x5b5bc1c1, 0x59590e0e, 0xaeae5d5d, 0x8282d5d5
-    dd 0x01018484, 0x2e2e1414, 0x51519090, 0x7c7ca3a3, 0xebeb7373, 0xbebe5454, 0x0c0c7474, 0x61615151
-
-align 64, db 0
-Twofish_table_q_1_fused_3:
-    dd 0x75a9a975, 0xc6b3b3c6, 0xdb0404db, 0xfba3a3fb, 0x4a9a9a4a, 0xe68080e6, 0x45e4e445, 0xe8d1d1e8
-    dd 0xd60d0dd6, 0xd83535d8, 0x37181837, 0xf1ececf1, 0x30434330, 0xf83737f8, 0x87fafa87, 0x06949406
-    dd 0x5ef2f25e, 0xae8b8bae, 0x8a84848a, 0xbcdfdfbc, 0x6d19196d, 0xb13d3db1, 0x80f3f380, 0xd2a2a2d2
-    dd 0xa06363a0, 0x07838307, 0xb5d9d9b5, 0x2c9b9b2c, 0xb2a6a6b2, 0x4ca5a54c, 0x92161692, 0x36e3e336
-
-align 64, db 0
-Twofish_table_q_1_fused_4:
-    dd 0xf36767f3, 0xf4e8e8f4, 0x7bfdfd7b, 0xc87676c8, 0xd39292d3, 0x6b78786b, 0x7ddddd7d, 0x4b38384b
-    dd 0x32c6c632, 0xfd9898fd, 0x71f7f771, 0xe16c6ce1, 0x0f75750f, 0x1b26261b, 0xfa1313fa, 0x3f48483f
-    dd 0xbad0d0ba, 0x5b30305b, 0x00545400, 0x9d23239d, 0xc15b5bc1, 0x0e59590e, 0x5daeae5d, 0xd58282d5
-    dd 0x84010184, 0x142e2e14, 0x90515190, 0xa37c7ca3, 0x73ebeb73, 0x54bebe54, 0x740c0c74, 0x51616151
-
 %macro unwind 2+
     db 4
     dd %1
@@ -2577,7 +10570,7 @@ Twofish_table_q_1_fused_4:
 
 section .eh_frame progbits alloc noexec nowrite align=4
     db 0x14, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0x01, 0x7a, 0x52, 0x00, 0x01, 0x7c, 0x08, 0x01, 0x1b, 0x0c, 0x04, 0x04, 0x88, 0x01, 0x00, 0x00
-    dd 96
+    dd 112
     dd $ - $$
     dd Twofish_schedule_128 - $
     dd Twofish_schedule_128.finish - Twofish_schedule_128
@@ -2586,14 +10579,16 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Twofish_schedule_128.frame2 - Twofish_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Twofish_schedule_128.frame3 - Twofish_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Twofish_schedule_128.frame4 - Twofish_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Twofish_schedule_128.frame5 - Twofish_schedule_128.frame4, 0x0e, 0x18
+    unwind Twofish_schedule_128.frame5 - Twofish_schedule_128.frame4, 0x0e, 0xac, 0x01
     unwind Twofish_schedule_128.frame6 - Twofish_schedule_128.frame5, 0x0e, 0x14
     unwind Twofish_schedule_128.frame7 - Twofish_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind Twofish_schedule_128.frame8 - Twofish_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind Twofish_schedule_128.frame9 - Twofish_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind Twofish_schedule_128.frame10 - Twofish_schedule_128.frame9, 0x0e, 0x04, 0xc3
+    unwind Twofish_schedule_128.frame11 - Twofish_schedule_128.frame10, 0x0e, 0xa4, 0x04
+    unwind Twofish_schedule_128.frame12 - Twofish_schedule_128.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 96
+    dd 112
     dd $ - $$
     dd Twofish_schedule_192 - $
     dd Twofish_schedule_192.finish - Twofish_schedule_192
@@ -2602,14 +10597,16 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Twofish_schedule_192.frame2 - Twofish_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Twofish_schedule_192.frame3 - Twofish_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Twofish_schedule_192.frame4 - Twofish_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Twofish_schedule_192.frame5 - Twofish_schedule_192.frame4, 0x0e, 0x18
+    unwind Twofish_schedule_192.frame5 - Twofish_schedule_192.frame4, 0x0e, 0xcc, 0x01
     unwind Twofish_schedule_192.frame6 - Twofish_schedule_192.frame5, 0x0e, 0x14
     unwind Twofish_schedule_192.frame7 - Twofish_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind Twofish_schedule_192.frame8 - Twofish_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind Twofish_schedule_192.frame9 - Twofish_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind Twofish_schedule_192.frame10 - Twofish_schedule_192.frame9, 0x0e, 0x04, 0xc3
+    unwind Twofish_schedule_192.frame11 - Twofish_schedule_192.frame10, 0x0e, 0xc4, 0x04
+    unwind Twofish_schedule_192.frame12 - Twofish_schedule_192.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 96
+    dd 112
     dd $ - $$
     dd Twofish_schedule_256 - $
     dd Twofish_schedule_256.finish - Twofish_schedule_256
@@ -2618,30 +10615,36 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Twofish_schedule_256.frame2 - Twofish_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Twofish_schedule_256.frame3 - Twofish_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Twofish_schedule_256.frame4 - Twofish_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Twofish_schedule_256.frame5 - Twofish_schedule_256.frame4, 0x0e, 0x18
+    unwind Twofish_schedule_256.frame5 - Twofish_schedule_256.frame4, 0x0e, 0x80, 0x02
     unwind Twofish_schedule_256.frame6 - Twofish_schedule_256.frame5, 0x0e, 0x14
     unwind Twofish_schedule_256.frame7 - Twofish_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind Twofish_schedule_256.frame8 - Twofish_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind Twofish_schedule_256.frame9 - Twofish_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind Twofish_schedule_256.frame10 - Twofish_schedule_256.frame9, 0x0e, 0x04, 0xc3
+    unwind Twofish_schedule_256.frame11 - Twofish_schedule_256.frame10, 0x0e, 0xe4, 0x04
+    unwind Twofish_schedule_256.frame12 - Twofish_schedule_256.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 28
+    dd 44
     dd $ - $$
     dd TwofishKS - $
     dd TwofishKS.finish - TwofishKS
     db 0
     unwind TwofishKS.frame1 - TwofishKS, 0x0e, 0x1c
     unwind TwofishKS.frame2 - TwofishKS.frame1, 0x0e, 0x04
-    times 1 db 0
-    dd 28
+    unwind TwofishKS.frame3 - TwofishKS.frame2, 0x0e, 0x1c
+    unwind TwofishKS.frame4 - TwofishKS.frame3, 0x0e, 0x04
+    times 3 db 0
+    dd 44
     dd $ - $$
     dd TwofishKSEnc - $
     dd TwofishKSEnc.finish - TwofishKSEnc
     db 0
     unwind TwofishKSEnc.frame1 - TwofishKSEnc, 0x0e, 0x1c
     unwind TwofishKSEnc.frame2 - TwofishKSEnc.frame1, 0x0e, 0x04
-    times 1 db 0
-    dd 96
+    unwind TwofishKSEnc.frame3 - TwofishKSEnc.frame2, 0x0e, 0x1c
+    unwind TwofishKSEnc.frame4 - TwofishKSEnc.frame3, 0x0e, 0x04
+    times 3 db 0
+    dd 112
     dd $ - $$
     dd TwofishEnc - $
     dd TwofishEnc.finish - TwofishEnc
@@ -2650,14 +10653,16 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishEnc.frame2 - TwofishEnc.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind TwofishEnc.frame3 - TwofishEnc.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind TwofishEnc.frame4 - TwofishEnc.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind TwofishEnc.frame5 - TwofishEnc.frame4, 0x0e, 0x18
+    unwind TwofishEnc.frame5 - TwofishEnc.frame4, 0x0e, 0xcc, 0x01
     unwind TwofishEnc.frame6 - TwofishEnc.frame5, 0x0e, 0x14
     unwind TwofishEnc.frame7 - TwofishEnc.frame6, 0x0e, 0x10, 0xc7
     unwind TwofishEnc.frame8 - TwofishEnc.frame7, 0x0e, 0x0c, 0xc6
     unwind TwofishEnc.frame9 - TwofishEnc.frame8, 0x0e, 0x08, 0xc5
     unwind TwofishEnc.frame10 - TwofishEnc.frame9, 0x0e, 0x04, 0xc3
+    unwind TwofishEnc.frame11 - TwofishEnc.frame10, 0x0e, 0x84, 0x02
+    unwind TwofishEnc.frame12 - TwofishEnc.frame11, 0x0e, 0x04
     times 1 db 0
-    dd 96
+    dd 112
     dd $ - $$
     dd TwofishDec - $
     dd TwofishDec.finish - TwofishDec
@@ -2666,12 +10671,14 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishDec.frame2 - TwofishDec.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind TwofishDec.frame3 - TwofishDec.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind TwofishDec.frame4 - TwofishDec.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind TwofishDec.frame5 - TwofishDec.frame4, 0x0e, 0x18
+    unwind TwofishDec.frame5 - TwofishDec.frame4, 0x0e, 0xcc, 0x01
     unwind TwofishDec.frame6 - TwofishDec.frame5, 0x0e, 0x14
     unwind TwofishDec.frame7 - TwofishDec.frame6, 0x0e, 0x10, 0xc7
     unwind TwofishDec.frame8 - TwofishDec.frame7, 0x0e, 0x0c, 0xc6
     unwind TwofishDec.frame9 - TwofishDec.frame8, 0x0e, 0x08, 0xc5
     unwind TwofishDec.frame10 - TwofishDec.frame9, 0x0e, 0x04, 0xc3
+    unwind TwofishDec.frame11 - TwofishDec.frame10, 0x0e, 0x84, 0x02
+    unwind TwofishDec.frame12 - TwofishDec.frame11, 0x0e, 0x04
     times 1 db 0
     dd 64
     dd $ - $$
@@ -2692,5 +10699,51 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishSupported.frame1 - TwofishSupported, 0x0e, 0x08, 0x83, 0x02
     unwind TwofishSupported.frame2 - TwofishSupported.frame1, 0x0e, 0x04, 0xc3
     times 2 db 0
+    dd 96
+    dd $ - $$
+    dd Twofish_substitute_4_248fa2b8703fb783 - $
+    dd Twofish_substitute_4_248fa2b8703fb783.finish - Twofish_substitute_4_248fa2b8703fb783
+    db 0
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame1 - Twofish_substitute_4_248fa2b8703fb783, 0x0e, 0x08, 0x83, 0x02
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame2 - Twofish_substitute_4_248fa2b8703fb783.frame1, 0x0e, 0x0c, 0x85, 0x03
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame3 - Twofish_substitute_4_248fa2b8703fb783.frame2, 0x0e, 0x10, 0x86, 0x04
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame4 - Twofish_substitute_4_248fa2b8703fb783.frame3, 0x0e, 0x14, 0x87, 0x05
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame5 - Twofish_substitute_4_248fa2b8703fb783.frame4, 0x0e, 0xd8, 0x02
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame6 - Twofish_substitute_4_248fa2b8703fb783.frame5, 0x0e, 0x14
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame7 - Twofish_substitute_4_248fa2b8703fb783.frame6, 0x0e, 0x10, 0xc7
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame8 - Twofish_substitute_4_248fa2b8703fb783.frame7, 0x0e, 0x0c, 0xc6
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame9 - Twofish_substitute_4_248fa2b8703fb783.frame8, 0x0e, 0x08, 0xc5
+    unwind Twofish_substitute_4_248fa2b8703fb783.frame10 - Twofish_substitute_4_248fa2b8703fb783.frame9, 0x0e, 0x04, 0xc3
+    dd 96
+    dd $ - $$
+    dd Twofish_substitute_4_14b32aa59ed69ee5 - $
+    dd Twofish_substitute_4_14b32aa59ed69ee5.finish - Twofish_substitute_4_14b32aa59ed69ee5
+    db 0
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame1 - Twofish_substitute_4_14b32aa59ed69ee5, 0x0e, 0x08, 0x83, 0x02
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame2 - Twofish_substitute_4_14b32aa59ed69ee5.frame1, 0x0e, 0x0c, 0x85, 0x03
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame3 - Twofish_substitute_4_14b32aa59ed69ee5.frame2, 0x0e, 0x10, 0x86, 0x04
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame4 - Twofish_substitute_4_14b32aa59ed69ee5.frame3, 0x0e, 0x14, 0x87, 0x05
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame5 - Twofish_substitute_4_14b32aa59ed69ee5.frame4, 0x0e, 0xe4, 0x02
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame6 - Twofish_substitute_4_14b32aa59ed69ee5.frame5, 0x0e, 0x14
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame7 - Twofish_substitute_4_14b32aa59ed69ee5.frame6, 0x0e, 0x10, 0xc7
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame8 - Twofish_substitute_4_14b32aa59ed69ee5.frame7, 0x0e, 0x0c, 0xc6
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame9 - Twofish_substitute_4_14b32aa59ed69ee5.frame8, 0x0e, 0x08, 0xc5
+    unwind Twofish_substitute_4_14b32aa59ed69ee5.frame10 - Twofish_substitute_4_14b32aa59ed69ee5.frame9, 0x0e, 0x04, 0xc3
+    dd 96
+    dd $ - $$
+    dd Twofish_scan_1_of_256 - $
+    dd Twofish_scan_1_of_256.finish - Twofish_scan_1_of_256
+    db 0
+    unwind Twofish_scan_1_of_256.frame1 - Twofish_scan_1_of_256, 0x0e, 0x08, 0x83, 0x02
+    unwind Twofish_scan_1_of_256.frame2 - Twofish_scan_1_of_256.frame1, 0x0e, 0x0c, 0x85, 0x03
+    unwind Twofish_scan_1_of_256.frame3 - Twofish_scan_1_of_256.frame2, 0x0e, 0x10, 0x86, 0x04
+    unwind Twofish_scan_1_of_256.frame4 - Twofish_scan_1_of_256.frame3, 0x0e, 0x14, 0x87, 0x05
+    unwind Twofish_scan_1_of_256.frame5 - Twofish_scan_1_of_256.frame4, 0x0e, 0x28
+    unwind Twofish_scan_1_of_256.frame6 - Twofish_scan_1_of_256.frame5, 0x0e, 0x14
+    unwind Twofish_scan_1_of_256.frame7 - Twofish_scan_1_of_256.frame6, 0x0e, 0x10, 0xc7
+    unwind Twofish_scan_1_of_256.frame8 - Twofish_scan_1_of_256.frame7, 0x0e, 0x0c, 0xc6
+    unwind Twofish_scan_1_of_256.frame9 - Twofish_scan_1_of_256.frame8, 0x0e, 0x08, 0xc5
+    unwind Twofish_scan_1_of_256.frame10 - Twofish_scan_1_of_256.frame9, 0x0e, 0x04, 0xc3
+    times 1 db 0
 
 section .note.GNU-stack noalloc noexec nowrite progbits

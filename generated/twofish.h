@@ -10,16 +10,15 @@
    An int result is 0, or -1 with nothing written.
    No call takes more than STACK_BYTES of stack; for C and LLVM IR, that is with optimisation on.
    Input and output may have any alignment, and must be the same memory or not overlap. */
-#define Twofish_EKEY_BYTES 4288
+#define Twofish_EKEY_BYTES 1216
 #define Twofish_EKEY_ALIGN 16
 #define Twofish_STACK_BYTES 4096
 #define Twofish_BLOCK_BYTES 16
 #define Twofish_MIN_KEY_BITS 128
 #define Twofish_MAX_KEY_BITS 256
 
-/* The timing of this kernel can reveal the key or the data. `roundsmith analyze` names the lines.
-   There is a secret address in: KS, KSEnc, Enc, Dec. */
-#define Twofish_CONSTANT_TIME 0
+/* No address, branch or variable-time instruction depends on the key or the data, as built for this target. */
+#define Twofish_CONSTANT_TIME 1
 
 #ifdef __cplusplus
 extern "C" {

@@ -221,8 +221,8 @@ def _part(
         secrets = secret_values(module, layout, secret_state)
         for function in list(module.functions.values()):
             with_barriers(module, function, secrets)
-    if options.constant_time:
-        refuse_leaks(leaks)
+    if options.constant_time and leaks:
+        refuse_leaks(leaks, leaks_in_ir(module, layout, machine, secret_state))
     return Part(machine, platform, module, layout, compiled, leaks, why_scalar, costs)
 
 

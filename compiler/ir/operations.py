@@ -152,7 +152,7 @@ SHIFTS = frozenset(name for name, row in OPERATIONS.items() if row.fits is _with
 BINARY = SHIFTS | {name for name, row in OPERATIONS.items() if row.fits in (_pair, _compared)} - {"funnel"}
 _WORK: dict[str, Work] = {name: row.work for name, row in OPERATIONS.items()}
 _WORK |= {"advance": "simple", "wide_add": "simple", "wide_sub": "simple", "wide_mul": "multiply"}
-_WORK |= {"call": "simple", "loop": "none", "if": "none", "result": "none"}
+_WORK |= {"call": "simple", "loop": "none", "if": "none", "result": "none", "opaque": "none"}
 
 
 def work_of(op: Op) -> Work:

@@ -7,15 +7,12 @@ from roundsmith.compiler.leaks.findings import Kind, Leak, SpecLine, by_line
 from roundsmith.dsl.diagnostics import Diagnostic, InputError
 
 
-def refuse_leaks(leaks: Sequence[Leak]) -> None:
-    """The passes hide all else, so any other leak is the compiler's fault."""
-    lines = by_line(leaks)
-    if branches := [line for line in lines if line.kind is Kind.BRANCH]:
-        raise InputError("\n\n".join(map(_error, branches)))
-    if lines:
-        raise BrokenIR(
-            f"a {lines[0].description} is left in {lines[0].leaks[0].function}, at {lines[0].place}"
-        )
+def refuse_leaks(leaks: Sequence[Leak], in_ir: Sequence[Leak]) -> None:
+    """The IR knows the loops' lines. The passes hide all else, so any other leak is the compiler's fault."""
+    if loops := [line for line in by_line(in_ir) if line.kind is Kind.BRANCH]:
+        raise InputError("\n\n".join(map(_error, loops)))
+    line = by_line(leaks)[0]
+    raise BrokenIR(f"a {line.description} is left in {line.leaks[0].function}, at {line.place}")
 
 
 def _error(line: SpecLine) -> str:

@@ -63,6 +63,8 @@ def encodings():
 def exists(name, bits, target):
     if name.startswith("vpbroadcast"):
         return True
+    if name.endswith("_low"):
+        return bits == 256 and exists(name.removesuffix("_low"), 128, target)
     if name == "vshufi32x4" and bits < 512:
         return False
     base = name.removesuffix("_masked").replace("cmpequ", "cmpu").replace("cmpltu", "cmpu")

@@ -13,7 +13,7 @@ from roundsmith.dsl.signature import Vector
 
 pytestmark = pytest.mark.slow
 
-SM4 = (ROOT / "docs" / "examples" / "sm4.cipher").read_text("utf-8")
+SM4 = locate("sm4").read_text("utf-8")
 BOTH_WAYS = "the input and result of `encrypt`, the input and result of `decrypt`"
 
 

@@ -137,7 +137,7 @@ def identities():
         "a ternary choice": (t.xor(t.and_(x, y), t.and_(t.invert(x), z)), t.ternary(x, y, z, 0xCA)),
         "a choice by masks": (
             t.select(t.lt(x, y), y, z),
-            t.xor(t.and_(t.xor(y, z), t.negate(t.resize(t.lt(x, y), 32))), z),
+            t.xor(t.and_(t.invert(t.xor(t.invert(y), z)), t.negate(t.resize(t.lt(x, y), 32))), z),
         ),
     }
 
@@ -154,7 +154,7 @@ def test_an_identity_needs_no_solver(name):
 
 @pytest.mark.parametrize(("compute", "immediates"), [(t.xor, []), (t.and_, []), (t.ternary, [0xCA])])
 def test_logic_on_lanes_of_16_bits_keeps_them_apart(compute, immediates):
-    low, high = (graph.variable((name,), 16) for name in ("low", "high"))
+    low, high = (graph.variable((graph.BLOCK, number), 16) for number in (0, 1))
     words = [graph.variable((n,), 32) for n in range(1 + len(immediates))]
     sources = [t.concat([low, high]), *words, *immediates]
     result = _bitwise(compute)(*sources)

@@ -19,14 +19,15 @@ shares_builds = pytest.mark.xdist_group("builds")
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
 
 
-def spec_of(name, target="pentium2"):
+def spec_of(name, target="pentium2", constant_time=True):
     """Rijndael has kernels for each key length, so targets other than the default get only one."""
-    return _spec_of(name, name == "rijndael" and target != "pentium2")
+    return _spec_of(name, name == "rijndael" and target != "pentium2", constant_time)
 
 
 @functools.cache
-def _spec_of(name, is_cut_down):
-    return load_spec(name, Options(defines={"key_bits": 128} if is_cut_down else {}))
+def _spec_of(name, is_cut_down, constant_time):
+    defines = {"key_bits": 128} if is_cut_down else {}
+    return load_spec(name, Options(defines=defines, constant_time=constant_time))
 
 
 @functools.cache
@@ -36,15 +37,16 @@ def with_one_key_length(name):
     return load(name, {"key_bits": 8 * len(program.vectors[0].key)}) if len(program.variants) > 1 else program
 
 
-def built(name, emit="nasm", target="pentium2", pic=False):
-    return _built(name, emit, target, pic)
+def built(name, emit="nasm", target="pentium2", pic=False, constant_time=True):
+    return _built(name, emit, target, pic, constant_time)
 
 
 @functools.cache
-def _built(name, emit, target, pic):
+def _built(name, emit, target, pic, constant_time):
     # A tuning file in the current folder would take the place of the package's.
     with contextlib.chdir(Path(__file__).parent):
-        return build(spec_of(name, target), Options(target=target, emit=emit, pic=pic))
+        options = Options(target=target, emit=emit, pic=pic, constant_time=constant_time)
+        return build(spec_of(name, target, constant_time), options)
 
 
 def write_files(artifact, folder):

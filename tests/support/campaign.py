@@ -57,11 +57,12 @@ def draw(seed, targets=(), emits=EMITS):
         "pic": rng.random() < 0.4,
         "mmx": rng.random() < 0.7,
         "interleave": rng.choice((None, 1, 1, 2, 3)),
+        "constant_time": rng.random() < 0.6,
     }
     if "obj" in emits and rng.random() < 0.25:
         return Trial(text, seed, "random_choices", options)
     emit = rng.choice([emit for emit in emits if emit != "peachpy" or target in _WIDE_TARGETS] or ["obj"])
-    options |= {"emit": emit, "constant_time": rng.random() < 0.1}
+    options["emit"] = emit
     if emit == "c":
         options["cc"] = rng.choice([name for name in ("gcc", "clang") if shutil.which(name)] or [None])
         # The sanitizer hides the faults of a C compiler's own optimiser.
@@ -99,7 +100,7 @@ def attempt(trial):
     except CannotRun as reason:
         return NOT_RUN, str(reason)
     except Exception as fault:
-        if isinstance(fault, InputError) and "--constant-time" in str(fault):
+        if isinstance(fault, InputError) and "decides how long this loop runs" in str(fault):
             return REFUSED, str(fault)
         place = traceback.extract_tb(fault.__traceback__)[-1]
         return f"{type(fault).__name__} in {place.name}", traceback.format_exc()

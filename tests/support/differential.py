@@ -27,6 +27,7 @@ from roundsmith.compiler.x86.emit.assembly import assemble
 from roundsmith.compiler.x86.emit.generate import routine_of
 from roundsmith.compiler.x86.select.run import Run
 from roundsmith.compiler.x86.select.vectors import select
+from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load, load_text
 from roundsmith.options import Options, target_of
@@ -62,7 +63,7 @@ class Subject:
             data += self.rng.choice([bytes(length), b"\xff" * length, *[self.rng.randbytes(length)] * 4])
         return data[:count]
 
-    def check_stages(self, word_bits=32, has_select=True, blocks=2):
+    def check_stages(self, word_bits=32, has_select=True, blocks=2, constant_time=False):
         """Only for a block cipher."""
         program, seen = self.spec.program, set()
 
@@ -80,12 +81,22 @@ class Subject:
 
         with compiling():
             size = elaborated(program)[1].size
-            legal_ir(program, x86("pentium2"), word_bits, has_select, blocks=blocks, observe=observe)
+            legal_ir(
+                program,
+                x86("pentium2"),
+                word_bits,
+                has_select,
+                blocks=blocks,
+                is_constant_time=constant_time,
+                observe=observe,
+            )
 
     def check_build(self, cc=None, cflags=TRAPPING_C, **options):
         built = build(self.spec, Options(**options))
-        if built.compiled and len(built.parts) == 1:
-            in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine)
+        if built.options.constant_time:
+            assert not built.leaks
+        elif built.compiled and len(built.parts) == 1:
+            in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine, frozenset())
             assert _kinds(built.leaks) == _kinds(in_ir), "the code and its IR leak differently"
         self.check_kernel(kernel := run.load(built.artifact, cc=cc, cflags=tuple(cflags)))
         verdicts = Verdicts([])
@@ -162,9 +173,19 @@ class Subject:
     def check_everything(self):
         for word_bits, has_select in ((32, True), (64, False)) if self.answers else ():
             self.check_stages(word_bits, has_select)
-        self.check_build(emit="llvm", interleave=3)
-        self.check_build(emit="c", interleave=2)
-        self.check_random_choices(interleave=2)
+        self.check_build(emit="llvm", interleave=3, constant_time=False)
+        self.check_build(emit="c", interleave=2, constant_time=False)
+        self.check_random_choices(interleave=2, constant_time=False)
+        with unless_it_loops_on_a_secret():
+            self.check_build(emit="obj")
+
+
+@contextlib.contextmanager
+def unless_it_loops_on_a_secret():
+    try:
+        yield
+    except InputError as refusal:
+        assert "decides how long this loop runs" in str(refusal)
 
 
 def random_code(piece, target, rng):

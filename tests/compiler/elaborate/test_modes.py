@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 import subprocess
 from dataclasses import replace
 
@@ -119,13 +120,14 @@ def test_the_modes_get_lanes_and_leave_ecb_as_it_is():
 def test_a_lost_carry_is_found():
     spec = small_block_cipher()
     artifact = build(spec, Options(emit="c", modes=("ctr",))).artifact
-    head, tail = artifact.content.split(b"void ToyCTR(")
-    broken = replace(artifact, content=head + b"void ToyCTR(" + tail.replace(b" < ", b" == "))
+    comparison = re.compile(rb"(?<=\w) < (?=v\d|UINT|0x)")
+    broken = replace(artifact, content=comparison.sub(b" == ", artifact.content))
     assert "CTR carries" in failures(broken, spec.program)
 
 
 def test_the_leaks_of_the_modes_are_those_of_the_cipher():
-    header = build(small_block_cipher(has_table=True), Options(emit="c", modes=BOTH)).artifact.header
+    options = Options(emit="c", modes=BOTH, constant_time=False)
+    header = build(small_block_cipher(has_table=True), options).artifact.header
     assert "Enc, Dec, CTR, CBCEnc, CBCDec." in header
     assert "secret branch" not in header
 

@@ -20,7 +20,7 @@ encrypt(block: u32le[4]) -> u32le[4] {{ return block ^ K[0] ^ K[39] ^ K[u5(block
 
 def schedule_of(body):
     subject = Subject(SPEC.format(body=body), key_count=2)
-    subject.check_build(emit="obj")
+    subject.check_build(emit="obj", constant_time=False)
     with compiling():
         module, _ = elaborated(subject.spec.program)
     return list(module.functions["schedule"].body.walk())

@@ -46,9 +46,11 @@ COPIED = {
 @pytest.mark.parametrize("name", [*SLIDING, *COPIED])
 def test_rolling_is_right_beyond_the_end_of_the_buffer(name):
     subject = Subject(SPEC.format(step=(SLIDING | COPIED)[name]))
-    built = build(subject.spec, Options(emit="obj", scheduler="source"))
     key, iv, pieces = b"key!", b"iv..", [bytes(size) for size in (3, 4200, 0, 9)]
-    assert calls.stream(built.artifact, key, iv, pieces) == subject.model.stream(key, iv, b"".join(pieces))
+    expected = subject.model.stream(key, iv, b"".join(pieces))
+    for constant_time in (True, False):
+        built = build(subject.spec, Options(emit="obj", scheduler="source", constant_time=constant_time))
+        assert calls.stream(built.artifact, key, iv, pieces) == expected
     kernels = (k for f in built.compiled.functions.values() for k in f.skeleton.kernels if k.blocks)
     stores = [sum(op.opcode == "store" for op in kernel.run.ops) for kernel in kernels]
     assert any(count <= 8 for count in stores) == (name in SLIDING)

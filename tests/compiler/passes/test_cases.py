@@ -14,7 +14,7 @@ from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.ir"))
-SSE2 = LaneOptions(Costs(x86("x86-64")), ekey_bytes=16, allow_gathers=True)
+SSE2 = LaneOptions(Costs(x86("x86-64")), ekey_bytes=16)
 SETTINGS = Settings(word_bits=32, has_select=True, table_budget=4096, blocks=2)
 
 
@@ -33,4 +33,5 @@ def test_case(path):
 
 
 def test_every_pass_has_a_case():
-    assert set(map(pass_of, CASES)) == PASSES.keys()
+    """Those that need to know the secrets are tested from specs, in `lookups/`."""
+    assert set(map(pass_of, CASES)) == PASSES.keys() - {"slice", "hide", "shifts"}

@@ -37,7 +37,7 @@ OTHER_MNEMONIC |= {"cmovb": "cmovae", "cmovae": "cmovb", "pxor": "por", "dec": "
 
 @pytest.fixture(scope="module")
 def kernel():
-    made = build(Spec(load_text(BUSY)), Options(interleave=1))
+    made = build(Spec(load_text(BUSY)), Options(interleave=1, constant_time=False))
     ((run, code),) = made.compiled.functions["Enc"].kernels.items()
     return run, list(code), target_of(made.machine, made.options).effects
 

@@ -31,6 +31,7 @@ ARGUMENTS = {
     "constant": [IMMEDIATES],
     "load": [ADDRESSES],
     "address_of": [[Mem("$array", ESP, 200)]],
+    "located": [ADDRESSES[::3]],
     "scaled_sum": [FLAG, [2, 4, 8], [0, 5, -1000]],
     "store": [ADDRESSES, [None, Imm(-1), Imm(200)]],
     "part": [[0, 8], [1], FLAG],
@@ -57,6 +58,7 @@ ARGUMENTS = {
 
 
 ONLY_AT = {"vperm2i128": [32], "vshufi32x4": [64], "vpermd": [32, 64], "vmovd": [16], "vpinsrd": [16]}
+ONLY_AT |= {"vpblendvb": [16, 32], "vaesenclast_low": [32]}
 NEEDS_AVX512 = ("vprol", "vpror", "vpternlog", "vpermi2", "vpblendm", "vpsllvw", "vpsrlvw")
 
 
@@ -87,7 +89,7 @@ def sizes_of(name):
     operation = BY_MNEMONIC[name].operation
     if operation.gives_mask or name.startswith(NEEDS_AVX512):
         return [64]
-    return [16] if "aes" in name else [16, 32] if "cmp" in name else ONLY_AT.get(name, [16, 32, 64])
+    return ONLY_AT.get(name, [16] if "aes" in name else [16, 32] if "cmp" in name else [16, 32, 64])
 
 
 def forms_on_vectors(size):
@@ -96,7 +98,11 @@ def forms_on_vectors(size):
 
     yield from (form for form in forms.moves(8, size, vector_forms.move_name(size, True)))
     yield from (*vector_forms.load(at(size), size, size > 16), *vector_forms.store(at(size), size, True))
-    yield from (form for part in (2, 4, 8) for form in vector_forms.broadcast(at(part), size))
+    yield from (
+        form
+        for part in (1, 2, 4, 8, 16)[: 4 + (size > 16)]
+        for form in vector_forms.broadcast(at(part), size)
+    )
     yield from vector_forms.gather(at(4, size)._replace(is_gather=True), size)
     yield from vector_forms.masked("vpsubw", size) if size == 64 else ()
     for name, found in BY_MNEMONIC.items():
@@ -108,7 +114,7 @@ def forms_on_vectors(size):
             yield from vector_forms.operation(name, size, True, immediates)
             if operation.operands == "vv" and size == 64 and found.lane == 32:
                 yield from vector_forms.operation(name, size, True, [], (1, at(4, size)))
-            if size == 16 and not name.startswith(("vpsllv", "vpsrlv")):
+            if size == 16 and not name.startswith(("vpsllv", "vpsrlv", "vpblendv")):
                 yield from vector_forms.operation(name, size, False, immediates)
 
 
