@@ -50,6 +50,14 @@ def test_generated_is_fresh(cipher, emit):
 
 
 @shares_builds
+@pytest.mark.parametrize("cipher", GENERATED)
+def test_the_papers_kernels_are_fresh_and_labelled(cipher):
+    for name, content in built(cipher, constant_time=False).artifact.files.items():
+        assert (ROOT / "generated" / "paper" / name).read_bytes() == content, "run `make generated`"
+        assert b"--no-constant-time" in content.splitlines()[0]
+
+
+@shares_builds
 @pytest.mark.parametrize(
     ("cipher", "emit", "pic"),
     [

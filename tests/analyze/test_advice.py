@@ -32,7 +32,7 @@ def stream(result, output):
 
 
 def reviewed(text, **options):
-    return review_of(Spec(load_text(text)), Options(interleave=1, **options))
+    return review_of(Spec(load_text(text)), Options(interleave=1, constant_time=False, **options))
 
 
 def item(review, kind):

@@ -28,13 +28,16 @@ CYCLES = {
     "twofish": [(256, 252), (256, 252), (304, 303), (304, 303), (259, 263)],
     "mars": [(289, 279), (289, 279), (323, 315.67), (323, 315.67), (285, 288)],
 }
+AS_THE_PAPERS = Options(emit="obj", defines={"key_bits": 128}, constant_time=False)
 HAND_WRITTEN_UOPS = {"rc6": 329, "rijndael": 601, "twofish": 595, "mars": 572}
 
 
 @pytest.mark.parametrize("name", CYCLES)
 def test_no_figure_gets_worse(name):
-    spec = load_spec(name, Options(defines={"key_bits": 128}))
-    options = Options(emit="obj", only=frozenset({"KS", "Enc", "Dec"}))
+    spec, options = (
+        load_spec(name, AS_THE_PAPERS),
+        replace(AS_THE_PAPERS, only=frozenset({"KS", "Enc", "Dec"})),
+    )
     default = build(spec, options)
     for (variant, changes), ceilings in zip(VARIANTS.items(), CYCLES[name], strict=True):
         if "mmx" in changes:
@@ -52,7 +55,7 @@ def test_no_figure_gets_worse(name):
 
 @pytest.mark.parametrize("name", CYCLES)
 def test_the_modes_are_within_a_tenth_of_ecb(name):
-    built = build(name, Options(emit="obj", defines={"key_bits": 128}, modes=("ctr", "cbc")))
+    built = build(name, replace(AS_THE_PAPERS, modes=("ctr", "cbc")))
     modes = analyze(subject_of_build(built, "Enc")).mode_cycles_per_block
     encrypting, decrypting = CYCLES[name][0]
     assert encrypting * 0.9 < modes["CTR"] <= encrypting * 1.1

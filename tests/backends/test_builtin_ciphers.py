@@ -2,7 +2,7 @@
 
 import calls
 import pytest
-from builds import shares_builds, with_one_key_length
+from builds import LOOP_ON_THE_KEY, shares_builds, with_one_key_length
 from tools import missing, need
 
 from roundsmith import run
@@ -16,7 +16,7 @@ from roundsmith.run.engines.choice import host_lacks
 pytestmark = [pytest.mark.slow, shares_builds]
 # The specs that are slow to build go to the targets and back ends that are quick.
 SAMPLE = {
-    ("pentium", "obj"): "blowfish magenta mag",
+    ("pentium", "obj"): "blowfish magenta mag present",
     ("pentium", "llvm"): "rc5 dfc",
     ("pentiumpro", "nasm"): "deal e2 hermes8",
     ("pentium2", "obj"): "cast256 phelix py",
@@ -27,7 +27,7 @@ SAMPLE = {
     ("x86-64", "c"): "dragon sha256",
     ("x86-64", "peachpy"): "rabbit",
     ("avx2", "nasm"): "des salsa20",
-    ("avx2", "llvm"): "sha1 square",
+    ("avx2", "llvm"): "sha1 sm4 square",
     ("avx2", "obj"): "rc6 rijndael",
     ("avx2", "c"): "chacha20",
     ("avx512", "obj"): "rc6 rijndael",
@@ -38,7 +38,12 @@ BUILDS = [(name, *where) for where, names in SAMPLE.items() for name in names.sp
 
 def kernel_of(program, target, emit):
     try:
-        return run.load(build(Spec(program), Options(emit=emit, target=target)).artifact)
+        return run.load(
+            build(
+                Spec(program),
+                Options(emit=emit, target=target, constant_time=program.stem not in LOOP_ON_THE_KEY),
+            ).artifact
+        )
     except MissingTool as absent:
         missing(f"a tool for {emit} ({absent})")
     except run.NoEngine as lack:

@@ -47,7 +47,12 @@ CANDIDATES = [
 
 def subject_for(candidate, exports, tuning=True):
     options = Options(
-        candidate.target, "obj", defines={"key_bits": 128}, tuning=tuning, only=frozenset(exports)
+        candidate.target,
+        "obj",
+        defines={"key_bits": 128},
+        tuning=tuning,
+        only=frozenset(exports),
+        constant_time=False,
     )
     return subject_of_build(build(candidate.spec, options), "Enc")
 

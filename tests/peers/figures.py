@@ -70,7 +70,7 @@ def calibration_error():
 
 
 def measure(case, blocks=PAPER_BLOCKS):
-    options, subjects = Options(defines=case.defines), {}
+    options, subjects = Options(defines=case.defines, constant_time=False), {}
     for name, changes in VARIANTS.items():
         subjects[name] = subject_of(case.spec, replace(options, **changes), decrypt=case.decrypt)
         subjects[name].key_bits = case.key_bits

@@ -35,7 +35,7 @@ class Row:
 
 def row_of(cipher, target, model=None, blocks=BLOCKS, runs=RUNS):
     """Both figures are of the same bytes, and include the loop, which `bench` subtracts."""
-    built = build(cipher, Options(target=target, emit="obj"))
+    built = build(cipher, Options(target=target, emit="obj", constant_time=False))
     artifact = built.artifact
     subject = subject_of_build(built, "Update" if artifact.signature.kind == "hash" else "Enc")
     if model is not None:

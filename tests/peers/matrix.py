@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import calls
+from builds import LOOP_ON_THE_KEY
 from pages import ROOT
 
 from roundsmith import run
@@ -110,8 +111,8 @@ def cell_of(groups, skipped, options):
 
 
 def row_of(job):
-    path, target, emits = job
-    options = Options(target=target)
+    path, target, emits, leaking = job
+    options = Options(target=target, constant_time=not leaking and path.stem not in LOOP_ON_THE_KEY)
     groups, skipped = groups_of(path, options)
     emits = [emit for emit in emits if emit != "peachpy" or load_machine(target).bits == 64]
     return path.stem, target, {e: cell_of(groups, skipped, replace(options, emit=e)) for e in emits}
@@ -122,6 +123,9 @@ def main(argv=None):
     parser.add_argument("names", nargs="*", metavar="NAME", help="only the files with these names")
     parser.add_argument("--target", action="append", choices=builtin_machines(), help="only these targets")
     parser.add_argument("--emit", action="append", choices=EMITS, help="only these back ends")
+    parser.add_argument(
+        "--no-constant-time", action="store_true", help="the table code, which FROG always gets"
+    )
     parser.add_argument("--jobs", type=int, default=1, choices=range(1, 257), metavar="N")
     parser.add_argument("--vectors", type=Path, default=ROOT.parent / "shared" / "vectors", metavar="DIR")
     arguments = parser.parse_args(argv)
@@ -139,7 +143,9 @@ def main(argv=None):
             chosen.append(files[name])
         else:
             print(f"{name}: left out, since it is not a built-in cipher")
-    jobs = itertools.product(chosen, arguments.target or TARGETS, [arguments.emit or EMITS])
+    jobs = itertools.product(
+        chosen, arguments.target or TARGETS, [arguments.emit or EMITS], [arguments.no_constant_time]
+    )
     # The compiler's graphs go with the process that made them.
     with multiprocessing.Pool(arguments.jobs, maxtasksperchild=1) as pool:
         for name, target, cells in pool.imap(row_of, jobs):

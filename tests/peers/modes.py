@@ -23,7 +23,10 @@ _TURNS, _RUNS = 40, 10
 def cycles_of(cipher, target):
     """For a block of each function, with the loop."""
     key_bits = usual_bits(load_spec(cipher, Options()).program.signature.key_bits)
-    built = build(cipher, Options(target, "obj", defines={"key_bits": key_bits}, modes=("ctr", "cbc")))
+    built = build(
+        cipher,
+        Options(target, "obj", defines={"key_bits": key_bits}, modes=("ctr", "cbc"), constant_time=False),
+    )
     if not built.machine.is_wide:
         return {name: cycles_per_block(subject_of_build(built, name)) for name in FUNCTIONS}
     watch = Stopwatch(built.artifact)

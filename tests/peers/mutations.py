@@ -72,7 +72,7 @@ def changed(line, source):
 
 class Subject:
     def __init__(self, name, target):
-        options = Options(target=target, only=frozenset({"Enc", "Dec", "KS"}))
+        options = Options(target=target, only=frozenset({"Enc", "Dec", "KS"}), constant_time=False)
         spec = load_spec(name, options)
         if len(spec.program.variants) > 1:
             # One key length keeps each proof short.

@@ -14,9 +14,9 @@ FINALISTS = ("rc6", "rijndael", "twofish", "mars", "serpent")
 TARGETS = ("pentium2", "x86-64", "avx2", "avx512")
 
 
-def seconds_to_prove(spec, target):
+def seconds_to_prove(spec, target, *flags):
     start = time.perf_counter()
-    command = [sys.executable, "-m", "roundsmith.cli", "prove", spec, "--target", target]
+    command = [sys.executable, "-m", "roundsmith.cli", "prove", spec, "--target", target, *flags]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{spec} is not proved on {target}:\n{done.stdout}{done.stderr}")

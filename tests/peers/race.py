@@ -29,8 +29,8 @@ ECB, CTR, STREAM = range(3)
 ROWS = {
     "skylake-32": "rc6 mars twofish rijndael",
     "x86-64": "rc6 mars twofish cast256",
-    "avx2": "rc6 mars twofish rijndael serpent idea rc5 salsa20",
-    "avx512": "rc6 mars twofish rijndael serpent idea rc5 cast256 salsa20 chacha20 des tdes blowfish",
+    "avx2": "rc6 mars twofish rijndael serpent idea rc5 salsa20 chacha20 des tdes sm4",
+    "avx512": "rc6 mars twofish rijndael serpent idea rc5 cast256 salsa20 chacha20 des tdes blowfish sm4",
     "sapphirerapids": "",
 }
 

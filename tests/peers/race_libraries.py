@@ -36,7 +36,7 @@ def _names(*lines):
 def _gcrypt(title, path):
     names = _names(
         "twofish=TWOFISH128 rijndael=AES serpent=SERPENT128 idea=IDEA salsa20=SALSA20 chacha20=CHACHA20",
-        "des=DES tdes=3DES blowfish=BLOWFISH",
+        "des=DES tdes=3DES blowfish=BLOWFISH sm4=SM4",
     )
     switch = "`GCRYCTL_DISABLE_HWF`; its one switch for AVX-512 also allows VBMI"
     return Library(title, "libgcrypt20-dev", "gcrypt.c", (f'-DLIBRARY="{path}"', "-ldl"), names, switch)
@@ -52,7 +52,7 @@ LIBRARIES = (
         "Crypto++", "libcrypto++-dev", "cryptopp.cpp", ("-lcryptopp",),
         _names(
             "rc6=RC6 mars=MARS twofish=Twofish rijndael=AES serpent=Serpent idea=IDEA rc5=RC5 des=DES",
-            "cast256=CAST256 salsa20=Salsa20 chacha20=ChaCha tdes=DES_EDE3 blowfish=Blowfish",
+            "cast256=CAST256 salsa20=Salsa20 chacha20=ChaCha tdes=DES_EDE3 blowfish=Blowfish sm4=SM4",
         ),
         "its `g_has` flags",
     ),
@@ -60,13 +60,15 @@ LIBRARIES = (
         "Botan", "libbotan-2-dev", "botan.cpp", ("-I/usr/include/botan-2", "-lbotan-2"),
         _names(
             "twofish=Twofish rijndael=AES-128 serpent=Serpent idea=IDEA cast256=CAST-256 salsa20=Salsa20",
-            "chacha20=ChaCha(20) des=DES tdes=TripleDES blowfish=Blowfish",
+            "chacha20=ChaCha(20) des=DES tdes=TripleDES blowfish=Blowfish sm4=SM4",
         ),
         "`CPUID::clear_cpuid_bit`",
     ),
     Library(
         "OpenSSL", "libssl-dev", "openssl.c", ("-lcrypto",),
-        _names("rijndael=AES-128 idea=IDEA rc5=RC5 chacha20=ChaCha20 des=DES tdes=DES-EDE3 blowfish=BF"),
+        _names(
+            "rijndael=AES-128 idea=IDEA rc5=RC5 chacha20=ChaCha20 des=DES tdes=DES-EDE3 blowfish=BF sm4=SM4"
+        ),
         "`OPENSSL_ia32cap`",
     ),
     Library(

@@ -29,7 +29,7 @@ def test_a_cipher_is_simulated_on_the_model_and_measured():
     if not host_features():
         pytest.skip("this is no x86-64 computer")
     row = host_error.row_of("rc5", "x86-64", load_machine("x86-64"), 64, 2)
-    assert row.simulated == cycles_per_block(subject_of("rc5", Options(target="x86-64")))
+    assert row.simulated == cycles_per_block(subject_of("rc5", Options(target="x86-64", constant_time=False)))
     assert row.measured > 0
 
 

@@ -92,7 +92,7 @@ def folder(tmp_path_factory):
 
 @functools.cache
 def toy(folder):
-    return build(folder / "toy.cipher", Options())
+    return build(folder / "toy.cipher", Options(constant_time=False))
 
 
 def edited(old, new):

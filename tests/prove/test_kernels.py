@@ -33,19 +33,42 @@ keystream() -> u8[2] {
 """
 
 
-def unproved(spec, options):
-    built = build(spec, replace(options, only=STEPS, emit="obj"))
+def unproved(spec, options, only=STEPS):
+    built = build(spec, replace(options, only=only, emit="obj"))
     proof = prove_artifact(built.artifact, built.program, built.interface.layout)
     assert all(max(claim.counts) >= built.artifact.widest_step for claim in proof.claims if not claim.detail)
     return [claim for claim in proof.claims if claim.status != "proved"]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "generated").glob("*.asm")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "generated" / "paper").glob("*.asm")), ids=lambda path: path.name
+)
 def test_a_generated_file_is_proved(path):
     need("nasm")
     with pytest.raises(SystemExit) as stop:
-        main(["prove", path.stem, "--asm", str(path)])
+        main(["prove", path.stem, "--no-constant-time", "--asm", str(path)])
     assert stop.value.code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rounds"),
+    [("rijndael", "pentium2", 2), ("twofish", "pentium2", 2), ("twofish", "avx2", 1), ("sm4", "avx2", 4)],
+)
+def test_hidden_look_ups_are_proved(name, target, rounds):
+    """Circuits, scans, shuffles and the AES instruction."""
+    defines = {"rounds": rounds} | ({} if name == "sm4" else {"key_bits": 128})
+    assert not unproved(name, Options(target=target, defines=defines), frozenset({"Enc"}))
+
+
+def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():
+    need("nasm")
+    options = Options(defines={"rounds": 1, "key_bits": 128}, only=frozenset({"Enc"}))
+    built = build("rijndael", options)
+    start = built.artifact.content.index(b"\nRijndael_to_words:")
+    head, tail = built.artifact.content[:start], built.artifact.content[start:]
+    broken = replace(built.artifact, content=head + tail.replace(b"0x55555555", b"0x55551555", 1))
+    (claim,) = prove_artifact(broken, built.program, built.interface.layout).claims
+    assert claim.status == "failed" and claim.counterexample
 
 
 @pytest.mark.parametrize(
@@ -71,7 +94,7 @@ def test_a_generated_file_is_proved(path):
 def test_a_few_rounds_are_proved(name, target, rounds):
     has_several_keys = name not in ("des", "idea", "chacha20")
     defines = {"rounds": rounds} | ({"key_bits": 128} if has_several_keys else {})
-    assert not unproved(name, Options(target=target, defines=defines))
+    assert not unproved(name, Options(target=target, defines=defines, constant_time=False))
 
 
 @pytest.mark.parametrize("name", ["phelix", "rabbit", "sha1"])
@@ -80,12 +103,12 @@ def test_a_step_function_is_proved(name):
 
 
 def test_position_independent_code_is_proved():
-    assert not unproved("mars", Options(pic=True, defines={"rounds": 2}))
+    assert not unproved("mars", Options(pic=True, defines={"rounds": 2}, constant_time=False))
 
 
 def test_conditions_and_stores_on_data_are_proved(tmp_path):
     (path := tmp_path / "choices.cipher").write_text(CHOICES)
-    assert not unproved(path, Options())
+    assert not unproved(path, Options(constant_time=False))
 
 
 def test_a_constant_stored_where_data_says_needs_few_lengths(tmp_path):
@@ -101,7 +124,7 @@ encrypt(block: u32le[8]) -> u32le[8] {
     return x
 }
 """)
-    built = build(str(path), Options(emit="obj", interleave=2))
+    built = build(str(path), Options(emit="obj", interleave=2, constant_time=False))
     (claim,) = prove_artifact(built.artifact, built.program, built.interface.layout).claims
     assert claim.status == "proved"
     assert max(claim.counts) <= 4 * built.artifact.widest_step

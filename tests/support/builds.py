@@ -16,6 +16,8 @@ from roundsmith.options import Options
 
 shares_builds = pytest.mark.xdist_group("builds")
 """Tests with this mark run in one process, so that `built` makes each only once."""
+LOOP_ON_THE_KEY = ("frog",)
+"""These build only with `--no-constant-time`."""
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
 
 

@@ -10,7 +10,6 @@ from roundsmith.analyze.leaks import leaks_json, leaks_text
 from roundsmith.build import Spec, build, load_spec
 from roundsmith.cli import main
 from roundsmith.compiler.leaks import by_line
-from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
@@ -57,7 +56,7 @@ SMALL_FUNCTION = "fn f(x: u8) -> u8 { return (x*x + 3) ^ ((x*x*x + 1) <<< 3) }\n
 
 def toy(entry, code, top="", **options):
     text = TOY.format(**{"schedule": "", "encrypt": "", entry: code}) + top
-    return build(Spec(load_text(text)), Options(**options))
+    return build(Spec(load_text(text)), Options(**{"constant_time": False} | options))
 
 
 def found(kernel):
@@ -79,6 +78,11 @@ def test_kind_and_line(case, options):
     assert f"#define Toy_CONSTANT_TIME {int(not kind)}\n" in kernel.artifact.header
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if case != "loop"])
+def test_by_default_nothing_leaks(case):
+    assert "#define Toy_CONSTANT_TIME 1\n" in toy(*CASES[case][:2], constant_time=True).artifact.header
+
+
 @pytest.mark.parametrize("emit", ["nasm", "llvm"])
 def test_a_pentium_4_shows_the_count_of_a_rotation(emit):
     kernel = toy("encrypt", "a <<<= b; b <<<= steps[0]", target="pentium4", emit=emit, interleave=1)
@@ -95,13 +99,14 @@ def test_constant_time_adds_no_table():
     assert not toy("encrypt", "a += u32(f(u8(b)))", SMALL_FUNCTION, constant_time=True).leaks
 
 
-def test_constant_time_names_each_line_and_writes_nothing(tmp_path, monkeypatch, capsys):
+def test_only_a_loop_on_a_secret_is_refused(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "toy.cipher").write_text(TOY.format(schedule=CASES["loop"][1], encrypt="a += T[u8(b)]"))
     with pytest.raises(SystemExit) as stop:
-        main(["build", "toy.cipher", "--constant-time"])
+        main(["build", "toy.cipher"])
     message = capsys.readouterr().err
-    assert stop.value.code == 2 and "toy.cipher:9:" in message and "toy.cipher:13:" in message
+    assert stop.value.code == 2 and "toy.cipher:9:" in message and "toy.cipher:13:" not in message
+    assert "--no-constant-time" in message
     assert [path.name for path in tmp_path.iterdir()] == ["toy.cipher"]
 
 
@@ -141,13 +146,8 @@ def test_only_the_names_of_the_spec_are_shown(code, names, emit):
     assert {each["array"] for each in leaks_json(kernel)["data"]} == set(names or [None])
 
 
-def test_constant_time_shows_the_line_of_a_table_with_no_name():
-    with pytest.raises(InputError, match=r"which element of an array is accessed\n +a \+= u32\(invert\(S\)"):
-        toy("encrypt", "a += u32(invert(S)[u8(b)])", BOXES, constant_time=True)
-
-
 def test_rijndael_has_its_look_ups():
-    kernel = built("rijndael")
+    kernel = built("rijndael", constant_time=False)
     on_data = [leak for leak in kernel.leaks if not leak.is_in_key_setup]
     assert {leak.kind for leak in kernel.leaks} == {"address"} and len(on_data) < len(kernel.leaks)
     assert len(on_data) == 2 * 16 * (10 + 12 + 14)
@@ -156,7 +156,7 @@ def test_rijndael_has_its_look_ups():
 
 @pytest.mark.parametrize("target", ["pentium2", "x86-64"])
 def test_memcheck_finds_the_same_instructions_in_rijndael(target, tmp_path):
-    kernel = built("rijndael", target=target)
+    kernel = built("rijndael", target=target, constant_time=False)
     assert memcheck_leaks(kernel, tmp_path, through_tables=True) == instructions(kernel)
 
 

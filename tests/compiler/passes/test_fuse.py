@@ -83,13 +83,13 @@ encrypt(block: u32le) -> u32le {
 def test_two_nibbles_take_one_look_up():
     subject = Subject(NIBBLES)
     with compiling():
-        module = x86_ir(subject.spec.program, x86("pentium2"), Options()).module
+        module = x86_ir(subject.spec.program, x86("pentium2"), Options(constant_time=False)).module
     assert look_ups(module, "Enc").total() == 3 * 4
     subject.check_everything()
 
 
 def test_a_vector_keeps_the_tables_of_nibbles():
-    (part,) = build(Subject(NIBBLES).spec, Options("avx512", "obj")).parts
+    (part,) = build(Subject(NIBBLES).spec, Options("avx512", "obj", constant_time=False)).parts
     assert "Enc_lanes" in part.module.functions
     assert not part.why_scalar
     assert {len(table.values) for table in part.module.tables.values()} == {16}

@@ -1,0 +1,88 @@
+"""Each witness finds the leaks that are planted, and the promise outlives the user's compiler."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from small_specs import small_block_cipher
+from tools import need
+
+from roundsmith import run
+from roundsmith.build import Spec, build
+from roundsmith.check import check_artifact
+from roundsmith.check.decoding import Code
+from roundsmith.check.secrecy import ANALYSIS, RESIDUE, VALGRIND, analysed, watched
+from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
+
+pytestmark = pytest.mark.slow
+
+TEMPTING = """block cipher Tempting
+keys 128
+state K: u64[2]
+schedule(key: u64le[2]) { K = key }
+fn times(a: u16, b: u16) -> u16 {
+    let product = (if a == 0 { 0x10000 } else { u64(a) }) * (if b == 0 { 0x10000 } else { u64(b) })
+    return u16(product % 0x10001)
+}
+encrypt(block: u64le[2]) -> u64le[2] {
+    var a, b = block
+    a = ((a ^ b) <<< b) + K[0]
+    b = (b >> (a & 63)) + u64(times(u16(a), u16(K[1])))
+    if a < b { a += K[1] }
+    return [a, b / (a | 1)]
+}
+"""
+
+
+def failures(spec, artifact):
+    need("nasm")
+    need("valgrind")
+    return {each.check for each in check_artifact(artifact, Interpreter(spec.program), []).having("failed")}
+
+
+@pytest.mark.parametrize(
+    ("planted", "witnesses"),
+    [
+        ("nop", set()),
+        (
+            "movzx eax, byte [rdx]\nand eax, 4\nmov [rsp + rax - 16], eax\nmov qword [rsp - 16], 0\nxor eax, eax",
+            {ANALYSIS, VALGRIND},
+        ),
+        ("test byte [rdx], 1\njz .planted\nnop\n.planted:", {ANALYSIS, VALGRIND}),
+        (
+            "mov r9, rdx\nmov eax, [rdx]\nxor edx, edx\nmov r8d, 7\ndiv r8d\nxor eax, eax\nmov rdx, r9",
+            {ANALYSIS},
+        ),
+        ("mov eax, [rdx]\nmov [rsp - 120], eax\nxor eax, eax", {RESIDUE}),
+        ("movd xmm15, [rdx]", {RESIDUE}),
+    ],
+    ids=["nothing", "an address", "a branch", "a division", "on the stack", "in a register"],
+)
+def test_a_planted_leak_fails_the_check(planted, witnesses):
+    spec = small_block_cipher("u24le", 2)
+    artifact = build(spec, Options("x86-64", interleave=1)).artifact
+    content, count = re.subn(rb"(?m)^ToyEnc:\n", f"ToyEnc:\n{planted}\n".encode(), artifact.content)
+    assert count == 1
+    assert failures(spec, replace(artifact, content=content)) == witnesses
+
+
+def test_table_code_that_claims_constant_time_fails():
+    spec = small_block_cipher(has_table=True)
+    artifact = build(spec, Options(constant_time=False)).artifact
+    assert not failures(spec, artifact)
+    assert failures(spec, replace(artifact, is_constant_time=True)) == {ANALYSIS, VALGRIND}
+
+
+@pytest.mark.parametrize("target", ["pentium", "x86-64"])
+@pytest.mark.parametrize("compiler", ["gcc -O2", "gcc -Os", "clang -O2", "clang -O3", "llvm"])
+def test_no_compiler_brings_a_leak_back(compiler, target):
+    cc, *flags = compiler.split()
+    artifact = build(Spec(load_text(TEMPTING)), Options(target, "c" if flags else "llvm")).artifact
+    kernel = run.load(artifact, cc=need(cc), cflags=tuple(flags)) if flags else run.load(artifact)
+    code = Code(kernel.code)
+    findings = [analysed(artifact, code), *watched(kernel, code, 0, 10)]
+    assert [(each.check, each.status) for each in findings] == [
+        (name, "passed") for name in (ANALYSIS, VALGRIND, RESIDUE)
+    ]

@@ -1,0 +1,103 @@
+"""Each way to hide a look-up is chosen where it should be, is right, and passes the three witnesses."""
+
+import random
+
+import pytest
+
+from roundsmith.analyze.ways import choices, cost_notes
+from roundsmith.build import Spec, build
+from roundsmith.check import check_artifact
+from roundsmith.compiler.machines import load_machine
+from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.dsl.loader import load_text
+from roundsmith.options import Options
+from roundsmith.run.engines.choice import host_lacks
+
+pytestmark = pytest.mark.slow
+
+SPEC = """block cipher Toy
+keys 64
+const RANDOM: u8[256] = {random}
+const NIBBLES: u4[16] = [12, 5, 6, 11, 9, 0, 10, 13, 3, 14, 15, 8, 4, 7, 1, 2]
+const WORDS: u32[300] = [u32(i*i*i + 7) * 0x9E3779B9 for i in 0..300]
+fn inverse(x: u8) -> u8 {{
+    var y: u8 = 1
+    for _ in 0..254 {{ y = gf_mul(y, x, 0x1F5) }}
+    return y
+}}
+const INVERSION = [(inverse(u8(x) <<< 3) >>> 1) ^ 0x5A for x in 0..256]
+state K: u32[2]
+state KEYED: u32[256]
+schedule(key: u32le[2]) {{
+    K = key
+    for i in 0..256 {{ KEYED[i] = (key[0] + u32(i)) * (key[1] | 1) }}
+}}
+encrypt(block: u32le[2]) -> u32le[2] {{
+    var a, b = block
+    for r in 0..3 {{
+        let x = a ^ K[r % 2]
+        {step}
+        a, b = b <<< 5, a
+    }}
+    return [a, b]
+}}
+"""
+STEPS = {
+    "random": "b ^= join_le(RANDOM[bytes_le(x)])",
+    "nibbles": "b ^= join_le(NIBBLES[split_le[4](x)])",
+    "inversion": "b ^= join_le(INVERSION[bytes_le(x)])",
+    "words": "b += WORDS[x % 300] * x",
+    "keyed": "b += KEYED[u8(x)] ^ KEYED[u8(x >> 8)]",
+    "store": "var v: u16[37]; v[x % 37] = u16(x >> 9); b += u32(v[b % 37]) + u32(v[3])",
+    "division": "b += x / (b | 1)",
+    "rotation": "b = b <<< x",
+}
+
+
+def toy(step):
+    return Spec(load_text(SPEC.format(random=random.Random(0).sample(range(256), 256), step=STEPS[step])))
+
+
+@pytest.mark.parametrize(
+    ("step", "target", "emit", "ways"),
+    [
+        ("random", "pentium", "obj", {"a scan"}),
+        ("random", "avx2", "obj", {"byte shuffles"}),
+        ("random", "avx2", "llvm", {"byte shuffles"}),
+        ("nibbles", "pentium2", "obj", {"a choice of constants", "a bitsliced circuit"}),
+        ("nibbles", "x86-64", "c", {"a bitsliced circuit"}),
+        ("inversion", "pentium2", "obj", {"a bitsliced circuit"}),
+        ("inversion", "avx2", "obj", {"the AES instruction"}),
+        ("inversion", "avx512", "obj", {"the AES instruction"}),
+        ("words", "x86-64", "obj", {"a scan"}),
+        ("keyed", "pentiumpro", "c", {"a scan"}),
+        ("keyed", "avx2", "obj", {"a scan", "byte shuffles"}),
+        ("store", "pentium2", "llvm", {"a scan"}),
+        ("store", "avx2", "obj", {"a scan"}),
+        ("division", "pentium2", "obj", {"long division"}),
+        ("rotation", "pentium4", "obj", {"shifts by constants"}),
+    ],
+)
+def test_way(step, target, emit, ways):
+    built = build(toy(step), Options(target, emit))
+    assert ways <= {choice.way for choice in choices(built)}
+    if lacking := host_lacks(load_machine(target).cpuid_features):
+        pytest.skip(f"this CPU lacks {', '.join(lacking)}")
+    report = check_artifact(built.artifact, Interpreter(built.program), [])
+    assert not report.having("failed")
+    assert {"constant time (analysis)", "nothing left behind"} <= {
+        each.check for each in report.having("passed")
+    }
+
+
+def test_a_high_cost_is_told_with_its_line_and_the_option():
+    spec = toy("keyed")
+    (note,) = cost_notes(spec, build(spec, Options()))
+    assert note.startswith("spec.cipher:22: note: constant time makes Enc about")
+    assert STEPS["keyed"] in note and "--no-constant-time" in note
+    assert not cost_notes(spec, build(spec, Options(constant_time=False)))
+
+
+def test_no_cost_is_told_where_nothing_is_hidden():
+    spec = toy("rotation")
+    assert not cost_notes(spec, build(spec, Options()))
