@@ -10,7 +10,6 @@ from roundsmith.backends.extensions import callees_first, extension_names, wides
 from roundsmith.backends.interface import Interface, in_rows, table_rows
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import (
-    NOTHING,
     POINTER,
     WIDE,
     Block,
@@ -116,7 +115,7 @@ class _Writer:
         self.names: dict[Op, str] = {}
         self.results: dict[Op, list[str]] = {}
         self.depth = self.count = 0
-        self.section = ("", 0)
+        self.section, self.used = ("", 0), set(function.body.uses())
 
     def text(self) -> str:
         function, body, symbol = self.function, self.function.body, self.api.symbol(self.function.name)
@@ -245,7 +244,7 @@ class _Writer:
                 self._store(op)
             elif op.opcode == "result" and op.args[0].blocks:
                 self.names[op] = self.results[op.args[0]][op.attr[0]]
-            elif op.opcode == "call" and op.bits == NOTHING:
+            elif op.opcode == "call" and op not in self.used:
                 self._line(f"{self._expression(op)};")
             elif op.opcode in ("wide_add", "wide_sub") and op not in with_upper_limb:
                 self._line(f"(void){self._name(op.args[1])}, (void){self._name(op.args[3])};")

@@ -29,11 +29,11 @@ def operation(op: Op, args: Sequence[str]) -> str:
 
 
 def load(bits: int, pointer: str) -> str:
-    return _call("loadu_{si}", bits, f"(const void *)({pointer})")
+    return _call("loadu_{si}", bits, f"(const __m{bits}i *)(const void *)({pointer})")
 
 
 def store(bits: int, pointer: str, value: str) -> str:
-    return _call("storeu_{si}", bits, f"(void *)({pointer})", value)
+    return _call("storeu_{si}", bits, f"(__m{bits}i *)(void *)({pointer})", value)
 
 
 def repeat(part: str, part_bits: int, bits: int) -> str:

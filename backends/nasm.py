@@ -131,7 +131,7 @@ def _operand(operand: Operand, instruction: Instruction, assembly: Assembly, api
 
 
 def _address(place: Mem, assembly: Assembly, api: Interface) -> str:
-    word = assembly.bits // 8
+    word, place = assembly.bits // 8, place.as_nasm_has_it()
     terms = [] if place.base is None else [str(Reg(place.base, word))]
     if place.index is not None:
         index = Reg(place.index, place.vector if place.is_gather else word)

@@ -250,7 +250,9 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         cet=options.cet, targets=names if choices else (), is_hidden=options.visibility == "hidden",
     )  # fmt: skip
     if compiled:
-        compiled = replace(compiled, assembly=_with_entries(compiled.assembly, module, api))
+        finished = _with_entries(compiled.assembly, module, api, len(parts) > 1)
+        leaks = _moved(leaks, compiled.assembly, finished) if len(parts) == 1 else leaks
+        compiled = replace(compiled, assembly=finished)
         content = _FROM_MACHINE_CODE[options.emit](compiled.assembly, api)
     elif options.emit == "c":
         content = emit_c(module, api, first.platform.features, owners)
@@ -274,6 +276,12 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
 
 
+def _moved(leaks: Sequence[Leak], old: Assembly, new: Assembly) -> tuple[Leak, ...]:
+    """Clearing lengthens each function at its end."""
+    distances = {name: new.starts[name] - start for name, start in old.starts.items()}
+    return tuple(replace(leak, offset=(leak.offset or 0) + distances[leak.function]) for leak in leaks)
+
+
 def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
     """In whole pages, as stacks are given out. Then one header mostly serves every output."""
     if compiled:
@@ -286,14 +294,13 @@ def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
     return depth + -depth % PAGE
 
 
-def _with_entries(assembly: Assembly, module: Module, api: Interface) -> Assembly:
+def _with_entries(assembly: Assembly, module: Module, api: Interface, chooses: bool) -> Assembly:
     if api.abi == "win64":
-        assembly = for_windows(assembly, api.exports)
+        assembly = for_windows(assembly, api.exports, chooses)
     else:
         helpers = {name for name, function in module.functions.items() if function.is_helper}
-        assembly = with_clearing(
-            assembly, helpers, {name for name, row in api.exports.items() if row.result != "void"}
-        )
+        with_results = {name for name, row in api.exports.items() if row.result != "void"}
+        assembly = with_clearing(assembly, helpers, with_results, chooses)
     return with_landing_marks(assembly) if api.cet else assembly
 
 

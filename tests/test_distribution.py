@@ -44,7 +44,14 @@ def run(*command, **settings):
 @pytest.mark.parametrize("emit", ["nasm", "c", "llvm"])
 @pytest.mark.parametrize("cipher", GENERATED)
 def test_generated_is_fresh(cipher, emit):
-    files = built(cipher, emit).artifact.files
+    artifact, header = built(cipher, emit).artifact, f"{cipher}.h"
+    # One header serves all three outputs, so it has the most stack that any takes.
+    promised = re.search(rb"_STACK_BYTES (\d+)", (ROOT / "generated" / header).read_bytes())[1]
+    assert artifact.stack_bytes <= int(promised)
+    files = artifact.files
+    files[header] = files[header].replace(
+        b"_STACK_BYTES %d" % artifact.stack_bytes, b"_STACK_BYTES " + promised
+    )
     stale = [name for name, content in files.items() if (ROOT / "generated" / name).read_bytes() != content]
     assert not stale, "run `make generated`"
 

@@ -8,7 +8,7 @@ from roundsmith.compiler.circuits.polynomials import affine_network, is_affine, 
 
 _MOST_ANNEALED_INPUTS, _MOST_ANNEALED_GATES = 6, 400
 _STEPS_A_GATE = 700
-_MOST_STEPS = 50_000
+_MOST_STEPS = 70_000
 
 
 @cache

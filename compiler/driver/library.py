@@ -18,6 +18,7 @@ from roundsmith.compiler.ir.rewriter import Copier
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
+from roundsmith.compiler.x86.emit.clearing import with_vectors_cleared
 from roundsmith.compiler.x86.emit.generate import routine_of, skeleton_of
 from roundsmith.compiler.x86.isa.instructions import Instruction, Label, Mem, Operand
 from roundsmith.compiler.x86.select.target import X86
@@ -67,6 +68,8 @@ class Library:
             for routine in assemblies[number].routines:
                 if member.name(routine.name) in self.module.functions:
                     routines.append(Routine(member.name(routine.name), False, [*map(rename, routine.code)]))
+        known = {routine.name: routine for routine in routines}
+        routines = [with_vectors_cleared(each, known) if each.is_exported else each for each in routines]
         return assemble(routines, tables, target.pic, target.bits)
 
     def _export(self, model: Function, row: Export) -> Function:

@@ -133,9 +133,13 @@ class Elaborator(ExpressionElaborator):
     def _condition(self, node: t.Expr) -> Scalar:
         """A test of a rolled loop's index may have one answer in all the trips of one copy of the body."""
         parts = list(t.walk([node])) if self._indices else []
-        read = {part.variable for part in parts if isinstance(part, t.Read)}
+        read = (
+            {part.variable for part in parts if isinstance(part, t.Read)}
+            if all(map(_cannot_fail, parts))
+            else ()
+        )
         unknown = [variable for variable in read if not isinstance(self.variables[variable], int)]
-        if len(unknown) == 1 and isinstance(unknown[0].type, Int) and all(map(_cannot_fail, parts)):
+        if len(unknown) == 1 and isinstance(unknown[0].type, Int):
             held, answers = self.variables[index := unknown[0]], set()
             for value in self._indices.get(held, ()):
                 self.variables[index] = value

@@ -9,10 +9,12 @@ from collections.abc import Set
 
 from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
 from roundsmith.compiler.ir.rewriter import Copier
+from roundsmith.compiler.passes.dead_code import remove_dead_code
 
 
 def with_barriers(module: Module, function: Function, secrets: Set[Op]) -> Function:
-    return _Barriers(module, function, secrets).run()
+    remove_dead_code(result := _Barriers(module, function, secrets).run())
+    return result
 
 
 class _Barriers(Copier):

@@ -27,7 +27,7 @@ section .rodata
 used:   times 256 db 0
 unused: times 512 db 0
 """
-FEW_ROUNDS = Options(defines={"rounds": 4}, interleave=1)
+FEW_ROUNDS = Options(defines={"rounds": 4}, interleave=1, constant_time=False)
 
 
 @pytest.fixture

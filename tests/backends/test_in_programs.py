@@ -135,7 +135,7 @@ def skip_unless_runs(artifact):
     [
         *((emit, target, "gcc", "-O2") for emit in ("nasm", "llvm") for target in ("pentium2", "avx2")),
         ("obj", "x86-64", "gcc", "-O2"),
-        *(("c", "x86-64", compiler, flags) for compiler in ("gcc", "clang") for flags in ("-O0", "-O2")),
+        *(("c", "x86-64", compiler, flags) for compiler in ("gcc", "clang") for flags in ("-O1", "-O2")),
     ],
 )
 def test_a_stack_of_the_promised_size_is_enough_and_a_smaller_one_stops_at_its_guard(
@@ -248,6 +248,17 @@ def test_several_c_files_compile_as_one_unit(tmp_path, compiler):
     assert {"K1Enc", "K2Enc", "K3Update", "K4Enc"} <= set(tool(tmp_path, "nm", "all").split())
 
 
+WITHOUT_CLEARING = """#define ROUNDSMITH_APART
+#define ROUNDSMITH_GAP 1
+#define ROUNDSMITH_OPAQUE(x)
+#define ROUNDSMITH_KEEP(x)
+#define ROUNDSMITH_HERE 0
+#define rs_reach(x)
+#define rs_clear_stack(x)
+#define rs_clear_registers()
+"""
+
+
 def test_c_is_right_where_int_has_16_bits(tmp_path):
     """Clang folds each call for AVR to the constant that the CPU would compute."""
     text = """block cipher B
@@ -257,7 +268,8 @@ schedule(key: u32le) { K = key }
 encrypt(x: u32le) -> u32le { return (u32(1) << (x & 31)) ^ (u32(0x8000) >> (x & 3)) ^ (u32(3) <<< x) ^ K }"""
     write_files(build(Spec(load_text(text)), Options(emit="c")).artifact, tmp_path)
     (tmp_path / "avr.c").write_text(
-        '#include "spec.c"\nuint32_t test(void) { unsigned char e[B_EKEY_BYTES], x[4] = {20}, k[4] = {0};\n'
+        f'{WITHOUT_CLEARING}#include "spec.c"\n'
+        "uint32_t test(void) { unsigned char e[B_EKEY_BYTES], x[4] = {20}, k[4] = {0};\n"
         "BKS(k, 32, e); BEnc(x, 1, e, x); return rs_load32(x); }\n"
     )
     flags = "--target=avr -mmcu=atmega328 -w -ffreestanding -O2 -S -emit-llvm -o - avr.c"

@@ -3,6 +3,7 @@
 import functools
 import os
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -133,7 +134,7 @@ def test_c(name, triple, tmp_path):
 )
 def test_llvm(name, triple, tmp_path):
     artifact = build(spec_of(name), Options(target="avx2", emit="llvm", prefix="xx", triple=triple)).artifact
-    assert b"x86" not in artifact.content and b" asm " not in artifact.content
+    assert b"x86" not in artifact.content and not re.search(rb' asm (sideeffect )?"[^"]', artifact.content)
     write_files(artifact, tmp_path)
     (tmp_path / "kernel.o").write_bytes(run.to_object(artifact))
     assert_runs(name, triple, "kernel.o", tmp_path)

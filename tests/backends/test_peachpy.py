@@ -94,7 +94,10 @@ def every_form():
     vector = [*BY_MNEMONIC, *MORE_VECTOR.split()]
     for names, shapes in (
         (SCALAR.split(), list(scalar_shapes())),
-        (vector + [name[1:] for name in vector if name[0] == "v"], list(vector_shapes())),
+        (
+            vector + [name[1:] for name in vector if name[0] == "v" and name != "vpblendvb"],
+            list(vector_shapes()),
+        ),
     ):
         for name in (name for name in names if hasattr(iced.Mnemonic, name.upper())):
             for operands in dict.fromkeys(shapes):

@@ -47,7 +47,7 @@ def failures(spec, artifact):
     [
         ("nop", set()),
         (
-            "movzx eax, byte [rdx]\nand eax, 4\nmov [rsp + rax - 16], eax\nmov qword [rsp - 16], 0\nxor eax, eax",
+            "mov eax, [rdx]\nand eax, 4\nmov [rsp + rax - 16], eax\nmov qword [rsp - 16], 0",
             {ANALYSIS, VALGRIND},
         ),
         ("test byte [rdx], 1\njz .planted\nnop\n.planted:", {ANALYSIS, VALGRIND}),

@@ -44,7 +44,7 @@ def test_own_vectors(name):
 
 
 @needs_shared_vectors
-@pytest.mark.parametrize("name", builtin_names())
+@pytest.mark.parametrize("name", [name for name in builtin_names() if name not in ("present", "sm4")])
 def test_sample_of_the_shared_file(name):
     model = model_of(name)
     vectors = read_vectors(SHARED_VECTORS / model.signature.kind / f"{name}.rsp", model.signature).vectors

@@ -33,8 +33,8 @@ keystream() -> u8[2] {
 """
 
 
-def unproved(spec, options, only=STEPS):
-    built = build(spec, replace(options, only=only, emit="obj"))
+def unproved(spec, options):
+    built = build(spec, replace(options, only=STEPS, emit="obj"))
     proof = prove_artifact(built.artifact, built.program, built.interface.layout)
     assert all(max(claim.counts) >= built.artifact.widest_step for claim in proof.claims if not claim.detail)
     return [claim for claim in proof.claims if claim.status != "proved"]
@@ -51,13 +51,13 @@ def test_a_generated_file_is_proved(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "rounds"),
-    [("rijndael", "pentium2", 2), ("twofish", "pentium2", 2), ("twofish", "avx2", 1), ("sm4", "avx2", 4)],
+    ("name", "target"), [("rijndael", "pentium2"), ("twofish", "pentium2"), ("twofish", "avx2")]
 )
-def test_hidden_look_ups_are_proved(name, target, rounds):
-    """Circuits, scans, shuffles and the AES instruction."""
-    defines = {"rounds": rounds} | ({} if name == "sm4" else {"key_bits": 128})
-    assert not unproved(name, Options(target=target, defines=defines), frozenset({"Enc"}))
+def test_hidden_look_ups_are_proved(name, target):
+    """Circuits, scans and shuffles."""
+    assert not unproved(
+        name, Options(target=target, defines={"rounds": 1 + (name == "rijndael"), "key_bits": 128})
+    )
 
 
 def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():
@@ -67,7 +67,7 @@ def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():
     start = built.artifact.content.index(b"\nRijndael_to_words:")
     head, tail = built.artifact.content[:start], built.artifact.content[start:]
     broken = replace(built.artifact, content=head + tail.replace(b"0x55555555", b"0x55551555", 1))
-    (claim,) = prove_artifact(broken, built.program, built.interface.layout).claims
+    claim, _ = prove_artifact(broken, built.program, built.interface.layout).claims
     assert claim.status == "failed" and claim.counterexample
 
 

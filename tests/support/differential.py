@@ -17,7 +17,7 @@ from roundsmith.check.mode_trials import mode_trials
 from roundsmith.check.verdicts import Verdicts
 from roundsmith.compiler.driver.stages import legal_ir
 from roundsmith.compiler.ir.text import print_module
-from roundsmith.compiler.leaks import leaks_in_ir
+from roundsmith.compiler.leaks import leaks_in_ir, secret_state
 from roundsmith.compiler.schedule.kernels import widened
 from roundsmith.compiler.x86.allocate.dependences import dependences
 from roundsmith.compiler.x86.allocate.emitter import Step
@@ -96,7 +96,8 @@ class Subject:
         if built.options.constant_time:
             assert not built.leaks
         elif built.compiled and len(built.parts) == 1:
-            in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine, frozenset())
+            state = secret_state(*elaborated(self.spec.program))
+            in_ir = leaks_in_ir(built.compiled.module, built.interface.layout, built.machine, state)
             assert _kinds(built.leaks) == _kinds(in_ir), "the code and its IR leak differently"
         self.check_kernel(kernel := run.load(built.artifact, cc=cc, cflags=tuple(cflags)))
         verdicts = Verdicts([])

@@ -19,7 +19,10 @@ _MOST_UNROLLED = 24
 _NAMED_BY_NO_OPERAND = (EAX, ECX, EDX)
 
 
-def with_clearing(assembly: Assembly, helpers: Collection[str], with_results: Collection[str]) -> Assembly:
+def with_clearing(
+    assembly: Assembly, helpers: Collection[str], with_results: Collection[str], chooses: bool
+) -> Assembly:
+    """If the exports only choose among targets, they have been through `with_vectors_cleared`."""
     known, word, routines = {routine.name: routine for routine in assembly.routines}, assembly.bits // 8, []
     own = {name: known[name] for name in helpers if name in known}
     for routine in assembly.routines:
@@ -28,8 +31,11 @@ def with_clearing(assembly: Assembly, helpers: Collection[str], with_results: Co
         only_pushes = all(step.kind in ("push", "pop") for step in steps_of(routine.code, word))
         is_clean = routine.is_exported and only_pushes and not callees(routine, own)
         if depth and routine.name not in helpers and not is_clean:
-            lines += cleared_stack(depth, word, widest_register(routine, own))
+            lines += cleared_stack(
+                depth, word, 0 if chooses and routine.is_exported else widest_register(routine, own)
+            )
         if routine.is_exported:
+            lines += [] if chooses else cleared_vectors(routine, known)
             lines += cleared_registers(routine, known, word, routine.name in with_results)
         ending = [Instruction(line[0], line[1:]) for line in lines]
         routines.append(replace(routine, code=[*routine.code[:-1], *ending, routine.code[-1]]))
@@ -83,19 +89,31 @@ def cleared_stack(depth: int, word: int, widest: int) -> list[Line]:
     return [*lines, ("add", stack, Imm(depth))]
 
 
+def cleared_vectors(routine: Routine, known: Mapping[str, Routine]) -> list[Line]:
+    """With masks. MMX's are left to each routine that uses them, before its `emms`."""
+    used, lines = set(registers_of(routine, known)), list[Line]()
+    has_vex = any(register.size > 16 for register in used)
+    for number in sorted({register.number for register in used if register.number >= V0}, reverse=True):
+        vector = Reg(number, 64 if number >= V0 + 16 else 16)
+        name = "vpxord" if vector.size == 64 else "vpxor" if has_vex else "pxor"
+        lines += [("kxorw", *[Reg(number)] * 3) if number >= K1 else (name, *[vector] * (2 + has_vex))]
+    return lines
+
+
+def with_vectors_cleared(chooser: Routine, known: Mapping[str, Routine]) -> Routine:
+    """After each call of a target's code, since only there is it known which registers the CPU has."""
+    code = []
+    for instruction in chooser.code:
+        called = callees(replace(chooser, code=[instruction]), known)
+        lines = (line for callee in called for line in cleared_vectors(callee, known))
+        code += [instruction, *(Instruction(line[0], line[1:]) for line in lines)]
+    return replace(chooser, code=code)
+
+
 def cleared_registers(
     routine: Routine, known: Mapping[str, Routine], word: int, has_result: bool
 ) -> list[Line]:
-    """MMX's are left to each routine that uses them, before its `emms`. The last line sets the flags."""
-    used, lines = set(registers_of(routine, known)), list[Line]()
-    has_vex = any(register.size > 16 for register in used)
-    for number in sorted({register.number for register in used}.union(_NAMED_BY_NO_OPERAND), reverse=True):
-        vector = Reg(number, 64 if number >= V0 + 16 else 16)
-        if number >= K1:
-            lines += [("kxorw", *[Reg(number)] * 3)]
-        elif number >= V0:
-            name = "vpxord" if vector.size == 64 else "vpxor" if has_vex else "pxor"
-            lines += [(name, *[vector] * (2 + has_vex))]
-        elif number < MM0 and number not in (ESP, *CALLEE_SAVED[word]) and not (number == EAX and has_result):
-            lines += [("xor", Reg(number), Reg(number))]
-    return lines
+    """The general ones. The last line sets the flags."""
+    used = {register.number for register in registers_of(routine, known) if register.number < MM0}
+    kept = {ESP, *CALLEE_SAVED[word], *[EAX] * has_result}
+    return [("xor", Reg(n), Reg(n)) for n in sorted(used.union(_NAMED_BY_NO_OPERAND) - kept, reverse=True)]

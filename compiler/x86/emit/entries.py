@@ -14,6 +14,7 @@ from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
 from roundsmith.compiler.x86.emit.clearing import (
     cleared_registers,
     cleared_stack,
+    cleared_vectors,
     registers_of,
     widest_register,
 )
@@ -40,7 +41,7 @@ _KEPT_VECTORS = range(V0 + 6, V0 + 16)
 _STACK, _FRAME = Reg(ESP, 8), Reg(EBP, 8)
 
 
-def for_windows(assembly: Assembly, exports: Mapping[str, Export]) -> Assembly:
+def for_windows(assembly: Assembly, exports: Mapping[str, Export], chooses: bool) -> Assembly:
     """Needs routines with fixed frames, of which no exported one is called by another.
 
     The entries do all the clearing: unwind data lets only them move the stack pointer a second time.
@@ -49,7 +50,7 @@ def for_windows(assembly: Assembly, exports: Mapping[str, Export]) -> Assembly:
     for routine in assembly.routines:
         if routine.is_exported:
             body = Routine(f"{routine.name}_body", False, routine.code)
-            routines += [replace(routine, code=_entry(body, exports[routine.name], known)), body]
+            routines += [replace(routine, code=_entry(body, exports[routine.name], known, chooses)), body]
         else:
             routines.append(routine)
     return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
@@ -62,7 +63,7 @@ def with_landing_marks(assembly: Assembly) -> Assembly:
     return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
 
 
-def _entry(body: Routine, row: Export, known: Mapping[str, Routine]) -> list[Instruction]:
+def _entry(body: Routine, row: Export, known: Mapping[str, Routine], chooses: bool) -> list[Instruction]:
     used, depth = {each.number for each in registers_of(body, known)}, stack_depth(body, known, 8)
     vectors = [Reg(number, 16) for number in _KEPT_VECTORS if number in used]
     size = 16 * len(vectors)
@@ -79,7 +80,11 @@ def _entry(body: Routine, row: Export, known: Mapping[str, Routine]) -> list[Ins
     for position, number in enumerate(ARGUMENT_REGISTERS[: len(row.arguments)]):
         on_stack = Mem("%entry", EBP, size + 8 * (len(_PUSHED) + 1 + position), size=8)
         lines += [("mov", Reg(number, 8), Reg(_ARGUMENTS[position], 8) if position < 4 else on_stack)]
-    lines += [("call", Label(body.name)), *cleared_stack(depth, 8, widest_register(body, known))]
+    lines += [
+        ("call", Label(body.name)),
+        *cleared_stack(depth, 8, 0 if chooses else widest_register(body, known)),
+    ]
+    lines += [] if chooses else cleared_vectors(body, known)
     lines += [
         *cleared_registers(body, known, 8, row.result != "void"),
         *(("movaps", vector, home) for vector, home in homes),

@@ -108,6 +108,7 @@ def _make(form: _Form, operands: tuple[Operand, ...], bits: int) -> iced.Instruc
 
 def _set_address(made: iced.Instruction, place: Mem, bits: int) -> None:
     word = bits // 8
+    place = place.as_nasm_has_it()
     made.memory_base = Register.RIP if is_relative(place, bits) else _register(place.base, word)
     made.memory_index = _register(place.index, place.vector if place.is_gather else word)
     made.memory_index_scale = place.scale if place.index is not None else 1

@@ -64,6 +64,13 @@ class Mem(NamedTuple):
     def is_gather(self) -> bool:
         return self.index is not None and self.index >= V0
 
+    def as_nasm_has_it(self) -> Mem:
+        """With a symbol and an offset, NASM makes `index + index` of `index*2`, whatever it is told."""
+        is_split = (
+            self.base is None and self.scale == 2 and self.symbol and self.offset and not self.is_gather
+        )
+        return self._replace(base=self.index, scale=1) if is_split else self
+
 
 class Imm(NamedTuple):
     """`value` is signed."""

@@ -8,7 +8,7 @@ import random
 
 import pytest
 from careless_specs import careless_text
-from differential import TARGETS, Subject
+from differential import TARGETS, Subject, unless_it_loops_on_a_secret
 from hypothesis import HealthCheck, Phase, given, note, reject, settings
 from hypothesis import strategies as st
 from random_specs import random_spec
@@ -26,6 +26,7 @@ OPTIONS = st.fixed_dictionaries(
         "pic": st.booleans(),
         "mmx": st.sampled_from([True, True, False]),
         "interleave": st.sampled_from([1, 1, 2, 3]),
+        "constant_time": st.booleans(),
     }
 )
 
@@ -62,21 +63,24 @@ def test_every_stage(kind, seed, word_bits, has_select, blocks):
 @given(SEEDS, OPTIONS, st.sampled_from(["random", "balanced", "source"]), st.sampled_from(["obj", "nasm"]))
 def test_any_heuristic(seed, options, scheduler, emit):
     need("nasm")
-    subject_of(seed).check_build(emit=emit, scheduler=scheduler, **options)
+    with unless_it_loops_on_a_secret():
+        subject_of(seed).check_build(emit=emit, scheduler=scheduler, **options)
 
 
 @examples(12)
 @given(SEEDS, OPTIONS)
 def test_any_order_and_any_choices(seed, options):
-    subject_of(seed).check_random_choices(**options)
+    with unless_it_loops_on_a_secret():
+        subject_of(seed).check_random_choices(**options)
 
 
 @examples(7)
 @given(SEEDS, OPTIONS, st.sampled_from(["gcc", "clang"]))
 def test_c_and_llvm(seed, options, cc):
     subject = subject_of(seed)
-    subject.check_build(emit="c", cc=need(cc), **options)
-    subject.check_build(emit="llvm", **options)
+    with unless_it_loops_on_a_secret():
+        subject.check_build(emit="c", cc=need(cc), **options)
+        subject.check_build(emit="llvm", **options)
 
 
 @pytest.mark.parametrize("kind", ["stream", "hash"])
@@ -84,5 +88,6 @@ def test_c_and_llvm(seed, options, cc):
 @given(seed=SEEDS, options=OPTIONS, emit=st.sampled_from(["c", "llvm"]))
 def test_streams_and_hashes(kind, seed, options, emit):
     subject = subject_of(seed, kind)
-    subject.check_build(emit="obj", scheduler="random", **options)
-    subject.check_build(emit=emit, **options)
+    with unless_it_loops_on_a_secret():
+        subject.check_build(emit="obj", scheduler="random", **options)
+        subject.check_build(emit=emit, **options)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 def in_lanes(cipher, target, modes=()):
     cpu, program = x86(target), load_spec(cipher, Options()).program
     with compiling():
-        module = legal_ir(program, cpu, 64, True, modes=modes).module
+        module = legal_ir(program, cpu, 64, True, modes=modes, is_constant_time=False).module
     return next(function for function in module.functions.values() if function.lanes > 1), Costs(cpu)
 
 

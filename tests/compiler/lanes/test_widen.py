@@ -153,7 +153,9 @@ def test_the_widened_ir_agrees_with_the_interpreter(name, target):
     text, lane, _ = SPECS[name]
     program, rng = load_text(text), random.Random(0)
     with compiling():
-        module, layout, _ = legal_ir(program, x86(target), 64, name == "words", blocks=2)
+        module, layout, *_ = legal_ir(
+            program, x86(target), 64, name == "words", blocks=2, is_constant_time=False
+        )
     lanes, size = module.functions["Enc_lanes"].lanes, program.signature.block_bytes
     assert lane in (None, {"x86-64": 128, "avx2": 256, "avx512": 512}[target] // lanes)
     key, data = rng.randbytes(8), rng.randbytes((4 * lanes - 1) * size)
@@ -163,10 +165,13 @@ def test_the_widened_ir_agrees_with_the_interpreter(name, target):
         assert made == expected[: count * size]
 
 
-@pytest.mark.parametrize(("name", "target"), CASES)
-def test_the_code_is_right_at_every_length(name, target):
+@pytest.mark.parametrize(
+    ("name", "target", "constant_time"),
+    [*((*case, True) for case in CASES), *((*case, False) for case in CASES if "tables" in case[0])],
+)
+def test_the_code_is_right_at_every_length(name, target, constant_time):
     spec, rng = Spec(load_text(SPECS[name][0])), random.Random(1)
-    built = build(spec, Options(target=target, emit="obj", interleave=2))
+    built = build(spec, Options(target=target, emit="obj", interleave=2, constant_time=constant_time))
     size, most = spec.program.signature.block_bytes, 2 * built.artifact.widest_step
     key, data = rng.randbytes(8), rng.randbytes(most * size)
     expected, ends = Interpreter(spec.program).encrypt(key, data), range(0, len(data) + 1, size)

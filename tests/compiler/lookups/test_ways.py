@@ -61,7 +61,7 @@ def toy(step):
 @pytest.mark.parametrize(
     ("step", "target", "emit", "ways"),
     [
-        ("random", "pentium", "obj", {"a scan"}),
+        ("random", "pentium", "obj", {"a circuit", "a bitsliced circuit"}),
         ("random", "avx2", "obj", {"byte shuffles"}),
         ("random", "avx2", "llvm", {"byte shuffles"}),
         ("nibbles", "pentium2", "obj", {"a choice of constants", "a bitsliced circuit"}),
