@@ -39,7 +39,7 @@ class BitSlicer(Slicer):
                 raise Unsupported("products")
             if op.opcode == "load":
                 self.loads[op.access.region].append(op)
-            if op.opcode == "load" and op.index in self.varying:
+            if op.opcode == "load" and op.index and op in self.varying:
                 if not 0 < len(self.entries(op).values) <= _MOST_ENTRIES:
                     raise Unsupported("a table that is long, or comes from the key")
                 self.loads[op.index].append(op)

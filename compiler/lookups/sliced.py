@@ -99,7 +99,7 @@ class Slicer(Rewriter, ABC):
     @cached_property
     def sites(self) -> int:
         """How many look-ups the code has that are not affine."""
-        loads = (op for op in self.body.walk() if op.opcode == "load" and op.index in self.varying)
+        loads = (op for op in self.body.walk() if op.opcode == "load" and op.index and op in self.varying)
         return sum(not self.entries(op).is_affine for op in loads)
 
     def _trip(self, *values: Op) -> Values:

@@ -34,24 +34,21 @@ class _Value(NamedTuple):
     memory: str = ""
     offset: int = 0
     is_exact: bool = False
+    frame: int = 0
+    """For a place on the stack, where the frame ends that it was taken from."""
 
     def plus(self, other: "_Value", factor: int = 1) -> "_Value":
         memory = "" if other.memory and factor < 0 else self.memory or other.memory * (factor == 1)
         is_exact = self.is_exact and other.is_exact and not (other.memory and (self.memory or factor != 1))
-        return _Value(
-            False, memory, self.offset + factor * other.offset if is_exact or memory else 0, is_exact
-        )
+        offset = self.offset + factor * other.offset if is_exact or memory else 0
+        return _Value(False, memory, offset, is_exact, min(self.frame, other.frame) if memory else 0)
 
     def joined(self, other: "_Value") -> "_Value":
         if self == other:
             return self
         kept = self if self.memory or not other.memory else other
-        return _Value(
-            self.is_secret or other.is_secret,
-            kept.memory,
-            kept.offset,
-            self[1:] == other[1:] and self.is_exact,
-        )
+        is_exact = self[1:] == other[1:] and self.is_exact
+        return kept._replace(is_secret=self.is_secret or other.is_secret, is_exact=is_exact)
 
 
 _PUBLIC, _SECRET = _Value(), _Value(True)
@@ -210,7 +207,9 @@ class _Follower:
         key = targets[0], *passed, memories, frozenset(state.secret.intersection(_GENERAL_CELLS))
         if key not in self._calls:
             self._calls[key] = set(), set(), {}
-            after = self._function(targets[0], self._pushed(state.copy(), _PUBLIC))
+            start = self._pushed(state.copy(), _PUBLIC)
+            start.known[_SP] = start.known[_SP]._replace(frame=start.known[_SP].offset)
+            after = self._function(targets[0], start)
             changed = {name: _PUBLIC for name, value in after.known.items() if state.known.get(name) != value}
             self._calls[key] = after.secret - state.secret, state.secret - after.secret, changed
             state.stack = after.stack
@@ -277,9 +276,11 @@ class _Follower:
             facts.shift_count * self.artifact.shift_counts_leak, Kind.VARIABLE_TIME, instruction, state
         )
         value = loaded if is_popped else self._result(instruction, state, place, loaded)
+        # Only a path that is never taken leaves a caller's frame, such as a loop too wide for a buffer.
+        overruns = memory is state.stack and place.offset + facts.size > place.frame > state.known[_SP].frame
         if mnemonic == Mnemonic.PUSH:
             self._pushed(state, value._replace(is_secret=is_secret))
-        elif facts.stores and memory:
+        elif facts.stores and memory and not overruns:
             # Only on the stack is it known what was written last.
             stored = value._replace(is_secret=is_secret) if memory is state.stack else _Value(is_secret)
             memory.write(place, facts.size, stored, memory is state.stack)
