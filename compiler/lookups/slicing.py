@@ -117,9 +117,7 @@ def _trials(
             loop = next(op for op in source.body.ops if op.blocks)
             for function in lane_trials(made, loop, source.name, how, source.body.parameters):
                 varying = Blocks(loop.blocks[0], LANE, how).varying
-                loads = (
-                    op for op in loop.blocks[0].walk() if op in varying and op.opcode == "load" and op.index
-                )
+                loads = (op for op in varying if op.opcode == "load" and op.index)
                 function.ways.update(Way("permutes", op.access.region, op.origin.place) for op in loads)
                 yield _Trial(how.costs.cycles_a_block(function), function, made)
 

@@ -26,6 +26,7 @@ fn inverse(x: u8) -> u8 {{
     return y
 }}
 const INVERSION = [(inverse(u8(x) <<< 3) >>> 1) ^ 0x5A for x in 0..256]
+const DOUBLED = [gf_mul(u8(x), 2, 0x11B) for x in 0..256]
 state K: u32[2]
 state KEYED: u32[256]
 schedule(key: u32le[2]) {{
@@ -48,6 +49,8 @@ STEPS = {
     "inversion": "b ^= join_le(INVERSION[bytes_le(x)])",
     "words": "b += WORDS[x % 300] * x",
     "keyed": "b += KEYED[u8(x)] ^ KEYED[u8(x >> 8)]",
+    "keyed_by_key": "b ^= join_le(NIBBLES[split_le[4](x)]) ^ KEYED[u8(K[1])]",
+    "affine_by_key": "b ^= join_le(NIBBLES[split_le[4](x)]) ^ u32(DOUBLED[u8(K[1])])",
     "store": "var v: u16[37]; v[x % 37] = u16(x >> 9); b += u32(v[b % 37]) + u32(v[3])",
     "division": "b += x / (b | 1)",
     "rotation": "b = b <<< x",
@@ -72,6 +75,10 @@ def toy(step):
         ("words", "x86-64", "obj", {"a scan"}),
         ("keyed", "pentiumpro", "c", {"a scan"}),
         ("keyed", "avx2", "obj", {"a scan", "byte shuffles"}),
+        ("keyed_by_key", "pentium2", "obj", {"a scan"}),
+        ("keyed_by_key", "avx2", "obj", {"a scan"}),
+        ("affine_by_key", "pentium2", "obj", {"a bitsliced circuit"}),
+        ("affine_by_key", "avx2", "obj", set()),
         ("store", "pentium2", "llvm", {"a scan"}),
         ("store", "avx2", "obj", {"a scan"}),
         ("division", "pentium2", "obj", {"long division"}),
