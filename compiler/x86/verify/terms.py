@@ -86,6 +86,8 @@ class Terms:
     def field(self, word: int, low: int, width: int, bits: int = 32, result_bits: int = 32) -> int:
         """Of a word of `bits`."""
         if (known := _as_constant(word)) is not None:
+            if (low, width, bits, result_bits) == (0, 32, 32, 64):
+                return self.widened(word)
             return signed((known & mask(bits)) >> low & mask(width), result_bits) % PRIME
         if inner := self.shape(word, "widened"):
             return self.field(inner[0], low, min(width, 32 - low), 32, result_bits) if low < 32 else 0

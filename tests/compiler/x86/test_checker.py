@@ -143,8 +143,13 @@ def test_the_lowest_constant_can_be_subtracted(target):
     [
         "encrypt(x: u32le[2]) -> u32le[2] { return [x[1] - ((~x[1] ^ x[0]) + (x[1] + 0x80000000)), x[0]] }",
         "encrypt(x: u40be) -> u40be { return x + u40(u8(x) >> 6) }",
+        "encrypt(x: u32be[2]) -> u32be[2] { return [mul_high(x[1] - (x[1] + 0x80000000), x[0]), x[1]] }",
     ],
-    ids=["a partial sum that is a wrapped constant", "the top of a byte that was loaded as 64 bits"],
+    ids=[
+        "a partial sum that is a wrapped constant",
+        "the top of a byte that was loaded as 64 bits",
+        "a wrapped constant that is widened",
+    ],
 )
 def test_right_code_is_accepted_on_64_bits(body):
     text = BUSY[: BUSY.index("encrypt")] + body
