@@ -2,7 +2,8 @@
 
 Needs legal IR without selects, and must come last. A compiler that sees a value to have only two states may
 jump on it, so each such secret goes through `opaque`. So does a secret that fills a vector, whose lanes
-would be seen to agree. Comparisons become arithmetic, since some CPUs have no other way but a jump.
+would be seen to agree, and a secret that a loop adds to, which could be taken to count its trips.
+Comparisons become arithmetic, since some CPUs have no other way but a jump.
 """
 
 from collections.abc import Set
@@ -17,16 +18,36 @@ def with_barriers(module: Module, function: Function, secrets: Set[Op]) -> Funct
     return result
 
 
+def _terms_of(total: Op) -> set[Op]:
+    """What goes into it through sums and changes of width."""
+    terms, pending = set(), [total]
+    while pending:
+        if (op := pending.pop()) not in terms:
+            terms.add(op)
+            is_cut = op.opcode == "field" or (op.opcode == "and" and op.args[1].constant is not None)
+            pending += op.args if is_cut or op.opcode in ("add", "sub") else ()
+    return terms
+
+
 class _Barriers(Copier):
     def __init__(self, module: Module, function: Function, secrets: Set[Op]) -> None:
         super().__init__(module, function)
         self.secrets = secrets
+        bodies = (op.blocks[0] for op in function.body.walk() if op.opcode == "loop")
+        self.counters = {
+            following
+            for body in bodies
+            for carried, following in zip(body.parameters, body.results[1:], strict=True)
+            if carried in _terms_of(following)
+        }
 
     def visit(self, op: Op) -> Op:
         if op not in self.secrets or op.bits <= 0:
             return super().visit(op)
         value = self._compared(op) if op.opcode in ("eq", "lt") else super().visit(op)
-        is_telling = op.ones.bit_count() == 1 or op.lanewise in ("splat", "from_scalar")
+        is_telling = (
+            op.ones.bit_count() == 1 or op in self.counters or op.lanewise in ("splat", "from_scalar")
+        )
         return self.b.append(Op("opaque", op.bits, (value,))) if is_telling else value
 
     def _compared(self, op: Op) -> Op:

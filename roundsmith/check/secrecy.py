@@ -31,7 +31,8 @@ def analysed(artifact: Artifact, code: Code) -> Finding:
 def watched(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> Iterator[Finding]:
     """The two that run it. Each has a finding only where this machine can."""
     artifact = kernel.artifact
-    if artifact.is_constant_time and kernel.engine == "native" and memcheck.can_run(artifact.cpuid_features):
+    is_known = memcheck.can_run(artifact.cpuid_features | code.features.keys(), artifact.bits)
+    if artifact.is_constant_time and kernel.engine == "native" and is_known:
         try:
             found = memcheck.complaints(code.image, kernel.convention, every_call(artifact, seed))
         except run.CannotRun as obstacle:

@@ -31,6 +31,8 @@ encrypt(block: u64le[2]) -> u64le[2] {
     a = ((a ^ b) <<< b) + K[0]
     b = (b >> (a & 63)) + u64(times(u16(a), u16(K[1])))
     if a < b { a += K[1] }
+    var counter = K[0]
+    for _ in 0..1000 { a, counter = (a <<< 7) ^ counter, counter + 1 }
     return [a, b / (a | 1)]
 }
 """

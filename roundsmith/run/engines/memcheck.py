@@ -15,6 +15,7 @@ from roundsmith.run.linking.linker import Image
 
 _COMMAND = "valgrind", "-q", "--tool=memcheck", "--num-callers=1", "--vgdb=no", "--command-line-only=yes"
 _REPORT = re.compile(r"== (Use of uninit|Conditional jump).*\n==\d+== +at 0x([0-9A-F]+)")
+_OWN_LINE = re.compile(r"(?:==\d+== |valgrind: )([ -~]+)")
 _KINDS = {"Use of uninit": "address", "Conditional jump": "branch"}
 _SECONDS = 600
 
@@ -24,11 +25,11 @@ class Complaint(NamedTuple):
     address: int
 
 
-def can_run(features: Set[str]) -> bool:
-    """It has the same extensions as qemu."""
-    return bool(shutil.which("valgrind")) and all(
-        row.in_qemu for name, row in FEATURES.items() if name in features
-    )
+def can_run(features: Set[str], bits: int) -> bool:
+    """It has the same extensions as qemu, but in 32 bits none that is encoded with VEX."""
+    rows = (row for name, row in FEATURES.items() if name in features)
+    lacks_vex = bits == 32 and any(name.startswith(("BMI", "AVX")) for name in features)
+    return bool(shutil.which("valgrind")) and all(row.in_qemu for row in rows) and not lacks_vex
 
 
 def complaints(
@@ -44,5 +45,5 @@ def complaints(
     log = ending.errors.decode(errors="replace")
     found = [Complaint(_KINDS[kind], int(address, 16)) for kind, address in _REPORT.findall(log)]
     if not found and ending.output != b"done":
-        raise CannotRun(f"Valgrind does not finish: {log.strip().partition(chr(10))[0]}")
+        raise CannotRun(": ".join(["Valgrind does not finish", *_OWN_LINE.findall(log)[:1]]))
     return found
