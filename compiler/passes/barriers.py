@@ -45,9 +45,8 @@ class _Barriers(Copier):
         if op not in self.secrets or op.bits <= 0:
             return super().visit(op)
         value = self._compared(op) if op.opcode in ("eq", "lt") else super().visit(op)
-        is_telling = (
-            op.ones.bit_count() == 1 or op in self.counters or op.lanewise in ("splat", "from_scalar")
-        )
+        is_splat = op.lanewise in ("splat", "from_scalar")
+        is_telling = op.ones.bit_count() == 1 or is_splat or op in self.counters
         return self.b.append(Op("opaque", op.bits, (value,))) if is_telling else value
 
     def _compared(self, op: Op) -> Op:

@@ -8,7 +8,7 @@ from small_specs import small_block_cipher
 from tools import need
 
 from roundsmith import run
-from roundsmith.build import Spec, build
+from roundsmith.build import Spec, build, load_spec
 from roundsmith.check import check_artifact
 from roundsmith.check.decoding import Code
 from roundsmith.check.secrecy import ANALYSIS, RESIDUE, VALGRIND, analysed, watched
@@ -31,8 +31,6 @@ encrypt(block: u64le[2]) -> u64le[2] {
     a = ((a ^ b) <<< b) + K[0]
     b = (b >> (a & 63)) + u64(times(u16(a), u16(K[1])))
     if a < b { a += K[1] }
-    var counter = K[0]
-    for _ in 0..1000 { a, counter = (a <<< 7) ^ counter, counter + 1 }
     return [a, b / (a | 1)]
 }
 """
@@ -88,3 +86,10 @@ def test_no_compiler_brings_a_leak_back(compiler, target):
     assert [(each.check, each.status) for each in findings] == [
         (name, "passed") for name in (ANALYSIS, VALGRIND, RESIDUE)
     ]
+
+
+def test_a_secret_counter_does_not_count_the_trips_of_a_loop():
+    """gcc ended Dragon's loop on `M`, which starts from the key and grows by one a block."""
+    artifact = build(load_spec("dragon", Options()), Options("avx2", "c")).artifact
+    image = run.linked(artifact, cc=need("gcc"))
+    assert analysed(artifact, Code(image)).status == "passed"
