@@ -47,7 +47,7 @@ Twofish_schedule_128:
     shl     ebx, 8
     mov     [esp + 72], ebx
     xor     edi, ebx
-    movzx   ebx, byte [nosplit Twofish_table_q_0 + esi*2 + 1]
+    movzx   ebx, byte [Twofish_table_q_0 + esi + esi + 1]
     shl     ebx, 16
     mov     [esp + 76], ebx
     xor     edi, ebx
@@ -55,7 +55,7 @@ Twofish_schedule_128:
     mov     [esp + 80], ebp
     shl     ebp, 16
     xor     edi, ebp
-    movzx   esi, byte [nosplit Twofish_table_q_1 + esi*2 + 1]
+    movzx   esi, byte [Twofish_table_q_1 + esi + esi + 1]
     shl     esi, 24
     mov     [esp + 84], esi
     xor     edi, esi
@@ -1263,14 +1263,14 @@ Twofish_schedule_192:
     movzx   eax, byte [ebp + 19]
     xor     eax, edi                                    ; y
     mov     [esp + 72], eax
-    movzx   edi, byte [nosplit Twofish_table_q_1 + esi*2 + 1]
+    movzx   edi, byte [Twofish_table_q_1 + esi + esi + 1]
     mov     eax, [ebp + 20]
     movzx   ebp, al
     xor     ebp, edi                                    ; y
     movzx   ecx, ah
     xor     edi, ecx                                    ; y
     mov     [esp + 76], edi
-    movzx   esi, byte [nosplit Twofish_table_q_0 + esi*2 + 1]
+    movzx   esi, byte [Twofish_table_q_0 + esi + esi + 1]
     mov     edi, eax
     shr     edi, 16
     xor     edi, esi                                    ; y
@@ -2812,7 +2812,7 @@ Twofish_schedule_256:
     mov     [esp + 84], ebx
     shl     ebx, 8
     xor     edi, ebx
-    movzx   ebx, byte [nosplit Twofish_table_q_1 + esi*2 + 1]
+    movzx   ebx, byte [Twofish_table_q_1 + esi + esi + 1]
     mov     [esp + 88], ebx
     shl     ebx, 16
     xor     edi, ebx
@@ -2820,7 +2820,7 @@ Twofish_schedule_256:
     mov     [esp + 92], ebp
     shl     ebp, 16
     xor     edi, ebp
-    movzx   esi, byte [nosplit Twofish_table_q_0 + esi*2 + 1]
+    movzx   esi, byte [Twofish_table_q_0 + esi + esi + 1]
     mov     [esp + 96], esi
     shl     esi, 24
     xor     edi, esi

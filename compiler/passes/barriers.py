@@ -2,7 +2,7 @@
 
 Needs legal IR without selects, and must come last. A compiler that sees a value to have only two states may
 jump on it, so each such secret goes through `opaque`. So does a secret that fills a vector, whose lanes
-would be seen to agree, and a secret that a loop adds to, which could be taken to count its trips.
+would be seen to agree, and a secret that grows with a loop, which could be taken to count its trips.
 Comparisons become arithmetic, since some CPUs have no other way but a jump.
 """
 
@@ -19,13 +19,13 @@ def with_barriers(module: Module, function: Function, secrets: Set[Op]) -> Funct
 
 
 def _terms_of(total: Op) -> set[Op]:
-    """What goes into it through sums and changes of width."""
+    """What goes into it through sums, constant factors and changes of width."""
     terms, pending = set(), [total]
     while pending:
         if (op := pending.pop()) not in terms:
             terms.add(op)
-            is_cut = op.opcode == "field" or (op.opcode == "and" and op.args[1].constant is not None)
-            pending += op.args if is_cut or op.opcode in ("add", "sub") else ()
+            by_constant = op.opcode in ("and", "mul", "shl") and op.args[1].constant is not None
+            pending += op.args if by_constant or op.opcode in ("add", "sub", "field") else ()
     return terms
 
 
@@ -33,7 +33,8 @@ class _Barriers(Copier):
     def __init__(self, module: Module, function: Function, secrets: Set[Op]) -> None:
         super().__init__(module, function)
         self.secrets = secrets
-        bodies = (op.blocks[0] for op in function.body.walk() if op.opcode == "loop")
+        bodies = [op.blocks[0] for op in function.body.walk() if op.opcode == "loop"]
+        self.carried = {carried for body in bodies for carried in body.parameters}
         self.counters = {
             following
             for body in bodies
@@ -44,10 +45,24 @@ class _Barriers(Copier):
     def visit(self, op: Op) -> Op:
         if op not in self.secrets or op.bits <= 0:
             return super().visit(op)
-        value = self._compared(op) if op.opcode in ("eq", "lt") else super().visit(op)
+        if op.opcode in ("eq", "lt"):
+            value = self._compared(op)
+        elif op.opcode in ("add", "sub", "mul") and any(map(self._is_public_counter, op.args)):
+            value = getattr(self.b, op.opcode)(*map(self._term, op.args))
+        else:
+            value = super().visit(op)
         is_splat = op.lanewise in ("splat", "from_scalar")
         is_telling = op.ones.bit_count() == 1 or is_splat or op in self.counters
-        return self.b.append(Op("opaque", op.bits, (value,))) if is_telling else value
+        return self._opaque(value) if is_telling else value
+
+    def _opaque(self, value: Op) -> Op:
+        return self.b.append(Op("opaque", value.bits, (value,)))
+
+    def _term(self, op: Op) -> Op:
+        return self._opaque(self.value(op)) if self._is_public_counter(op) else self.value(op)
+
+    def _is_public_counter(self, op: Op) -> bool:
+        return op not in self.secrets and not self.carried.isdisjoint(_terms_of(op))
 
     def _compared(self, op: Op) -> Op:
         """The borrow out of a difference."""

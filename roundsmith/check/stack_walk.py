@@ -216,7 +216,10 @@ class _Walk:
             if used.access in _WRITES:
                 is_whole = RegisterExt.size(used.register) >= 4
                 _put(state.registers, RegisterExt.full_register(used.register), value if is_whole else None)
-        if address is not None and instruction.op0_kind == OpKind.MEMORY and info.op0_access in _WRITES:
+        # A store through another pointer may be on a path that is never taken, and overrun its buffer.
+        is_in_frame = RegisterExt.full_register(instruction.memory_base) in (_SP, Register.RBP)
+        is_store = instruction.op0_kind == OpKind.MEMORY and info.op0_access in _WRITES
+        if address is not None and is_in_frame and is_store:
             size = MemorySizeExt.size(instruction.memory_size)
             for at in range(address - address % 4, address + size, 4):
                 state.memory.pop(at, None)

@@ -34,21 +34,21 @@ class _Value(NamedTuple):
     memory: str = ""
     offset: int = 0
     is_exact: bool = False
-    frame: int = 0
-    """For a place on the stack, where the frame ends that it was taken from."""
+    is_spill: bool = False
+    """Of a cell of the stack: it was given a public general register."""
 
     def plus(self, other: "_Value", factor: int = 1) -> "_Value":
         memory = "" if other.memory and factor < 0 else self.memory or other.memory * (factor == 1)
         is_exact = self.is_exact and other.is_exact and not (other.memory and (self.memory or factor != 1))
         offset = self.offset + factor * other.offset if is_exact or memory else 0
-        return _Value(False, memory, offset, is_exact, min(self.frame, other.frame) if memory else 0)
+        return _Value(False, memory, offset, is_exact)
 
     def joined(self, other: "_Value") -> "_Value":
         if self == other:
             return self
         kept = self if self.memory or not other.memory else other
-        is_exact = self[1:] == other[1:] and self.is_exact
-        return kept._replace(is_secret=self.is_secret or other.is_secret, is_exact=is_exact)
+        is_secret, is_exact = self.is_secret or other.is_secret, self.is_exact and self[1:4] == other[1:4]
+        return _Value(is_secret, kept.memory, kept.offset, is_exact, self.is_spill and other.is_spill)
 
 
 _PUBLIC, _SECRET = _Value(), _Value(True)
@@ -73,7 +73,7 @@ class _Memory:
             not at.is_exact and self.arrays.get(at.offset)
         )
         return (
-            values[0]._replace(is_secret=bool(is_secret))
+            values[0]._replace(is_secret=bool(is_secret), is_spill=False)
             if at.is_exact and size >= _CELL
             else _Value(bool(is_secret))
         )
@@ -85,7 +85,7 @@ class _Memory:
         for offset in _cells(at.offset, size):
             is_whole = replaces and size >= _CELL
             self.cells[offset] = value if is_whole else self.cells.get(offset, value).joined(value)
-            value = _Value(value.is_secret)
+            value = _Value(value.is_secret, is_spill=value.is_spill)
 
     def copy(self) -> "_Memory":
         return _Memory(dict(self.cells), dict(self.arrays))
@@ -207,12 +207,13 @@ class _Follower:
         key = targets[0], *passed, memories, frozenset(state.secret.intersection(_GENERAL_CELLS))
         if key not in self._calls:
             self._calls[key] = set(), set(), {}
-            start = self._pushed(state.copy(), _PUBLIC)
-            start.known[_SP] = start.known[_SP]._replace(frame=start.known[_SP].offset)
-            after = self._function(targets[0], start)
+            after = self._function(targets[0], self._pushed(state.copy(), _PUBLIC))
             changed = {name: _PUBLIC for name, value in after.known.items() if state.known.get(name) != value}
             self._calls[key] = after.secret - state.secret, state.secret - after.secret, changed
-            state.stack = after.stack
+            # Only a path that is never taken writes over a spill, such as a loop too wide for its buffer.
+            spills = {at: cell for at, cell in state.stack.cells.items() if cell.is_spill}
+            cells = {at: cell for at, cell in (after.stack.cells | spills).items() if at >= top.offset}
+            state.stack = _Memory(cells, after.stack.arrays)
         gained, lost, changed = self._calls[key]
         kept = {getattr(Register, name.upper()) for name in self.convention.callee_saved}
         saved = {cell for register in kept for cell in cells_of(register)}
@@ -276,14 +277,14 @@ class _Follower:
             facts.shift_count * self.artifact.shift_counts_leak, Kind.VARIABLE_TIME, instruction, state
         )
         value = loaded if is_popped else self._result(instruction, state, place, loaded)
-        # Only a path that is never taken leaves a caller's frame, such as a loop too wide for a buffer.
-        overruns = memory is state.stack and place.offset + facts.size > place.frame > state.known[_SP].frame
         if mnemonic == Mnemonic.PUSH:
-            self._pushed(state, value._replace(is_secret=is_secret))
-        elif facts.stores and memory and not overruns:
+            self._pushed(state, value._replace(is_secret=is_secret, is_spill=not is_secret))
+        elif facts.stores and memory is state.stack:
             # Only on the stack is it known what was written last.
-            stored = value._replace(is_secret=is_secret) if memory is state.stack else _Value(is_secret)
-            memory.write(place, facts.size, stored, memory is state.stack)
+            stored = _on_the_stack(instruction, value._replace(is_secret=is_secret), state)
+            state.stack.write(place, facts.size, stored, True)
+        elif facts.stores and memory:
+            memory.write(place, facts.size, _Value(is_secret), False)
         if is_popped:
             state.known[_SP] = place.plus(_number(self.word))
         self._write(instruction, facts, state, value._replace(is_secret=is_secret))
@@ -321,6 +322,15 @@ class _Follower:
         target = instruction.op0_register if instruction.op_count else Register.NONE
         if value[1:] != _PUBLIC[1:] and target and instruction.mnemonic != Mnemonic.PUSH:
             state.known[RegisterExt.full_register(target)] = value._replace(is_secret=False)
+
+
+def _on_the_stack(store: Instruction, value: _Value, state: _State) -> _Value:
+    """A byte may be spilled with its whole register, whatever the rest still holds."""
+    if store.mnemonic != Mnemonic.MOV or not (cells := cells_of(store.op1_register)):
+        return value
+    is_secret = cells[0] in state.secret
+    is_word = RegisterExt.size(store.op1_register) >= _CELL
+    return value._replace(is_secret=is_secret, is_spill=is_word and not is_secret and value != _number(0))
 
 
 _SIGNS = {Mnemonic.ADD: 1, Mnemonic.INC: 1, Mnemonic.SUB: -1, Mnemonic.DEC: -1}

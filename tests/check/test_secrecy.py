@@ -12,6 +12,7 @@ from roundsmith.build import Spec, build, load_spec
 from roundsmith.check import check_artifact
 from roundsmith.check.decoding import Code
 from roundsmith.check.secrecy import ANALYSIS, RESIDUE, VALGRIND, analysed, watched
+from roundsmith.check.stack_walk import stack_findings
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
@@ -93,3 +94,12 @@ def test_a_secret_counter_does_not_count_the_trips_of_a_loop():
     artifact = build(load_spec("dragon", Options()), Options("avx2", "c")).artifact
     image = run.linked(artifact, cc=need("gcc"))
     assert analysed(artifact, Code(image)).status == "passed"
+
+
+@pytest.mark.parametrize("emit", ["obj", "c"])
+def test_a_wide_loop_that_is_given_one_block_on_the_stack_raises_no_alarm(emit):
+    options = Options("avx2", emit, defines={"key_bits": 128}, modes=("cbc",))
+    artifact = build(load_spec("rijndael", options), options).artifact
+    code = Code(run.linked(artifact, cc=need("gcc")))
+    assert analysed(artifact, code).status == "passed"
+    assert {each.status for each in stack_findings(code, artifact.stack_bytes, True, 128)} == {"passed"}
