@@ -313,6 +313,11 @@ class _Follower:
         if facts.swaps:
             swapped = [b for pair in facts.swaps for a, b in (pair, pair[::-1]) if a in state.secret]
             state.secret = state.secret.difference(*facts.swaps).union(swapped)
+        elif instruction.mnemonic == Mnemonic.MOV and instruction.op0_kind == instruction.op1_kind:
+            # Part by part, since a byte may be copied with its whole register.
+            pairs = zip(cells_of(instruction.op0_register), cells_of(instruction.op1_register), strict=False)
+            copied = [new for new, old in pairs if old in state.secret]
+            state.secret = state.secret.difference(facts.writes).union(copied)
         elif value.is_secret:
             state.secret.update(facts.writes, facts.may_write)
         else:
