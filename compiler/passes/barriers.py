@@ -34,6 +34,8 @@ class _Barriers(Copier):
         super().__init__(module, function)
         self.secrets = secrets
         bodies = [op.blocks[0] for op in function.body.walk() if op.opcode == "loop"]
+        # Valgrind objects to a secret in the instruction that shifts all lanes by one count.
+        self.counts = {op.args[-1] for op in function.body.walk() if op.lanewise.endswith("_each")}
         self.carried = {carried for body in bodies for carried in body.parameters}
         self.counters = {
             following
@@ -51,7 +53,7 @@ class _Barriers(Copier):
             value = getattr(self.b, op.opcode)(*map(self._term, op.args))
         else:
             value = super().visit(op)
-        is_splat = op.lanewise in ("splat", "from_scalar")
+        is_splat = op.lanewise in ("splat", "from_scalar") or op in self.counts
         is_telling = op.ones.bit_count() == 1 or is_splat or op in self.counters
         return self._opaque(value) if is_telling else value
 

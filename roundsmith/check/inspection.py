@@ -17,9 +17,10 @@ def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
     sizes = [f"{s.name} is writable and has {s.end - s.start} bytes" for s in writable]
     yield _finding("no writable data", sizes)
     must_unwind = bool(artifact.stack_bytes) and artifact.emit != "peachpy"
-    red_zone = convention_of(artifact).red_zone if artifact.emit in ("c", "llvm") else 0
+    is_compiled = artifact.emit in ("c", "llvm")
+    red_zone = convention_of(artifact).red_zone if is_compiled else 0
     with limits.deep_recursion():
-        stack = list(stack_findings(code, artifact.stack_bytes, must_unwind, red_zone))
+        stack = list(stack_findings(code, artifact.stack_bytes, must_unwind, red_zone, is_compiled))
     yield from stack
     if artifact.is_constant_time and all(
         artifact.prefix + name in image.exports for name in artifact.exports

@@ -62,17 +62,20 @@ class _State:
         return replace(self, registers=dict(self.registers), memory=dict(self.memory))
 
 
-def stack_findings(code: Code, promised_bytes: int, must_unwind: bool, red_zone: int) -> Iterator[Finding]:
-    """`promised_bytes` is 0 where there is no promise."""
+def stack_findings(
+    code: Code, promised_bytes: int, must_unwind: bool, red_zone: int, is_compiled: bool
+) -> Iterator[Finding]:
+    """`promised_bytes` is 0 where there is no promise. gcc's and clang's tables are exact only at calls."""
     rules = FrameRules(code.image)
-    walk = _Walk(code, rules if must_unwind or rules.exist else None)
+    walk = _Walk(code, rules if must_unwind or rules.exist else None, is_compiled)
     depths = {name: walk.export(name) + red_zone for name in sorted(code.image.exports)}
     deepest = max(depths, key=depths.__getitem__)
     if depths[deepest] > promised_bytes > 0:
         cause = f"{deepest} takes {depths[deepest]:,} bytes, and the header promises {promised_bytes:,}"
         walk.faults["stack depth"] = cause
+    places = "at each call" if is_compiled else f"at {len(walk.visited):,} instructions"
     coverage = {
-        "unwinding": f"at {len(walk.visited):,} instructions" if walk.rules else None,
+        "unwinding": places if walk.rules else None,
         "stack probing": "",
         "stack depth": f"{depths[deepest]:,} of {promised_bytes:,} bytes" if promised_bytes else None,
     }
@@ -84,7 +87,8 @@ def stack_findings(code: Code, promised_bytes: int, must_unwind: bool, red_zone:
 
 
 class _Walk:
-    def __init__(self, code: Code, rules: FrameRules | None) -> None:
+    def __init__(self, code: Code, rules: FrameRules | None, unwinds_at_calls: bool) -> None:
+        self.unwinds_at_calls = unwinds_at_calls
         self.code, self.rules, self.word = code, rules, code.image.bits // 8
         self.faults: dict[str, str] = {}
         self.visited: set[int] = set()
@@ -159,7 +163,8 @@ class _Walk:
                 f"at {self.code.describe(instruction)} the stack pointer is {state.touched - pointer:,} "
                 "bytes below the last access, so it can pass a guard page; touch each page on the way down"
             )
-        is_open = self.rules and "unwinding" not in self.faults
+        is_due = instruction.mnemonic == Mnemonic.CALL or not self.unwinds_at_calls
+        is_open = is_due and "unwinding" not in self.faults
         rules = self.rules if is_open else None
         if rules and (fault := rules.fault(instruction.ip, state.registers, state.memory, frame)):
             self.faults["unwinding"] = f"at {self.code.describe(instruction)} {fault}"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from iced_x86 import FlowControl, Instruction, Mnemonic, OpKind, Register, RegisterExt
+from iced_x86 import FlowControl, Instruction, MemorySizeExt, Mnemonic, OpKind, Register, RegisterExt
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check.decoding import Code
@@ -35,7 +35,7 @@ class _Value(NamedTuple):
     offset: int = 0
     is_exact: bool = False
     is_spill: bool = False
-    """Of a cell of the stack: it was given a public general register."""
+    """Of a cell of the stack: it was given a public word, and not just cleared."""
 
     def plus(self, other: "_Value", factor: int = 1) -> "_Value":
         memory = "" if other.memory and factor < 0 else self.memory or other.memory * (factor == 1)
@@ -82,6 +82,9 @@ class _Memory:
         if not at.is_exact:
             self.arrays[at.offset] = value.is_secret or self.arrays.get(at.offset, False)
             return
+        if replaces and size >= _CELL and at.offset in self.arrays:
+            # The place may have passed to another array.
+            self.arrays[at.offset] = value.is_secret
         for offset in _cells(at.offset, size):
             is_whole = replaces and size >= _CELL
             self.cells[offset] = value if is_whole else self.cells.get(offset, value).joined(value)
@@ -213,7 +216,8 @@ class _Follower:
             # Only a path that is never taken writes over a spill, such as a loop too wide for its buffer.
             spills = {at: cell for at, cell in state.stack.cells.items() if cell.is_spill}
             cells = {at: cell for at, cell in (after.stack.cells | spills).items() if at >= top.offset}
-            state.stack = _Memory(cells, after.stack.arrays)
+            arrays = {at: held for at, held in after.stack.arrays.items() if at >= top.offset}
+            state.stack = _Memory(cells, arrays)
         gained, lost, changed = self._calls[key]
         kept = {getattr(Register, name.upper()) for name in self.convention.callee_saved}
         saved = {cell for register in kept for cell in cells_of(register)}
@@ -331,10 +335,10 @@ class _Follower:
 
 def _on_the_stack(store: Instruction, value: _Value, state: _State) -> _Value:
     """A byte may be spilled with its whole register, whatever the rest still holds."""
-    if store.mnemonic != Mnemonic.MOV or not (cells := cells_of(store.op1_register)):
+    if store.mnemonic != Mnemonic.MOV:
         return value
-    is_secret = cells[0] in state.secret
-    is_word = RegisterExt.size(store.op1_register) >= _CELL
+    is_secret = not state.secret.isdisjoint(cells_of(store.op1_register)[:1])
+    is_word = MemorySizeExt.size(store.memory_size) >= _CELL
     return value._replace(is_secret=is_secret, is_spill=is_word and not is_secret and value != _number(0))
 
 

@@ -73,8 +73,7 @@ class FrameRules:
             if rule is None or rule.type == "SAME_VALUE":
                 return unchanged
             if rule.type == "EXPRESSION":
-                # Where gcc realigns the stack, it keeps these rules after it has popped the frame pointer.
-                return memory.get(self._evaluated(rule.arg, registers, memory) or 0, unchanged)
+                return memory.get(self._evaluated(rule.arg, registers, memory) or 0)
             return memory.get(frame.top + rule.arg) if rule.type == "OFFSET" else None
 
         if restored(len(self._registers), None) != frame.return_address:

@@ -102,7 +102,8 @@ def test_a_wide_loop_that_is_given_one_block_on_the_stack_raises_no_alarm(emit):
     artifact = build(load_spec("rijndael", options), options).artifact
     code = Code(run.linked(artifact, cc=need("gcc")))
     assert analysed(artifact, code).status == "passed"
-    assert {each.status for each in stack_findings(code, artifact.stack_bytes, True, 128)} == {"passed"}
+    findings = stack_findings(code, artifact.stack_bytes, True, 128 * (emit == "c"), emit == "c")
+    assert {each.status for each in findings} == {"passed"}
 
 
 def test_a_byte_that_clang_moves_with_its_whole_register_raises_no_alarm():
