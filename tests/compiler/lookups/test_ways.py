@@ -100,7 +100,7 @@ def test_way(step, target, emit, ways):
 def test_a_high_cost_is_told_with_its_line_and_the_option():
     spec = toy("keyed")
     (note,) = cost_notes(spec, build(spec, Options()))
-    assert note.startswith("spec.cipher:22: note: constant time makes Enc about")
+    assert note.startswith("spec.cipher:23: note: constant time makes Enc about")
     assert STEPS["keyed"] in note and "--no-constant-time" in note
     assert not cost_notes(spec, build(spec, Options(constant_time=False)))
 

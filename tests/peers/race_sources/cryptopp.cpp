@@ -13,6 +13,7 @@
 #include <cryptopp/rc6.h>
 #include <cryptopp/salsa.h>
 #include <cryptopp/serpent.h>
+#include <cryptopp/sm4.h>
 #include <cryptopp/twofish.h>
 
 #include <map>
@@ -36,6 +37,7 @@ SymmetricCipher *stream(mode) {
 
 const std::map<std::string, SymmetricCipher *(*)(mode)> MAKERS = {
     {"AES", block<AES>},         {"Blowfish", block<Blowfish>}, {"CAST256", block<CAST256>},
+    {"SM4", block<SM4>},
     {"DES", block<DES>},         {"DES_EDE3", block<DES_EDE3>}, {"IDEA", block<IDEA>},
     {"MARS", block<MARS>},       {"RC5", block<RC5>},           {"RC6", block<RC6>},
     {"Serpent", block<Serpent>}, {"Twofish", block<Twofish>},   {"ChaCha", stream<ChaCha>},
