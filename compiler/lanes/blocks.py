@@ -23,6 +23,7 @@ class Blocks:
             raise Unsupported("blocks that do not go in step")
         self.varying, self.stride, self.size = varying, min(strides), abs(min(strides))
         self.carried = body.parameters[1:]
+        self.lookups = [op for op in body.walk() if op.opcode == "load" and op.index and op in varying]
         if self.size.bit_count() != 1 or 8 * self.size < lane:
             raise Unsupported(f"a block of {self.size} bytes; it must be {lane // 8} times a power of two")
 

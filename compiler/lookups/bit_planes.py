@@ -34,12 +34,13 @@ class BitSlicer(Slicer):
         self.gates, self.room = Gates(self.b, self.bits), _ROOM_FOR_GATES[self.bits > LANE] / how.kernels
         self.loads: dict[object, list[Op]] = defaultdict(list)
         """By their region, and those of constant tables by their index too."""
+        lookups = set(self.blocks.lookups)
         for op in self.body.walk():
             if op.opcode in ("mul", "wide_mul", "div", "mod") and op in self.varying:
                 raise Unsupported("products")
             if op.opcode == "load":
                 self.loads[op.access.region].append(op)
-            if op.opcode == "load" and op.index and op in self.varying:
+            if op in lookups:
                 if not 0 < len(self.entries(op).values) <= _MOST_ENTRIES:
                     raise Unsupported("a table that is long, or comes from the key")
                 self.loads[op.index].append(op)

@@ -99,8 +99,7 @@ class Slicer(Rewriter, ABC):
     @cached_property
     def sites(self) -> int:
         """How many look-ups the code has that are not affine."""
-        loads = (op for op in self.body.walk() if op.opcode == "load" and op.index and op in self.varying)
-        return sum(not self.entries(op).is_affine for op in loads)
+        return sum(not self.entries(op).is_affine for op in self.blocks.lookups)
 
     def _trip(self, *values: Op) -> Values:
         b, body, blocks = self.b, self.body, self.blocks

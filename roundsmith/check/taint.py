@@ -82,11 +82,11 @@ class _Memory:
         if not at.is_exact:
             self.arrays[at.offset] = value.is_secret or self.arrays.get(at.offset, False)
             return
-        if replaces and size >= _CELL and at.offset in self.arrays:
+        is_whole = replaces and size >= _CELL
+        if is_whole and at.offset in self.arrays:
             # The place may have passed to another array.
             self.arrays[at.offset] = value.is_secret
         for offset in _cells(at.offset, size):
-            is_whole = replaces and size >= _CELL
             self.cells[offset] = value if is_whole else self.cells.get(offset, value).joined(value)
             value = _Value(value.is_secret, is_spill=value.is_spill)
 
