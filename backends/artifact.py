@@ -53,6 +53,9 @@ class Artifact:
     stack_bytes: int = 0
     """What the header promises. A file from elsewhere may promise nothing, and then has 0."""
 
+    ekey_fields: tuple[range, ...] = ()
+    """Where its variables are known to lie, in order."""
+
     is_constant_time: bool = False
     clears: bool = False
     """Whether it promises to leave nothing on the stack and in the registers."""

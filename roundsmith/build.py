@@ -24,7 +24,7 @@ from roundsmith.compiler.driver.passes import Observer
 from roundsmith.compiler.driver.stages import Legal, legal_ir
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.ir.exports import Exports
-from roundsmith.compiler.ir.layout import Layout
+from roundsmith.compiler.ir.layout import Layout, common_fields
 from roundsmith.compiler.ir.loops import widest_step
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths, require_room
 from roundsmith.compiler.lanes.costs import Costs
@@ -271,6 +271,7 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         widest_step=max(widest_step(each.functions.values()) for each in modules), triple=options.triple,
         modes=tuple(dict.fromkeys(row.mode for row in api.exports.values() if row.mode)), abi=options.abi,
         choices=choices, pic=options.pic, stack_bytes=stack_bytes, is_constant_time=not leaks,
+        ekey_fields=common_fields([variant for part in chosen for variant in part.layout.variants]),
         clears=True, shift_counts_leak=all(shift_counts_leak(part.machine) for part in chosen),
     )  # fmt: skip
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))

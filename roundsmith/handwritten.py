@@ -33,7 +33,7 @@ def artifact_of_asm(path: str | Path, spec: Spec, options: Options) -> Artifact:
     stack_bytes = sizes.get("STACK", limits.STACK_BYTES if b".eh_frame" in source else 0)
     # NASM's messages name the stem, and would take one that starts with `-` for an option.
     stem = Path(path).stem.lstrip("-@") or artifact.stem
-    artifact = replace(artifact, ekey_bytes=ekey_bytes, stack_bytes=stack_bytes)
+    artifact = replace(artifact, ekey_bytes=ekey_bytes, ekey_fields=(), stack_bytes=stack_bytes)
     artifact = replace(artifact, is_constant_time=options.constant_time, clears=options.constant_time)
     return replace(artifact, emit="nasm", stem=stem, content=source)
 

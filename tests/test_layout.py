@@ -17,7 +17,7 @@ KNOW_X86 = (
     "backends/peachpy.py", "backends/unwind.py", "backends/llvm_cpuid.py", "roundsmith/prove/",
     "roundsmith/run/engines/", "roundsmith/measure/routines.py", "roundsmith/check/decoding.py",
     "roundsmith/check/inspection.py", "roundsmith/check/stack_walk.py", "roundsmith/check/verdicts.py",
-    "roundsmith/check/taint.py", "roundsmith/analyze/listing.py", "backends/clearing.py",
+    "roundsmith/check/taint", "roundsmith/analyze/listing.py", "backends/clearing.py",
 )  # fmt: skip
 PLAIN_WORDS = {
     "aad",

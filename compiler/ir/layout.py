@@ -48,6 +48,22 @@ def lay_out(variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT) 
     return Layout(tuple(placed), size, alignment)
 
 
+def common_fields(variants: Sequence[Mapping[str, Slot]]) -> tuple[range, ...]:
+    """The stretches, with their padding, that hold the same variable in all variants and nothing else."""
+    slots = {(name, slot.offset, slot.size) for each in variants for name, slot in each.items() if slot.size}
+    spans: list[tuple[int, set[tuple[str, int]]]] = []
+    end = 0
+    for name, offset, size in sorted(slots, key=lambda slot: slot[1]):
+        if offset >= end:
+            spans.append((offset, set()))
+        spans[-1][1].add((name, offset))
+        end = max(end, offset + size)
+    stops = [*(start for start, _ in spans[1:]), end]
+    return tuple(
+        range(start, stop) for (start, held), stop in zip(spans, stops, strict=False) if len(held) == 1
+    )
+
+
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
