@@ -6,8 +6,7 @@ in the bytes of a vector, or side by side in a circuit.
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
-from functools import partial, reduce
-from itertools import islice
+from functools import cached_property, partial, reduce
 
 from roundsmith.compiler.circuits.tables import network_for
 from roundsmith.compiler.ir.builder import Builder
@@ -19,8 +18,10 @@ from roundsmith.compiler.lanes.arithmetic import LaneArithmetic
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lookups.gates import Gates
 from roundsmith.compiler.lookups.helpers import ARGUMENT, call_helper, name_for
+from roundsmith.compiler.lookups.mixing import Layer
 from roundsmith.compiler.lookups.scans import Scans, by_bits_of, picked
-from roundsmith.compiler.lookups.shuffles import IN_A_ROW, SHUFFLES, Shuffles
+from roundsmith.compiler.lookups.shared_vectors import Byte, LookUp, looked_up
+from roundsmith.compiler.lookups.shuffles import IN_A_ROW, INSTRUCTION, SHUFFLES, Shuffles
 from roundsmith.compiler.lookups.tables import Entries, entries_of, planes_of
 from roundsmith.compiler.passes.division import long_division
 
@@ -53,14 +54,35 @@ class Hider(Rewriter):
         self.entries = {op: entries_of(op, module, function) for op in accesses}
         self.divisions = {op for op in ops if not is_indexed(op) and op in secrets}
         self.lookups = {op for op, each in self.entries.items() if op.opcode == "load" and not each.is_affine}
-        self.scans, self.math = Scans(costs), LaneArithmetic(self.b, costs.target, 32, ROW)
-        self.shuffles = Shuffles(self.math) if self.math.has("shuffle_bytes", 8) else None
+        self.scans, math = Scans(costs), LaneArithmetic(self.b, costs.target, 32, ROW)
+        self.shuffles = Shuffles(math) if math.has("shuffle_bytes", 8) else None
+        self.rows = 1 + costs.target.has("pick_rows", ROW, 2 * ROW)
         self.buffer: Op | None = None
+
+    def run(self) -> Function:
+        ways = {self.way(op, IN_A_ROW)[0] for op in self.lookups}
+        has_rows = INSTRUCTION in ways or any(op.opcode == "vector" for op in self.source.body.walk())
+        # A function's vectors have one width.
+        if SHUFFLES in ways and not has_rows and self.rows > 1:
+            self.shuffles = Shuffles(LaneArithmetic(self.b, self.costs.target, 32, 2 * ROW))
+        return super().run()
+
+    @cached_property
+    def users(self) -> dict[Op, set[Op | None]]:
+        """None stands for the results of a block."""
+        users: dict[Op, set[Op | None]] = defaultdict(set)
+        for op in self.source.body.walk():
+            for arg in op.args:
+                users[arg].add(op)
+        for block in (self.source.body, *(each for op in self.source.body.walk() for each in op.blocks)):
+            for result in block.results:
+                users[result].add(None)
+        return users
 
     def copy_block(self, block: Block) -> list[Op]:
         for position, op in enumerate(block.ops):
             if op in self.lookups and op not in self.new:
-                self._look_up(self.together(block.ops[position : position + _LOOK_AHEAD]))
+                self._look_up(block.ops[position : position + _LOOK_AHEAD])
             elif op not in self.new:
                 self.copy_op(op)
         return self.values(block.results)
@@ -110,9 +132,10 @@ class Hider(Rewriter):
         width = max(values, default=0).bit_length()
         if self.shuffles and values and len(values) <= 256:
             planes = [self.shuffles.way(plane) for plane in planes_of(values)]
-            ways.append((planes[0][0], sum(each for _, each in planes) * -(-count // IN_A_ROW) + 4 * count))
+            work = sum(each / self.rows if way == SHUFFLES else each for way, each in planes)
+            ways.append((planes[0][0], work * -(-count // IN_A_ROW) + 4 * count))
         elif self.shuffles and scale == size == 1 and length in range(0, 257, IN_A_ROW) and not entries.first:
-            ways.append((SHUFFLES, length // 5 * -(-count // IN_A_ROW) + 4 * count))
+            ways.append((SHUFFLES, length / 5 / self.rows * -(-count // IN_A_ROW) + 4 * count))
         if 0 < width <= INDEX and (bits := len(values) << (width - 1).bit_length()) <= _MOST_BITS_IN_WORDS:
             ways.append((IN_WORDS, count * (4 + 3 * bits // INDEX)))
         ways.append(
@@ -129,8 +152,8 @@ class Hider(Rewriter):
             groups[self.entries[op].values or (op.args[0], self.entries[op])].append(op)
         return list(groups.values())
 
-    def _look_up(self, ops: Sequence[Op]) -> None:
-        b, shuffled = self.b, set[Op]()
+    def _look_up(self, ahead: Sequence[Op]) -> None:
+        b, shuffled, ops = self.b, set[Op](), self.together(ahead)
         for op in ops:
             self.values(op.args)
         for group in self.by_table(ops):
@@ -143,9 +166,8 @@ class Hider(Rewriter):
                 self.new |= {op: (self._scan if way == SCAN else self._in_words)(op) for op in group}
             else:
                 shuffled.update(group)
-        rest = (op for op in ops if op in shuffled)
-        while some := list(islice(rest, IN_A_ROW)):
-            self._shuffle(some)
+        if shuffled:
+            self._shuffle([op for op in ops if op in shuffled], ahead)
 
     def _in_words(self, op: Op) -> Op:
         b, index, values = self.b, self.value(op.args[1]), self.entries[op].values
@@ -210,26 +232,34 @@ class Hider(Rewriter):
         buffers[name] = max(buffers[name], offset + size)
         return self.buffer, Access(name, offset, 0, size)
 
-    def _shuffle(self, ops: Sequence[Op]) -> None:
-        """Every table is tried with every index, and each look-up takes the byte that is its own."""
-        b, math, shuffles, offset = self.b, self.math, self.shuffles, 0
+    def _shuffle(self, ops: Sequence[Op], ahead: Sequence[Op]) -> None:
+        b, shuffles, found = self.b, self.shuffles, dict[Op, list[Byte]]()
         assert shuffles is not None
-        parts = [math.op("from_scalar", 32, word) for word in self._words(ops)]
-        for lane in (32, 64):
-            pairs = (parts[start : start + 2] for start in range(0, len(parts), 2))
-            parts = [math.op("zip_low", lane, *pair) if pair[1:] else pair[0] for pair in pairs]
-        for group in self.by_table(ops):
-            (region, start, _, _), _, length, values = self.entries[group[0]]
-            b.origin, base = group[0].origin, self.value(group[0].args[0])
-            planes = [shuffles.constant(plane, parts) for plane in planes_of(values)] if values else []
-            self.new |= {op: b.const(0, op.bits) for op in group}
-            for n, plane in enumerate(planes or [shuffles.in_memory(base, region, start, length, parts)]):
-                if plane is not math.zero:
-                    b.store(plane, *self._scratch(offset, IN_A_ROW))
-                    for op in group:
-                        byte = b.load(8, *self._scratch(offset + ops.index(op), 1), ones=op.ones >> 8 * n)
-                        self.new[op] = b.or_(self.new[op], b.shl(b.resize(byte, op.bits), 8 * n))
-                    offset += IN_A_ROW
+        for start in range(0, len(ops), IN_A_ROW):
+            some = ops[start : start + IN_A_ROW]
+            found |= looked_up(shuffles, {op: LookUp(*self.values(op.args), self.entries[op]) for op in some})
+        size, zero = shuffles.math.bits // 8, shuffles.math.zero
+        layer = Layer(found, [op for op in ahead if op not in self.new], self.users, b.module.tables)
+        if layer.pays:
+            for n in range(layer.rows):
+                b.store(layer.row(shuffles, n), *self._scratch(n * size, size))
+            for op, form in layer.ends.items():
+                (row, at), count = divmod(layer.places[op], IN_A_ROW), storage_size(op.bits)
+                word = b.load(8 * count, *self._scratch(row * size + at, count), ones=form.ones)
+                self.new[op] = b.xor(b.resize(word, op.bits), form.constant)
+            # Only the ends are used.
+            self.new |= {op: b.const(0, op.bits) for op in ops if op not in layer.ends}
+            return
+        vectors = list(dict.fromkeys(byte.vector for each in found.values() for byte in each))
+        for n, vector in enumerate(vectors):
+            b.store(vector, *self._scratch(n * size, size))
+        for op, bytes_ in found.items():
+            self.new[op] = b.const(0, op.bits)
+            for n, (vector, position) in enumerate(bytes_):
+                if vector is not zero:
+                    place = self._scratch(vectors.index(vector) * size + position, 1)
+                    byte = b.load(8, *place, ones=op.ones >> 8 * n)
+                    self.new[op] = b.or_(self.new[op], b.shl(b.resize(byte, op.bits), 8 * n))
 
     def _side_by_side(self, ops: Sequence[Op]) -> None:
         b, values, words = self.b, self.entries[ops[0]].values, self._words(ops)

@@ -1,8 +1,9 @@
 """A look-up of a byte in every byte of a vector. A shuffle looks in 16 entries, which are a row."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Sequence, Set
+from functools import cache, partial, reduce
 from operator import xor
+from typing import NamedTuple
 
 from roundsmith.compiler.circuits.inversion import as_inversion
 from roundsmith.compiler.ir.aes import BOX, INVERSES
@@ -13,6 +14,8 @@ from roundsmith.compiler.lookups.scans import picked
 
 IN_A_ROW = ROW // 8
 NIBBLES, INSTRUCTION, SHUFFLES = "shuffles of nibbles", "the AES instruction", "byte shuffles"
+NOTHING = 0x80
+"""With this bit in its index, a shuffle gives 0."""
 _BEFORE_SHIFTING_ROWS = [13 * n % IN_A_ROW for n in range(IN_A_ROW)]
 _IDENTITY = tuple(range(256))
 
@@ -26,6 +29,12 @@ def _by_nibbles(entries: tuple[int, ...]) -> list[tuple[int, ...]] | None:
     ]
     sums = (reduce(xor, (row[n >> 4 * k & 15] for k, row in enumerate(rows))) for n in range(len(entries)))
     return rows if all(map(int.__eq__, sums, entries)) else None
+
+
+class Rows(NamedTuple):
+    length: int
+    at: Callable[[int, int], Op]
+    """From an entry and a count: so many entries from there on, repeated to fill a vector."""
 
 
 class Shuffles:
@@ -60,19 +69,53 @@ class Shuffles:
             # The instruction's own table needs no maps around it.
             before, after = (_IDENTITY, _IDENTITY) if entries == tuple(BOX) else (inversion.before, after)
             return self.constant(after, [self._substituted(self.constant(before, index))])
-        return self._in_rows(len(entries), index, lambda start: self._row(entries[start : start + IN_A_ROW]))
+        return self._in_rows(self.rows_of(entries), index)
 
     def in_memory(self, base: Op, region: str, offset: int, length: int, index: Sequence[Op]) -> Op:
-        """It reads whole rows."""
+        return self._in_rows(self.rows_in_memory(base, region, offset, length), index)
+
+    def rows_of(self, entries: Sequence[int]) -> Rows:
+        def at(start: int, count: int) -> Op:
+            bits = self.math.bits
+            return self.b.const(repeated(join(entries[start : start + count], 8), 8 * count, bits), bits)
+
+        return Rows(len(entries), at)
+
+    def rows_in_memory(self, base: Op, region: str, offset: int, length: int) -> Rows:
+        """`length` is of whole rows."""
         b, bits = self.b, self.math.bits
 
-        def row(start: int) -> Op:
-            access = Access(region, offset + start, 0, IN_A_ROW)
+        def at(start: int, count: int) -> Op:
+            access = Access(region, offset + start, 0, min(count, length - start))
+            is_whole = 8 * access.size == bits
             return (
-                b.load(ROW, base, access) if bits == ROW else b.append(Op("broadcast", bits, (base,), access))
+                b.load(bits, base, access) if is_whole else b.append(Op("broadcast", bits, (base,), access))
             )
 
-        return self._in_rows(length, index, row)
+        return Rows(length, at)
+
+    def in_several(self, tables: Sequence[tuple[Rows, Set[int]]], index: Op) -> Op:
+        """Each table with its positions in a row. All rows of `index` are alike, so they share the work."""
+        math, step, halves = self.math, self.math.bits // 8, []
+        for rows, positions in tables:
+            others = [0 if n in positions or len(tables) == 1 else NOTHING for n in range(IN_A_ROW)]
+            for start in range(0, rows.length, NOTHING):
+                picks = math.bitwise("or", math.bitwise("xor", index, self.each(start)), self._row(others))
+                halves.append((rows, start, picks))
+
+        def part(offset: int) -> Op:
+            reached = (half for half in halves if half[1] + offset < half[0].length)
+            parts = (self._shuffled(rows.at(start + offset, step), picks) for rows, start, picks in reached)
+            return reduce(partial(math.bitwise, "or"), parts)
+
+        choose, longest = partial(self._chosen, [index]), max(rows.length for rows, _ in tables)
+        found = picked(range(0, min(longest, NOTHING), step), step.bit_length() - 1, part, choose)
+        if step == IN_A_ROW:
+            return found
+        # Each row takes the other's where bit 4 of the index is not its own number.
+        numbers = self.b.const(repeated(IN_A_ROW, 8, ROW) << ROW, math.bits)
+        other = math.op("pick_rows", ROW, found, found, 0x01)
+        return self._chosen([math.bitwise("xor", index, numbers)], 4, other, found)
 
     def _row(self, entries: Sequence[int]) -> Op:
         return self.b.const(repeated(join(entries, 8), ROW, self.math.bits), self.math.bits)
@@ -80,27 +123,30 @@ class Shuffles:
     def _shuffled(self, row: Op, index: Op) -> Op:
         return row if row is self.math.zero else self.math.op("shuffle_bytes", 8, row, index)
 
-    def _in_rows(self, length: int, index: Sequence[Op], row: Callable[[int], Op]) -> Op:
+    def _in_rows(self, rows: Rows, index: Sequence[Op]) -> Op:
         """A shuffle gives 0 where bit 7 is set, so `or` chooses by that bit. A tree chooses by the others."""
-        math = self.math
+        math, length, choose = self.math, rows.length, partial(self._chosen, index)
 
         def pair(start: int) -> Op:
-            lower = self._shuffled(row(start), index[0])
+            lower = self._shuffled(rows.at(start, IN_A_ROW), index[0])
             if start + 128 >= length:
                 return lower
-            upper = self._shuffled(row(start + 128), math.bitwise("xor", index[0], self.each(128)))
-            return math.bitwise("or", lower, upper)
-
-        def choose(bit: int, x: Op, y: Op) -> Op:
-            signs = math.shl(index[bit // 8], 7 - bit % 8, 16)
-            if math.has("blend_by_sign", 8):
-                return math.op("blend_by_sign", 8, y, x, signs)
-            return math.masked_choice(self._shuffled(self.each(255), signs), y, x)
+            upper = rows.at(start + 128, IN_A_ROW)
+            return math.bitwise(
+                "or", lower, self._shuffled(upper, math.bitwise("xor", index[0], self.each(128)))
+            )
 
         def page(start: int) -> Op:
             return picked(range(start, min(length, start + 128), IN_A_ROW), 4, pair, choose)
 
         return picked(range(0, length, 256), 8, page, choose)
+
+    def _chosen(self, index: Sequence[Op], bit: int, x: Op, y: Op) -> Op:
+        math = self.math
+        signs = math.shl(index[bit // 8], 7 - bit % 8, 16)
+        if math.has("blend_by_sign", 8):
+            return math.op("blend_by_sign", 8, y, x, signs)
+        return math.masked_choice(self._shuffled(self.each(255), signs), y, x)
 
     def _substituted(self, x: Op) -> Op:
         math = self.math

@@ -12,7 +12,7 @@ from roundsmith.check.inspection import inspect
 from roundsmith.check.model import NO_VECTORS
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import most_blocks
-from roundsmith.check.secrecy import watched
+from roundsmith.check.secrecy import analysed, secrecy_findings
 from roundsmith.check.trial import BOUNDS, TRACED, Trial
 from roundsmith.check.verdicts import CONVENTION, EMMS, READ_ONLY, Verdicts
 from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
@@ -50,7 +50,8 @@ def check_artifact(
     except run.KernelFault as fault:
         findings = [Finding("builds", "failed", str(fault)), _nothing_ran("it does not build")]
     except run.NoEngine as obstacle:
-        findings = [*inspect(artifact, Code(obstacle.image)), _nothing_ran(str(obstacle))]
+        code = Code(obstacle.image)
+        findings = [*inspect(artifact, code), *analysed(artifact, code), _nothing_ran(str(obstacle))]
     except run.CannotRun as obstacle:
         findings = [Finding("every check", "not run", str(obstacle))]
     emit = artifact.emit
@@ -95,7 +96,9 @@ class _Checker:
         if code and artifact.choices and "CPUID" in code.features:
             yield from check_choice(self.kernel, model, seed, self.seconds)
         if code and not (self.verdicts.failures or self.verdicts.unfinished):
-            yield from watched(self.kernel, code, seed, self.seconds)
+            yield from secrecy_findings(self.kernel, code, seed, self.seconds)
+        elif code:
+            yield from analysed(artifact, code)
         if code:
             yield from inspect(artifact, code)
         else:

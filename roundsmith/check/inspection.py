@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check.decoding import Code
 from roundsmith.check.results import Finding
-from roundsmith.check.secrecy import analysed
 from roundsmith.check.stack_walk import stack_findings
 from roundsmith.dsl import limits
 from roundsmith.run.engines.conventions import convention_of
@@ -22,10 +21,6 @@ def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
     with limits.deep_recursion():
         stack = list(stack_findings(code, artifact.stack_bytes, must_unwind, red_zone, is_compiled))
     yield from stack
-    if artifact.is_constant_time and all(
-        artifact.prefix + name in image.exports for name in artifact.exports
-    ):
-        yield analysed(artifact, code)
     # The rest is up to whoever compiles C output.
     if artifact.emit == "c":
         return

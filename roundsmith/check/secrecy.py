@@ -17,19 +17,43 @@ from roundsmith.run.engines import memcheck
 from roundsmith.run.engines.script import STACK, U64, Buffer, Call, Return, Script, Write
 
 ANALYSIS, VALGRIND, RESIDUE = "constant time (analysis)", "constant time (Valgrind)", "nothing left behind"
+_BREAKPOINT = b"\xcc"
 _MOST_KEY_LENGTHS = 3
 _UNPROMISED_STACK = 1 << 15
 
 
-def analysed(artifact: Artifact, code: Code) -> Finding:
+def analysed(
+    artifact: Artifact, code: Code, cleared: tuple[run.Kernel, Script] | None = None
+) -> list[Finding]:
+    """`cleared` is a run in which Valgrind found nothing. It knows the true addresses, where this guesses."""
+    is_whole = all(artifact.prefix + name in code.image.exports for name in artifact.exports)
+    if not (artifact.is_constant_time and is_whole):
+        return []
     with limits.deep_recursion():
-        for kind, instruction in leaks_in_bytes(code, artifact):
-            return Finding(ANALYSIS, "failed", f"there is a {kind.phrase}: {code.describe(instruction)}")
-    return Finding(ANALYSIS, "passed", f"{len(code.instructions):,} instructions")
+        alarms = list(leaks_in_bytes(code, artifact))
+    for kind, instruction in alarms:
+        if kind == Kind.VARIABLE_TIME or not cleared or not _reaches(*cleared, code.image, instruction.ip):
+            return [Finding(ANALYSIS, "failed", f"there is a {kind.phrase}: {code.describe(instruction)}")]
+    doubts = f", of which Valgrind has cleared {len(alarms):,}" if alarms else ""
+    return [Finding(ANALYSIS, "passed", f"{len(code.instructions):,} instructions{doubts}")]
 
 
-def watched(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> Iterator[Finding]:
-    """The two that run it. Each has a finding only where this machine can."""
+def _reaches(kernel: run.Kernel, script: Script, image: run.Image, address: int) -> bool:
+    start = address - image.base
+    trapped = replace(image, data=image.data[:start] + _BREAKPOINT + image.data[start + 1 :])
+    crash = replace(kernel, code=trapped).run([script])[0].crash
+    return crash is not None and not crash.endless
+
+
+def secrecy_findings(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> list[Finding]:
+    """Of the three, those that apply and that this machine can give."""
+    artifact, findings = kernel.artifact, list(_watched(kernel, code, seed, seconds))
+    is_cleared = Finding(VALGRIND, "passed") in findings
+    cleared = (kernel, every_call(artifact, seed)) if is_cleared else None
+    return [*analysed(artifact, code, cleared), *findings]
+
+
+def _watched(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> Iterator[Finding]:
     artifact = kernel.artifact
     is_known = memcheck.can_run(artifact.cpuid_features | code.features.keys(), artifact.bits)
     if artifact.is_constant_time and kernel.engine == "native" and is_known:

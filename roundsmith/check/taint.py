@@ -55,6 +55,7 @@ class _Follower:
             at: step_of(code.image.read(at, each.len), artifact.bits)
             for at, each in code.instructions.items()
         }
+        self._copy: tuple[object, Value] = None, PUBLIC
         self.functions = set(code.image.symbols.values())
         self.joins = {target for each in code.instructions.values() for target in code.targets(each)}
 
@@ -163,6 +164,14 @@ class _Follower:
             place = place.plus(state.known.get(register, PUBLIC), scale)
         return place
 
+    def _continued(self, step: Step, place: Value) -> Value:
+        """Stores that go on where the last ended fill one array, even in a loop unrolled past its end."""
+        if place.is_exact:
+            return place
+        first = self._copy[1] if self._copy[0] == (step.terms, place.offset) else place
+        self._copy = (step.terms, place.offset + step.facts.size), first
+        return first
+
     def _step(self, at: int, step: Step, state: State) -> None:
         facts, known, secret = step.facts, state.known, state.secret
         if (name := facts.mnemonic) in ("vzeroupper", "nop"):
@@ -194,7 +203,7 @@ class _Follower:
             is_spill = name == "mov" and facts.size >= CELL and not is_secret and value != number(0)
             state.stack.write(place, facts.size, Value(is_secret, *value[1:4], is_spill), True)
         elif facts.stores and place.memory not in ("", SECRETS):
-            self.ekey.write(place, facts.size, is_secret)
+            self.ekey.write(self._continued(step, place), facts.size, is_secret)
         if is_popped:
             known[_SP] = place.plus(number(self.word))
         state.secret = secret & ~step.writes

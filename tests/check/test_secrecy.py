@@ -11,7 +11,7 @@ from roundsmith import run
 from roundsmith.build import Spec, build, load_spec
 from roundsmith.check import check_artifact
 from roundsmith.check.decoding import Code
-from roundsmith.check.secrecy import ANALYSIS, RESIDUE, VALGRIND, analysed, watched
+from roundsmith.check.secrecy import ANALYSIS, RESIDUE, VALGRIND, analysed, secrecy_findings
 from roundsmith.check.stack_walk import stack_findings
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
@@ -37,6 +37,10 @@ encrypt(block: u64le[2]) -> u64le[2] {
 """
 
 
+def is_passed_by_the_analysis(artifact, code):
+    return [each.status for each in analysed(artifact, code)] == ["passed"]
+
+
 def failures(spec, artifact):
     need("nasm")
     need("valgrind")
@@ -56,11 +60,16 @@ def failures(spec, artifact):
             "mov r9, rdx\nmov eax, [rdx]\nxor edx, edx\nmov r8d, 7\ndiv r8d\nxor eax, eax\nmov rdx, r9",
             {ANALYSIS},
         ),
+        ("cmp esi, 70000\njne .planted\ntest byte [rdx], 1\njz .planted\nnop\n.planted:", {ANALYSIS}),
+        ("mov eax, [rdx]\nand eax, 0\njz .planted\nnop\n.planted:", set()),
         ("mov eax, [rdx]\nmov [rsp - 120], eax\nxor eax, eax", {RESIDUE}),
         ("movd xmm15, [rdx]", {RESIDUE}),
     ],
-    ids=["nothing", "an address", "a branch", "a division", "on the stack", "in a register"],
-)
+    ids=[
+        "nothing", "an address", "a branch", "a division", "a branch that no run reaches",
+        "an alarm that Valgrind clears", "on the stack", "in a register",
+    ],
+)  # fmt: skip
 def test_a_planted_leak_fails_the_check(planted, witnesses):
     spec = small_block_cipher("u24le", 2)
     artifact = build(spec, Options("x86-64", interleave=1)).artifact
@@ -82,8 +91,7 @@ def test_no_compiler_brings_a_leak_back(compiler, target):
     cc, *flags = compiler.split()
     artifact = build(Spec(load_text(TEMPTING)), Options(target, "c" if flags else "llvm")).artifact
     kernel = run.load(artifact, cc=need(cc), cflags=tuple(flags)) if flags else run.load(artifact)
-    code = Code(kernel.code)
-    findings = [analysed(artifact, code), *watched(kernel, code, 0, 10)]
+    findings = secrecy_findings(kernel, Code(kernel.code), 0, 10)
     assert [(each.check, each.status) for each in findings] == [
         (name, "passed") for name in (ANALYSIS, VALGRIND, RESIDUE)
     ]
@@ -93,7 +101,7 @@ def test_a_secret_counter_does_not_count_the_trips_of_a_loop():
     """gcc ended Dragon's loop on `M`, which starts from the key and grows by one a block."""
     artifact = build(load_spec("dragon", Options()), Options("avx2", "c")).artifact
     image = run.linked(artifact, cc=need("gcc"))
-    assert analysed(artifact, Code(image)).status == "passed"
+    assert is_passed_by_the_analysis(artifact, Code(image))
 
 
 @pytest.mark.parametrize("emit", ["obj", "c"])
@@ -101,11 +109,11 @@ def test_a_wide_loop_that_is_given_one_block_on_the_stack_raises_no_alarm(emit):
     options = Options("avx2", emit, defines={"key_bits": 128}, modes=("cbc",))
     artifact = build(load_spec("rijndael", options), options).artifact
     code = Code(run.linked(artifact, cc=need("gcc")))
-    assert analysed(artifact, code).status == "passed"
+    assert is_passed_by_the_analysis(artifact, code)
     findings = stack_findings(code, artifact.stack_bytes, True, 128 * (emit == "c"), emit == "c")
     assert {each.status for each in findings} == {"passed"}
 
 
 def test_a_byte_that_clang_moves_with_its_whole_register_raises_no_alarm():
     artifact = build(load_spec("sha256", Options()), Options("pentium2", "c")).artifact
-    assert analysed(artifact, Code(run.linked(artifact, cc=need("clang")))).status == "passed"
+    assert is_passed_by_the_analysis(artifact, Code(run.linked(artifact, cc=need("clang"))))

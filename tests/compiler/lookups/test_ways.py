@@ -26,6 +26,8 @@ fn inverse(x: u8) -> u8 {{
     return y
 }}
 const INVERSION = [(inverse(u8(x) <<< 3) >>> 1) ^ 0x5A for x in 0..256]
+const OTHER = reverse(RANDOM)
+const MATRIX: u8[4][4] = [[2, 3, 1, 1], [1, 2, 3, 1], [1, 1, 2, 3], [3, 1, 0, 2]]
 const DOUBLED = [gf_mul(u8(x), 2, 0x11B) for x in 0..256]
 state K: u32[2]
 state KEYED: u32[256]
@@ -51,6 +53,9 @@ STEPS = {
     "keyed": "b += KEYED[u8(x)] ^ KEYED[u8(x >> 8)]",
     "keyed_by_key": "b ^= join_le(NIBBLES[split_le[4](x)]) ^ KEYED[u8(K[1])]",
     "affine_by_key": "b ^= join_le(NIBBLES[split_le[4](x)]) ^ u32(DOUBLED[u8(K[1])])",
+    "mixed": "let y = [RANDOM[u8(x)], RANDOM[u8(x >> 8) ^ 3] ^ 7, OTHER[u8(x >> 16)], OTHER[u8(x >> 24)]]; "
+    "b += join_le(gf_matrix_mul(MATRIX, y, 0x11D)) + u32(y[2])",
+    "wide_entries": "b ^= xor_sum([WORDS[u32(y)] for y in bytes_le(x)]) + u32(OTHER[u8(b) & 63])",
     "store": "var v: u16[37]; v[x % 37] = u16(x >> 9); b += u32(v[b % 37]) + u32(v[3])",
     "division": "b += x / (b | 1)",
     "rotation": "b = b <<< x",
@@ -72,6 +77,9 @@ def toy(step):
         ("inversion", "pentium2", "obj", {"a bitsliced circuit"}),
         ("inversion", "avx2", "obj", {"the AES instruction"}),
         ("inversion", "avx512", "obj", {"the AES instruction"}),
+        ("mixed", "avx2", "obj", {"byte shuffles"}),
+        ("mixed", "avx2", "c", {"byte shuffles"}),
+        ("wide_entries", "avx2", "llvm", {"byte shuffles"}),
         ("words", "x86-64", "obj", {"a scan"}),
         ("keyed", "pentiumpro", "c", {"a scan"}),
         ("keyed", "avx2", "obj", {"a scan", "byte shuffles"}),
@@ -97,10 +105,17 @@ def test_way(step, target, emit, ways):
     }
 
 
+def test_one_block_has_its_linear_layer_done_in_the_vector():
+    (part,) = build(toy("mixed"), Options("avx2", "obj", modes=("cbc",))).parts
+    ops = list(part.module.functions["CBCEnc"].body.walk())
+    rounds = sum(op.lanewise == "pick_rows" for op in ops)
+    assert sum(not op.is_vector for op in ops) < 20 + 30 * rounds < 120
+
+
 def test_a_high_cost_is_told_with_its_line_and_the_option():
     spec = toy("keyed")
     (note,) = cost_notes(spec, build(spec, Options()))
-    assert note.startswith("spec.cipher:23: note: constant time makes Enc about")
+    assert note.startswith("spec.cipher:25: note: constant time makes Enc about")
     assert STEPS["keyed"] in note and "--no-constant-time" in note
     assert not cost_notes(spec, build(spec, Options(constant_time=False)))
 
