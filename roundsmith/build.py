@@ -214,7 +214,7 @@ def _part(
             observe("interleave", compiled.module)
         leaks = leaks_in_code(compiled.assembly, layout, machine, secret_state)
     else:
-        cpu = Portable(machine, platform.bits) if options.triple else target
+        cpu = Portable(machine, platform.bits) if options.triple else replace(target, mmx=False)
         module, layout, why_scalar, secret_state, costs = _portable_ir(spec.program, cpu, options, observe)
         require_room(module)
         leaks = leaks_in_ir(module, layout, machine, secret_state)

@@ -70,7 +70,7 @@ class Op:
 
     @property
     def is_vector(self) -> bool:
-        """In legal IR, where no scalar is as wide."""
+        """In legal IR for C or LLVM. Machine code takes for a vector whatever is wider than its words."""
         return self.bits > 64
 
     @property

@@ -1,6 +1,6 @@
 """The operations on vectors, each in lanes of a given width.
 
-A vector is a word of 128, 256 or 512 bits, whose lowest lane comes first in memory. A mask has a bit a lane.
+A vector is a word of 64 to 512 bits, whose lowest lane comes first in memory. A mask has a bit a lane.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -59,11 +59,11 @@ def _by_row(operands: str, row: Callable[..., Iterable[int]], is_fixed: bool = T
     """`row` takes and gives lists of lanes. A fixed shuffle moves them whatever they hold."""
 
     def meaning(bits: int, n: int, *values: int) -> int:
-        def one_row(_: int, *parts: int) -> int:
+        def one_row(width: int, *parts: int) -> int:
             pairs = zip(parts, operands, strict=True)
-            return join(row(*(split(v, ROW, n) if letter == "v" else v for v, letter in pairs)), n)
+            return join(row(*(split(v, width, n) if letter == "v" else v for v, letter in pairs)), n)
 
-        return _by_lane(operands, one_row).meaning(bits, ROW, *values)
+        return _by_lane(operands, one_row).meaning(bits, min(bits, ROW), *values)
 
     return VectorOperation(operands, meaning, _shuffled if is_fixed else None)
 

@@ -63,7 +63,13 @@ class LaneArithmetic:
             halves = [self.op("from_scalar", 32, self.b.field(scalar, low, INDEX, INDEX)) for low in (0, 32)]
             return self.shuffle_words(self.op("zip_low", 32, *halves), 0x44)
         word = self.b.mul(scalar, repeated(1, self.lane, INDEX))
-        return self.shuffle_words(self.op("from_scalar", 32, word), 0)
+        return self.repeated_word(self.op("from_scalar", 32, word), 0)
+
+    def repeated_word(self, x: Op, number: int) -> Op:
+        """One of the 32-bit words of a row, all over it."""
+        if self.bits < ROW:
+            return self.op("zip_high" if number else "zip_low", 32, x, x)
+        return self.shuffle_words(x, 0x55 * number)
 
     def and_(self, x: Op, y: Op) -> Op:
         for first, second in ((x, y), (y, x)):

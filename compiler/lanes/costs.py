@@ -71,9 +71,9 @@ class Costs:
                 trip.uops.update(callee.uops)
                 trip.add_code(callee.slots + _SLOTS_OF_A_CALL, callee.fetched, _SLOTS_OF_A_CALL)
             # Most loads are folded into their users.
-            is_scalar_load = op.opcode == "load" and not op.is_vector
-            share = 0.25 if is_scalar_load else 1 if op.is_vector else _SCALAR_COPIES
-            for cost in self.target.cost(op) if op.opcode != "load" or not op.is_vector else ():
+            is_vector = op.bits > self.target.bits
+            share = 1 if is_vector else 0.25 if op.opcode == "load" else _SCALAR_COPIES
+            for cost in self.target.cost(op) if op.opcode != "load" or not is_vector else ():
                 trip.uops.update(cost.ports)
                 trip.add_code(cost.slots * share, cost.length, min(3, cost.slots) * share)
                 start += cost.latency
@@ -81,7 +81,7 @@ class Costs:
                 self._add_operands(trip, op, uses)
             uses.subtract(op.args)
             ready[op] = start
-            trip.vector_bytes = max(trip.vector_bytes, op.bits // 8 * op.is_vector)
+            trip.vector_bytes = max(trip.vector_bytes, op.bits // 8 * is_vector)
         trip.path = max(ready.values(), default=0)
         return trip
 
@@ -161,7 +161,7 @@ class Costs:
 
     def _add_operands(self, trip: Trip, op: Op, uses: Counter[Op]) -> None:
         """One can come straight from memory, and one that is overwritten may need a copy."""
-        loaded = sum(1 for arg in op.args if arg.is_vector and arg.opcode in ("const", "load"))
+        loaded = sum(1 for arg in op.args if arg.bits > self.target.bits and arg.opcode in ("const", "load"))
         candidates = self.target.overwritten(op)
         copies = bool(candidates) and all(uses[arg] > 1 for arg in candidates)
         loads = max(0, loaded - 1)

@@ -10,6 +10,7 @@ from roundsmith.compiler.circuits.tables import network_for
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import INDEX, Access, Function, Module, Op
 from roundsmith.compiler.ir.operations import SHIFTS, compute
+from roundsmith.compiler.ir.vectors import ROW, join
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
@@ -31,7 +32,8 @@ class BitSlicer(Slicer):
 
     def __init__(self, module: Module, source: Function, how: LaneOptions) -> None:
         super().__init__(module, source, how)
-        self.gates, self.room = Gates(self.b, self.bits), _ROOM_FOR_GATES[self.bits > LANE] / how.kernels
+        self.gates, self.room = Gates(self.b, self.bits), _ROOM_FOR_GATES[self.bits >= ROW] / how.kernels
+        self.math = LaneArithmetic(self.b, self.costs.target, LANE, self.bits) if self.bits > LANE else None
         self.loads: dict[object, list[Op]] = defaultdict(list)
         """By their region, and those of constant tables by their index too."""
         lookups = set(self.blocks.lookups)
@@ -144,18 +146,21 @@ class BitSlicer(Slicer):
 
     def _shared(self, op: Op, bit: int) -> Op:
         """A bit that all blocks have alike, in every lane."""
-        b = self.b
+        b, math = self.b, self.math
         if op.opcode == "load" and (found := self._spread(op)):
             (buffer, start), (_, offset, scale, _) = found, op.access
             row = b.advance(buffer, b.mul(self.value(op.args[1]), 32 * scale)) if op.index else buffer
             access = Access(buffer.attr[0], 32 * (offset - start) + 4 * bit, 0, 4)
-            return (
-                b.pure("broadcast", self.bits, (row,), access) if self.widener else b.load(LANE, row, access)
-            )
+            if not math:
+                return b.load(LANE, row, access)
+            if math.has("broadcast"):
+                return b.pure("broadcast", self.bits, (row,), access)
+            skipped = access.offset % self.size
+            words = b.load(self.bits, row, access._replace(offset=access.offset - skipped, size=self.size))
+            return math.repeated_word(words, skipped // 4)
         word = b.field(self.value(op), bit - bit % LANE, LANE, LANE)
-        if not self.widener:
+        if not math:
             return b.negate(b.field(word, bit % LANE, 1, LANE))
-        math = self.widener.math
         return math.op("shr_signed", LANE, math.shl(math.splat(word), ~bit % LANE), LANE - 1)
 
     def _spread(self, load: Op) -> tuple[Op, int] | None:
@@ -168,7 +173,7 @@ class BitSlicer(Slicer):
             is_state = all(op.args[0] is load.args[0] for op in loads) and load.args[0] in self._given
             extents += [self.source.extents[region, False] for op in loads if op.index and is_state]
             self.spread[region] = None
-            if is_state and (not self.widener or self.widener.math.has("broadcast")):
+            if is_state:
                 extent = range(min(each.start for each in extents), max(each.stop for each in extents))
                 if len(extent) <= _MOST_SPREAD_BYTES:
                     buffer = self.area("key_bits", 32 * len(extent))
@@ -186,13 +191,11 @@ class BitSlicer(Slicer):
         def trip(source: Op, target: Op) -> Values:
             byte = b.load(LANE, source, Access(load.access.region, extent.start, 0, 1))
             if self.widener:
-                math = LaneArithmetic(b, self.costs.target, LANE, 8 * LANE)
-                bits = b.const(sum(1 << n + LANE * n for n in range(8)), math.bits)
-                b.store(
-                    math.op("equal", LANE, math.and_(math.splat(byte), bits), bits),
-                    target,
-                    Access(region, 0, 0, 32),
-                )
+                math = LaneArithmetic(b, self.costs.target, LANE, min(self.bits, 8 * LANE))
+                for first in range(0, 8, math.count):
+                    bits = b.const(join((1 << first + n for n in range(math.count)), LANE), math.bits)
+                    masks = math.op("equal", LANE, math.and_(math.splat(byte), bits), bits)
+                    b.store(masks, target, Access(region, 4 * first, 0, 4 * math.count))
             for n in () if self.widener else range(8):
                 b.store(b.negate(b.field(byte, n, 1, LANE)), target, Access(region, 4 * n, 0, 4))
             return b.advance(source, 1), b.advance(target, 32)
@@ -256,7 +259,7 @@ def _transpose(costs: Costs, bits: int, is_inward: bool, b: Builder, base: Op) -
     gates = Gates(b, bits)
 
     def by_bytes(rows: list[Op]) -> list[Op]:
-        if bits == LANE:
+        if bits < ROW:
             return gates.transposed(rows, 8)
         return (to_planes if is_inward else to_words)(LaneArithmetic(b, costs.target, LANE), rows)
 

@@ -37,7 +37,7 @@ def _order(block: Block, uses: Counter[Op], once_written: Set[str]) -> None:
     for op in block.ops:
         own = [arg for arg in op.args if arg in made_here]
         is_load = op.opcode in READS and op.access.region in once_written
-        is_keying = _is_plain(op) and own and all(arg in waiting and arg.opcode in READS for arg in own)
+        is_keying = _is_plain(op) and own and all(arg in waiting and _is_loaded(arg) for arg in own)
         if op in unplaced and (is_load or is_keying):
             waiting[op] = None
             continue
@@ -53,3 +53,8 @@ def _order(block: Block, uses: Counter[Op], once_written: Set[str]) -> None:
 
 def _is_plain(op: Op) -> bool:
     return op.opcode == "vector" or op.opcode in OPERATIONS
+
+
+def _is_loaded(op: Op) -> bool:
+    """As it is, or with one of its words repeated."""
+    return op.opcode in READS or (len(set(op.args)) == 1 and op.args[0].opcode in READS)

@@ -36,9 +36,12 @@ class Slicer(Rewriter, ABC):
         self.loop = next(op for op in source.body.ops if op.blocks)
         self.body, self.costs, self.b.flag_bits = self.loop.blocks[0], how.costs, INDEX
         self.blocks = Blocks(self.body, LANE, how, allows_branches=True)
-        self.varying, self.bits = self.blocks.varying, how.costs.target.vector_bits or LANE
+        self.varying, target = self.blocks.varying, how.costs.target
+        self.bits = target.vector_bits or (2 * LANE if target.has("xor", LANE, 2 * LANE) else LANE)
         self.size = self.bits // 8
-        self.widener = Widener(self.b, self.blocks, LANE, how) if self.bits > LANE else None
+        self.widener = Widener(self.b, self.blocks, LANE, how) if target.vector_bits else None
+        self.moved = self.bits if self.widener else LANE
+        """The bits that go between the data and the stack at a time."""
         if self.widener:
             self.widener.new = self.new
         self.planes: dict[Op, Planes] = {}
@@ -143,16 +146,16 @@ class Slicer(Rewriter, ABC):
             self.new.update(zip(self.blocks.carried, carried, strict=True))
             work(place)
             return [
-                self.b.advance(place, self.size),
-                *self.blocks.stepped(self.b, carried, self.bits // LANE),
+                self.b.advance(place, self.moved // 8),
+                *self.blocks.stepped(self.b, carried, self.moved // LANE),
             ]
 
         self.b.origin = self.loop.origin
-        self.b.repeat(self.b.const(self.groups, INDEX), [buffer, *values], trip)
+        self.b.repeat(self.b.const(self.groups * self.bits // self.moved, INDEX), [buffer, *values], trip)
 
     def _limbs(self, op: Op, region: str, offset: int) -> list[Access]:
         step = self.groups * self.size
-        return [Access(region, offset + n * step, 0, self.size) for n in range(op.bits // LANE)]
+        return [Access(region, offset + n * step, 0, self.moved // 8) for n in range(op.bits // LANE)]
 
     def _read(self, inputs: Sequence[Op], region: str, offsets: Sequence[int], place: Op) -> None:
         b, widener = self.b, self.widener
@@ -170,7 +173,7 @@ class Slicer(Rewriter, ABC):
     def _write(self, stores: Sequence[Op], region: str, offsets: Sequence[int], place: Op) -> None:
         b, words = self.b, []
         for (value, xored), offset in zip(self.blocks.outputs(stores), offsets, strict=True):
-            limbs = [b.load(self.bits, place, access) for access in self._limbs(value, region, offset)]
+            limbs = [b.load(self.moved, place, access) for access in self._limbs(value, region, offset)]
             if self.widener:
                 self.widener.limbs[value] = limbs
                 continue

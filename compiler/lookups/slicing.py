@@ -66,7 +66,8 @@ def slice_kernel(
             )
         return function
     cycles, best, made = min(trials, key=lambda trial: trial.cycles)
-    module.functions |= made.functions | {best.name: best}
+    module.functions |= {name: f for name, f in made.functions.items() if name not in module.functions}
+    module.functions[best.name] = best
     module.tables |= made.tables
     one_step = cycles * best.lanes + _CYCLES_TO_START
     return Caller(module, function, loop, best, math.ceil(one_step / scalar)).run()

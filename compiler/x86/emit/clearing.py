@@ -91,7 +91,8 @@ def cleared_stack(depth: int, word: int, widest: int) -> list[Line]:
 
 def cleared_vectors(routine: Routine, known: Mapping[str, Routine]) -> list[Line]:
     """With masks. MMX's are left to each routine that uses them, before its `emms`."""
-    used, lines = set(registers_of(routine, known)), list[Line]()
+    used = {each for each in registers_of(routine, known) if not each.is_mmx}
+    lines = list[Line]()
     has_vex = any(register.size > 16 for register in used)
     for number in sorted({register.number for register in used if register.number >= V0}, reverse=True):
         vector = Reg(number, 64 if number >= V0 + 16 else 16)

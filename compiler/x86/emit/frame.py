@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from roundsmith.compiler.ir.stack import PAGE
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Mem, Reg, register
-from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, EAX, ESP, MMX, registers_in
+from roundsmith.compiler.x86.isa.registers import CALLEE_SAVED, EAX, ECX, ESP, MMX, registers_in
 from roundsmith.compiler.x86.select.lower import ARGUMENTS, OUTGOING
 
 PSEUDO_INSTRUCTIONS = ("label", "align", "add_got")
@@ -18,6 +18,7 @@ class Frame:
     """From the stack pointer up: outgoing arguments, slots, buffers, saved registers, own arguments.
 
     One that holds vectors is aligned for them, and keeps the earlier stack pointer above its buffers.
+    Its arguments are then at no known distance, so it has copies of them.
     If frames are `fixed`, the stack is aligned to FIXED_ALIGNMENT at every call, and padding keeps it so.
     """
 
@@ -31,7 +32,7 @@ class Frame:
         self.is_probed = not fixed
         """The entry in front of fixed frames touches their pages."""
         self.word = word = effects.machine.bits // 8
-        places = [place for instruction in code if (place := instruction.memory) and place.base == ESP]
+        places = [at for each in code if (at := each.memory) and (at.base == ESP or at.region in buffers)]
         written = 0
         for instruction in code:
             if instruction.mnemonic not in PSEUDO_INSTRUCTIONS:
@@ -56,6 +57,10 @@ class Frame:
             self.size += -(self.size + word * len(self.saved) + word) % FIXED_ALIGNMENT
             self.alignment = word
         self.offsets[ARGUMENTS] = self.size + word * len(self.saved) + word
+        self.copied = sorted({at.offset for at in places if at.region == ARGUMENTS and self.alignment > word})
+        if self.copied:
+            self.offsets[ARGUMENTS] = self.size
+            self.size += self.copied[-1] + word
 
     def placed(self, instruction: Instruction) -> Instruction:
         place = instruction.memory
@@ -86,6 +91,10 @@ class Frame:
                 Instruction("and", (stack, Imm(-self.alignment))),
                 Instruction("mov", (earlier, scratch)),
             ]
+            for offset in self.copied:
+                given = Mem(f"{ARGUMENTS}{offset // 4}", EAX, word * len(self.saved) + word + offset)
+                copy = self.placed(Instruction("mov", (Mem(ARGUMENTS, ESP, offset), Reg(ECX))))
+                reserve += [Instruction("mov", (Reg(ECX), given)), copy]
             release = [Instruction("mov", (stack, earlier))]
         return [
             *(Instruction("push", (Reg(number, word),)) for number in self.saved), *reserve,

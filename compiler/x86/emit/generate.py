@@ -9,8 +9,22 @@ from roundsmith.compiler.x86.allocate.following import follow
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.emit.assembly import Routine
 from roundsmith.compiler.x86.emit.frame import Frame
-from roundsmith.compiler.x86.isa.instructions import Instruction
-from roundsmith.compiler.x86.isa.registers import EAX, EBP, EBX, ECX, EDI, EDX, ESI, R8, R9, R10, R11
+from roundsmith.compiler.x86.isa.instructions import Instruction, register
+from roundsmith.compiler.x86.isa.registers import (
+    EAX,
+    EBP,
+    EBX,
+    ECX,
+    EDI,
+    EDX,
+    ESI,
+    MMX,
+    R8,
+    R9,
+    R10,
+    R11,
+    registers_in,
+)
 from roundsmith.compiler.x86.select.lower import Skeleton, lower
 from roundsmith.compiler.x86.select.prepare import prepare
 from roundsmith.compiler.x86.select.run import Run
@@ -46,6 +60,9 @@ def routine_of(
         code += made
     function = skeleton.function
     frame = Frame(code, function.buffers, target.effects, target.fixed_frames)
+    if any(op.lanewise and op.bits == 64 for op in function.body.walk()):
+        # `emms` is slow, so a kernel does it once for itself and its helpers.
+        frame.mmx = [] if function.is_helper else [register(number) for number in registers_in(MMX)]
     return Routine(function.name, function.is_exported, frame.around(code)), frame
 
 

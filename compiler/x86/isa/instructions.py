@@ -21,14 +21,19 @@ class Reg(NamedTuple):
     size: int = 4
     is_high: bool = False
 
+    @property
+    def is_mmx(self) -> bool:
+        """Where they hold vectors, they are numbered as the vector registers."""
+        return MM0 <= self.number < K1 and self.size == 8
+
     def __str__(self) -> str:
         number, size = self.number, self.size
         if number >= K1:
             return "k0" if number == K0 else f"k{number - K1 + 1}"
-        if number >= V0:
+        if number >= V0 and not self.is_mmx:
             return f"{'xyz'[size // 32]}mm{number - V0}"
         if number >= MM0:
-            return f"mm{number - MM0}"
+            return f"mm{number % 8}"
         if number >= R8:
             return f"r{number}" + {1: "b", 2: "w", 4: "d", 8: ""}[size]
         name = _NAMES[number]

@@ -32,5 +32,5 @@ def registers_in(mask: int) -> tuple[int, ...]:
 
 
 def vector_register_count(size: int) -> int:
-    """Shorter vectors are encoded with VEX, or as SSE, which cannot name more than 16."""
-    return 32 if size == 64 else 16 if size else 0
+    """Those of 8 bytes are MMX's. Neither VEX nor SSE can name more than 16."""
+    return {0: 0, 8: 8, 64: 32}.get(size, 16)

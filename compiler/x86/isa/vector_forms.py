@@ -25,7 +25,7 @@ _PREDICATES = {"vpcmpequ": 0, "vpcmpltu": 1}
 
 
 def move_name(size: int, has_avx: bool) -> str:
-    return "vmovdqu32" if size == 64 else "vmovdqu" if has_avx else "movdqu"
+    return {8: "movq", 64: "vmovdqu32"}.get(size, "vmovdqu" if has_avx else "movdqu")
 
 
 def load(address: Address, size: int, has_avx: bool) -> list[Form]:
@@ -64,7 +64,7 @@ def gather(address: Address, size: int) -> list[Form]:
 
 def from_scalar(name: str, size: int, has_avx: bool, immediates: Sequence[int]) -> list[Form]:
     """The operations with a scalar operand."""
-    low, prefix = Blank(RESULT, 16), "v" * has_avx
+    low, prefix = Blank(RESULT, min(size, 16)), "v" * has_avx
     if name == "vpinsrd":
         vectors = (low, Blank(0, 16)) if has_avx else (Blank(0, 16),)
         line: Line = prefix + name[1:], (*vectors, Blank(1), Imm(immediates[0]))

@@ -121,6 +121,9 @@ def _instructions() -> Iterator[VectorInstruction]:
 
 
 INSTRUCTIONS = {(each.name, each.lane): each for each in _instructions()}
+IN_MMX = {(name, 32) for name in ("and", "or", "xor", "not_and", "add", "shl", "shr", "shr_signed")}
+IN_MMX |= {("from_scalar", 32), ("zip_low", 32), ("zip_high", 32)}
+"""What bitslicing needs, on vectors of 64 bits."""
 BY_MNEMONIC = {each.mnemonic: each for each in INSTRUCTIONS.values()}
 
 

@@ -100,7 +100,7 @@ class _Lowering:
         return self.skeleton
 
     def _home(self, op: Op) -> Mem:
-        return self.homes.setdefault(op, self._slot(op.bits // 8 if op.is_vector else self.word))
+        return self.homes.setdefault(op, self._slot(max(op.bits // 8, self.word)))
 
     def _slot(self, size: int) -> Mem:
         self.names += 1
@@ -197,7 +197,7 @@ class _Lowering:
     def _loop(self, op: Op) -> None:
         body, results, top = op.blocks[0], self.results.get(op, {}), self._label("loop")
         is_innermost = not any(inner.opcode in self.barriers for inner in body.ops)
-        registers = _kept_in_registers(body, _LOOP_REGISTERS[self.word]) if is_innermost else {}
+        registers = _kept_in_registers(body, self.word) if is_innermost else {}
         in_slots = [position for position, carried in enumerate(body.parameters) if carried not in registers]
 
         def hand_over(values: list[Op]) -> None:
@@ -227,18 +227,18 @@ def _in_registers(arguments: Sequence[Op]) -> dict[int, Op]:
     return dict(zip(ARGUMENT_REGISTERS[: len(arguments)], arguments, strict=True))
 
 
-def _kept_in_registers(body: Block, general: Sequence[int]) -> dict[Op, int]:
+def _kept_in_registers(body: Block, word: int) -> dict[Op, int]:
     """What is read often comes first, then what is carried, then what is read seldom."""
-    inside = {*body.parameters, *body.ops}
+    inside, general, bits = {*body.parameters, *body.ops}, _LOOP_REGISTERS[word], 8 * word
     uses = Counter(value for value in body.uses() if value not in inside and value.opcode not in FLOATING)
-    scalars = Counter({v: count for v, count in uses.items() if not v.is_vector and v.opcode != "mask"})
+    scalars = Counter({v: count for v, count in uses.items() if v.bits <= bits and v.opcode != "mask"})
     often = [value for value, count in scalars.most_common(2) if count >= _OFTEN]
     seldom = [value for value in scalars if value not in often] if len(body.ops) < 40 else []
-    carried = [value for value in body.parameters if not value.is_vector]
+    carried = [value for value in body.parameters if value.bits <= bits]
     room = len(general) - (len(body.ops) >= 40)
     kept = dict(zip([*often, *carried, *seldom], general[:room], strict=False))
-    read = Counter(value for value in body.uses() if value.is_vector and value not in inside)
-    vectors = [value for value in body.parameters if value.is_vector]
+    read = Counter(value for value in body.uses() if value.bits > bits and value not in inside)
+    vectors = [value for value in body.parameters if value.bits > bits]
     count = max((vector_register_count(value.bits // 8) for value in (*vectors, *read)), default=0)
     steady = [value for value, uses in read.most_common() if uses > 1]
     vectors += steady[: max(0, count - len(vectors) - _VECTORS_AT_WORK)] if count > 16 else []

@@ -14,7 +14,7 @@ from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
 from roundsmith.compiler.x86.isa.forms import Address, Form
 from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg
 from roundsmith.compiler.x86.isa.registers import ARGUMENT_REGISTERS, EAX, EBX, GENERAL, vector_register_count
-from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, instruction_of
+from roundsmith.compiler.x86.isa.vectors import IN_MMX, INSTRUCTIONS, instruction_of
 from roundsmith.compiler.x86.select.estimates import sample_instructions
 
 _AVX512 = frozenset({"AVX512F", "AVX512BW", "AVX512DQ"})
@@ -65,11 +65,13 @@ class X86:
         quick_inc = len(self.effects.of(Instruction("inc", (Reg(EAX),))).timing.uops) == 1
         folded = self.effects.of(Instruction("add", (Reg(EAX), Mem("", EBX)))).timing
         fuses = folded.slots < len(folded.uops)
-        return Features(self.uses_mmx, quick_inc, {"BMI1", "BMI2"} <= has, "AVX" in has, fuses)
+        return Features(
+            self.uses_mmx, quick_inc, {"BMI1", "BMI2"} <= has, "AVX" in has and self.bits == 64, fuses
+        )
 
     @cached_property
     def vector_bits(self) -> int:
-        """x86-32 code gets none."""
+        """x86-32 code gets none, but for bitslicing in MMX."""
         has = self.machine.cpuid_features if self.bits == 64 else frozenset()
         return 512 if has >= _AVX512 else 256 if "AVX2" in has else 128 if "SSE2" in has else 0
 
@@ -78,6 +80,8 @@ class X86:
         return vector_register_count(vector_bytes) or GENERAL.bit_count()
 
     def has(self, name: str, lane: int, bits: int) -> bool:
+        if bits == 64:
+            return self.uses_mmx and (name, lane) in IN_MMX
         if name in ("broadcast", "gather"):
             return self.vector_bits >= 256
         if (found := INSTRUCTIONS.get((name, lane))) is None or bits > self.vector_bits:

@@ -28,10 +28,13 @@ class _Selector(ScalarSelector):
         super().__init__(run, features)
         leaving = [*run.entry.values(), *run.exit.values(), *(op for _, op in run.stores)]
         everything = (value for op in (*run.ops, *leaving) for value in (op, *op.args))
-        self.size = size = max((value.bits // 8 for value in everything if value.is_vector), default=0)
+        self.size = size = max((value.bits // 8 for value in everything if self._is_vector(value)), default=0)
         self.graph.registers |= (1 << vector_register_count(size)) - 1 << V0 | MASKS * (size == 64)
         self.graph.moves = moves(run.word, size, vector_forms.move_name(size, features.avx))
         self.loaded: dict[Op, tuple[int, Value]] = {}
+
+    def _is_vector(self, op: Op) -> bool:
+        return op.bits > 8 * self.run.word
 
     def finish(self) -> Graph:
         # In source order, so that a load knows which user it was last made for.
@@ -41,17 +44,17 @@ class _Selector(ScalarSelector):
         return super().finish()
 
     def value(self, op: Op) -> Value:
-        if op.is_vector and op.opcode == "const" and op not in self.made:
+        if self._is_vector(op) and op.opcode == "const" and op not in self.made:
             self.made[op] = self._new()
             self.made[op].home = Mem("", None, size=self.size, symbol=f"{LITERAL}{op.ones:x}")
-        return self.made[op] if op.is_vector and op in self.made else super().value(op)
+        return self.made[op] if self._is_vector(op) and op in self.made else super().value(op)
 
     def _store(
         self, at: Op, address: Address, inputs: dict[int, Value], data: Op, late: float = 0
     ) -> Operation:
         if data.opcode == "mask":
             ways = vector_forms.store_mask(address)
-        elif data.is_vector:
+        elif self._is_vector(data):
             ways = vector_forms.store(address, self.size, self.features.avx)
         else:
             return super()._store(at, address, inputs, data, late)
@@ -60,7 +63,7 @@ class _Selector(ScalarSelector):
     def _select(self, op: Op) -> Value:
         if op.opcode in ("vector", "mask"):
             return self._operation(op)
-        return self._load(op, op) if op.is_vector else super()._select(op)
+        return self._load(op, op) if self._is_vector(op) else super()._select(op)
 
     def _load(self, op: Op, at: Op) -> Value:
         address, inputs = self._address(op)
@@ -81,7 +84,7 @@ class _Selector(ScalarSelector):
         return op.opcode in ("load", "broadcast") and op in self.positions and self._is_fixed(op)
 
     def _operand(self, op: Op, user: Op) -> Value:
-        if not (op.is_vector and self._can_repeat(op)):
+        if not (self._is_vector(op) and self._can_repeat(op)):
             return self.value(op)
         position, value = self.loaded.get(op, (0, None))
         if value is None or self.positions[user] - position > _SHARED_WITHIN:
@@ -90,8 +93,10 @@ class _Selector(ScalarSelector):
         return value
 
     def _can_fold(self, op: Op, user: Op) -> bool:
-        """SSE would fault on data that is not aligned."""
-        if not (op.is_vector and self.features.avx) or user.args.count(op) > 1:
+        if not self._is_vector(op) or user.args.count(op) > 1:
+            return False
+        if self.size == 16 and not self.features.avx and not self._is_aligned(op):
+            # SSE would fault.
             return False
         here = self.positions[user]
         near = (u for u in self.users[op] if u and abs(self.positions[u] - here) < _SHARED_WITHIN)
@@ -101,6 +106,15 @@ class _Selector(ScalarSelector):
             fits = self.size == 64 and 8 * op.access.size == user.attr[1] >= 32
             return fits and self._can_repeat(op)
         return self._can_repeat(op) or self._folds(op, user)
+
+    def _is_aligned(self, op: Op) -> bool:
+        """Whether it loads from a whole number of vectors into a buffer, which the frame aligns."""
+        if op.opcode != "load" or op.index:
+            return False
+        base, distances = op.args[0], op.access.offset
+        while base.opcode == "advance":
+            base, distances = base.args[0], distances | base.args[1].ones
+        return base.opcode == "address" and base.attr[0] not in self.run.tables and not distances % self.size
 
     def _is_masked(self, op: Op) -> bool:
         """Whether it is a sum that only a blend takes, and so can write just those lanes itself."""

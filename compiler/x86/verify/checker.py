@@ -62,7 +62,8 @@ class _Expected:
 
     def of(self, op: Op) -> int:
         if op.opcode == "const":
-            return self.terms.term("literal", op.ones) if op.is_vector else signed(op.ones, op.bits) % PRIME
+            is_vector = op.bits > 8 * self.run.word
+            return self.terms.term("literal", op.ones) if is_vector else signed(op.ones, op.bits) % PRIME
         if op.opcode == "address":
             return self.terms.term("symbol", op.attr[0])
         if op not in self.values:

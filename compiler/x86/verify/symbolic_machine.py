@@ -151,7 +151,7 @@ class SymbolicMachine:
         if name == "vkmovd":
             (source,) = (o._replace(size=self.word) if isinstance(o, Mem) else o for o in sources)
             self.put(target._replace(size=self.word) if isinstance(target, Mem) else target, self.get(source))
-        elif name in _VECTOR_MOVES:
+        elif name in _VECTOR_MOVES or (name == "vmovq" and self.word == 4):
             self.put(target, self.get(sources[0]))
         elif name == "vkxnorw" or (name == "vpcmpeqd" and sources == [target] * 2):
             self.put(target, _ALL_LANES)
