@@ -23,7 +23,7 @@ _GATES_WORTH_A_CALL, _MOST_INLINED_GATES = 24, 90
 _ROOM_FOR_GATES = {False: 2400, True: 8000}
 """In all kernels, on words and on vectors. Past that, even a small circuit is called."""
 _MOST_ENTRIES, _MOST_GATES = 1 << 13, 3000
-_MOST_SPREAD_BYTES = 512
+_MOST_SPREAD_BYTES = 640
 _MOVES = ("field", "bswap", "funnel")
 
 

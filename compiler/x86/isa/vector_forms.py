@@ -25,7 +25,8 @@ _PREDICATES = {"vpcmpequ": 0, "vpcmpltu": 1}
 
 
 def move_name(size: int, has_avx: bool) -> str:
-    return {8: "movq", 64: "vmovdqu32"}.get(size, "vmovdqu" if has_avx else "movdqu")
+    """`movups` is a byte shorter than `movdqu`."""
+    return {8: "movq", 64: "vmovdqu32"}.get(size, "vmovdqu" if has_avx else "movups")
 
 
 def load(address: Address, size: int, has_avx: bool) -> list[Form]:

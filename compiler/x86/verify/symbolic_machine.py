@@ -13,7 +13,7 @@ _PLAIN_NAMES |= {"rorx": "ror", "shlx": "shl", "shrx": "shr"}
 _KEEP_FLAGS = ("not", "bswap", "pxor", "pand", "por", "paddd", "psubd", "rorx", "shlx", "shrx")
 _WITH_CONSTANT = {"inc": ("add", 1), "dec": ("add", -1), "not": ("xor", -1), "neg": ("mul", -1)}
 _TESTS = {"z": ("eq", True), "nz": ("eq", False), "b": ("lt", True), "ae": ("lt", False)}
-_VECTOR_MOVES = ("vmovdqu", "vmovdqu32", "vkmovd")
+_VECTOR_MOVES = ("vmovups", "vmovdqu", "vmovdqu32", "vkmovd")
 _ALL_LANES = -1
 
 
