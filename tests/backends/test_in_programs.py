@@ -22,7 +22,7 @@ from roundsmith.dsl.loader import builtin_names, load_text
 from roundsmith.options import Options
 from roundsmith.run.engines.choice import obstacle
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("in_programs")]
 
 ARRAY = """var t: u32[{0}]
     for i in 0..{0} {{ t[i] = u32(i) * K[0] }}
@@ -229,18 +229,21 @@ def test_llvm_ir_sets_nothing_for_the_whole_program_and_unwinds_on_windows():
     assert b".pdata" in run.to_object(windows)
 
 
-@pytest.mark.parametrize("compiler", ["gcc -xc -std=c99", "clang -xc", "g++ -xc++", "clang++ -xc++"])
-def test_several_c_files_compile_as_one_unit(tmp_path, compiler):
+@pytest.fixture(scope="module")
+def five_kernels():
     block = small_block_cipher(has_table=True, more=ARRAY.format(2000))
-    specs = [
-        (block, "pentium2"),
-        (block, "avx2"),
-        (block, "x86-64,avx512"),
-        (small_starter("hash"), "pentium2"),
+    specs = [(block, target) for target in ("pentium2", "avx2", "x86-64,avx512")]
+    specs += [(small_starter("hash"), "pentium2"), (small_starter("stream"), "avx2")]
+    return [
+        build(Spec(replace(spec.program, stem=f"k{number}")), Options(target, "c", f"K{number}")).artifact
+        for number, (spec, target) in enumerate(specs)
     ]
-    for number, (spec, target) in enumerate([*specs, (small_starter("stream"), "avx2")]):
-        renamed = Spec(replace(spec.program, stem=f"k{number}"))
-        write_files(build(renamed, Options(target, "c", f"K{number}")).artifact, tmp_path)
+
+
+@pytest.mark.parametrize("compiler", ["gcc -xc -std=c99", "clang -xc", "g++ -xc++", "clang++ -xc++"])
+def test_several_c_files_compile_as_one_unit(tmp_path, five_kernels, compiler):
+    for artifact in five_kernels:
+        write_files(artifact, tmp_path)
     includes = "".join(f'#include "k{number}.c"\n' for number in range(5))
     (tmp_path / "all.c").write_text(includes + "int main(void) { return !K0Supported(); }\n")
     tool(tmp_path, *compiler.split(), "-O1", "-Wall", "-Wextra", "-pedantic", "all.c", "-o", "all")

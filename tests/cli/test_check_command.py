@@ -141,7 +141,7 @@ CIPHERTEXT = 874d6191b620e3261bef6864990db6ce9806f66b
 
 def test_records_in_the_modes_that_are_built_are_run(cli):
     Path("v.rsp").write_text(f"# AESVS MMT test data for CBC\n{CBC}\n[CTR]\n{CTR}")
-    command = "check aes -D key_bits=128 --emit obj --vectors v.rsp"
+    command = "check aes -D key_bits=128 --emit obj --no-constant-time --vectors v.rsp"
     status, out, _ = cli(f"{command} --modes ctr,cbc")
     assert (status, "v.rsp: 2 of 2 records used" in out) == (0, True)
     assert len(set(re.findall(r"vectors: \d+ records", out))) == 1

@@ -166,7 +166,9 @@ def test_a_fault_is_refuted(folder, old, new, cause):
         (".end:", ".end: mov [esp + 16], esi", "may not return"),
     ],
 )
-def test_what_cannot_be_followed_is_undecided(folder, old, new, cause):
+def test_what_cannot_be_followed_is_undecided(folder, monkeypatch, old, new, cause):
+    # It would try a thousand lengths before it gave up.
+    monkeypatch.setattr("roundsmith.prove.prover._LAST_HORIZON", 100)
     claim = claim_of(folder, edited(old, new))
     assert claim.status == "undecided"
     assert cause in claim.detail

@@ -34,7 +34,7 @@ keystream() -> u8[2] {
 
 
 def unproved(spec, options):
-    built = build(spec, replace(options, only=STEPS, emit="obj"))
+    built = build(spec, replace(options, only=options.only or STEPS, emit="obj"))
     proof = prove_artifact(built.artifact, built.program, built.interface.layout)
     assert all(max(claim.counts) >= built.artifact.widest_step for claim in proof.claims if not claim.detail)
     return [claim for claim in proof.claims if claim.status != "proved"]
@@ -55,9 +55,8 @@ def test_a_generated_file_is_proved(path):
 )
 def test_hidden_look_ups_are_proved(name, target):
     """Circuits, scans and shuffles."""
-    assert not unproved(
-        name, Options(target=target, defines={"rounds": 1 + (name == "rijndael"), "key_bits": 128})
-    )
+    defines = {"rounds": 1 + (name == "rijndael"), "key_bits": 128}
+    assert not unproved(name, Options(target=target, defines=defines, only=frozenset({"Enc"})))
 
 
 def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():

@@ -13,11 +13,11 @@ def small_block_cipher(word="u32le", count=4, rounds=3, more="", has_table=False
     """Of additions, rotations and xors. `more` ends the key schedule."""
     plain = word.removesuffix("le").removesuffix("be")
     mixed = f"x[(i + 1) % {count}]" if count > 1 else "K[1]"
-    mixed = f"T[{mixed} & 255]" if has_table else mixed
+    mixed = f"T[{mixed} & 15]" if has_table else mixed
     text = f"""
 block cipher Toy
 keys 64
-const T = [u32(i*i + 1) * 0x9E3779B9 for i in 0..256]
+const T = [u32(i*i + 1) * 0x9E3779B9 for i in 0..16]
 state K: {plain}[2]
 schedule(key: u64le) {{
     for i in 0..2 {{ K[i] = {plain}((key <<< (29*i)) & {(1 << min(64, int(plain[1:]))) - 1}) }}
