@@ -39,7 +39,7 @@ lint: $(VENV)/installed-dev
 # From inside the folder, so that no tuning file left in this one takes the place of the package's.
 generated: $(VENV)/installed
 	mkdir -p generated/paper
-	cd generated && for cipher in $(GENERATED); do for emit in nasm c llvm; do \
+	cd generated && for cipher in $(GENERATED); do for emit in c llvm nasm; do \
 		"$(BIN)/roundsmith" build $$cipher --emit $$emit || exit; done; done
 	cd generated/paper && for cipher in $(GENERATED); do \
 		"$(BIN)/roundsmith" build $$cipher --no-constant-time || exit; done

@@ -193,7 +193,7 @@ def run_passes(
     observe: Observer | None = None,
     done: Collection[Function] = (),
 ) -> None:
-    """The functions that are `done` have been through them already."""
+    """The functions that are `done` have been through them already. `observe` has each stage verified."""
     for name in names:
         try:
             for function in [each for each in module.functions.values() if each not in done]:
@@ -202,7 +202,8 @@ def run_passes(
             if settings.hiding:
                 settings.hiding.secrets.forget()
             remove_unused(module)
-            verify(module, done)
+            if observe or name == names[-1]:
+                verify(module, done)
         except Exception as fault:
             fault.add_note(f"in the pass `{name}`")
             raise

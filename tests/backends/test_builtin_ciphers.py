@@ -3,7 +3,7 @@
 import calls
 import pytest
 from builds import LOOP_ON_THE_KEY, shares_builds, with_one_key_length
-from tools import missing, need
+from tools import missing
 
 from roundsmith import run
 from roundsmith.build import Spec, build
@@ -19,12 +19,13 @@ SAMPLE = {
     ("pentium", "obj"): "blowfish magenta mag present",
     ("pentium", "llvm"): "rc5 dfc",
     ("pentiumpro", "nasm"): "deal e2 hermes8",
-    ("pentium2", "obj"): "cast256 phelix py",
+    ("pentium2", "obj"): "phelix py",
     ("pentium2", "c"): "frog loki97 serpent tdes",
     ("pentium4", "llvm"): "crypton idea mir1",
     ("skylake-32", "nasm"): "mars saferplus",
     ("x86-64", "obj"): "hpc ripemd160 twofish",
-    ("x86-64", "c"): "dragon sha256",
+    # gcc -O2 once dropped CAST-256's key schedule, whose stores it addresses from 0.
+    ("x86-64", "c"): "cast256 dragon sha256",
     ("x86-64", "peachpy"): "rabbit",
     ("avx2", "nasm"): "des salsa20",
     ("avx2", "llvm"): "sha1 sm4 square",
@@ -75,13 +76,3 @@ def test_published_answers(name, target, emit):
 @pytest.mark.parametrize("name", ["blowfish", "phelix", "py"])
 def test_a_range_of_key_lengths_can_be_narrowed_to_one(name):
     assert list(load(name, {"key_bits": 128}).signature.key_bits) == [128]
-
-
-def test_gcc_keeps_a_key_schedule_whose_stores_it_addresses_from_0():
-    program = load("cast256", {"key_bits": 128})
-    artifact = build(
-        Spec(program), Options("x86-64", "c", only=frozenset({"Supported", "KS", "Enc"}))
-    ).artifact
-    need("gcc")
-    kernel, vector = run.load(artifact, cc="gcc", cflags=("-O2",)), program.vectors[0]
-    assert calls.encrypt(kernel, vector.key, vector.plaintext) == vector.ciphertext

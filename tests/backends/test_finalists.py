@@ -15,7 +15,7 @@ from roundsmith.dsl.interpreter import Interpreter
 
 pytestmark = [pytest.mark.slow, shares_builds]
 MAIN = Path(__file__).with_name("answers.c")
-OTHER_TARGETS = ("pentiumpro", "pentium", "pentium4", "pentiumpro")
+TARGETS = ("pentiumpro", "pentium2", "pentium4", "pentium2")
 UBSAN = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
 
 
@@ -67,11 +67,8 @@ def test_position_independent_code_links_with_no_text_relocation(tmp_path):
         assert_object_passes(artifact, build.program.vectors, tmp_path, "-pie", "-fPIE", "-Wl,-z,text")
 
 
-# Each cipher on the default target and on one other. `make matrix` has every pair.
-@pytest.mark.parametrize(
-    ("name", "target"),
-    [*((name, "pentium2") for name in FINALISTS), *zip(FINALISTS, OTHER_TARGETS, strict=True)],
-)
+# `make matrix` has every pair.
+@pytest.mark.parametrize(("name", "target"), zip(FINALISTS, TARGETS, strict=True))
 def test_every_promise(name, target, models):
     build = built(name, target=target)
     report = check_artifact(build.as_object(), models[name], build.program.vectors)

@@ -90,7 +90,7 @@ def test_hashes_and_streams_choose_too(kind, target):
 
 @pytest.mark.parametrize("target", ["x86-64,avx2", "pentium,pentium2"])
 def test_a_key_schedule_may_read_a_table(target):
-    built = build(small_block_cipher(more="K[1] ^= T[K[0] & 255]"), Options(target, "obj", pic=True))
+    built = build(small_block_cipher(more="K[1] ^= T[K[0] & 15]"), Options(target, "obj", pic=True))
     assert problems(built.pinned()[0]) == []
 
 

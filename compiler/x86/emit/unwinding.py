@@ -22,12 +22,17 @@ class Step(NamedTuple):
 
 def steps_of(code: Sequence[Instruction], word: int) -> Iterator[Step]:
     """A routine has one exit, so the stack pointer changes in the order of the text."""
-    depth, anchor = word, None
+    depth, anchor, stash = word, None, None
     for position, instruction in enumerate(code):
         match instruction.mnemonic, *instruction.operands:
             case "push", Reg(number):
                 depth += word
                 yield Step(position, "push", depth, number, word)
+            case "call", Label(name) if name.startswith(".") and stash is not None:
+                yield Step(position, "align", depth, bytes=word)
+                yield Step(position, "stash", depth, bytes=stash + word)
+            case "pop", Reg() if stash is not None:
+                yield Step(position, "stash", depth, bytes=stash)
             case "pop", Reg(number):
                 depth -= word
                 yield Step(position, "pop", depth, number)
@@ -46,11 +51,12 @@ def steps_of(code: Sequence[Instruction], word: int) -> Iterator[Step]:
                 anchor = number
                 yield Step(position, "frame", depth, number)
             case "mov", Mem("%stack", offset=offset), Reg():
+                stash = offset
                 yield Step(position, "stash", depth, bytes=offset)
             case "movaps", Mem("%entry", offset=offset), Reg(number):
                 yield Step(position, "vector", depth, number, offset)
             case "mov" | "lea", Reg(number), Mem(offset=offset) if number == ESP:
-                depth, anchor = depth - (offset if instruction.mnemonic == "lea" else 0), None
+                depth, anchor, stash = depth - (offset if instruction.mnemonic == "lea" else 0), None, None
                 yield Step(position, "resume", depth)
 
 

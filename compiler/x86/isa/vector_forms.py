@@ -79,7 +79,7 @@ def from_scalar(name: str, size: int, has_avx: bool, immediates: Sequence[int]) 
     return [Form(tuple(lines), {0: GENERAL}, (VECTOR,), (-1,), UOP * len(lines))]
 
 
-def memory_position(name: str) -> int | None:
+def memory_position(name: str, size: int) -> int | None:
     """The operand that the instruction can take from memory, if any."""
     operands = BY_MNEMONIC[name].operation.operands
     if name.startswith("vpblendm"):
@@ -87,6 +87,9 @@ def memory_position(name: str) -> int | None:
         return None
     if name == "vpblendvb":
         return 1
+    if name == "vpunpckldq" and size == 8:
+        # It reads only half a vector.
+        return None
     if "s" in operands or name.endswith(("d2m", "_low")) or (name[:-1] in _SHIFTS and operands == "vi"):
         return None
     return operands.rindex("v")
@@ -103,10 +106,10 @@ def operation(
     for order in permutations(range(count)) if is_free else [tuple(range(count))]:
         extras = [reordered_table(immediates[0], order)] if name == "vpternlogd" else immediates
         form = _arranged(name, size, has_avx, extras, order)
-        last = order[memory_position(name) or 0]
+        last = order[memory_position(name, size) or 0]
         if folded is None:
             forms.append(form)
-            if memory_position(name) is not None:
+            if memory_position(name, size) is not None:
                 forms.append(form._replace(needs=form.needs | {last: MEMORY}, cost=UOP + 2))
         elif last == folded[0]:
             mnemonic, operands = form.lines[0]

@@ -10,7 +10,10 @@ _SHORT = 128
 _WORTH_MOVING = 4
 
 
-def prepare(module: Module, function: Function, pic: bool) -> None:
+def prepare(module: Module, function: Function, pic: bool, bits: int) -> None:
+    if pic and bits == 32:
+        _compute_literals(function.body)
+    pic = pic or bits == 64
     _locate_tables(function.body, module)
     reads = (op for op in function.body.walk() if op.opcode in (*READS, "locate"))
     table_loads = [op for op in reads if op.access.region in module.tables]
@@ -20,6 +23,27 @@ def prepare(module: Module, function: Function, pic: bool) -> None:
             op.args = (base, *op.args[1:])
     if function.is_hot:
         _centre_pointers(function.body, module)
+
+
+def _compute_literals(body: Block) -> None:
+    """A constant vector would need the tables' register too. In MMX, each has one word twice."""
+    made: dict[Op, Op] = {}
+    first: list[Op] = []
+
+    def computed(value: Op) -> Op:
+        if value.opcode == "const" and value.bits == 2 * INDEX and value not in made:
+            high, low = divmod(value.ones, 1 << INDEX)
+            assert high == low
+            word = Op("vector", value.bits, (Op("const", INDEX, (), (low,), low),), ("from_scalar", INDEX))
+            made[value] = Op("vector", value.bits, (word, word), ("zip_low", INDEX))
+            first.extend((word, made[value]))
+        return made.get(value, value)
+
+    for op in body.walk():
+        op.args = tuple(map(computed, op.args))
+        for block in op.blocks:
+            block.results = list(map(computed, block.results))
+    body.ops[:0] = first
 
 
 def _locate_tables(block: Block, module: Module) -> None:

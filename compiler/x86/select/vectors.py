@@ -130,7 +130,7 @@ class _Selector(ScalarSelector):
             return self._compute(under_mask, op, *operands)
         name, immediates, avx = instruction_of(op).mnemonic, op.attr[2:], self.features.avx
         described, folded = instruction_of(op).operation, None
-        places = [place] if (place := vector_forms.memory_position(name)) is not None else []
+        places = [place] if (place := vector_forms.memory_position(name, self.size)) is not None else []
         if described.commutes or name == "vpternlogd":
             places = list(range(len(op.args)))
         inputs: dict[int, Value] = {}

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from roundsmith.run.engines.emulated import Emulation
 
 _INSTRUCTIONS_PER_SECOND = 50_000_000
+_TRACED_INSTRUCTIONS = 60_000
+"""Of each call. Every access to the stack costs a call of Python, and a key schedule may make millions."""
+_ANY_ACCESS = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
 _RETURN = Segment(0x1000_0000, PAGE, executable=True)
 _X87_EMPTY = 0xFFFF
 _SPECIAL = {"flags": "eflags", "x87_control": "fpcw", "x87_tags": "fptag"}
@@ -65,10 +68,6 @@ class Machine:
         for found in re.finditer(re.escape(_XGETBV), image.data):
             address = image.base + found.start()
             self.cpu.hook_add(unicorn.UC_HOOK_CODE, self._on_xgetbv, begin=address, end=address)
-        if emulation.trace:
-            accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
-            stack = convention.stack
-            self.cpu.hook_add(accesses, self._on_stack, begin=stack.address, end=stack.address + stack.size)
 
     def run(self, script: Script) -> Outcome:
         cpu, layout, outcome = self.cpu, self.layout, Outcome()
@@ -96,7 +95,7 @@ class Machine:
         self._protect(writable=False)
         hooks = self._watch_margins() if self.emulation.trace else []
         try:
-            cpu.emu_start(self.image.symbols[call.symbol], _RETURN.address, count=self.instruction_limit)
+            self._run_from(self.image.symbols[call.symbol])
         except unicorn.UcError as error:
             cause = _INTERRUPTS[6] if error.errno == unicorn.UC_ERR_INSN_INVALID else str(error)
             return self.crash or Crash(self.index, f"crashes at {self._where()} with {cause}")
@@ -116,6 +115,18 @@ class Machine:
         result = convention.returned(frame, state, caller_frame)
         return replace(result, below_stack=self.below_stack, out_of_bounds=self.out_of_bounds)
 
+    def _run_from(self, address: int) -> None:
+        cpu, stack = self.cpu, self.convention.stack
+        if self.emulation.trace:
+            hook = cpu.hook_add(_ANY_ACCESS, self._on_stack, None, stack.address, stack.address + stack.size)
+            try:
+                cpu.emu_start(address, _RETURN.address, count=_TRACED_INSTRUCTIONS)
+            finally:
+                cpu.hook_del(hook)
+            address = self._read("ip")
+        if address != _RETURN.address and not self.crash:
+            cpu.emu_start(address, _RETURN.address, count=self.instruction_limit)
+
     def _protect(self, writable: bool) -> None:
         for buffer in self.call.read_only:
             region = replace(self.layout.regions[buffer.name], writable=writable)
@@ -124,12 +135,13 @@ class Machine:
     def _watch_margins(self) -> list[int]:
         """Hooks all that is not well inside a buffer; a hook on eKey's tables would cost seconds."""
         widest_access, hooks = 16, []
-        accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
         for buffer in {a for a in self.call.arguments if isinstance(a, Buffer)}:
             region, start = self.layout.regions[buffer.name], self.layout.address(buffer)
             before = (region.address - 1, start - 1)
             after = (start + buffer.size - widest_access, region.address + region.size)
-            hooks += [self.cpu.hook_add(accesses, self._on_margin, buffer, *span) for span in (before, after)]
+            hooks += [
+                self.cpu.hook_add(_ANY_ACCESS, self._on_margin, buffer, *span) for span in (before, after)
+            ]
         return hooks
 
     def _read(self, register: str) -> int:

@@ -105,6 +105,14 @@ def test_way(step, target, emit, ways):
     }
 
 
+@pytest.mark.parametrize(("target", "pic"), [("pentium2", True), ("pentium4", False)])
+def test_planes_of_bits_are_in_mmx(target, pic):
+    built = build(toy("nibbles"), Options(target, "obj", pic=pic, modes=("ctr",)))
+    assert built.artifact.widest_step == 64
+    assert not check_artifact(built.artifact, Interpreter(built.program), []).having("failed")
+    assert build(toy("nibbles"), Options(target, "obj", mmx=False)).artifact.widest_step == 32
+
+
 def test_one_block_has_its_linear_layer_done_in_the_vector():
     (part,) = build(toy("mixed"), Options("avx2", "obj", modes=("cbc",))).parts
     ops = list(part.module.functions["CBCEnc"].body.walk())
