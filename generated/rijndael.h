@@ -12,7 +12,7 @@
    Input and output may have any alignment, and must be the same memory or not overlap. */
 #define Rijndael_EKEY_BYTES 496
 #define Rijndael_EKEY_ALIGN 16
-#define Rijndael_STACK_BYTES 24576
+#define Rijndael_STACK_BYTES 32768
 #define Rijndael_BLOCK_BYTES 16
 #define Rijndael_MIN_KEY_BITS 128
 #define Rijndael_MAX_KEY_BITS 256

@@ -38,7 +38,6 @@ class Plan:
     in_memory: set[t.Variable] = field(default_factory=set)
     paces: dict[Hashable, dict[t.Variable, int]] = field(default_factory=dict)
     """For a loop, the arrays that roll in it, and the most elements by which one trip moves each."""
-    summaries: dict[Hashable, tuple[int, ...] | None] = field(default_factory=dict)
     evaluator: Evaluator = field(default_factory=Evaluator)
     _state_used: dict[t.Function, set[t.Variable]] = field(default_factory=dict)
     _state_written: dict[t.Function, set[t.Variable]] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """Puts a table or a linear map in place of a call."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import cast
+from weakref import WeakKeyDictionary
 
 from roundsmith.compiler.circuits.polynomials import is_affine
 from roundsmith.compiler.elaborate import memory, scalars
@@ -20,6 +21,8 @@ _WIDEST_TABULATED = 8
 _OPERATIONS_WORTH_A_TABLE = 4
 _OPERATIONS_WORTH_A_SAFE_TABLE = 40
 _OPERATIONS_WORTH_A_MAP = 12
+_SUMMARIES: WeakKeyDictionary[t.Function, dict[Hashable, tuple[int, ...] | None]] = WeakKeyDictionary()
+"""They outlive a build, since one spec is often built for several targets and back ends."""
 
 
 def summarised(
@@ -32,10 +35,11 @@ def summarised(
     x = unknown[0]
     if not isinstance(x, Op) or x not in arguments or caller.plan.state_used(function):
         return None
-    key = function, tuple(None if argument is x else argument for argument in arguments)
-    if key not in caller.plan.summaries:
-        caller.plan.summaries[key] = _summary(caller, function, arguments, x)
-    if (values := caller.plan.summaries[key]) is None:
+    known = _SUMMARIES.setdefault(function, {})
+    key = caller.plan.is_constant_time, *(None if argument is x else argument for argument in arguments)
+    if key not in known:
+        known[key] = _summary(caller, function, arguments, x)
+    if (values := known[key]) is None:
         return None
     if x.bits > _WIDEST_TABULATED:
         mapped = caller.b.compute("linear", function.result.bits, (x,), values)

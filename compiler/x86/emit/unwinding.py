@@ -7,6 +7,8 @@ from roundsmith.compiler.x86.emit.assembly import Routine
 from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Label, Mem, Reg
 from roundsmith.compiler.x86.isa.registers import ESP
 
+_MOVING_THE_FRAME = {"push", "pop", "call", "sub", "add", "and", "mov", "movaps", "lea"}
+
 
 class Step(NamedTuple):
     """`depth` is the bytes from the caller's stack pointer to the register that now finds the frame."""
@@ -24,6 +26,8 @@ def steps_of(code: Sequence[Instruction], word: int) -> Iterator[Step]:
     """A routine has one exit, so the stack pointer changes in the order of the text."""
     depth, anchor, stash = word, None, None
     for position, instruction in enumerate(code):
+        if instruction.mnemonic not in _MOVING_THE_FRAME:
+            continue
         match instruction.mnemonic, *instruction.operands:
             case "push", Reg(number):
                 depth += word

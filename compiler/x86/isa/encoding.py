@@ -147,6 +147,7 @@ def _choose(
     return best
 
 
+@functools.lru_cache(maxsize=1 << 17)
 def encoded(
     mnemonic: str, operands: tuple[Operand, ...], is_short: bool = False, bits: int = 32
 ) -> tuple[iced.Instruction, bytes]:
