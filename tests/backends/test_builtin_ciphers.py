@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.slow, shares_builds]
 SAMPLE = {
     ("pentium", "obj"): "blowfish magenta mag present",
     ("pentium", "llvm"): "rc5 dfc",
-    ("pentiumpro", "nasm"): "deal e2 hermes8",
+    ("pentiumpro", "nasm"): "e2 hermes8",
     ("pentium2", "obj"): "phelix py",
     ("pentium2", "c"): "frog loki97 serpent tdes",
     ("pentium4", "llvm"): "crypton idea mir1",
@@ -29,7 +29,7 @@ SAMPLE = {
     ("x86-64", "peachpy"): "rabbit",
     ("avx2", "nasm"): "des salsa20",
     ("avx2", "llvm"): "sha1 sm4 square",
-    ("avx2", "obj"): "rc6 rijndael",
+    ("avx2", "obj"): "deal rc6 rijndael",
     ("avx2", "c"): "chacha20",
     ("avx512", "obj"): "rc6 rijndael",
     ("avx512", "c"): "chacha20",

@@ -68,7 +68,7 @@ def test_position_independent_code_links_with_no_text_relocation(tmp_path):
 
 
 # `make matrix` has every pair.
-@pytest.mark.parametrize(("name", "target"), zip(FINALISTS, TARGETS, strict=True))
+@pytest.mark.parametrize(("name", "target"), list(zip(FINALISTS, TARGETS, strict=True)))
 def test_every_promise(name, target, models):
     build = built(name, target=target)
     report = check_artifact(build.as_object(), models[name], build.program.vectors)

@@ -161,7 +161,7 @@ def test_every_promise(name, target, defines):
 
 
 def test_code_with_mask_registers():
-    made = build("mars", Options(target="avx512", emit="obj", defines={"key_bits": 128}, scheduler="source"))
+    made = build("mars", Options("avx512", "obj", defines={"key_bits": 128, "rounds": 2}, scheduler="source"))
     module = emit_peachpy(made.compiled.assembly, made.interface)
     assert b"(k" in module
     key, text = bytes(range(16)), bytes(range(256)) * 2

@@ -61,7 +61,7 @@ Test: EncryptionMCT""",
 
 @functools.cache
 def compiled(name):
-    options = host_options("native", {"key_bits": 128} if name != "sha1" else {}, True)
+    options = host_options("native", {"key_bits": 128} if name != "sha1" else {}, name != "mars")
     spec = load_spec(name, options)
     return spec.program, host_functions(spec, options)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from tools import ROOT, SHARED_VECTORS, missing, need, needs_shared_vectors
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("search")]
 
 EXAMPLES = ROOT / "docs" / "examples"
 FILE_NAMES = {"cipher": "speck.cipher", "c": "main.c", "make": "Makefile"}

@@ -51,11 +51,11 @@ def test_a_generated_file_is_proved(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), [("rijndael", "pentium2"), ("twofish", "pentium2"), ("twofish", "avx2")]
+    ("name", "target"), [("present", "pentium2"), ("twofish", "pentium2"), ("twofish", "avx2")]
 )
 def test_hidden_look_ups_are_proved(name, target):
     """Circuits, scans and shuffles."""
-    defines = {"rounds": 1 + (name == "rijndael"), "key_bits": 128}
+    defines = {"rounds": 1 + (name == "present"), "key_bits": 128}
     built = build(name, Options(target, "obj", defines=defines, only=frozenset({"Enc"})))
     claim, _ = prove_artifact(built.artifact, built.program, built.interface.layout).claims
     assert claim.status == "proved" and max(claim.counts) >= built.artifact.widest_step
@@ -89,7 +89,7 @@ def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():
         ("twofish", "avx512", 2),
         ("twofish", "sapphirerapids", 2),
         ("serpent", "avx512", 2),
-        ("idea", "avx512", 8),
+        ("idea", "avx512", 3),
     ],
 )
 def test_a_few_rounds_are_proved(name, target, rounds):

@@ -20,12 +20,7 @@ keys 64
 const RANDOM: u8[256] = {random}
 const NIBBLES: u4[16] = [12, 5, 6, 11, 9, 0, 10, 13, 3, 14, 15, 8, 4, 7, 1, 2]
 const WORDS: u32[300] = [u32(i*i*i + 7) * 0x9E3779B9 for i in 0..300]
-fn inverse(x: u8) -> u8 {{
-    var y: u8 = 1
-    for _ in 0..254 {{ y = gf_mul(y, x, 0x1F5) }}
-    return y
-}}
-const INVERSION = [(inverse(u8(x) <<< 3) >>> 1) ^ 0x5A for x in 0..256]
+const INVERSION = [(gf_pow(u8(x) <<< 3, 254, 0x1F5) >>> 1) ^ 0x5A for x in 0..256]
 const OTHER = reverse(RANDOM)
 const MATRIX: u8[4][4] = [[2, 3, 1, 1], [1, 2, 3, 1], [1, 1, 2, 3], [3, 1, 0, 2]]
 const DOUBLED = [gf_mul(u8(x), 2, 0x11B) for x in 0..256]
@@ -123,7 +118,7 @@ def test_one_block_has_its_linear_layer_done_in_the_vector():
 def test_a_high_cost_is_told_with_its_line_and_the_option():
     spec = toy("keyed")
     (note,) = cost_notes(spec, build(spec, Options()))
-    assert note.startswith("spec.cipher:25: note: constant time makes Enc about")
+    assert note.startswith("spec.cipher:20: note: constant time makes Enc about")
     assert STEPS["keyed"] in note and "--no-constant-time" in note
     assert not cost_notes(spec, build(spec, Options(constant_time=False)))
 
