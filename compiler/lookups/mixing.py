@@ -72,7 +72,8 @@ class Layer:
         in_words += sum(3 * len(bytes_) - 2 for bytes_ in found.values())
         maps = {key[1:] for key in self.terms if not _keeps(key[2])}
         moves = sum(max(map(len, sources.values())) for sources in self.terms.values())
-        self.pays = _OPERATIONS_A_MAP * len(maps) + 2 * moves + len(self.ends) < in_words
+        in_vectors = _OPERATIONS_A_MAP * len(maps) + 2 * moves + len(self.ends)
+        self.pays = in_vectors < in_words and all(op.bits <= _WIDEST for op in self.ends)
 
     def _note(self, byte: Byte, columns: Columns, places: range) -> None:
         for n, place in enumerate(places):

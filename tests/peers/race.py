@@ -28,7 +28,7 @@ COMPILERS = ("gcc", "clang")
 ECB, CTR, STREAM = range(3)
 ROWS = {
     "skylake-32": "rc6 mars twofish rijndael",
-    "x86-64": "rc6 mars twofish cast256",
+    "x86-64": "rc6 mars twofish rijndael cast256",
     "avx2": "rc6 mars twofish rijndael serpent idea rc5 salsa20 chacha20 des tdes sm4",
     "avx512": "rc6 mars twofish rijndael serpent idea rc5 cast256 salsa20 chacha20 des tdes blowfish sm4",
     "sapphirerapids": "",

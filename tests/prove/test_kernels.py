@@ -55,7 +55,7 @@ def test_a_generated_file_is_proved(path):
 )
 def test_hidden_look_ups_are_proved(name, target):
     """Circuits, scans and shuffles."""
-    defines = {"rounds": 1 + (name == "present"), "key_bits": 128}
+    defines = {"rounds": 2} if name == "present" else {"rounds": 1, "key_bits": 128}
     built = build(name, Options(target, "obj", defines=defines, only=frozenset({"Enc"})))
     claim, _ = prove_artifact(built.artifact, built.program, built.interface.layout).claims
     assert claim.status == "proved" and max(claim.counts) >= built.artifact.widest_step

@@ -21,6 +21,7 @@ const RANDOM: u8[256] = {random}
 const NIBBLES: u4[16] = [12, 5, 6, 11, 9, 0, 10, 13, 3, 14, 15, 8, 4, 7, 1, 2]
 const WORDS: u32[300] = [u32(i*i*i + 7) * 0x9E3779B9 for i in 0..300]
 const INVERSION = [(gf_pow(u8(x) <<< 3, 254, 0x1F5) >>> 1) ^ 0x5A for x in 0..256]
+const LONG = [u103(i + 5) * 0x7654321F0E1D2C3B4A59687766 for i in 0..16]
 const OTHER = reverse(RANDOM)
 const MATRIX: u8[4][4] = [[2, 3, 1, 1], [1, 2, 3, 1], [1, 1, 2, 3], [3, 1, 0, 2]]
 const DOUBLED = [gf_mul(u8(x), 2, 0x11B) for x in 0..256]
@@ -51,6 +52,7 @@ STEPS = {
     "mixed": "let y = [RANDOM[u8(x)], RANDOM[u8(x >> 8) ^ 3] ^ 7, OTHER[u8(x >> 16)], OTHER[u8(x >> 24)]]; "
     "b += join_le(gf_matrix_mul(MATRIX, y, 0x11D)) + u32(y[2])",
     "wide_entries": "b ^= xor_sum([WORDS[u32(y)] for y in bytes_le(x)]) + u32(OTHER[u8(b) & 63])",
+    "long_entries": "b ^= u32(LONG[x & 15] >> 70) + u32(LONG[x >> 28] >> 3)",
     "store": "var v: u16[37]; v[x % 37] = u16(x >> 9); b += u32(v[b % 37]) + u32(v[3])",
     "division": "b += x / (b | 1)",
     "rotation": "b = b <<< x",
@@ -75,6 +77,7 @@ def toy(step):
         ("mixed", "avx2", "obj", {"byte shuffles"}),
         ("mixed", "avx2", "c", {"byte shuffles"}),
         ("wide_entries", "avx2", "llvm", {"byte shuffles"}),
+        ("long_entries", "avx2", "llvm", {"shuffles of nibbles"}),
         ("words", "x86-64", "obj", {"a scan"}),
         ("keyed", "pentiumpro", "c", {"a scan"}),
         ("keyed", "avx2", "obj", {"a scan", "byte shuffles"}),
@@ -118,7 +121,7 @@ def test_one_block_has_its_linear_layer_done_in_the_vector():
 def test_a_high_cost_is_told_with_its_line_and_the_option():
     spec = toy("keyed")
     (note,) = cost_notes(spec, build(spec, Options()))
-    assert note.startswith("spec.cipher:20: note: constant time makes Enc about")
+    assert note.startswith("spec.cipher:21: note: constant time makes Enc about")
     assert STEPS["keyed"] in note and "--no-constant-time" in note
     assert not cost_notes(spec, build(spec, Options(constant_time=False)))
 
