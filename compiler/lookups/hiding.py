@@ -237,7 +237,9 @@ class Hider(Rewriter):
         assert shuffles is not None
         for start in range(0, len(ops), IN_A_ROW):
             some = ops[start : start + IN_A_ROW]
-            found |= looked_up(shuffles, {op: LookUp(*self.values(op.args), self.entries[op]) for op in some})
+            places = {op: self.values(op.args) for op in some}
+            lookups = {op: LookUp(base, index, self.entries[op]) for op, (base, index) in places.items()}
+            found |= looked_up(shuffles, lookups)
         size, zero = shuffles.math.bits // 8, shuffles.math.zero
         layer = Layer(found, [op for op in ahead if op not in self.new], self.users, b.module.tables)
         if layer.pays:
