@@ -21,7 +21,7 @@ from roundsmith.compiler.ir.core import (
     unique_name,
 )
 from roundsmith.compiler.ir.operations import OPERATIONS
-from roundsmith.compiler.ir.regions import WIPED
+from roundsmith.compiler.ir.regions import USED, WIPED
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths
 from roundsmith.compiler.ir.vectors import split
 from roundsmith.compiler.machines.features import requirements
@@ -304,7 +304,9 @@ class _Writer:
             self._line(f"for (int i = 0; i < {size}; i++) ({place})[i] = 0;")
             return
         value = self._name(stored)
-        if stored.is_vector:
+        if op.access.region == USED:
+            self._line(f"*(uint32_t *)(void *){self._name(op.args[0])} = {value};")
+        elif stored.is_vector:
             assert 8 * size == stored.bits
             self._line(f"{c_vectors.store(stored.bits, self._pointer(op), value)};")
         elif size == 1:
@@ -316,6 +318,8 @@ class _Writer:
     def _load(self, op: Op) -> str:
         region, _, _, size = op.access
         table = self.module.tables.get(region)
+        if region == USED:
+            return f"*(uint32_t *)(void *){self._name(op.args[0])}"
         if size > 8:
             return c_vectors.load(8 * size, self._pointer(op))
         if table and table.size == size and op.access.offset % size == op.access.scale % size == 0:

@@ -53,13 +53,16 @@ def _templates() -> Environment:
 def header(api: Interface, leaks: Sequence[Leak], stack_bytes: int) -> str:
     signature = api.signature
     macros = {"EKEY_BYTES": api.layout.size, "EKEY_ALIGN": api.layout.alignment, "STACK_BYTES": stack_bytes}
+    if signature.kind == "permutation":
+        macros = {"STACK_BYTES": stack_bytes}
     if signature.kind != "stream":
         macros["BLOCK_BYTES"] = signature.block_bytes
     ivs = sorted({bits for lengths in signature.iv_bits.values() for bits in lengths})
     for name, lengths in (("KEY", signature.key_bits), ("IV", ivs)):
         if lengths:
             macros |= {f"MIN_{name}_BITS": lengths[0], f"MAX_{name}_BITS": lengths[-1]}
-    endings = {"TAG_BYTES": signature.tag_bytes, "DIGEST_BYTES": signature.digest_bytes}
+    endings = {"TAG_BYTES": signature.ending_bytes if signature.kind == "mac" else signature.tag_bytes}
+    endings |= {"DIGEST_BYTES": signature.digest_bytes, "TWEAK_BYTES": signature.tweak_bytes}
     macros |= {name: size for name, size in endings.items() if size}
     described = {"keys": describe_lengths(signature.key_bits), "ivs": describe_lengths(ivs)}
     return api.render("header.h.j2", macros=macros, leaks=_leaks_by_kind(api, leaks), **described)

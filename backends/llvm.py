@@ -15,7 +15,7 @@ from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import NOTHING, POINTER, Block, BrokenIR, Function, Module, Op, signed
 from roundsmith.compiler.ir.operations import OPERATIONS
-from roundsmith.compiler.ir.regions import WIPED
+from roundsmith.compiler.ir.regions import USED, WIPED
 from roundsmith.compiler.ir.vectors import repeated
 from roundsmith.compiler.machines.features import requirements
 
@@ -75,7 +75,7 @@ class _File:
         if is_foreign and self.platform.bits == 32:
             # The IR has a uint64_t as two words, which is how only some conventions pass it.
             for position, argument in enumerate(self.api.exports[function.name].arguments):
-                if argument.bits == 64:
+                if argument.bits(32) == 64:
                     parameters[position : position + 2] = [_LONG]
         symbol, kind = (
             self.api.symbol(function.name),
@@ -243,9 +243,11 @@ class _Writer:
         return self.b.gep(pointer, [distance], source_etype=_BYTE)
 
     def _in_order(self, word: Any, region: str) -> Any:
-        """Memory is little-endian, except for tables, which are read an element at a time."""
+        """Memory is little-endian, but for tables, which are read an element at a time, and CTR's count."""
         file = self.file
-        is_swapped = file.platform.is_big_endian and word.type.width > 8 and region not in file.tables
+        is_swapped = (
+            file.platform.is_big_endian and word.type.width > 8 and region not in (*file.tables, USED)
+        )
         return self.intrinsic("bswap", word) if is_swapped else word
 
     def _access(self, op: Op, args: list[Any]) -> Any:

@@ -142,8 +142,10 @@ _SYNTAX = (
         lambda match: f"write `{match['marked'].replace('-', '_')}`, here and wherever it is used",
     ),
 )
-_HEADER = re.compile(r"\s*(?:(?:block|stream)\s+cipher|hash)\s+([-+*/.\w\" \t]+?)\s*(?:[#;]|$)")
-_DECLARING = re.compile(r"\s(?:param|keys|ivs|const|type|state|import|padding)\s")
+_HEADER = re.compile(
+    r"\s*(?:(?:block|stream)\s+cipher|hash|mac|permutation)\s+([-+*/.\w\" \t]+?)\s*(?:[#;]|$)"
+)
+_DECLARING = re.compile(r"\s(?:param|keys|ivs|const|type|state|import|include|padding|limit)\s")
 
 JOINS = ("||", "\u2016", "\u2225")
 """How papers write concatenation."""

@@ -24,7 +24,7 @@ class CipherLexer(RegexLexer):
         "root": [
             (r"#[^\n]*", Comment.Single),
             (
-                rf"^([ \t]*)((?:block|stream)[ \t]+cipher|hash)([ \t]+)({_NAME})",
+                rf"^([ \t]*)((?:block|stream)[ \t]+cipher|hash|mac|permutation)([ \t]+)({_NAME})",
                 _by_groups(Whitespace, Keyword.Declaration, Whitespace, Name.Class),
             ),
             (rf"(fn)([ \t]+)({_NAME})", _by_groups(Keyword.Declaration, Whitespace, Name.Function)),
@@ -33,7 +33,8 @@ class CipherLexer(RegexLexer):
             (words(("and", "or", "not"), suffix=r"\b"), Operator.Word),
             (words(("true", "false"), suffix=r"\b"), Keyword.Constant),
             (
-                r"(param|const|type|state|keys|ivs|padding|import)(?=[ \t]+(?!(in|and|or|step)\b)[\w\"])",
+                r"(param|const|type|state|keys|ivs|padding|limit|import|include)"
+                r"(?=[ \t]+(?!(in|and|or|step)\b)[\w\"])",
                 Keyword.Declaration,
             ),
             (r"^vector(?=\s*\{|[ \t]+when\b)", Keyword.Declaration),

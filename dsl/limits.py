@@ -10,12 +10,14 @@ SOURCE_BYTES = 2 << 20
 NESTING = 64
 CHAINED_OPERATORS = 1000
 SYNTAX_DEPTH = 1200
-WORD_BITS = 128
+WORD_BITS = 1024
 INT_BITS = 1 << 17
 ARRAY_ELEMENTS = 1 << 20
 DIMENSIONS = 8
 STATE_BYTES = 1 << 22
 STACK_BYTES = 1 << 20
+SEALED_STATE_BYTES = 1 << 17
+"""Seal and Open copy the state to the stack, where it may take four times this."""
 KEY_BITS = 1 << 16
 KEY_VARIANTS = 32
 CALL_DEPTH = 200

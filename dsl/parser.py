@@ -10,11 +10,28 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from roundsmith.dsl import habits, limits, syntax
 from roundsmith.dsl.diagnostics import Diagnostic, Source, SpecError
 from roundsmith.dsl.scan import CONTINUES, Locator, prepare
+from roundsmith.dsl.signature import HEADER_FIX
 from roundsmith.dsl.syntax_builder import SyntaxBuilder
 
 _REPARSED_CHARACTERS = 600_000
 _SEPARATORS = re.compile(r"[][{};]")
 _CLOSING = re.compile(r"[\s;]*\}")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][\w -]*")
+_KNOWN_KIND = re.compile(r"(?:(?:block|stream)\s+cipher|hash|mac|permutation)\s+\w")
+_STARTS = {
+    "param",
+    "keys",
+    "ivs",
+    "const",
+    "type",
+    "state",
+    "fn",
+    "import",
+    "include",
+    "padding",
+    "limit",
+    "vector",
+}
 _DECLARATIONS = "`param`, `keys`, `const`, `type`, `state`, `fn`, `import`, `vector` or an entry point"
 _WORDS = {
     "NAME": "a name", "STRING": "a string in double quotes", "_IS": "`=`", "COLON": "`:` and a type",
@@ -45,6 +62,7 @@ def parse(source: Source) -> syntax.File:
             is_first = not problems and not text[:start].strip()
             problems.append(
                 (habits.in_header(locator.place(offset, offset + 1)) if is_first else None)
+                or (_unknown_kind(locator, text, start, end) if is_first else None)
                 or _missing_return(locator, text, offset, start, end)
                 or habits.in_syntax(text, offset, locator.place)
                 or _explain(locator, failure, offset, text[start:offset])
@@ -80,6 +98,15 @@ def _statement_around(text: str, offset: int) -> tuple[int, int]:
         depth += (text[end] == "{") - (text[end] == "}")
         end += 1
     return start, end
+
+
+def _unknown_kind(locator: Locator, text: str, start: int, end: int) -> Diagnostic | None:
+    """For a first line of plain words, such as `aead Ascon`, that starts no declaration."""
+    line = text[start:end].strip()
+    if not _PLAIN_WORDS.fullmatch(line) or line.split()[0] in _STARTS or _KNOWN_KIND.match(line):
+        return None
+    place = locator.place(first := text.index(line), first + len(line))
+    return Diagnostic(place, "this names no kind of spec, and a name after it", HEADER_FIX)
 
 
 def _missing_return(locator: Locator, text: str, offset: int, start: int, end: int) -> Diagnostic | None:

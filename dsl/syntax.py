@@ -158,6 +158,13 @@ class Definition(Node):
 
 class Param(Definition):
     value: Expr
+    included: "Param | None" = None
+    """As it was declared, if an `include` has given it another default."""
+
+    @property
+    def spec(self) -> str | None:
+        """The name or path of its default, if it stands for a spec and not for an int."""
+        return self.value.value.decode() if isinstance(self.value, Bytes) and not self.value.is_hex else None
 
 
 class Const(Definition):
@@ -201,6 +208,17 @@ class Padding(Node):
     scheme: Name
 
 
+class Limit(Node):
+    settings: tuple[Setting, ...]
+
+
+class Include(Node):
+    """The loader puts the other spec's declarations in its place."""
+
+    path: str
+    settings: tuple[Setting, ...]
+
+
 class Vector(Node):
     when: tuple[Setting, ...]
     fields: tuple[Setting, ...]
@@ -209,6 +227,10 @@ class Vector(Node):
 class File(Frozen):
     source: Source
     declarations: tuple[Node, ...]
+
+    @property
+    def kind(self) -> Kind | None:
+        return next((node.kind for node in self.declarations if isinstance(node, Header)), None)
 
     @cached_property
     def parents(self) -> dict[Node, Node]:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from lark import Token, Transformer_NonRecursive, v_args
 
@@ -13,7 +13,6 @@ from roundsmith.dsl.precedence import Grouper, Operator
 from roundsmith.dsl.scan import Locator, bad_character
 from roundsmith.dsl.signature import Kind
 
-_KINDS: dict[str, Kind] = {"block": "block", "stream": "stream", "hash": "hash"}
 _RESERVED = frozenset("let var for in while if else return assert section and or not true false fn".split())  # noqa: SIM905
 _LONGEST_DECIMAL = 4000
 
@@ -60,7 +59,7 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
         return tuple(map(self._new_name, tokens))
 
     def header(self, kind: Token, name: Token, prefix: Token | None) -> s.Header:
-        return s.Header(self._at(kind, name), _KINDS[kind], str(name), str(prefix or name))
+        return s.Header(self._at(kind, name), cast(Kind, str(kind)), str(name), str(prefix or name))
 
     def param(self, name: Token, value: s.Expr) -> s.Param:
         return s.Param(self._at(name), self._new_name(name), value)
@@ -79,6 +78,12 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
 
     def padding(self, scheme: Token) -> s.Padding:
         return s.Padding(self._at(scheme), self.name(scheme))
+
+    def limit(self, keyword: Token, settings: tuple[s.Setting, ...]) -> s.Limit:
+        return s.Limit(self._at(keyword), settings)
+
+    def include(self, path: Token, settings: tuple[s.Setting, ...] | None) -> s.Include:
+        return s.Include(self._at(path), path[1:-1], settings or ())
 
     def import_(self, path: Token, alias: Token | None, settings: tuple[s.Setting, ...] | None) -> s.Import:
         name = self._new_name(alias) if alias else s.Name(self._at(path), PurePosixPath(path[1:-1]).stem)
@@ -198,6 +203,9 @@ class SyntaxBuilder(Transformer_NonRecursive[Token, tuple[s.Node, ...]]):
 
     def range(self, start: s.Expr, dots: Token, stop: s.Expr, step: s.Expr | None) -> s.Range:
         return s.Range(self._at(start, step or stop), start, stop, dots == "..=", step)
+
+    def bounds(self, start: s.Expr, dots: Token, stop: s.Expr) -> s.Range:
+        return self.range(start, dots, stop, None)
 
     def chain(self, *parts: Any) -> s.Expr:
         operators = [Operator(str(token), self._at(token)) for token in parts[1::2]]

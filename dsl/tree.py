@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from roundsmith.dsl.diagnostics import Place
 from roundsmith.dsl.nodes import Frozen
 from roundsmith.dsl.signature import Signature, Vector
-from roundsmith.dsl.types import Type
+from roundsmith.dsl.types import Type, byte_size
 
 Constant = int | tuple["Constant", ...]
 """A bool is 0 or 1; arrays and tuples are tuples."""
@@ -213,13 +213,33 @@ class Entry(Frozen):
     function: Function
     input_order: ByteOrder = "little"
     output_order: ByteOrder = "little"
+    tweak_order: ByteOrder | None = None
+    """Of its second parameter, if that is bytes too."""
+    most_last: int | None = None
+    """If it starts with the last piece of a text and that piece's length: the most that this can be."""
+
+    @property
+    def input_bytes(self) -> int:
+        return byte_size(self.function.parameters[0].type)
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether its last piece can be a whole one. Then only an empty text has an empty last piece."""
+        return self.most_last is not None and self.most_last == self.input_bytes
+
+
+class Padding(NamedTuple):
+    """The byte 0x80, zeros, and the length in bits as a number of this width and order."""
+
+    bits: int
+    order: ByteOrder
 
 
 class Variant(Frozen):
     """The spec for one key length, or for a whole range of them."""
 
     key_bits: tuple[int, ...]
-    """Empty for a hash."""
+    """Empty for a hash and for a permutation."""
     state: tuple[Variable, ...]
     """All state, that of imported instances too. It is zero before `schedule`, or a hash's `start`."""
     entries: Mapping[str, Entry]
@@ -251,12 +271,12 @@ class Program(Frozen):
     vectors: tuple[Vector, ...]
     """The spec's own, where they apply to these params and key lengths."""
     other_vectors: tuple[OtherVector, ...]
-    params: Mapping[str, int]
+    params: Mapping[str, int | str]
     """What `-D` set."""
     all_params: Mapping[str, int]
-    """Each param that has one value for all key lengths."""
-    padding: ByteOrder | None = None
-    """For a hash, the order of the 64-bit length that ends the last block."""
+    """Each int param that has one value for all key lengths."""
+    padding: Padding | None = None
+    """Of a hash whose `digest` does not take the last piece."""
 
 
 Node = Expr | Statement | Target
@@ -289,3 +309,7 @@ def reachable(function: Function) -> Iterator[Node]:
 
 def state_used(function: Function) -> set[Variable]:
     return {n.variable for n in reachable(function) if isinstance(n, Read | Target) and n.variable.is_state}
+
+
+def state_written(function: Function) -> set[Variable]:
+    return {n.variable for n in reachable(function) if isinstance(n, Target) and n.variable.is_state}

@@ -77,3 +77,10 @@ def element_count(kind: Type) -> int:
 
 def with_scalar(kind: Type, scalar: Type) -> Type:
     return Array(with_scalar(kind.element, scalar), kind.length) if isinstance(kind, Array) else scalar
+
+
+def byte_size(kind: Type) -> int:
+    """Of words of whole bytes, as an entry point takes or gives them."""
+    word = scalar_of(kind)
+    assert isinstance(word, Word)
+    return element_count(kind) * word.bits // 8

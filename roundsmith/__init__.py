@@ -5,8 +5,8 @@ import os
 
 __version__ = "0.1.0"
 __all__ = [
-    "BlockCipher", "BlockKey", "CannotRun", "Hash", "Hasher", "InputError", "InvalidTag", "Message",
-    "Stream", "StreamCipher", "load",
+    "Authenticator", "BlockCipher", "BlockKey", "CannotRun", "Hash", "Hasher", "InputError", "InvalidTag",
+    "Mac", "Message", "Permutation", "SealingKey", "Stream", "StreamCipher", "load",
 ]  # fmt: skip
 
 # From a clone's root, Python finds this folder before an installed one, and the other packages lie beside it.

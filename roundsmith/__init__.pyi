@@ -1,11 +1,15 @@
 from roundsmith.api import (
+    Authenticator,
     BlockCipher,
     BlockKey,
     Hash,
     Hasher,
     InputError,
     InvalidTag,
+    Mac,
     Message,
+    Permutation,
+    SealingKey,
     Stream,
     StreamCipher,
     load,
@@ -14,6 +18,6 @@ from roundsmith.errors import CannotRun
 
 __version__: str
 __all__ = [
-    "BlockCipher", "BlockKey", "CannotRun", "Hash", "Hasher", "InputError", "InvalidTag", "Message",
-    "Stream", "StreamCipher", "load",
+    "Authenticator", "BlockCipher", "BlockKey", "CannotRun", "Hash", "Hasher", "InputError", "InvalidTag",
+    "Mac", "Message", "Permutation", "SealingKey", "Stream", "StreamCipher", "load",
 ]  # fmt: skip

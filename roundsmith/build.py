@@ -41,12 +41,12 @@ from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.compiler.schedule.kernels import Preferences
 from roundsmith.compiler.x86.emit.assembly import Assembly
 from roundsmith.compiler.x86.emit.clearing import with_clearing
-from roundsmith.compiler.x86.emit.entries import for_windows, with_landing_marks
+from roundsmith.compiler.x86.emit.entries import for_windows, with_landing_marks, with_stack_arguments
 from roundsmith.compiler.x86.emit.unwinding import stack_depth
 from roundsmith.compiler.x86.select.target import X86
 from roundsmith.dsl import limits
 from roundsmith.dsl.diagnostics import InputError
-from roundsmith.dsl.loader import BUILTIN_FOLDER, load, locate
+from roundsmith.dsl.loader import is_packaged, load, locate
 from roundsmith.dsl.tree import Program
 from roundsmith.options import (
     Options,
@@ -75,7 +75,7 @@ class Spec:
         name = f"{self.program.stem}.{machine.name}.tuning"
         if self.path is None:
             return []
-        is_builtin = self.path.parent == BUILTIN_FOLDER
+        is_builtin = is_packaged(self.path)
         return [Path(name)] * is_builtin + [self.path.with_name(name)]
 
 
@@ -188,6 +188,10 @@ def build(spec: str | Path | Spec, options: Options, observe: Observer | None = 
         raise InputError(f"{program.stem!r}: C cannot include a header of this name; {fix}")
     if options.modes and program.signature.kind != "block":
         raise InputError(f"--modes: {program.signature.name} is not a block cipher; leave it out")
+    if options.modes and program.signature.tweak_bytes:
+        raise InputError(
+            f"--modes: {program.signature.name} takes a tweak, and no mode gives one; leave it out"
+        )
     with compiling():
         targets = zip(machines, platforms, strict=True)
         parts = [_part(spec, *target, options, make_heuristic, observe) for target in targets]
@@ -301,13 +305,17 @@ def _with_entries(assembly: Assembly, module: Module, api: Interface, chooses: b
     else:
         helpers = {name for name, function in module.functions.items() if function.is_helper}
         with_results = {name for name, row in api.exports.items() if row.result != "void"}
-        assembly = with_clearing(assembly, helpers, with_results, chooses)
+        assembly = with_clearing(with_stack_arguments(assembly, api.exports), helpers, with_results, chooses)
     return with_landing_marks(assembly) if api.cet else assembly
 
 
 def _description(program: Program, target: str, options: Options) -> str:
     """It names no path, so that a build gives the same bytes wherever it is done."""
-    words = [f"Roundsmith {__version__} for {re.sub(r'[^A-Za-z0-9_.,-]', '_', options.triple or target)}"]
-    words += [f"{name} = {value}" for name, value in sorted(program.params.items())]
+    words = [f"Roundsmith {__version__} for {_plain(options.triple or target)}"]
+    words += [f"{name} = {_plain(Path(str(value)).name)}" for name, value in sorted(program.params.items())]
     flags = {"position-independent": options.pic, "--no-constant-time": not options.constant_time}
     return ", ".join(words + [name for name, is_set in flags.items() if is_set])
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.,-]", "_", text)

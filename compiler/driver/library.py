@@ -79,19 +79,20 @@ class Library:
         bits, (least, *better) = INDEX if model.body.results else NOTHING, self.members
         if name == "Supported":
             return b.finish(b.call(self.members[least].name(name), [], bits))
-        ekey, choice = next(p for p in b.parameters if p.name == EKEY[0]), Access(CHOICE, self.choice, 0, 4)
-        if name == "Wipe":
+        ekey = next((p for p in b.parameters if p.name == EKEY[0]), None)
+        choice = Access(CHOICE, self.choice, 0, 4)
+        if ekey and name == "Wipe":
             memory.fill(b, ekey, WIPED, 0, self.layout.size)
             return b.finish()
 
         def is_chosen(number: int) -> Op:
-            if row.stage == "keying":
+            if row.stage == "keying" or not ekey:
                 return b.ne(b.call(self.members[number].name("Supported"), [], INDEX), 0)
             return b.eq(b.load(INDEX, ekey, choice), number)
 
         def call(number: int) -> Values:
             status = b.call(self.members[number].name(name), b.parameters, bits)
-            if row.stage == "keying":
+            if ekey and row.stage == "keying":
                 succeeded = b.eq(status, 0) if bits else b.const(1, INDEX)
                 b.when(succeeded, lambda: b.store(b.const(number, INDEX), ekey, choice))
             return [status] if bits else []

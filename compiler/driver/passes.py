@@ -19,6 +19,7 @@ from roundsmith.compiler.lookups.slicing import slice_kernel
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
+from roundsmith.compiler.passes.fields import expand_fields
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
 from roundsmith.compiler.passes.interleave import interleave
@@ -164,6 +165,7 @@ def _interleave(module: Module, function: Function, settings: Settings) -> Funct
 
 PASSES: dict[str, Pass] = {
     "simplify": lambda module, function, _: Rewriter(module, function).run(),
+    "fields": lambda module, function, _: expand_fields(module, function),
     "merge_memory": lambda module, function, _: merge_memory(module, function),
     "slice": _slice,
     "hide": _hide,

@@ -77,7 +77,7 @@ def legal_ir(
     machine, costs = target.machine, Costs(target)
     has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
-    source = Elaboration(program, Plan(True, has_aes, alignment, is_constant_time))
+    source = Elaboration(program, Plan(True, has_aes, alignment, is_constant_time, word_bits))
     secrets = Secrets(source.layout, secret_state(source.module, source.layout))
     if sketched:
         keep_only(source.module, frozenset({sketched}))

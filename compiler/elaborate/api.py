@@ -17,7 +17,7 @@ _KINDS = {"block": block_api, "stream": stream_api, "hash": hash_api}
 
 class Elaboration(ApiBuilder):
     def __init__(self, program: Program, plan: Plan) -> None:
-        kind = _KINDS[program.signature.kind]
+        kind = _KINDS[program.signature.family]
         super().__init__(program, plan, partial(kind.fields, program, plan))
         self._builders = kind.builders(self) | {
             "Wipe": partial(self.export, body=lambda s: memory.fill(s.b, s.ekey, WIPED, 0, self.layout.size)),
@@ -26,6 +26,8 @@ class Elaboration(ApiBuilder):
         self.add_exports()
 
     def add_exports(self, modes: Collection[str] = ()) -> None:
-        for name, row in Exports(self.program.signature, modes).items():
-            if name not in self.module.functions:
-                self._builders[name](row)
+        rows = Exports(self.program.signature, modes).values()
+        # A whole message is made of the others.
+        for row in sorted(rows, key=lambda row: row.stage == "whole"):
+            if row.name not in self.module.functions:
+                self._builders[row.name](row)

@@ -1,7 +1,8 @@
-"""What the three kinds of API share: `eKey`, running an entry point on bytes, key setup and dispatch."""
+"""What every kind of API shares: `eKey`, running an entry point on bytes, key setup and dispatch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.elaborator import Elaborator, unflattened
@@ -25,18 +26,21 @@ from roundsmith.compiler.ir.core import (
 )
 from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.ir.layout import Layout, Slot, lay_out
-from roundsmith.compiler.ir.regions import KEY
+from roundsmith.compiler.ir.regions import KEY, TAG
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.interpreter import byte_size
-from roundsmith.dsl.types import Type, Word, element_count
+from roundsmith.dsl.types import Type, Word, byte_size, element_count
 
 Parameters = Sequence[tuple[str, int]]
 EKEY = "eKey", POINTER
 BLOCKS: Parameters = (("in", POINTER), ("count", INDEX), EKEY, ("out", POINTER))
 U32 = Word(32)
-VARIANT = ".variant"
+VARIANT, PHASE = ".variant", ".phase"
+IDLE, TAKING_AAD, RUNNING, SQUEEZING = range(4)
+"""The phases of a message."""
+MOST_BYTES_A_CALL = 1 << 30
+"""Lengths behind an export have 32 bits, so it hands a longer text on in stretches of this."""
 
 _MOST_PROMOTED_ELEMENTS = 64
 Body = Callable[["Scope"], Values | None]
@@ -96,8 +100,11 @@ class Scope:
         return self.b.branch(refused, lambda: self.status(-1), lambda: then() or self.status(0))
 
     def run(self, name: str, *arguments: Value) -> Value:
-        if (entry := self.variant.entries.get(name)) is None:
-            return ()
+        entry = self.variant.entries.get(name)
+        return self.run_entry(entry, *arguments) if entry else ()
+
+    def run_entry(self, entry: t.Entry, *arguments: Value) -> Value:
+        """It drops the arguments that the entry does not take."""
         given = [self.elaborator.loaded(value) if isinstance(value, View) else value for value in arguments]
         return self.elaborator.inline(entry.function, given[: len(entry.function.parameters)])
 
@@ -218,28 +225,73 @@ class ApiBuilder:
         return f"{name}_{variants[number].key_bits[0]}" if len(variants) > 1 else name
 
     def export(self, row: Export, body: Body) -> None:
-        function = self.module.functions[row.name] = self.build(row.name, row.parameters, 0, body)
+        parameters = row.parameters(self.plan.size_bits)
+        function = self.module.functions[row.name] = self.build(row.name, parameters, 0, body)
         function.is_exported = True
 
-    def dispatch(self, row: Export, helper: Callable[[int], str]) -> None:
-        """Exports a function that calls the helper of the variant that KS recorded."""
+    def dispatch(
+        self, row: Export, helper: Callable[[int], str], is_too_long: Callable[[Scope, Op], Op] | None = None
+    ) -> None:
+        """Exports a function that calls the helper of the variant that KS recorded.
+
+        Where a text goes in stretches, `is_too_long` refuses it before the first is written.
+        """
         helpers = [helper(number) for number in range(len(self.program.variants))]
-        if len(set(helpers)) == 1 and not self._is_called(helpers[0]):
+
+        def in_stretches(scope: Scope) -> Values:
+            def go_on() -> Values:
+                return self._in_stretches(scope, row, partial(self.chosen, scope, helpers))
+
+            length = next(each for each in scope.b.parameters if each.name == "count")
+            return scope.unless(is_too_long(scope, length), go_on) if is_too_long else go_on()
+
+        if row.parameters(self.plan.size_bits) != row.parameters():
+            self.export(row, in_stretches)
+        elif len(set(helpers)) == 1 and not self._is_called(helpers[0]):
             self._rename(helpers[0], row.name)
-            return
-        results = self.module.functions[helpers[0]].body.results
+        else:
+            self.export(row, lambda scope: self.chosen(scope, helpers, scope.b.parameters))
 
-        def from_variant(scope: Scope, number: int) -> Values:
-            def call() -> Values:
-                status = scope.b.call(helpers[number], scope.b.parameters, INDEX if results else NOTHING)
-                return [status] if results else []
+    def chosen(self, scope: Scope, helpers: Sequence[str], arguments: Values, number: int = 0) -> Values:
+        """Calls that of the variant in `eKey`, which is `number` or later."""
+        b, has_result = scope.b, bool(self.module.functions[helpers[0]].body.results)
 
-            if len(set(helpers[number:])) == 1:
-                return call()
-            is_chosen = scope.b.eq(scope.get(VARIANT), number)
-            return scope.b.branch(is_chosen, call, lambda: from_variant(scope, number + 1))
+        def call() -> Values:
+            status = b.call(helpers[number], arguments, INDEX if has_result else NOTHING)
+            return [status] if has_result else []
 
-        self.export(row, lambda scope: from_variant(scope, 0))
+        if len(set(helpers[number:])) == 1:
+            return call()
+        others = partial(self.chosen, scope, helpers, arguments, number + 1)
+        return b.branch(b.eq(scope.get(VARIANT), number), call, others)
+
+    def _in_stretches(self, scope: Scope, row: Export, call: Callable[[Values], Values]) -> Values:
+        b, signature = scope.b, self.program.signature
+        unit = signature.block_bytes if row.argument("blocks") else 1
+        steps = {"in": unit, "out": unit, "tweaks": signature.tweak_bytes}
+        given = {each.name: each for each in b.parameters}
+        moving = [name for name in given if name in steps]
+        most = b.const(max(1, MOST_BYTES_A_CALL // max(unit, signature.tweak_bytes)), self.plan.size_bits)
+
+        def stretch(left: Op, *values: Op) -> Values:
+            count, pointers = smaller(b, left, most), dict(zip(moving, values, strict=False))
+            short, left = b.resize(count, INDEX), b.sub(left, count)
+            status = call(list((given | pointers | {"count": short}).values()))
+            goes_on = b.and_(b.ne(left, 0), b.eq(status[0], 0)) if status else b.ne(left, 0)
+            moved = (b.advance(pointer, b.mul(short, steps[name])) for name, pointer in pointers.items())
+            return [goes_on, left, *moved, *status]
+
+        first = [given["count"], *map(given.__getitem__, moving)]
+        return b.loop([*first, *(scope.status(0) if row.result != "void" else ())], stretch)[len(first) :]
+
+    def behind(self, row: Export) -> str:
+        """An export's work as a function that others can call. No export may call another."""
+        if (name := f"{row.name.lower()}_inner") not in self.module.functions:
+            self.module.functions[name] = replace(
+                self.module.functions[row.name], name=name, is_exported=False
+            )
+            self.export(row, lambda scope: [scope.b.call(name, scope.b.parameters, INDEX)])
+        return name
 
     def _is_called(self, name: str) -> bool:
         ops = (op for function in self.module.functions.values() for op in function.body.walk())
@@ -287,7 +339,9 @@ class ApiBuilder:
             unread = [region_of(v) for v in variant.state if v not in kept]
             name = self.variant_name(label, number)
             regions = [region_of(variable) for variable in variant.state]
-            helpers.append(self.keep(self.from_zero(name, row.parameters, number, regions, schedule), unread))
+            helpers.append(
+                self.keep(self.from_zero(name, row.parameters(), number, regions, schedule), unread)
+            )
 
         def from_variant(scope: Scope, number: int) -> Values:
             def call() -> Values:
@@ -336,3 +390,16 @@ def copy_bytes(b: Builder, source: Op, source_region: str, target: Op, target_re
 
 def smaller(b: Builder, x: Op, y: Op) -> Op:
     return b.select(b.lt(x, y), x, y)
+
+
+def verdict(b: Builder, size: int, make: Callable[[Op], object], given: Op) -> list[Op]:
+    """0 if the tag that `make` writes is the given one, and else -1. It takes the same steps for both."""
+    own = b.buffer(size, "tag")
+
+    def compare(i: Op, differences: Op) -> Values:
+        pair = b.load(8, own, byte_at(own.attr[0]), i), b.load(8, given, byte_at(TAG), i)
+        return [b.add(i, 1), b.or_(differences, b.xor(*pair))]
+
+    make(own)
+    _, differences = b.repeat(b.const(size, INDEX), [b.const(0, INDEX), b.const(0, 8)], compare)
+    return [b.add(b.resize(b.eq(differences, 0), INDEX), -1)]

@@ -48,12 +48,17 @@ class Elaborator(ExpressionElaborator):
         self._work = 0
         self.zeroings: dict[str, list[Op]] = {}
         """What clears each array that is declared outside all loops and branches."""
+        self.kernels: dict[t.Function, Callable[..., None]] = {}
+        """Entry points that setup code calls, and does not inline."""
         self.slider: Slider | None = None
         """That of the innermost loop."""
         self._indices: dict[object, range] = {}
         """The values that the index takes in each copy of a short rolled loop's body."""
 
     def call(self, function: t.Function, arguments: Sequence[Value]) -> Value:
+        if function in self.kernels and self.predicate is None:
+            self.kernels[function](*arguments)
+            return ()
         looked_up = summarised(self, function, arguments)
         return self.inline(function, arguments) if looked_up is None else looked_up
 

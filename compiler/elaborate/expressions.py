@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from roundsmith.compiler.elaborate import memory, scalars
-from roundsmith.compiler.elaborate.aes_rounds import as_instruction
+from roundsmith.compiler.elaborate import memory, pieces, scalars
 from roundsmith.compiler.elaborate.bitslice import as_circuit
 from roundsmith.compiler.elaborate.memory import LONGEST_UNROLLED_COPY, Value, View
 from roundsmith.compiler.elaborate.plan import Plan, Replan
 from roundsmith.compiler.elaborate.scalars import Scalar
+from roundsmith.compiler.elaborate.whole_calls import as_field_operation, as_instruction
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import Op
 from roundsmith.dsl import tree as t
@@ -143,8 +143,10 @@ class ExpressionElaborator(ABC):
             arguments.append(value)
         made = as_circuit(self.b, node.function, arguments)
         self.circuits_made += made is not None
-        if made is None and self.plan.has_aes and self.is_hot:
+        if made is None and self.plan.has_aes:
             made = as_instruction(self.b, node.function, arguments)
+        for replaced in pieces.converted, as_field_operation:
+            made = replaced(self.b, node.function, arguments) if made is None else made
         return self.call(node.function, arguments) if made is None else made
 
     def positions(self, kind: Type, indices: Sequence[t.Expr]) -> list[Scalar] | None:

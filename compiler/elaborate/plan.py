@@ -29,6 +29,8 @@ class Plan:
     """Of `eKey`, and of the large arrays in it."""
     is_constant_time: bool = False
     """Then a look-up is dear, and only a long or an affine function is worth one."""
+    size_bits: int = 32
+    """Of a `size_t`."""
     most_carried: int = 16
     """The elements of an array that a rolled loop carries. A longer one goes to memory."""
     rolled: dict[tuple[Place, bool], int] = field(default_factory=dict)
@@ -70,8 +72,7 @@ class Plan:
 
     def state_written(self, function: t.Function) -> set[t.Variable]:
         if function not in self._state_written:
-            targets = (node for node in t.reachable(function) if isinstance(node, t.Target))
-            self._state_written[function] = {each.variable for each in targets if each.variable.is_state}
+            self._state_written[function] = t.state_written(function)
         return self._state_written[function]
 
     def assigned(self, statements: tuple[t.Statement, ...]) -> set[t.Variable]:

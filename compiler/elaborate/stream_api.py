@@ -8,6 +8,10 @@ from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.api_builder import (
     BLOCKS,
     EKEY,
+    IDLE,
+    PHASE,
+    RUNNING,
+    TAKING_AAD,
     U32,
     ApiBuilder,
     Builders,
@@ -18,22 +22,22 @@ from roundsmith.compiler.elaborate.api_builder import (
     is_one_of,
     region_of,
     smaller,
+    verdict,
 )
-from roundsmith.compiler.elaborate.buffering import BUFFER, FILLED, Feeder, pad_with_zeros
-from roundsmith.compiler.elaborate.memory import View
+from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder, last_piece, pad_with_zeros
+from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.elaborate.scalars import as_op
+from roundsmith.compiler.elaborate.sealing import export_whole
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import INDEX, POINTER, Op
 from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.ir.regions import DATA, TAG
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.interpreter import byte_size
-from roundsmith.dsl.types import Array, Type, Word, scalar_of
+from roundsmith.dsl.types import Array, Type, Word, byte_size, scalar_of
 
-_PHASE, _COUNTER, _KEYSTREAM = ".phase", ".counter", ".keystream"
+_COUNTER, _KEYSTREAM, _FED = ".counter", ".keystream", ".fed"
 _AAD_BYTES, _MESSAGE_BYTES = ".aad", ".message"
-_NO_IV, _TAKING_AAD, _RUNNING = range(3)
 _COUNTER_BITS = 96
 """Room to count past the end of any counter."""
 _STARTING = (("iv", POINTER), ("bitLen", INDEX), EKEY)
@@ -45,20 +49,31 @@ def builders(api: ApiBuilder) -> Builders:
 
     def export(body: Callable[[_Stream, Scope], Values], row: Export) -> None:
         name = f"{row.name.lower()}_call"
-        api.dispatch(row, lambda n: api.helper(name, row.parameters, n, partial(body, streams[n])))
+        is_too_long = partial(streams[0].is_too_long, "aad" if row.name == "AAD" else "message")
+        api.dispatch(
+            row, lambda n: api.helper(name, row.parameters(), n, partial(body, streams[n])), is_too_long
+        )
 
     def keyed(scope: Scope) -> None:
-        scope.put(_PHASE, _NO_IV)
+        scope.put(PHASE, IDLE)
         for variable in _restored(scope.variant, scope.plan):
             memory.write(scope.b, scope.view(_saved(variable)), scope.view(region_of(variable)))
 
     bodies: dict[str, Callable[[_Stream, Scope], Values]] = {
         "IV": _Stream.start, "Seek": _Stream.seek, "AAD": _Stream.absorb, "Tag": _Stream.tag,
         "Verify": _Stream.verify, "Enc": partial(_Stream.crypt, decrypts=False),
-        "Dec": partial(_Stream.crypt, decrypts=True),
+        **dict.fromkeys(("Dec", "DecUnverified"), partial(_Stream.crypt, decrypts=True)),
     }  # fmt: skip
     others = {name: partial(export, bodies[name]) for name in bodies}
-    return {"KS": partial(api.key_setup, after=keyed), **others}
+    whole = partial(export_whole, api, lambda variant: _of_the_key(variant, api.plan))
+    return {"KS": partial(api.key_setup, after=keyed), "Seal": whole, "Open": whole, **others}
+
+
+def _of_the_key(variant: t.Variant, plan: Plan) -> list[str]:
+    """The regions that KS leaves for IV and all that follows."""
+    later = [entry.function for name, entry in variant.entries.items() if name != "schedule"]
+    used = {variant.key_bits_variable}.union(*map(plan.state_used, later)).difference(_changed(variant, plan))
+    return [region_of(v) for v in variant.state if v in used] + [*map(_saved, _restored(variant, plan))]
 
 
 def _changed(variant: t.Variant, plan: Plan) -> list[t.Variable]:
@@ -78,10 +93,12 @@ def _saved(variable: t.Variable) -> str:
 
 def fields(program: t.Program, plan: Plan, variant: t.Variant) -> dict[str, Type]:
     size = program.signature.block_bytes
-    own: dict[str, Type] = {_PHASE: U32, FILLED: U32, _KEYSTREAM: Array(Word(8), size)}
-    fed = [variant.entries[name].function for name in ("absorb", "feedback") if name in variant.entries]
+    own: dict[str, Type] = {PHASE: U32, FILLED: U32, _KEYSTREAM: Array(Word(8), size)}
+    fed = [entry for name, entry in variant.entries.items() if name in ("absorb", "feedback", "authenticate")]
     if fed:
-        own[BUFFER] = Array(Word(8), max(byte_size(function.parameters[0].type) for function in fed))
+        own[BUFFER] = Array(Word(8), max(entry.input_bytes for entry in fed))
+    if "authenticate" in variant.entries:
+        own[_FED] = U32
     if program.signature.counter_bits:
         own[_COUNTER] = Word(_COUNTER_BITS)
     if program.signature.tag_bytes:
@@ -104,7 +121,19 @@ class _Stream:
 
     @cached_property
     def _feeder(self) -> Feeder | None:
-        return Feeder(self.api, self.number, "absorb") if "absorb" in self.variant.entries else None
+        entries = self.variant.entries
+        return Feeder(self.api, self.number, "absorb", entries.get("begin")) if "absorb" in entries else None
+
+    @cached_property
+    def _authenticator(self) -> Feeder | None:
+        if "authenticate" not in self.variant.entries:
+            return None
+        return Feeder(self.api, self.number, "authenticate", self.variant.entries["tag"], _FED)
+
+    def _authenticate(self, scope: Scope, ciphertext: Op, length: Op) -> None:
+        if feeder := self._authenticator:
+            feed = self._helper("feed", lambda inner: feeder.feed(inner, *inner.b.parameters[:2]), FEED)
+            scope.b.call(feed, [ciphertext, length, scope.ekey])
 
     def start(self, scope: Scope) -> Values:
         b, variant, plan = scope.b, self.variant, self.api.plan
@@ -113,14 +142,14 @@ class _Stream:
         def restart(inner: Scope) -> None:
             for variable in _restored(variant, plan):
                 memory.write(inner.b, inner.view(region_of(variable)), inner.view(_saved(variable)))
-            for name in (FILLED, _COUNTER, _AAD_BYTES, _MESSAGE_BYTES):
+            for name in (FILLED, _FED, _COUNTER, _AAD_BYTES, _MESSAGE_BYTES):
                 if name in inner.slots:
                     inner.put(name, 0)
             iv, bits = inner.b.parameters[:2]
             inner.run_on_padded("start", iv, bits, lengths, variant.iv_bits_variable)
             if not self.signature.tag_bytes:
-                inner.run("begin")
-            inner.put(_PHASE, _TAKING_AAD if self.signature.tag_bytes else _RUNNING)
+                inner.run("begin", 0)
+            inner.put(PHASE, TAKING_AAD if self.signature.tag_bytes else RUNNING)
 
         zeroed = [region_of(v) for v in _changed(variant, plan) if v not in _restored(variant, plan)]
         name = self.api.variant_name("start", self.number)
@@ -194,15 +223,14 @@ class _Stream:
     @cached_property
     def _begin(self) -> str:
         def begin(scope: Scope) -> None:
-            if feeder := self._feeder:
-                scope.b.when(scope.b.ne(scope.get(FILLED), 0), lambda: feeder.flush_padded(scope))
-            scope.run("begin")
-            scope.put(_PHASE, _RUNNING)
+            last = self._feeder.last_piece(scope) if self._feeder else []
+            scope.run("begin", *last, scope.get(_AAD_BYTES))
+            scope.put(PHASE, RUNNING)
 
         return self._helper("begin", begin)
 
     def _end_aad(self, scope: Scope) -> None:
-        takes_aad = scope.b.eq(scope.get(_PHASE), _TAKING_AAD)
+        takes_aad = scope.b.eq(scope.get(PHASE), TAKING_AAD)
         scope.b.when(takes_aad, lambda: scope.b.call(self._begin, [scope.ekey]))
 
     def _room(self, scope: Scope) -> Op:
@@ -234,6 +262,8 @@ class _Stream:
             if self.signature.tag_bytes:
                 self._end_aad(scope)
                 scope.put(_MESSAGE_BYTES, b.add(scope.get(_MESSAGE_BYTES), b.resize(length, 64)))
+            if decrypts:
+                self._authenticate(scope, source, length)
             head = smaller(b, length, self._room(scope))
             b.when(b.ne(head, 0), lambda: self._part_of_a_step(scope, source, target, head, decrypts))
             count = b.binary("div", b.sub(length, head), self.size)
@@ -247,17 +277,25 @@ class _Stream:
                 self._part_of_a_step(scope, *rest, decrypts)
 
             b.when(b.ne(done, length), tail)
+            if not decrypts:
+                self._authenticate(scope, target, length)
 
-        refused = b.eq(scope.get(_PHASE), _NO_IV)
-        if self.signature.counter_bits:
-            wanted = b.resize(b.sub(length, smaller(b, length, self._room(scope))), _COUNTER_BITS)
-            end = b.add(b.mul(scope.get(_COUNTER), self.size), wanted)
-            refused = b.or_(refused, self._is_past_the_end(scope, end))
+        refused = b.or_(b.eq(scope.get(PHASE), IDLE), self.is_too_long("message", scope, length))
         return scope.unless(refused, go_on)
 
+    def is_too_long(self, what: str, scope: Scope, length: Op) -> Op:
+        """Whether so many more bytes of `message` or `aad` would pass its limit."""
+        b, wide = scope.b, partial(scope.b.resize, bits=_COUNTER_BITS)
+        if what not in self.signature.limits:
+            return b.const(0, 1)
+        if self.signature.tag_bytes:
+            done = wide(scope.get(_AAD_BYTES if what == "aad" else _MESSAGE_BYTES))
+            return b.ge(b.add(done, wide(length)), self.signature.limits[what] + 1)
+        wanted = b.sub(length, smaller(b, length, b.resize(self._room(scope), length.bits)))
+        return self._is_past_the_end(scope, b.add(b.mul(scope.get(_COUNTER), self.size), wide(wanted)))
+
     def _is_past_the_end(self, scope: Scope, offset: Op) -> Op:
-        end = self.size << self.signature.counter_bits
-        return scope.b.ge(scope.b.resize(offset, _COUNTER_BITS), (end) + 1)
+        return scope.b.ge(scope.b.resize(offset, _COUNTER_BITS), self.signature.limits["message"] + 1)
 
     def seek(self, scope: Scope) -> Values:
         b, offset = scope.b, scope.b.parameters[0]
@@ -268,7 +306,7 @@ class _Stream:
             b.when(b.ne(skipped, 0), lambda: b.call(self._refill, [scope.ekey]))
             scope.put(FILLED, skipped)
 
-        refused = b.or_(b.eq(scope.get(_PHASE), _NO_IV), self._is_past_the_end(scope, offset))
+        refused = b.or_(b.eq(scope.get(PHASE), IDLE), self._is_past_the_end(scope, offset))
         return scope.unless(refused, move)
 
     def absorb(self, scope: Scope) -> Values:
@@ -280,36 +318,35 @@ class _Stream:
                 scope.put(_AAD_BYTES, b.add(scope.get(_AAD_BYTES), b.resize(length, 64)))
                 self._feeder.feed(scope, source, length)
 
-        unwanted = b.const(0, 1) if self._feeder else b.ne(length, 0)
-        return scope.unless(b.or_(b.ne(scope.get(_PHASE), _TAKING_AAD), unwanted), take)
+        is_late = b.ne(scope.get(PHASE), TAKING_AAD)
+        return scope.unless(b.or_(is_late, self.is_too_long("aad", scope, length)), take)
+
+    def _last_piece(self, scope: Scope) -> list[Value]:
+        b, tag = scope.b, self.variant.entries["tag"]
+        if feeder := self._authenticator:
+            feeder.lend(scope)
+            return feeder.last_piece(scope)
+        if tag.most_last is not None:
+            return last_piece(scope, tag)
+        b.when(b.ne(scope.get(FILLED), 0), lambda: b.call(self._end_step, [scope.ekey]))
+        return []
 
     @cached_property
     def _finish(self) -> str:
         def finish(scope: Scope) -> None:
             b = scope.b
             self._end_aad(scope)
-            b.when(b.ne(scope.get(FILLED), 0), lambda: b.call(self._end_step, [scope.ekey]))
-            tag = scope.run("tag", scope.get(_AAD_BYTES), scope.get(_MESSAGE_BYTES))
+            tag = scope.run("tag", *self._last_piece(scope), scope.get(_AAD_BYTES), scope.get(_MESSAGE_BYTES))
             memory.write(b, scope.output("tag", b.parameters[1], TAG), tag)
-            scope.put(_PHASE, _NO_IV)
+            scope.put(PHASE, IDLE)
 
         return self._helper("finish", finish, _ENDING)
 
     def tag(self, scope: Scope) -> Values:
         b = scope.b
-        return scope.unless(b.eq(scope.get(_PHASE), _NO_IV), lambda: b.run(self._finish, b.parameters))
+        return scope.unless(b.eq(scope.get(PHASE), IDLE), lambda: b.run(self._finish, b.parameters))
 
     def verify(self, scope: Scope) -> Values:
-        b, size = scope.b, self.signature.tag_bytes
-        own = b.buffer(size, "tag")
-
-        def compare(i: Op, differences: Op) -> Values:
-            pair = b.load(8, own, byte_at(own.attr[0]), i), b.load(8, b.parameters[1], byte_at(TAG), i)
-            return [b.add(i, 1), b.or_(differences, b.xor(*pair))]
-
-        def verdict() -> Values:
-            b.call(self._finish, [scope.ekey, own])
-            _, differences = b.repeat(b.const(size, INDEX), [b.const(0, INDEX), b.const(0, 8)], compare)
-            return [b.add(b.resize(b.eq(differences, 0), INDEX), -1)]
-
-        return scope.unless(b.eq(scope.get(_PHASE), _NO_IV), verdict)
+        b, (ekey, given), size = scope.b, scope.b.parameters, self.signature.tag_bytes
+        compared = partial(verdict, b, size, lambda own: b.call(self._finish, [ekey, own]), given)
+        return scope.unless(b.eq(scope.get(PHASE), IDLE), compared)

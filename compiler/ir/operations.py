@@ -35,6 +35,14 @@ def swap_bytes(value: int, bits: int) -> int:
     return int.from_bytes(value.to_bytes(bits // 8, "little"), "big")
 
 
+def field_product(a: int, b: int, modulus: int) -> int:
+    """In GF(2^n), whose polynomial is given with its leading term."""
+    product = 0
+    for bit in f"{a:b}":
+        product = min(product << 1, product << 1 ^ modulus) ^ b * int(bit)
+    return product
+
+
 def _pair(types: list[int], bits: int, _: Any) -> bool:
     return bits > 0 and types == [bits, bits]
 
@@ -146,6 +154,10 @@ OPERATIONS: dict[str, Operation] = {
     "linear": Operation(lambda types, n, attr: types == [len(attr)] and all(0 <= c <= mask(n) for c in attr),
                         "multiply", lambda n, attr, a: reduce(xor, _columns(attr, a), 0),
                         lambda n, attr, a: reduce(or_, _columns(attr, a.ones), 0), None, None),
+    "field_mul": Operation(lambda types, n, attr: types == [n, n] and attr[0] >> n == 1, "multiply",
+                           lambda n, attr, a, b: field_product(a, b, attr[0]), lambda *_: -1, None, None),
+    "reverse_bits": Operation(lambda types, n, _: types == [n] and n % 8 == 0, "simple",
+                              lambda n, _, a: int(f"{a:0{n}b}"[::-1], 2), None, None, None),
 }
 # fmt: on
 SHIFTS = frozenset(name for name, row in OPERATIONS.items() if row.fits is _with_count)

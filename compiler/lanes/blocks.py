@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import POINTER, Block, Op
 from roundsmith.compiler.ir.loops import step_of, varying_in
-from roundsmith.compiler.ir.regions import DATA
+from roundsmith.compiler.ir.regions import DATA, TWEAKS
 from roundsmith.compiler.lanes.arithmetic import Unsupported
 from roundsmith.compiler.lanes.lookups import LaneOptions
 
 
 class Blocks:
-    def __init__(self, body: Block, lane: int, how: LaneOptions, allows_branches: bool = False) -> None:
+    def __init__(
+        self, body: Block, lane: int, how: LaneOptions, allows_branches: bool = False, tile: int = 0
+    ) -> None:
+        """With `tile`, a block of whole lanes may have any size from that many bytes."""
         # A look-up by the key alone is alike for all blocks, but only lanes can hide it.
         varying = varying_in(body, allows_branches, _by_what_is_loaded(body) if how.is_constant_time else ())
         steps = [step_of(body, each) for each in body.parameters]
@@ -19,13 +22,23 @@ class Blocks:
         strides = {step for carried, step in self.steps.items() if carried.bits == POINTER}
         if varying is None:
             raise Unsupported("rounds that branch, or write to an array in memory")
+        if any(op.opcode == "load" and op.access.region == TWEAKS for op in body.walk()):
+            raise Unsupported("a tweak for each block")
         if None in steps or len(strides) != 1:
             raise Unsupported("blocks that do not go in step")
         self.varying, self.stride, self.size = varying, min(strides), abs(min(strides))
         self.carried = body.parameters[1:]
         self.lookups = [op for op in body.walk() if op.opcode == "load" and op.index and op in varying]
-        if self.size.bit_count() != 1 or 8 * self.size < lane:
+        is_tiled = 0 < tile < self.size and 8 * self.size % lane == 0
+        self.tile = self.size if self.size.bit_count() == 1 else tile
+        """The bytes of each block that are transposed together."""
+        if not is_tiled and (self.size.bit_count() != 1 or 8 * self.size < lane):
             raise Unsupported(f"a block of {self.size} bytes; it must be {lane // 8} times a power of two")
+
+    @property
+    def tiles(self) -> list[int]:
+        """Where each starts. The last may overlap the one before."""
+        return [min(start, self.size - self.tile) for start in range(0, self.size, self.tile)]
 
     def stepped(self, b: Builder, values: Values, count: int) -> list[Op]:
         """What is carried, so many blocks later."""

@@ -25,7 +25,8 @@ def in_lanes(
 ) -> Function:
     """Raises Unsupported. The function is not added to the module. With `given`, those are its arguments."""
     body = loop.blocks[0]
-    widener = Widener(Builder(Module({}, module.tables), name), Blocks(body, lane, how), lane, how)
+    blocks = Blocks(body, lane, how, tile=how.costs.target.vector_bits // 8)
+    widener = Widener(Builder(Module({}, module.tables), name), blocks, lane, how)
     initial = loop.args if given else body.parameters
     return finished(widener.function(body, given or [*initial, *outer_values(body)], initial))
 
@@ -73,7 +74,7 @@ class Widener(Rewriter):
 
     def counted(self, counter: Op) -> Limbs:
         """Each lane is as many steps ahead as its block is."""
-        math, words = self.math, 8 * self.blocks.size // self.lane
+        math, words = self.math, 8 * self.blocks.tile // self.lane
         turns = range(math.count)[:: 1 if self.blocks.stride > 0 else -1]
         image = join((turn for turn in turns for _ in range(words)), self.lane)
         vectors = [self.b.const(part, math.bits) for part in split(image, words * math.bits, math.bits)]
@@ -177,21 +178,21 @@ class Widener(Rewriter):
         access = op.access._replace(offset=op.access.offset + start, size=min(size, op.access.size - start))
         return self.lookups.find(self.value(base), access, Index(exact, loose, index.ones + 1))
 
-    def _accesses(self, blocks: int) -> list[Access]:
-        size = self.math.bits // 8
-        start = (blocks - (self.math.count - 1) * (self.blocks.stride < 0)) * self.blocks.size
-        return [
-            Access(DATA, start + at, 0, size) for at in range(0, self.blocks.size * self.math.count, size)
-        ]
+    def _accesses(self, blocks: int, tile: int) -> list[Access]:
+        size, count, block = self.math.bits // 8, self.math.count, self.blocks.size
+        start = (blocks - (count - 1) * (self.blocks.stride < 0)) * block + tile
+        step = size if self.blocks.tile == block else block
+        return [Access(DATA, start + at, 0, size) for at in range(0, block * count, step)]
 
-    def _vectors(self, load: Op) -> list[Op]:
+    def _vectors(self, load: Op, tile: int) -> list[Op]:
         pointer, blocks, _ = self.blocks.where(load)
-        return [self.b.load(self.math.bits, self.new[pointer], each) for each in self._accesses(blocks)]
+        return [self.b.load(self.math.bits, self.new[pointer], each) for each in self._accesses(blocks, tile)]
 
     def read(self, op: Op) -> Limbs:
         self.blocks.require_unwritten(op, self.stores)
-        offset, size = self.blocks.where(op)[2], op.access.size
-        words, lane = separated(self.math, self._vectors(op)), self.lane
+        offset, size, lane, words = self.blocks.where(op)[2], op.access.size, self.lane, list[Op]()
+        for tile in self.blocks.tiles:
+            words[8 * tile // lane :] = separated(self.math, self._vectors(op, tile))
         ones = mask(8 * self.blocks.size)
         window = self.math.window
         return self.words.limbs(
@@ -210,8 +211,12 @@ class Widener(Rewriter):
                 if low % lane + width > lane and low % lane:
                     raise Unsupported("output across two lanes")
                 words[n] = math.bitwise("or", words[n], math.shl(piece, low % lane))
-        vectors = interleaved(math, words)
-        if xored := outputs[0][1]:
-            vectors = [math.op("xor", 32, *pair) for pair in zip(vectors, self._vectors(xored), strict=True)]
-        for vector, access in zip(vectors, self._accesses(0), strict=True):
+        made: list[tuple[Op, Access]] = []
+        for tile in self.blocks.tiles:
+            vectors = interleaved(math, words[8 * tile // lane : 8 * (tile + self.blocks.tile) // lane])
+            if xored := outputs[0][1]:
+                pairs = zip(vectors, self._vectors(xored, tile), strict=True)
+                vectors = [math.op("xor", 32, *pair) for pair in pairs]
+            made += zip(vectors, self._accesses(0, tile), strict=True)
+        for vector, access in made:
             self.b.store(vector, self.new[stores[0].args[0]], access)

@@ -132,7 +132,7 @@ class Caller(Interleaver):
     def _on_a_copy(self, count: Op, initial: Values, source: int, target: int) -> None:
         b, step, lanes = self.b, self.steps[source], self.lanes.lanes
         size, before = abs(step), int(step < 0)
-        copy, piece = b.buffer(size * (lanes + before), "tail"), min(size, _COPIED_AT_ONCE)
+        copy, piece = b.buffer(size * (lanes + before), "tail"), math.gcd(size, _COPIED_AT_ONCE)
         start = b.advance(copy, before * lanes * size)
         inputs, outputs, copies = initial[source], initial[target], copy
         if before:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roundsmith.compiler.ir.core import Origin
 from roundsmith.compiler.ir.layout import Layout
-from roundsmith.compiler.ir.regions import COUNTER
+from roundsmith.compiler.ir.regions import COUNTER, USED
 from roundsmith.compiler.leaks.findings import Kind, Leak
 from roundsmith.dsl.types import Array
 
@@ -32,7 +32,7 @@ class Flow:
         self._named: dict[Hashable, Node] = {}
         self._exposures: list[_Exposure] = []
         self._callees: dict[str, set[str]] = defaultdict(set)
-        self._regions = dict.fromkeys((*tables, COUNTER), PUBLIC)
+        self._regions = dict.fromkeys((*tables, COUNTER, USED), PUBLIC)
         for slots in layout.variants:
             for name, slot in slots.items():
                 # The compiler's own arrays buffer the message, and kernels write them under other names.

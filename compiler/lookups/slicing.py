@@ -117,7 +117,7 @@ def _trials(
             made, source = lowered(fused)
             loop = next(op for op in source.body.ops if op.blocks)
             for function in lane_trials(made, loop, source.name, how, source.body.parameters):
-                loads = Blocks(loop.blocks[0], LANE, how).lookups
+                loads = Blocks(loop.blocks[0], LANE, how, tile=target.vector_bits // 8).lookups
                 function.ways.update(Way("permutes", op.access.region, op.origin.place) for op in loads)
                 yield _Trial(how.costs.cycles_a_block(function), function, made)
 

@@ -4,8 +4,10 @@ Leaves only `div` and `mod` of up to 32 bits, by a value that is not constant.
 """
 
 from roundsmith.compiler.ir.builder import Builder, Values
-from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEX, Function, Module, Op, mask
 from roundsmith.compiler.ir.rewriter import Rewriter
+
+_WIDEST_WORD = 64
 
 
 def expand_division(module: Module, function: Function) -> Function:
@@ -19,11 +21,34 @@ class _Expander(Rewriter):
         if op.opcode not in ("div", "mod"):
             return super().visit(op)
         x, y = self.values(op.args)
+        if op.opcode == "mod" and y.constant and _is_just_under_a_power(y.constant):
+            return _by_folding(self.b, x, y.constant)
         if y.constant and y.constant.bit_count() > 1:
             quotient = _by_constant(self.b, x, y.constant)
             return quotient if op.opcode == "div" else self.b.sub(x, self.b.mul(quotient, y))
         is_plain = op.bits <= 32 or y.constant
         return super().visit(op) if is_plain else long_division(self.b, x, y)[op.opcode == "mod"]
+
+
+def _is_just_under_a_power(modulus: int) -> bool:
+    """Of two, as the primes of most MACs and curves are."""
+    bits = modulus.bit_length()
+    return (
+        bits > _WIDEST_WORD and modulus.bit_count() > 1 and 4 * ((1 << bits) - modulus).bit_length() <= bits
+    )
+
+
+def _by_folding(b: Builder, x: Op, modulus: int) -> Op:
+    """2^k is c modulo 2^k - c, so the bits from k up come down again, times c."""
+    k, bits, most = modulus.bit_length(), x.bits, x.ones
+    c = (1 << k) - modulus
+    while most >= 2 * modulus:
+        most = mask(k) + c * (most >> k)
+        low, high = (b.field(x, *part, most.bit_length()) for part in ((0, k), (k, bits)))
+        x = b.add(low, b.mul(high, c))
+    x = b.resize(x, k + 1)
+    less = b.add(x, c)
+    return b.field(b.select(b.field(less, k, 1, 1), less, x), 0, k, bits)
 
 
 def _by_constant(b: Builder, x: Op, divisor: int) -> Op:

@@ -1,7 +1,7 @@
 """How a build schedules its kernels: by replaying decisions, or with a heuristic and a few cheap trials."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from roundsmith.compiler.ir.core import Access, Function, Module, Op
@@ -58,6 +58,15 @@ def shape_of(function: Function, target: X86) -> str:
     return digest(f"{target.mmx} {target.pic} {print_function(function, False, attributes)}")
 
 
+def shape_in(decisions: Decisions, function: Function, target: X86) -> str:
+    """Its shape as these know it. A kernel is the same whether it is exported, or lies behind its export."""
+    own, other = (
+        shape_of(replace(function, is_exported=function.is_exported ^ flip), target) for flip in (False, True)
+    )
+    saved = {each.shape for each in decisions.functions}
+    return other if other in saved and own not in saved else own
+
+
 def widened(module: Module, function: Function, blocks: int, target: X86) -> Skeleton:
     scratch = Module({}, module.tables)
     copy = interleave(scratch, function, blocks)
@@ -86,7 +95,7 @@ def widths_to_try(module: Module, function: Function, target: X86, asked: int | 
 
 def saved_loops(function: Function, target: X86, decisions: Decisions) -> list[LoopDecisions]:
     """Decisions for code with tables are no hint for code that hides its look-ups."""
-    shape = shape_of(function, target)
+    shape = shape_in(decisions, function, target)
     is_foreign = function.ways and all(each.shape != shape for each in decisions.functions)
     return [] if is_foreign else decisions.loops_for(function.name, shape)
 

@@ -9,11 +9,13 @@ from roundsmith.dsl import limits, snippets
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.checker import arithmetic, arrays, expressions, foreign, slips, spans
+from roundsmith.dsl.checker.context import TouchesState
 from roundsmith.dsl.checker.conversions import coerce, convert, elementwise, numbers, unify
 from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
     Builtin,
     Callee,
+    Checked,
     Joined,
     Meaning,
     Range,
@@ -53,6 +55,10 @@ def call(frame: Frame, node: s.Call) -> Meaning:
         if name in ("join_le", "join_be"):
             return replace(result, joined=Joined(node.place, name, arguments[0]))
         return result
+    if isinstance(callee, Checked):
+        return _call_checked(
+            frame, callee, [expressions.value(frame, each) for each in node.arguments], node.place
+        )
     if not isinstance(callee, Builtin | TypeName):
         fix = "index an array with `[...]`, and multiply with `*`"
         raise error(node.callee.place, f"`{node.callee.place.text}` is not a function", fix)
@@ -65,6 +71,38 @@ def call(frame: Frame, node: s.Call) -> Meaning:
             slips.in_conversion(frame, node, word)
         return _convert(frame, callee, expressions.value(frame, node.arguments[0]), node.place)
     return _builtin(frame, callee.name, node.arguments[0], node.place)
+
+
+def _call_checked(frame: Frame, callee: Checked, arguments: list[Value], place: Place) -> Value:
+    function = callee.function
+    if len(arguments) != callee.arity:
+        raise _wrong_count(function.name, callee.arity, len(arguments), place)
+    if frame.module.instances.adopt(function).touches_state and frame.is_static:
+        raise TouchesState(place)
+    for argument in arguments if function.name != "schedule" else ():
+        require_fixed_length(argument)
+    given = _fitted(frame, arguments, [parameter.type for parameter in function.parameters])
+    call = t.Call(function.result, place, function, tuple(argument.expr for argument in given))
+    frame.forget_state()
+    return Value(call, spans.of_type(function.result), on_data=True)
+
+
+def _fitted(frame: Frame, arguments: Sequence[Value], kinds: Sequence[Type]) -> list[Value]:
+    fitted = [coerce(frame, argument, kind) for argument, kind in zip(arguments, kinds, strict=False)]
+    for argument, kind in zip(fitted, kinds, strict=True):
+        if not argument.is_constant:
+            frame.require_storable(argument)
+        wanted = spans.of_type(kind)
+        if (
+            isinstance(kind, Int)
+            and wanted != spans.UNBOUNDED
+            and not argument.span.within(wanted.low, wanted.high)
+        ):
+            cause = f"this must be from {wanted.low} to {wanted.high}, and may not be"
+            raise error(
+                argument.place, cause, f"write `{snippets.masked(argument.place.text, wanted.high + 1)}`"
+            )
+    return fitted
 
 
 def _checked_when_known(frame: Frame, user: Callee, table: Value) -> Value:
@@ -159,14 +197,11 @@ def _call_function(frame: Frame, callee: Callee, arguments: list[Value], place: 
         raise _wrong_count(definition.name.text, len(definition.parameters), len(arguments), place)
     inner = Frame(callee.module, is_static=False)
     inner.scopes[0].update(_generics(frame, callee, arguments, place))
-    kinds = [expressions.type_name(inner, p.value, definition.is_entry) for p in definition.parameters]
+    kinds = [expressions.parameter_type(inner, p.value, definition.is_entry) for p in definition.parameters]
     for argument, kind in zip(arguments, kinds, strict=True):
         if not kind.length:
             require_fixed_length(argument)
-    arguments = [coerce(frame, argument, kind.type) for argument, kind in zip(arguments, kinds, strict=True)]
-    for argument in arguments:
-        if not argument.is_constant:
-            frame.require_storable(argument)
+    arguments = _fitted(frame, arguments, [kind.type for kind in kinds])
     return frame.module.instances.call(frame, callee, inner.scopes[0], kinds, arguments, place)
 
 

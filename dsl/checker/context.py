@@ -1,14 +1,21 @@
 """What the whole check of one spec shares: errors, budgets and finished work."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from roundsmith.dsl import limits, syntax
 from roundsmith.dsl.checker.values import Value
 from roundsmith.dsl.diagnostics import Diagnostic, Place, SpecError
 from roundsmith.dsl.evaluator import Evaluator
+from roundsmith.dsl.signature import Signature
+
+if TYPE_CHECKING:
+    from roundsmith.dsl.checker.module import Module
+    from roundsmith.dsl.checker.parts import Template
 
 T = TypeVar("T")
 
@@ -29,8 +36,9 @@ class TouchesState(Exception):
 
 @dataclass
 class Context:
-    find_import: Callable[[syntax.Import], syntax.File]
-    library: Callable[[], syntax.File]
+    find: Callable[[str, Place | None], syntax.File]
+    """A spec by its name or path, as the file at that place gives it, or else `-D`."""
+    spec_param: Callable[[Module, syntax.Param, str | None], Template]
     evaluator: Evaluator = field(default_factory=Evaluator)
     errors: dict[str, Diagnostic] = field(default_factory=dict)
     failures: int = 0
@@ -42,6 +50,8 @@ class Context:
     ranges_that_run: set[syntax.Range] = field(default_factory=set)
     seen_declarations: set[syntax.Declare] = field(default_factory=set)
     slips: dict[syntax.Node, Diagnostic] = field(default_factory=dict)
+    signatures: dict[syntax.File, Signature] = field(default_factory=dict)
+    """Of the specs that params stand for."""
     is_attempt: bool = False
     call_depth: int = 0
     expressions_left: int = limits.CHECKED_EXPRESSIONS

@@ -3,6 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Mapping
+from pathlib import PurePath
 from typing import SupportsIndex
 
 from roundsmith.dsl import syntax as s
@@ -16,7 +17,8 @@ Defines = Mapping[str, int | str]
 
 def resolve(
     defines: Defines, module_with: Callable[[dict[str, int]], Module], has_keys: bool
-) -> dict[str, int]:
+) -> dict[str, int | str]:
+    """Only a param that stands for a spec is left with a string."""
     defines = {name: _plain(name, value) for name, value in defines.items()}
     numbers = {name: value for name, value in defines.items() if isinstance(value, int)}
     module = module_with(numbers)
@@ -26,16 +28,24 @@ def resolve(
         if name not in params:
             known = f"it has {', '.join(params)}" if params else "it has none"
             raise InputError(f"-D {name}: {module.file.source.name} has no param `{name}`; {known}")
+    specs = {
+        n for n, node in module.definitions.items() if isinstance(node, s.Param) and node.spec is not None
+    }
+    for name in specs.intersection(numbers):
+        raise InputError(
+            f"-D {name}: this param is a spec; give a built-in name, or the path of a .cipher file"
+        )
     unsettled = {*LENGTH_NAMES, *defines.keys() - numbers.keys()}
     return {
-        name: v if isinstance(v, int) else _named(module, name, v, unsettled) for name, v in defines.items()
+        name: v if isinstance(v, int) or name in specs else _named(module, name, v, unsettled)
+        for name, v in defines.items()
     }
 
 
 def _plain(param: str, value: object) -> int | str:
     """NumPy's integers, enums and bools stand for their numbers."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | PurePath):
+        return str(value)
     if isinstance(value, SupportsIndex):
         with contextlib.suppress(TypeError):
             return int(operator.index(value))

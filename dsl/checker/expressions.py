@@ -21,6 +21,7 @@ from roundsmith.dsl.checker.frame import Frame
 from roundsmith.dsl.checker.values import (
     Builtin,
     Callee,
+    Checked,
     Instances,
     Local,
     Meaning,
@@ -34,7 +35,7 @@ from roundsmith.dsl.checker.values import (
 )
 from roundsmith.dsl.diagnostics import Place, error
 from roundsmith.dsl.evaluator import out_of_range
-from roundsmith.dsl.types import Array, Bool, Tuple, Word, shape_of
+from roundsmith.dsl.types import Array, Bool, Int, Tuple, Word, shape_of
 
 
 def value(frame: Frame, node: s.Expr) -> Value:
@@ -48,7 +49,7 @@ def as_value(frame: Frame, found: Meaning, place: Place) -> Value:
         return arrays.range_as_array(frame, found, place)
     if isinstance(found, Value):
         return found if found.place is place else replace(found, expr=replace(found.expr, place=place))
-    if isinstance(found, Callee | Builtin):
+    if isinstance(found, Callee | Builtin | Checked):
         raise error(place, f"`{place.text}` is a function, not a value", f"call it: `{place.text}(...)`")
     if isinstance(found, TypeName):
         raise error(place, f"`{place.text}` is a type, not a value", "write a value, such as `0` or `[0; 4]`")
@@ -71,6 +72,16 @@ def type_name(frame: Frame, node: s.Expr, at_boundary: bool = False) -> TypeName
         fix = f"write `{found.type}`; `bytes_le` and `join_be` convert inside a body"
         raise error(node.place, cause, fix)
     return found
+
+
+def parameter_type(frame: Frame, node: s.Expr, is_entry: bool) -> TypeName:
+    """A range stands for an int within it."""
+    if not isinstance(node, s.Range):
+        return type_name(frame, node, is_entry)
+    if not is_entry:
+        raise error(node.place, "only an entry point gives a range for an int", "write `int`")
+    low, end = (known_int(value(frame, each), "the end of this range") for each in (node.start, node.stop))
+    return TypeName(Int(low, end - (not node.inclusive)))
 
 
 def condition(frame: Frame, node: s.Expr) -> Value:

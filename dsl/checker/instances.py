@@ -46,6 +46,17 @@ class InstanceTable:
             seen |= instance.callees
         return True
 
+    def adopt(self, function: t.Function) -> Instance:
+        """Takes in a function that was checked elsewhere, with all that it calls."""
+        if function not in self.by_function:
+            for node in t.walk(function.body):
+                if isinstance(node, t.Call):
+                    self.adopt(node.function)
+            instance = Instance(function, False, spans.of_type(function.result), None, is_finished=True)
+            self._note_effects(instance)
+            self.by_function[function] = instance
+        return self.by_function[function]
+
     def call(
         self,
         caller: Frame,

@@ -11,7 +11,7 @@ from dataclasses import replace
 from roundsmith.dsl import habits, limits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker import arrays, calls, expressions
+from roundsmith.dsl.checker import arrays, calls, expressions, parts
 from roundsmith.dsl.checker.context import Context, Reported, TouchesState
 from roundsmith.dsl.checker.conversions import coerce
 from roundsmith.dsl.checker.frame import Frame
@@ -33,6 +33,8 @@ from roundsmith.dsl.checker.values import (
 from roundsmith.dsl.diagnostics import Place, SpecError, error
 from roundsmith.dsl.types import Bool, Int, Word, scalar_of
 
+Setting = int | str | Local | Namespace
+"""Of a param or a length. A string names a spec."""
 LENGTH_NAMES = {"key_bits": "keys", "iv_bits": "ivs"}
 _WORD_TYPE = re.compile(r"u([1-9][0-9]{0,5})(le|be)?")
 _MOST_INSTANCES = 64
@@ -44,7 +46,7 @@ class Module:
         context: Context,
         instances: InstanceTable,
         file: s.File,
-        settings: Mapping[str, int | Local],
+        settings: Mapping[str, Setting],
         library: Module | None,
         state: list[t.Variable] | None = None,
         importer: Module | None = None,
@@ -65,6 +67,12 @@ class Module:
                 line = self.definitions[node.name.text].place.line
                 twice = f"`{node.name.text}` is also defined on line {line}"
                 context.record(error(node.place, twice, "rename one"))
+
+    @property
+    def entry_names(self) -> set[str]:
+        return {
+            name for name, node in self.definitions.items() if isinstance(node, s.Function) and node.is_entry
+        }
 
     def defines(self, name: str) -> bool:
         """Whether `lookup` finds a meaning for `name`."""
@@ -145,6 +153,14 @@ class Module:
         if len(lines) > 1:
             fix = "list every length on one line"
             raise error(lines[1].place, f"there is a `{keyword}` line already", fix)
+        first, *others = lines[0].items
+        param = self.definitions.get(first.text) if isinstance(first, s.Name) and not others else None
+        if isinstance(param, s.Param) and param.spec is not None:
+            spec = self.member(param.name)
+            assert isinstance(spec, Namespace) and isinstance(spec.module, parts.Template)
+            if (inherited := spec.module.lengths(keyword)) is None:
+                raise error(first.place, f"{spec.module.name} has no `{keyword}`", "list the lengths here")
+            return inherited
         lengths: set[int] = set()
         for item in lines[0].items:
             value = self.constant(item)
@@ -175,6 +191,7 @@ class Module:
             fix = f"it needs a `{keyword}` line before it"
             raise error(name.place, f"`{name.text}` is not defined here", fix)
         setting = self.settings[name.text]
+        assert not isinstance(setting, str)
         return integer(setting, name.place) if isinstance(setting, int) else setting
 
     def _define(self, node: s.Definition) -> Meaning:
@@ -182,11 +199,21 @@ class Module:
         match node:
             case s.Param():
                 setting = self.settings.get(name)
+                if isinstance(setting, Namespace):
+                    return setting
+                if node.spec is not None:
+                    return Namespace(
+                        self.context.spec_param(self, node, setting if isinstance(setting, str) else None)
+                    )
                 value = (
                     integer(setting, node.place) if isinstance(setting, int) else self.constant(node.value)
                 )
                 if not isinstance(value.type, Int):
-                    raise error(node.value.place, "a param is an int", "use `const` for other values")
+                    raise error(
+                        node.value.place,
+                        "a param is an int, or a spec in quotes",
+                        "use `const` for other values",
+                    )
                 return value
             case s.Const():
                 key = node, tuple((n, self.settings.get(n)) for n in self._settings_of(node))
@@ -235,13 +262,15 @@ class Module:
         frame, name = Frame(self, is_static=False), self.prefix + node.name.text
         base = node.type.base if isinstance(node.type, s.Index) else node.type
         if isinstance(imported := expressions.meaning(frame, base), Namespace):
+            if not isinstance(spec := imported.module, Module | parts.Template):
+                raise error(base.place, "this is an instance already", "name the param that it comes from")
             if not isinstance(node.type, s.Index):
-                return imported.module.instance(self.state, f"{name}.")
+                return spec.instance(self.state, f"{name}.")
             count = known_int(expressions.value(frame, node.type.items[0]), "the number of instances")
             if not 1 <= count <= _MOST_INSTANCES:
                 cause = f"there can be 1 to {_MOST_INSTANCES} instances"
                 raise error(node.type.place, cause, "change the number")
-            return Instances(tuple(imported.module.instance(self.state, f"{name}{i}.") for i in range(count)))
+            return Instances(tuple(spec.instance(self.state, f"{name}{i}.") for i in range(count)))
         kind = expressions.type_name(frame, node.type)
         if not isinstance(scalar_of(kind.type), Word | Bool):
             fix = "use a word such as `u32`"
@@ -261,18 +290,22 @@ class Module:
                 with self.context.recovering():
                     self.member(definition.name)
 
-    def _import(self, node: s.Import) -> Module:
-        file = self.context.find_import(node)
+    def require_new(self, file: s.File, place: Place) -> None:
+        """That this module may bring in the file."""
         chain = [self]
         while chain[-1].importer:
             chain.append(chain[-1].importer)
         if any(module.file is file for module in chain):
             circle = " -> ".join([*(module.file.source.name for module in reversed(chain)), file.source.name])
             fix = "move what they share to a third file"
-            raise error(node.place, f"the imports go in a circle: {circle}", fix)
+            raise error(place, f"the imports go in a circle: {circle}", fix)
         if len(chain) > limits.NESTING:
-            too_deep = f"imports are nested more than {limits.NESTING} deep"
-            raise error(node.place, too_deep, "merge some of the files")
+            raise error(
+                place, f"imports are nested more than {limits.NESTING} deep", "merge some of the files"
+            )
+
+    def _import(self, node: s.Import) -> Module:
+        self.require_new(file := self.context.find(node.path, node.place), node.place)
         module = Module(self.context, self.instances, file, {}, self.library, importer=self)
         params = [name for name, inner in module.definitions.items() if isinstance(inner, s.Param)]
         for setting in node.settings:
@@ -280,6 +313,9 @@ class Module:
             if name not in (*params, *LENGTH_NAMES):
                 fix = suggestion(name, params)
                 raise error(setting.place, f"{file.source.name} has no param `{name}`", fix)
+            if isinstance(param := module.definitions.get(name), s.Param) and param.spec is not None:
+                fix = "make a spec that sets it with `include`, and import that"
+                raise error(setting.place, "an import sets only ints", fix)
             module.settings[name] = known_int(self.constant(setting.value), "a param")
         for setting in node.settings:
             keyword = LENGTH_NAMES.get(setting.name.text)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from roundsmith.dsl import syntax as s
+from roundsmith.dsl.checker import parts
 from roundsmith.dsl.checker.values import Namespace
 
 if TYPE_CHECKING:
@@ -106,11 +107,10 @@ def _sources(module: Module, node: s.Node, only_shape: bool) -> list[tuple[s.Nod
             module.file, base
         ):
             owner = module.lookup(base)
-            if not isinstance(owner, Namespace) or not (
-                found := owner.module.definitions.get(node.name.text)
-            ):
+            if not isinstance(owner, Namespace) or isinstance(owner.module, parts.Part):
                 return None
-            return None if owner.module.settings_behind(found) else []
+            found = owner.module.definitions.get(node.name.text)
+            return [] if found and not owner.module.settings_behind(found) else None
         case s.Member():
             return None
         case s.Name():

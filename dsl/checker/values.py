@@ -14,6 +14,7 @@ from roundsmith.dsl.types import Int, Tuple, Type, scalar_of
 
 if TYPE_CHECKING:
     from roundsmith.dsl.checker.module import Module
+    from roundsmith.dsl.checker.parts import Part
 
 
 @dataclass(frozen=True)
@@ -130,9 +131,9 @@ class Builtin:
 
 @dataclass(frozen=True)
 class Namespace:
-    """An import, or one instance of its state."""
+    """An import or a spec that is a param, or one instance of its state."""
 
-    module: Module
+    module: Module | Part
 
 
 @dataclass(frozen=True)
@@ -140,11 +141,20 @@ class Instances:
     items: tuple[Namespace, ...]
 
 
+@dataclass(frozen=True)
+class Checked:
+    """An entry point of a spec that is a param. It takes and gives bytes."""
+
+    function: t.Function
+    arity: int
+    """It may leave the last arguments unused."""
+
+
 class Broken:
     """A name whose declaration had an error, which is not reported again at each use."""
 
 
-Meaning = Value | Local | TypeName | Range | Callee | Builtin | Namespace | Instances | Broken
+Meaning = Value | Local | TypeName | Range | Callee | Builtin | Namespace | Instances | Checked | Broken
 
 
 def constant(value: t.Constant, kind: Type, place: Place, name: str = "") -> Value:

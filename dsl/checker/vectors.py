@@ -6,16 +6,19 @@ from collections.abc import Mapping
 from roundsmith.dsl import habits
 from roundsmith.dsl import syntax as s
 from roundsmith.dsl import tree as t
+from roundsmith.dsl.checker import parts
 from roundsmith.dsl.checker.module import Module, suggestion
-from roundsmith.dsl.checker.values import Value, known_int
+from roundsmith.dsl.checker.values import Namespace, Value, known_int
 from roundsmith.dsl.diagnostics import error
-from roundsmith.dsl.signature import Kind, Signature, Vector
+from roundsmith.dsl.signature import TEXT_NAMES, Kind, Signature, Vector
 from roundsmith.dsl.types import Array, Word
 
 _FIELDS: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "block": (("key", "plaintext", "ciphertext"), ()),
+    "block": (("key", "plaintext", "ciphertext"), ("tweak",)),
     "stream": (("key", "ciphertext"), ("plaintext", "iv", "aad", "tag")),
     "hash": (("message", "digest"), ()),
+    "mac": (("key", "message", "tag"), ()),
+    "permutation": (("input", "output"), ()),
 }
 
 
@@ -68,18 +71,31 @@ CONSTANT_TIME = "constant_time"
 """The param by which a spec can learn of `--no-constant-time`."""
 
 
-def applies(stated: Mapping[str, int], module: Module, defines: Mapping[str, int]) -> bool:
+def applies(stated: Mapping[str, int], module: Module, defines: Mapping[str, int | str]) -> bool:
     """Whether each param has the value that the vector states, or else its default."""
     params, actual = _params(module), param_values(module)
-    defaults = {name: module.constant(params[name].value).number for name in defines if name in params}
+    defaults = {name: _default(module, params[name]) for name in defines if name in params}
     # This one may change how a spec computes, but not what.
     defaults.pop(CONSTANT_TIME, None)
     return all(actual.get(name) == value for name, value in {**defaults, **stated}.items())
 
 
-def param_values(module: Module) -> dict[str, int]:
-    values = {name: module.member(param.name) for name, param in _params(module).items()}
-    return {n: v.number for n, v in values.items() if isinstance(v, Value) and v.number is not None}
+def _default(module: Module, param: s.Param) -> int | str | None:
+    if param.spec is None:
+        return module.constant(param.value).number
+    return module.context.find(param.spec, param.value.place).source.name
+
+
+def param_values(module: Module) -> dict[str, int | str]:
+    """A spec goes by the name of its file."""
+    values: dict[str, int | str] = {}
+    for name, param in _params(module).items():
+        match module.member(param.name):
+            case Value(number=int(number)):
+                values[name] = number
+            case Namespace(module=parts.Part(name=spec)):
+                values[name] = spec
+    return values
 
 
 def _params(module: Module) -> dict[str, s.Param]:
@@ -91,9 +107,10 @@ def origin_of(node: s.Vector) -> str:
 
 
 def make_vector(node: s.Vector, fields: Mapping[str, bytes], signature: Signature) -> Vector:
-    output = fields.get("ciphertext", fields.get("digest", b""))
-    plaintext = fields.get("plaintext", fields.get("message", bytes(len(output))))
-    key, iv, aad, tag = (fields.get(name, b"") for name in ("key", "iv", "aad", "tag"))
+    given, made = TEXT_NAMES[signature.kind]
+    output, plaintext = fields[made], fields.get(given, bytes(len(fields[made])))
+    key, aad, iv = fields.get("key", b""), fields.get("aad", b""), fields.get("iv", fields.get("tweak", b""))
+    tag = fields.get("tag", b"") if signature.kind == "stream" else b""
     places = {field.name.text: field.value.place for field in node.fields}
 
     def require(holds: bool, name: str, wanted: str) -> None:
@@ -101,13 +118,17 @@ def make_vector(node: s.Vector, fields: Mapping[str, bytes], signature: Signatur
             cause = f"`{name}` has {len(fields.get(name, b''))} bytes, and must have {wanted}"
             raise error(places.get(name, node.place), cause, "compare it with its source")
 
-    if signature.kind == "hash":
-        require(len(output) == signature.digest_bytes, "digest", str(signature.digest_bytes))
-    else:
-        require(len(output) == len(plaintext), "ciphertext", f"{len(plaintext)}, like the plaintext")
-    if signature.kind == "block":
-        whole = len(plaintext) > 0 and len(plaintext) % signature.block_bytes == 0
-        require(whole, "plaintext", f"whole blocks of {signature.block_bytes}")
+    if signature.family != "hash":
+        require(len(output) == len(plaintext), made, f"{len(plaintext)}, like the {given}")
+    elif not signature.squeeze_bytes:
+        require(len(output) == signature.digest_bytes, made, str(signature.digest_bytes))
+    if signature.family == "block":
+        blocks, rest = divmod(len(plaintext), signature.block_bytes)
+        require(blocks > 0 and not rest, given, f"whole blocks of {signature.block_bytes}")
+        require(len(iv) == blocks * signature.tweak_bytes, "tweak", f"{signature.tweak_bytes} for each block")
+    for name, text, what in ((given, plaintext, "message"), ("aad", aad, "aad")):
+        most = signature.most_bytes(what) if signature.tag_bytes else len(text)
+        require(len(text) <= most, name, f"at most {most}")
     if signature.kind == "stream":
         require(8 * len(iv) in signature.iv_bits[8 * len(key)], "iv", "a length from the `ivs` line")
         require(len(tag) == signature.tag_bytes, "tag", str(signature.tag_bytes))

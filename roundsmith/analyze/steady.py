@@ -30,7 +30,7 @@ class Steady:
         has_small_steps = signature.kind == "stream" and signature.block_bytes < _SMALL_STEP_BYTES
         self.span = self._least_span = _SPAN_STEPS if has_small_steps else _SPAN_BLOCKS
         may_be_wide, step = subject.machine.bits == 64, subject.artifact.widest_step
-        is_sliced = step >= _SLICED_STEP and signature.kind == "block"
+        is_sliced = step >= _SLICED_STEP and signature.family != "hash"
         start = self._trace_calls(step if may_be_wide or is_sliced else 1)
         # A file from the user, or a C compiler's loop, may have another width than the build's.
         stride = self._stride(start + self.span) if may_be_wide else 1

@@ -52,7 +52,7 @@ class Subject:
         """Who made the machine code, in words."""
         self.key_bits = usual_bits(self.signature.key_bits)
         """Another of the spec's lengths can be put here, to time its kernel."""
-        self.most_blocks = _ROOM_FOR_DATA // 2 // self.signature.block_bytes
+        self.most_blocks = _ROOM_FOR_DATA // (2 * self.signature.block_bytes + self.signature.tweak_bytes)
 
         # eKey and the data take the cache sets that follow the tables', as in one linked program.
         tables_end = image.base + len(image.data)
@@ -107,8 +107,13 @@ class Subject:
         roles |= {"iv_bits": usual_bits(self.signature.iv_bits.get(self.key_bits, ()))}
         roles |= dict.fromkeys(("iv", "input"), self.data)
         roles |= dict.fromkeys(("chain", "tag", "digest"), self.data + 2 * room)
+        roles |= {
+            "tweaks": self.data + 2 * room,
+            "used": roles["chain"] + round_up(self.signature.block_bytes, 4),
+        }
         if exports[function].argument("chain"):
-            self._tracer.write(roles["chain"], bytes(self.signature.block_bytes))
+            self._tracer.write(roles["chain"], bytes(self.signature.block_bytes + 8))
+        size = self.signature.ending_bytes if exports[function].stage == "ending" else size
         try:
             result = runner(self.image.symbols[symbol], *exports.given(function, size, **roles))
         except TraceError as problem:
@@ -164,7 +169,6 @@ def subject_of_build(built: Build, function: str) -> Subject:
 
 def timed_function(spec: Spec, decrypt: bool) -> str:
     signature = spec.program.signature
-    exports = Exports(signature)
-    if not (found := [name for name in exports.at("bulk") if exports[name].decrypts == decrypt]):
+    if not (found := Exports(signature).bulk(decrypt)):
         raise InputError(f"--decrypt: {signature.name} has no decryption")
-    return found[0]
+    return found

@@ -27,7 +27,10 @@ class TimedKernel:
         suffixes = [f"_{each.key_bits[0]}" for each in variants[: self._number + 1] if each.key_bits]
         # A stream cipher's Dec shares Enc's loop, unless the text feeds back.
         bulk = [subject.function, subject.artifact.exports.at("bulk")[0]]
-        stems = [{"Enc": "encrypt", "Dec": "decrypt"}.get(name, self._row.entries[0]) for name in bulk]
+        stems = [
+            {"Enc": "encrypt", "Dec": "decrypt", "DecUnverified": "decrypt"}.get(name, self._row.entries[0])
+            for name in bulk
+        ]
         helpers = [name + end for name in stems for end in ("", *reversed(suffixes))]
         # Where Enc and Dec are the same code, one may bear the other's name.
         names = (subject.function, *helpers, bulk[1])

@@ -8,12 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
-from roundsmith.api.blocks import BlockCipher, BlockKey, Message
-from roundsmith.api.hashes import Hash, Hasher
-from roundsmith.api.streams import InvalidTag, Stream, StreamCipher
+from roundsmith.api.blocks import BlockCipher, BlockKey, Message, Permutation
+from roundsmith.api.compiled import InvalidTag
+from roundsmith.api.hashes import Authenticator, Hash, Hasher, Mac
+from roundsmith.api.streams import SealingKey, Stream, StreamCipher
 from roundsmith.build import load_spec
 from roundsmith.check.soundness import require_sound
 from roundsmith.dsl.diagnostics import InputError as InputError
+from roundsmith.dsl.signature import NOUNS, Kind
 from roundsmith.run.resident.host import host_functions, host_options
 
 if TYPE_CHECKING:
@@ -27,10 +29,14 @@ if TYPE_CHECKING:
 
 
 __all__ = [
-    "BlockCipher", "BlockKey", "Hash", "Hasher", "InvalidTag", "Message", "Stream", "StreamCipher", "load",
+    "Authenticator", "BlockCipher", "BlockKey", "Hash", "Hasher", "InvalidTag", "Mac", "Message",
+    "Permutation", "SealingKey", "Stream", "StreamCipher", "load",
 ]  # fmt: skip
 _SpecName = str | os.PathLike[str]
-_NOUNS = {"block": "a block cipher", "stream": "a stream cipher", "hash": "a hash"}
+_Loaded = BlockCipher | StreamCipher | Hash | Mac | Permutation
+_CLASSES: dict[Kind, type[_Loaded]] = {
+    "block": BlockCipher, "stream": StreamCipher, "hash": Hash, "mac": Mac, "permutation": Permutation,
+}  # fmt: skip
 
 
 @overload
@@ -40,29 +46,28 @@ def load(spec: _SpecName, kind: Literal["stream"], **settings: Unpack[_Settings]
 @overload
 def load(spec: _SpecName, kind: Literal["hash"], **settings: Unpack[_Settings]) -> Hash: ...
 @overload
-def load(
-    spec: _SpecName, kind: None = None, **settings: Unpack[_Settings]
-) -> BlockCipher | StreamCipher | Hash: ...
+def load(spec: _SpecName, kind: Literal["mac"], **settings: Unpack[_Settings]) -> Mac: ...
+@overload
+def load(spec: _SpecName, kind: Literal["permutation"], **settings: Unpack[_Settings]) -> Permutation: ...
+@overload
+def load(spec: _SpecName, kind: None = None, **settings: Unpack[_Settings]) -> _Loaded: ...
 def load(
     spec: _SpecName,
-    kind: str | None = None,
+    kind: Kind | None = None,
     *,
     target: str = "native",
     defines: Mapping[str, int | str] | None = None,
     constant_time: bool = True,
     modes: Sequence[str] = (),
-) -> BlockCipher | StreamCipher | Hash:
+) -> _Loaded:
     """Compiles a built-in spec or a `.cipher` file. With `kind`, it refuses a spec of another kind."""
-    if kind is not None and kind not in _NOUNS:
-        raise ValueError(f"there is no kind {kind!r}; use {', '.join(map(repr, _NOUNS))}")
+    if kind is not None and kind not in NOUNS:
+        raise ValueError(f"there is no kind {kind!r}; use {', '.join(map(repr, NOUNS))}")
     options = host_options(target, defines or {}, constant_time)
     options = replace(options, modes=tuple(modes.split(",") if isinstance(modes, str) else modes))
     loaded = load_spec(spec if isinstance(spec, str) else Path(spec), options)
     signature = loaded.program.signature
-    if kind not in (None, signature.kind):
-        raise InputError(f"{signature.name} is {_NOUNS[signature.kind]}, not {_NOUNS[str(kind)]}")
+    if kind and kind != signature.kind:
+        raise InputError(f"{signature.name} is {NOUNS[signature.kind]}, not {NOUNS[kind]}")
     require_sound(loaded)
-    functions = host_functions(loaded, options)
-    if signature.kind == "hash":
-        return Hash(functions)
-    return BlockCipher(functions) if signature.kind == "block" else StreamCipher(functions)
+    return _CLASSES[signature.kind](host_functions(loaded, options))

@@ -1,42 +1,54 @@
-"""Block ciphers, and messages in their modes."""
+"""Block ciphers, messages in their modes, and permutations."""
 
 from __future__ import annotations
 
 import ctypes
 import threading
+from functools import partial
 from typing import TYPE_CHECKING
 
-from roundsmith.api.compiled import Compiled, Converter
+from roundsmith.api.compiled import Compiled, Converter, into, to_bytes
 from roundsmith.dsl.diagnostics import InputError as InputError
-from roundsmith.run.resident.foreign import Bytes, Functions, State
+from roundsmith.run.resident.foreign import Bytes
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+    from _typeshed import ReadableBuffer, WriteableBuffer
 
 
 class BlockCipher(Compiled):
     """Encrypts each block by itself (ECB): a part to build a mode from, and no way to hide a message."""
 
     @property
-    def key_bytes(self) -> tuple[int, ...]:
-        return tuple(bits // 8 for bits in self._signature.key_bits)
+    def tweak_bytes(self) -> int:
+        return self._signature.tweak_bytes
 
     def new(self, key: ReadableBuffer) -> BlockKey:
         return BlockKey(self, key)
 
-    def encrypt(self, key: ReadableBuffer, data: ReadableBuffer) -> bytes:
-        return self.new(key).encrypt(data)
+    def encrypt(self, key: ReadableBuffer, data: ReadableBuffer, tweaks: ReadableBuffer = b"") -> bytes:
+        return self.new(key).encrypt(data, tweaks)
 
-    def decrypt(self, key: ReadableBuffer, data: ReadableBuffer) -> bytes:
-        return self.new(key).decrypt(data)
+    def decrypt(self, key: ReadableBuffer, data: ReadableBuffer, tweaks: ReadableBuffer = b"") -> bytes:
+        return self.new(key).decrypt(data, tweaks)
 
 
-class BlockKey(Converter):
-    """An expanded key. Any number of threads may use it at once."""
+class BlockKey:
+    """An expanded key. Any number of threads may use it at once. `tweaks` has one for each block."""
 
     def __init__(self, cipher: BlockCipher, key: ReadableBuffer) -> None:
-        self._cipher, self._state = cipher, cipher._state()
-        cipher._set_up("KS", "key", key, cipher.key_bytes, self._state)
+        self._cipher, (self._state, _) = cipher, cipher._keyed(key)
+
+    def encrypt(self, data: ReadableBuffer, tweaks: ReadableBuffer = b"") -> bytes:
+        return to_bytes(partial(self._run, "Enc", tweaks), data)
+
+    def decrypt(self, data: ReadableBuffer, tweaks: ReadableBuffer = b"") -> bytes:
+        return to_bytes(partial(self._run, "Dec", tweaks), data)
+
+    def encrypt_into(self, data: ReadableBuffer, out: WriteableBuffer, tweaks: ReadableBuffer = b"") -> None:
+        into(partial(self._run, "Enc", tweaks), data, out)
+
+    def decrypt_into(self, data: ReadableBuffer, out: WriteableBuffer, tweaks: ReadableBuffer = b"") -> None:
+        into(partial(self._run, "Dec", tweaks), data, out)
 
     def ctr(self, counter: ReadableBuffer) -> Message:
         """`counter` is a big-endian block. No value that it takes may be used twice with one key."""
@@ -45,17 +57,20 @@ class BlockKey(Converter):
     def cbc(self, iv: ReadableBuffer) -> Message:
         return Message(self, "cbc", Bytes(iv, "iv"))
 
-    def _run(self, function: str, source: Bytes, destination: Bytes) -> None:
+    def _run(self, function: str, tweaks: ReadableBuffer, source: Bytes, destination: Bytes) -> None:
+        cipher, given = self._cipher, Bytes(tweaks, "tweaks")
         self._require_blocks(function, source)
-        self._cipher._convert(function, source, self._state, destination)
+        if given.size != source.size // cipher.block_bytes * cipher.tweak_bytes:
+            raise ValueError(
+                f"tweaks has {given.size} bytes, and {cipher.name} takes {cipher.tweak_bytes} a block"
+            )
+        given = given.clear_of(destination)
+        cipher._convert(function, source, self._state, destination, tweaks=given.address)
 
     def _require_blocks(self, function: str, source: Bytes) -> None:
-        cipher = self._cipher
-        if function == "Dec" and not cipher._signature.decrypts:
-            raise TypeError(f"the spec of {cipher.name} has no `decrypt`")
-        if source.size % cipher.block_bytes:
-            wanted = f"{cipher.name} takes whole blocks of {cipher.block_bytes}"
-            raise ValueError(f"data has {source.size} bytes, and {wanted}")
+        if function == "Dec" and not self._cipher._signature.decrypts:
+            raise TypeError(f"the spec of {self._cipher.name} has no `decrypt`")
+        self._cipher._require_blocks(source)
 
 
 class Message(Converter):
@@ -70,45 +85,29 @@ class Message(Converter):
             wanted = f"{cipher.name} takes {cipher.block_bytes}"
             raise ValueError(f"the {role} has {start.size} bytes, and {wanted}")
         self._key, self._mode, self._lock = key, mode, threading.Lock()
-        self._chain = _Chain(cipher._functions, key._state, start)
+        self._chain, self._used = (
+            ctypes.create_string_buffer(bytes(start.view), start.size),
+            ctypes.c_uint32(),
+        )
 
     def _run(self, function: str, source: Bytes, destination: Bytes) -> None:
-        source = source.apart_from(destination)
+        key, place = self._key, {"chain": ctypes.addressof(self._chain), "used": ctypes.addressof(self._used)}
+        if self._mode == "cbc":
+            key._require_blocks(function, source)
         with self._lock:
-            if self._mode == "ctr":
-                self._chain.ctr(source, destination)
-            else:
-                self._key._require_blocks(function, source)
-                self._chain.cbc(f"CBC{function}", source, destination)
+            name = "CTR" if self._mode == "ctr" else f"CBC{function}"
+            key._cipher._convert(name, source, key._state, destination, **place)
 
 
-class _Chain:
-    """A counter or an IV, which each call moves on."""
+class Permutation(Compiled):
+    def permute(self, data: ReadableBuffer) -> bytes:
+        """Each state of `block_bytes` by itself."""
+        return to_bytes(self._run, data)
 
-    def __init__(self, functions: Functions, key: State, start: Bytes) -> None:
-        self._functions, self._key, self._size = functions, key, start.size
-        self._block = ctypes.create_string_buffer(bytes(start.view), start.size)
-        self._spare = b""
-        """The keystream that is left of the last block."""
+    def permute_into(self, data: ReadableBuffer, out: WriteableBuffer) -> None:
+        into(self._run, data, out)
 
-    def cbc(self, function: str, source: Bytes, destination: Bytes) -> None:
-        self._call(function, source.address, destination.address, source.size)
-
-    def ctr(self, source: Bytes, destination: Bytes) -> None:
-        head = min(len(self._spare), source.size)
-        whole = (source.size - head) // self._size * self._size
-        self._use_spare(source.view[:head], destination.address)
-        self._call("CTR", source.address + head, destination.address + head, whole)
-        if head + whole < source.size:
-            stream = ctypes.create_string_buffer(self._size)
-            self._call("CTR", ctypes.addressof(stream), ctypes.addressof(stream), self._size)
-            self._spare = stream.raw
-            self._use_spare(source.view[head + whole :], destination.address + head + whole)
-
-    def _use_spare(self, text: memoryview, destination: int) -> None:
-        ctypes.memmove(destination, bytes(a ^ b for a, b in zip(text, self._spare, strict=False)), len(text))
-        self._spare = self._spare[len(text) :]
-
-    def _call(self, function: str, source: int, destination: int, size: int) -> None:
-        chain = ctypes.addressof(self._block)
-        self._functions.passes(function, source, destination, size, state=self._key.address, chain=chain)
+    def _run(self, source: Bytes, destination: Bytes) -> None:
+        self._require_blocks(source)
+        ctypes.memmove(destination.address, source.address, source.size)
+        self._functions.succeeds("Permute", source.size, input=destination.address)

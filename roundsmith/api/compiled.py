@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from roundsmith.backends.interface import describe_lengths
@@ -24,11 +25,20 @@ class Compiled:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name} for {self.target}>"
 
+    @property
+    def key_bytes(self) -> tuple[int, ...]:
+        return tuple(bits // 8 for bits in self._signature.key_bits)
+
     def _state(self, original: State | None = None) -> State:
         state = State(self._functions.artifact)
         if original:
             state.copy_from(original)
         return state
+
+    def _keyed(self, key: ReadableBuffer) -> tuple[State, int]:
+        """With the key's size."""
+        state = self._state()
+        return state, self._set_up("KS", "key", key, self.key_bytes, state)
 
     def _set_up(
         self, function: str, role: str, value: ReadableBuffer, allowed: Sequence[int], state: State
@@ -41,30 +51,58 @@ class Compiled:
             raise ValueError(f"the {role} has {given.size} bytes, and {self.name} takes {lengths}")
         return given.size
 
-    def _convert(self, function: str, source: Bytes, state: State, destination: Bytes | None = None) -> bool:
+    def _convert(
+        self, function: str, source: Bytes, state: State, destination: Bytes | None = None, **roles: int
+    ) -> bool:
         source, out = (source.apart_from(destination), destination.address) if destination else (source, 0)
-        return self._functions.passes(function, source.address, out, source.size, state=state.address)
+        roles |= {"input": source.address, "output": out, "state": state.address}
+        return self._functions.succeeds(function, source.size, **roles)
+
+    def _require_blocks(self, source: Bytes) -> None:
+        if source.size % self.block_bytes:
+            raise ValueError(
+                f"data has {source.size} bytes, and {self.name} takes whole blocks of {self.block_bytes}"
+            )
+
+    def _sized_tag(self, tag: ReadableBuffer) -> Bytes:
+        given, size = Bytes(tag, "tag"), self._signature.ending_bytes
+        if given.size != size:
+            raise InvalidTag(f"the tag has {given.size} bytes, and {self.name} gives {size}")
+        return given
+
+
+class InvalidTag(ValueError):
+    """The message, its associated data or its tag is not what was sent."""
+
+
+Run = Callable[[Bytes, Bytes], None]
+"""From a source to a destination of the same size."""
+
+
+def to_bytes(run: Run, data: ReadableBuffer) -> bytes:
+    source = Bytes(data, "data")
+    result, destination = blank(source.size)
+    run(source, destination)
+    return result
+
+
+def into(run: Run, data: ReadableBuffer, out: WriteableBuffer) -> None:
+    run(source := Bytes(data, "data"), writable(out, source.size))
 
 
 class Converter(ABC):
     def encrypt(self, data: ReadableBuffer) -> bytes:
-        return self._to_bytes("Enc", data)
+        return to_bytes(partial(self._run, "Enc"), data)
 
     def decrypt(self, data: ReadableBuffer) -> bytes:
-        return self._to_bytes("Dec", data)
+        return to_bytes(partial(self._run, "Dec"), data)
 
     def encrypt_into(self, data: ReadableBuffer, out: WriteableBuffer) -> None:
         """`out` has the size of `data`, and may be `data` itself."""
-        self._run("Enc", source := Bytes(data, "data"), writable(out, source.size))
+        into(partial(self._run, "Enc"), data, out)
 
     def decrypt_into(self, data: ReadableBuffer, out: WriteableBuffer) -> None:
-        self._run("Dec", source := Bytes(data, "data"), writable(out, source.size))
-
-    def _to_bytes(self, function: str, data: ReadableBuffer) -> bytes:
-        source = Bytes(data, "data")
-        result, destination = blank(source.size)
-        self._run(function, source, destination)
-        return result
+        into(partial(self._run, "Dec"), data, out)
 
     @abstractmethod
     def _run(self, function: str, source: Bytes, destination: Bytes) -> None: ...

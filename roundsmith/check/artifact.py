@@ -72,7 +72,7 @@ class _Checker:
         self.verdicts = Verdicts([BOUNDS, READ_ONLY, *([CONVENTION, EMMS] if self.code else [])])
 
     def findings(self, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Finding]:
-        artifact, code, kind = self.artifact, self.code, _KINDS[self.artifact.signature.kind]
+        artifact, code, kind = self.artifact, self.code, _KINDS[self.artifact.signature.family]
         if code:
             wanted = [artifact.prefix + name for name in artifact.exports]
             if absent := [name for name in wanted if name not in code.image.exports]:

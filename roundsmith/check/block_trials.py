@@ -1,4 +1,4 @@
-"""The trials of a block cipher."""
+"""The trials of a block cipher or a permutation."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.check.mode_trials import in_one_call_and_in_pieces, known_answer, mode_trials
-from roundsmith.check.modes import ModeVector
 from roundsmith.check.samples import BLOCKS, long_count, most_blocks, sample_keys
 from roundsmith.check.trial import (
     BOUNDS,
@@ -22,7 +21,7 @@ from roundsmith.check.trial import (
     Trial,
 )
 from roundsmith.check.wording import keyed
-from roundsmith.dsl.signature import Model, Vector
+from roundsmith.dsl.signature import Model, Signature, Vector
 from roundsmith.run.engines.script import Buffer
 
 _LONG_RUN = 275
@@ -39,16 +38,28 @@ class _Answer:
     plaintext: bytes
     ciphertext: bytes
     size: int
+    tweaks: bytes = b""
 
     def select(self, indices: Sequence[int]) -> _Answer:
-        size = self.size
-        texts = self.plaintext, self.ciphertext
-        plaintext, ciphertext = (b"".join(text[i * size : (i + 1) * size] for i in indices) for text in texts)
-        return _Answer(self.key, plaintext, ciphertext, size)
+        def picked(text: bytes) -> bytes:
+            size = len(text) * self.size // len(self.plaintext)
+            return b"".join(text[i * size : (i + 1) * size] for i in indices)
+
+        return _Answer(
+            self.key, picked(self.plaintext), picked(self.ciphertext), self.size, picked(self.tweaks)
+        )
 
     def first(self, count: int) -> _Answer:
         end = count * self.size
-        return _Answer(self.key, self.plaintext[:end], self.ciphertext[:end], self.size)
+        tweaks = self.tweaks[: len(self.tweaks) * end // len(self.plaintext)]
+        return _Answer(self.key, self.plaintext[:end], self.ciphertext[:end], self.size, tweaks)
+
+
+def _answer(signature: Signature, model: Model, key: bytes, blocks: int, rng: random.Random) -> _Answer:
+    plaintext, tweaks = (
+        rng.randbytes(blocks * size) for size in (signature.block_bytes, signature.tweak_bytes)
+    )
+    return _Answer(key, plaintext, model.encrypt(key, plaintext, tweaks), signature.block_bytes, tweaks)
 
 
 def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: int) -> Iterator[Trial]:
@@ -61,18 +72,17 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
         return trial, trial.keyed(key)
 
     for vector in vectors:
-        if isinstance(vector, ModeVector):
+        if vector.mode:
             yield known_answer(artifact, vector)
             continue
         trial = Trial(artifact, "vectors", f"{vector.origin}: {keyed(vector.key)}")
-        published = _Answer(vector.key, vector.plaintext, vector.ciphertext, size)
+        published = _Answer(vector.key, vector.plaintext, vector.ciphertext, size, vector.iv)
         _both_ways(trial, trial.keyed(vector.key), published)
         yield trial
 
     answers = []
     for key in sample_keys(signature, seed):
-        plaintext = rng.randbytes(distinct * size)
-        known = _Answer(key, plaintext, model.encrypt(key, plaintext), size)
+        known = _answer(signature, model, key, distinct, rng)
         answers.append(known.select([*range(distinct), *rng.choices(range(distinct), k=most - distinct)]))
 
     for answer in answers:
@@ -85,23 +95,8 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
                 _both_ways(trial, ekey, answer.select(rng.choices(range(distinct), k=_LONG_RUN)))
             yield trial
 
-        trial = Trial(artifact, "KSEnc", f"{keyed(answer.key)}, set up by KSEnc")
-        trial.converts("Enc", [answer.plaintext], answer.ciphertext, trial.keyed(answer.key, "KSEnc"))
-        yield trial
-
-        trial, ekey = begin("new key", rng.randbytes(signature.key_bits[-1] // 8))
-        trial.context += f", then {keyed(answer.key)}"
-        trial.set_up("KS", "key", answer.key, ekey)
-        _both_ways(trial, ekey, answer)
-        yield trial
-
-        trial, ekey = begin("memcpy", answer.key)
-        _both_ways(trial, trial.moved(ekey), answer)
-        yield trial
-
-        trial, ekey = begin("Wipe", answer.key)
-        trial.wipes(ekey)
-        yield trial
+        if signature.key_bits:
+            yield from _with_keys(artifact, answer, rng)
 
         trial, ekey = begin("length 0", answer.key)
         _both_ways(trial, ekey, answer.first(0))
@@ -113,23 +108,44 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
             for count in (1, longest) if check == TRACED else (1, longest, longest + 1, most):
                 _both_ways(trial, ekey, answer.first(count))
             # Tracing is slow, and KSEnc is most of KS again.
-            if check != TRACED or answer is answers[0]:
-                few = answer.first(BLOCKS)
-                trial.converts("Enc", [few.plaintext], few.ciphertext, trial.keyed(answer.key, "KSEnc"))
+            if signature.key_bits and (check != TRACED or answer is answers[0]):
+                _forwards(trial, trial.keyed(answer.key, "KSEnc"), answer.first(BLOCKS))
                 trial.wipes(trial.state())
             yield trial
 
-    yield from _key_lengths(artifact, rng)
-    yield from mode_trials(artifact, model, seed)
+    if signature.key_bits:
+        yield from _key_lengths(artifact, rng)
+        yield from mode_trials(artifact, model, seed)
+
+
+def _with_keys(artifact: Artifact, answer: _Answer, rng: random.Random) -> Iterator[Trial]:
+    trial = Trial(artifact, "KSEnc", f"{keyed(answer.key)}, set up by KSEnc")
+    _forwards(trial, trial.keyed(answer.key, "KSEnc"), answer)
+    yield trial
+
+    other = rng.randbytes(artifact.signature.key_bits[-1] // 8)
+    trial = Trial(artifact, "new key", f"{keyed(other)}, then {keyed(answer.key)}")
+    trial.set_up("KS", "key", answer.key, ekey := trial.keyed(other))
+    _both_ways(trial, ekey, answer)
+    yield trial
+
+    trial = Trial(artifact, "memcpy", keyed(answer.key))
+    _both_ways(trial, trial.moved(trial.keyed(answer.key)), answer)
+    yield trial
+
+    trial = Trial(artifact, "Wipe", keyed(answer.key))
+    trial.wipes(trial.keyed(answer.key))
+    yield trial
 
 
 def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
     """The blocks repeat with an odd period, so that no power of two of them can be skipped unseen."""
     size, key = artifact.signature.block_bytes, sample_keys(artifact.signature, seed)[0]
     count, rng = long_count(size), random.Random(seed)
-    few = rng.randbytes(BLOCKS * size)
-    texts = ((text * (count // BLOCKS + 1))[: count * size] for text in (few, model.encrypt(key, few)))
-    answer = _Answer(key, next(texts), next(texts), size)
+    few, times = _answer(artifact.signature, model, key, BLOCKS, rng), count // BLOCKS + 1
+    answer = _Answer(key, few.plaintext * times, few.ciphertext * times, size, few.tweaks * times).first(
+        count
+    )
     trial = Trial(artifact, LONG, keyed(key))
     ekey = trial.keyed(key)
     _both_ways(trial, ekey, answer)
@@ -149,14 +165,15 @@ def _key_lengths(artifact: Artifact, rng: random.Random) -> Iterator[Trial]:
     for bits in signature.key_bits:
         key, plaintext = rng.randbytes(bits // 8), rng.randbytes(signature.block_bytes)
         trial = Trial(artifact, "key lengths", keyed(key))
-        first = trial.transform("Enc", plaintext, trial.keyed(key, "KSEnc"))
+        tweak = trial.input("tweaks", rng.randbytes(signature.tweak_bytes))
+        first = trial.transform("Enc", plaintext, trial.keyed(key, "KSEnc"), tweaks=tweak)
         ekey, block = trial.keyed(key), trial.input("in", plaintext)
         out = trial.output("out", block.size)
-        trial.call("Enc", input=block, state=ekey, output=out)
+        trial.call("Enc", input=block, state=ekey, output=out, tweaks=tweak)
         trial.expect("the ciphertext after KS, against that after KSEnc,", [trial.read(out)], [first])
         if signature.decrypts:
             block = trial.output("in", block.size)
-            trial.call("Dec", input=out, state=ekey, output=block)
+            trial.call("Dec", input=out, state=ekey, output=block, tweaks=tweak)
             trial.expect("the block after Enc and Dec", [trial.read(block)], plaintext)
         yield trial
     trial = Trial(artifact, "key lengths", "")
@@ -165,7 +182,16 @@ def _key_lengths(artifact: Artifact, rng: random.Random) -> Iterator[Trial]:
     yield trial
 
 
+def _tweaks(trial: Trial, answer: _Answer) -> dict[str, Buffer]:
+    return {"tweaks": trial.input("tweaks", answer.tweaks)} if trial.artifact.signature.tweak_bytes else {}
+
+
+def _forwards(trial: Trial, ekey: Buffer, answer: _Answer) -> None:
+    function = trial.artifact.exports.bulk(decrypts=False)
+    trial.converts(function, [answer.plaintext], answer.ciphertext, ekey, **_tweaks(trial, answer))
+
+
 def _both_ways(trial: Trial, ekey: Buffer, answer: _Answer) -> None:
-    trial.converts("Enc", [answer.plaintext], answer.ciphertext, ekey)
+    _forwards(trial, ekey, answer)
     if trial.artifact.signature.decrypts:
-        trial.converts("Dec", [answer.ciphertext], answer.plaintext, ekey)
+        trial.converts("Dec", [answer.ciphertext], answer.plaintext, ekey, **_tweaks(trial, answer))

@@ -11,9 +11,9 @@ from roundsmith.check.model import mismatches
 from roundsmith.check.wording import shown
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.diagnostics import SpecError
-from roundsmith.dsl.interpreter import Interpreter, byte_size
+from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.signature import Signature, Vector
-from roundsmith.dsl.types import Array, Type, Word, scalar_of
+from roundsmith.dsl.types import Array, Tuple, Type, Word, byte_size, scalar_of
 
 _MOST_TRIES, _MOST_SECONDS = 128, 10
 _MOST_BYTES = 256
@@ -59,13 +59,13 @@ _Changes = Mapping[_Site, _Change]
 class _Reordered(Interpreter):
     def __init__(self, program: t.Program, changes: _Changes) -> None:
         if _PADDING in changes and program.padding:
-            program = replace(program, padding=_OTHER[program.padding])
+            program = replace(program, padding=program.padding._replace(order=_OTHER[program.padding.order]))
         super().__init__(program)
         self.changes = changes
         self._names = {entry: name for each in program.variants for name, entry in each.entries.items()}
 
     def _run(self, entry: t.Entry | None, *inputs: bytes | int) -> bytes:
-        name = self._names[entry] if entry else ""
+        name = self._names.get(entry, "") if entry else ""
         if (change := self.changes.get(_Site(name, "input"))) and isinstance(inputs[0], bytes):
             inputs = (change.applied(inputs[0]), *inputs[1:])
         result = super()._run(entry, *inputs)
@@ -122,7 +122,7 @@ def _if_the_spec_is_right(
     if not _passes(Interpreter(program), replace(vector, excerpts=excerpts, **turned)):
         yield other
         return
-    names = {"plaintext": "message", "ciphertext": "digest"} if program.signature.kind == "hash" else {}
+    names = {"plaintext": "message", "ciphertext": "digest"} if program.signature.family == "hash" else {}
     values = [f"{names.get(name, name)} {shown(data)}" for name, data in turned.items()]
     values += [f"keystream from byte {start} {shown(piece)}" for start, piece in excerpts[:1]]
     yield f"{other}; as bytes in order it has {', '.join(values)}"
@@ -137,7 +137,7 @@ def _turned(data: bytes, change: _Change, size: int) -> bytes:
 def _shortened(vector: Vector, signature: Signature) -> Vector:
     """Each try runs it again. A digest or a tag needs the whole message."""
     near = tuple(excerpt for excerpt in vector.excerpts if excerpt[0] <= _MOST_BYTES)
-    if signature.kind != "hash" and not vector.tag:
+    if signature.family != "hash" and not vector.tag:
         end = _MOST_BYTES + -_MOST_BYTES % signature.block_bytes
         vector = replace(vector, plaintext=vector.plaintext[:end], ciphertext=vector.ciphertext[:end])
     return replace(vector, excerpts=near)
@@ -149,9 +149,10 @@ def _evidence(vector: Vector) -> int:
 
 def _choices(program: t.Program, variant: t.Variant) -> Iterator[tuple[_Site, list[_Change]]]:
     for name, entry in variant.entries.items():
-        # The parameters of these are counts.
-        takes_bytes = entry.function.parameters and name not in ("keystream", "tag")
-        for site in [_Site(name, "input")] * bool(takes_bytes) + [_Site(name, "result")]:
+        takes_counts = name in ("keystream", "begin", "tag") and entry.most_last is None
+        takes_bytes = entry.function.parameters and not takes_counts
+        gives_bytes = entry.function.result != Tuple()
+        for site in [_Site(name, "input")] * bool(takes_bytes) + [_Site(name, "result")] * gives_bytes:
             if changes := _changes_of(_declared(variant, site)[0]):
                 yield site, changes
     if program.padding:
@@ -219,7 +220,7 @@ def _passes(model: Interpreter, vector: Vector) -> bool:
 def _described(program: t.Program, variant: t.Variant, site: _Site, change: _Change) -> str:
     bits = 8 * change.word_bytes
     if change.what == "padding" and program.padding:
-        return f"`padding md64{_SUFFIX[_OTHER[program.padding]]}`"
+        return f"`padding md{program.padding.bits}{_SUFFIX[_OTHER[program.padding.order]]}`"
     if change.what == "bytes":
         return "all the bytes reversed"
     if change.what == "words":

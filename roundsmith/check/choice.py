@@ -52,7 +52,8 @@ def _on(kernel: run.Kernel, cpu: str, has: Set[str], model: Model, seed: int, se
 
     verdicts.run([trial], runner)
     names, best = list(choices.features), _best(choices, has)
-    if chosen and chosen != [best]:
+    # A permutation has nowhere to keep its choice.
+    if kernel.artifact.exports.at("keying") and chosen and chosen != [best]:
         named = names[chosen[0]] if chosen[0] < len(names) else f"number {chosen[0]}"
         verdicts.fail(check, f"the library chooses {named}, not {names[best]}")
     finding = next(verdicts.findings())
@@ -69,15 +70,15 @@ def _best(choices: Choices, has: Set[str]) -> int:
 def _use(artifact: Artifact, check: str, model: Model, seed: int) -> tuple[Trial, int]:
     """One message, long enough for the widest loop. Also the step that reads eKey just after the choice."""
     signature, exports, trial = artifact.signature, artifact.exports, Trial(artifact, check, "")
-    blocks = min(artifact.widest_step + 1, 1 << (signature.counter_bits or 64))
+    blocks = min(artifact.widest_step + 1, signature.most_blocks)
     text = bytes(n % 251 for n in range(blocks * signature.block_bytes))
-    key = sample_keys(signature, seed)[0] if signature.key_bits else b""
+    key = sample_keys(signature, seed)[0]
     iv = bytes(min(signature.iv_bits.get(8 * len(key), [0])) // 8)
     answer, state, function = answer_of(model, signature, text, key, iv), trial.state(), exports.at("bulk")[0]
     for name in exports.before(function):
         trial.call(name, key=trial.input("key", key), iv=trial.input("iv", iv), state=state)
     step = trial.read(state)
-    output = trial.transform(function, text, state)
-    output = output if exports[function].argument("output") else trial.ending(state)
+    output = trial.transform(function, text, state, tweaks=trial.input("tweaks", answer.iv))
+    output = output if exports[function].result_role else trial.ending(state)
     trial.expect(f"{trial.symbol(function)}:", [output], answer.ciphertext, signature.block_bytes, text)
     return trial, step

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Mapping
 
 from roundsmith import __version__
-from roundsmith.check.samples import spread, stream_length
+from roundsmith.check.samples import spread
 from roundsmith.dsl.signature import Model, Signature
 
 MARK = "Computed from the spec"
@@ -14,9 +14,11 @@ _MOST_LENGTHS = 8
 _Record = dict[str, bytes | int]
 
 
-def computed_vectors(model: Model, signature: Signature, params: Mapping[str, int], seed: int = 0) -> str:
+def computed_vectors(
+    model: Model, signature: Signature, params: Mapping[str, int | str], seed: int = 0
+) -> str:
     """In NIST's format, which `read_vectors` reads."""
-    make = {"block": _block_records, "stream": _stream_records, "hash": _hash_records}[signature.kind]
+    make = {"block": _block_records, "stream": _stream_records, "hash": _hash_records}[signature.family]
     settings = "".join(f", {name} = {value}" for name, value in sorted(params.items()))
     lines = [
         f"# {signature.name}{settings}",
@@ -41,17 +43,20 @@ def _patterns(rng: random.Random, *sizes: int) -> Iterator[list[bytes]]:
 
 
 def _block_records(model: Model, signature: Signature, rng: random.Random) -> Iterator[_Record]:
-    for bits in spread(signature.key_bits, _MOST_LENGTHS, rng):
+    for bits in spread(signature.key_bits or [0], _MOST_LENGTHS, rng):
         for key, plaintext in _patterns(rng, bits // 8, signature.block_bytes):
-            yield {"KEY": key, "PLAINTEXT": plaintext, "CIPHERTEXT": model.encrypt(key, plaintext)}
+            tweak = rng.randbytes(signature.tweak_bytes)
+            record: _Record = {"KEY": key} if signature.key_bits else {}
+            record |= {"TWEAK": tweak} if tweak else {}
+            yield record | {"PLAINTEXT": plaintext, "CIPHERTEXT": model.encrypt(key, plaintext, tweak)}
 
 
 def _stream_records(model: Model, signature: Signature, rng: random.Random) -> Iterator[_Record]:
-    size = min(max(64, 2 * signature.block_bytes) + 3, stream_length(signature) or 1 << 64)
+    size = min(max(64, 2 * signature.block_bytes) + 3, signature.most_bytes())
     for bits in spread(signature.key_bits, _MOST_LENGTHS, rng):
         for iv_bits in spread(signature.iv_bits[bits], 2, rng):
             for index, (key, iv, plaintext) in enumerate(_patterns(rng, bits // 8, iv_bits // 8, size)):
-                aad = rng.randbytes(3 * index) if signature.tag_bytes else b""
+                aad = rng.randbytes(min(3 * index, signature.most_bytes("aad")))
                 ciphertext, tag = model.stream(key, iv, plaintext, aad)
                 record: _Record = {"KEY": key, "IV": iv, "PLAINTEXT": plaintext, "CIPHERTEXT": ciphertext}
                 yield record | ({"AAD": aad, "TAG": tag} if tag else {})
@@ -60,4 +65,7 @@ def _stream_records(model: Model, signature: Signature, rng: random.Random) -> I
 def _hash_records(model: Model, signature: Signature, rng: random.Random) -> Iterator[_Record]:
     for size in range(2 * signature.block_bytes + 2):
         message = rng.randbytes(size)
-        yield {"Len": 8 * size, "Msg": message or b"\0", "MD": model.digest(message)}
+        key = rng.randbytes(rng.choice(signature.key_bits) // 8) if signature.key_bits else b""
+        record: _Record = {"KEY": key} if signature.key_bits else {}
+        result = {"MAC" if signature.key_bits else "MD": model.digest(message, key, size + 1)}
+        yield {**record, "Len": 8 * size, "Msg": message or b"\0", **result}

@@ -1,8 +1,8 @@
 """Tests the reference itself: against known answers, and decryption against encryption."""
 
+import random
 from collections.abc import Iterator, Sequence
 
-from roundsmith.check.modes import ModeVector
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.round_trip import interpreted_round_trip
 from roundsmith.check.wording import difference, keyed, shown
@@ -33,19 +33,26 @@ def check_vectors(model: Model, signature: Signature, vectors: Sequence[Vector])
 
 def mismatches(model: Model, signature: Signature, vector: Vector) -> Iterator[str]:
     key, plaintext, ciphertext, unit = vector.key, vector.plaintext, vector.ciphertext, signature.block_bytes
-    if signature.kind == "hash":
-        if (digest := model.digest(plaintext)) != ciphertext:
-            yield f"message {shown(plaintext)}: the digest {difference(digest, ciphertext)}"
-    elif isinstance(vector, ModeVector):
-        start = f"{keyed(key, vector.iv)}: {vector.mode}"
-        if (output := vector.encrypted(model)) != ciphertext:
-            yield f"{start} encryption: {difference(output, ciphertext, unit, plaintext)}"
-        if vector.mode == "CBC" and signature.decrypts and (output := vector.decrypted(model)) != plaintext:
-            yield f"{start} decryption: {difference(output, plaintext, unit, ciphertext)}"
-    elif signature.kind == "block":
-        if (output := model.encrypt(key, plaintext)) != ciphertext:
-            yield f"{keyed(key)}: encrypt: {difference(output, ciphertext, unit, plaintext)}"
-        if signature.decrypts and (output := model.decrypt(key, ciphertext)) != plaintext:
+    if signature.family == "hash":
+        if (digest := model.digest(plaintext, key, len(ciphertext))) != ciphertext:
+            start, noun = (f"{keyed(key)}, ", "tag") if signature.key_bits else ("", "digest")
+            yield f"{start}message {shown(plaintext)}: the {noun} {difference(digest, ciphertext)}"
+    elif vector.mode:
+        start, ways = (
+            f"{keyed(key, vector.iv)}: {vector.mode.upper()}",
+            [("encryption", plaintext, ciphertext)],
+        )
+        ways += [("decryption", ciphertext, plaintext)] * (vector.mode == "cbc" and signature.decrypts)
+        for name, given, wanted in ways:
+            if (
+                output := model.in_mode(vector.mode, key, vector.iv, given, name == "decryption")[0]
+            ) != wanted:
+                yield f"{start} {name}: {difference(output, wanted, unit, given)}"
+    elif signature.family == "block":
+        if (output := model.encrypt(key, plaintext, vector.iv)) != ciphertext:
+            start = f"{keyed(key)}: encrypt" if signature.key_bits else "permute"
+            yield f"{start}: {difference(output, ciphertext, unit, plaintext)}"
+        if signature.decrypts and (output := model.decrypt(key, ciphertext, vector.iv)) != plaintext:
             yield f"{keyed(key)}: decrypt: {difference(output, plaintext, unit, ciphertext)}"
     else:
         for mismatch in _stream_mismatches(model, signature, vector):
@@ -61,7 +68,7 @@ def _stream_mismatches(model: Model, signature: Signature, vector: Vector) -> It
         if vector.tag and tag != vector.tag:
             yield f"the tag {difference(tag, vector.tag)}"
     whole = b""
-    if vector.excerpts and not signature.counter_bits:
+    if vector.excerpts and not signature.can_seek:
         whole, _ = model.stream(key, iv, bytes(max(start + len(piece) for start, piece in vector.excerpts)))
     for start, piece in vector.excerpts:
         zeros = bytes(len(piece))
@@ -73,9 +80,10 @@ def _stream_mismatches(model: Model, signature: Signature, vector: Vector) -> It
 def answer_of(model: Model, signature: Signature, text: bytes, key: bytes, iv: bytes) -> Vector:
     """What the model makes of one message. It takes a key and an IV only if its kind has them."""
     origin = "the interpreter"
-    if signature.kind == "hash":
-        return Vector(origin, text, model.digest(text))
-    if signature.kind == "block":
-        return Vector(origin, text, model.encrypt(key, text), key)
+    if signature.family == "hash":
+        return Vector(origin, text, model.digest(text, key), key)
+    if signature.family == "block":
+        tweaks = random.Random(0).randbytes(len(text) // signature.block_bytes * signature.tweak_bytes)
+        return Vector(origin, text, model.encrypt(key, text, tweaks), key, tweaks)
     output, tag = model.stream(key, iv, text)
     return Vector(origin, text, output, key, iv, tag=tag)

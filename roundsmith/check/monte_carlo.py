@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy
 
-from roundsmith.check.modes import xor
 from roundsmith.dsl.signature import Vector
 from roundsmith.run.resident.foreign import Bytes, Functions, State, blank
 
@@ -84,6 +83,10 @@ class MonteCarloVector(Vector):
             functions.succeeds("Final", state=state.address, digest=out.address)
             recent = [*recent[1:], digest]
         return message
+
+
+def xor(first: bytes, second: bytes) -> bytes:
+    return bytes(a ^ b for a, b in zip(first, second, strict=True))
 
 
 def _run_chain(

@@ -39,20 +39,21 @@ def _edge_values(size: int) -> list[bytes]:
     return [bytes(size), b"\xff" * size, *lone, *(value[::-1] for value in lone)]
 
 
-def failure(model: Model, key: bytes, block: bytes) -> str:
+def failure(model: Model, key: bytes, block: bytes, tweak: bytes) -> str:
     """Empty if the block comes back."""
-    ciphertext = model.encrypt(key, block)
-    if (output := model.decrypt(key, ciphertext)) == block:
+    ciphertext = model.encrypt(key, block, tweak)
+    if (output := model.decrypt(key, ciphertext, tweak)) == block:
         return ""
-    there = f"{keyed(key)} ({8 * len(key)} bits): `encrypt` takes {shown(block)} to {shown(ciphertext)}"
+    start = f"{keyed(key)} ({8 * len(key)} bits)" + f", tweak {shown(tweak)}" * bool(tweak)
+    there = f"{start}: `encrypt` takes {shown(block)} to {shown(ciphertext)}"
     return f"{there}, and `decrypt` takes that to {shown(output)}"
 
 
 def interpreted_round_trip(model: Model, signature: Signature, seed: int) -> Finding:
-    count = 0
+    count, rng = 0, random.Random(seed)
     for key, blocks in cases(signature, seed):
         for block in blocks:
-            if cause := failure(model, key, block):
+            if cause := failure(model, key, block, rng.randbytes(signature.tweak_bytes)):
                 return Finding(ROUND_TRIP, "failed", f"interpreter: {cause}")
         count += len(blocks)
     return Finding(ROUND_TRIP, "passed", f"{counted(count, 'block')} with edge values, seed {seed}")
@@ -71,15 +72,16 @@ def compiled_round_trip(kernel: Kernel, model: Model, seed: int) -> tuple[Findin
     for number, bits in zip(range(key_count), itertools.cycle(lengths)):
         key = _drawn(generator, 1, bits // 8, has_edges=number // len(lengths) % 4 == 1)
         jobs.append((key, _drawn(generator, count, size, has_edges=number % 3 == 2)))
-    texts = [blocks for _, blocks in jobs]
+    texts, step = [blocks for _, blocks in jobs], signature.tweak_bytes
+    tweaks = generator.bytes(count * step)
     for function in kernel.artifact.exports.at("bulk"):
-        messages = (Message([text], key) for (key, _), text in zip(jobs, texts, strict=True))
+        messages = (Message([text], key, tweaks) for (key, _), text in zip(jobs, texts, strict=True))
         texts = [answer.output for answer in answers(kernel, function, messages)]
     for (key, blocks), output in zip(jobs, texts, strict=True):
         if output != blocks:
             number = next(at for at, byte in enumerate(blocks) if output[at] != byte) // size
             block = blocks[number * size : (number + 1) * size]
-            if cause := failure(model, key, block):
+            if cause := failure(model, key, block, tweaks[number * step :][:step]):
                 return Finding(ROUND_TRIP, "failed", f"interpreter: {cause}"), True
             cause = f"{kernel.artifact.emit}: {keyed(key)}: {shown(block)} does not come back"
             return Finding(ROUND_TRIP, "failed", f"{cause}, though it does on the interpreter"), False

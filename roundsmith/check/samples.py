@@ -24,7 +24,7 @@ def long_count(block_bytes: int) -> int:
 def sample_keys(signature: Signature, seed: int) -> list[bytes]:
     """One key of each length; of many lengths, the shortest, the longest and some between."""
     rng = random.Random(f"keys {seed}")
-    return [rng.randbytes(bits // 8) for bits in spread(signature.key_bits, _KEY_LENGTHS, rng)]
+    return [rng.randbytes(bits // 8) for bits in spread(signature.key_bits or [0], _KEY_LENGTHS, rng)]
 
 
 def spread(choices: Sequence[int], count: int, rng: random.Random) -> list[int]:
@@ -58,8 +58,3 @@ def cuttings(data: bytes, block: int, rng: random.Random) -> list[list[bytes]]:
     scattered = [cut(data, sizes, rng) for sizes in (edges, edges, edges, range(2 * block + 2))]
     head = 2 * block + 1
     return [*halves, *scattered, [*cut(data[:head], [1], rng), data[head:]]]
-
-
-def stream_length(signature: Signature) -> int | None:
-    """How many bytes one IV gives, if a counter limits that."""
-    return signature.block_bytes << signature.counter_bits if signature.counter_bits else None

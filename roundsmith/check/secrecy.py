@@ -92,7 +92,7 @@ def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:
     """Each export, with lengths that reach the widest loop and its tails. Only the secrets go by `seed`."""
     script, chance, signature, exports = Script(), random.Random(seed), artifact.signature, artifact.exports
     state = script.buffer("eKey", bytes(artifact.ekey_bytes), "end", align=artifact.ekey_align)
-    step, block = artifact.widest_step, signature.block_bytes
+    step, block, used = artifact.widest_step, signature.block_bytes, script.buffer("used", bytes(4))
 
     def secret(name: str, size: int) -> Buffer:
         script.steps.append(Write(buffer := Buffer(name, size, is_secret=True), chance.randbytes(size)))
@@ -100,12 +100,16 @@ def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:
 
     def call(name: str, key_bits: int, size: int = 0) -> None:
         row, ivs = exports[name], signature.iv_bits.get(key_bits, [0])
-        sizes = {"key": key_bits // 8, "iv": ivs[-1] // 8, "chain": block, "tag": signature.tag_bytes}
+        sizes = {"key": key_bits // 8, "iv": ivs[-1] // 8, "chain": block}
         sizes |= dict.fromkeys(("input", "output"), size - size % block if row.argument("blocks") else size)
-        sizes["digest"] = signature.digest_bytes
+        sizes |= dict.fromkeys(("tag", "digest"), signature.ending_bytes)
+        sizes |= {
+            "tweaks": size // block * signature.tweak_bytes,
+            "aad": min(size, signature.most_bytes("aad")),
+        }
         given = {role: secret(role, size) for role, size in sizes.items() if row.argument(role)}
         if row.mode == "ctr":
-            given["chain"] = script.buffer("chain", bytes(block))
+            given |= {"chain": script.buffer("chain", bytes(block)), "used": used}
         made = call_of(artifact, name, state=state, offset=U64(3), **given)
         script.steps.append(replace(made, stack_shown=stack_shown))
 
@@ -121,5 +125,9 @@ def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:
             for count in dict.fromkeys((1, step + 1, 2 * step - 1, 3)):
                 call(bulk, bits, count * block + block // 2)
             for name in (endings := exports.at("ending"))[number % max(1, len(endings)) :][:1]:
+                call(name, bits, 2 * signature.squeeze_bytes + 1)
+            for name in exports.at("keying") if signature.family == "hash" else ():
                 call(name, bits)
+        for name in exports.at("ending")[1:] if signature.family == "hash" else exports.at("whole"):
+            call(name, bits, (step + 1) * block + block // 2)
     return script

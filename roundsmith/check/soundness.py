@@ -44,7 +44,7 @@ def _faults(spec: Spec) -> Iterator[str]:
 def _one_way(model: Interpreter) -> Iterator[str]:
     """Each variant gets one key, if possible a vector's, which is scheduled already. Edge keys follow."""
     program, rng, before = model.program, random.Random(0), model.steps_taken
-    size = program.signature.block_bytes
+    size, tweak = program.signature.block_bytes, rng.randbytes(program.signature.tweak_bytes)
     known = {8 * len(vector.key): vector.key for vector in program.vectors}
     lengths = (variant.key_bits for variant in program.variants)
     needed = [next((known[n] for n in own if n in known), rng.randbytes(own[-1] // 8)) for own in lengths]
@@ -53,7 +53,7 @@ def _one_way(model: Interpreter) -> Iterator[str]:
     for number, (key, blocks) in enumerate(cases):
         if number >= len(needed) and model.steps_taken - before > _MOST_STEPS:
             return
-        for cause in filter(None, (round_trip.failure(model, key, block) for block in blocks)):
+        for cause in filter(None, (round_trip.failure(model, key, block, tweak) for block in blocks)):
             place = program.variants[0].entries["decrypt"].function.place
             yield f"{place}: error: `decrypt` does not undo `encrypt`\n    note: {cause}"
 

@@ -5,21 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.check.samples import (
-    BLOCKS,
-    cut,
-    cuttings,
-    long_count,
-    most_blocks,
-    sample_keys,
-    spread,
-    stream_length,
-)
+from roundsmith.check.samples import BLOCKS, cut, cuttings, long_count, most_blocks, sample_keys, spread
+from roundsmith.check.sealing_trials import sealing_trials, seals_and_opens
 from roundsmith.check.trial import EVERY_LENGTH, IN_PLACE, LONG, PLACEMENTS, TRACED, USUAL, Placement, Trial
 from roundsmith.check.wording import keyed
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.run.engines.script import U64, Buffer
 
+_SHORT_IVS = 17
 _SHORTEST_MESSAGE = 150
 """A cipher with small blocks may be unrolled over many of them."""
 
@@ -39,7 +32,10 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
         yield from plan.placements(answer)
         if signature.tag_bytes:
             yield from plan.tags(answer)
-        if signature.counter_bits:
+            yield plan.limits(answer)
+        if signature.can_seal:
+            yield from sealing_trials(artifact, answer)
+        if signature.can_seek:
             yield from plan.seeks(answer)
     yield from plan.key_and_iv_lengths()
 
@@ -51,14 +47,14 @@ def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
     answer = plan.answer(key, plan.rng.randbytes(signature.iv_bits[8 * len(key)][0] // 8), 0, 0)
     message = plan.rng.randbytes(min(long_count(plan.block) * plan.block, plan.end))
     (trial, ekey), reads = plan.begin(LONG, answer), []
-    for function in ("Enc", "Dec"):
+    for function in artifact.exports.at("bulk"):
         for pieces in ([message], cut(message, range(1, len(message) // 10 + 2), plan.rng)):
-            _start(trial, ekey, answer, pieces if signature.tag_bytes else ())
+            _start(trial, ekey, answer, pieces if signature.most_bytes("aad") >= len(message) else ())
             reads.append([trial.transform(function, piece, ekey) for piece in pieces])
             if signature.tag_bytes:
                 reads[-1].append(trial.ending(ekey))
         trial.expect(f"{function} of {len(message)} bytes, against pieces:", reads[-2], reads[-1], plan.block)
-    if signature.counter_bits:
+    if signature.can_seek:
         last = len(message) - plan.block
         _start(trial, ekey, answer)
         trial.transform("Enc", message[:last], ekey)
@@ -72,13 +68,13 @@ class _Plan:
     def __init__(self, artifact: Artifact, model: Model, rng: random.Random) -> None:
         self.artifact, self.signature, self.model, self.rng = artifact, artifact.signature, model, rng
         self.block = self.signature.block_bytes
-        self.end = stream_length(self.signature) or 1 << 128
+        self.end = self.signature.most_bytes()
         wanted = max(most_blocks(artifact.widest_step) * self.block, _SHORTEST_MESSAGE)
         self.message_bytes = min(wanted + 3, self.end)
 
     def answer(self, key: bytes, iv: bytes, size: int, aad_size: int) -> Vector:
         plaintext = self.rng.randbytes(min(size, self.end))
-        aad = self.rng.randbytes(aad_size) if self.signature.tag_bytes else b""
+        aad = self.rng.randbytes(min(aad_size, self.signature.most_bytes("aad")))
         ciphertext, tag = self.model.stream(key, iv, plaintext, aad)
         return Vector("", plaintext, ciphertext, key, iv, aad, tag)
 
@@ -95,7 +91,7 @@ class _Plan:
             if start < position:
                 _start(trial, ekey, vector)
                 position = 0
-            if self.signature.counter_bits:
+            if self.signature.can_seek:
                 _seek(trial, ekey, start)
             else:
                 trial.transform("Enc", bytes(start - position), ekey)
@@ -115,6 +111,9 @@ class _Plan:
             near_blocks = sorted({0, 1, self.block - 1, self.block, self.block + 1})
             for size, aad_size in zip([*near_blocks, 0], [*reversed(near_blocks), 0], strict=True):
                 _both_ways(trial, ekey, self.answer(answer.key, answer.iv, size, aad_size))
+            # The pieces that are authenticated may be smaller than a step of keystream.
+            for size in range(2, min(2 * self.block, _SHORTEST_MESSAGE)):
+                _both_ways(trial, ekey, self.answer(answer.key, answer.iv, size, size))
         return trial
 
     def pieces(self, answer: Vector) -> Iterator[Trial]:
@@ -125,7 +124,7 @@ class _Plan:
             _tag(trial, ekey, answer)
         for pieces in cuttings(answer.ciphertext, self.block, self.rng):
             _start(trial, ekey, answer)
-            trial.converts("Dec", pieces, answer.plaintext, ekey)
+            trial.converts(_decrypting(trial), pieces, answer.plaintext, ekey)
             _tag(trial, ekey, answer)
         yield trial
 
@@ -135,7 +134,7 @@ class _Plan:
         trial.converts("Enc", with_empties, answer.ciphertext, ekey)
         _tag(trial, ekey, answer)
         _start(trial, ekey, answer)
-        trial.converts("Dec", [b"", answer.ciphertext], answer.plaintext, ekey)
+        trial.converts(_decrypting(trial), [b"", answer.ciphertext], answer.plaintext, ekey)
         yield trial
 
     def state_changes(self, answer: Vector) -> Iterator[Trial]:
@@ -175,13 +174,15 @@ class _Plan:
         for check, placement in (*IN_PLACE, *PLACEMENTS):
             trial, ekey = self.begin(check, answer, placement)
             _start(trial, ekey, answer)
-            if self.signature.counter_bits:
+            if self.signature.can_seek:
                 _seek(trial, ekey, 1)
                 _seek(trial, ekey, 0)
             trial.converts("Enc", [answer.plaintext[:1], answer.plaintext[1:]], answer.ciphertext, ekey)
             _tag(trial, ekey, answer)
             if check == TRACED:
                 _decrypt(trial, ekey, answer)
+                if self.signature.can_seal:
+                    seals_and_opens(trial, ekey, self.answer(answer.key, answer.iv, self.block + 1, 1))
             else:
                 _both_ways(trial, ekey, answer)
             trial.wipes(ekey)
@@ -189,7 +190,8 @@ class _Plan:
 
     def tags(self, answer: Vector) -> Iterator[Trial]:
         trial, ekey = self.begin("late AAD", answer)
-        for function, given, expected in _directions(answer):
+        texts = (answer.plaintext, answer.ciphertext), (answer.ciphertext, answer.plaintext)
+        for function, (given, expected) in zip(self.artifact.exports.at("bulk"), texts, strict=True):
             _start(trial, ekey, answer)
             trial.converts(function, [given[:1]], expected[:1], ekey)
             trial.refuses("AAD", input=trial.input("in", b"late"), state=ekey, when=f"after {function}")
@@ -198,12 +200,7 @@ class _Plan:
         yield trial
 
         trial, ekey = self.begin("wrong tag", answer)
-        for index in range(len(answer.tag)):
-            forged = bytearray(answer.tag)
-            forged[index] ^= 1 << index % 8
-            _decrypt(trial, ekey, replace(answer, tag=b""))
-            tag = trial.input("tag", bytes(forged))
-            trial.call("Verify", state=ekey, tag=tag, status=-1, when=f"with byte {index} of the tag wrong")
+        trial.rejects_forgeries(answer.tag, lambda: _decrypt(trial, ekey, replace(answer, tag=b"")))
         yield trial
 
         trial, ekey = self.begin("after the tag", answer)
@@ -218,6 +215,17 @@ class _Plan:
         _refuses_text(trial, ekey, "after Verify of a wrong tag")
         _both_ways(trial, ekey, answer)
         yield trial
+
+    def limits(self, answer: Vector) -> Trial:
+        """A length that is refused is never read, so it needs no such buffer."""
+        trial, ekey = self.begin("limits", answer)
+        _start(trial, ekey, replace(answer, aad=b""))
+        for function in ("AAD", *self.artifact.exports.at("bulk")):
+            size = self.signature.most_bytes("aad" if function == "AAD" else "message") + 1
+            if size < 1 << self.artifact.bits:
+                texts = {"input": trial.input("in", bytes(1)), "output": trial.output("out", 1)}
+                trial.refuses(function, size=size, state=ekey, when=f"of {size} bytes", **texts)
+        return trial
 
     def seeks(self, answer: Vector) -> Iterator[Trial]:
         block, reach = self.block, min(self.end, 1 << 64)
@@ -272,6 +280,8 @@ class _Plan:
             ekey = trial.keyed(key)
             for bits in allowed:
                 trial.set_up("IV", "iv", rng.randbytes(bits // 8), ekey)
+            for bits in sorted({*allowed[:_SHORT_IVS], *spread(allowed, 4, rng)}):
+                _both_ways(trial, ekey, self.answer(key, rng.randbytes(bits // 8), 1, 0))
             trial.refuses_other_lengths("IV", "iv", allowed, ekey)
             for bits in sorted(every_iv - set(allowed)):
                 iv = trial.input("iv", bytes(bits // 8))
@@ -283,8 +293,8 @@ def _prefix(answer: Vector, size: int) -> Vector:
     return replace(answer, plaintext=answer.plaintext[:size], ciphertext=answer.ciphertext[:size], tag=b"")
 
 
-def _directions(answer: Vector) -> list[tuple[str, bytes, bytes]]:
-    return [("Enc", answer.plaintext, answer.ciphertext), ("Dec", answer.ciphertext, answer.plaintext)]
+def _decrypting(trial: Trial) -> str:
+    return trial.artifact.exports.bulk(decrypts=True)
 
 
 def _start(trial: Trial, ekey: Buffer, answer: Vector, aad: Sequence[bytes] = ()) -> None:
@@ -303,12 +313,13 @@ def _tag(trial: Trial, ekey: Buffer, answer: Vector) -> None:
         trial.expect(subject, [trial.ending(ekey)], answer.tag)
 
 
-def _decrypt(trial: Trial, ekey: Buffer, answer: Vector) -> None:
+def _decrypt(trial: Trial, ekey: Buffer, answer: Vector) -> Buffer:
     _start(trial, ekey, answer)
     if answer.ciphertext:
-        trial.converts("Dec", [answer.ciphertext], answer.plaintext, ekey)
+        trial.converts(_decrypting(trial), [answer.ciphertext], answer.plaintext, ekey)
     if answer.tag:
         trial.call("Verify", state=ekey, tag=trial.input("tag", answer.tag), when="of the right tag")
+    return ekey
 
 
 def _both_ways(trial: Trial, ekey: Buffer, answer: Vector) -> None:
@@ -317,6 +328,8 @@ def _both_ways(trial: Trial, ekey: Buffer, answer: Vector) -> None:
         trial.converts("Enc", [answer.plaintext], answer.ciphertext, ekey)
     _tag(trial, ekey, answer)
     _decrypt(trial, ekey, answer)
+    if answer.tag and trial.artifact.signature.can_seal:
+        seals_and_opens(trial, ekey, answer)
 
 
 def _refuses_text(trial: Trial, ekey: Buffer, when: str, size: int = 1) -> None:
@@ -328,7 +341,7 @@ def _refuses_text(trial: Trial, ekey: Buffer, when: str, size: int = 1) -> None:
 def _refuses_data(trial: Trial, ekey: Buffer, when: str) -> None:
     signature = trial.artifact.signature
     _refuses_text(trial, ekey, when)
-    if signature.counter_bits:
+    if signature.can_seek:
         trial.refuses("Seek", offset=U64(0), state=ekey, when=when)
     if signature.tag_bytes:
         trial.refuses("AAD", input=trial.input("in", bytes(1)), state=ekey, when=when)

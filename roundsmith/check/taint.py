@@ -5,6 +5,7 @@ public: this can miss a leak, which the other witnesses are there to find.
 """
 
 import heapq
+import re
 from collections.abc import Iterable, Iterator
 
 from iced_x86 import FlowControl, Instruction, Register, RegisterExt
@@ -33,7 +34,8 @@ from roundsmith.compiler.leaks.timing import DIVISIONS
 from roundsmith.run.engines.conventions import convention_of
 
 _SP = Register.RSP
-_ARGUMENTS_COMPARED = 6
+_ARGUMENTS_COMPARED = 9
+_COPIES_EKEY = re.compile(r"_copy_ekey(_\d+)?$")
 _GENERAL = set_of(GENERAL_CELLS)
 
 
@@ -66,14 +68,17 @@ class _Follower:
             self._export(self.code.image.symbols[self.artifact.prefix + name], self.artifact.exports[name])
 
     def _export(self, entry: int, row: Export) -> None:
+        self._ekey_copy: int | None = None
         state = State(0, {_SP: Value(False, STACK, 0, True)}, Memory())
         free, place = list(self.convention.argument_registers), self.word + self.convention.home_bytes
         for argument in row.arguments:
-            is_public = "*" not in argument.declaration or (argument.role == "chain" and row.mode == "ctr")
+            is_public = "*" not in argument.declaration or (
+                argument.role in ("chain", "used") and row.mode == "ctr"
+            )
             memory = STATE if argument.role == "state" else SECRETS
             value, size = (
                 PUBLIC if is_public else Value(False, memory, 0, True),
-                max(self.word, argument.bits // 8),
+                max(self.word, argument.bits(self.artifact.bits) // 8),
             )
             if free:
                 state.known[getattr(Register, free.pop(0).upper())] = value
@@ -123,6 +128,8 @@ class _Follower:
         targets, top = self.code.targets(instruction), state.known[_SP]
         if targets in ([], [instruction.next_ip]):
             return self._pushed(state, PUBLIC) if targets else state
+        if _COPIES_EKEY.search(self.code.image.locate(targets[0])):
+            self._note_copy(state, top.offset)
         given = self._given(state, top.offset)
         stacked = [given.stack.cells.get(at, PUBLIC) for at in self._arguments(top.offset)]
         memories = frozenset((name, value.memory) for name, value in given.known.items() if value.memory)
@@ -143,13 +150,24 @@ class _Follower:
         state.known |= dict.fromkeys(changed.difference(map(RegisterExt.full_register, kept), [_SP]), PUBLIC)
         return state
 
+    def _note_copy(self, state: State, top: int) -> None:
+        """Seal and Open work on a copy of `eKey`. From here on, that part of the stack is taken for it."""
+        second = state.stack.cells.get(top + CELL) if self.word == CELL else state.known.get(Register.RSI)
+        if second and second.memory == STACK:
+            self._ekey_copy = second.offset
+
+    def _confined(self, argument: Value) -> Value:
+        if argument.memory == STACK and argument.is_exact and argument.offset == self._ekey_copy:
+            return argument._replace(memory=STATE, offset=0)
+        return self.ekey.confined(argument)
+
     def _arguments(self, top: int) -> range:
         return range(top, top + CELL * _ARGUMENTS_COMPARED * (self.word == CELL), CELL)
 
     def _given(self, state: State, top: int) -> State:
         """As a function finds it whose arguments on the stack start at `top`."""
-        given, cells, confined = state.copy(), state.stack.cells, self.ekey.confined
-        given.known = {name: confined(value) for name, value in state.known.items()}
+        given, cells, confined = state.copy(), state.stack.cells, self._confined
+        given.known = {name: value if name == _SP else confined(value) for name, value in state.known.items()}
         given.stack.cells |= {at: confined(cells[at]) for at in self._arguments(top) if at in cells}
         return given
 

@@ -1,7 +1,7 @@
 """A trial is a short run of calls to a kernel, with what each must return and leave in memory."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from roundsmith.backends.artifact import Artifact
@@ -97,7 +97,7 @@ class Trial:
         self.script.steps.append(replace(call, stack_skew=self.stack_skew))
 
     def refuses(self, function: str, *, when: str, **roles: Argument) -> None:
-        """The call must return -1 and change none of its buffers."""
+        """The call must return -1, if it returns anything, and change none of its buffers."""
         buffers = [each for each in roles.values() if isinstance(each, Buffer)]
         before = [self.read(buffer) for buffer in buffers]
         self.call(function, status=-1, when=when, **roles)
@@ -119,35 +119,47 @@ class Trial:
 
     def keyed(self, key: bytes, function: str = "KS") -> Buffer:
         ekey = self.state()
-        self.set_up(function, "key", key, ekey)
+        if function in self.artifact.exports:
+            self.set_up(function, "key", key, ekey)
         return ekey
 
     def transform(self, function: str, data: bytes, ekey: Buffer, **more: Buffer) -> int:
         """One call over a text, which must succeed. Returns the step that reads its output."""
         source = self.input("in", data)
-        out = source if self.placement.in_place else self.output("out", len(data))
+        is_in_place = self.placement.in_place or self.artifact.exports[function].writes("input")
+        out = source if is_in_place else self.output("out", len(data))
         self.call(function, status=0, when="", input=source, output=out, state=ekey, **more)
         if self.artifact.exports[function].writes("state"):
             self.read(ekey)
         return self.read(out)
 
-    def ending(self, state: Buffer) -> int:
-        """Ends the message. Returns the step that reads its tag or digest."""
+    def ending(self, state: Buffer, size: int | None = None) -> int:
+        """Ends the message. Returns the step that reads its tag or digest, or `size` bytes of its output."""
         signature, function = self.artifact.signature, self.artifact.exports.at("ending")[0]
-        name = self.artifact.exports[function].arguments[-1].name
-        result = self.output(name, signature.tag_bytes + signature.digest_bytes)
-        self.call(function, state=state, tag=result, digest=result)
+        name = self.artifact.exports[function].arguments[1].name
+        result = self.output(name, signature.ending_bytes if size is None else size)
+        self.call(function, state=state, tag=result, digest=result, output=result)
         self.read(state)
         return self.read(result)
 
-    def converts(self, function: str, pieces: Sequence[bytes], expected: bytes, ekey: Buffer) -> None:
+    def converts(
+        self, function: str, pieces: Sequence[bytes], expected: bytes, ekey: Buffer, **more: Buffer
+    ) -> None:
         """One call to Enc or Dec for each piece; together they must give `expected`."""
         signature = self.artifact.signature
-        reads = [self.transform(function, piece, ekey) for piece in pieces]
+        reads = [self.transform(function, piece, ekey, **more) for piece in pieces]
         counts_blocks = self.artifact.exports[function].argument("blocks")
         unit, noun = (signature.block_bytes, "block") if counts_blocks else (1, "byte")
         subject = f"{self.symbol(function)} with {noun} counts {sizes([len(p) // unit for p in pieces])}:"
         self.expect(subject, reads, expected, signature.block_bytes, b"".join(pieces))
+
+    def rejects_forgeries(self, tag: bytes, message: Callable[[], Buffer]) -> None:
+        """`message` makes the calls that come before Verify, and gives their state."""
+        for index in range(len(tag)):
+            forged, state = bytearray(tag), message()
+            forged[index] ^= 1 << index % 8
+            when = f"with byte {index} of the tag wrong"
+            self.call("Verify", state=state, tag=self.input("tag", bytes(forged)), status=-1, when=when)
 
     def wipes(self, state: Buffer) -> None:
         self.call("Wipe", state=state)

@@ -5,22 +5,22 @@ import re
 import shlex
 from pathlib import Path
 from string import Template
-from typing import Annotated, get_args
+from typing import Annotated
 
 from roundsmith.cli.arguments import argument, option
 from roundsmith.dsl.diagnostics import InputError, bad_input
 from roundsmith.dsl.loader import SUFFIX
-from roundsmith.dsl.signature import Kind
 
+_KINDS = ("block", "tweakable", "stream", "aead", "hash", "xof", "mac", "permutation")
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def new(
     name: Annotated[str, argument("NAME", "The cipher's name, or the path of its file.")],
-    kind: Annotated[str, option("block|stream|hash", "What to start from.")] = "block",
+    kind: Annotated[str, option("KIND", f"What to start from: {', '.join(_KINDS)}.")] = "block",
 ) -> None:
-    if kind not in get_args(Kind):
-        raise InputError(f"--kind {kind}: there is no such kind; use {', '.join(get_args(Kind))}")
+    if kind not in _KINDS:
+        raise InputError(f"--kind {kind}: there is no such kind; use {', '.join(_KINDS)}")
     path = Path(name.removesuffix(SUFFIX) + SUFFIX)
     stem = path.name.removesuffix(SUFFIX)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", stem):

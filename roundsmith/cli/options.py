@@ -11,6 +11,7 @@ from roundsmith.backends.artifact import SUFFIXES, Abi, Emit
 from roundsmith.cli.arguments import argument, flag, option
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
+from roundsmith.dsl.loader import SUFFIX, builtin_names
 from roundsmith.options import Options, machines_of
 
 SPEC_HELP = "A .cipher file, or a built-in name (see `list`)."
@@ -137,14 +138,14 @@ def _values_by_name(texts: Iterable[str]) -> dict[str, list[int | str]]:
 def _parse_define(text: str) -> tuple[str, int | str]:
     name, _, value = (part.strip() for part in text.partition("="))
     if name.isidentifier():
-        if value.isidentifier():
+        if value.isidentifier() or value.endswith(SUFFIX) or value.lower() in builtin_names():
             return name, value
         for base in (10, 0):
             try:
                 return name, int(value, base)
             except ValueError:
                 continue
-    fix = "write a name, `=`, and a whole number or a constant, as in -D rounds=12"
+    fix = "write a name, `=`, and a whole number, a constant or a spec, as in -D rounds=12"
     raise InputError(f"-D {text:.60}: {fix}")
 
 

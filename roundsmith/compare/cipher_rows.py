@@ -101,7 +101,7 @@ class CipherRows:
         return round(self._timer.text_cycles(bits, size) / size, 3)
 
     def _row(self, bits: int, figures: Mapping[str, float]) -> Row:
-        return Row(self._name, None if self._signature.kind == "hash" else bits, dict(figures))
+        return Row(self._name, bits if self._signature.key_bits else None, dict(figures))
 
     def _beside_papers(self, table: str, row: Row) -> Row:
         defines = dict(self._options.defines)

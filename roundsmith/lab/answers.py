@@ -21,7 +21,7 @@ def answers_of(program: Program) -> list[Vector]:
     key = rng.randbytes(min(signature.key_bits, default=0) // 8)
     iv = rng.randbytes(max(signature.iv_bits.get(8 * len(key), [0])) // 8)
     # A stream with small steps is unrolled over many.
-    blocks = min(_BLOCKS * (16 if signature.iv_bits else 1), 1 << (signature.counter_bits or 64))
+    blocks = min(_BLOCKS * (16 if signature.iv_bits else 1), signature.most_blocks)
     text = rng.randbytes(blocks * signature.block_bytes)
     return [*program.vectors, answer_of(Interpreter(program), signature, text, key, iv)]
 
@@ -49,15 +49,16 @@ def _is_supported(kernel: run.Kernel) -> bool:
 def _agrees(kernel: run.Kernel, vector: Vector, function: str) -> bool:
     artifact, row = kernel.artifact, kernel.artifact.exports[function]
     given, wanted = (vector.plaintext, vector.ciphertext)[:: -1 if row.decrypts else 1]
+    iv = vector.iv
     if row.argument("blocks"):
         # Repeated, it fills the widest loop twice, and leaves a tail.
         times = 1 + -(-2 * artifact.widest_step * artifact.signature.block_bytes // max(1, len(given)))
-        given, wanted = given * times, wanted * times
+        given, wanted, iv = given * times, wanted * times, iv * times
     excerpts = [(start, piece) for start, piece in vector.excerpts if start < _FURTHEST_EXCERPT]
     zeros = bytes(max((start + len(piece) for start, piece in excerpts), default=0))
-    message = run.Message([given], vector.key, vector.iv, vector.aad)
+    message = run.Message([given], vector.key, iv, vector.aad, ending_bytes=len(wanted))
     forwards = artifact.exports.at("bulk")[0]
     output, ending = run.answers(kernel, function, [message])[0]
     keystream = run.answers(kernel, forwards, [message._replace(pieces=[zeros])])[0].output if zeros else b""
-    is_right = (output if row.argument("output") else ending) == wanted and ending.startswith(vector.tag)
+    is_right = (output if row.result_role else ending) == wanted and ending.startswith(vector.tag)
     return is_right and all(keystream.startswith(piece, start) for start, piece in excerpts)

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from roundsmith.build import Spec, compiling, load_spec
 from roundsmith.dsl import syntax
-from roundsmith.dsl.loader import BUILTIN_FOLDER, builtin_names, locate, read_source
+from roundsmith.dsl.loader import builtin_names, is_packaged, locate, read_source
 from roundsmith.dsl.parser import parse
+from roundsmith.dsl.signature import NOUNS
 from roundsmith.options import Options
 
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
-GROUPS = ("block", "stream", "hash", "all")
+GROUPS = (*NOUNS, "all")
 _USUAL_KEY_BITS = 128
 
 
 @dataclass(frozen=True)
 class Cipher:
     label: str
-    params: dict[str, int]
+    params: dict[str, int | str]
     key_bits: tuple[int, ...]
     sources: dict[str, str] | None
     """The files that are not built in; None if it came from no file."""
@@ -68,15 +69,20 @@ def _packed(label: str, spec: Spec) -> Cipher:
     program, sources = spec.program, dict[str, str]()
     with compiling():
         if spec.path and spec.path.is_file():
-            sources.update(_sources(spec.path, set()))
+            named = [Path(value) for value in program.params.values() if isinstance(value, str)]
+            sources.update(each for path in (spec.path, *named) for each in _sources(path, set()))
         return Cipher(label, dict(program.params), program.signature.key_bits, sources, pickle.dumps(spec))
 
 
 def _sources(path: Path, seen: set[Path]) -> Iterator[tuple[str, str]]:
-    if path.is_file() and path.parent != BUILTIN_FOLDER and path.resolve() not in seen:
+    if path.is_file() and not is_packaged(path) and path.resolve() not in seen:
         seen.add(path.resolve())
         source = read_source(path)
         yield str(path), source.text
         for node in parse(source).declarations:
-            if isinstance(node, syntax.Import):
+            if isinstance(node, syntax.Import | syntax.Include):
                 yield from _sources(path.parent / node.path, seen)
+            values = node.settings if isinstance(node, syntax.Include) else [node]
+            for value in (each.value for each in values if isinstance(each, syntax.Param | syntax.Setting)):
+                if isinstance(value, syntax.Bytes) and not value.is_hex:
+                    yield from _sources(path.parent / value.value.decode(), seen)

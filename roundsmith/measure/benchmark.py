@@ -35,7 +35,7 @@ class Benchmark:
     cycles_per_byte: float
     """Both of Enc, or of a hash's Update."""
     bulk: dict[str, Figure]
-    """Cycles a block for each of Enc, Dec, CTR, CBCEnc, CBCDec and Update that there is."""
+    """Cycles a block for each function that takes or gives a text of any length."""
     setup: dict[str, Figure]
     """Cycles a call for each of KS, KSEnc, IV and Init that there is."""
     loop_cycles_per_block: float
@@ -53,7 +53,9 @@ def benchmark(
     if blocks > (most := most_blocks(artifact)):
         raise InputError(f"--blocks {blocks}: for {signature.name}, give at most {most}")
     watch, work = Stopwatch(artifact), Workload(artifact, blocks * signature.block_bytes, key_bits)
-    functions = [*artifact.exports.at("bulk"), *artifact.exports.of_modes]
+    exports, takes_aad = artifact.exports, signature.most_bytes("aad") >= blocks * signature.block_bytes
+    functions = [*exports.at("bulk"), *exports.of_modes, *exports.at("whole")]
+    functions += ["AAD"] * takes_aad + ["Squeeze"] * bool(signature.squeeze_bytes)
     bulk = {name: time_bulk(watch, work, name, blocks, runs) for name in functions}
     figures = {name: _figure(reading, reading.loop, blocks) for name, reading in bulk.items()}
     first, cycles = bulk[functions[0]], figures[functions[0]].cycles
@@ -86,17 +88,17 @@ def quick_cycles(
 def most_blocks(artifact: Artifact) -> int:
     """A stream's counter may run out sooner than memory."""
     signature = artifact.signature
-    return min(_MOST_BYTES // signature.block_bytes, 1 << (signature.counter_bits or 64))
+    return min(_MOST_BYTES // signature.block_bytes, signature.most_blocks)
 
 
 def time_bulk(watch: Stopwatch, work: Workload, function: str, blocks: int, runs: int) -> Reading:
     """The empty loop has as many trips as the kernel's, which does several blocks in each."""
     artifact = watch.artifact
-    keying, *starting = artifact.exports.before(function)
-    if artifact.prefix + keying not in watch.image.exports:
-        keying = artifact.exports.before(function, is_least=True)[0]
-    calls = work.calls(*starting, function)
-    return watch.time(work.after(keying), calls, runs, trips=-(-blocks // artifact.widest_step))[-1]
+    before = artifact.exports.before(function)
+    if any(artifact.prefix + name not in watch.image.exports for name in before):
+        before = artifact.exports.before(function, is_least=True)
+    calls = [*work.calls(*before[1:]), work.call(function)]
+    return watch.time(work.after(*before[:1]), calls, runs, trips=-(-blocks // artifact.widest_step))[-1]
 
 
 def time_setup(watch: Stopwatch, work: Workload, runs: int) -> dict[str, Reading]:

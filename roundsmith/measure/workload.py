@@ -25,14 +25,22 @@ class Workload:
         iv_bits = usual_bits(signature.iv_bits.get(self.key_bits, ()))
         padded = size + -size % signature.block_bytes
         sizes = {"key": self.key_bits // 8, "iv": iv_bits // 8, "state": artifact.ekey_bytes, "input": padded}
-        sizes |= {"output": padded, "tag": signature.tag_bytes, "digest": signature.digest_bytes}
-        sizes |= {"chain": signature.block_bytes}
+        sizes |= {"output": max(padded, signature.ending_bytes), "chain": signature.block_bytes, "aad": 0}
+        sizes |= dict.fromkeys(("tag", "digest"), signature.ending_bytes)
+        sizes |= {"tweaks": padded // signature.block_bytes * signature.tweak_bytes}
         self._size = size
         self._roles = {role: self.buffers.buffer(role, rng.randbytes(n)) for role, n in sizes.items()}
+        self._roles["used"] = self.buffers.buffer("used", bytes(4))
+
+    def call(self, function: str, size: int | None = None) -> Call:
+        """Open does all its work on a random tag too, so its status is not asked for."""
+        call = call_of(self.artifact, function, size=self._size if size is None else size, **self._roles)
+        return replace(call, read_only=(), status=None if function == "Open" else call.status)
 
     def calls(self, *functions: str) -> list[Call]:
-        calls = (call_of(self.artifact, name, size=self._size, **self._roles) for name in functions)
-        return [replace(call, read_only=()) for call in calls]
+        """Those that end a message give the usual length."""
+        endings, size = self.artifact.exports.at("ending"), self.artifact.signature.ending_bytes
+        return [self.call(name, size if name in endings else None) for name in functions]
 
     def after(self, *functions: str) -> Script:
         """The buffers, once these functions have been called."""

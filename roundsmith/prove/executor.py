@@ -26,7 +26,7 @@ Branch = tuple[int, bool]
 
 _JUMPS = {f"j{condition}": condition for condition in CONDITIONS}
 _CALLEE_SAVED = {32: (BX, BP, SI, DI), 64: (BX, BP, 12, 13, 14, 15)}
-_ARGUMENT_REGISTERS = (DI, SI, DX, CX)
+_ARGUMENT_REGISTERS = (DI, SI, DX, CX, 8, 9)
 _MOST_PATHS = 16
 _LONGEST_INSTRUCTION = 15
 _LONGEST_DETOUR = 400

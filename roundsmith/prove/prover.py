@@ -28,7 +28,7 @@ _LEAST_HORIZON = 9
 _ALL_REHEARSED = 20
 """Above this, only whole strides with the shortest tails are, unless some code is still not reached."""
 _LAST_HORIZON = 1040
-_STEP_FUNCTIONS = ("_encrypt", "_decrypt", "_compress")
+_STEP_FUNCTIONS = ("_encrypt", "_decrypt", "_compress", "_authenticate")
 
 
 class _Failed(Exception):
@@ -49,8 +49,8 @@ def prove_artifact(
                 report(claim)
                 claims.append(claim)
     others = sorted(link(assembled.content).exports - {claim.function for claim in claims})
-    not_proved = (NOT_PROVED[signature.kind], *[", ".join(others)] * bool(others))
-    return Proof(tuple(claims), PROVED[signature.kind], not_proved, *prover.comparer.lemmas)
+    not_proved = (NOT_PROVED[signature.family], *[", ".join(others)] * bool(others))
+    return Proof(tuple(claims), PROVED[signature.family], not_proved, *prover.comparer.lemmas)
 
 
 class Prover:
@@ -72,10 +72,10 @@ class Prover:
         program, image, name = self._program, link(to_object(artifact)), artifact.prefix + function
         if name not in image.exports:
             return [Claim(name, program.signature.key_bits, "failed", (), "the kernel does not export it")]
-        kind = BlockCalls if program.signature.kind == "block" else StepCalls
+        kind = BlockCalls if program.signature.family == "block" else StepCalls
         if function not in self._calls:
             numbers = range(len(program.variants))
-            self._calls[function] = [kind(program, n, self._layout, function) for n in numbers]
+            self._calls[function] = [kind(program, n, self._layout, function, artifact.bits) for n in numbers]
         executor = Executor(image, artifact.bits)
         attempts = [_Attempt(name, calls, executor, self.comparer) for calls in self._calls[function]]
 
@@ -131,7 +131,7 @@ class _Attempt:
 
         def any_length(memory: Memory) -> tuple[Sequence[Term], Buffers]:
             (source, _, *rest), buffers = self._calls.arguments(0, False, memory)
-            return [source, graph.variable(("length",), 32), *rest], buffers
+            return [source, graph.variable(("length",), self._executor.bits), *rest], buffers
 
         leading = self._executor.leading_to(targets)
         paths = self._executor.paths(self._entry, any_length, _STEPS_A_BLOCK, leading)

@@ -1,9 +1,9 @@
 """What a proof covers and what it leaves to `check`, in words."""
 
-from roundsmith.dsl.signature import Kind
+from roundsmith.dsl.signature import Family
 
 _SAFE = "every access stays inside its buffer, table or frame, and the callee-saved registers are kept"
-PROVED: dict[Kind, tuple[str, ...]] = {
+PROVED: dict[Family, tuple[str, ...]] = {
     "block": (
         "for every state in eKey and every input, each block of the output is the spec's",
         "that holds in place and apart, at the numbers of blocks listed, which run all its live code",
@@ -21,7 +21,7 @@ PROVED: dict[Kind, tuple[str, ...]] = {
         _SAFE,
     ),
 }
-NOT_PROVED: dict[Kind, str] = {
+NOT_PROVED: dict[Family, str] = {
     "block": "the loop around the body, at other numbers of blocks",
     "stream": "the loop at other numbers of steps, parts of a step, and calls that must be refused",
     "hash": "the loop at other numbers of blocks, and parts of a block",

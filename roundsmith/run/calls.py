@@ -8,7 +8,18 @@ from roundsmith.backends.artifact import Artifact
 from roundsmith.compiler.ir.exports import ROLES
 from roundsmith.errors import KernelFault
 from roundsmith.run.engines.layout import describe_offset
-from roundsmith.run.engines.script import U64, Argument, Buffer, Call, Contents, Outcome, Read, Return, Script
+from roundsmith.run.engines.script import (
+    U64,
+    Argument,
+    Buffer,
+    Call,
+    Contents,
+    Outcome,
+    Read,
+    Return,
+    Script,
+    Size,
+)
 from roundsmith.run.kernel import Kernel, load
 
 
@@ -18,8 +29,11 @@ class Message(NamedTuple):
     pieces: Sequence[bytes]
     key: bytes = b""
     iv: bytes = b""
+    """Or the tweaks of the one piece."""
     aad: bytes = b""
     offset: int = 0
+    ending_bytes: int | None = None
+    """For a hash whose output has any length."""
 
 
 class Answer(NamedTuple):
@@ -33,9 +47,13 @@ def call_of(artifact: Artifact, function: str, **roles: Argument) -> Call:
     row = artifact.exports[function]
     sizes = {role: value.size for role, value in roles.items() if isinstance(value, Buffer)}
     lengths: dict[str, Argument] = {f"{role}_bits": 8 * size for role, size in sizes.items()}
-    size = roles.pop("size", sizes.get("input", 0))
+    lengths |= {f"{role}_size": size for role, size in sizes.items()}
+    size = roles.pop("size", sizes.get("input" if row.argument("input") else "output", 0))
     assert isinstance(size, int)
-    given = artifact.exports.given(function, size, **lengths | roles)
+    values = zip(artifact.exports.given(function, size, **lengths | roles), row.arguments, strict=True)
+    given = [
+        Size(value) if argument.is_size and isinstance(value, int) else value for value, argument in values
+    ]
     written = [value for value, argument in zip(given, row.arguments, strict=True) if argument.is_written]
     read_only = tuple(value for value in given if isinstance(value, Buffer) and value not in written)
     status = 0 if row.result == "status" else None
@@ -70,10 +88,12 @@ def _script(artifact: Artifact, function: str, message: Message, garbage: bytes)
         if exports[function].argument("blocks") and len(piece) % signature.block_bytes:
             raise ValueError(f"{len(piece)} bytes are not whole blocks of {signature.block_bytes}")
         size = len(piece) if exports[function].argument("output") else 0
-        script.read(call(function, input=piece, output=bytes(size))["output"])
-    ending = script.buffer("ending", bytes(signature.tag_bytes + signature.digest_bytes), "end")
+        given = call(function, input=piece, output=bytes(size), tweaks=message.iv)
+        script.read(given[exports[function].result_role or "output"])
+    asked = message.ending_bytes if signature.squeeze_bytes else None
+    ending = script.buffer("ending", bytes(signature.ending_bytes if asked is None else asked), "end")
     for name in exports.at("ending")[:1]:
-        script.steps.append(call_of(artifact, name, state=state, tag=ending, digest=ending))
+        script.steps.append(call_of(artifact, name, state=state, tag=ending, digest=ending, output=ending))
     script.read(ending)
     return script
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roundsmith.build import Build, Part, Spec, compiling, saved_decisions
 from roundsmith.compiler.schedule.decisions import Decisions, LoopDecisions, code_digest
-from roundsmith.compiler.schedule.kernels import matched, saved_loops, shape_of
+from roundsmith.compiler.schedule.kernels import matched, saved_loops, shape_in
 from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.dsl.loader import BUILTIN_FOLDER
 from roundsmith.options import Options, target_of
@@ -63,7 +63,7 @@ def _replayed(part: Part, decisions: Decisions, options: Options) -> Iterator[tu
     for name, made in part.compiled.functions.items():
         if not made.kernels:
             continue
-        shape, kernels = shape_of(part.module.functions[name], target), made.skeleton.kernels
+        shape, kernels = shape_in(decisions, part.module.functions[name], target), made.skeleton.kernels
         loops = saved_loops(part.module.functions[name], target, decisions)
         verdicts = [
             # A loop with no steps was left to the heuristic on purpose.

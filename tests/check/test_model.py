@@ -39,7 +39,7 @@ def test_a_wrong_answer_is_named(name, change, message):
 
 def test_a_wrong_decryption_fails_with_and_without_vectors():
     class Forgetful(BlockModel):
-        def decrypt(self, key, blocks):
+        def decrypt(self, key, blocks, tweaks):
             return super().decrypt(key[:8], blocks)
 
     long_key = replace(vectors_for("block")[0], key=bytes(range(16)))

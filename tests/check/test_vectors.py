@@ -240,7 +240,8 @@ def test_names_choose_among_ciphers(read, spec, names, used):
     [
         (CRYPTOPP.replace("ECB", "CBC"), BLOCK, "another mode, CBC"),
         (CAVP.replace("KEY", "IV = 00000000\nKEY"), BLOCK, "another mode"),
-        (CAVP.replace("KEY", "Tweak = 00\nKEY"), BLOCK, "`Tweak`"),
+        (CAVP.replace("KEY", "Tweak = 00\nKEY"), BLOCK, "1 byte of tweak, where the spec takes 0"),
+        (CAVP.replace("KEY", "Salt = 00\nKEY"), BLOCK, "`Salt`"),
         (BOTAN.replace("Toy", "A") + BOTAN.replace("Toy", "B"), BLOCK, "another cipher, B"),
         (CAVP, replace(BLOCK, block_bytes=8), "4 bytes are not whole 8-byte blocks"),
         (CAVP, replace(STREAM, iv_bits={32: (64,)}), "an IV of 0 bits, where the spec takes 64"),
@@ -317,7 +318,8 @@ def test_every_reference_record_is_read(kind):
         )
         ivs, found = dict.fromkeys(ANY_LENGTH, ANY_LENGTH), []
         for tag_bytes in tags:
-            signature = Signature("X", kind, 8, ANY_LENGTH, ivs, True, 0, tag_bytes, len(answers[0]) // 2)
+            keys = () if kind == "hash" else ANY_LENGTH
+            signature = Signature("X", kind, 8, keys, ivs, True, 0, tag_bytes, len(answers[0]) // 2)
             found += [vector.ciphertext.hex() for vector in read_vectors(path, signature).vectors]
         assert sorted(found) == sorted(answers), path.name
 
@@ -376,7 +378,9 @@ WITH_IV = "Key = 0a0b0c0d\nIV = 01020304\nIn = 00000001\nOut = c1c1c1c1\n"
 def test_the_mode_of_a_record_with_an_iv(tmp_path, name, text, found):
     (path := tmp_path / name).write_text(text)
     if found in ("CBC", "CTR"):
-        assert [vector.mode for vector in read_vectors(path, BLOCK, ["ctr", "cbc"]).vectors] == [found]
+        assert [vector.mode for vector in read_vectors(path, BLOCK, ["ctr", "cbc"]).vectors] == [
+            found.lower()
+        ]
     else:
         with pytest.raises(InputError, match=found):
             read_vectors(path, BLOCK, ["ctr", "cbc"])

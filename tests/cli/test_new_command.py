@@ -22,7 +22,7 @@ def test_nothing_is_overwritten(cli, toy):
     assert not Path("absent").exists()
 
 
-@pytest.mark.parametrize("arguments", ["3way", "a$b", "folder/", "é", "a --kind mac", "toy.cipher/a"])
+@pytest.mark.parametrize("arguments", ["3way", "a$b", "folder/", "é", "a --kind rsa", "toy.cipher/a"])
 def test_bad_input_writes_nothing(cli, toy, arguments):
     assert cli(f"new {arguments}").status == 2
     assert list(Path().iterdir()) == [toy]

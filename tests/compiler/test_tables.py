@@ -102,7 +102,7 @@ def test_a_new_export(monkeypatch):
     monkeypatch.setattr(block_api, "builders", lambda api: (made := known(api)) | {"Forwards": made["Enc"]})
     program = load("rc5")
     artifact, vector = build(Spec(program), Options(emit="obj")).artifact, program.vectors[0]
-    assert "void RC5Forwards(const void *inBlk, uint32_t lenBlk," in " ".join(artifact.header.split())
+    assert "void RC5Forwards(const void *inBlk, size_t lenBlk," in " ".join(artifact.header.split())
     assert (
         run.answers(artifact, "Forwards", [run.Message([vector.plaintext], vector.key)])[0][0]
         == vector.ciphertext

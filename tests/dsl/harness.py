@@ -45,7 +45,7 @@ def errors(text, defines=None):
 
 def library_names():
     """All but the functions that only make the library's tables."""
-    text = "\n".join(path.read_text("utf-8") for path in (BUILTIN_FOLDER.parent / "std").iterdir())
+    text = "\n".join(path.read_text("utf-8") for path in (BUILTIN_FOLDER.parent / "std").glob("*.cipher"))
     return set(re.findall(r"^(?:fn|const) (\w+)", text, re.MULTILINE)) - {"aes_powers", "aes_sbox_table"}
 
 

@@ -40,7 +40,7 @@ BODIES = [
     ("let a, a = 1, 2", "a", "named twice"),
     ("let a: u8", "let a", "has no value"),
     ("var a: u32le", "u32le", "byte order belongs only"),
-    ("var a: u129", "u129", "1 to 128 bits"),
+    ("var a: u1025", "u1025", "1 to 1024 bits"),
     ("var a: u8[x[0]]", "x[0]", "must be an int"),
     ("for i in 0..4 step 0 { }", "0", "a step cannot be 0"),
     ("for i in 0..x[0] { }", "x[0]", "ints that do not depend on data"),

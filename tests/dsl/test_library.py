@@ -99,6 +99,14 @@ CASES = {
         times(*a[:2], 0x14D),
     ],
     "[gf_mul(w, ~w, 2**32 + 0x8D)]": lambda a: [times(word(a[:4]), word(a[:4]) ^ 2**32 - 1, 2**32 + 0x8D)],
+    "[mod_add(w, ~u32(a[5]), 2**32 - 5), mod_mul(w, w, 2**32), u32(first_primes[9]()[8])]": lambda a: [
+        (word(a[:4]) + 2**32 - 1 - a[5]) % (2**32 - 5),
+        word(a[:4]) ** 2 % 2**32,
+        23,
+    ],
+    "[mod_mul(u130(join_le(a)) << 2, u130(join_be(a)), 2**130 - 5) >> 2]": lambda a: [
+        4 * word(a) * word(a, "big") % (2**130 - 5) >> 2
+    ],
     "[gf_pow(a[0], 5, 0x11B), gf_pow(a[0], 0, 0x11B)]": lambda a: [reduce(times, [a[0]] * 5), 1],
     "[gf_inverse(a[0], AES_MODULUS)]": lambda a: [inverse(a[0])],
     "gf_matrix_mul(chunks[2](a[0..6]), a[6..8], 0x11B)": lambda a: [
@@ -164,7 +172,7 @@ def test_no_function_is_left_out():
         ("gf_mul(x[0], x[1], 0x1B)", "degree"),
         ("gf_pow(x[0], -1, 0x11B)", "exponent"),
         ("bitslice(u2([0, 1, 2, 3]), x)", "one entry for each"),
-        ("join_le(u64(x))", "1 to 128 bits"),
+        ("join_le(u512(x))", "1 to 1024 bits"),
         ("root(-1, 2)", "from 0"),
     ],
 )

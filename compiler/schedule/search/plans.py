@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.passes.interleave import can_interleave
 from roundsmith.compiler.schedule.decisions import Decisions, FunctionDecisions, LoopDecisions
-from roundsmith.compiler.schedule.kernels import matched, shape_of, widened, widths_to_try
+from roundsmith.compiler.schedule.kernels import matched, shape_in, widened, widths_to_try
 from roundsmith.compiler.schedule.search.compiled import ROOM
 from roundsmith.compiler.schedule.search.tuner import Tuned
 from roundsmith.compiler.x86.select.lower import Kernel
@@ -89,7 +89,7 @@ def plans_of(
     """One for each hot function that differs from those before it."""
     shapes: set[str] = set()
     for name, function in module.functions.items():
-        if not function.is_hot or (shape := shape_of(function, target)) in shapes:
+        if not function.is_hot or (shape := shape_in(saved, function, target)) in shapes:
             continue
         shapes.add(shape)
         widths, is_free = widths_to_try(module, function, target, asked), can_interleave(function)

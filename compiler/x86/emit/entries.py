@@ -32,6 +32,7 @@ from roundsmith.compiler.x86.isa.registers import (
     ESP,
     R8,
     R9,
+    SYSTEM_V_REGISTERS,
     V0,
 )
 
@@ -53,6 +54,20 @@ def for_windows(assembly: Assembly, exports: Mapping[str, Export], chooses: bool
             routines += [replace(routine, code=_entry(body, exports[routine.name], known, chooses)), body]
         else:
             routines.append(routine)
+    return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
+
+
+def with_stack_arguments(assembly: Assembly, exports: Mapping[str, Export]) -> Assembly:
+    """Under System V. Inside a kernel every argument is in a register."""
+
+    def loaded(routine: Routine) -> Routine:
+        later = ARGUMENT_REGISTERS[SYSTEM_V_REGISTERS : len(exports[routine.name].arguments)]
+        moves = [(Reg(number, 8), Mem("%entry", ESP, 8 + 8 * n, size=8)) for n, number in enumerate(later)]
+        return replace(routine, code=[*(Instruction("mov", move) for move in moves), *routine.code])
+
+    if assembly.bits == 32 or all(len(row.arguments) <= SYSTEM_V_REGISTERS for row in exports.values()):
+        return assembly
+    routines = [loaded(routine) if routine.is_exported else routine for routine in assembly.routines]
     return assemble(routines, assembly.tables, assembly.pic, assembly.bits)
 
 

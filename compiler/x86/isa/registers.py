@@ -22,7 +22,9 @@ WORKING = GENERAL | VECTOR | MASKS
 
 CALLEE_SAVED = {4: (EBX, EBP, ESI, EDI), 8: (EBX, EBP, R12, R13, R14, R15)}
 """By the bytes of a word."""
-ARGUMENT_REGISTERS = (EDI, ESI, EDX, ECX, R8, R9, R10, R11)
+ARGUMENT_REGISTERS = (EDI, ESI, EDX, ECX, R8, R9, R10, R11, EAX)
+"""System V has the first six. An aligned frame uses the last, so only a function without vectors can."""
+SYSTEM_V_REGISTERS = 6
 """System V's six, and two more for calls within a kernel."""
 
 

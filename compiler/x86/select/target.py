@@ -39,7 +39,7 @@ class X86:
     pic: bool = False
     fixed_frames: bool = False
     """No function aligns its own stack, as Windows' unwind data needs."""
-    most_arguments: int = len(ARGUMENT_REGISTERS)
+    most_arguments: int = len(ARGUMENT_REGISTERS) - 1
     _costs: dict[object, list[Cost]] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import re
 
-from roundsmith.check.modes import ModeVector
 from roundsmith.check.monte_carlo import MonteCarloVector
 from roundsmith.check.vector_files import values
 from roundsmith.check.vector_files.records import Record
@@ -15,7 +14,7 @@ from roundsmith.wording import counted
 EXCERPT = re.compile(r"stream\[(\d{1,30})\.\.(\d{1,30})\]")
 
 _FARTHEST_WITHOUT_SEEK = 1 << 20
-_IN_BYTES = ("key", "key1", "key2", "key3", "iv", "aad", "tag", "input", "output")
+_IN_BYTES = ("key", "key1", "key2", "key3", "iv", "tweak", "aad", "tag", "input", "output")
 _USUAL_TAG_BYTES = (4, 8, 12, 16, 32)
 
 
@@ -40,12 +39,12 @@ class Meaning:
     def require_values(self) -> None:
         """That those which every such record needs are there, and that all can be read."""
         self._bytes = {role: self._decoded(role) for role in self.fields if role in _IN_BYTES}
-        if self.signature.kind == "hash":
-            self._required("input", "Msg")
-            self._required("output", "MD")
-            return
-        if "key1" not in self.fields:
+        if self.signature.key_bits and "key1" not in self.fields:
             self._required("key", "KEY")
+        if self.signature.family == "hash":
+            self._required("input", "Msg")
+            self._result()
+            return
         if not self._is_keystream():
             self._required("input", "PLAINTEXT")
             self._required("output", "CIPHERTEXT")
@@ -62,11 +61,15 @@ class Meaning:
     def vector(self) -> Vector:
         if self._number("payloadlen") % 8:
             raise Unusable("a message that is not whole bytes")
-        if self.record.procedure and self.signature.kind == "stream":
-            raise Unusable("a Monte Carlo test, which has no meaning for a stream cipher")
+        signature = self.signature
+        is_plain = signature.kind in ("block", "hash") and not (
+            signature.tweak_bytes or signature.squeeze_bytes
+        )
+        if self.record.procedure and not is_plain:
+            raise Unusable("a Monte Carlo test, which is run only for a plain block cipher or hash")
         if self.record.procedure:
             return self._monte_carlo()
-        return {"block": self._block, "stream": self._stream, "hash": self._hash}[self.signature.kind]()
+        return {"block": self._block, "stream": self._stream, "hash": self._hash}[signature.family]()
 
     def _monte_carlo(self) -> MonteCarloVector:
         record, size, iv = self.record, self.signature.block_bytes, self._optional("iv")
@@ -94,9 +97,14 @@ class Meaning:
         key = self._key()
         if not plaintext or len(plaintext) % self.signature.block_bytes:
             raise Unusable(f"{len(plaintext)} bytes are not whole {self.signature.block_bytes}-byte blocks")
-        return Vector(self.record.origin, plaintext, ciphertext, key)
+        tweaks, wanted = self._optional("tweak"), self.signature.tweak_bytes
+        if len(tweaks) != len(plaintext) // self.signature.block_bytes * wanted:
+            raise Unusable(
+                f"{counted(len(tweaks), 'byte')} of tweak, where the spec takes {wanted} for each block"
+            )
+        return Vector(self.record.origin, plaintext, ciphertext, key, tweaks)
 
-    def _in_a_mode(self) -> ModeVector:
+    def _in_a_mode(self) -> Vector:
         mode, size = self.record.mode, self.signature.block_bytes
         if mode == "ECB" or not (mode or self.modes):
             raise Unusable("an IV, so another mode than ECB" + "; add --modes cbc or ctr" * (not mode))
@@ -116,7 +124,7 @@ class Meaning:
             raise Unusable(f"an IV of {8 * len(iv)} bits, where {mode} takes a block of {8 * size}")
         if not plaintext or (mode == "CBC" and not is_whole):
             raise Unusable(f"{len(plaintext)} bytes are not whole {size}-byte blocks")
-        return ModeVector(self.record.origin, plaintext, ciphertext, key, iv, mode=mode)
+        return Vector(self.record.origin, plaintext, ciphertext, key, iv, mode=mode.lower())
 
     def _stream(self) -> Vector:
         signature, excerpts = self.signature, self._excerpts()
@@ -132,7 +140,10 @@ class Meaning:
         elif excess:
             self._texts()
         key = self._key()
-        allowed, counter_bytes = signature.iv_bits[8 * len(key)], signature.counter_bits // 8
+        allowed, counter_bytes = (
+            signature.iv_bits[8 * len(key)],
+            signature.counter_bits // 8 * signature.can_seek,
+        )
         # OpenSSL's IV starts with the first block's counter.
         if self.record.format == "openssl" and 8 * len(iv) not in allowed and counter_bytes:
             offset = int.from_bytes(iv[:counter_bytes], "little") * signature.block_bytes
@@ -148,14 +159,13 @@ class Meaning:
         if offset:
             excerpts.append((offset, bytes(a ^ b for a, b in zip(plaintext, ciphertext, strict=True))))
             plaintext = ciphertext = b""
-        counted_bytes = min(signature.block_bytes << signature.counter_bits, 1 << 64)
-        reach = counted_bytes if signature.counter_bits else _FARTHEST_WITHOUT_SEEK
+        reach = min(signature.most_bytes(), 1 << 64 if signature.can_seek else _FARTHEST_WITHOUT_SEEK)
         if any(start >= reach for start, _ in excerpts):
             raise Unusable(f"keystream past byte {reach:,}")
         # Libraries differ in what follows the counter's last value, and a kernel refuses to go there.
         excerpts = [(start, piece[: reach - start]) for start, piece in excerpts]
-        if signature.counter_bits and len(plaintext) > reach:
-            raise Unusable("a message that outlasts the counter")
+        if len(plaintext) > signature.most_bytes() or len(aad) > signature.most_bytes("aad"):
+            raise Unusable("a message that outlasts the counter, or passes a limit")
         return Vector(self.record.origin, plaintext, ciphertext, key, iv, aad, tag, tuple(excerpts))
 
     def _is_keystream(self) -> bool:
@@ -164,7 +174,9 @@ class Meaning:
         return output.name.lower() == "out" if output else bool(self._excerpts())
 
     def _hash(self) -> Vector:
-        message, digest = self._required("input", "Msg"), self._required("output", "MD")
+        message, digest = self._required("input", "Msg"), self._result()
+        if self._number("outputlen") % 8:
+            raise Unusable("an output that is not whole bytes")
         if length := self.fields.get("len"):
             bits = values.number(length)
             if bits % 8:
@@ -173,13 +185,19 @@ class Meaning:
                 cause = f"{length.name} says {bits} bits, but the message has {8 * len(message)}"
                 raise error(length.parts[0], cause, "give the length in bits; is the message cut short?")
             message = message[: bits // 8]
-        if len(digest) != self.signature.digest_bytes:
+        if len(digest) != self.signature.digest_bytes and not self.signature.squeeze_bytes:
             size = counted(len(digest), "byte")
             raise Unusable(f"a digest of {size}, where the spec has {self.signature.digest_bytes}")
-        return Vector(self.record.origin, message, digest)
+        return Vector(self.record.origin, message, digest, self._key())
+
+    def _result(self) -> bytes:
+        if self.signature.key_bits and "output" not in self.fields:
+            return self._required("tag", "MAC")
+        return self._required("output", "MD")
 
     def _key(self) -> bytes:
-        allowed = self.signature.key_bits
+        if not (allowed := self.signature.key_bits):
+            return b""
         if "key1" in self.fields:
             key = b"".join(self._required(f"key{i}", f"KEY{i}") for i in (1, 2, 3))
         else:

@@ -55,6 +55,14 @@ def without_mode(name: str) -> str:
     return name.partition("/")[0] if "/" in name or not inner else inner[1]
 
 
+def as_one_name(name: str) -> str:
+    """For a spec that is itself a mode: `AES-GCM` of `AES-128/GCM(16)`, `HMAC-SHA-256` of `HMAC(SHA-256)`."""
+    if not (mode := mode_of(name)):
+        return name
+    inner = _without_size(without_mode(name)).rstrip("-")
+    return f"{mode}-{inner}" if mode.endswith("MAC") else f"{inner}-{mode}"
+
+
 def _without_size(name: str) -> str:
     return _KEY_SIZE.sub("", name)
 

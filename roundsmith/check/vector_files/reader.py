@@ -8,22 +8,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roundsmith.check.computed import MARK
-from roundsmith.check.modes import ModeVector
 from roundsmith.check.monte_carlo import MonteCarloVector
 from roundsmith.check.vector_files import acvp, assignments, cryptopp, names, openssl
 from roundsmith.check.vector_files.meaning import EXCERPT, Meaning, Unusable, other_mode
 from roundsmith.check.vector_files.records import ROLES, Record
 from roundsmith.compiler.ir.exports import MODES
 from roundsmith.dsl.diagnostics import InputError, Source, bad_input, error
-from roundsmith.dsl.signature import Signature, Vector
+from roundsmith.dsl.signature import NOUNS, Signature, Vector
 from roundsmith.dsl.text_files import text_of
 from roundsmith.wording import counted
 
 _DERIVED = re.compile(r"iterated \d+ times|xor-digest|decrypted|encrypted")
 _UNDERSTOOD = {
-    "block": {"iv", "key", "key1", "key2", "key3", "input", "output", "rounds", "payloadlen"},
+    "block": {"iv", "tweak", "key", "key1", "key2", "key3", "input", "output", "rounds", "payloadlen"},
     "stream": {"key", "iv", "aad", "tag", "seek", "initialblock", "input", "output", "rounds", "payloadlen"},
-    "hash": {"len", "digestsize", "input", "output"},
+    "hash": {"len", "digestsize", "outputlen", "input", "output"},
+    "mac": {"key", "len", "klen", "mlen", "tlen", "input", "output", "tag"},
+    "permutation": {"input", "output", "rounds"},
 }
 _SIMILAR = 0.66
 
@@ -70,6 +71,8 @@ def read_vectors(
         raise bad_input(path, "this file has no test vectors", fix)
     built = {mode.upper() for mode in modes if signature.kind == "block"}
     records = [_with_mode_apart(record, built, Path(path).name) for record in records]
+    if signature.tag_bytes or signature.kind == "mac":
+        records = [replace(record, cipher=names.as_one_name(record.cipher)) for record in records]
     meant = names.ciphers_meant({_base_name(record) for record in records}, signature.name)
     vectors, skipped, notes = [], [], dict[str, None]()
     if f"# {MARK}" in text:
@@ -132,10 +135,10 @@ def _require_this_cipher(record: Record, signature: Signature, meant: set[str]) 
         if mode.lower() in MODES and not (names.cipher_under_mode(record.cipher) and "iv" in record.fields):
             raise Unusable(f"another mode, {mode} with padding, a narrower counter or no IV")
         raise other_mode(mode, signature)
-    if signature.kind == "hash" and record.fields.keys() & {"key", "key1"}:
-        raise Unusable("a key, which a hash does not take", is_foreign=True)
+    if not signature.key_bits and record.fields.keys() & {"key", "key1"}:
+        raise Unusable(f"a key, which {NOUNS[signature.kind]} does not take", is_foreign=True)
     output = record.fields.get("output")
-    if signature.kind != "hash" and output and output.name.lower() in ("md", "digest"):
+    if signature.family != "hash" and output and output.name.lower() in ("md", "digest"):
         raise Unusable("a test of a hash", is_foreign=True)
     if record.test in ("fail", "notverify"):
         raise Unusable("a forgery")
@@ -175,9 +178,9 @@ def _notes(record: Record, signature: Signature, vector: Vector) -> list[str]:
         notes.append("a record with no tag tests only the ciphertext")
     if isinstance(vector, MonteCarloVector):
         notes.append("a compiled kernel runs each Monte Carlo chain, and every back end its last step")
-    if isinstance(vector, ModeVector) and not record.mode:
+    if vector.mode and not record.mode:
         fix = "a line `[CBC]` or `[CTR]` above names one"
-        notes.append(f"an IV with no mode is taken for {vector.mode}; {fix}")
+        notes.append(f"an IV with no mode is taken for {vector.mode.upper()}; {fix}")
     return notes
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from roundsmith.backends.artifact import Artifact
 from roundsmith.dsl import limits
 from roundsmith.run.engines.layout import Layout
-from roundsmith.run.engines.script import U64, Buffer, Call, Return
+from roundsmith.run.engines.script import U64, Buffer, Call, Return, Size
 from roundsmith.run.linking.elf import Segment
 
 # Neither the stack nor a register starts as zero, which would hide a read of something never set.
@@ -83,6 +83,8 @@ class Convention:
                 value, size = argument.value, 8
             elif isinstance(argument, Buffer):
                 value = layout.address(argument)
+            elif isinstance(argument, Size):
+                value = argument
             else:
                 # No ABI says what is above a 32-bit argument.
                 value = argument | _UPPER_DIRT * (size == 8)

@@ -23,6 +23,7 @@ from roundsmith.run.engines.script import (
     Outcome,
     Return,
     Script,
+    Size,
 )
 
 _NO_ACCESS = 0
@@ -72,6 +73,8 @@ def _perform(path: str, scripts: Sequence[Script], seconds: float) -> Iterator[C
     def converted(argument: Argument) -> object:
         if isinstance(argument, Buffer):
             return ctypes.c_void_p(layout.address(argument))
+        if isinstance(argument, Size):
+            return ctypes.c_size_t(argument)
         return ctypes.c_uint64(argument.value) if isinstance(argument, U64) else ctypes.c_uint32(argument)
 
     def call(step: Call) -> Return:

@@ -37,6 +37,10 @@ class U64:
         return str(self.value)
 
 
+class Size(int):
+    """An argument of type `size_t`."""
+
+
 Argument = Buffer | U64 | int
 
 

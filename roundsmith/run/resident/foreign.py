@@ -18,9 +18,7 @@ from roundsmith.run.resident.in_process import resident
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
-MOST_BYTES = 1 << 30
-"""For one call, whose length has 32 bits."""
-
+_SIZE_BITS = 8 * ctypes.sizeof(ctypes.c_size_t)
 _C_TYPES = {POINTER: ctypes.c_void_p, 32: ctypes.c_uint32, 64: ctypes.c_uint64}
 _blank_bytes: Callable[[None, int], bytes] = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
@@ -34,7 +32,9 @@ class Functions:
         self._functions: dict[str, Callable[..., int]] = {}
         for name, row in exports.items():
             result = None if row.result == "void" else ctypes.c_int
-            kind = ctypes.CFUNCTYPE(result, *(_C_TYPES[argument.bits] for argument in row.arguments))
+            kind = ctypes.CFUNCTYPE(
+                result, *(_C_TYPES[argument.bits(_SIZE_BITS)] for argument in row.arguments)
+            )
             self._functions[name] = kind(self.address(name))
 
     def address(self, name: str) -> int:
@@ -43,14 +43,6 @@ class Functions:
     def succeeds(self, name: str, size: int = 0, **roles: int) -> bool:
         """Whether it returns 0, or nothing."""
         return not self._functions[name](*self.artifact.exports.given(name, size, **roles))
-
-    def passes(self, name: str, source: int, destination: int, size: int, **roles: int) -> bool:
-        """The same over a text of any size, in as many calls as that takes."""
-        step = MOST_BYTES - MOST_BYTES % self.artifact.signature.block_bytes
-        return all(
-            self.succeeds(name, min(step, size - at), input=source + at, output=destination + at, **roles)
-            for at in range(0, size or 1, step)
-        )
 
 
 class Bytes:
@@ -70,6 +62,11 @@ class Bytes:
     def apart_from(self, other: Bytes) -> Bytes:
         """A kernel's input and output are either the same bytes or share none."""
         overlaps = 0 < abs(self.address - other.address) < self.size
+        return Bytes(self._array.tobytes(), "data") if overlaps else self
+
+    def clear_of(self, other: Bytes) -> Bytes:
+        """For what a kernel may still read after it has written `other`."""
+        overlaps = -self.size < self.address - other.address < other.size
         return Bytes(self._array.tobytes(), "data") if overlaps else self
 
 

@@ -15,7 +15,7 @@ from roundsmith import run
 from roundsmith.build import build
 from roundsmith.check.mode_trials import mode_trials
 from roundsmith.check.verdicts import Verdicts
-from roundsmith.compiler.elaborate.modes import STRETCH_BYTES
+from roundsmith.compiler.elaborate.chaining import STRETCH_BYTES
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options

@@ -28,11 +28,11 @@ def fold(h, data):
 
 
 class BlockModel:
-    signature = Signature("Toy", "block", 8, (64, 128))
+    signature = Signature("Toy", "block", 8, (64, 128), limits={"aad": 0})
     ekey_bytes = 16
     addends = (0x9E3779B9, 0x7F4A7C15, 0xF39CC060)
 
-    def encrypt(self, key, blocks):
+    def encrypt(self, key, blocks, tweaks=b""):
         k, output = struct.unpack("<4I", key[:8] + key[-8:]), b""
         for a, b in struct.iter_unpack("<II", blocks):
             b ^= k[3]
@@ -42,7 +42,7 @@ class BlockModel:
             output += struct.pack("<II", a, b)
         return output
 
-    def decrypt(self, key, blocks):
+    def decrypt(self, key, blocks, tweaks=b""):
         k, output = struct.unpack("<4I", key[:8] + key[-8:]), b""
         for a, b in struct.iter_unpack("<II", blocks):
             for i in (2, 1, 0):
@@ -54,7 +54,15 @@ class BlockModel:
 
 
 class CounterModel:
-    signature = Signature("Toy", "stream", 4, (64, 128), {64: (32, 64), 128: (32, 64)}, counter_bits=32)
+    signature = Signature(
+        "Toy",
+        "stream",
+        4,
+        (64, 128),
+        {64: (32, 64), 128: (32, 64)},
+        counter_bits=32,
+        limits={"message": 4 << 32, "aad": 0},
+    )
     ekey_bytes = 24
 
     def stream(self, key, iv, plaintext, aad=b"", offset=0):
@@ -78,10 +86,10 @@ class TaggedModel:
 
 
 class HashModel:
-    signature = Signature("Toy", "hash", 16, digest_bytes=4)
-    ekey_bytes = 8
+    signature = Signature("Toy", "hash", 16, digest_bytes=4, limits={"aad": 0})
+    ekey_bytes = 16
 
-    def digest(self, message):
+    def digest(self, message, key=b"", size=None):
         return mix(fold(1, message), len(message)).to_bytes(4, "little")
 
 

@@ -51,7 +51,9 @@ static int run(const uint8_t *in, uint32_t size, State *s, uint8_t *out, int dec
 
 int toyEnc(const uint8_t *in, uint32_t size, State *s, uint8_t *out) { return run(in, size, s, out, 0); }
 
-int toyDec(const uint8_t *in, uint32_t size, State *s, uint8_t *out) { return run(in, size, s, out, 1); }
+int toyDecUnverified(const uint8_t *in, uint32_t size, State *s, uint8_t *out) {
+    return run(in, size, s, out, 1);
+}
 
 int toyTag(State *s, void *tag) {
     if (s->phase == IDLE) return -1;

@@ -1,0 +1,40 @@
+"""Leaves calls of the library whole, where a later pass or an instruction does better than their bodies."""
+
+from collections.abc import Sequence
+
+from roundsmith.compiler.elaborate import memory
+from roundsmith.compiler.elaborate.memory import Value
+from roundsmith.compiler.elaborate.scalars import as_op
+from roundsmith.compiler.ir.aes import ROUNDS
+from roundsmith.compiler.ir.builder import Builder
+from roundsmith.compiler.ir.core import Op
+from roundsmith.dsl import tree as t
+from roundsmith.dsl.types import Word
+
+_WIDEST_INLINED = 64
+
+
+def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
+    """None unless this is `gf_mul` or `reverse_bits`, of wide words that are not known."""
+    if (
+        not function.is_library
+        or not isinstance(kind := function.result, Word)
+        or kind.bits <= _WIDEST_INLINED
+    ):
+        return None
+    match function.name, arguments:
+        case "gf_mul", [Op() as x, Op() as y, int(modulus)]:
+            return b.compute("field_mul", kind.bits, (x, y), (modulus,))
+        case "reverse_bits", [Op() as x] if kind.bits % 8 == 0:
+            return b.compute("reverse_bits", kind.bits, (x,))
+    return None
+
+
+def as_instruction(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
+    """None unless this is an AES round. `lanes/rows.py` must replace the operation before any pass runs."""
+    if not function.is_library or function.name not in ROUNDS:
+        return None
+    given = memory.leaves(tuple(memory.read(b, argument) for argument in arguments))
+    operands = tuple(as_op(b, byte, Word(8)) for byte in given if isinstance(byte, Op | int))
+    result = b.pure("aes", 128, operands, (function.name,))
+    return tuple([b.field(result, low, 8, 8) for low in range(0, 128, 8)])
