@@ -10,6 +10,8 @@ from roundsmith.dsl.diagnostics import bad_input, error
 PAGE = 4096
 _FRAME_OVERHEAD = 256
 """Saved registers, alignment, outgoing arguments and the red zone."""
+_UNSHARED_BYTES = 2
+"""For each operation on 64 bits. Where those take a pair of registers, gcc reuses few of their slots."""
 
 
 def estimated_depths(module: Module) -> dict[str, int]:
@@ -67,4 +69,4 @@ def _spills(function: Function) -> int:
             size = 2 * value.bits // 8 if value.is_vector else 4 * 8 if value.bits != 32 else 4 * 4
             changes[position.get(value, 0)] += size
             changes[end] -= size
-    return max(itertools.accumulate(changes))
+    return max(itertools.accumulate(changes)) + _UNSHARED_BYTES * sum(op.bits == 64 for op in ops)

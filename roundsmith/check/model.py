@@ -1,15 +1,26 @@
 """Tests the reference itself: against known answers, and decryption against encryption."""
 
+import functools
 import random
 from collections.abc import Iterator, Sequence
 
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.round_trip import interpreted_round_trip
 from roundsmith.check.wording import difference, keyed, shown
+from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.signature import Model, Signature, Vector
+from roundsmith.dsl.tree import Program
 from roundsmith.wording import counted
 
 NO_VECTORS = "there are no vectors; add a `vector` block to the spec, or give --vectors FILE"
+
+
+def remembering(program: Program) -> Model:
+    """Every back end is asked much the same, and the interpreter is slow."""
+    model = Interpreter(program)
+    for name in ("encrypt", "decrypt", "in_mode", "stream", "digest"):
+        setattr(model, name, functools.cache(getattr(model, name)))
+    return model
 
 
 def check_model(model: Model, signature: Signature, vectors: Sequence[Vector], *, seed: int = 0) -> Report:

@@ -38,6 +38,8 @@ def trials(artifact: Artifact, model: Model, vectors: Sequence[Vector], seed: in
         if signature.can_seek:
             yield from plan.seeks(answer)
     yield from plan.key_and_iv_lengths()
+    if signature.tag_bytes:
+        yield plan.short_texts(answer)
 
 
 def long_input(artifact: Artifact, model: Model, seed: int) -> Trial:
@@ -111,9 +113,13 @@ class _Plan:
             near_blocks = sorted({0, 1, self.block - 1, self.block, self.block + 1})
             for size, aad_size in zip([*near_blocks, 0], [*reversed(near_blocks), 0], strict=True):
                 _both_ways(trial, ekey, self.answer(answer.key, answer.iv, size, aad_size))
-            # The pieces that are authenticated may be smaller than a step of keystream.
-            for size in range(2, min(2 * self.block, _SHORTEST_MESSAGE)):
-                _both_ways(trial, ekey, self.answer(answer.key, answer.iv, size, size))
+        return trial
+
+    def short_texts(self, answer: Vector) -> Trial:
+        """The pieces that are authenticated may be smaller than a step of keystream."""
+        trial, ekey = self.begin("random inputs", answer)
+        for size in range(2, min(2 * self.block, _SHORTEST_MESSAGE)):
+            _both_ways(trial, ekey, self.answer(answer.key, answer.iv, size, size))
         return trial
 
     def pieces(self, answer: Vector) -> Iterator[Trial]:

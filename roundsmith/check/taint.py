@@ -35,7 +35,11 @@ from roundsmith.run.engines.conventions import convention_of
 
 _SP = Register.RSP
 _ARGUMENTS_COMPARED = 9
-_COPIES_EKEY = re.compile(r"_copy_ekey(_\d+)?$")
+_FIRST_TWO_ARGUMENTS = {
+    8: [(Register.RDI, Register.RSI)],
+    4: [(Register.RAX, Register.RDX), (Register.RCX, Register.RDX)],
+}
+_COPIES_EKEY = re.compile(r"_copy_ekey(_\d+)?(\.|$)")
 _GENERAL = set_of(GENERAL_CELLS)
 
 
@@ -152,9 +156,13 @@ class _Follower:
 
     def _note_copy(self, state: State, top: int) -> None:
         """Seal and Open work on a copy of `eKey`. From here on, that part of the stack is taken for it."""
-        second = state.stack.cells.get(top + CELL) if self.word == CELL else state.known.get(Register.RSI)
-        if second and second.memory == STACK:
-            self._ekey_copy = second.offset
+        # A compiler passes the arguments of a static function as it likes.
+        places = [
+            [state.known.get(each, PUBLIC) for each in pair] for pair in _FIRST_TWO_ARGUMENTS[self.word]
+        ]
+        places.append([state.stack.cells.get(at, PUBLIC) for at in (top, top + CELL)])
+        copies = (copy.offset for ekey, copy in places if (ekey.memory, copy.memory) == (STATE, STACK))
+        self._ekey_copy = next(copies, None)
 
     def _confined(self, argument: Value) -> Value:
         if argument.memory == STACK and argument.is_exact and argument.offset == self._ekey_copy:

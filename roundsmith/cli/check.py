@@ -18,7 +18,7 @@ from roundsmith.build import Spec, build, load_spec
 from roundsmith.check import Finding, Report, check_artifact, check_model, exit_status, read_vectors
 from roundsmith.check.byte_order import byte_order_hint
 from roundsmith.check.computed import computed_vectors
-from roundsmith.check.model import NO_VECTORS
+from roundsmith.check.model import NO_VECTORS, remembering
 from roundsmith.check.monte_carlo import MonteCarloVector
 from roundsmith.check.round_trip import ROUND_TRIP, compiled_round_trip
 from roundsmith.check.soundness import check_other_vectors
@@ -27,7 +27,6 @@ from roundsmith.cli.endings import NOT_RUN
 from roundsmith.cli.files import write_files
 from roundsmith.cli.options import SpecArgument, emits_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
-from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.handwritten import artifact_of_asm
 from roundsmith.options import Options, emits_for, machines_of
@@ -66,7 +65,7 @@ def check(
     else:
         artifacts = [artifact_of_asm(asm, loaded, options)]
 
-    model = Interpreter(program)
+    model = remembering(program)
     of_spec = check_model(model, program.signature, vectors, seed=seed)
     others, unfit = check_other_vectors(loaded)
     for origin in unfit:

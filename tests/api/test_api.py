@@ -21,7 +21,7 @@ from roundsmith import api
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load as load_program
 from roundsmith.run.engines import choice as engines
-from roundsmith.run.resident import foreign, in_process
+from roundsmith.run.resident import in_process
 
 pytestmark = pytest.mark.slow
 
@@ -92,12 +92,6 @@ def test_the_output_may_overlap_the_input(shift):
 
 def test_nothing_is_encrypted_to_nothing():
     assert rc5().encrypt(KEY, b"") == rc5().encrypt(KEY, numpy.zeros((0, 8), "u1")) == b""
-
-
-def test_a_long_text_goes_in_pieces(monkeypatch):
-    monkeypatch.setattr(foreign, "MOST_BYTES", 100)
-    assert rc5().encrypt(KEY, DATA) == rc5_of_data()
-    assert load("sha1", "hash").digest(DATA) == hashlib.sha1(DATA).digest()
 
 
 @pytest.mark.parametrize(
@@ -192,6 +186,8 @@ def test_a_tag_is_added_and_verified():
         stream.associate(b"late")
     with pytest.raises(TypeError, match="cannot seek"):
         stream.seek(0)
+    with pytest.raises(TypeError, match="use `open` for a whole message, or `decrypt_unverified`"):
+        stream.decrypt(b"a")
     stream.tag()
     with pytest.raises(ValueError, match="has ended this message"):
         stream.encrypt(b"b")

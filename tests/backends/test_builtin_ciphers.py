@@ -1,8 +1,7 @@
 """The fixed sample of `make matrix`: each built-in spec gives its published answers in one build."""
 
-import calls
 import pytest
-from builds import LOOP_ON_THE_KEY, shares_builds, with_one_key_length
+from builds import IN_LIBRARIES, LOOP_ON_THE_KEY, shares_builds, with_one_key_length
 from tools import missing
 
 from roundsmith import run
@@ -10,6 +9,7 @@ from roundsmith.build import Spec, build
 from roundsmith.compiler.machines import load_machine
 from roundsmith.dsl.loader import builtin_names, load
 from roundsmith.errors import MissingTool
+from roundsmith.lab.answers import verdict
 from roundsmith.options import Options
 from roundsmith.run.engines.choice import host_lacks
 
@@ -23,14 +23,15 @@ SAMPLE = {
     ("pentium2", "c"): "frog loki97 serpent tdes",
     ("pentium4", "llvm"): "crypton idea mir1",
     ("skylake-32", "nasm"): "mars saferplus",
-    ("x86-64", "obj"): "hpc ripemd160 twofish",
+    ("x86-64", "obj"): "grain hpc ripemd160 twofish",
     # gcc -O2 once dropped CAST-256's key schedule, whose stores it addresses from 0.
     ("x86-64", "c"): "cast256 dragon sha256",
     ("x86-64", "peachpy"): "rabbit",
     ("avx2", "nasm"): "des salsa20",
     ("avx2", "llvm"): "sha1 sm4 square",
-    ("avx2", "obj"): "deal rc6 rijndael",
+    ("avx2", "obj"): "deal rc6 rijndael skinny",
     ("avx2", "c"): "chacha20",
+    ("pentium2", "nasm"): "ascon-aead128 chacha20-poly1305 poly1305 siphash",
     ("avx512", "obj"): "rc6 rijndael",
     ("avx512", "c"): "chacha20",
 }
@@ -51,8 +52,9 @@ def kernel_of(program, target, emit):
         missing(str(lack))
 
 
-def test_every_built_in_is_in_the_sample():
-    assert {name for name, target, _ in BUILDS if target != "avx512"} == set(builtin_names())
+def test_every_built_in_is_in_the_sample_or_is_compared_with_a_library():
+    sampled = {name for name, target, _ in BUILDS if target != "avx512"}
+    assert sampled.union(IN_LIBRARIES) == set(builtin_names())
 
 
 @pytest.mark.parametrize(("name", "target", "emit"), BUILDS)
@@ -62,15 +64,8 @@ def test_published_answers(name, target, emit):
     program = with_one_key_length(name)
     kernel = kernel_of(program, target, emit)
     assert program.vectors
-    for v in program.vectors:
-        if program.signature.kind == "block":
-            copies = kernel.artifact.widest_step + 1
-            assert calls.encrypt(kernel, v.key, v.plaintext * copies) == v.ciphertext * copies
-            assert calls.decrypt(kernel, v.key, v.ciphertext * copies) == v.plaintext * copies
-        elif program.signature.kind == "stream":
-            assert calls.stream(kernel, v.key, v.iv, v.plaintext, v.aad) == (v.ciphertext, v.tag)
-        else:
-            assert calls.digest(kernel, v.plaintext) == v.ciphertext
+    for function in kernel.artifact.exports.at("bulk"):
+        assert verdict(kernel.artifact, program.vectors, function) == ("passed", "")
 
 
 @pytest.mark.parametrize("name", ["blowfish", "phelix", "py"])

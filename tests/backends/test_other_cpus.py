@@ -21,7 +21,8 @@ from roundsmith.options import Options
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("other CPUs")]
 
-CIPHERS = builtin_names() if os.environ.get("ROUNDSMITH_CIPHERS") == "all" else ["mars", "salsa20", "sha1"]
+SAMPLE = ["mars", "salsa20", "sha1", "ascon-aead128"]
+CIPHERS = builtin_names() if os.environ.get("ROUNDSMITH_CIPHERS") == "all" else SAMPLE
 QEMU = {
     "armv7ve-linux-gnueabihf": "qemu-arm",
     "aarch64-linux-gnu": "qemu-aarch64",
@@ -49,6 +50,11 @@ def spec_of(name):
     return Spec(program)
 
 
+def modes_of(name):
+    signature = spec_of(name).program.signature
+    return ("ctr",) if signature.kind == "block" and not signature.tweak_bytes else ()
+
+
 def unaligned(data):
     return '"\\0' + "".join(f"\\x{byte:02x}" for byte in data) + '" + 1'
 
@@ -57,15 +63,38 @@ def steps_of(program):
     """Statements of C, each with the bytes that it must print."""
     signature, model, rng = program.signature, Interpreter(program), random.Random(0)
     key, iv, size = program.vectors[0].key, program.vectors[0].iv, signature.block_bytes
-    text = rng.randbytes(3 * size + 5 * (signature.kind != "block"))
-    if signature.kind == "hash":
-        yield f"xxInit(ekey); xxUpdate({unaligned(text[:3])}, 3, ekey);", b""
-        yield f"xxUpdate({unaligned(text[3:])}, {len(text) - 3}, ekey); xxFinal(ekey, out);", b""
-        yield f"show(out, {signature.digest_bytes});", model.digest(text)
+    text = rng.randbytes(3 * size + 5 * (signature.family != "block"))
+    if signature.kind == "permutation":
+        yield f"for (int i = 0; i < {len(text)}; i++) out[i] = ({unaligned(text)})[i];", b""
+        yield f"xxPermute(out, 3); show(out, {len(text)});", model.encrypt(b"", text)
+        return
+    if signature.family == "hash":
+        yield f"xxKS({unaligned(key)}, {8 * len(key)}, ekey);" if signature.key_bits else "xxInit(ekey);", b""
+        for piece in (text[:3], text[3:]):
+            yield f"xxUpdate({unaligned(piece)}, {len(piece)}, ekey);", b""
+        yield (
+            f"xxSqueeze(ekey, out, {signature.ending_bytes});"
+            if signature.squeeze_bytes
+            else "xxFinal(ekey, out);",
+            b"",
+        )
+        yield f"show(out, {signature.ending_bytes});", model.digest(text, key)
         return
     yield f"show_result(xxKS({unaligned(key)}, 1, ekey));", b"\xff"
     yield f"show_result(xxKS({unaligned(key)}, {8 * len(key)}, ekey));", b"\0"
+    if signature.tweak_bytes:
+        yield f"xxEnc({unaligned(text)}, 3, ekey, out, {unaligned(3 * iv)});", b""
+        yield f"show(out, {len(text)});", model.encrypt(key, text, 3 * iv)
+        return
     if signature.kind == "block":
+        yield f"unsigned char ctr[{size}] = {{0}}; uint32_t used = 0;", b""
+        counted, _ = model.in_mode("ctr", key, bytes(size), text)
+        for piece in (slice(3), slice(3, None)):
+            call = f"xxCTR({unaligned(text[piece])}, {len(text[piece])}, ekey, out, ctr, &used);"
+            yield (
+                f"{call} show(out, {len(text[piece])}); show_result(used);",
+                counted[piece] + bytes([piece.stop or 0]),
+            )
         yield f"xxEnc({unaligned(text)}, 3, ekey, out); show(out, {len(text)});", model.encrypt(key, text)
         if signature.decrypts:
             yield f"xxDec(out, 3, ekey, out); show(out, {len(text)});", text
@@ -77,7 +106,11 @@ def steps_of(program):
         yield f"xxEnc({unaligned(text[piece])}, {count}, ekey, out); show(out, {count});", encrypted[piece]
     if tag:
         yield f"xxTag(ekey, out); show(out, {len(tag)});", tag
-    if signature.counter_bits:
+        sealing = (
+            f"ekey, {unaligned(iv)}, {len(iv)}, 0, 0, {unaligned(text)}, {len(text)}, out, out + {len(text)}"
+        )
+        yield f"show_result(xxSeal({sealing})); show(out, {len(text + tag)});", b"\0" + encrypted + tag
+    if signature.can_seek:
         offset = 0x2_0000_0135 % (size << signature.counter_bits - 1)
         yield f"show_result(xxSeek({offset}ull, ekey));", b"\0"
         yield (
@@ -92,7 +125,10 @@ def main_program(name):
     lines = [
         f'#include "{name}.h"',
         f'#include "{Path(__file__).with_name("bare.h")}"',
-        "static unsigned char ekey[xx_EKEY_BYTES] __attribute__((aligned(xx_EKEY_ALIGN))), room[4096];",
+        "#ifdef xx_EKEY_BYTES",
+        "static unsigned char ekey[xx_EKEY_BYTES] __attribute__((aligned(xx_EKEY_ALIGN)));",
+        "#endif",
+        "static unsigned char room[4096];",
         "static void calls(void) { unsigned char *out = room + 1; show_result(!xxSupported());",
     ]
     return "\n".join([*lines, *statements, "}\n"]), b"\0" + b"".join(answers)
@@ -109,7 +145,7 @@ def assert_runs(name, triple, kernel, folder):
 
 @functools.cache
 def c_of(name):
-    return build(spec_of(name), Options(emit="c", prefix="xx")).artifact
+    return build(spec_of(name), Options(emit="c", prefix="xx", modes=modes_of(name))).artifact
 
 
 @pytest.mark.parametrize("triple", FOR_C)
@@ -133,7 +169,9 @@ def test_c(name, triple, tmp_path):
     ],
 )
 def test_llvm(name, triple, tmp_path):
-    artifact = build(spec_of(name), Options(target="avx2", emit="llvm", prefix="xx", triple=triple)).artifact
+    artifact = build(
+        spec_of(name), Options(target="avx2", emit="llvm", prefix="xx", triple=triple, modes=modes_of(name))
+    ).artifact
     assert b"x86" not in artifact.content and not re.search(rb' asm (sideeffect )?"[^"]', artifact.content)
     write_files(artifact, tmp_path)
     (tmp_path / "kernel.o").write_bytes(run.to_object(artifact))

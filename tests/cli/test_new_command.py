@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("kind", ["block", "stream", "hash"])
+@pytest.mark.parametrize(
+    "kind", ["block", "tweakable", "stream", "aead", "hash", "xof", "mac", "permutation"]
+)
 def test_a_new_spec_passes_its_checks(cli, kind):
     assert cli(f"new specs/my-first --kind {kind}").status == 0
     status, out, _ = cli("check specs/my-first.cipher --emit obj")

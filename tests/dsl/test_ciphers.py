@@ -30,8 +30,8 @@ def assert_passes(model, vectors):
     assert vectors
     for vector in vectors:
         if model.signature.kind == "block":
-            assert model.encrypt(vector.key, vector.plaintext) == vector.ciphertext, vector.origin
-            assert model.decrypt(vector.key, vector.ciphertext) == vector.plaintext, vector.origin
+            assert model.encrypt(vector.key, vector.plaintext, vector.iv) == vector.ciphertext, vector.origin
+            assert model.decrypt(vector.key, vector.ciphertext, vector.iv) == vector.plaintext, vector.origin
         else:
             (finding,) = check_model(model, model.signature, [vector]).findings
             assert finding.status == "passed", finding.detail
@@ -44,7 +44,9 @@ def test_own_vectors(name):
 
 
 @needs_shared_vectors
-@pytest.mark.parametrize("name", [name for name in builtin_names() if name not in ("present", "sm4")])
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in SHARED_VECTORS.glob("*/*.rsp")} & {*builtin_names()})
+)
 def test_sample_of_the_shared_file(name):
     model = model_of(name)
     vectors = read_vectors(SHARED_VECTORS / model.signature.kind / f"{name}.rsp", model.signature).vectors

@@ -68,12 +68,12 @@ def wrong_answers(kernel, vectors):
     """The first failure, or else why some record did not run."""
     artifact, verdicts = kernel.artifact, Verdicts([])
     # The trials of the vectors come first, and only the later ones need a model.
-    trials = TRIALS[artifact.signature.kind].trials(artifact, None, vectors, 0)
+    trials = TRIALS[artifact.signature.family].trials(artifact, None, vectors, 0)
     verdicts.run(list(itertools.islice(trials, len(vectors))), lambda s: kernel.run(s, SECONDS_A_TRIAL))
     for status, causes in (("FAILED", verdicts.failures), ("not run", verdicts.unfinished)):
         for cause in causes.values():
             return Cell(status, 0, cause)
-    for vector in vectors if artifact.signature.kind != "block" else ():
+    for vector in vectors if artifact.signature.family != "block" else ():
         if not agrees_in_pieces(kernel, vector):
             return Cell("FAILED", 0, f"{vector.origin}: in pieces, the answer differs")
     return None
@@ -82,7 +82,7 @@ def wrong_answers(kernel, vectors):
 def agrees_in_pieces(kernel, v):
     rng, signature = random.Random(v.plaintext + v.key), kernel.artifact.signature
     sizes = range(max(3 * signature.block_bytes, len(v.plaintext) // 20))
-    if signature.kind == "hash":
+    if signature.family == "hash":
         return calls.digest(kernel, cut(v.plaintext, sizes, rng)) == v.ciphertext
     text, tag = calls.stream(kernel, v.key, v.iv, cut(v.plaintext, sizes, rng), v.aad)
     back, _ = calls.stream(kernel, v.key, v.iv, cut(v.ciphertext, sizes, rng), v.aad, decrypting=True)

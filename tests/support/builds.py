@@ -18,6 +18,11 @@ shares_builds = pytest.mark.xdist_group("builds")
 """Tests with this mark run in one process, so that `built` makes each only once."""
 LOOP_ON_THE_KEY = ("frog",)
 """These build only with `--no-constant-time`."""
+IN_LIBRARIES = (
+    "aegis128l", "aes-gcm", "blake2b", "chacha20-poly1305", "hmac-sha256", "keccak-f1600", "poly1305",
+    "sha3-256", "sha512", "shake128", "siphash",
+)  # fmt: skip
+"""These are compared with OpenSSL, libsodium or hashlib."""
 FINALISTS = ("rc6", "rijndael", "twofish", "mars")
 
 

@@ -21,9 +21,8 @@ def decrypt_many(kernel, jobs):
 
 def stream(kernel, key, iv, message, aad=b"", offset=0, *, decrypting=False):
     """The output and the tag. A message in pieces takes one call for each."""
-    return answers(kernel, "Dec" if decrypting else "Enc", [Message(_pieces(message), key, iv, aad, offset)])[
-        0
-    ]
+    function = getattr(kernel, "artifact", kernel).exports.bulk(decrypting)
+    return answers(kernel, function, [Message(_pieces(message), key, iv, aad, offset)])[0]
 
 
 def digest(kernel, message):
