@@ -223,3 +223,27 @@ class Bits:
             bit = self._bit(atoms)
         cluster.tables[bit >> 1] = table
         return bit
+
+
+class CutBits(Bits):
+    """For long chains of xors and products, whose sets of atoms would keep growing. It knows less."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._cuts: dict[int, int] = {}
+
+    def cut(self, bit: int) -> int:
+        """One atom in the place of an xor of several."""
+        if len(self._atoms[bit >> 1]) < 2:
+            return bit
+        if bit >> 1 not in self._cuts:
+            self._cuts[bit >> 1] = self.fresh()
+        return self._cuts[bit >> 1] | bit & 1
+
+    def and_(self, a: int, b: int) -> int:
+        if min(a, b) < 2 or a ^ b < 2:
+            return super().and_(a, b)
+        x, y = sorted((a & ~1, b & ~1))
+        if (x, y) not in self._products:
+            self._products[x, y] = self.fresh()
+        return self.xor_all((self._products[x, y], (b & ~1) * (a & 1), (a & ~1) * (b & 1), a & b & 1))

@@ -7,7 +7,7 @@ from roundsmith.prove import terms
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.graph import Term, const, in_order
 from roundsmith.prove.matching import Matcher
-from roundsmith.prove.normal import Normaliser
+from roundsmith.prove.normal import CuttingNormaliser, Normaliser, has_wide_gates
 from roundsmith.prove.sampling import Samples, edge_values, random_values
 from roundsmith.prove.solver import NO_SOLVER, Model, has_solver, satisfy
 
@@ -33,7 +33,7 @@ class Comparer:
         self._random = Samples()
         self._normaliser = Normaliser()
         self._matcher = Matcher(self._random)
-        self._needs_matching = False
+        self._needs_matching, self._may_cut = False, True
         self._equal: set[tuple[Term, Term]] = set()
 
     @property
@@ -50,11 +50,9 @@ class Comparer:
         differs = all_of([terms.invert(all_of([terms.eq(*pair) for pair in pairs])), *conditions])
         if found := _sampled(differs, self._random):
             return found
-        if not self._needs_matching:
-            self._normaliser.normalise(spec)
-            self._normaliser.normalise(kernel)
-            words = self._normaliser.words
-            self._needs_matching = any(words[a] != words[b] for a, b in pairs)
+        self._may_cut = self._may_cut and has_wide_gates(spec) and _have_one_form(CuttingNormaliser(), pairs)
+        if not self._may_cut and not self._needs_matching:
+            self._needs_matching = not _have_one_form(self._normaliser, pairs)
         searches: list[Assignment | None] = []
 
         def is_real(suspect: Term) -> bool:
@@ -108,6 +106,12 @@ class Comparer:
             answer = satisfy(flag, fixed.get)
             if isinstance(answer, dict):
                 yield _completed(answer)
+
+
+def _have_one_form(normaliser: Normaliser, pairs: Sequence[tuple[Term, Term]]) -> bool:
+    for side in zip(*pairs, strict=True):
+        normaliser.normalise(side)
+    return all(normaliser.words[a] == normaliser.words[b] for a, b in pairs)
 
 
 def _completed(model: Model) -> Assignment:

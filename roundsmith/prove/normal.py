@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from roundsmith.prove.bits import MOST_MERGED, Bits, Word, input_tables, trimmed, value_of, word_of
+from roundsmith.prove.bits import MOST_MERGED, Bits, CutBits, Word, input_tables, trimmed, value_of, word_of
 from roundsmith.prove.graph import Term, in_order, mask, operation, signed
 from roundsmith.prove.sums import Sums, largest
 from roundsmith.prove.terms import offset_of
+
+_WIDE = 64
 
 
 class _Functions(NamedTuple):
@@ -83,8 +85,8 @@ def _inside_gates(order: Sequence[Term], roots: Sequence[Term]) -> set[Term]:
 
 
 class Normaliser:
-    def __init__(self) -> None:
-        self.bits = Bits()
+    def __init__(self, bits: Bits | None = None) -> None:
+        self.bits = bits or Bits()
         self.sums = Sums(self.bits)
         self.words: dict[Term, Word] = {}
         self._names: dict[Hashable, int] = {}
@@ -228,3 +230,31 @@ class Normaliser:
             self.sums.atom(("lookup", column, where)) if only is None else only
             for column, only in self._columns[table, shape]
         )
+
+
+def has_wide_gates(roots: Sequence[Term]) -> bool:
+    return any(term.width >= _WIDE and _multiplies_bits(term) for term in in_order(roots))
+
+
+def _multiplies_bits(term: Term) -> bool:
+    return (_is_gate(term) and term.op != "xor") or term.op in ("select", "ternary")
+
+
+class CuttingNormaliser(Normaliser):
+    """An xor that enters a product is one atom from there on, so both sides must multiply alike."""
+
+    def __init__(self) -> None:
+        self._cutter = CutBits()
+        super().__init__(self._cutter)
+
+    def normalise(self, roots: Sequence[Term], adjust: Callable[[Term, Word], Word] | None = None) -> None:
+        order, entering = in_order(roots, self.words), set[Term]()
+        for term in reversed(order):
+            only_moves = term.op in ("extract", "concat") or _is_gate(term)
+            if _multiplies_bits(term) or (only_moves and term in entering):
+                entering.update(term.args)
+        inner = _inside_sums(order, roots)
+        for term in order:
+            if term not in inner:
+                word = self._word(term)
+                self.words[term] = tuple(map(self._cutter.cut, word)) if term in entering else word
