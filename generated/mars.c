@@ -5349,105 +5349,7 @@ static ROUNDSMITH_APART void MARS_schedule_256(unsigned char *argument0, uint32_
     } while (v1424_more);
 }
 
-static ROUNDSMITH_APART uint32_t MARSKS_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
-    unsigned char *v1_master = argument0;
-    unsigned char *v2_eKey = argument2;
-    rs_reach(lowest);
-    uint32_t v3 = argument1 == UINT32_C(128);
-    uint32_t v4;
-    if (v3) {
-        MARS_schedule_128(v1_master, argument1, v2_eKey, lowest);
-        rs_store32(v2_eKey, UINT32_C(0));
-        v4 = UINT32_C(0);
-    } else {
-        uint32_t v5 = argument1 == UINT32_C(192);
-        uint32_t v6;
-        if (v5) {
-            MARS_schedule_192(v1_master, argument1, v2_eKey, lowest);
-            rs_store32(v2_eKey, UINT32_C(1));
-            v6 = UINT32_C(0);
-        } else {
-            uint32_t v7 = argument1 == UINT32_C(0x100);
-            uint32_t v8;
-            if (v7) {
-                MARS_schedule_256(v1_master, argument1, v2_eKey, lowest);
-                rs_store32(v2_eKey, UINT32_C(2));
-                v8 = UINT32_C(0);
-            } else {
-                v8 = UINT32_C(0xffffffff);
-            }
-            v6 = v8;
-        }
-        v4 = v6;
-    }
-    return v4;
-}
-
-static ROUNDSMITH_APART uint32_t MARSKS_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = MARSKS_body(master, bitLen, eKey, lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int MARSKS(const void *master, uint32_t bitLen, void *eKey) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = MARSKS_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return -(int)(result & 1);
-}
-
-static ROUNDSMITH_APART uint32_t MARSKSEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
-    unsigned char *v1_master = argument0;
-    unsigned char *v2_eKey = argument2;
-    rs_reach(lowest);
-    uint32_t v3 = argument1 == UINT32_C(128);
-    uint32_t v4;
-    if (v3) {
-        MARS_schedule_128(v1_master, argument1, v2_eKey, lowest);
-        rs_store32(v2_eKey, UINT32_C(0));
-        v4 = UINT32_C(0);
-    } else {
-        uint32_t v5 = argument1 == UINT32_C(192);
-        uint32_t v6;
-        if (v5) {
-            MARS_schedule_192(v1_master, argument1, v2_eKey, lowest);
-            rs_store32(v2_eKey, UINT32_C(1));
-            v6 = UINT32_C(0);
-        } else {
-            uint32_t v7 = argument1 == UINT32_C(0x100);
-            uint32_t v8;
-            if (v7) {
-                MARS_schedule_256(v1_master, argument1, v2_eKey, lowest);
-                rs_store32(v2_eKey, UINT32_C(2));
-                v8 = UINT32_C(0);
-            } else {
-                v8 = UINT32_C(0xffffffff);
-            }
-            v6 = v8;
-        }
-        v4 = v6;
-    }
-    return v4;
-}
-
-static ROUNDSMITH_APART uint32_t MARSKSEnc_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = MARSKSEnc_body(master, bitLen, eKey, lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int MARSKSEnc(const void *master, uint32_t bitLen, void *eKey) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = MARSKSEnc_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return -(int)(result & 1);
-}
-
-static ROUNDSMITH_APART void MARSEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void MARS_encrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -5994,20 +5896,7 @@ static ROUNDSMITH_APART void MARSEnc_body(unsigned char *argument0, uint32_t arg
     }
 }
 
-static ROUNDSMITH_APART void MARSEnc_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    MARSEnc_body(inBlk, lenBlk, eKey, outBlk, lowest);
-    ROUNDSMITH_KEEP(gap);
-}
-
-void MARSEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
-    uintptr_t lowest = UINTPTR_MAX;
-    MARSEnc_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-}
-
-static ROUNDSMITH_APART void MARSDec_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void MARS_decrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -6554,15 +6443,188 @@ static ROUNDSMITH_APART void MARSDec_body(unsigned char *argument0, uint32_t arg
     }
 }
 
-static ROUNDSMITH_APART void MARSDec_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+static ROUNDSMITH_APART uint32_t MARSKS_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
+    unsigned char *v2_eKey = argument2;
+    rs_reach(lowest);
+    uint32_t v3 = argument1 == UINT32_C(128);
+    uint32_t v4;
+    if (v3) {
+        MARS_schedule_128(v1_master, argument1, v2_eKey, lowest);
+        rs_store32(v2_eKey, UINT32_C(0));
+        v4 = UINT32_C(0);
+    } else {
+        uint32_t v5 = argument1 == UINT32_C(192);
+        uint32_t v6;
+        if (v5) {
+            MARS_schedule_192(v1_master, argument1, v2_eKey, lowest);
+            rs_store32(v2_eKey, UINT32_C(1));
+            v6 = UINT32_C(0);
+        } else {
+            uint32_t v7 = argument1 == UINT32_C(0x100);
+            uint32_t v8;
+            if (v7) {
+                MARS_schedule_256(v1_master, argument1, v2_eKey, lowest);
+                rs_store32(v2_eKey, UINT32_C(2));
+                v8 = UINT32_C(0);
+            } else {
+                v8 = UINT32_C(0xffffffff);
+            }
+            v6 = v8;
+        }
+        v4 = v6;
+    }
+    return v4;
+}
+
+static ROUNDSMITH_APART uint32_t MARSKS_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = MARSKS_body(master, bitLen, eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int MARSKS(const void *master, uint32_t bitLen, void *eKey) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = MARSKS_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return -(int)(result & 1);
+}
+
+static ROUNDSMITH_APART uint32_t MARSKSEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
+    unsigned char *v2_eKey = argument2;
+    rs_reach(lowest);
+    uint32_t v3 = argument1 == UINT32_C(128);
+    uint32_t v4;
+    if (v3) {
+        MARS_schedule_128(v1_master, argument1, v2_eKey, lowest);
+        rs_store32(v2_eKey, UINT32_C(0));
+        v4 = UINT32_C(0);
+    } else {
+        uint32_t v5 = argument1 == UINT32_C(192);
+        uint32_t v6;
+        if (v5) {
+            MARS_schedule_192(v1_master, argument1, v2_eKey, lowest);
+            rs_store32(v2_eKey, UINT32_C(1));
+            v6 = UINT32_C(0);
+        } else {
+            uint32_t v7 = argument1 == UINT32_C(0x100);
+            uint32_t v8;
+            if (v7) {
+                MARS_schedule_256(v1_master, argument1, v2_eKey, lowest);
+                rs_store32(v2_eKey, UINT32_C(2));
+                v8 = UINT32_C(0);
+            } else {
+                v8 = UINT32_C(0xffffffff);
+            }
+            v6 = v8;
+        }
+        v4 = v6;
+    }
+    return v4;
+}
+
+static ROUNDSMITH_APART uint32_t MARSKSEnc_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = MARSKSEnc_body(master, bitLen, eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int MARSKSEnc(const void *master, uint32_t bitLen, void *eKey) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = MARSKSEnc_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return -(int)(result & 1);
+}
+
+static ROUNDSMITH_APART void MARSEnc_body(unsigned char *argument0, uint64_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+    unsigned char *v1_in = argument0;
+    unsigned char *v2_eKey = argument2;
+    unsigned char *v3_out = argument3;
+    rs_reach(lowest);
+    uint64_t v4_count = argument1;
+    unsigned char *v5_in = v1_in;
+    unsigned char *v6_out = v3_out;
+    uint32_t v7_more;
+    do {
+        uint64_t v8 = v4_count ^ UINT64_C(0x4000000);
+        uint32_t v9 = v4_count < UINT64_C(0x4000000);
+        uint64_t v10 = v9;
+        uint64_t v11 = UINT64_C(0) - v10;
+        uint64_t v12 = v8 & v11;
+        uint64_t v13 = v12 ^ UINT64_C(0x4000000);
+        uint64_t v14 = v4_count - v13;
+        uint32_t v15 = (uint32_t)v13;
+        MARS_encrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        uint32_t v16 = v15 << 4;
+        unsigned char *v17 = rs_advance(v5_in, v16);
+        unsigned char *v18 = rs_advance(v6_out, v16);
+        uint32_t v19 = v14 == UINT64_C(0);
+        uint32_t v20 = v19 ^ UINT32_C(1);
+        v7_more = v20;
+        v4_count = v14;
+        v5_in = v17;
+        v6_out = v18;
+    } while (v7_more);
+}
+
+static ROUNDSMITH_APART void MARSEnc_spaced(unsigned char *inBlk, uint64_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    MARSEnc_body(inBlk, lenBlk, eKey, outBlk, lowest);
+    ROUNDSMITH_KEEP(gap);
+}
+
+void MARSEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
+    uintptr_t lowest = UINTPTR_MAX;
+    MARSEnc_spaced((unsigned char *)inBlk, (uint64_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+}
+
+static ROUNDSMITH_APART void MARSDec_body(unsigned char *argument0, uint64_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+    unsigned char *v1_in = argument0;
+    unsigned char *v2_eKey = argument2;
+    unsigned char *v3_out = argument3;
+    rs_reach(lowest);
+    uint64_t v4_count = argument1;
+    unsigned char *v5_in = v1_in;
+    unsigned char *v6_out = v3_out;
+    uint32_t v7_more;
+    do {
+        uint64_t v8 = v4_count ^ UINT64_C(0x4000000);
+        uint32_t v9 = v4_count < UINT64_C(0x4000000);
+        uint64_t v10 = v9;
+        uint64_t v11 = UINT64_C(0) - v10;
+        uint64_t v12 = v8 & v11;
+        uint64_t v13 = v12 ^ UINT64_C(0x4000000);
+        uint64_t v14 = v4_count - v13;
+        uint32_t v15 = (uint32_t)v13;
+        MARS_decrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        uint32_t v16 = v15 << 4;
+        unsigned char *v17 = rs_advance(v5_in, v16);
+        unsigned char *v18 = rs_advance(v6_out, v16);
+        uint32_t v19 = v14 == UINT64_C(0);
+        uint32_t v20 = v19 ^ UINT32_C(1);
+        v7_more = v20;
+        v4_count = v14;
+        v5_in = v17;
+        v6_out = v18;
+    } while (v7_more);
+}
+
+static ROUNDSMITH_APART void MARSDec_spaced(unsigned char *inBlk, uint64_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
     volatile unsigned char gap[ROUNDSMITH_GAP];
     MARSDec_body(inBlk, lenBlk, eKey, outBlk, lowest);
     ROUNDSMITH_KEEP(gap);
 }
 
-void MARSDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
+void MARSDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
     uintptr_t lowest = UINTPTR_MAX;
-    MARSDec_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    MARSDec_spaced((unsigned char *)inBlk, (uint64_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
 }

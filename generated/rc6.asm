@@ -542,7 +542,7 @@ RC6KSEnc:
 .finish:
 
 align 16
-; void RC6Enc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void RC6Enc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 RC6Enc:
     push    ebx
 .frame1:
@@ -1794,7 +1794,7 @@ RC6Enc:
 .finish:
 
 align 16
-; void RC6Dec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void RC6Dec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 RC6Dec:
     push    ebx
 .frame1:

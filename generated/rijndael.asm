@@ -5619,7 +5619,7 @@ Rijndael_encrypt_256:
 .finish:
 
 align 16
-; void RijndaelEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void RijndaelEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 RijndaelEnc:
     sub     esp, 16
 .frame1:
@@ -12540,7 +12540,7 @@ Rijndael_decrypt_256:
 .finish:
 
 align 16
-; void RijndaelDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void RijndaelDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 RijndaelDec:
     sub     esp, 16
 .frame1:

@@ -27621,70 +27621,116 @@ int RijndaelKSEnc(const void *master, uint32_t bitLen, void *eKey) {
     return -(int)(result & 1);
 }
 
-static ROUNDSMITH_APART void RijndaelEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void RijndaelEnc_body(unsigned char *argument0, uint64_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
     rs_reach(lowest);
-    uint32_t v4 = rs_load32(v2_eKey);
-    uint32_t v5 = v4 == UINT32_C(0);
-    if (v5) {
-        Rijndael_encrypt_128(v1_in, argument1, v2_eKey, v3_out, lowest);
-    } else {
-        uint32_t v6 = rs_load32(v2_eKey);
-        uint32_t v7 = v6 == UINT32_C(1);
-        if (v7) {
-            Rijndael_encrypt_192(v1_in, argument1, v2_eKey, v3_out, lowest);
+    uint64_t v4_count = argument1;
+    unsigned char *v5_in = v1_in;
+    unsigned char *v6_out = v3_out;
+    uint32_t v7_more;
+    do {
+        uint64_t v8 = v4_count ^ UINT64_C(0x4000000);
+        uint32_t v9 = v4_count < UINT64_C(0x4000000);
+        uint64_t v10 = v9;
+        uint64_t v11 = UINT64_C(0) - v10;
+        uint64_t v12 = v8 & v11;
+        uint64_t v13 = v12 ^ UINT64_C(0x4000000);
+        uint64_t v14 = v4_count - v13;
+        uint32_t v15 = (uint32_t)v13;
+        uint32_t v16 = rs_load32(v2_eKey);
+        uint32_t v17 = v16 == UINT32_C(0);
+        if (v17) {
+            Rijndael_encrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
         } else {
-            Rijndael_encrypt_256(v1_in, argument1, v2_eKey, v3_out, lowest);
+            uint32_t v18 = rs_load32(v2_eKey);
+            uint32_t v19 = v18 == UINT32_C(1);
+            if (v19) {
+                Rijndael_encrypt_192(v5_in, v15, v2_eKey, v6_out, lowest);
+            } else {
+                Rijndael_encrypt_256(v5_in, v15, v2_eKey, v6_out, lowest);
+            }
         }
-    }
+        uint32_t v20 = v15 << 4;
+        unsigned char *v21 = rs_advance(v5_in, v20);
+        unsigned char *v22 = rs_advance(v6_out, v20);
+        uint32_t v23 = v14 == UINT64_C(0);
+        uint32_t v24 = v23 ^ UINT32_C(1);
+        v7_more = v24;
+        v4_count = v14;
+        v5_in = v21;
+        v6_out = v22;
+    } while (v7_more);
 }
 
-static ROUNDSMITH_APART void RijndaelEnc_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+static ROUNDSMITH_APART void RijndaelEnc_spaced(unsigned char *inBlk, uint64_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
     volatile unsigned char gap[ROUNDSMITH_GAP];
-    (void)rs_probe(UINT32_C(17296));
+    (void)rs_probe(UINT32_C(17376));
     RijndaelEnc_body(inBlk, lenBlk, eKey, outBlk, lowest);
     ROUNDSMITH_KEEP(gap);
 }
 
-void RijndaelEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
+void RijndaelEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
     uintptr_t lowest = UINTPTR_MAX;
-    RijndaelEnc_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    RijndaelEnc_spaced((unsigned char *)inBlk, (uint64_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
 }
 
-static ROUNDSMITH_APART void RijndaelDec_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void RijndaelDec_body(unsigned char *argument0, uint64_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
     rs_reach(lowest);
-    uint32_t v4 = rs_load32(v2_eKey);
-    uint32_t v5 = v4 == UINT32_C(0);
-    if (v5) {
-        Rijndael_decrypt_128(v1_in, argument1, v2_eKey, v3_out, lowest);
-    } else {
-        uint32_t v6 = rs_load32(v2_eKey);
-        uint32_t v7 = v6 == UINT32_C(1);
-        if (v7) {
-            Rijndael_decrypt_192(v1_in, argument1, v2_eKey, v3_out, lowest);
+    uint64_t v4_count = argument1;
+    unsigned char *v5_in = v1_in;
+    unsigned char *v6_out = v3_out;
+    uint32_t v7_more;
+    do {
+        uint64_t v8 = v4_count ^ UINT64_C(0x4000000);
+        uint32_t v9 = v4_count < UINT64_C(0x4000000);
+        uint64_t v10 = v9;
+        uint64_t v11 = UINT64_C(0) - v10;
+        uint64_t v12 = v8 & v11;
+        uint64_t v13 = v12 ^ UINT64_C(0x4000000);
+        uint64_t v14 = v4_count - v13;
+        uint32_t v15 = (uint32_t)v13;
+        uint32_t v16 = rs_load32(v2_eKey);
+        uint32_t v17 = v16 == UINT32_C(0);
+        if (v17) {
+            Rijndael_decrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
         } else {
-            Rijndael_decrypt_256(v1_in, argument1, v2_eKey, v3_out, lowest);
+            uint32_t v18 = rs_load32(v2_eKey);
+            uint32_t v19 = v18 == UINT32_C(1);
+            if (v19) {
+                Rijndael_decrypt_192(v5_in, v15, v2_eKey, v6_out, lowest);
+            } else {
+                Rijndael_decrypt_256(v5_in, v15, v2_eKey, v6_out, lowest);
+            }
         }
-    }
+        uint32_t v20 = v15 << 4;
+        unsigned char *v21 = rs_advance(v5_in, v20);
+        unsigned char *v22 = rs_advance(v6_out, v20);
+        uint32_t v23 = v14 == UINT64_C(0);
+        uint32_t v24 = v23 ^ UINT32_C(1);
+        v7_more = v24;
+        v4_count = v14;
+        v5_in = v21;
+        v6_out = v22;
+    } while (v7_more);
 }
 
-static ROUNDSMITH_APART void RijndaelDec_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+static ROUNDSMITH_APART void RijndaelDec_spaced(unsigned char *inBlk, uint64_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
     volatile unsigned char gap[ROUNDSMITH_GAP];
-    (void)rs_probe(UINT32_C(18368));
+    (void)rs_probe(UINT32_C(18448));
     RijndaelDec_body(inBlk, lenBlk, eKey, outBlk, lowest);
     ROUNDSMITH_KEEP(gap);
 }
 
-void RijndaelDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
+void RijndaelDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
     uintptr_t lowest = UINTPTR_MAX;
-    RijndaelDec_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    RijndaelDec_spaced((unsigned char *)inBlk, (uint64_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
 }

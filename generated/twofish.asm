@@ -4826,7 +4826,7 @@ TwofishKSEnc:
 .finish:
 
 align 16
-; void TwofishEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void TwofishEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 TwofishEnc:
     push    ebx
 .frame1:
@@ -6542,7 +6542,7 @@ TwofishEnc:
 .finish:
 
 align 16
-; void TwofishDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void TwofishDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 TwofishDec:
     push    ebx
 .frame1:

@@ -153,6 +153,14 @@ static ROUNDSMITH_APART void rs_clear_registers(void) {
 }
 #endif
 #endif
+#ifndef ROUNDSMITH_HAS_advance
+#define ROUNDSMITH_HAS_advance
+/* A pointer may be null when its length is 0, and C allows no arithmetic on that. */
+static inline unsigned char *rs_advance(unsigned char *p, uint32_t n) {
+    return n ? p + n : p;
+}
+#endif
+
 #ifndef ROUNDSMITH_HAS_load32
 #define ROUNDSMITH_HAS_load32
 static inline uint32_t rs_load32(const unsigned char *p) {
@@ -5085,105 +5093,7 @@ static ROUNDSMITH_APART void Twofish_schedule_256(unsigned char *argument0, uint
     } while (v1223_more);
 }
 
-static ROUNDSMITH_APART uint32_t TwofishKS_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
-    unsigned char *v1_master = argument0;
-    unsigned char *v2_eKey = argument2;
-    rs_reach(lowest);
-    uint32_t v3 = argument1 == UINT32_C(128);
-    uint32_t v4;
-    if (v3) {
-        Twofish_schedule_128(v1_master, argument1, v2_eKey, lowest);
-        rs_store32(v2_eKey, UINT32_C(0));
-        v4 = UINT32_C(0);
-    } else {
-        uint32_t v5 = argument1 == UINT32_C(192);
-        uint32_t v6;
-        if (v5) {
-            Twofish_schedule_192(v1_master, argument1, v2_eKey, lowest);
-            rs_store32(v2_eKey, UINT32_C(1));
-            v6 = UINT32_C(0);
-        } else {
-            uint32_t v7 = argument1 == UINT32_C(0x100);
-            uint32_t v8;
-            if (v7) {
-                Twofish_schedule_256(v1_master, argument1, v2_eKey, lowest);
-                rs_store32(v2_eKey, UINT32_C(2));
-                v8 = UINT32_C(0);
-            } else {
-                v8 = UINT32_C(0xffffffff);
-            }
-            v6 = v8;
-        }
-        v4 = v6;
-    }
-    return v4;
-}
-
-static ROUNDSMITH_APART uint32_t TwofishKS_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = TwofishKS_body(master, bitLen, eKey, lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int TwofishKS(const void *master, uint32_t bitLen, void *eKey) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = TwofishKS_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return -(int)(result & 1);
-}
-
-static ROUNDSMITH_APART uint32_t TwofishKSEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
-    unsigned char *v1_master = argument0;
-    unsigned char *v2_eKey = argument2;
-    rs_reach(lowest);
-    uint32_t v3 = argument1 == UINT32_C(128);
-    uint32_t v4;
-    if (v3) {
-        Twofish_schedule_128(v1_master, argument1, v2_eKey, lowest);
-        rs_store32(v2_eKey, UINT32_C(0));
-        v4 = UINT32_C(0);
-    } else {
-        uint32_t v5 = argument1 == UINT32_C(192);
-        uint32_t v6;
-        if (v5) {
-            Twofish_schedule_192(v1_master, argument1, v2_eKey, lowest);
-            rs_store32(v2_eKey, UINT32_C(1));
-            v6 = UINT32_C(0);
-        } else {
-            uint32_t v7 = argument1 == UINT32_C(0x100);
-            uint32_t v8;
-            if (v7) {
-                Twofish_schedule_256(v1_master, argument1, v2_eKey, lowest);
-                rs_store32(v2_eKey, UINT32_C(2));
-                v8 = UINT32_C(0);
-            } else {
-                v8 = UINT32_C(0xffffffff);
-            }
-            v6 = v8;
-        }
-        v4 = v6;
-    }
-    return v4;
-}
-
-static ROUNDSMITH_APART uint32_t TwofishKSEnc_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = TwofishKSEnc_body(master, bitLen, eKey, lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int TwofishKSEnc(const void *master, uint32_t bitLen, void *eKey) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = TwofishKSEnc_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return -(int)(result & 1);
-}
-
-static ROUNDSMITH_APART void TwofishEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void Twofish_encrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -6594,20 +6504,7 @@ static ROUNDSMITH_APART void TwofishEnc_body(unsigned char *argument0, uint32_t 
     }
 }
 
-static ROUNDSMITH_APART void TwofishEnc_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    TwofishEnc_body(inBlk, lenBlk, eKey, outBlk, lowest);
-    ROUNDSMITH_KEEP(gap);
-}
-
-void TwofishEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
-    uintptr_t lowest = UINTPTR_MAX;
-    TwofishEnc_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-}
-
-static ROUNDSMITH_APART void TwofishDec_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void Twofish_decrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -8016,15 +7913,188 @@ static ROUNDSMITH_APART void TwofishDec_body(unsigned char *argument0, uint32_t 
     }
 }
 
-static ROUNDSMITH_APART void TwofishDec_spaced(unsigned char *inBlk, uint32_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+static ROUNDSMITH_APART uint32_t TwofishKS_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
+    unsigned char *v2_eKey = argument2;
+    rs_reach(lowest);
+    uint32_t v3 = argument1 == UINT32_C(128);
+    uint32_t v4;
+    if (v3) {
+        Twofish_schedule_128(v1_master, argument1, v2_eKey, lowest);
+        rs_store32(v2_eKey, UINT32_C(0));
+        v4 = UINT32_C(0);
+    } else {
+        uint32_t v5 = argument1 == UINT32_C(192);
+        uint32_t v6;
+        if (v5) {
+            Twofish_schedule_192(v1_master, argument1, v2_eKey, lowest);
+            rs_store32(v2_eKey, UINT32_C(1));
+            v6 = UINT32_C(0);
+        } else {
+            uint32_t v7 = argument1 == UINT32_C(0x100);
+            uint32_t v8;
+            if (v7) {
+                Twofish_schedule_256(v1_master, argument1, v2_eKey, lowest);
+                rs_store32(v2_eKey, UINT32_C(2));
+                v8 = UINT32_C(0);
+            } else {
+                v8 = UINT32_C(0xffffffff);
+            }
+            v6 = v8;
+        }
+        v4 = v6;
+    }
+    return v4;
+}
+
+static ROUNDSMITH_APART uint32_t TwofishKS_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = TwofishKS_body(master, bitLen, eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int TwofishKS(const void *master, uint32_t bitLen, void *eKey) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = TwofishKS_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return -(int)(result & 1);
+}
+
+static ROUNDSMITH_APART uint32_t TwofishKSEnc_body(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, uintptr_t *lowest) {
+    unsigned char *v1_master = argument0;
+    unsigned char *v2_eKey = argument2;
+    rs_reach(lowest);
+    uint32_t v3 = argument1 == UINT32_C(128);
+    uint32_t v4;
+    if (v3) {
+        Twofish_schedule_128(v1_master, argument1, v2_eKey, lowest);
+        rs_store32(v2_eKey, UINT32_C(0));
+        v4 = UINT32_C(0);
+    } else {
+        uint32_t v5 = argument1 == UINT32_C(192);
+        uint32_t v6;
+        if (v5) {
+            Twofish_schedule_192(v1_master, argument1, v2_eKey, lowest);
+            rs_store32(v2_eKey, UINT32_C(1));
+            v6 = UINT32_C(0);
+        } else {
+            uint32_t v7 = argument1 == UINT32_C(0x100);
+            uint32_t v8;
+            if (v7) {
+                Twofish_schedule_256(v1_master, argument1, v2_eKey, lowest);
+                rs_store32(v2_eKey, UINT32_C(2));
+                v8 = UINT32_C(0);
+            } else {
+                v8 = UINT32_C(0xffffffff);
+            }
+            v6 = v8;
+        }
+        v4 = v6;
+    }
+    return v4;
+}
+
+static ROUNDSMITH_APART uint32_t TwofishKSEnc_spaced(unsigned char *master, uint32_t bitLen, unsigned char *eKey, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = TwofishKSEnc_body(master, bitLen, eKey, lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int TwofishKSEnc(const void *master, uint32_t bitLen, void *eKey) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = TwofishKSEnc_spaced((unsigned char *)master, (uint32_t)bitLen, (unsigned char *)eKey, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return -(int)(result & 1);
+}
+
+static ROUNDSMITH_APART void TwofishEnc_body(unsigned char *argument0, uint64_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+    unsigned char *v1_in = argument0;
+    unsigned char *v2_eKey = argument2;
+    unsigned char *v3_out = argument3;
+    rs_reach(lowest);
+    uint64_t v4_count = argument1;
+    unsigned char *v5_in = v1_in;
+    unsigned char *v6_out = v3_out;
+    uint32_t v7_more;
+    do {
+        uint64_t v8 = v4_count ^ UINT64_C(0x4000000);
+        uint32_t v9 = v4_count < UINT64_C(0x4000000);
+        uint64_t v10 = v9;
+        uint64_t v11 = UINT64_C(0) - v10;
+        uint64_t v12 = v8 & v11;
+        uint64_t v13 = v12 ^ UINT64_C(0x4000000);
+        uint64_t v14 = v4_count - v13;
+        uint32_t v15 = (uint32_t)v13;
+        Twofish_encrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        uint32_t v16 = v15 << 4;
+        unsigned char *v17 = rs_advance(v5_in, v16);
+        unsigned char *v18 = rs_advance(v6_out, v16);
+        uint32_t v19 = v14 == UINT64_C(0);
+        uint32_t v20 = v19 ^ UINT32_C(1);
+        v7_more = v20;
+        v4_count = v14;
+        v5_in = v17;
+        v6_out = v18;
+    } while (v7_more);
+}
+
+static ROUNDSMITH_APART void TwofishEnc_spaced(unsigned char *inBlk, uint64_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    TwofishEnc_body(inBlk, lenBlk, eKey, outBlk, lowest);
+    ROUNDSMITH_KEEP(gap);
+}
+
+void TwofishEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
+    uintptr_t lowest = UINTPTR_MAX;
+    TwofishEnc_spaced((unsigned char *)inBlk, (uint64_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+}
+
+static ROUNDSMITH_APART void TwofishDec_body(unsigned char *argument0, uint64_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+    unsigned char *v1_in = argument0;
+    unsigned char *v2_eKey = argument2;
+    unsigned char *v3_out = argument3;
+    rs_reach(lowest);
+    uint64_t v4_count = argument1;
+    unsigned char *v5_in = v1_in;
+    unsigned char *v6_out = v3_out;
+    uint32_t v7_more;
+    do {
+        uint64_t v8 = v4_count ^ UINT64_C(0x4000000);
+        uint32_t v9 = v4_count < UINT64_C(0x4000000);
+        uint64_t v10 = v9;
+        uint64_t v11 = UINT64_C(0) - v10;
+        uint64_t v12 = v8 & v11;
+        uint64_t v13 = v12 ^ UINT64_C(0x4000000);
+        uint64_t v14 = v4_count - v13;
+        uint32_t v15 = (uint32_t)v13;
+        Twofish_decrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        uint32_t v16 = v15 << 4;
+        unsigned char *v17 = rs_advance(v5_in, v16);
+        unsigned char *v18 = rs_advance(v6_out, v16);
+        uint32_t v19 = v14 == UINT64_C(0);
+        uint32_t v20 = v19 ^ UINT32_C(1);
+        v7_more = v20;
+        v4_count = v14;
+        v5_in = v17;
+        v6_out = v18;
+    } while (v7_more);
+}
+
+static ROUNDSMITH_APART void TwofishDec_spaced(unsigned char *inBlk, uint64_t lenBlk, unsigned char *eKey, unsigned char *outBlk, uintptr_t *lowest) {
     volatile unsigned char gap[ROUNDSMITH_GAP];
     TwofishDec_body(inBlk, lenBlk, eKey, outBlk, lowest);
     ROUNDSMITH_KEEP(gap);
 }
 
-void TwofishDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk) {
+void TwofishDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
     uintptr_t lowest = UINTPTR_MAX;
-    TwofishDec_spaced((unsigned char *)inBlk, (uint32_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
+    TwofishDec_spaced((unsigned char *)inBlk, (uint64_t)lenBlk, (unsigned char *)eKey, (unsigned char *)outBlk, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
 }

@@ -24,7 +24,7 @@ from roundsmith.compiler.ir.core import (
     Module,
     Op,
 )
-from roundsmith.compiler.ir.exports import Export
+from roundsmith.compiler.ir.exports import BEHIND, Export
 from roundsmith.compiler.ir.layout import Layout, Slot, lay_out
 from roundsmith.compiler.ir.regions import KEY, TAG
 from roundsmith.compiler.ir.text import print_function
@@ -245,10 +245,15 @@ class ApiBuilder:
             length = next(each for each in scope.b.parameters if each.name == "count")
             return scope.unless(is_too_long(scope, length), go_on) if is_too_long else go_on()
 
+        is_alone = len(set(helpers)) == 1 and not self._is_called(helpers[0])
         if row.parameters(self.plan.size_bits) != row.parameters():
+            if is_alone and helpers[0] in self._kernels:
+                self._rename(helpers[0], row.name + BEHIND)
+                helpers = [row.name + BEHIND]
             self.export(row, in_stretches)
-        elif len(set(helpers)) == 1 and not self._is_called(helpers[0]):
+        elif is_alone:
             self._rename(helpers[0], row.name)
+            self.module.functions[row.name].is_exported = True
         else:
             self.export(row, lambda scope: self.chosen(scope, helpers, scope.b.parameters))
 
@@ -297,12 +302,12 @@ class ApiBuilder:
         ops = (op for function in self.module.functions.values() for op in function.body.walk())
         return any(op.opcode == "call" and op.attr[0] == name for op in ops)
 
-    def _rename(self, helper: str, exported: str) -> None:
+    def _rename(self, helper: str, name: str) -> None:
         self._by_text = {text: known for text, known in self._by_text.items() if known != helper}
         function = self.module.functions.pop(helper)
         if helper in self._kernels:
-            self._kernels[exported] = self._kernels.pop(helper)
-        self.module.functions[exported] = replace(function, name=exported, is_exported=True)
+            self._kernels[name] = self._kernels.pop(helper)
+        self.module.functions[name] = replace(function, name=name)
 
     def from_zero(
         self, name: str, parameters: Parameters, number: int, regions: Sequence[str], body: Body

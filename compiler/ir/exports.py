@@ -15,6 +15,8 @@ ROLES |= {"input": "in", "output": "out", "blocks": "count", "size": "count", "o
 ROLES |= {"tag": "tag", "digest": "digest", "chain": "block", "used": "used", "tweaks": "tweaks"}
 ROLES |= {"iv_size": "ivBytes", "aad": "aad", "aad_size": "aadBytes"}
 """What an argument can be, with its name in the IR. `blocks` and `size` measure the text."""
+BEHIND = "_blocks"
+"""Ends the name of a kernel that would be its export, if that had no long texts to cut into stretches."""
 
 
 class Argument(NamedTuple):

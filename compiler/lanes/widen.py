@@ -8,6 +8,7 @@ import math
 
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import INDEPENDENT, INDEX, POINTER, Access, Function, Module, Op
+from roundsmith.compiler.ir.exports import BEHIND
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, step_of
 from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.lanes.arithmetic import Unsupported
@@ -23,7 +24,7 @@ _COPIED_AT_ONCE = 8
 
 
 def lanes_name(name: str) -> str:
-    return f"{name}_lanes"
+    return f"{name.removesuffix(BEHIND)}_lanes"
 
 
 def widen(module: Module, function: Function, how: LaneOptions, why_scalar: dict[str, str]) -> Function:

@@ -5282,7 +5282,7 @@ MARSKSEnc:
 .finish:
 
 align 16
-; void MARSEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void MARSEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 MARSEnc:
     push    ebx
 .frame1:
@@ -5903,7 +5903,7 @@ MARSEnc:
 .finish:
 
 align 16
-; void MARSDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk)
+; void MARSDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk)
 MARSDec:
     push    ebx
 .frame1:

@@ -2,6 +2,7 @@
 #ifndef ROUNDSMITH_Rijndael_H
 #define ROUNDSMITH_Rijndael_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* The caller gives EKEY_BYTES of memory, aligned to EKEY_ALIGN. It holds no pointers, so memcpy copies it.
@@ -9,7 +10,8 @@
    Key bits: 128, 192, 256.
    An int result is 0, or -1 with nothing written.
    No call takes more than STACK_BYTES of stack; for C and LLVM IR, that is with optimisation on.
-   Input and output may have any alignment, and must be the same memory or not overlap. */
+   Input and output may have any alignment, and must be the same memory or not overlap.
+   A pointer may be null when its length is 0. */
 #define Rijndael_EKEY_BYTES 496
 #define Rijndael_EKEY_ALIGN 16
 #define Rijndael_STACK_BYTES 4096
@@ -30,8 +32,8 @@ int RijndaelKS(const void *master, uint32_t bitLen, void *eKey);
 /* The same, but skips what only Dec reads. */
 int RijndaelKSEnc(const void *master, uint32_t bitLen, void *eKey);
 /* ECB, lenBlk blocks. */
-void RijndaelEnc(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
-void RijndaelDec(const void *inBlk, uint32_t lenBlk, const void *eKey, void *outBlk);
+void RijndaelEnc(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk);
+void RijndaelDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk);
 /* Zeroes all of it. */
 void RijndaelWipe(void *eKey);
 /* Not 0 if this CPU runs this kernel. */

@@ -7,7 +7,7 @@ from roundsmith.analyze.steady import Steady
 from roundsmith.analyze.subject import subject_of
 from roundsmith.build import Build, Spec
 from roundsmith.compiler.ir.core import Function
-from roundsmith.compiler.ir.exports import Export
+from roundsmith.compiler.ir.exports import BEHIND, Export
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.passes.interleave import can_interleave
 from roundsmith.dsl import tree as t
@@ -33,7 +33,7 @@ class TimedKernel:
         ]
         helpers = [name + end for name in stems for end in ("", *reversed(suffixes))]
         # Where Enc and Dec are the same code, one may bear the other's name.
-        names = (subject.function, *helpers, bulk[1])
+        names = (subject.function, subject.function + BEHIND, *helpers, bulk[1], bulk[1] + BEHIND)
         return next((name for name in names if name in functions and functions[name].is_hot), "")
 
     @property

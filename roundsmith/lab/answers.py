@@ -26,12 +26,12 @@ def answers_of(program: Program) -> list[Vector]:
     return [*program.vectors, answer_of(Interpreter(program), signature, text, key, iv)]
 
 
-def verdict(artifact: Artifact, answers: Sequence[Vector], function: str) -> tuple[Status, str]:
+def verdict(code: Artifact | run.Kernel, answers: Sequence[Vector], function: str) -> tuple[Status, str]:
     """With what went wrong, or why it did not run."""
     try:
-        kernel = run.load(artifact)
+        kernel = code if isinstance(code, run.Kernel) else run.load(code)
         if not _is_supported(kernel):
-            return "not run", f"this CPU cannot run code for {artifact.target}"
+            return "not run", f"this CPU cannot run code for {kernel.artifact.target}"
         wrong = next((each for each in answers if not _agrees(kernel, each, function)), None)
     except run.KernelFault as fault:
         return "failed", str(fault)

@@ -11,6 +11,7 @@ from roundsmith.build import Build, Spec, build, compiling, saved_decisions, x86
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.ir.exports import EVERY_EXPORT, Exports
 from roundsmith.compiler.ir.loops import widest_step
+from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.passes.dead_code import keep_only
 from roundsmith.compiler.schedule.decisions import Decisions, FunctionDecisions, LoopDecisions
@@ -200,7 +201,7 @@ def _timed_calls(module: Module, exports: Exports) -> dict[str, tuple[str, int |
         hot = list(kernels_of(module, export))
         for name in hot:
             # A function whose lanes another has does only the tail.
-            if not any(other.startswith(f"{name}_") and module.functions[other].lanes > 1 for other in hot):
+            if lanes_name(name) not in hot:
                 calls.setdefault(name, (export, key_bits_of(name)))
     return calls
 

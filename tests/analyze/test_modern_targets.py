@@ -5,7 +5,7 @@ from tools import need
 
 from roundsmith.analyze.analysis import analyze
 from roundsmith.analyze.steady import Steady
-from roundsmith.analyze.subject import subject_of
+from roundsmith.analyze.subject import subject_of, subject_of_build
 from roundsmith.build import build
 from roundsmith.options import Options
 
@@ -41,7 +41,9 @@ def test_a_wide_kernel_is_timed_over_whole_trips():
 def test_a_64_bit_nasm_file_gives_the_figures_of_its_build(tmp_path):
     need("nasm")
     options = replace(FEW_ROUNDS, target="avx512", interleave=3)
-    for name, content in build("rc6", options).artifact.files.items():
+    for name, content in (whole := build("rc6", options)).artifact.files.items():
         (tmp_path / name).write_bytes(content)
-    built, read = (analyze(subject_of("rc6", options, asm=path)) for path in (None, tmp_path / "rc6.asm"))
+    built, read = map(
+        analyze, [subject_of_build(whole, "Enc"), subject_of("rc6", options, asm=tmp_path / "rc6.asm")]
+    )
     assert (read.cycles_per_block, read.blocks_per_trip) == (built.cycles_per_block, built.blocks_per_trip)

@@ -20,14 +20,14 @@ SAMPLE = {
     ("pentium", "llvm"): "rc5 dfc",
     ("pentiumpro", "nasm"): "e2 hermes8",
     ("pentium2", "obj"): "phelix py",
-    ("pentium2", "c"): "frog loki97 serpent tdes",
+    ("pentium2", "c"): "frog loki97 serpent",
     ("pentium4", "llvm"): "crypton idea mir1",
     ("skylake-32", "nasm"): "mars saferplus",
     ("x86-64", "obj"): "grain hpc ripemd160 twofish",
     # gcc -O2 once dropped CAST-256's key schedule, whose stores it addresses from 0.
     ("x86-64", "c"): "cast256 dragon sha256",
     ("x86-64", "peachpy"): "rabbit",
-    ("avx2", "nasm"): "des salsa20",
+    ("avx2", "nasm"): "des salsa20 tdes",
     ("avx2", "llvm"): "sha1 sm4 square",
     ("avx2", "obj"): "deal rc6 rijndael skinny",
     ("avx2", "c"): "chacha20",
@@ -65,7 +65,7 @@ def test_published_answers(name, target, emit):
     kernel = kernel_of(program, target, emit)
     assert program.vectors
     for function in kernel.artifact.exports.at("bulk"):
-        assert verdict(kernel.artifact, program.vectors, function) == ("passed", "")
+        assert verdict(kernel, program.vectors, function) == ("passed", "")
 
 
 @pytest.mark.parametrize("name", ["blowfish", "phelix", "py"])

@@ -281,12 +281,14 @@ encrypt(x: u32le) -> u32le { return (u32(1) << (x & 31)) ^ (u32(0x8000) >> (x & 
 
 
 NULL_CALLS = {
-    "rc5": "xKS(key, 128, e); xEnc(0, 0, e, 0); xDec(0, 0, e, 0); xCTR(0, 0, e, 0, key);"
+    "rc5": "xKS(key, 128, e); xEnc(0, 0, e, 0); xDec(0, 0, e, 0); uint32_t used = 3;"
+    "xCTR(0, 0, e, 0, key, &used);"
     "xCBCEnc(0, 0, e, 0, key); xCBCDec(0, 0, e, 0, key);",
     "sha1": "xInit(e); xUpdate(0, 0, e); xUpdate(key, 3, e); xUpdate(0, 0, e); xFinal(e, key);",
     "salsa20": "xKS(key, 256, e); xIV(key, 64, e); xEnc(0, 0, e, 0); xEnc(key, 3, e, key); xDec(0, 0, e, 0);",
     "phelix": "xKS(0, 0, e); xIV(key, 128, e); xAAD(0, 0, e); xAAD(key, 1, e); xAAD(0, 0, e);"
-    "xEnc(0, 0, e, 0); xEnc(key, 3, e, key); xDec(0, 0, e, 0); xTag(e, key);",
+    "xEnc(0, 0, e, 0); xEnc(key, 3, e, key); xDecUnverified(0, 0, e, 0); xTag(e, key);"
+    "xSeal(e, key, 16, 0, 0, 0, 0, 0, key + 16); xOpen(e, key, 16, 0, 0, 0, 0, 0, key + 16);",
 }
 
 

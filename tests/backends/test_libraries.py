@@ -108,7 +108,8 @@ def test_gcc_calls_it_through_ms_abi(tmp_path):
         int main(void) {
             _Alignas(Toy_EKEY_ALIGN) unsigned char eKey[Toy_EKEY_BYTES], text[1024] = {0}, ctr[16] = {0};
             if (!ToySupported() || ToyKS("12345678", 64, eKey)) return 1;
-            ToyCTR(text, sizeof text, eKey, text, ctr);
+            uint32_t used = 0;
+            ToyCTR(text, sizeof text, eKey, text, ctr, &used);
             for (int i = 0; i < 1024; i++) printf("%02x", text[i]);
         }"""
     )

@@ -92,8 +92,8 @@ def steps_of(program):
         for piece in (slice(3), slice(3, None)):
             call = f"xxCTR({unaligned(text[piece])}, {len(text[piece])}, ekey, out, ctr, &used);"
             yield (
-                f"{call} show(out, {len(text[piece])}); show_result(used);",
-                counted[piece] + bytes([piece.stop or 0]),
+                f"{call} show(out, {len(text[piece])}); show_result(used != {piece.stop or 0});",
+                counted[piece] + b"\0",
             )
         yield f"xxEnc({unaligned(text)}, 3, ekey, out); show(out, {len(text)});", model.encrypt(key, text)
         if signature.decrypts:

@@ -36,8 +36,8 @@ def statuses(report):
         ("block.c", None, BLOCK),
         ("block.c", as_llvm, BLOCK | OBJECT),
         ("counter.c", as_object, STREAM | ASSEMBLY | {"Seek", "spent counter"}),
-        ("tagged.c", as_object, STREAM | ASSEMBLY | {"late AAD", "wrong tag", "after the tag"}),
-        ("hash.c", as_object, ASSEMBLY | {"any pieces", "second Init"}),
+        ("tagged.c", as_object, STREAM | ASSEMBLY | {"late AAD", "wrong tag", "after the tag", "limits"}),
+        ("hash.c", as_object, ASSEMBLY | {"any pieces", "second Init", "out of order"}),
     ],
 )
 def test_a_right_kernel_passes(file, form, checks):

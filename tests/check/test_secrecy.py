@@ -73,7 +73,9 @@ def failures(spec, artifact):
 def test_a_planted_leak_fails_the_check(planted, witnesses):
     spec = small_block_cipher("u24le", 2)
     artifact = build(spec, Options("x86-64", interleave=1)).artifact
-    content, count = re.subn(rb"(?m)^ToyEnc:\n", f"ToyEnc:\n{planted}\n".encode(), artifact.content)
+    content, count = re.subn(
+        rb"(?m)^Toy_Enc_blocks:\n", f"Toy_Enc_blocks:\n{planted}\n".encode(), artifact.content
+    )
     assert count == 1
     assert failures(spec, replace(artifact, content=content)) == witnesses
 

@@ -56,7 +56,7 @@ def first(function, code):
 BROKEN = [
     ("calling convention", "toyWipe.* r13", first("toyWipe", "mov r13d, r13d")),
     ("calling convention", "mxcsr", first("toyWipe", "push 0x9f80\nldmxcsr [rsp]\npop rax")),
-    ("vectors", "toyEnc", ("    mov esi, esi\n", "")),
+    ("vectors", "toyKS", ("toyKS:\n", "toyKS:\n    cmp rsi, 256\n    ja toyWipe\n")),
     ("vectors", "reads address", ("add rdi, 8", "add edi, 8")),
     ("stack alignment", "stack at 16", first("toyEnc", "lea eax, [rsp+8]\ntest al, 31\njz .on\nret\n.on:")),
     ("position independence", "absolute address", ("lea r10, [addends]", "mov r10d, addends")),
