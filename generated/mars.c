@@ -5349,7 +5349,7 @@ static ROUNDSMITH_APART void MARS_schedule_256(unsigned char *argument0, uint32_
     } while (v1424_more);
 }
 
-static ROUNDSMITH_APART void MARS_encrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void MARS_Enc_blocks(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -5896,7 +5896,7 @@ static ROUNDSMITH_APART void MARS_encrypt_128(unsigned char *argument0, uint32_t
     }
 }
 
-static ROUNDSMITH_APART void MARS_decrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void MARS_Dec_blocks(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -6559,7 +6559,7 @@ static ROUNDSMITH_APART void MARSEnc_body(unsigned char *argument0, uint64_t arg
         uint64_t v13 = v12 ^ UINT64_C(0x4000000);
         uint64_t v14 = v4_count - v13;
         uint32_t v15 = (uint32_t)v13;
-        MARS_encrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        MARS_Enc_blocks(v5_in, v15, v2_eKey, v6_out, lowest);
         uint32_t v16 = v15 << 4;
         unsigned char *v17 = rs_advance(v5_in, v16);
         unsigned char *v18 = rs_advance(v6_out, v16);
@@ -6603,7 +6603,7 @@ static ROUNDSMITH_APART void MARSDec_body(unsigned char *argument0, uint64_t arg
         uint64_t v13 = v12 ^ UINT64_C(0x4000000);
         uint64_t v14 = v4_count - v13;
         uint32_t v15 = (uint32_t)v13;
-        MARS_decrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        MARS_Dec_blocks(v5_in, v15, v2_eKey, v6_out, lowest);
         uint32_t v16 = v15 << 4;
         unsigned char *v17 = rs_advance(v5_in, v16);
         unsigned char *v18 = rs_advance(v6_out, v16);

@@ -476,7 +476,7 @@ static ROUNDSMITH_APART void RC6_schedule_256(unsigned char *argument0, uint32_t
     } while (v14_more);
 }
 
-static ROUNDSMITH_APART void RC6_encrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void RC6_Enc_blocks(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -860,7 +860,7 @@ static ROUNDSMITH_APART void RC6_encrypt_128(unsigned char *argument0, uint32_t 
     }
 }
 
-static ROUNDSMITH_APART void RC6_decrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void RC6_Dec_blocks(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -1360,7 +1360,7 @@ static ROUNDSMITH_APART void RC6Enc_body(unsigned char *argument0, uint64_t argu
         uint64_t v13 = v12 ^ UINT64_C(0x4000000);
         uint64_t v14 = v4_count - v13;
         uint32_t v15 = (uint32_t)v13;
-        RC6_encrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        RC6_Enc_blocks(v5_in, v15, v2_eKey, v6_out, lowest);
         uint32_t v16 = v15 << 4;
         unsigned char *v17 = rs_advance(v5_in, v16);
         unsigned char *v18 = rs_advance(v6_out, v16);
@@ -1404,7 +1404,7 @@ static ROUNDSMITH_APART void RC6Dec_body(unsigned char *argument0, uint64_t argu
         uint64_t v13 = v12 ^ UINT64_C(0x4000000);
         uint64_t v14 = v4_count - v13;
         uint32_t v15 = (uint32_t)v13;
-        RC6_decrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        RC6_Dec_blocks(v5_in, v15, v2_eKey, v6_out, lowest);
         uint32_t v16 = v15 << 4;
         unsigned char *v17 = rs_advance(v5_in, v16);
         unsigned char *v18 = rs_advance(v6_out, v16);

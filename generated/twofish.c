@@ -5093,7 +5093,7 @@ static ROUNDSMITH_APART void Twofish_schedule_256(unsigned char *argument0, uint
     } while (v1223_more);
 }
 
-static ROUNDSMITH_APART void Twofish_encrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void Twofish_Enc_blocks(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -6504,7 +6504,7 @@ static ROUNDSMITH_APART void Twofish_encrypt_128(unsigned char *argument0, uint3
     }
 }
 
-static ROUNDSMITH_APART void Twofish_decrypt_128(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
+static ROUNDSMITH_APART void Twofish_Dec_blocks(unsigned char *argument0, uint32_t argument1, unsigned char *argument2, unsigned char *argument3, uintptr_t *lowest) {
     unsigned char *v1_in = argument0;
     unsigned char *v2_eKey = argument2;
     unsigned char *v3_out = argument3;
@@ -8029,7 +8029,7 @@ static ROUNDSMITH_APART void TwofishEnc_body(unsigned char *argument0, uint64_t 
         uint64_t v13 = v12 ^ UINT64_C(0x4000000);
         uint64_t v14 = v4_count - v13;
         uint32_t v15 = (uint32_t)v13;
-        Twofish_encrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        Twofish_Enc_blocks(v5_in, v15, v2_eKey, v6_out, lowest);
         uint32_t v16 = v15 << 4;
         unsigned char *v17 = rs_advance(v5_in, v16);
         unsigned char *v18 = rs_advance(v6_out, v16);
@@ -8073,7 +8073,7 @@ static ROUNDSMITH_APART void TwofishDec_body(unsigned char *argument0, uint64_t 
         uint64_t v13 = v12 ^ UINT64_C(0x4000000);
         uint64_t v14 = v4_count - v13;
         uint32_t v15 = (uint32_t)v13;
-        Twofish_decrypt_128(v5_in, v15, v2_eKey, v6_out, lowest);
+        Twofish_Dec_blocks(v5_in, v15, v2_eKey, v6_out, lowest);
         uint32_t v16 = v15 << 4;
         unsigned char *v17 = rs_advance(v5_in, v16);
         unsigned char *v18 = rs_advance(v6_out, v16);

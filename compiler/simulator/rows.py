@@ -1,7 +1,8 @@
 """Describes decoded instructions as rows for the simulator. The columns are in columns.py."""
 
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 from iced_x86 import (
@@ -29,6 +30,7 @@ from roundsmith.compiler.simulator.fusion import fused_uops, jump_classes
 from roundsmith.compiler.simulator.model import packed
 from roundsmith.compiler.simulator.records import SLOW_UNITS, Rows
 
+_MOST_KNOWN = 50_000
 _STATUS = RflagsBits.OF | RflagsBits.SF | RflagsBits.ZF | RflagsBits.AF | RflagsBits.CF | RflagsBits.PF
 _SHIFTS = frozenset({"shl", "sal", "shr", "sar", "rol", "ror", "rcl", "rcr", "shld", "shrd"})
 #: With equal operands. Cores from the first with a µop cache on know all of these.
@@ -47,9 +49,26 @@ def rows_of(instructions: Iterable[Instruction], machine: Machine) -> Rows:
 
     All hit the µop cache; `Simulator.program` finds those that do not.
     """
-    factory = InstructionInfoFactory()
-    rows = [_row(instruction, factory.info(instruction), machine) for instruction in instructions]
-    return np.array(rows, np.int64).reshape(-1, c.ROW_WIDTH).astype(np.int32)
+    listed, known = list(instructions), _known_rows(machine)
+    factory, rows = InstructionInfoFactory(), np.empty((len(listed), c.ROW_WIDTH), np.int32)
+    if len(known) > _MOST_KNOWN:
+        known.clear()
+    for number, instruction in enumerate(listed):
+        # Equal instructions may lie apart, and that tells whether a jump goes backwards.
+        key = instruction, instruction.len, instruction.ip * (instruction.flow_control != FlowControl.NEXT)
+        if (row := known.get(key)) is None:
+            row = known[key] = np.array(_row(instruction, factory.info(instruction), machine)).astype(
+                np.int32
+            )
+        rows[number] = row
+    rows[:, c.ADDRESS] = np.array([instruction.ip for instruction in listed], np.int64).astype(np.int32)
+    return rows
+
+
+@functools.lru_cache(maxsize=8)
+def _known_rows(machine: Machine) -> dict[Hashable, Rows]:
+    """A kernel has few distinct instructions, and is timed in many orders."""
+    return {}
 
 
 def register_number(register: Register_) -> int | None:
@@ -70,7 +89,6 @@ def _row(instruction: Instruction, info: InstructionInfo, machine: Machine) -> l
     encoding = _encoding(instruction, machine)
     row = [0] * c.ROW_WIDTH
     row[c.LENGTH] = instruction.len or len(encoding)
-    row[c.ADDRESS] = instruction.ip
     row[c.TARGET] = instruction.near_branch_target
     row[c.FIRST_UOP] = packed(machine).first_uop[timing.uops]
     row[c.UOP_COUNT] = len(timing.uops)

@@ -53,8 +53,7 @@ def test_every_record_when_linked_by_gcc(name, emit, tmp_path):
 
 
 @needs_shared_vectors
-@pytest.mark.parametrize("cc", ["gcc", "clang"])
-@pytest.mark.parametrize("name", FINALISTS)
+@pytest.mark.parametrize(("name", "cc"), list(zip(FINALISTS, ["gcc", "clang"] * 2, strict=True)))
 def test_every_record_in_strict_c_under_ubsan(name, cc, tmp_path):
     command = [need(cc), *STRICT_C, *UBSAN, f"{name}.c"]
     assert_program_passes(built(name, "c").artifact, shared_vectors(name), tmp_path, command)

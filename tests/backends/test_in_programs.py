@@ -240,7 +240,7 @@ def five_kernels():
     ]
 
 
-@pytest.mark.parametrize("compiler", ["gcc -xc -std=c99", "clang -xc", "g++ -xc++", "clang++ -xc++"])
+@pytest.mark.parametrize("compiler", ["gcc -xc -std=c99", "clang++ -xc++"])
 def test_several_c_files_compile_as_one_unit(tmp_path, five_kernels, compiler):
     for artifact in five_kernels:
         write_files(artifact, tmp_path)

@@ -90,6 +90,7 @@ def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():
         ("twofish", "sapphirerapids", 2),
         ("serpent", "avx512", 2),
         ("idea", "avx512", 3),
+        ("keccak-f1600", "x86-64", 6),
     ],
 )
 def test_a_few_rounds_are_proved(name, target, rounds):

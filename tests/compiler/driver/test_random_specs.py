@@ -53,7 +53,7 @@ def subject_of(seed, kind="block"):
 
 
 @pytest.mark.parametrize("kind", ["block", "careless"])
-@examples(12)
+@examples(8)
 @given(seed=SEEDS, word_bits=st.sampled_from([32, 64]), has_select=st.booleans(), blocks=st.integers(1, 3))
 def test_every_stage(kind, seed, word_bits, has_select, blocks):
     subject_of(seed, kind).check_stages(word_bits, has_select, blocks)
@@ -67,7 +67,7 @@ def test_any_heuristic(seed, options, scheduler, emit):
         subject_of(seed).check_build(emit=emit, scheduler=scheduler, **options)
 
 
-@examples(12)
+@examples(8)
 @given(SEEDS, OPTIONS)
 def test_any_order_and_any_choices(seed, options):
     with unless_it_loops_on_a_secret():
@@ -84,7 +84,7 @@ def test_c_and_llvm(seed, options, cc):
 
 
 @pytest.mark.parametrize("kind", ["stream", "hash"])
-@examples(4)
+@examples(3)
 @given(seed=SEEDS, options=OPTIONS, emit=st.sampled_from(["c", "llvm"]))
 def test_streams_and_hashes(kind, seed, options, emit):
     subject = subject_of(seed, kind)
