@@ -11,6 +11,7 @@ from roundsmith.dsl.loader import builtin_names
 from roundsmith.measure import cpu_name
 
 FINALISTS = ("rc6", "rijndael", "twofish", "mars", "serpent")
+UNDECIDED = ("aes-gcm", "chacha20-poly1305", "poly1305", "grain")
 TARGETS = ("pentium2", "x86-64", "avx2", "avx512")
 
 
@@ -32,12 +33,12 @@ def main():
         [spec, *(f"{seconds_to_prove(spec, target, '-D', 'key_bits=128'):.0f}" for target in TARGETS)]
         for spec in FINALISTS
     ]
-    rest = (spec for spec in builtin_names() if spec not in FINALISTS)
+    rest = (spec for spec in builtin_names() if spec not in (*FINALISTS, *UNDECIDED))
     others = {spec: seconds_to_prove(spec, TARGETS[0], "--no-constant-time") for spec in rest}
     slowest = max(others, key=others.get)
     text = (
         f"{table(['', *TARGETS], rows)}\n\n"
-        f"The other {len(others)} built-in ciphers are proved on `{TARGETS[0]}` with `--no-constant-time`; "
+        f"{len(others)} other built-in specs are proved on `{TARGETS[0]}` with `--no-constant-time`; "
         f"the slowest is `{slowest}`, at {others[slowest]:.0f}. Measured on {cpu_name()}."
     )
     print(text)
