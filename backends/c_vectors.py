@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from roundsmith.compiler.ir.core import Op
-from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, instruction_of
+from roundsmith.compiler.x86.isa.vectors import INSTRUCTIONS, instruction_of, width_of
 
 _SCALAR_TYPES = {8: "char", 16: "short", 32: "int", 64: "long long"}
 
@@ -23,9 +23,8 @@ def _call(form: str | Mapping[int, str], bits: int, *operands: object, lane: int
 
 
 def operation(op: Op, args: Sequence[str]) -> str:
-    bits = op.bits if op.is_vector else op.args[0].bits
     immediates = (n if n < 64 else hex(n) for n in op.attr[2:])
-    return _call(instruction_of(op).row.c, bits, *args, *immediates, lane=op.attr[1])
+    return _call(instruction_of(op).row.c, width_of(op), *args, *immediates, lane=op.attr[1])
 
 
 def load(bits: int, pointer: str) -> str:

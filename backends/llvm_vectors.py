@@ -68,7 +68,7 @@ class Site:
         if form := LANEWISE[self.name].llvm:
             return form(self, *args)
         row = INSTRUCTIONS[self.name, self.lane].row
-        values = [_WORD(a) if isinstance(a, int) else a for a in args]
+        values = [ir.IntType(row.immediate_bits)(a) if isinstance(a, int) else a for a in args]
         names = row.llvm.format(bits=self.bits, s=SUFFIXES.get(self.lane)).split()
         values[:2] = values[1::-1] if row.swaps else values[:2]
         intrinsic = f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}"
@@ -77,11 +77,13 @@ class Site:
     def other(self, name: str, *args: Any) -> Any:
         return Site(self.b, name, self.lane, self.bits).write(*args)
 
-    def on_the_low_row(self, name: str, *args: Any) -> Any:
-        """With zeros above it."""
-        row = Site(self.b, name, self.lane, self.lane)
-        result = row.write(*(_picked(self.b, [arg], range(row.kind.count)) for arg in args))
-        return _picked(self.b, [result, row.all(0)], range(self.kind.count))
+    def half(self, whole: Any, number: int) -> Any:
+        whole, count = self.b.bitcast(whole, vector_type(2 * self.bits, 64)), self.kind.count
+        return _picked(self.b, [whole], range(number * count, (number + 1) * count))
+
+    def joined(self, *halves: Any) -> Any:
+        kind = vector_type(self.bits // 2, 64)
+        return _picked(self.b, [self.b.bitcast(half, kind) for half in halves], range(self.kind.count))
 
     def all(self, lane: int) -> Any:
         return _all(self.kind, lane)

@@ -10,17 +10,32 @@ from collections.abc import Iterator
 from roundsmith.backends.interface import Interface, table_rows
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine
 from roundsmith.compiler.x86.isa.instructions import TABLES, Imm, Instruction, Label, Masked, Mem, Reg
+from roundsmith.compiler.x86.isa.vectors import READS_FIRST_REGISTER
+from roundsmith.dsl.diagnostics import InputError
 
 _SIZES = {1: "byte", 2: "word", 4: "dword", 8: "qword", 16: "oword", 32: "hword", 64: "zword"}
 _NOTE_COLUMN = 64
 
 
+class BeyondTheOutput(InputError):
+    """The kernel is sound, and this output cannot hold it."""
+
+
 def emit_peachpy(assembly: Assembly, api: Interface) -> bytes:
     assert assembly.bits == 64
+    if lacking := sorted({_lacking(each) for routine in assembly.routines for each in routine.code} - {""}):
+        cause = f"PeachPy cannot encode {' or '.join(lacking)}, which this kernel uses"
+        raise BeyondTheOutput(f"--emit peachpy: {cause}; use --target avx2 or avx512, or another output")
     tables = {f"table_{name}": (t.size, table_rows(t)) for name, t in assembly.tables.items()}
     routines = [list(_routine(routine, api)) for routine in assembly.routines]
     exports = [_export(routine.name, api) for routine in assembly.routines if routine.is_exported]
     return api.render("kernel.py.j2", tables=tables, routines=routines, exports=exports).encode()
+
+
+def _lacking(instruction: Instruction) -> str:
+    is_wide = any(isinstance(operand, Reg) and operand.size > 16 for operand in instruction.operands)
+    stems = {"gf2p8": "GFNI"} | ({"aes": "VAES", "pclmul": "VPCLMULQDQ"} if is_wide else {})
+    return next((name for stem, name in stems.items() if stem in instruction.mnemonic), "")
 
 
 def _export(name: str, api: Interface) -> str:
@@ -72,6 +87,8 @@ def _operands(instruction: Instruction) -> list[str]:
             texts.append(_memory(operand, has_size=instruction.mnemonic != "lea" and not operand.is_gather))
         else:
             texts.append(_label(operand) if isinstance(operand, Label) else str(operand))
+    if f"v{instruction.mnemonic}" == READS_FIRST_REGISTER:
+        texts.append("xmm0")
     if instruction.mnemonic.startswith(("vpcmp", "vptest")) and re.fullmatch(r"k\d", texts[0]):
         # Unless it is told that there is no mask, PeachPy masks a comparison with its own destination.
         texts[0] += "(k0)"

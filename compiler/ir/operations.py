@@ -35,6 +35,10 @@ def swap_bytes(value: int, bits: int) -> int:
     return int.from_bytes(value.to_bytes(bits // 8, "little"), "big")
 
 
+def carryless_product(a: int, b: int) -> int:
+    return reduce(xor, (a << bit for bit in range(b.bit_length()) if b >> bit & 1), 0)
+
+
 def field_product(a: int, b: int, modulus: int) -> int:
     """In GF(2^n), whose polynomial is given with its leading term."""
     product = 0

@@ -6,9 +6,9 @@ A vector is a word of 64 to 512 bits, whose lowest lane comes first in memory. A
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from roundsmith.compiler.ir import aes
+from roundsmith.compiler.ir import aes, sha
 from roundsmith.compiler.ir.core import mask, signed
-from roundsmith.compiler.ir.operations import rotate
+from roundsmith.compiler.ir.operations import carryless_product, rotate
 
 ROW = 128
 """Most shuffles stay within each row of this many bits."""
@@ -16,7 +16,10 @@ ROW = 128
 
 class VectorOperation(NamedTuple):
     operands: str
-    """A letter each: `v` a vector, `k` a mask, `s` a scalar, and last `i`, which is an attribute."""
+    """A letter each: `v` a vector, `k` a mask, `s` a scalar, and last `i`, which is an attribute.
+
+    `w` is a vector twice as wide as the result, and `h` one half as wide.
+    """
     meaning: Callable[..., int]
     """Takes the bits of a vector, those of a lane, and the operands."""
     llvm: Callable[..., Any] | None = None
@@ -114,6 +117,21 @@ def _inserted(_: int, n: int, a: int, scalar: int, place: int) -> int:
     return a & ~(mask(n) << n * place) | (scalar & mask(n)) << n * place
 
 
+def _carryless(_: int, a: int, b: int, halves: int) -> int:
+    return carryless_product(split(a, ROW, 64)[halves & 1], split(b, ROW, 64)[halves >> 4 & 1])
+
+
+def _affine(inner: Sequence[int]) -> Callable[..., int]:
+    """Byte 7 - i of each 64 bits of `matrices` has the bits of `inner[byte]` that go into bit i."""
+
+    def meaning(bits: int, _: int, a: int, matrices: int, constant: int) -> int:
+        rows = [split(matrix, 64, 8)[::-1] for matrix in split(matrices, bits, 64)]
+        parities = ([(row & inner[x]).bit_count() for row in rows[n // 8]] for n, x in enumerate(split(a, bits, 8)))
+        return join((join(each, 1) ^ constant for each in parities), 8)
+
+    return meaning
+
+
 # fmt: off
 LANEWISE: dict[str, VectorOperation] = {
     "add": _by_lane("vv", lambda n, a, b: a + b, lambda at, a, b: at.b.add(a, b), commutes=True),
@@ -177,9 +195,20 @@ LANEWISE: dict[str, VectorOperation] = {
     "permute_two": VectorOperation("vvv", _permuted),
     "permute_two_where": VectorOperation(
         "vvvk", _permuted_where, lambda at, a, b, c, k: at.b.select(k, at.other("permute_two", a, b, c), a)),
-    "aes_last_round_low": VectorOperation(
-        "vv", lambda _, n, a, key: aes.encrypt_last(a & mask(n), key & mask(n)),
-        lambda at, *operands: at.on_the_low_row("aes_last_round", *operands)),
+    # The bytes of each row of `a` above those of `b`, from this many up.
+    "align_bytes": _by_row("vvi", lambda a, b, count: (b + a)[count : count + len(a)]),
+    "lower_half": VectorOperation("w", lambda bits, _, a: a & mask(bits), lambda at, a: at.half(a, 0)),
+    "upper_half": VectorOperation("w", lambda bits, _, a: a >> bits, lambda at, a: at.half(a, 1)),
+    "join_halves": VectorOperation("hh", lambda _, n, a, b: a | b << n, lambda at, a, b: at.joined(a, b)),
+    # Bits 0 and 4 of the immediate pick a half of each operand.
+    "carryless_mul": _by_lane("vvi", _carryless),
+    "add_low_product": _by_lane("vvv", lambda n, total, a, b: total + (a * b & mask(52))),
+    "add_high_product": _by_lane("vvv", lambda n, total, a, b: total + ((a & mask(52)) * (b & mask(52)) >> 52)),
+    "affine": VectorOperation("vvi", _affine(range(256))),
+    "affine_of_inverse": VectorOperation("vvi", _affine(aes.INVERSES)),
+    "sha_rounds": _by_row("vvv", sha.two_rounds, False),
+    "sha_old_terms": _by_row("vv", sha.old_terms, False),
+    "sha_new_terms": _by_row("vv", sha.new_terms, False),
     **{name: _by_lane("vv", lambda n, a, key, f=f: f(a, key)) for name, f in aes.ROUNDS.items()},
 }
 # fmt: on

@@ -88,7 +88,7 @@ def _fits_its_operation(op: Op) -> bool:
     if operation is None or operation.gives_mask != (op.opcode == "mask"):
         return False
     bits = op.bits * lane if operation.gives_mask else op.bits
-    allowed = {"v": (bits,), "k": (bits // lane,), "s": (32, 64)}
+    allowed = {"v": (bits,), "k": (bits // lane,), "s": (32, 64), "w": (2 * bits,), "h": (bits // 2,)}
     letters = operation.operands.rstrip("i")
     counts = len(op.args), len(op.args) + len(op.attr) - 2
     fits = (arg.bits in allowed[letter] for arg, letter in zip(op.args, letters, strict=True))

@@ -6,6 +6,7 @@ from operator import xor
 from typing import NamedTuple
 
 from roundsmith.compiler.circuits.inversion import as_inversion
+from roundsmith.compiler.circuits.polynomials import is_affine
 from roundsmith.compiler.ir.aes import BOX, INVERSES
 from roundsmith.compiler.ir.core import Access, Op
 from roundsmith.compiler.ir.vectors import ROW, join, repeated
@@ -14,10 +15,12 @@ from roundsmith.compiler.lookups.scans import picked
 
 IN_A_ROW = ROW // 8
 NIBBLES, INSTRUCTION, SHUFFLES = "shuffles of nibbles", "the AES instruction", "byte shuffles"
+AFFINE = "the GFNI instructions"
 NOTHING = 0x80
 """With this bit in its index, a shuffle gives 0."""
 _BEFORE_SHIFTING_ROWS = [13 * n % IN_A_ROW for n in range(IN_A_ROW)]
 _IDENTITY = tuple(range(256))
+_is_affine = cache(is_affine)
 
 
 @cache
@@ -42,13 +45,18 @@ class Shuffles:
 
     def __init__(self, math: LaneArithmetic) -> None:
         self.math, self.b = math, math.b
-        self.has_aes = math.has("aes_last_round", ROW) or math.has("aes_last_round_low", ROW)
+        self.has_aes = math.target.has("aes_last_round", ROW, ROW)
+        self.has_affine = math.has("affine", 8)
 
     def way(self, entries: tuple[int, ...]) -> tuple[str, int]:
         """With about the operations that it takes."""
+        if self.has_affine and len(entries) == 256 and (_is_affine(entries) or as_inversion(entries)):
+            return AFFINE, 1 if _is_affine(entries) else 2
         if rows := _by_nibbles(entries):
             return NIBBLES, 3 * len(rows)
-        return (INSTRUCTION, 16) if self.has_aes and as_inversion(entries) else (SHUFFLES, len(entries) // 5)
+        if self.has_aes and as_inversion(entries):
+            return INSTRUCTION, 12 if self.math.has("aes_last_round", ROW) else 16
+        return SHUFFLES, len(entries) // (48 if self.math.has("permute_two", 8) else 5)
 
     def each(self, byte: int) -> Op:
         return self.b.const(repeated(byte, 8, self.math.bits), self.math.bits)
@@ -57,6 +65,10 @@ class Shuffles:
         math = self.math
         if entries == _IDENTITY[: len(entries)] or not any(entries):
             return index[0] if any(entries) else math.zero
+        if self.way(entries)[0] == AFFINE:
+            if inversion := as_inversion(entries):
+                return self._mapped("affine_of_inverse", inversion.after, self.constant(inversion.before, index))
+            return self._mapped("affine", entries, index[0])
         if rows := _by_nibbles(entries):
             found = math.zero
             for n, row in enumerate(rows):
@@ -117,6 +129,12 @@ class Shuffles:
         other = math.op("pick_rows", ROW, found, found, 0x01)
         return self._chosen([math.bitwise("xor", index, numbers)], 4, other, found)
 
+    def _mapped(self, name: str, entries: Sequence[int], x: Op) -> Op:
+        """By an affine map, given as its table."""
+        columns = [entries[1 << bit] ^ entries[0] for bit in range(8)]
+        matrix = join((join((column >> bit for column in columns), 1) for bit in reversed(range(8))), 8)
+        return self.math.op(name, 8, x, self.b.const(repeated(matrix, 64, x.bits), x.bits), entries[0])
+
     def _row(self, entries: Sequence[int]) -> Op:
         return self.b.const(repeated(join(entries, 8), ROW, self.math.bits), self.math.bits)
 
@@ -126,6 +144,9 @@ class Shuffles:
     def _in_rows(self, rows: Rows, index: Sequence[Op]) -> Op:
         """A shuffle gives 0 where bit 7 is set, so `or` chooses by that bit. A tree chooses by the others."""
         math, length, choose = self.math, rows.length, partial(self._chosen, index)
+
+        if math.has("permute_two", 8) and length > 2 * IN_A_ROW and length.bit_count() == 1:
+            return self._permuted(rows, index)
 
         def pair(start: int) -> Op:
             lower = self._shuffled(rows.at(start, IN_A_ROW), index[0])
@@ -141,6 +162,16 @@ class Shuffles:
 
         return picked(range(0, length, 256), 8, page, choose)
 
+    def _permuted(self, rows: Rows, index: Sequence[Op]) -> Op:
+        math, size = self.math, self.math.bits // 8
+        if rows.length == size:
+            return math.op("permute", 8, index[0], rows.at(0, size))
+
+        def pair(start: int) -> Op:
+            return math.op("permute_two", 8, index[0], rows.at(start, size), rows.at(start + size, size))
+
+        return picked(range(0, rows.length, 2 * size), size.bit_length(), pair, partial(self._chosen, index))
+
     def _chosen(self, index: Sequence[Op], bit: int, x: Op, y: Op) -> Op:
         math = self.math
         signs = math.shl(index[bit // 8], 7 - bit % 8, 16)
@@ -149,11 +180,12 @@ class Shuffles:
         return math.masked_choice(self._shuffled(self.each(255), signs), y, x)
 
     def _substituted(self, x: Op) -> Op:
-        math = self.math
-        x = math.shuffled(x, _BEFORE_SHIFTING_ROWS)
-        if math.has("aes_last_round", ROW):
-            return math.op("aes_last_round", ROW, x, math.zero)
-        rows = (x, math.op("pick_rows", ROW, x, x, 0x11))
-        return math.op(
-            "pick_rows", ROW, *(math.op("aes_last_round_low", ROW, r, math.zero) for r in rows), 0x20
-        )
+        b, target = self.b, self.math.target
+
+        def last_round(x: Op) -> Op:
+            if target.has("aes_last_round", ROW, x.bits):
+                return b.vector(("aes_last_round", ROW), [x, b.const(0, x.bits)], x.bits)
+            halves = (b.vector((name, x.bits // 2), [x], x.bits // 2) for name in ("lower_half", "upper_half"))
+            return b.vector(("join_halves", x.bits // 2), [*map(last_round, halves)], x.bits)
+
+        return last_round(self.math.shuffled(x, _BEFORE_SHIFTING_ROWS))

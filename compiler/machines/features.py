@@ -20,6 +20,16 @@ class Feature(NamedTuple):
     """What the system must save, as XGETBV gives it."""
     denial: str = ""
     """What `check` takes from qemu's CPU, to see that a library does without this."""
+    extension: str = ""
+    """Its name after a `+` in a target, if it can be added to one."""
+    beside: str = "SSE2"
+    """A feature that such a target must have."""
+
+
+def _late(register: str, bit: int, spelling: str, beside: str) -> Feature:
+    """One that came after AVX2, and that neither qemu nor Valgrind runs rightly."""
+    name = spelling.removeprefix("avx512")
+    return Feature(7, register, bit, spelling, "vector", False, 0, "", name, beside)
 
 
 FEATURES = {
@@ -29,7 +39,8 @@ FEATURES = {
     "SSE4_1": Feature(1, "ecx", 19, "sse4.1", "vector"),
     "SSE4_2": Feature(1, "ecx", 20, "sse4.2", "vector"),
     "MOVBE": Feature(1, "ecx", 22, "movbe", "scalar"),
-    "AES": Feature(1, "ecx", 25, "aes", "vector", denial="aes"),
+    "AES": Feature(1, "ecx", 25, "aes", "vector", denial="aes", extension="aes"),
+    "PCLMULQDQ": Feature(1, "ecx", 1, "pclmul", "vector", denial="pclmulqdq", extension="pclmulqdq"),
     "AVX": Feature(1, "ecx", 28, "avx", "vector", saved_state=0x06, denial="xsave"),
     "BMI1": Feature(7, "ebx", 3, "bmi", "scalar"),
     "AVX2": Feature(7, "ebx", 5, "avx2", "vector", denial="avx2"),
@@ -38,9 +49,18 @@ FEATURES = {
     "AVX512DQ": Feature(7, "ebx", 17, "avx512dq", "vector", in_qemu=False),
     "AVX512BW": Feature(7, "ebx", 30, "avx512bw", "vector", in_qemu=False),
     "AVX512VL": Feature(7, "ebx", 31, "avx512vl", "vector", in_qemu=False),
+    "VAES": _late("ecx", 9, "vaes", "AVX2"),
+    "VPCLMULQDQ": _late("ecx", 10, "vpclmulqdq", "AVX2"),
+    "SHA": _late("ebx", 29, "sha", "SSE2"),
+    "GFNI": _late("ecx", 8, "gfni", "SSE2"),
+    "AVX512_VBMI": _late("ecx", 1, "avx512vbmi", "AVX512F"),
+    "AVX512_IFMA": _late("ebx", 21, "avx512ifma", "AVX512F"),
 }
 """By their names in `iced_x86.CpuidFeature`, which machine files use."""
 OPTIONAL_FEATURES = frozenset(FEATURES)
+EXTENSIONS = {row.extension: name for name, row in FEATURES.items() if row.extension}
+WITH_ANY_EXTENSION = frozenset({"SSE3", "SSSE3", "SSE4_1"})
+"""No CPU has one of the extensions without these."""
 _HAS_XGETBV = 1 << 27
 
 

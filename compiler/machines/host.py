@@ -4,15 +4,20 @@ import platform
 from collections.abc import Callable
 from functools import cache
 
-from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import EXTENSIONS, FEATURES, OPTIONAL_FEATURES
 from roundsmith.compiler.machines.model import Machine
 from roundsmith.dsl.diagnostics import bad_input
 
 NATIVE = "native"
 
-_CORES = {"sapphirerapids": ("Intel", {"avx512fp16", "serialize"})}
-"""Each one's vendor, and features that mark it or a later one. A virtual machine often hides the model."""
-_LEVELS = ("avx512", "avx2", "x86-64")
+LEVELS = ("x86-64", "avx2", "avx512")
+_CORES = {
+    "zen4": ("AMD", set[str]()),
+    "zen3": ("AMD", set[str]()),
+    "sapphirerapids": ("Intel", {"avx512fp16", "serialize"}),
+    "icelake": ("Intel", set[str]()),
+}
+"""Each one's vendor, and what marks it or a later one beside its features. A virtual machine may hide the model."""
 _OF_AMD_ALONE = "sse4a"
 
 
@@ -36,8 +41,9 @@ def nearest_machine(load: Callable[[str], Machine]) -> Machine:
     present = _llvm_features()
     vendor = "AMD" if _OF_AMD_ALONE in present else "Intel"
     cores = [name for name, (maker, marks) in _CORES.items() if maker == vendor and marks <= present]
-    for machine in map(load, (*cores, *_LEVELS)):
-        if machine.cpuid_features & OPTIONAL_FEATURES <= host_features():
-            return machine
+    for machine in map(load, (*cores, *reversed(LEVELS))):
+        if (has := machine.cpuid_features) & OPTIONAL_FEATURES <= host_features():
+            lacking = {word: name for word, name in EXTENSIONS.items() if name in host_features() - has}
+            return load("+".join([machine.name, *(w for w in lacking if FEATURES[lacking[w]].beside in has)]))
     cause = f"'{NATIVE}' needs an x86-64 computer, and this one is {platform.machine()}"
     raise bad_input("", cause, "name a target, as in --target x86-64")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 
 from iced_x86 import CpuidFeature
 
 from roundsmith.compiler.machines.document import Value, suggestion
+from roundsmith.compiler.machines.features import EXTENSIONS, FEATURES, WITH_ANY_EXTENSION
 from roundsmith.compiler.machines.forms import enum_names
-from roundsmith.compiler.machines.host import NATIVE, nearest_machine
+from roundsmith.compiler.machines.host import LEVELS, NATIVE, nearest_machine
 from roundsmith.compiler.machines.model import Core, Machine, Parameter
 from roundsmith.compiler.machines.pipeline import Pipeline, setting_problem
 from roundsmith.compiler.machines.rules import MAX_UOPS, RuleReader, read_units
@@ -34,10 +35,13 @@ def builtin_machines() -> tuple[str, ...]:
 
 
 def load_machine(name_or_path: str | Path) -> Machine:
-    """A built-in machine by its name, the one nearest to this computer, or the machine file at a path."""
+    """A built-in machine by its name, the one nearest to this computer, or the machine file at a path.
+
+    A name may be followed by extensions, as in `avx2+vaes+sha`.
+    """
     if name_or_path == NATIVE:
         return nearest_machine(_load_builtin)
-    if isinstance(name_or_path, str) and name_or_path in builtin_machines():
+    if isinstance(name_or_path, str) and name_or_path.partition("+")[0] in builtin_machines():
         return _load_builtin(name_or_path)
     path = Path(name_or_path)
     if path.suffix != ".toml" and not path.is_file():
@@ -48,7 +52,21 @@ def load_machine(name_or_path: str | Path) -> Machine:
 
 @cache
 def _load_builtin(name: str) -> Machine:
-    return _read(_FOLDER / f"{name}.toml").build({})
+    level, *extensions = name.split("+")
+    file = _read(_FOLDER / f"{level}.toml")
+    if not extensions:
+        return file.build({})
+    has = _load_builtin(level).cpuid_features
+    for extension in extensions:
+        if extension not in EXTENSIONS:
+            cause = f"the target '{name}' has an unknown extension '{extension}'"
+            raise bad_input("", cause, f"use {', '.join(EXTENSIONS)}")
+        if (needed := FEATURES[EXTENSIONS[extension]].beside) not in has:
+            least = next(each for each in LEVELS if needed in _load_builtin(each).cpuid_features)
+            raise bad_input("", f"{level} cannot have '{extension}'", f"use {least}+{extension}")
+    added = [word for word, feature in EXTENSIONS.items() if word in extensions and feature not in has]
+    features = WITH_ANY_EXTENSION.union(map(EXTENSIONS.__getitem__, added))
+    return replace(file, name="+".join([level, *added]), added=features).build({})
 
 
 def _read(path: Path) -> _MachineFile:
@@ -91,6 +109,8 @@ class _MachineFile:
     scalars: dict[str, Value]
     tables: dict[str, dict[str, Value]]
     rules: list[Value]
+    added: frozenset[str] = frozenset()
+    """Features beside those that it lists."""
 
     def build(self, overrides: Mapping[str, int]) -> Machine:
         figures, parameters = self._figures(overrides)
@@ -105,7 +125,7 @@ class _MachineFile:
             bits=self._bits(),
             core=self._core(pipeline),
             llvm_cpu=scalars["llvm_cpu"].text(),
-            cpuid_features=frozenset(
+            cpuid_features=self.added.union(
                 feature.choice(features, "CPUID feature") for feature in scalars["cpuid_features"].elements()
             ),
             sources=tuple(source.text() for source in scalars["sources"].elements()),

@@ -10,7 +10,7 @@ from unicorn import x86_const
 from roundsmith.compiler.machines.forms import IMMEDIATES, enum_names, mnemonic_of
 from roundsmith.compiler.simulator.columns import UNKNOWN_ADDRESS
 from roundsmith.compiler.simulator.memory import Memory
-from roundsmith.compiler.simulator.vector_meanings import MEANINGS, ROW_BYTES, WIDEST_BYTES, Lanes, bits_of
+from roundsmith.compiler.simulator.vector_meanings import MEANINGS, ROW_BYTES, WIDEST_BYTES, WITHOUT_VEX, Lanes, bits_of
 
 Step = Callable[[], None]
 
@@ -36,7 +36,8 @@ _BIT_MANIPULATION: dict[str, Callable[..., tuple[int, bool | None]]] = {
 
 
 def needs_stand_in(instruction: Instruction) -> bool:
-    return instruction.encoding != EncodingKind.LEGACY and mnemonic_of(instruction) not in _UNICORN_IS_RIGHT
+    name = mnemonic_of(instruction)
+    return name in WITHOUT_VEX or (instruction.encoding != EncodingKind.LEGACY and name not in _UNICORN_IS_RIGHT)
 
 
 class StandIn:
@@ -76,6 +77,8 @@ class StandIn:
         name = mnemonic_of(instruction)
         if name in MEANINGS and not (instruction.op_mask and name in ("vmovss", "vmovsd")):
             return self._vector_step(instruction, name)
+        if name in WITHOUT_VEX:
+            return self._legacy_step(instruction, name)
         if name in _BIT_MANIPULATION:
             return lambda: self._manipulate_bits(instruction, name)
         if name in ("vzeroupper", "vzeroall"):
@@ -97,6 +100,12 @@ class StandIn:
         readers = [self._reader(instruction, operand, lane) for operand in operands]
         write = self._writer(instruction, keeps=1 if "blendm" in name else 0)
         return lambda: write(compute(*[read() for read in readers]).ravel())
+
+    def _legacy_step(self, instruction: Instruction, name: str) -> Step:
+        readers = [self._reader(instruction, operand, "u1") for operand in range(instruction.op_count)]
+        readers += [lambda: self._own(Register.XMM0)] if name == "sha256rnds2" else []
+        target, compute = self._own(instruction.op0_register), WITHOUT_VEX[name].compute
+        return lambda: np.copyto(target, compute(*[read() for read in readers]).view(np.uint8))
 
     def _read_general(self, register: Register_) -> int:
         if register not in self._general:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roundsmith.compiler.ir import aes
+from roundsmith.compiler.ir.vectors import ROW, evaluate
 
 Lanes = NDArray[Any]
 ROW_BYTES, WIDEST_BYTES = 16, 64
@@ -157,20 +157,14 @@ def _move_low(a: Lanes, b: Lanes | None = None) -> Lanes:
     return a[:1] if b is None else np.concatenate([b[:1], a[1:]])
 
 
-def _aes(round_: Callable[[int, int], int]) -> Meaning:
-    def compute(state: Lanes, key: Lanes) -> Lanes:
-        pairs = zip(_rows(state), _rows(key), strict=True)
-        rows = (round_(*(int.from_bytes(row.tobytes(), "little") for row in pair)) for pair in pairs)
-        return np.frombuffer(b"".join(row.to_bytes(ROW_BYTES, "little") for row in rows), np.uint8)
+def _as_in_the_ir(name: str, lane: int, reads_first: bool = False) -> Meaning:
+    def compute(*operands: Any) -> Lanes:
+        size = operands[0].nbytes
+        numbers = [x if isinstance(x, int) else int.from_bytes(x.tobytes(), "little") for x in operands]
+        result = evaluate((name, lane), 8 * size, *numbers)
+        return np.frombuffer(result.to_bytes(size, "little"), f"u{min(lane // 8, 8)}")
 
-    return Meaning("u1", compute)
-
-
-def _carryless(a: Lanes, b: Lanes, control: int) -> Lanes:
-    x, y, product = int(a[control & 1]), int(b[control >> 4 & 1]), 0
-    for bit in range(64):
-        product ^= (x << bit) * (y >> bit & 1)
-    return np.frombuffer(product.to_bytes(ROW_BYTES, "little"), np.uint8)
+    return Meaning("u1", compute, reads_first)
 
 
 def _of_size(s: str) -> dict[str, Meaning]:
@@ -296,11 +290,15 @@ MEANINGS: dict[str, Meaning] = {
     "vpackusdw": Meaning("i4", _pack("u2")),
     "vpblendvb": Meaning("i1", _blend_by_sign),
     "vpmovmskb": Meaning("i1", _signs),
-    "vpclmulqdq": Meaning("u8", _carryless),
-    "vaesenc": _aes(aes.encrypt),
-    "vaesenclast": _aes(aes.encrypt_last),
-    "vaesdec": _aes(aes.decrypt),
-    "vaesdeclast": _aes(aes.decrypt_last),
+    "vpclmulqdq": _as_in_the_ir("carryless_mul", ROW),
+    "vaesenc": _as_in_the_ir("aes_round", ROW),
+    "vaesenclast": _as_in_the_ir("aes_last_round", ROW),
+    "vaesdec": _as_in_the_ir("aes_inv_round", ROW),
+    "vaesdeclast": _as_in_the_ir("aes_inv_last_round", ROW),
+    "vgf2p8affineqb": _as_in_the_ir("affine", 8),
+    "vgf2p8affineinvqb": _as_in_the_ir("affine_of_inverse", 8),
+    "vpmadd52luq": _as_in_the_ir("add_low_product", 64, reads_first=True),
+    "vpmadd52huq": _as_in_the_ir("add_high_product", 64, reads_first=True),
     # Compilers also move integers with the instructions for floating point.
     "vinsertps": Meaning("u4", _insert_single),
     "vextractps": Meaning("u4", _extract(4)),
@@ -331,3 +329,10 @@ def _of_floats(p: str, s: str, pair: str) -> dict[str, Meaning]:
 
 
 MEANINGS |= _of_floats("s", "d", "dq") | _of_floats("d", "q", "qdq")
+WITHOUT_VEX: dict[str, Meaning] = {
+    "sha256rnds2": _as_in_the_ir("sha_rounds", 32),
+    "sha256msg1": _as_in_the_ir("sha_old_terms", 32),
+    "sha256msg2": _as_in_the_ir("sha_new_terms", 32),
+    **{name: MEANINGS[f"v{name}"] for name in ("gf2p8affineqb", "gf2p8affineinvqb", "pclmulqdq")},
+}
+"""The older encodings that Unicorn lacks. Each reads its first operand, and writes only the low row of it."""

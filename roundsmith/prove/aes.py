@@ -19,14 +19,18 @@ def _times(a: int, b: int) -> int:
 
 
 @functools.cache
-def _box(direction: int) -> list[int]:
-    if direction < 0:
-        return [_box(1).index(x) for x in range(256)]
+def inverses() -> list[int]:
     powers = [1]
     while len(powers) < 255:
         powers.append(_times(powers[-1], 3))
-    inverses = [0] + [powers[-powers.index(x)] for x in range(1, 256)]
-    spread = (x ^ x << 1 ^ x << 2 ^ x << 3 ^ x << 4 for x in inverses)
+    return [0] + [powers[-powers.index(x)] for x in range(1, 256)]
+
+
+@functools.cache
+def _box(direction: int) -> list[int]:
+    if direction < 0:
+        return [_box(1).index(x) for x in range(256)]
+    spread = (x ^ x << 1 ^ x << 2 ^ x << 3 ^ x << 4 for x in inverses())
     return [(x ^ x >> 8 ^ 0x63) & 0xFF for x in spread]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from roundsmith.prove import aes, terms
+from roundsmith.prove import aes, extensions, terms
 from roundsmith.prove.cpu import Cpu, Decoded, Lanes, Operand
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.graph import MIXED, Term, const
@@ -269,6 +269,11 @@ def _on_masks(width: int, compute: Callable[..., Term], cpu: Cpu, instruction: D
     cpu.write_lanes(target, results, keeps_rest=False)
 
 
+def _sha_rounds(cpu: Cpu, instruction: Decoded) -> None:
+    operands = (*instruction.operands, Operand("vector", 128, 0))
+    _write(cpu, instruction, extensions.sha256_rounds(*(_elements(cpu.read_lanes(x, 16), 32) for x in operands)))
+
+
 def _clear_upper(cpu: Cpu, instruction: Decoded) -> None:
     for number in range(cpu.bits // 4):
         register = Operand("vector", 128, number)
@@ -345,6 +350,10 @@ _ALSO_LEGACY: dict[str, Meaning | Row] = {
     "pshufhw": _by_row(16, lambda a, order: [*a[:4], *_four_of(a[4:], a[4:], order)]),
     "shufps": _by_row(32, _four_of, 3),
     **{name: _by_row(32, partial(aes.one_round, name)) for name in aes.ROUNDS},
+    "palignr": _by_row(8, lambda a, b, count: [*b, *a, *[const(0, 8)] * 256][count : count + len(a)], 3),
+    "pclmulqdq": _each_with(128, extensions.carryless_product, 3),
+    "gf2p8affineqb": _each_with(64, partial(extensions.affine, False), 3),
+    "gf2p8affineinvqb": _each_with(64, partial(extensions.affine, True), 3),
     "movd": partial(_move_low, 32),
     "movq": partial(_move_low, 64),
     **{name: partial(_move, 32, False) for name in ("movdqu", "movups")},
@@ -373,6 +382,13 @@ _OTHERS: dict[str, Meaning | Row] = {
     "vpermd": Meaning(32, lambda indices, entries: _picking(entries, indices)),
     "vpermi2d": _BY_INDEX[0],
     "vpermi2q": _BY_INDEX[0]._replace(element=64),
+    "vpermb": Meaning(8, lambda indices, entries: _picking(entries, indices)),
+    "vpermi2b": _BY_INDEX[0]._replace(element=8),
+    "vpmadd52luq": _each(64, partial(extensions.with_product, 0), 3),
+    "vpmadd52huq": _each(64, partial(extensions.with_product, 1), 3),
+    "sha256rnds2": _sha_rounds,
+    "sha256msg1": Meaning(32, extensions.sha256_first_half),
+    "sha256msg2": Meaning(32, extensions.sha256_second_half),
     "vpermt2d": Meaning(32, lambda low, indices, high: _picking([*low, *high], indices), 3),
     "vperm2i128": Meaning(128, _two_rows, 3),
     "vshufi32x4": Meaning(32, _rows_of, 3),

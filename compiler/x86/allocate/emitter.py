@@ -12,7 +12,7 @@ from roundsmith.compiler.x86.allocate.problem import (
     Policy,
     tables_of,
 )
-from roundsmith.compiler.x86.isa.forms import INPUTS, MOVES_A_FILE, RESULTS, filled
+from roundsmith.compiler.x86.isa.forms import INPUTS, MOVES_A_FILE, RESULT, RESULTS, Blank, filled
 from roundsmith.compiler.x86.isa.instructions import Instruction, register
 from roundsmith.compiler.x86.select.graph import Graph, Operation
 
@@ -57,5 +57,7 @@ class Emitter:
             is_move = row[FORM] < len(self.graph.moves)
             note = f"{_VERBS[row[FORM] % MOVES_A_FILE]} {name}".strip() if is_move else name
             lines = self.tables.forms[row[FORM]].lines
+            if is_move and (size := self.graph.values[row[SUBJECT]].vector_bytes):
+                lines = ((lines[0][0], (Blank(RESULT, size), Blank(0, size))),)
             last = lines[-1]
             self.code += [Instruction(*filled(line, places), origin, note * (line is last)) for line in lines]

@@ -1,6 +1,7 @@
 """A whole module as machine code: instructions with their offsets, and bytes with their relocations."""
 
 import struct
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -89,7 +90,10 @@ def _with_constants(
 ) -> tuple[list[Routine], dict[str, Table]]:
     """Makes a table of each literal."""
     names: dict[str, str] = {}
-    every = dict(tables)
+    every, sizes = dict(tables), Counter[str]()
+    for place in (each.memory for routine in routines for each in routine.code):
+        if place and place.symbol.startswith(LITERAL):
+            sizes[place.symbol] = max(sizes[place.symbol], place.size)
 
     def named(instruction: Instruction) -> Instruction:
         place = instruction.memory
@@ -97,7 +101,7 @@ def _with_constants(
             return instruction
         if place.symbol not in names:
             name = names[place.symbol] = unique_name(f"vector{len(names)}", every)
-            every[name] = Table(4, tuple(split(int(place.symbol[1:], 16), 8 * place.size, 32)))
+            every[name] = Table(4, tuple(split(int(place.symbol[1:], 16), 8 * sizes[place.symbol], 32)))
         return instruction.at(place._replace(symbol=names[place.symbol]))
 
     return [replace(routine, code=list(map(named, routine.code))) for routine in routines], every

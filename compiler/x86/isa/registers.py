@@ -16,6 +16,8 @@ LEGACY = GENERAL & 0xFF
 WITH_BYTES = 0x0F
 MMX = 0xFF << MM0
 VECTOR = 0xFFFF_FFFF << V0
+NARROW_VECTOR = 0xFFFF << V0
+"""Those that an instruction of under 512 bits can name."""
 MASKS = 0x3F << K1
 WORKING = GENERAL | VECTOR | MASKS
 """Where instructions want their operands. MMX is mostly a place to park them."""

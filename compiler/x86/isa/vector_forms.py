@@ -16,8 +16,8 @@ from roundsmith.compiler.x86.isa.forms import (
     Line,
 )
 from roundsmith.compiler.x86.isa.instructions import Imm, Reg
-from roundsmith.compiler.x86.isa.registers import GENERAL, K0, MASKS, VECTOR
-from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
+from roundsmith.compiler.x86.isa.registers import GENERAL, K0, MASKS, NARROW_VECTOR, V0, VECTOR
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, READS_FIRST_REGISTER, SUFFIXES
 
 _LOGIC = ("vpand", "vpandn", "vpor", "vpxor")
 _SHIFTS = ("vpsll", "vpsrl", "vpsra")
@@ -29,13 +29,17 @@ def move_name(size: int, has_avx: bool) -> str:
     return {8: "movq", 64: "vmovdqu32"}.get(size, "vmovdqu" if has_avx else "movups")
 
 
+def _file(size: int) -> int:
+    return VECTOR if size == 64 else NARROW_VECTOR
+
+
 def load(address: Address, size: int, has_avx: bool) -> list[Form]:
     line: Line = move_name(size, has_avx), (Blank(RESULT, size), address)
-    return [Form((line,), address.needs, (VECTOR,), (-1,))]
+    return [Form((line,), address.needs, (_file(size),), (-1,))]
 
 
 def store(address: Address, size: int, has_avx: bool) -> list[Form]:
-    return [Form(((move_name(size, has_avx), (address, Blank(0, size))),), {0: VECTOR} | address.needs)]
+    return [Form(((move_name(size, has_avx), (address, Blank(0, size))),), {0: _file(size)} | address.needs)]
 
 
 def store_mask(address: Address) -> list[Form]:
@@ -47,7 +51,7 @@ def broadcast(address: Address, size: int) -> list[Form]:
     of_a_row = "vbroadcasti32x4" if size == 64 else "vbroadcasti128"
     suffix = SUFFIXES.get(8 * address.template.size)
     line: Line = f"vpbroadcast{suffix}" if suffix else of_a_row, (Blank(RESULT, size), address)
-    return [Form((line,), address.needs, (VECTOR,), (-1,))]
+    return [Form((line,), address.needs, (_file(size),), (-1,))]
 
 
 def gather(address: Address, size: int) -> list[Form]:
@@ -69,14 +73,14 @@ def from_scalar(name: str, size: int, has_avx: bool, immediates: Sequence[int]) 
     if name == "vpinsrd":
         vectors = (low, Blank(0, 16)) if has_avx else (Blank(0, 16),)
         line: Line = prefix + name[1:], (*vectors, Blank(1), Imm(immediates[0]))
-        return [Form((line,), {0: VECTOR, 1: GENERAL}, (VECTOR,), (-1 if has_avx else 0,))]
+        return [Form((line,), {0: NARROW_VECTOR, 1: GENERAL}, (NARROW_VECTOR,), (-1 if has_avx else 0,))]
     scalar = Blank(0, 8 if name[-1] == "q" else 4)
     lines: list[Line] = [(prefix + ("movq" if name[-1] == "q" else "movd"), (low, scalar))]
     if size == 64:
         lines = [(name, (Blank(RESULT, size), scalar))]
     elif name != "vmovd":
         lines.append((name, (Blank(RESULT, size), low)))
-    return [Form(tuple(lines), {0: GENERAL}, (VECTOR,), (-1,), UOP * len(lines))]
+    return [Form(tuple(lines), {0: GENERAL}, (_file(size),), (-1,), UOP * len(lines))]
 
 
 def memory_position(name: str, size: int) -> int | None:
@@ -85,12 +89,12 @@ def memory_position(name: str, size: int) -> int | None:
     if name.startswith("vpblendm"):
         # It would read only the lanes of its mask, which may be secret.
         return None
-    if name == "vpblendvb":
+    if name in ("vpblendvb", READS_FIRST_REGISTER):
         return 1
     if name == "vpunpckldq" and size == 8:
         # It reads only half a vector.
         return None
-    if "s" in operands or name.endswith(("d2m", "_low")) or (name[:-1] in _SHIFTS and operands == "vi"):
+    if operands in ("s", "vsi", "w", "hh") or name.endswith("d2m") or (name[:-1] in _SHIFTS and operands == "vi"):
         return None
     return operands.rindex("v")
 
@@ -99,7 +103,9 @@ def operation(
     name: str, size: int, has_avx: bool, immediates: Sequence[int], folded: tuple[int, Address] | None = None
 ) -> list[Form]:
     """With `folded`, that input is loaded from that address."""
-    described = BY_MNEMONIC[name].operation
+    described, has_avx = BY_MNEMONIC[name].operation, has_avx and BY_MNEMONIC[name].row.has_vex
+    if described.operands in ("w", "hh"):
+        return [_on_halves(name, size)]
     count = described.operands.count("v")
     is_free = described.commutes or name == "vpternlogd"
     forms = []
@@ -119,6 +125,17 @@ def operation(
     return forms
 
 
+def _on_halves(name: str, size: int) -> Form:
+    half, operation = size // 2, BY_MNEMONIC[name].name
+    if operation == "join_halves":
+        line: Line = name, (Blank(RESULT, size), Blank(0, size), Blank(1, half), Imm(1))
+    elif operation == "upper_half":
+        line = name, (Blank(RESULT, half), Blank(0, size), Imm(1))
+    else:
+        line = name, (Blank(RESULT, half), Blank(0, half))
+    return Form((line,), dict.fromkeys(range(1 + (operation == "join_halves")), NARROW_VECTOR), (NARROW_VECTOR,), (-1,))
+
+
 def masked(name: str, size: int) -> list[Form]:
     """Of inputs 1 and 2, into those lanes of input 0 that input 3 has."""
     line: Line = name, (Blank(0, size), Blank(3, AS_MASK), Blank(1, size), Blank(2, size))
@@ -128,12 +145,13 @@ def masked(name: str, size: int) -> list[Form]:
 def _arranged(name: str, size: int, has_avx: bool, immediates: Sequence[int], order: Sequence[int]) -> Form:
     """With the vector inputs in this order, all in registers."""
     described = BY_MNEMONIC[name].operation
-    size = 16 if name.endswith("_low") else size
     mnemonic = name.partition("_")[0] + "d" * (size == 64 and name in _LOGIC)
     if name[:-1] in _PREDICATES:
         mnemonic, immediates = "vpcmpu" + name[-1], [_PREDICATES[name[:-1]]]
-    needs = dict.fromkeys(order, VECTOR)
+    needs = dict.fromkeys(order, _file(size))
     inputs = [Blank(position, size) for position in order]
+    if name == READS_FIRST_REGISTER:
+        needs, inputs = dict.fromkeys((0, 1), NARROW_VECTOR & ~(1 << V0)) | {2: 1 << V0}, inputs[:2]
     is_tied = (len(order) == 3 and name != "vpblendvb") or not (
         has_avx or (name.startswith("vpshuf") and described.operands == "vi")
     )
@@ -142,4 +160,4 @@ def _arranged(name: str, size: int, has_avx: bool, immediates: Sequence[int], or
     if "k" in described.operands:
         needs[len(order)], where = MASKS, [Blank(len(order), AS_MASK)]
     line: Line = mnemonic if has_avx else mnemonic[1:], (target, *where, *inputs, *map(Imm, immediates))
-    return Form((line,), needs, (MASKS if described.gives_mask else VECTOR,), (order[0] if is_tied else -1,))
+    return Form((line,), needs, (MASKS if described.gives_mask else needs[0],), (order[0] if is_tied else -1,))

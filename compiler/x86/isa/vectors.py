@@ -22,6 +22,12 @@ class Row(NamedTuple):
     widths: tuple[int, ...] = (128, 256, 512)
     swaps: bool = False
     """Whether LLVM's intrinsic takes the first two operands the other way round."""
+    when_wide: str = ""
+    """A further feature that it needs for more than 128 bits."""
+    has_vex: bool = True
+    """If not, its mnemonic has a `v` only in this table."""
+    immediate_bits: int = 32
+    """In LLVM's intrinsic."""
 
 
 def _lanes(feature: str, *lanes: int) -> dict[int, str]:
@@ -33,10 +39,12 @@ _WORDS = _lanes("AVX512F", 32, 64)
 _SPLAT = dict.fromkeys((128, 256), "set1_epi{n}{x}(({scalar}){0})") | {512: "set1_epi{n}(({scalar}){0})"}
 _SHUFFLE = dict.fromkeys((128, 256), "shuffle_epi32") | {512: "shuffle_epi32({0}, (_MM_PERM_ENUM){1})"}
 
-_ON_THE_LOW_ROW = (
-    "inserti128_si256({mm}_setzero_si256(), "
-    "_mm_aesenclast_si128({mm}_castsi256_si128({0}), {mm}_castsi256_si128({1})), 0)"
-)
+
+
+def _by_row(stem: str) -> dict[int, str]:
+    return {128: f"{stem}_si128", 256: f"{stem}_epi128", 512: f"{stem}_epi128"}
+
+
 # fmt: off
 _ROWS: list[tuple[str, Row]] = [
     ("add", Row("vpadd{s}", _SSE2 | {8: "SSE2"}, "add_epi{n}")),
@@ -92,10 +100,31 @@ _ROWS: list[tuple[str, Row]] = [
                         "avx512.vpermi2var.{s}.{bits}", swaps=True)),
     ("permute_two_where", Row("vpermi2d_masked", {32: "AVX512F"},
                               "mask2_permutex2var_epi32({1}, {0}, {3}, {2})")),
-    ("aes_last_round_low", Row("vaesenclast_low", {128: "AES"}, _ON_THE_LOW_ROW, widths=(256,))),
-    *((f"aes{way}{last}_round", Row(f"vaes{stem}{end}", {128: "AES"}, f"aes{stem}{end}_si128",
-                                    f"aesni.aes{stem}{end}", widths=(128,)))
+    ("permute", Row("vpermb", {8: "AVX512_VBMI"}, "permutexvar_epi8", "avx512.permvar.qi.{bits}", swaps=True)),
+    ("permute_two", Row("vpermi2b", {8: "AVX512_VBMI"}, "permutex2var_epi8({1}, {0}, {2})",
+                        "avx512.vpermi2var.qi.{bits}", swaps=True)),
+    ("align_bytes", Row("vpalignr", {8: "SSSE3"}, "alignr_epi8")),
+    ("lower_half", Row("vmovdqa", {128: "AVX2"}, "castsi256_si128", widths=(256,))),
+    ("lower_half", Row("vmovaps", {256: "AVX512F"}, "castsi512_si256", widths=(512,))),
+    ("upper_half", Row("vextracti128", {128: "AVX2"}, "extracti128_si256({0}, 1)", widths=(256,))),
+    ("upper_half", Row("vextracti64x4", {256: "AVX512F"}, "extracti64x4_epi64({0}, 1)", widths=(512,))),
+    ("join_halves", Row("vinserti128", {128: "AVX2"}, "inserti128_si256({mm}_castsi128_si256({0}), {1}, 1)",
+                        widths=(256,))),
+    ("join_halves", Row("vinserti64x4", {256: "AVX512F"}, "inserti64x4({mm}_castsi256_si512({0}), {1}, 1)",
+                        widths=(512,))),
+    *((f"aes{way}{last}_round", Row(f"vaes{stem}{end}", {128: "AES"}, _by_row(f"aes{stem}{end}"),
+                                    "# #.256 #.512".replace("#", f"aesni.aes{stem}{end}"), when_wide="VAES"))
       for way, stem in (("", "enc"), ("_inv", "dec")) for last, end in (("", ""), ("_last", "last"))),
+    ("carryless_mul", Row("vpclmulqdq", {128: "PCLMULQDQ"}, _by_row("clmulepi64"),
+                          "pclmulqdq pclmulqdq.256 pclmulqdq.512", when_wide="VPCLMULQDQ", immediate_bits=8)),
+    *((f"add_{half}_product", Row(f"vpmadd52{half[0]}uq", {64: "AVX512_IFMA"}, f"madd52{half[:2]}_epu64",
+                                  f"avx512.vpmadd52{half[0]}.uq.{{bits}}"))
+      for half in ("low", "high")),
+    *((name, Row(f"vgf2p8{stem}qb", {8: "GFNI"}, f"gf2p8{stem}_epi64_epi8", f"vgf2p8{stem}qb.{{bits}}",
+                 immediate_bits=8))
+      for name, stem in (("affine", "affine"), ("affine_of_inverse", "affineinv"))),
+    *((name, Row(f"vsha256{stem}", {32: "SHA"}, f"sha256{stem}_epu32", f"sha256{stem}", (128,), has_vex=False))
+      for name, stem in (("sha_rounds", "rnds2"), ("sha_old_terms", "msg1"), ("sha_new_terms", "msg2"))),
 ]
 # fmt: on
 
@@ -125,7 +154,14 @@ IN_MMX = {(name, 32) for name in ("and", "or", "xor", "not_and", "add", "shl", "
 IN_MMX |= {("from_scalar", 32), ("zip_low", 32), ("zip_high", 32)}
 """What bitslicing needs, on vectors of 64 bits."""
 BY_MNEMONIC = {each.mnemonic: each for each in INSTRUCTIONS.values()}
+READS_FIRST_REGISTER = "vsha256rnds2"
+"""It takes its last operand from xmm0, and does not name it."""
 
 
 def instruction_of(op: Op) -> VectorInstruction:
     return INSTRUCTIONS[op.attr[:2]]
+
+
+def width_of(op: Op) -> int:
+    """The bits of the widest vector among its result and operands."""
+    return max(value.bits for value in (op, *op.args)) if op.opcode == "mask" or "half" in op.attr[0] else op.bits

@@ -17,6 +17,7 @@ class Value:
     """The slot that holds it when the run starts."""
     wants: int = 0
     """The registers in which its users would like it."""
+    vector_bytes: int = 0
     makers: list[Operation] = field(default_factory=list, repr=False)
     users: list[Operation] = field(default_factory=list, repr=False)
 

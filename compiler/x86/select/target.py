@@ -87,7 +87,8 @@ class X86:
         if (found := INSTRUCTIONS.get((name, lane))) is None or bits > self.vector_bits:
             return False
         feature = found.row.features[lane]
-        is_usable = bits == 512 if feature in _AVX512 else feature in self.machine.cpuid_features
+        needed = {feature, found.row.when_wide if bits > 128 and found.row.when_wide else feature}
+        is_usable = needed <= self.machine.cpuid_features and (bits == 512 or not feature.startswith("AVX512"))
         comes_with_avx = feature.startswith(("SSE", "SSSE")) and bits > 128
         return bits in found.row.widths and (is_usable or (comes_with_avx))
 
@@ -95,9 +96,9 @@ class X86:
         has_own_target = (
             instruction_of(op).operation.operands.count("v") < 3 or op.lanewise == "blend_by_sign"
         )
-        if has_own_target and self.features.avx:
+        if has_own_target and self.features.avx and instruction_of(op).row.has_vex:
             return ()
-        return op.args[:1] if op.lanewise.startswith("permute_two") else op.args
+        return op.args[:1] if op.lanewise.startswith(("permute_two", "sha", "add_")) else op.args
 
     def cost(self, op: Op) -> Sequence[Cost]:
         detail = op.attr[:2] if op.lanewise else op.opcode in SHIFTS and op.args[1].constant is None

@@ -5,7 +5,7 @@ from roundsmith.compiler.x86.isa import vector_forms
 from roundsmith.compiler.x86.isa.forms import INPUTS, Address, moves
 from roundsmith.compiler.x86.isa.instructions import LITERAL, Mem
 from roundsmith.compiler.x86.isa.registers import MASKS, V0, vector_register_count
-from roundsmith.compiler.x86.isa.vectors import instruction_of
+from roundsmith.compiler.x86.isa.vectors import instruction_of, width_of
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 from roundsmith.compiler.x86.select.run import Run
 from roundsmith.compiler.x86.select.scalars import ScalarSelector
@@ -28,7 +28,7 @@ class _Selector(ScalarSelector):
         super().__init__(run, features)
         leaving = [*run.entry.values(), *run.exit.values(), *(op for _, op in run.stores)]
         everything = (value for op in (*run.ops, *leaving) for value in (op, *op.args))
-        self.size = size = max((value.bits // 8 for value in everything if self._is_vector(value)), default=0)
+        size = max((value.bits // 8 for value in everything if self._is_vector(value)), default=0)
         self.graph.registers |= (1 << vector_register_count(size)) - 1 << V0 | MASKS * (size == 64)
         self.graph.moves = moves(run.word, size, vector_forms.move_name(size, features.avx))
         self.loaded: dict[Op, tuple[int, Value]] = {}
@@ -41,12 +41,15 @@ class _Selector(ScalarSelector):
         for op in self.run.ops:
             if op.opcode in ("vector", "mask") and not self._is_masked(op):
                 self.value(op)
-        return super().finish()
+        graph = super().finish()
+        for op, value in self.made.items():
+            value.vector_bytes = op.bits // 8 if self._is_vector(op) else 0
+        return graph
 
     def value(self, op: Op) -> Value:
         if self._is_vector(op) and op.opcode == "const" and op not in self.made:
             self.made[op] = self._new()
-            self.made[op].home = Mem("", None, size=self.size, symbol=f"{LITERAL}{op.ones:x}")
+            self.made[op].home = Mem("", None, size=op.bits // 8, symbol=f"{LITERAL}{op.ones:x}")
         return self.made[op] if self._is_vector(op) and op in self.made else super().value(op)
 
     def _store(
@@ -55,7 +58,7 @@ class _Selector(ScalarSelector):
         if data.opcode == "mask":
             ways = vector_forms.store_mask(address)
         elif self._is_vector(data):
-            ways = vector_forms.store(address, self.size, self.features.avx)
+            ways = vector_forms.store(address, data.bits // 8, self.features.avx)
         else:
             return super()._store(at, address, inputs, data, late)
         return self._add(ways, at, {0: self.value(data)} | inputs, late=late)
@@ -66,16 +69,17 @@ class _Selector(ScalarSelector):
         return self._load(op, op) if self._is_vector(op) else super()._select(op)
 
     def _load(self, op: Op, at: Op) -> Value:
-        address, inputs = self._address(op)
+        (address, inputs), size = self._address(op), op.bits // 8
         if op.opcode == "gather":
-            place = address.template._replace(vector=self.size)
-            ways = vector_forms.gather(address._replace(template=place, is_gather=True), self.size)
+            place = address.template._replace(vector=size)
+            ways = vector_forms.gather(address._replace(template=place, is_gather=True), size)
         elif op.opcode == "broadcast":
-            ways = vector_forms.broadcast(address, self.size)
+            ways = vector_forms.broadcast(address, size)
         else:
-            ways = vector_forms.load(address, self.size, self.features.avx)
+            ways = vector_forms.load(address, size, self.features.avx)
         operation = self._add(ways, at, inputs, [result := self._new(op.name)], late=-0.1 * (at is not op))
         self.accesses.append((op, operation))
+        result.vector_bytes = size
         if at is not op:
             self.slight[result], operation.block = operation, op.block
         return result
@@ -95,7 +99,7 @@ class _Selector(ScalarSelector):
     def _can_fold(self, op: Op, user: Op) -> bool:
         if not self._is_vector(op) or user.args.count(op) > 1:
             return False
-        if self.size == 16 and not self.features.avx and not self._is_aligned(op):
+        if op.bits == 128 and not (self.features.avx and instruction_of(user).row.has_vex) and not self._is_aligned(op):
             # SSE would fault.
             return False
         here = self.positions[user]
@@ -103,7 +107,7 @@ class _Selector(ScalarSelector):
         if self._can_repeat(op) and len(list(near)) >= _WORTH_A_REGISTER:
             return False
         if op.opcode == "broadcast":
-            fits = self.size == 64 and 8 * op.access.size == user.attr[1] >= 32
+            fits = op.bits == 512 and 8 * op.access.size == user.attr[1] >= 32
             return fits and self._can_repeat(op)
         return self._can_repeat(op) or self._folds(op, user)
 
@@ -114,7 +118,7 @@ class _Selector(ScalarSelector):
         base, distances = op.args[0], op.access.offset
         while base.opcode == "advance":
             base, distances = base.args[0], distances | base.args[1].ones
-        return base.opcode == "address" and base.attr[0] not in self.run.tables and not distances % self.size
+        return base.opcode == "address" and base.attr[0] not in self.run.tables and not distances % (op.bits // 8)
 
     def _is_masked(self, op: Op) -> bool:
         """Whether it is a sum that only a blend takes, and so can write just those lanes itself."""
@@ -123,14 +127,14 @@ class _Selector(ScalarSelector):
         return bool(is_blended) and op.lanewise in ("add", "sub")
 
     def _operation(self, op: Op) -> Value:
-        inner = op.args[1] if op.args[1:] else op
+        inner, size = op.args[1] if op.args[1:] else op, width_of(op) // 8
         if op.args[1:] and inner in self.positions and inner.opcode == "vector" and self._is_masked(inner):
             operands = (self._operand(arg, op) for arg in (op.args[0], *inner.args, op.args[2]))
-            under_mask = vector_forms.masked(instruction_of(inner).mnemonic, self.size)
+            under_mask = vector_forms.masked(instruction_of(inner).mnemonic, size)
             return self._compute(under_mask, op, *operands)
         name, immediates, avx = instruction_of(op).mnemonic, op.attr[2:], self.features.avx
         described, folded = instruction_of(op).operation, None
-        places = [place] if (place := vector_forms.memory_position(name, self.size)) is not None else []
+        places = [place] if (place := vector_forms.memory_position(name, size)) is not None else []
         if described.commutes or name == "vpternlogd":
             places = list(range(len(op.args)))
         inputs: dict[int, Value] = {}
@@ -138,16 +142,16 @@ class _Selector(ScalarSelector):
             spare = [position, *range(len(op.args), INPUTS)]
             if len(spare) > 1 or not op.args[position].index:
                 address, inputs = self._address(op.args[position], spare[0], spare[-1])
-                repeats = self.size * (op.args[position].opcode == "broadcast")
+                repeats = size * (op.args[position].opcode == "broadcast")
                 folded = position, address._replace(template=address.template._replace(vector=repeats))
                 break
         for position, arg in enumerate(op.args):
             if not folded or position != folded[0]:
                 inputs[position] = self._operand(arg, op)
         if "s" in described.operands:
-            ways = vector_forms.from_scalar(name, self.size, avx, immediates)
+            ways = vector_forms.from_scalar(name, size, avx, immediates)
         else:
-            ways = vector_forms.operation(name, self.size, avx, immediates, folded)
+            ways = vector_forms.operation(name, size, avx, immediates, folded)
         operation = self._add(ways, op, inputs, [result := self._new(op.name)])
         if folded:
             self.accesses.append((op.args[folded[0]], operation))

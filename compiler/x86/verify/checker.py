@@ -87,7 +87,7 @@ class _Expected:
             case "vector" | "mask":
                 if op.attr == ("splat", 64):
                     args = [self.held(op.args[0])]
-                return terms.vector(instruction_of(op).mnemonic.removesuffix("_low"), args, op.attr[2:])
+                return terms.vector(instruction_of(op).mnemonic, args, op.attr[2:], op.bits // 8)
             case "table_base":
                 return terms.term("symbol", TABLES)
             case "field":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from roundsmith.compiler.x86.isa.forms import ONE_INSTRUCTION
 from roundsmith.compiler.x86.isa.instructions import LITERAL, Imm, Instruction, Masked, Mem, Operand, Reg
 from roundsmith.compiler.x86.isa.registers import EAX, EDX, ESP, K1, MM0, V0
-from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, SUFFIXES
+from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC, READS_FIRST_REGISTER, SUFFIXES
 from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 
 _PLAIN_NAMES = {"pxor": "xor", "pand": "and", "por": "or", "paddd": "add", "psubd": "sub", "imul": "mul"}
@@ -183,12 +183,17 @@ class SymbolicMachine:
             return self.terms.term(name, self.get(sources[0]))
         name = name if name in BY_MNEMONIC else name.removesuffix("d")
         values = [self.get(source) for source in sources]
+        assert isinstance(target, Reg)
+        if name == READS_FIRST_REGISTER:
+            values.append(self.registers[V0])
+        if BY_MNEMONIC[name].name in ("upper_half", "join_halves") and immediates == [1]:
+            immediates = []
         if len(values) < BY_MNEMONIC[name].operation.operands.count("v"):
             values.insert(0, self.get(target))
         if name.startswith("vpbroadcast") and isinstance(sources[0], Reg) and V0 <= sources[0].number < K1:
-            values = list(self.terms.shape(values[0], "vmovq" if name[-1] == "q" else "vmovd") or values)
+            values = list(self.terms.shape(values[0], "vmovq" if name[-1] == "q" else "vmovd") or values)[:1]
         if where and "k" not in BY_MNEMONIC[name].operation.operands:
-            everywhere = self.terms.vector(name, values, immediates)
+            everywhere = self.terms.vector(name, values, immediates, target.size)
             blend = "vpblendm" + SUFFIXES[BY_MNEMONIC[name].lane]
-            return self.terms.vector(blend, [self.get(target), everywhere, *where], [])
-        return self.terms.vector(name, values + where, immediates)
+            return self.terms.vector(blend, [self.get(target), everywhere, *where], [], target.size)
+        return self.terms.vector(name, values + where, immediates, target.size)

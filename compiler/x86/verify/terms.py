@@ -101,7 +101,7 @@ class Terms:
         value = word if is_whole else self.term("field", word, low, width, bits)
         return self.widened(value) if result_bits == 64 and width <= 32 else value
 
-    def vector(self, name: str, operands: Sequence[int], immediates: Sequence[int]) -> int:
+    def vector(self, name: str, operands: Sequence[int], immediates: Sequence[int], size: int) -> int:
         if name == "vpternlogd":
             orders = permutations(range(3))
             arrangements = (
@@ -109,7 +109,7 @@ class Terms:
             )
             operands, immediates = min(arrangements)
         arranged = sorted(operands) if BY_MNEMONIC[name].operation.commutes else operands
-        return self.term(name, *(arranged), *immediates)
+        return self.term(name, *arranged, *immediates, 0 if BY_MNEMONIC[name].operation.gives_mask else size)
 
     def holds(self, relation: str, a: int, b: int) -> int:
         if relation == "eq":
