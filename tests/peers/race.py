@@ -1,6 +1,6 @@
 """Races our NASM output against the fastest libraries, and against gcc and clang on our own C.
 
-    python tests/peers/race.py [--target T]... [--cipher NAME]... [--no-compilers] [--verbose] [--write]
+    python tests/peers/race.py [--target T] [--row NAME]... [--no-compilers] [--verbose] [--write]
 
 The exit status is 1 if a build fails or outputs differ.
 """
@@ -8,38 +8,61 @@ The exit status is 1 if a build fails or outputs differ.
 import argparse
 import os
 import shlex
-import statistics
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import race_builds as builds
 from pages import FIGURES, ROOT, rewrite, table
-from race_libraries import CONDA_GCRYPT, LEVELS, LIBRARIES, environment
+from race_libraries import LIBRARIES
 
-from roundsmith.compiler.machines import load_machine
 from roundsmith.measure import cpu_name
 from roundsmith.run.engines.choice import host_lacks
 from roundsmith.tables import aligned
 
 COMPILERS = ("gcc", "clang")
-ECB, CTR, STREAM = range(3)
-ROWS = {
-    "skylake-32": "rc6 mars twofish rijndael",
-    "x86-64": "rc6 mars twofish rijndael cast256",
-    "avx2": "rc6 mars twofish rijndael serpent idea rc5 salsa20 chacha20 des tdes sm4",
-    "avx512": "rc6 mars twofish rijndael serpent idea rc5 cast256 salsa20 chacha20 des tdes blowfish sm4",
-    "sapphirerapids": "",
-}
+LONG, SHORT = 16_384, 64
+Mode = IntEnum("Mode", "ECB CTR CBC STREAM SEAL MAC HASH", start=0)
+
+
+class Row(NamedTuple):
+    title: str
+    spec: str
+    mode: Mode = Mode.ECB
+    target: str = "native"
+    is_old: bool = False
+    """Then a library may take CTR for ECB, since many are quick only in that."""
+
+
+_DEPLOYED = [
+    *(Row(f"AES-128-{mode.name}", "rijndael", mode) for mode in (Mode.ECB, Mode.CTR, Mode.CBC)),
+    Row("AES-128-GCM", "aes-gcm", Mode.SEAL),
+    Row("ChaCha20", "chacha20", Mode.STREAM),
+    Row("ChaCha20-Poly1305", "chacha20-poly1305", Mode.SEAL),
+    Row("Poly1305", "poly1305", Mode.MAC),
+    Row("AEGIS-128L", "aegis128l", Mode.SEAL),
+    *(Row(title, title.lower().replace("a-", "a"), Mode.HASH) for title in ("SHA-256", "SHA-512", "SHA3-256")),
+    Row("SM4-CTR", "sm4", Mode.CTR),
+]
+_IN_A_LIBRARY = ("aes-gcm", "chacha20", "chacha20-poly1305", "sha256")
+_OLD = ("DES", "3DES", "IDEA", "RC5", "RC6", "Twofish", "MARS", "Serpent")
+ROWS = [
+    *_DEPLOYED,
+    *(row._replace(target="x86-64-any") for row in _DEPLOYED if row.spec in _IN_A_LIBRARY),
+    *(Row(title, title.lower().replace("3", "t"), is_old=True) for title in _OLD),
+    Row("Salsa20", "salsa20", Mode.STREAM, is_old=True),
+]
 
 
 @dataclass(frozen=True)
 class Entrant:
     title: str
     path: Path
-    mode: int
+    mode: Mode
     name: str = "-"
     verdict: str = ""
     least: float = 0
@@ -47,19 +70,14 @@ class Entrant:
     """Both in nanoseconds a byte."""
     version: str = ""
 
-    @property
-    def label(self):
-        return self.title if self.name == "-" else f"{self.title} {('ECB', 'CTR', '')[self.mode]}".strip()
 
-
-@dataclass
+@dataclass(frozen=True)
 class Race:
-    target: str
-    cipher: str
-    entrants: list[Entrant] = field(default_factory=list)
+    row: Row
+    entrants: tuple[Entrant, ...] = ()
     """Ours is the first."""
-    sizes: tuple[int, int] = (0, 0)
-    """The bytes of the key and of a block."""
+    numbers: tuple[int, int, int] = (64, 0, 0)
+    """The bits of a pointer, and the bytes of the key and of a block."""
     obstacle: str = ""
     has_failed: bool = False
 
@@ -67,148 +85,98 @@ class Race:
         finishers = [each for each in self.entrants if each.title in titles and each.verdict == "agrees"]
         return min(finishers, key=lambda each: each.least, default=None)
 
-    @property
-    def rival(self):
-        return self.fastest(COMPILERS if self.target == "skylake-32" else [each.title for each in LIBRARIES])
+    def against(self, titles):
+        """The fastest of these, and how many times faster ours is."""
+        other = self.fastest(titles)
+        if other is None:
+            return "", ""
+        in_mode = f" {other.mode.name}" * (other.mode != self.row.mode)
+        return other.title + in_mode, f"{other.least / self.entrants[0].least:.2f}"
 
-    def ratio(self, other):
-        return other.least / self.entrants[0].least
 
-
-def prepared(race, with_compilers, libraries):
+def prepared(row, with_compilers, libraries):
     """Builds every entrant. `libraries` has the path of each library's."""
-    machine = load_machine(race.target)
-    if lacking := host_lacks(machine.cpuid_features):
-        return replace(race, obstacle=f"not run: this CPU lacks {', '.join(lacking)}")
+    modes = (row.mode.name.lower(),) if row.mode in (Mode.CTR, Mode.CBC) else ()
     try:
-        ours = builds.artifact(race.cipher, race.target, "nasm")
-        signature = ours.signature
-        modes = [STREAM] if signature.kind == "stream" else [ECB, CTR]
-        entrants = [Entrant("ours", builds.kernel_entrant(ours), modes[0])]
-        if with_compilers or machine.bits == 32:
-            source = builds.artifact(race.cipher, race.target, "c", 1 if machine.bits == 32 else None)
-            flags = builds.compiler_flags(race.target)
-            entrants += [Entrant(cc, builds.kernel_entrant(source, cc, flags), modes[0]) for cc in COMPILERS]
+        ours = builds.artifact(row.spec, row.target, "nasm", modes)
+        if lacking := host_lacks(ours.cpuid_features):
+            return Race(row, obstacle=f"not run: this CPU lacks {', '.join(lacking)}")
+        entrants = [Entrant("ours", builds.kernel_entrant(ours, row.mode), row.mode)]
+        for compiler in COMPILERS if with_compilers and not ours.choices else ():
+            source, flags = builds.artifact(row.spec, row.target, "c", modes), builds.compiler_flags(row.target)
+            entrants.append(Entrant(compiler, builds.kernel_entrant(source, row.mode, compiler, flags), row.mode))
     except Exception as failure:
         cause = " ".join(str(failure).splitlines()[:2])[:200]
-        return replace(race, obstacle=f"FAILED to build: {type(failure).__name__}: {cause}", has_failed=True)
-    for library in LIBRARIES if machine.bits == 64 else ():
-        if library.title in libraries and (name := library.names.get(race.cipher)):
-            entrants += [Entrant(library.title, libraries[library.title], mode, name) for mode in modes]
-    return replace(race, entrants=entrants, sizes=(builds.key_bits(signature) // 8, signature.block_bytes))
+        return Race(row, obstacle=f"FAILED to build: {type(failure).__name__}: {cause}", has_failed=True)
+    for library in LIBRARIES if ours.bits == 64 else ():
+        if library.title in libraries and (name := library.names.get(row.spec)):
+            allowed = (Mode.ECB, Mode.CTR) if row.is_old and row.mode == Mode.ECB else (row.mode,)
+            entrants += [Entrant(library.title, libraries[library.title], mode, name) for mode in allowed]
+    return Race(row, tuple(entrants), (ours.bits, builds.key_bits(ours.signature) // 8, ours.signature.block_bytes))
 
 
 def timed(race, size, seconds):
     if race.obstacle:
         return race
-    level, (key_bytes, block_bytes) = LEVELS[race.target], race.sizes
-    command = [
-        builds.referee(load_machine(race.target).bits),
-        level,
-        key_bytes,
-        block_bytes,
-        size,
-        1000 * seconds,
-    ]
-    command += [word for each in race.entrants for word in (each.path, each.name, each.mode)]
-    done = subprocess.run(
-        list(map(str, command)), env=os.environ | environment(level), capture_output=True, text=True
-    )
+    command = [builds.referee(race.numbers[0]), *race.numbers[1:], size, 1000 * seconds]
+    command += [word for each in race.entrants for word in (each.path, each.name, int(each.mode))]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
-        return replace(
-            race, obstacle=f"FAILED with status {done.returncode} {done.stderr.strip()}", has_failed=True
-        )
-    entrants = [
+        return replace(race, obstacle=f"FAILED with status {done.returncode} {done.stderr.strip()}", has_failed=True)
+    lines = (line.split(maxsplit=3) for line in done.stdout.splitlines())
+    entrants = tuple(
         replace(each, verdict=verdict, least=float(least), median=float(median), version=version)
-        for each, (verdict, least, median, version) in zip(
-            race.entrants, (line.split(maxsplit=3) for line in done.stdout.splitlines()), strict=True
-        )
-    ]
-    if differing := [each.label for each in entrants if each.verdict == "differs"]:
-        return replace(
-            race, obstacle=f"FAILED: our output is not that of {', '.join(differing)}", has_failed=True
-        )
-    return replace(race, entrants=entrants, obstacle="")
+        for each, (verdict, least, median, version) in zip(race.entrants, lines, strict=True)
+    )
+    if differing := [f"{each.title} {each.mode.name}" for each in entrants if each.verdict == "differs"]:
+        return replace(race, obstacle=f"FAILED: our output is not that of {', '.join(differing)}", has_failed=True)
+    return replace(race, entrants=entrants)
 
 
-HEADING = ("target", "cipher", "ours MB/s", "spread", "rival", "its MB/s", "ratio", "over our C")
+HEADING = ("", "target", "16 KB: MB/s", "spread", "rival", "ratio", "over our C", "64 B: ns", "rival", "ratio")
 
 
-def cells(race):
-    if race.obstacle:
-        return (race.target, race.cipher, "", "", race.obstacle, "", "", "")
-    ours, rival, compiler = race.entrants[0], race.rival, race.fastest(COMPILERS)
-    own = (race.target, race.cipher, f"{1000 / ours.least:,.0f}", f"{ours.median / ours.least - 1:.0%}")
-    over_c = f"{race.ratio(compiler):.2f} ({compiler.title})" if compiler and compiler is not rival else ""
-    if rival is None:
-        return (*own, "no library has it", "", "", over_c)
-    return (*own, rival.label, f"{1000 / rival.least:,.0f}", f"{race.ratio(rival):.2f}", over_c)
+def cells(long, short):
+    start, titles = (long.row.title, f"`{long.row.target}`"), [each.title for each in LIBRARIES]
+    if obstacle := long.obstacle or short.obstacle:
+        return (*start, "", "", obstacle, "", "", "", "", "")
+    ours, (compiler, over_c) = long.entrants[0], long.against(COMPILERS)
+    bulk = f"{1000 / ours.least:,.0f}", f"{ours.median / ours.least - 1:.0%}", *long.against(titles)
+    brief = f"{SHORT * short.entrants[0].least:,.0f}", *short.against(titles)
+    return (*start, *bulk, compiler and f"{over_c} ({compiler})", *brief)
 
 
-def means(races):
-    """Our NASM over gcc and clang on our own widened C."""
-    for target in dict.fromkeys(race.target for race in races if race.target != "skylake-32"):
-        done = [
-            race for race in races if race.target == target and not race.obstacle and race.fastest(COMPILERS)
-        ]
-        if done:
-            gcc, clang, better = (
-                statistics.geometric_mean(race.ratio(race.fastest(titles)) for race in done)
-                for titles in (["gcc"], ["clang"], COMPILERS)
-            )
-            flags = " ".join(builds.compiler_flags(target))
-            yield (target, f"`{flags}`", str(len(done)), f"{gcc:.2f}", f"{clang:.2f}", f"{better:.2f}")
+def setting(races):
+    versions = {each.title: each.version for race in races for each in race.entrants if each.version != "-"}
+    versions |= {name: builds.version_of(name) for name in COMPILERS}
+    text = f"Measured on {cpu_name()}, with {', '.join(f'{title} {n}' for title, n in versions.items() if n)}."
+    flattery = " These libraries are not the newest, which flatters us; put micromamba on the PATH."
+    return text + flattery * (not builds.NEWEST.exists())
 
 
-MEANS_HEADING = ("geometric mean", "flags", "ciphers", "over gcc", "over clang", "over the better")
+def page_text(results, command):
+    opening = f"{setting([long for long, _ in results])} The command was `{command}`."
+    return f"{opening}\n\n{table(HEADING, [cells(*pair) for pair in results])}"
 
 
-def setting(races, size):
-    versions = {each.title: each.version for race in races for each in race.entrants if each.version}
-    compilers = " and ".join(f"{name} {builds.version_of(name)}" for name in COMPILERS)
-    yield f"Measured on {cpu_name()}, on {size:,} bytes in place, with {compilers}."
-    if "libgcrypt" in versions and CONDA_GCRYPT.title not in versions:
-        yield (
-            f"The only libgcrypt here is {versions['libgcrypt']}. 1.12 is faster at Twofish, so that"
-            " row flatters us; with micromamba on the PATH it is installed."
-        )
+def headline(results):
+    """For the README: the ratios of what people deploy."""
+    rows = (cells(*pair) for pair in results if pair[0].row in _DEPLOYED)
+    picked = [(row[0], row[2], f"{row[5]} ({row[4]})", f"{row[9]} ({row[8]})") for row in rows]
+    return table(("", "ours, MB/s", "at 16 KB", "at 64 bytes"), picked)
 
 
-def library_rows(races):
-    versions = {each.title: each.version for race in races for each in race.entrants if each.version}
-    return [(each.title, versions[each.title], each.held_by) for each in LIBRARIES if each.title in versions]
-
-
-LIBRARY_HEADING = ("library", "version", "held to the target's extensions by")
-
-
-def page_text(races, size, command):
-    tables = [
-        (HEADING, list(map(cells, races))),
-        (MEANS_HEADING, list(means(races))),
-        (LIBRARY_HEADING, library_rows(races)),
-    ]
-    opening = " ".join([*setting(races, size), f"The command was `{command}`."])
-    return "\n\n".join([opening, *(table(heading, rows) for heading, rows in tables if rows)])
-
-
-def chosen(targets, ciphers):
-    """The cells of the table; a cipher that is named together with a target is raced even without a row."""
-    return [
-        Race(target, cipher)
-        for target in targets or ROWS
-        for cipher in ciphers or ROWS[target].split()
-        if cipher in ROWS[target].split() or targets
-    ]
+def chosen(target, names):
+    """A name picks the rows of that spec or that title."""
+    rows = [row for row in ROWS if not names or {row.spec, row.title} & set(names)]
+    return list(dict.fromkeys(row._replace(target=target or row.target) for row in rows))
 
 
 def built_libraries(pool):
-    subprocess.run(
-        [ROOT / ".ci" / "packages", "nasm", "gcc", "g++", "clang", *(each.package for each in LIBRARIES)],
-        check=True,
-    )
-    subprocess.run([ROOT / ".ci" / "packages", f"gcc-{builds.version_of('gcc')}-multilib"], check=True)
-    present = [each for each in LIBRARIES if each is not CONDA_GCRYPT or builds.has_new_gcrypt()]
+    packages = ROOT / ".ci" / "packages"
+    subprocess.run([packages, "nasm", "gcc", "g++", "clang", *(each.package for each in LIBRARIES)], check=True)
+    subprocess.run([packages, f"gcc-{builds.version_of('gcc')}-multilib"], check=True)
+    present = [each for each in LIBRARIES if not each.is_from_conda or builds.has_newest()]
     entrants = {each.title: pool.submit(builds.library_entrant, each) for each in present}
     for title, entrant in entrants.items():
         if failure := entrant.exception():
@@ -217,65 +185,44 @@ def built_libraries(pool):
 
 
 def parsed(words):
-    def names(text):
-        return text.split(",")
-
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--target", type=names, action="extend", default=[], help=", ".join(ROWS))
-    parser.add_argument("--cipher", type=names, action="extend", default=[], help="repeat it, or use commas")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--target", help="for ours, in every row")
     parser.add_argument(
-        "--no-compilers", action="store_true", help="leave out gcc and clang on 64-bit targets"
+        "--row", type=lambda text: text.split(","), action="extend", default=[], help="repeat it, or use commas"
     )
-    parser.add_argument("--seconds", type=float, default=3, help="for each row")
-    parser.add_argument("--kilobytes", type=int, default=16, help="in one call")
+    parser.add_argument("--no-compilers", action="store_true", help="leave out gcc and clang")
+    parser.add_argument("--seconds", type=float, default=3, help="for each row and length")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="builds at a time")
     parser.add_argument("--verbose", action="store_true", help="show every entrant")
-    parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
+    parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md and the README's table")
     arguments = parser.parse_args(words)
-    if unknown := set(arguments.target) - set(ROWS):
-        parser.error(f"there is no row for {', '.join(sorted(unknown))}; use {', '.join(ROWS)}")
-    if not chosen(arguments.target, arguments.cipher):
-        parser.error("no row has these ciphers; name a --target too")
-    if arguments.write and (arguments.target or arguments.cipher or arguments.no_compilers):
+    if unknown := [name for name in arguments.row if not chosen(None, [name])]:
+        parser.error(f"there is no row for {unknown[0]}; use {', '.join(dict.fromkeys(r.spec for r in ROWS))}")
+    if arguments.write and (arguments.target or arguments.row or arguments.no_compilers):
         parser.error("--write takes the whole table, so leave out the filters")
-    if min(arguments.kilobytes, arguments.jobs) < 1:
-        parser.error("--kilobytes and --jobs are 1 or more")
+    if arguments.jobs < 1:
+        parser.error("--jobs is 1 or more")
     return arguments
 
 
 def main(words):
     arguments = parsed(words)
-    races, size = chosen(arguments.target, arguments.cipher), 1024 * arguments.kilobytes
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        libraries = built_libraries(pool)
-        pending = [pool.submit(prepared, race, not arguments.no_compilers, libraries) for race in races]
+        rows, libraries = chosen(arguments.target, arguments.row), built_libraries(pool)
+        pending = [pool.submit(prepared, row, not arguments.no_compilers, libraries) for row in rows]
         races = [future.result() for future in pending]
-    for index, race in enumerate(races):
-        races[index] = race = timed(race, size, arguments.seconds)
-        if arguments.verbose and not race.obstacle:
-            speeds = (
-                f"{each.label} {1000 / each.least:,.0f}" if each.least else f"{each.label} absent"
-                for each in race.entrants
-            )
-            print(f"{race.target} {race.cipher}, MB/s: {'; '.join(speeds)}", flush=True)
-    print("\n".join(aligned([HEADING, *map(cells, races)], right=(2, 3, 5, 6))), end="\n\n")
-    for heading, rows in ((MEANS_HEADING, list(means(races))), (LIBRARY_HEADING, library_rows(races))):
-        if rows:
-            print(
-                "\n".join(aligned([heading, *([cell.replace("`", "") for cell in row] for row in rows)])),
-                end="\n\n",
-            )
-    print("\n".join(setting(races, size)))
-    if any(race.has_failed for race in races):
+    results = [[timed(race, size, arguments.seconds) for size in (LONG, SHORT)] for race in races]
+    for race in (race for pair in results for race in pair if arguments.verbose and not race.obstacle):
+        speeds = (f"{each.title} {1000 / each.least:,.0f}" for each in race.entrants if each.least)
+        print(f"{race.row.title}, MB/s: {'; '.join(speeds)}")
+    lines = [HEADING, *([cell.replace("`", "") for cell in cells(*pair)] for pair in results)]
+    print(*aligned(lines, right=(2, 3, 5, 7, 9)), "", setting([long for long, _ in results]), sep="\n")
+    if any(race.has_failed for pair in results for race in pair):
         return 1
     if arguments.write:
-        rewrite(
-            FIGURES,
-            "race",
-            page_text(races, size, shlex.join(["make", "bench", f"BENCH_FLAGS={' '.join(words)}"])),
-        )
+        command = shlex.join(["make", "bench", f"BENCH_FLAGS={' '.join(words)}"])
+        rewrite(FIGURES, "race", page_text(results, command))
+        rewrite(ROOT / "README.md", "race", headline(results))
     return 0
 
 

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from pages import ROOT
-from race_libraries import CACHE, NEW_GCRYPT
+from race_libraries import CACHE, NEWEST, NEWEST_PACKAGES
 
 from roundsmith import run
 from roundsmith.build import build
@@ -22,7 +22,7 @@ from roundsmith.run.tools.programs import run_tool
 
 SOURCES = Path(__file__).with_name("race_sources")
 
-_TIMED_EXPORTS = frozenset({"Supported", "KS", "IV", "Enc"})
+_TIMED_EXPORTS = frozenset({"Supported", "KS", "IV", "Enc", "CTR", "CBCEnc", "Seal", "Init", "Update", "Final"})
 
 
 def kept(name, key, make):
@@ -49,7 +49,7 @@ def version_of(compiler):
 
 
 def compiled(name, command, files):
-    key = (command, version_of(command[0]), sorted(files.items()))
+    key = (command, version_of(command[0]), NEWEST.exists(), sorted(files.items()))
     return kept(name, key, lambda: run_tool(command, files))
 
 
@@ -67,24 +67,13 @@ def library_entrant(library):
     return compiled(Path(library.source).stem, command, _sources(library.source))
 
 
-def has_new_gcrypt():
-    """Installs it first if it can."""
-    if not NEW_GCRYPT.exists() and shutil.which("micromamba"):
-        folder = NEW_GCRYPT.parents[1]
-        print(f"Installing libgcrypt 1.12 with micromamba in {folder}", file=sys.stderr)
-        command = [
-            "micromamba",
-            "create",
-            "-q",
-            "-y",
-            "-p",
-            folder,
-            "-c",
-            "conda-forge",
-            "libgcrypt-lib>=1.12",
-        ]
+def has_newest():
+    """Installs conda-forge's libraries first if it can."""
+    if not NEWEST.exists() and shutil.which("micromamba"):
+        print(f"Installing {', '.join(NEWEST_PACKAGES)} with micromamba in {NEWEST}", file=sys.stderr)
+        command = ["micromamba", "create", "-q", "-y", "-p", NEWEST, "-c", "conda-forge", *NEWEST_PACKAGES]
         subprocess.run(command, stdout=subprocess.DEVNULL)
-    return NEW_GCRYPT.exists()
+    return NEWEST.exists()
 
 
 @functools.cache
@@ -97,15 +86,16 @@ def _compiler_digest():
     return digest.hexdigest()
 
 
-def artifact(cipher, target, emit, interleave=None):
+def artifact(cipher, target, emit, modes=()):
     only = _TIMED_EXPORTS if emit == "nasm" else None
-    options = Options(target=target, emit=emit, prefix="xx", interleave=interleave, only=only)
-    key = (_compiler_digest(), cipher, target, emit, interleave)
+    interleave = 1 if emit == "c" and target.endswith("-32") else None
+    options = Options(target=target, emit=emit, prefix="xx", interleave=interleave, only=only, modes=modes)
+    key = (_compiler_digest(), cipher, target, emit, modes)
     path = kept(f"{cipher}-{target}-{emit}", key, lambda: pickle.dumps(build(cipher, options).artifact))
     return pickle.loads(path.read_bytes())
 
 
-def kernel_entrant(kernel, compiler=None, flags=()):
+def kernel_entrant(kernel, mode, compiler=None, flags=()):
     """`compiler` and `flags` are for C. 32-bit code is not made PIC, which would cost a register."""
     signature, width = kernel.signature, f"-m{kernel.bits}"
     if compiler:
@@ -115,20 +105,24 @@ def kernel_entrant(kernel, compiler=None, flags=()):
     else:
         obj = kept(f"{kernel.stem}-assembled", kernel.content, lambda: run.to_object(kernel)).read_bytes()
     command = ["gcc", width, "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic,-z,notext", "kernel.c", "kernel.o"]
+    command.append(f"-DRUNS_{mode.name}")
     if signature.kind == "stream":
-        command.append(f"-DIV_BITS={usual_bits(signature.iv_bits[key_bits(signature)])}")
+        lengths = signature.iv_bits[key_bits(signature)]
+        command.append(f"-DIV_BITS={96 if 96 in lengths else usual_bits(lengths)}")
     return compiled(
         kernel.stem, command, _sources("kernel.c") | {"kernel.h": kernel.header.encode(), "kernel.o": obj}
     )
 
 
 def key_bits(signature):
-    """The libraries all have 256-bit keys for their stream ciphers."""
-    return max(signature.key_bits) if signature.kind == "stream" else usual_bits(signature.key_bits)
+    """The libraries all have 256-bit keys for their bare stream ciphers."""
+    if signature.kind == "stream" and not signature.tag_bytes:
+        return max(signature.key_bits)
+    return usual_bits(signature.key_bits) if signature.key_bits else 0
 
 
 def compiler_flags(target):
-    """A target that is narrower than this CPU is held to its own instructions, as the libraries are."""
+    """A target that is narrower than this CPU is held to its own instructions."""
     machine = load_machine(target)
     if machine.bits == 32:
         return ("-O3",)

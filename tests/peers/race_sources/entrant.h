@@ -6,16 +6,15 @@
 extern "C" {
 #endif
 
-/* The extensions that a library may use. */
-enum level { BASELINE, UP_TO_AVX2, UP_TO_AVX512 };
-/* A counter starts at 0 and is big-endian. A stream cipher's IV is all zeros. */
-enum mode { ECB, CTR, STREAM };
+/* Counters and IVs are all zeros. From STREAM on, each run is a whole message, with no associated data. */
+enum mode { ECB, CTR, CBC, STREAM, SEAL, MAC, HASH };
+enum { MOST_TAG_BYTES = 64 };
 
 /* Called once, before anything else. It returns the library's version. */
-const char *race_start(enum level level);
-/* NULL if the library lacks this cipher. */
-void *race_open(const char *cipher, enum mode mode, const uint8_t *key, size_t key_bytes);
-/* Encrypts in place. */
+const char *race_start(void);
+/* NULL if the library lacks this. */
+void *race_open(const char *name, enum mode mode, const uint8_t *key, size_t key_bytes);
+/* Encrypts in place. A tag or a digest goes after the data. */
 void race_run(void *state, uint8_t *data, size_t size);
 
 #ifdef __cplusplus

@@ -1,6 +1,6 @@
 /* Loads the entrants into one process, compares their outputs and times them in turns.
  *
- *     referee LEVEL KEY_BYTES BLOCK_BYTES TEXT_BYTES MILLISECONDS (LIBRARY CIPHER MODE)...
+ *     referee KEY_BYTES BLOCK_BYTES TEXT_BYTES MILLISECONDS (LIBRARY CIPHER MODE)...
  *
  * The first entrant gives the expected output. Each gets a line: its verdict, its least and its median
  * nanoseconds a byte, and its version.
@@ -14,7 +14,7 @@
 
 #include "entrant.h"
 
-enum { MOST_ENTRANTS = 32, MOST_TURNS = 4096, FIXED_ARGUMENTS = 6 };
+enum { MOST_ENTRANTS = 32, MOST_TURNS = 4096, FIXED_ARGUMENTS = 5 };
 /* A sample dwarfs the clock's cost. A turn outlasts the low clock that wide vectors leave behind. */
 static const double SAMPLE_NS = 30e3, TURN_NS = 2.5e6;
 
@@ -42,19 +42,19 @@ static void *needed(void *found, const char *why) {
 }
 
 static uint8_t *random_bytes(size_t size) {
-    uint8_t *bytes = needed(aligned_alloc(4096, (size / 4096 + 1) * 4096), "out of memory");
-    for (size_t i = 0; i < size; i++) bytes[i] = rand() >> 8;
+    uint8_t *bytes = needed(aligned_alloc(4096, (size / 4096 + 2) * 4096), "out of memory");
+    for (size_t i = 0; i < size + MOST_TAG_BYTES; i++) bytes[i] = i < size ? rand() >> 8 : 0;
     return bytes;
 }
 
-static void enter(int index, char **words, enum level level, const uint8_t *key, size_t key_bytes) {
+static void enter(int index, char **words, const uint8_t *key, size_t key_bytes) {
     struct entrant *e = &entrants[index];
     e->library = needed(dlopen(words[0], RTLD_NOW | RTLD_LOCAL), NULL);
     for (int earlier = 0; earlier < index; earlier++)
         if (entrants[earlier].library == e->library) e->version = entrants[earlier].version;
-    const char *(*start)(enum level) = needed(dlsym(e->library, "race_start"), NULL);
+    const char *(*start)(void) = needed(dlsym(e->library, "race_start"), NULL);
     void *(*open)(const char *, enum mode, const uint8_t *, size_t) = needed(dlsym(e->library, "race_open"), NULL);
-    if (!e->version) e->version = start(level);
+    if (!e->version) e->version = start();
     e->run = needed(dlsym(e->library, "race_run"), NULL);
     e->mode = atoi(words[2]);
     e->state = open(words[1], e->mode, key, key_bytes);
@@ -75,8 +75,8 @@ static void compare_outputs(int count, size_t block, size_t size) {
     }
     for (struct entrant *e = first + 1; e < entrants + count; e++) {
         if (!e->state) continue;
-        e->run(e->state, memcpy(output, text, size), size);
-        if (memcmp(output, e->mode == CTR ? counted : direct, size)) e->verdict = "differs";
+        e->run(e->state, memcpy(output, text, size + MOST_TAG_BYTES), size);
+        if (memcmp(output, e->mode == first->mode ? direct : counted, size + MOST_TAG_BYTES)) e->verdict = "differs";
     }
 }
 
@@ -103,15 +103,15 @@ static int ascending(const void *a, const void *b) {
 int main(int argc, char **argv) {
     int count = (argc - FIXED_ARGUMENTS) / 3, turns = 0;
     if (count < 1 || count > MOST_ENTRANTS) return 2;
-    size_t key_bytes = atol(argv[2]), block = atol(argv[3]), size = atol(argv[4]);
+    size_t key_bytes = atol(argv[1]), block = atol(argv[2]), size = atol(argv[3]);
     uint8_t *key = random_bytes(key_bytes), *data = random_bytes(size);
     for (int i = 0; i < count; i++) {
-        enter(i, argv + FIXED_ARGUMENTS + 3 * i, atoi(argv[1]), key, key_bytes);
+        enter(i, argv + FIXED_ARGUMENTS + 3 * i, key, key_bytes);
         entrants[i].calls = 1;
     }
     needed(entrants[0].state, "the kernel does not run on this CPU");
     compare_outputs(count, block, size);
-    double end = now() + 1e6 * atof(argv[5]);
+    double end = now() + 1e6 * atof(argv[4]);
     do {
         for (int i = 0; i < count; i++)
             if (entrants[i].state) entrants[i].turns[turns] = turn(&entrants[i], data, size);

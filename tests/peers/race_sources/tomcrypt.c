@@ -7,11 +7,10 @@ struct state {
     union {
         symmetric_ECB ecb;
         symmetric_CTR ctr;
-        chacha_state chacha;
     };
 };
 
-const char *race_start(enum level level) {
+const char *race_start(void) {
     register_all_ciphers();
     return SCRYPT;
 }
@@ -20,9 +19,8 @@ void *race_open(const char *cipher, enum mode mode, const uint8_t *key, size_t k
     static const uint8_t iv[16];
     struct state *s = calloc(1, sizeof *s);
     s->mode = mode;
-    if (mode == STREAM)
-        return chacha_setup(&s->chacha, key, key_bytes, 20) || chacha_ivctr32(&s->chacha, iv, 12, 0) ? NULL : s;
     int index = find_cipher(cipher);
+    if (mode > CTR) return NULL;
     if (mode == ECB) return ecb_start(index, key, key_bytes, 0, &s->ecb) ? NULL : s;
     return ctr_start(index, iv, key, key_bytes, 0, CTR_COUNTER_BIG_ENDIAN, &s->ctr) ? NULL : s;
 }
@@ -31,8 +29,6 @@ void race_run(void *state, uint8_t *data, size_t size) {
     struct state *s = state;
     if (s->mode == ECB)
         ecb_encrypt(data, data, size, &s->ecb);
-    else if (s->mode == CTR)
-        ctr_encrypt(data, data, size, &s->ctr);
     else
-        chacha_crypt(&s->chacha, data, size, data);
+        ctr_encrypt(data, data, size, &s->ctr);
 }
