@@ -22,9 +22,12 @@ from roundsmith.compiler.passes.division import expand_division
 from roundsmith.compiler.passes.fields import expand_fields
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
+from roundsmith.compiler.passes.hasten import hasten
+from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.interleave import interleave
 from roundsmith.compiler.passes.legalize import legalize
 from roundsmith.compiler.passes.merge_memory import merge_memory
+from roundsmith.compiler.passes.promote import promote
 from roundsmith.compiler.passes.rows import point_at_rows
 from roundsmith.compiler.passes.selects import expand_selects
 from roundsmith.compiler.passes.shifts import expand_shifts, is_variable_shift
@@ -67,6 +70,8 @@ class Settings:
     """For code that is to be constant-time."""
     widening: LaneOptions | None = None
     """For a target that has vectors."""
+    wide_core: Target | None = None
+    """The target, if its core has a large window."""
     why_scalar: dict[str, str] = field(default_factory=dict)
     """Filled with the reason for each kernel that such a target does not put in lanes."""
 
@@ -165,6 +170,7 @@ def _interleave(module: Module, function: Function, settings: Settings) -> Funct
 
 PASSES: dict[str, Pass] = {
     "simplify": lambda module, function, _: Rewriter(module, function).run(),
+    "promote": lambda module, function, _: promote(module, function),
     "fields": lambda module, function, _: expand_fields(module, function),
     "merge_memory": lambda module, function, _: merge_memory(module, function),
     "slice": _slice,
@@ -178,6 +184,7 @@ PASSES: dict[str, Pass] = {
     "bytewise": lambda module, function, _: bytewise(module, function),
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),
+    "hasten": lambda module, function, s: hasten(module, function, s.wide_core) if s.wide_core else function,
     "widen": _widen,
     "shifts": _shifts,
     "regroup": lambda module, function, _: regroup(function),

@@ -14,7 +14,7 @@ from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
-from roundsmith.compiler.lanes.rows import keep_in_rows
+from roundsmith.compiler.idioms.rows import keep_in_rows
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.leaks import secret_state
 from roundsmith.compiler.leaks.timing import shift_counts_leak
@@ -75,9 +75,10 @@ def legal_ir(
     For an estimate, `sketched` names the only export that is wanted.
     """
     machine, costs = target.machine, Costs(target)
-    has_aes = target.has("aes_round", ROW, ROW) and target.has("insert", 32, ROW)
+    offers = {"aes_round": ROW, "sha_rounds": 32}
+    instructions = frozenset(name for name, lane in offers.items() if target.has(name, lane, ROW))
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
-    source = Elaboration(program, Plan(True, has_aes, alignment, is_constant_time, word_bits))
+    source = Elaboration(program, Plan(True, instructions, alignment, is_constant_time, word_bits))
     secrets = Secrets(source.layout, secret_state(source.module, source.layout))
     if sketched:
         keep_only(source.module, frozenset({sketched}))
@@ -85,7 +86,7 @@ def legal_ir(
     lanes = LaneOptions(costs, source.layout.size, is_constant_time, kernels)
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
-    settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding)
+    settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding, wide_core=target if machine.is_wide else None)
     widening = lanes if target.vector_bits else None
     while hiding and (plan := _rolled_for_hiding(source, secrets, costs)):
         source.module.functions |= source.kernels_under(plan)
@@ -97,8 +98,8 @@ def legal_ir(
         old, why_scalar = (base.module, dict(base.why_scalar)) if base else (Module(), {})
         # Those of the source are as the passes expect them, and are not yet cut into limbs.
         module = Module(old.functions | dict(new), old.tables | source.module.tables)
-        for name, function in new.items():
-            keep_in_rows(module, function)
+        keep_in_rows(module, new.values())
+        for name in new:
             why_scalar.pop(name, None)
         verify(module, done := set(old.functions.values()))
         if observe:

@@ -12,6 +12,7 @@ from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.elaborate.sliding import Slider
 from roundsmith.compiler.elaborate.unwritten import drop_needless_zeroing, needing_zeros
+from roundsmith.compiler.idioms.instructions import with_instructions
 from roundsmith.compiler.ir.builder import Builder, Operand, Values
 from roundsmith.compiler.ir.core import (
     CHAINED,
@@ -194,7 +195,7 @@ class ApiBuilder:
             scope = Scope(b, self.plan, self.program.variants[number], self.layout.variants[number])
             b.function.body.results = list(body(scope) or ())
             drop_needless_zeroing(b.function, scope.elaborator.zeroings)
-            return b.function
+            return with_instructions(self.module, b.function, self.plan.instructions)
 
         return self.plan.settle(attempt)
 

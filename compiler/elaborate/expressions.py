@@ -143,7 +143,7 @@ class ExpressionElaborator(ABC):
             arguments.append(value)
         made = as_circuit(self.b, node.function, arguments)
         self.circuits_made += made is not None
-        if made is None and self.plan.has_aes:
+        if made is None and "aes_round" in self.plan.instructions:
             made = as_instruction(self.b, node.function, arguments)
         for replaced in pieces.converted, as_field_operation:
             made = replaced(self.b, node.function, arguments) if made is None else made

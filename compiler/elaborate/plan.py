@@ -23,8 +23,8 @@ class Replan(Exception):
 class Plan:
     summarises: bool = True
     """Whether a function of one word may become a look-up or a linear map."""
-    has_aes: bool = False
-    """Whether the library's AES rounds become instructions."""
+    instructions: frozenset[str] = frozenset()
+    """The operations on vectors, such as `aes_round`, that may stand for parts of the spec."""
     alignment: int = 16
     """Of `eKey`, and of the large arrays in it."""
     is_constant_time: bool = False

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.memory import Value
 from roundsmith.compiler.elaborate.scalars import as_op
+from roundsmith.compiler.idioms.rows import row_of
+from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.aes import ROUNDS
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import Op
@@ -31,10 +33,10 @@ def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Val
 
 
 def as_instruction(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
-    """None unless this is an AES round. `lanes/rows.py` must replace the operation before any pass runs."""
+    """None unless this is an AES round. `idioms/rows.py` must pack its operands before any other pass runs."""
     if not function.is_library or function.name not in ROUNDS:
         return None
-    given = memory.leaves(tuple(memory.read(b, argument) for argument in arguments))
-    operands = tuple(as_op(b, byte, Word(8)) for byte in given if isinstance(byte, Op | int))
-    result = b.pure("aes", 128, operands, (function.name,))
-    return tuple([b.field(result, low, 8, 8) for low in range(0, 128, 8)])
+    given = (memory.leaves(memory.read(b, argument)) for argument in arguments)
+    rows = [row_of(b, [as_op(b, x, Word(8)) for x in each if isinstance(x, Op | int)]) for each in given]
+    result = b.vector((function.name, ROW), rows, ROW)
+    return tuple([b.field(result, low, 8, 8) for low in range(0, ROW, 8)])

@@ -19,7 +19,9 @@ POWERS = list(accumulate([3] * 254, _times, initial=1))
 """Every element of the field but 0."""
 INVERSES = [0, *(POWERS[-POWERS.index(x)] for x in range(1, 256))]
 BOX = [reduce(xor, (rotate(inverse, n, 8) for n in range(5)), 0x63) for inverse in INVERSES]
-_INVERSE_BOX = sorted(range(256), key=BOX.__getitem__)
+INVERSE_BOX = sorted(range(256), key=BOX.__getitem__)
+MIXES = {1: (2, 3, 1, 1), -1: (14, 11, 13, 9)}
+"""In each direction, the first row of the matrix."""
 
 
 def _round(state: int, box: Sequence[int], shift: int, row: Sequence[int]) -> int:
@@ -30,7 +32,7 @@ def _round(state: int, box: Sequence[int], shift: int, row: Sequence[int]) -> in
 
 
 def encrypt(state: int, key: int) -> int:
-    return _round(state, BOX, 1, (2, 3, 1, 1)) ^ key
+    return _round(state, BOX, 1, MIXES[1]) ^ key
 
 
 def encrypt_last(state: int, key: int) -> int:
@@ -38,11 +40,11 @@ def encrypt_last(state: int, key: int) -> int:
 
 
 def decrypt(state: int, key: int) -> int:
-    return _round(state, _INVERSE_BOX, -1, (14, 11, 13, 9)) ^ key
+    return _round(state, INVERSE_BOX, -1, MIXES[-1]) ^ key
 
 
 def decrypt_last(state: int, key: int) -> int:
-    return _round(state, _INVERSE_BOX, -1, (1, 0, 0, 0)) ^ key
+    return _round(state, INVERSE_BOX, -1, (1, 0, 0, 0)) ^ key
 
 
 ROUNDS = {"aes_round": encrypt, "aes_last_round": encrypt_last}

@@ -16,6 +16,7 @@ from roundsmith.compiler.lanes.hoisting import hoist_invariants
 from roundsmith.compiler.lanes.kernel import in_lanes
 from roundsmith.compiler.lanes.logic import cover_logic
 from roundsmith.compiler.lanes.lookups import LaneOptions
+from roundsmith.compiler.lanes.row_blocks import in_rows
 from roundsmith.compiler.passes.interleave import Interleaver
 
 _WORTH_THE_TAILS = 1.1
@@ -41,11 +42,12 @@ def widen(module: Module, function: Function, how: LaneOptions, why_scalar: dict
         return refused("each block needs the state that the one before leaves")
     if len(loop.args) + len(outer_values(loop.blocks[0])) > how.costs.target.most_arguments:
         return refused("its loop reads more values than a call can pass in registers")
-    if any(op.is_vector for op in loop.blocks[0].walk()):
-        return refused("each block is worked on in vector registers already")
-    cycles = how.costs.cycles_a_block
+    cycles, name = how.costs.cycles_a_block, lanes_name(function.name)
     try:
-        best = min(lane_trials(module, loop, lanes_name(function.name), how), key=cycles)
+        if any(op.is_vector for op in loop.blocks[0].walk()):
+            best = module.functions[name] = in_rows(module, loop, name, how)
+            return Caller(module, function, loop, best, best.lanes).run()
+        best = min(lane_trials(module, loop, name, how), key=cycles)
     except Unsupported as lack:
         return refused(f"this target's lanes cannot take {lack}")
     # An unrolled loop may yet be rolled into the µop cache.

@@ -3,7 +3,7 @@
 Every loop is taken to end. Afterwards each operation, carried value, buffer and table is used.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Set
 
 from roundsmith.compiler.ir.core import READS, Block, Function, Module, Op, may_overlap
@@ -80,6 +80,10 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
 
     scan(function.body, [])
     live: set[Op] = set()
+    addresses = Counter(value.attr[0] for value in function.body.uses() if value.opcode == "address")
+    bases = (op.args[0] for op in function.body.walk() if op.opcode in (*READS, "store"))
+    # No callee can reach a buffer whose address goes nowhere.
+    unseen = function.buffers.keys() - (addresses - Counter(op.attr[0] for op in bases if op.opcode == "address"))
     while pending:
         if (op := pending.pop()) not in live:
             live.add(op)
@@ -87,7 +91,7 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
             if op.opcode in READS:
                 pending += stores.pop(op.access.region, ())
             elif op.opcode == "call":
-                pending += [store for region in list(stores) for store in stores.pop(region)]
+                pending += [store for region in stores.keys() - unseen for store in stores.pop(region)]
     return live
 
 

@@ -221,9 +221,14 @@ def times_constant(factor: Imm) -> list[Form]:
     return _or_from_slot(_fresh([("imul", (_R, _0, factor))], {0: GENERAL}), 0)
 
 
-def wide_product() -> list[Form]:
+def wide_product(has_bmi2: bool = False) -> list[Form]:
     forms = []
     for tied in (0, 1):
+        if has_bmi2:
+            line: Line = "mulx", (_S, _R, Blank(1 - tied))
+            needs = {tied: 1 << EDX, 1 - tied: GENERAL}
+            forms += _or_from_slot(Form((line,), needs, (GENERAL, GENERAL), (-1, -1)), 1 - tied)
+            continue
         needs = {tied: 1 << EAX, 1 - tied: GENERAL}
         product = Form((("mul", (Blank(1 - tied),)),), needs, (1 << EAX, 1 << EDX), (tied, -1))
         forms += _or_from_slot(product, 1 - tied)

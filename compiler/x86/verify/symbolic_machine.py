@@ -10,7 +10,7 @@ from roundsmith.compiler.x86.verify.terms import PRIME, SymbolicMemory, Terms
 
 _PLAIN_NAMES = {"pxor": "xor", "pand": "and", "por": "or", "paddd": "add", "psubd": "sub", "imul": "mul"}
 _PLAIN_NAMES |= {"rorx": "ror", "shlx": "shl", "shrx": "shr"}
-_KEEP_FLAGS = ("not", "bswap", "pxor", "pand", "por", "paddd", "psubd", "rorx", "shlx", "shrx")
+_KEEP_FLAGS = ("not", "bswap", "pxor", "pand", "por", "paddd", "psubd", "rorx", "shlx", "shrx", "mulx")
 _WITH_CONSTANT = {"inc": ("add", 1), "dec": ("add", -1), "not": ("xor", -1), "neg": ("mul", -1)}
 _TESTS = {"z": ("eq", True), "nz": ("eq", False), "b": ("lt", True), "ae": ("lt", False)}
 _VECTOR_MOVES = ("vmovups", "vmovdqu", "vmovdqu32", "vkmovd")
@@ -115,6 +115,10 @@ class SymbolicMachine:
                 raise WrongCode("the upper half of a dividend is not zero")
             self.put(low, terms.binary("mul", a, b) if name == "mul" else terms.term("div", a, b))
             self.put(high, terms.high(a, b) if name == "mul" else terms.term("mod", a, b))
+        elif name == "mulx":
+            a, b = self.get(Reg(EDX, first.size)), self.get(rest[1])
+            self.put(rest[0], terms.binary("mul", a, b))
+            self.put(first, terms.high(a, b))
         elif name in ("shld", "shrd"):
             a, b, count = self.get(first), self.get(rest[0]), self.get(rest[1])
             funnelled = (a, b, count) if name == "shld" else (b, a, bits - count)

@@ -1,0 +1,143 @@
+"""Keeps the 16 bytes around an operation on vectors in one vector, from their load to their store.
+
+Needs word IR, in which an operand of such an operation may be a `row` of smaller words. It leaves none.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator, Sequence
+
+from roundsmith.compiler.idioms.packing import BY_LANE, BYTES, Packer
+from roundsmith.compiler.idioms.tracing import Byte, bytes_of, traced
+from roundsmith.compiler.ir.builder import Builder, Values, parameter
+from roundsmith.compiler.ir.core import Block, Function, Module, Op, may_overlap
+from roundsmith.compiler.ir.rewriter import Rewriter
+from roundsmith.compiler.ir.vectors import ROW
+from roundsmith.compiler.passes.dead_code import remove_dead_code
+
+_DEEPEST = 4
+
+
+def row_of(b: Builder, words: Values) -> Op:
+    """The lowest comes first."""
+    return b.pure("row", ROW, tuple(words))
+
+
+def keep_in_rows(module: Module, functions: Collection[Function]) -> None:
+    """Setup code beside rows follows suit, since a vector that is loaded from several stores must wait."""
+    with_rows = [each for each in functions if any(op.opcode == "row" for op in each.body.walk())]
+    for function in functions:
+        if function in with_rows or (with_rows and not function.is_hot):
+            remove_dead_code(_Rows(module, function).run())
+
+
+def _stored_rows(block: Block) -> Iterator[list[Op]]:
+    """Stores of 16 bytes in a row, each of which may wait for the last."""
+    rows: dict[str, list[Op]] = {}
+    for op in block.ops:
+        if op.blocks or op.opcode == "call":
+            rows.clear()
+        elif op.opcode in ("load", "store"):
+            row, access = rows.pop(op.access.region, []), op.access
+            if op.opcode == "load":
+                rows[access.region] = [] if any(may_overlap(op, store) for store in row) else row
+                continue
+            goes_on = row and row[-1].args[:-1] == op.args[:-1] and row[-1].access.scale == access.scale
+            row = [*row, op] if goes_on and sum(row[-1].access[1::2]) == access.offset else [op]
+            if sum(store.access.size for store in row) == BYTES:
+                yield row
+            else:
+                rows[access.region] = row
+
+
+def _carried_rows(body: Block) -> list[list[int]]:
+    """The positions of the parameters that make each row, lowest first."""
+    homes: dict[Byte, tuple[Hashable, int]] = {}
+
+    def origin(byte: Byte, depth: int = 0) -> tuple[Hashable, int] | None:
+        op, n = byte = traced(byte)
+        deeper = (origin((arg, n), depth + 1) for arg in op.args if op.opcode in BY_LANE and depth < _DEEPEST)
+        return byte if op.lanewise else homes.get(byte) or next(filter(None, deeper), None)
+
+    rows: list[list[int]] = []
+    while True:
+        found: dict[Hashable, dict[int, int]] = defaultdict(dict)
+        for position, value in enumerate(body.results[1:]):
+            origins = [origin(byte) for byte in bytes_of(value)]
+            if value.bits % 8 == 0 and origins and (first := origins[0]) and all(position not in r for r in rows):
+                if origins == [(first[0], first[1] + n) for n in range(len(origins))]:
+                    found[first[0]].setdefault(first[1], position)
+        for starts in found.values():
+            row = [starts[start] for start in sorted(starts)]
+            if len(held := bytes_of(*(body.parameters[position] for position in row))) == BYTES:
+                homes |= {byte: (len(rows), n) for n, byte in enumerate(held)}
+                rows.append(row)
+                break
+        else:
+            return rows
+
+
+class _Rows(Rewriter):
+    def __init__(self, module: Module, function: Function) -> None:
+        super().__init__(module, function)
+        ops = list(function.body.walk())
+        read, written = ({op.access.region for op in ops if op.opcode == kind} for kind in ("load", "store"))
+        self.packer = Packer(self.b, set() if any(op.opcode == "call" for op in ops) else read - written)
+        self.stored: dict[Op, list[Op]] = {}
+
+    def copy_block(self, block: Block) -> list[Op]:
+        self.stored |= {store: row for row in _stored_rows(block) for store in row}
+        return super().copy_block(block)
+
+    def visit(self, op: Op) -> Op | None:
+        if op.opcode == "row":
+            return self.packer.packed(bytes_of(*self.values(op.args))).row
+        if op in self.stored:
+            if op is self.stored[op][-1]:
+                self._store(self.stored[op])
+            return None
+        made = self._loop(op) if op.opcode == "loop" else super().visit(op)
+        if op.opcode == "load" and made:
+            self.packer.note_load(made)
+        elif op.opcode in ("store", "call") or op.blocks:
+            self.packer.note_store(op.access.region if op.opcode == "store" else None)
+        return made
+
+    def _store(self, row: Sequence[Op]) -> None:
+        first, given = row[0], [(self.value(op.args[-1]), n) for op in row for n in range(op.access.size)]
+        if all(8 * n < word.bits for word, n in given) and self.packer.is_worth(given):
+            base, index = self.value(first.args[0]), first.index and self.value(first.index)
+            self.b.store(self.packer.packed(given).row, base, first.access._replace(size=BYTES), index)
+        else:
+            for op in row:
+                super().visit(op)
+        self.packer.note_store(first.access.region)
+
+    def _loop(self, op: Op) -> None:
+        b, body = self.b, op.blocks[0]
+        rows = _carried_rows(body)
+        others = [n for n in range(len(op.args)) if all(n not in row for row in rows)]
+
+        def joined(values: Values) -> list[Op]:
+            packed = (self.packer.packed(bytes_of(*(values[n] for n in row))).row for row in rows)
+            return [*(values[n] for n in others), *packed]
+
+        def parted(values: Values) -> list[Op]:
+            made = dict(zip(others, values, strict=False))
+            for row, vector in zip(rows, values[len(others) :], strict=True):
+                self.packer.vectors.add(vector)
+                low = 0
+                for position in row:
+                    bits = body.parameters[position].bits
+                    made[position], low = b.field(vector, low, bits, bits), low + bits
+            return [made[position] for position in range(len(op.args))]
+
+        def trip() -> Values:
+            self.new.update(zip(body.parameters, parted(carried), strict=True))
+            goes_on, *following = self.copy_block(body)
+            return [goes_on, *joined(following)]
+
+        initial = joined(self.values(op.args))
+        carried = [*self.parameters_of(Block([body.parameters[n] for n in others])), *(parameter(ROW) for _ in rows)]
+        block = b.nested(carried, trip)
+        b.origin = op.origin
+        self.results[op] = parted(b.structured("loop", tuple(initial), (block,), op.attr))
