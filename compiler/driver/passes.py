@@ -19,7 +19,8 @@ from roundsmith.compiler.lookups.slicing import slice_kernel
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
-from roundsmith.compiler.passes.fields import expand_fields
+from roundsmith.compiler.idioms.fields import expand_fields
+from roundsmith.compiler.idioms.chains import Chains
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
 from roundsmith.compiler.passes.hasten import hasten
@@ -70,8 +71,8 @@ class Settings:
     """For code that is to be constant-time."""
     widening: LaneOptions | None = None
     """For a target that has vectors."""
-    wide_core: Target | None = None
-    """The target, if its core has a large window."""
+    target: Target | None = None
+    chains: Chains | None = None
     why_scalar: dict[str, str] = field(default_factory=dict)
     """Filled with the reason for each kernel that such a target does not put in lanes."""
 
@@ -171,7 +172,8 @@ def _interleave(module: Module, function: Function, settings: Settings) -> Funct
 PASSES: dict[str, Pass] = {
     "simplify": lambda module, function, _: Rewriter(module, function).run(),
     "promote": lambda module, function, _: promote(module, function),
-    "fields": lambda module, function, _: expand_fields(module, function),
+    "horner": lambda module, function, s: s.chains.regroup(module, function) if s.chains else function,
+    "fields": lambda module, function, s: expand_fields(module, function, s.target),
     "merge_memory": lambda module, function, _: merge_memory(module, function),
     "slice": _slice,
     "hide": _hide,
@@ -184,7 +186,7 @@ PASSES: dict[str, Pass] = {
     "bytewise": lambda module, function, _: bytewise(module, function),
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),
-    "hasten": lambda module, function, s: hasten(module, function, s.wide_core) if s.wide_core else function,
+    "hasten": lambda module, function, s: hasten(module, function, s.target) if s.target else function,
     "widen": _widen,
     "shifts": _shifts,
     "regroup": lambda module, function, _: regroup(function),

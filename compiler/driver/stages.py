@@ -14,6 +14,7 @@ from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
+from roundsmith.compiler.idioms.chains import Chains
 from roundsmith.compiler.idioms.rows import keep_in_rows
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.leaks import secret_state
@@ -79,6 +80,10 @@ def legal_ir(
     instructions = frozenset(name for name, lane in offers.items() if target.has(name, lane, ROW))
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
     source = Elaboration(program, Plan(True, instructions, alignment, is_constant_time, word_bits))
+    chains = Chains(source.module, target, word_bits)
+    source.layout, made_from = chains.store_powers(source.module, source.layout)
+    source.of_the_key.update(powers for powers, origin in made_from.items() if origin in source.of_the_key)
+    source.add_exports()
     secrets = Secrets(source.layout, secret_state(source.module, source.layout))
     if sketched:
         keep_only(source.module, frozenset({sketched}))
@@ -86,7 +91,7 @@ def legal_ir(
     lanes = LaneOptions(costs, source.layout.size, is_constant_time, kernels)
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
-    settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding, wide_core=target if machine.is_wide else None)
+    settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding, target=target, chains=chains)
     widening = lanes if target.vector_bits else None
     while hiding and (plan := _rolled_for_hiding(source, secrets, costs)):
         source.module.functions |= source.kernels_under(plan)

@@ -17,17 +17,18 @@ _KINDS = {"block": block_api, "stream": stream_api, "hash": hash_api}
 
 class Elaboration(ApiBuilder):
     def __init__(self, program: Program, plan: Plan) -> None:
+        """It leaves to `add_exports` those that depend on the size of `eKey`, which may yet grow."""
         kind = _KINDS[program.signature.family]
-        super().__init__(program, plan, partial(kind.fields, program, plan))
+        super().__init__(program, plan, partial(kind.fields, program, plan), stream_api.of_the_key(program, plan))
         self._builders = kind.builders(self) | {
             "Wipe": partial(self.export, body=lambda s: memory.fill(s.b, s.ekey, WIPED, 0, self.layout.size)),
             "Supported": partial(self.export, body=lambda scope: [scope.b.pure("supported", INDEX, ())]),
         }
-        self.add_exports()
+        for row in Exports(program.signature).values():
+            if row.stage != "whole" and row.name != "Wipe":
+                self._builders[row.name](row)
 
     def add_exports(self, modes: Collection[str] = ()) -> None:
-        rows = Exports(self.program.signature, modes).values()
-        # A whole message is made of the others.
-        for row in sorted(rows, key=lambda row: row.stage == "whole"):
+        for row in Exports(self.program.signature, modes).values():
             if row.name not in self.module.functions:
                 self._builders[row.name](row)

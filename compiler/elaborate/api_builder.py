@@ -1,10 +1,10 @@
 """What every kind of API shares: `eKey`, running an entry point on bytes, key setup and dispatch."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 
-from roundsmith.compiler.elaborate import memory
+from roundsmith.compiler.elaborate import memory, pieces
 from roundsmith.compiler.elaborate.elaborator import Elaborator, unflattened
 from roundsmith.compiler.elaborate.expressions import Owned
 from roundsmith.compiler.elaborate.memory import Value, View
@@ -35,6 +35,8 @@ from roundsmith.dsl.types import Type, Word, byte_size, element_count
 
 Parameters = Sequence[tuple[str, int]]
 EKEY = "eKey", POINTER
+KEYED = "keyed", POINTER
+"""Where a whole message has its state on the stack, this last argument points to what KS made."""
 BLOCKS: Parameters = (("in", POINTER), ("count", INDEX), EKEY, ("out", POINTER))
 U32 = Word(32)
 VARIANT, PHASE = ".variant", ".phase"
@@ -61,6 +63,8 @@ class Scope:
     plan: Plan
     variant: t.Variant
     slots: Mapping[str, Slot]
+    of_the_key: Set[str] = frozenset()
+    """The regions that are reached through KEYED."""
     elaborator: Elaborator = field(init=False)
 
     def __post_init__(self) -> None:
@@ -76,8 +80,21 @@ class Scope:
     def ekey(self) -> Op:
         return self.b.parameters[self.ekey_position or 0]
 
+    @property
+    def keyed(self) -> Op:
+        return next((given for given in self.b.parameters if given.name == KEYED[0]), self.ekey)
+
+    @property
+    def given(self) -> list[Op]:
+        return [each for each in self.b.parameters if each.name != KEYED[0]]
+
+    def call(self, name: str, arguments: Values, bits: int = NOTHING) -> Op:
+        wants_keyed = len(self.b.module.functions[name].body.parameters) > len(arguments)
+        return self.b.call(name, [*arguments, self.keyed] if wants_keyed else arguments, bits)
+
     def view(self, name: str) -> View:
-        return View(self.slots[name].type, self.ekey, name, self.slots[name].offset)
+        base = self.keyed if name in self.of_the_key else self.ekey
+        return View(self.slots[name].type, base, name, self.slots[name].offset)
 
     def pointer(self, name: str) -> Op:
         return self.b.advance(self.ekey, self.slots[name].offset)
@@ -127,10 +144,14 @@ class Scope:
         if name not in self.variant.entries:
             return
         given = self.input(name, pointer, KEY)
+        if lengths[0] < 8 * byte_size(given.type) and bits.constant is not None:
+            known = pieces.load(b, pointer, KEY, pieces.cut(bits.constant // 8, pieces.WORD))
+            self.run(name, pieces.padded(b, given.type, given.order or "little", known))
+            return
         if lengths[0] < 8 * byte_size(given.type):
             padded = b.buffer(byte_size(given.type) + 3, "padded")
             memory.fill(b, padded, padded.attr[0], 0, byte_size(given.type))
-            copy_bytes(b, pointer, KEY, padded, padded.attr[0], b.shr(bits, 3))
+            copy_bytes(self, pointer, KEY, padded, padded.attr[0], b.shr(bits, 3))
             given = self.input(name, padded, padded.attr[0])
         self.run(name, given)
 
@@ -177,14 +198,23 @@ class Scope:
 
 class ApiBuilder:
     def __init__(
-        self, program: t.Program, plan: Plan, fields: Callable[[t.Variant], Mapping[str, Type]]
+        self, program: t.Program, plan: Plan, fields: Callable[[t.Variant], Mapping[str, Type]], of_the_key: Set[str]
     ) -> None:
+        self.of_the_key = {*of_the_key}
         self.program, self.plan, self.module = program, plan, Module()
         number = {VARIANT: U32} if len(program.variants) > 1 else {}
         regions = [{**fields(x), **{region_of(v): v.type for v in x.state}} for x in program.variants]
-        self.layout: Layout = lay_out([number | own for own in regions], plan.alignment)
+        self.layout: Layout = lay_out([number | own for own in regions], plan.alignment, of_the_key)
+        self._bodies: dict[str, Body] = {}
         self._by_text: dict[str, str] = {}
         self._kernels: dict[str, tuple[Parameters, int, Body]] = {}
+
+    def scope(self, b: Builder, number: int) -> Scope:
+        of_the_key = self.of_the_key | {VARIANT}
+        return Scope(b, self.plan, self.program.variants[number], self.layout.variants[number], of_the_key)
+
+    def with_keyed(self, parameters: Parameters) -> Parameters:
+        return (*parameters, KEYED) if self.program.signature.can_seal and EKEY in parameters else parameters
 
     def build(
         self, name: str, parameters: Parameters, number: int, body: Body, is_hot: bool = False
@@ -192,7 +222,7 @@ class ApiBuilder:
         def attempt() -> Function:
             b = Builder(self.module, name, parameters)
             b.function.is_hot = is_hot
-            scope = Scope(b, self.plan, self.program.variants[number], self.layout.variants[number])
+            scope = self.scope(b, number)
             b.function.body.results = list(body(scope) or ())
             drop_needless_zeroing(b.function, scope.elaborator.zeroings)
             return with_instructions(self.module, b.function, self.plan.instructions)
@@ -207,6 +237,7 @@ class ApiBuilder:
         return name
 
     def helper(self, name: str, parameters: Parameters, number: int, body: Body, is_hot: bool = False) -> str:
+        parameters = self.with_keyed(parameters)
         name = self.keep(self.build(self.variant_name(name, number), parameters, number, body, is_hot))
         if is_hot:
             self._kernels.setdefault(name, (parameters, number, body))
@@ -228,7 +259,7 @@ class ApiBuilder:
     def export(self, row: Export, body: Body) -> None:
         parameters = row.parameters(self.plan.size_bits)
         function = self.module.functions[row.name] = self.build(row.name, parameters, 0, body)
-        function.is_exported = True
+        function.is_exported, self._bodies[row.name] = True, body
 
     def dispatch(
         self, row: Export, helper: Callable[[int], str], is_too_long: Callable[[Scope, Op], Op] | None = None
@@ -246,7 +277,7 @@ class ApiBuilder:
             length = next(each for each in scope.b.parameters if each.name == "count")
             return scope.unless(is_too_long(scope, length), go_on) if is_too_long else go_on()
 
-        is_alone = len(set(helpers)) == 1 and not self._is_called(helpers[0])
+        is_alone = len(set(helpers)) == 1 and not self._is_called(helpers[0]) and not self.program.signature.can_seal
         if row.parameters(self.plan.size_bits) != row.parameters():
             if is_alone and helpers[0] in self._kernels:
                 self._rename(helpers[0], row.name + BEHIND)
@@ -256,14 +287,14 @@ class ApiBuilder:
             self._rename(helpers[0], row.name)
             self.module.functions[row.name].is_exported = True
         else:
-            self.export(row, lambda scope: self.chosen(scope, helpers, scope.b.parameters))
+            self.export(row, lambda scope: self.chosen(scope, helpers, scope.given))
 
     def chosen(self, scope: Scope, helpers: Sequence[str], arguments: Values, number: int = 0) -> Values:
         """Calls that of the variant in `eKey`, which is `number` or later."""
         b, has_result = scope.b, bool(self.module.functions[helpers[0]].body.results)
 
         def call() -> Values:
-            status = b.call(helpers[number], arguments, INDEX if has_result else NOTHING)
+            status = scope.call(helpers[number], arguments, INDEX if has_result else NOTHING)
             return [status] if has_result else []
 
         if len(set(helpers[number:])) == 1:
@@ -275,7 +306,7 @@ class ApiBuilder:
         b, signature = scope.b, self.program.signature
         unit = signature.block_bytes if row.argument("blocks") else 1
         steps = {"in": unit, "out": unit, "tweaks": signature.tweak_bytes}
-        given = {each.name: each for each in b.parameters}
+        given = {each.name: each for each in scope.given}
         moving = [name for name in given if name in steps]
         most = b.const(max(1, MOST_BYTES_A_CALL // max(unit, signature.tweak_bytes)), self.plan.size_bits)
 
@@ -292,12 +323,7 @@ class ApiBuilder:
 
     def behind(self, row: Export) -> str:
         """An export's work as a function that others can call. No export may call another."""
-        if (name := f"{row.name.lower()}_inner") not in self.module.functions:
-            self.module.functions[name] = replace(
-                self.module.functions[row.name], name=name, is_exported=False
-            )
-            self.export(row, lambda scope: [scope.b.call(name, scope.b.parameters, INDEX)])
-        return name
+        return self.helper(f"{row.name.lower()}_inner", row.parameters(self.plan.size_bits), 0, self._bodies[row.name])
 
     def _is_called(self, name: str) -> bool:
         ops = (op for function in self.module.functions.values() for op in function.body.walk())
@@ -376,22 +402,31 @@ def is_one_of(b: Builder, value: Op, lengths: Sequence[int]) -> Op:
     return result
 
 
-def each_byte(b: Builder, count: Op, body: Callable[[Op], None]) -> None:
-    def trip(i: Op) -> Values:
-        body(i)
-        following = b.add(i, 1)
-        return [b.ne(following, count), following]
+def each_piece(scope: Scope, count: Op, body: Callable[[int, Op], None]) -> None:
+    """Goes through `count` bytes in machine words, and then singly. `body` gets a size and an offset."""
+    b, word = scope.b, scope.plan.size_bits // 8
 
-    b.when(b.ne(count, 0), lambda: b.loop([b.const(0, INDEX)], trip))
+    def stretch(size: int, start: Op, stop: Op) -> None:
+        def trip(offset: Op) -> Values:
+            body(size, offset)
+            return [b.ne(following := b.add(offset, size), stop), following]
+
+        b.when(b.ne(start, stop), lambda: b.loop([start], trip))
+
+    whole = b.and_(count, -word)
+    b.when(b.ne(count, 0), lambda: (stretch(word, b.const(0, INDEX), whole), stretch(1, whole, count)))
 
 
-def byte_at(region: str) -> Access:
-    return Access(region, 0, 1, 1)
+def piece_at(region: str, size: int) -> Access:
+    return Access(region, 0, 1, size)
 
 
-def copy_bytes(b: Builder, source: Op, source_region: str, target: Op, target_region: str, count: Op) -> None:
-    read, written = byte_at(source_region), byte_at(target_region)
-    each_byte(b, count, lambda i: b.store(b.load(8, source, read, i), target, written, i))
+def copy_bytes(scope: Scope, source: Op, source_region: str, target: Op, target_region: str, count: Op) -> None:
+    def copy(size: int, offset: Op) -> None:
+        piece = scope.b.load(8 * size, source, piece_at(source_region, size), offset)
+        scope.b.store(piece, target, piece_at(target_region, size), offset)
+
+    each_piece(scope, count, copy)
 
 
 def smaller(b: Builder, x: Op, y: Op) -> Op:
@@ -402,10 +437,8 @@ def verdict(b: Builder, size: int, make: Callable[[Op], object], given: Op) -> l
     """0 if the tag that `make` writes is the given one, and else -1. It takes the same steps for both."""
     own = b.buffer(size, "tag")
 
-    def compare(i: Op, differences: Op) -> Values:
-        pair = b.load(8, own, byte_at(own.attr[0]), i), b.load(8, given, byte_at(TAG), i)
-        return [b.add(i, 1), b.or_(differences, b.xor(*pair))]
-
     make(own)
-    _, differences = b.repeat(b.const(size, INDEX), [b.const(0, INDEX), b.const(0, 8)], compare)
+    sizes = pieces.cut(size, pieces.WORD)
+    pairs = zip(pieces.load(b, own, own.attr[0], sizes), pieces.load(b, given, TAG, sizes), strict=True)
+    differences = reduce(b.or_, (b.resize(b.xor(*pair), INDEX) for pair in pairs))
     return [b.add(b.resize(b.eq(differences, 0), INDEX), -1)]

@@ -5,9 +5,9 @@ from roundsmith.compiler.elaborate.api_builder import (
     EKEY,
     ApiBuilder,
     Scope,
-    byte_at,
     copy_bytes,
-    each_byte,
+    each_piece,
+    piece_at,
     smaller,
 )
 from roundsmith.compiler.elaborate.memory import Value, View
@@ -53,7 +53,7 @@ class Feeder:
         source, rest = b.advance(source, taken), b.sub(length, taken)
         kept = b.resize(b.ne(rest, 0), INDEX) if self.holds_back else 0
         count = b.binary("div", b.sub(rest, kept), self.size)
-        b.when(b.ne(count, 0), lambda: b.call(self.whole_blocks, [source, count, scope.ekey]))
+        b.when(b.ne(count, 0), lambda: scope.call(self.whole_blocks, [source, count, scope.ekey]))
         whole = b.mul(count, self.size)
         self._append(scope, b.advance(source, whole), b.sub(rest, whole))
 
@@ -78,18 +78,18 @@ class Feeder:
         def call(block: Value) -> None:
             copy = b.buffer(self.size, "block")
             memory.write(b, scope.input(self.name, copy, copy.attr[0]), block)
-            b.call(self.whole_blocks, [copy, b.const(1, INDEX), scope.ekey])
+            scope.call(self.whole_blocks, [copy, b.const(1, INDEX), scope.ekey])
 
         scope.elaborator.kernels[self.entry.function] = call
 
     def _flush(self, scope: Scope) -> None:
-        scope.b.call(self.whole_blocks, [scope.pointer(BUFFER), scope.b.const(1, INDEX), scope.ekey])
+        scope.call(self.whole_blocks, [scope.pointer(BUFFER), scope.b.const(1, INDEX), scope.ekey])
         scope.put(self.filled, 0)
 
     def _append(self, scope: Scope, source: Op, length: Op) -> None:
         filled = scope.get(self.filled)
         scope.put(self.filled, scope.b.add(filled, length))
-        copy_bytes(scope.b, source, MESSAGE, scope.b.advance(scope.pointer(BUFFER), filled), BUFFER, length)
+        copy_bytes(scope, source, MESSAGE, scope.b.advance(scope.pointer(BUFFER), filled), BUFFER, length)
 
 
 def last_piece(scope: Scope, ending: t.Entry, filled: str = FILLED) -> list[Value]:
@@ -102,4 +102,4 @@ def pad_with_zeros(scope: Scope, size: int, filled: str = FILLED) -> None:
     b, count = scope.b, scope.get(filled)
     rest = b.advance(scope.pointer(BUFFER), count)
     left = b.sub(b.const(size, INDEX), count)
-    each_byte(b, left, lambda i: b.store(b.const(0, 8), rest, byte_at(BUFFER), i))
+    each_piece(scope, left, lambda size, at: b.store(b.const(0, 8 * size), rest, piece_at(BUFFER, size), at))

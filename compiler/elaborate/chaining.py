@@ -12,8 +12,8 @@ from roundsmith.compiler.elaborate.api_builder import (
     Builders,
     Parameters,
     Scope,
-    byte_at,
-    each_byte,
+    each_piece,
+    piece_at,
     smaller,
 )
 from roundsmith.compiler.elaborate.memory import View
@@ -129,20 +129,16 @@ def _part_of_a_block(kernel: str, size: int, scope: Scope) -> None:
     b.call(kernel, [stream, one, ekey, stream, counter])
     spent = _spent(b, used, size)
 
-    def one_byte(i: Op) -> None:
-        given = b.load(8, source, byte_at(DATA), i)
-        b.store(
-            b.xor(given, b.load(8, stream, byte_at(stream.attr[0]), b.add(i, spent))),
-            target,
-            byte_at(DATA),
-            i,
-        )
+    def one_piece(length: int, at: Op) -> None:
+        given = b.load(8 * length, source, piece_at(DATA, length), at)
+        key = b.load(8 * length, stream, piece_at(stream.attr[0], length), b.add(at, spent))
+        b.store(b.xor(given, key), target, piece_at(DATA, length), at)
 
     def next_block() -> Values:
         _add_to_counter(b, counter, size, one)
         return [b.const(0, INDEX)]
 
-    each_byte(b, length, one_byte)
+    each_piece(scope, length, one_piece)
     end = b.add(spent, length)
     b.store(b.branch(b.eq(end, size), next_block, lambda: [end])[0], used, _SPENT)
 

@@ -127,7 +127,7 @@ class _Hash:
         def from_the_buffer(start: Op, left: Op, count: Op) -> None:
             source = b.advance(scope.pointer(BUFFER), b.sub(b.const(size, INDEX), left))
             scope.put(FILLED, b.sub(left, count))
-            copy_bytes(b, source, BUFFER, b.advance(target, start), DIGEST, count)
+            copy_bytes(scope, source, BUFFER, b.advance(target, start), DIGEST, count)
 
         def give() -> None:
             head = smaller(b, length, left := scope.get(FILLED))

@@ -90,6 +90,11 @@ def converted(b: Builder, function: t.Function, arguments: Sequence[Value]) -> V
     return None
 
 
+def padded(b: Builder, kind: Type, order: t.ByteOrder, known: Values) -> Value:
+    """What reading memory would give that holds these pieces, and zeros after them."""
+    return _value(b, kind, order, joined(b, as_bytes(b, known), sizes_of(kind)))
+
+
 def _elements(b: Builder, value: Value, word: Type) -> list[Op]:
     leaves = memory.leaves(memory.read(b, value))
     return [as_op(b, leaf, word) for leaf in leaves if not isinstance(leaf, View)]

@@ -1,6 +1,6 @@
 """KS, IV, Enc and Dec of a stream cipher, with Seek for a counter and AAD, Tag and Verify for a tag."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import groupby
 
@@ -17,8 +17,8 @@ from roundsmith.compiler.elaborate.api_builder import (
     Builders,
     Parameters,
     Scope,
-    byte_at,
-    each_byte,
+    each_piece,
+    piece_at,
     is_one_of,
     region_of,
     smaller,
@@ -28,7 +28,7 @@ from roundsmith.compiler.elaborate.buffering import BUFFER, FEED, FILLED, Feeder
 from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.elaborate.scalars import as_op
-from roundsmith.compiler.elaborate.sealing import export_whole
+from roundsmith.compiler.elaborate.sealing import Stages, export_whole
 from roundsmith.compiler.ir.builder import Values
 from roundsmith.compiler.ir.core import INDEX, POINTER, Op
 from roundsmith.compiler.ir.exports import Export
@@ -40,6 +40,7 @@ _COUNTER, _KEYSTREAM, _FED = ".counter", ".keystream", ".fed"
 _AAD_BYTES, _MESSAGE_BYTES = ".aad", ".message"
 _COUNTER_BITS = 96
 """Room to count past the end of any counter."""
+_USUAL_NONCE = 96
 _STARTING = (("iv", POINTER), ("bitLen", INDEX), EKEY)
 _ENDING = (EKEY, ("tag", POINTER))
 
@@ -65,15 +66,19 @@ def builders(api: ApiBuilder) -> Builders:
         **dict.fromkeys(("Dec", "DecUnverified"), partial(_Stream.crypt, decrypts=True)),
     }  # fmt: skip
     others = {name: partial(export, bodies[name]) for name in bodies}
-    whole = partial(export_whole, api, lambda variant: _of_the_key(variant, api.plan))
+
+    def whole(row: Export) -> None:
+        export_whole(api, [each.stages(row.decrypts) for each in streams], row)
+
     return {"KS": partial(api.key_setup, after=keyed), "Seal": whole, "Open": whole, **others}
 
 
-def _of_the_key(variant: t.Variant, plan: Plan) -> list[str]:
-    """The regions that KS leaves for IV and all that follows."""
-    later = [entry.function for name, entry in variant.entries.items() if name != "schedule"]
-    used = {variant.key_bits_variable}.union(*map(plan.state_used, later)).difference(_changed(variant, plan))
-    return [region_of(v) for v in variant.state if v in used] + [*map(_saved, _restored(variant, plan))]
+def of_the_key(program: t.Program, plan: Plan) -> set[str]:
+    """The regions that no message changes, where a whole one has the others on the stack."""
+    variants = program.variants if program.signature.can_seal else ()
+    changed = {region_of(v) for x in variants for v in (*_changed(x, plan), x.iv_bits_variable) if v}
+    kept = {region_of(v) for variant in variants for v in variant.state} - changed
+    return kept.union(_saved(v) for variant in variants for v in _restored(variant, plan))
 
 
 def _changed(variant: t.Variant, plan: Plan) -> list[t.Variable]:
@@ -132,39 +137,65 @@ class _Stream:
 
     def _authenticate(self, scope: Scope, ciphertext: Op, length: Op) -> None:
         if feeder := self._authenticator:
-            feed = self._helper("feed", lambda inner: feeder.feed(inner, *inner.b.parameters[:2]), FEED)
-            scope.b.call(feed, [ciphertext, length, scope.ekey])
+            feed = self._helper("feed", lambda inner: feeder.feed(inner, *inner.given[:2]), FEED)
+            scope.call(feed, [ciphertext, length, scope.ekey])
 
-    def start(self, scope: Scope) -> Values:
-        b, variant, plan = scope.b, self.variant, self.api.plan
+    def _restart(self, lengths: Sequence[int], scope: Scope) -> None:
+        for variable in _restored(self.variant, scope.plan):
+            memory.write(scope.b, scope.view(region_of(variable)), scope.view(_saved(variable)))
+        for name in (FILLED, _FED, _COUNTER, _AAD_BYTES, _MESSAGE_BYTES):
+            if name in scope.slots:
+                scope.put(name, 0)
+        iv, bits = scope.given[:2]
+        bits = scope.b.const(lengths[0], INDEX) if len(lengths) == 1 else bits
+        scope.run_on_padded("start", iv, bits, lengths, self.variant.iv_bits_variable)
+        if not self.signature.tag_bytes:
+            scope.run("begin", 0)
+        scope.put(PHASE, TAKING_AAD if self.signature.tag_bytes else RUNNING)
+
+    @cached_property
+    def _starters(self) -> list[str]:
+        """For every IV. Before it may come one for a nonce of the usual length, which needs no padding."""
+        api, variant, plan = self.api, self.variant, self.api.plan
         lengths = sorted({bits for key in variant.key_bits for bits in self.signature.iv_bits[key]})
-
-        def restart(inner: Scope) -> None:
-            for variable in _restored(variant, plan):
-                memory.write(inner.b, inner.view(region_of(variable)), inner.view(_saved(variable)))
-            for name in (FILLED, _FED, _COUNTER, _AAD_BYTES, _MESSAGE_BYTES):
-                if name in inner.slots:
-                    inner.put(name, 0)
-            iv, bits = inner.b.parameters[:2]
-            inner.run_on_padded("start", iv, bits, lengths, variant.iv_bits_variable)
-            if not self.signature.tag_bytes:
-                inner.run("begin", 0)
-            inner.put(PHASE, TAKING_AAD if self.signature.tag_bytes else RUNNING)
-
+        cases = {"start_usual": [_USUAL_NONCE]} if _USUAL_NONCE in lengths and len(lengths) > 1 else {}
         zeroed = [region_of(v) for v in _changed(variant, plan) if v not in _restored(variant, plan)]
-        name = self.api.variant_name("start", self.number)
-        name = self.api.keep(self.api.from_zero(name, _STARTING, self.number, zeroed, restart))
-        fits = b.const(0, 1)
+        parameters, number = api.with_keyed(_STARTING), self.number
+        return [
+            api.keep(api.from_zero(api.variant_name(name, number), parameters, number, zeroed, partial(self._restart, each)))
+            for name, each in (cases | {"start": lengths}).items()
+        ]
+
+    def _started(self, scope: Scope, arguments: Values, refused: Op, then: Callable[[], Values | None]) -> Values:
+        """`arguments` are those of IV."""
+        b, variant, bits, fits = scope.b, self.variant, arguments[1], scope.b.const(0, 1)
         for ivs, group in groupby(variant.key_bits, self.signature.iv_bits.__getitem__):
-            keys, here = list(group), is_one_of(b, b.parameters[1], ivs)
+            keys, here = list(group), is_one_of(b, bits, ivs)
             if variant.key_bits_variable and len(keys) < len(variant.key_bits):
                 here = b.and_(here, is_one_of(b, scope.get(region_of(variant.key_bits_variable)), keys))
             fits = b.or_(fits, here)
-        return scope.unless(b.xor(fits, 1), lambda: b.run(name, b.parameters))
+
+        def start(name: str) -> None:
+            scope.call(name, arguments)
+
+        def go_on() -> Values | None:
+            usual, general = self._starters[0], self._starters[-1]
+            is_usual = b.eq(bits, _USUAL_NONCE) if usual != general else b.const(1, 1)
+            b.branch(is_usual, partial(start, usual), partial(start, general))
+            return then()
+
+        return scope.unless(b.or_(b.xor(fits, 1), refused), go_on)
+
+    def start(self, scope: Scope) -> Values:
+        return self._started(scope, scope.given, scope.b.const(0, 1), lambda: None)
+
+    def stages(self, decrypts: bool) -> Stages:
+        steps = self._steps_with_mac[decrypts] if self._keeps_in_step else ""
+        return Stages(self._started, self._begin, steps, _MESSAGE_BYTES, self._finish)
 
     def _whole_steps(self, decrypts: bool, scope: Scope) -> None:
         b, entry = scope.b, self.variant.entries["keystream"]
-        source, count, _, target = b.parameters
+        source, count, _, target = scope.given
         word = scalar_of(entry.function.result)
         bits = self.signature.counter_bits
         counters = [b.resize(scope.get(_COUNTER), bits)] if _COUNTER in scope.slots else []
@@ -198,6 +229,28 @@ class _Stream:
             return first, first
         return first, self._helper("decrypt", partial(self._whole_steps, True), BLOCKS)
 
+    @property
+    def _keeps_in_step(self) -> bool:
+        """Whether nothing waits in the MAC's buffer between two steps."""
+        feeder = self._authenticator
+        return not feeder or (self.size % feeder.size == 0 and not feeder.holds_back)
+
+    @cached_property
+    def _steps_with_mac(self) -> tuple[str, str]:
+        """Each is just two calls, which the pass `stitch` may make one loop of."""
+        if not (feeder := self._authenticator):
+            return self._steps
+
+        def both(decrypts: bool, scope: Scope) -> None:
+            source, count, ekey, target = scope.given
+            mac = feeder.whole_blocks, [source if decrypts else target, scope.b.mul(count, self.size // feeder.size), ekey]
+            for name, arguments in [(self._steps[decrypts], scope.given), mac][:: -1 if decrypts else 1]:
+                scope.call(name, arguments)
+
+        names = "encrypt_and_authenticate", "authenticate_and_decrypt"
+        first, second = (self.api.helper(name, BLOCKS, self.number, partial(both, n > 0)) for n, name in enumerate(names))
+        return first, second
+
     @cached_property
     def _refill(self) -> str:
         def refill(scope: Scope) -> None:
@@ -206,7 +259,7 @@ class _Stream:
                 memory.write(b, scope.output("keystream", buffer, _KEYSTREAM), scope.run("keystream"))
             else:
                 scope.clear(_KEYSTREAM)
-                b.call(self._steps[0], [buffer, b.const(1, INDEX), scope.ekey, buffer])
+                scope.call(self._steps[0], [buffer, b.const(1, INDEX), scope.ekey, buffer])
 
         return self._helper("refill", refill)
 
@@ -231,7 +284,7 @@ class _Stream:
 
     def _end_aad(self, scope: Scope) -> None:
         takes_aad = scope.b.eq(scope.get(PHASE), TAKING_AAD)
-        scope.b.when(takes_aad, lambda: scope.b.call(self._begin, [scope.ekey]))
+        scope.b.when(takes_aad, lambda: scope.call(self._begin, [scope.ekey]))
 
     def _room(self, scope: Scope) -> Op:
         """The bytes left of the step that has been started."""
@@ -243,42 +296,48 @@ class _Stream:
         keystream = b.advance(scope.pointer(_KEYSTREAM), filled)
         kept = b.advance(scope.pointer(BUFFER), filled) if self.has_feedback else None
 
-        def one_byte(i: Op) -> None:
-            given = b.load(8, source, byte_at(DATA), i)
-            made = b.xor(given, b.load(8, keystream, byte_at(_KEYSTREAM), i))
-            b.store(made, target, byte_at(DATA), i)
+        def one_piece(size: int, at: Op) -> None:
+            given = b.load(8 * size, source, piece_at(DATA, size), at)
+            made = b.xor(given, b.load(8 * size, keystream, piece_at(_KEYSTREAM, size), at))
+            b.store(made, target, piece_at(DATA, size), at)
             if kept:
-                b.store(made if decrypts else given, kept, byte_at(BUFFER), i)
+                b.store(made if decrypts else given, kept, piece_at(BUFFER, size), at)
 
-        each_byte(b, length, one_byte)
+        each_piece(scope, length, one_piece)
         scope.put(FILLED, filled := b.add(filled, length))
-        b.when(b.eq(filled, self.size), lambda: b.call(self._end_step, [scope.ekey]))
+        b.when(b.eq(filled, self.size), lambda: scope.call(self._end_step, [scope.ekey]))
 
     def crypt(self, scope: Scope, decrypts: bool) -> Values:
         b = scope.b
-        source, length, _, target = b.parameters
+        source, length, _, target = scope.given
+        is_in_step = self._keeps_in_step
+
+        def with_mac(start: Op, count: Op, is_fed: bool, work: Callable[[Op, Op], object]) -> None:
+            pointers = b.advance(source, start), b.advance(target, start)
+            if is_fed and decrypts:
+                self._authenticate(scope, pointers[0], count)
+            work(*pointers)
+            if is_fed and not decrypts:
+                self._authenticate(scope, pointers[1], count)
+
+        def part(start: Op, count: Op) -> None:
+            with_mac(start, count, is_in_step, lambda *ends: self._part_of_a_step(scope, *ends, count, decrypts))
+
+        def all_of_it(*_: Op) -> None:
+            head = smaller(b, length, self._room(scope))
+            b.when(b.ne(head, 0), lambda: part(b.const(0, INDEX), head))
+            count = b.binary("div", b.sub(length, head), self.size)
+            arguments = [b.advance(source, head), count, scope.ekey, b.advance(target, head)]
+            steps = self._steps_with_mac if is_in_step else self._steps
+            b.when(b.ne(count, 0), lambda: scope.call(steps[decrypts], arguments))
+            done = b.add(head, b.mul(count, self.size))
+            b.when(b.ne(done, length), lambda: (scope.call(self._refill, [scope.ekey]), part(done, b.sub(length, done))))
 
         def go_on() -> None:
             if self.signature.tag_bytes:
                 self._end_aad(scope)
                 scope.put(_MESSAGE_BYTES, b.add(scope.get(_MESSAGE_BYTES), b.resize(length, 64)))
-            if decrypts:
-                self._authenticate(scope, source, length)
-            head = smaller(b, length, self._room(scope))
-            b.when(b.ne(head, 0), lambda: self._part_of_a_step(scope, source, target, head, decrypts))
-            count = b.binary("div", b.sub(length, head), self.size)
-            arguments = [b.advance(source, head), count, scope.ekey, b.advance(target, head)]
-            b.when(b.ne(count, 0), lambda: b.call(self._steps[decrypts], arguments))
-            done = b.add(head, b.mul(count, self.size))
-
-            def tail() -> None:
-                b.call(self._refill, [scope.ekey])
-                rest = b.advance(source, done), b.advance(target, done), b.sub(length, done)
-                self._part_of_a_step(scope, *rest, decrypts)
-
-            b.when(b.ne(done, length), tail)
-            if not decrypts:
-                self._authenticate(scope, target, length)
+            with_mac(b.const(0, INDEX), length, not is_in_step, all_of_it)
 
         refused = b.or_(b.eq(scope.get(PHASE), IDLE), self.is_too_long("message", scope, length))
         return scope.unless(refused, go_on)
@@ -303,7 +362,7 @@ class _Stream:
         def move() -> None:
             skipped = b.resize(b.binary("mod", offset, self.size), INDEX)
             scope.put(_COUNTER, b.resize(b.binary("div", offset, self.size), _COUNTER_BITS))
-            b.when(b.ne(skipped, 0), lambda: b.call(self._refill, [scope.ekey]))
+            b.when(b.ne(skipped, 0), lambda: scope.call(self._refill, [scope.ekey]))
             scope.put(FILLED, skipped)
 
         refused = b.or_(b.eq(scope.get(PHASE), IDLE), self._is_past_the_end(scope, offset))
@@ -311,7 +370,7 @@ class _Stream:
 
     def absorb(self, scope: Scope) -> Values:
         b = scope.b
-        source, length, _ = b.parameters
+        source, length, _ = scope.given
 
         def take() -> None:
             if self._feeder:
@@ -328,7 +387,7 @@ class _Stream:
             return feeder.last_piece(scope)
         if tag.most_last is not None:
             return last_piece(scope, tag)
-        b.when(b.ne(scope.get(FILLED), 0), lambda: b.call(self._end_step, [scope.ekey]))
+        b.when(b.ne(scope.get(FILLED), 0), lambda: scope.call(self._end_step, [scope.ekey]))
         return []
 
     @cached_property
@@ -342,11 +401,14 @@ class _Stream:
 
         return self._helper("finish", finish, _ENDING)
 
+    def _end(self, scope: Scope, tag: Op) -> None:
+        scope.call(self._finish, [scope.ekey, tag])
+
     def tag(self, scope: Scope) -> Values:
         b = scope.b
-        return scope.unless(b.eq(scope.get(PHASE), IDLE), lambda: b.run(self._finish, b.parameters))
+        return scope.unless(b.eq(scope.get(PHASE), IDLE), partial(self._end, scope, scope.given[1]))
 
     def verify(self, scope: Scope) -> Values:
-        b, (ekey, given), size = scope.b, scope.b.parameters, self.signature.tag_bytes
-        compared = partial(verdict, b, size, lambda own: b.call(self._finish, [ekey, own]), given)
+        b = scope.b
+        compared = partial(verdict, b, self.signature.tag_bytes, partial(self._end, scope), scope.given[1])
         return scope.unless(b.eq(scope.get(PHASE), IDLE), compared)

@@ -1,6 +1,6 @@
 """Where everything lies in `eKey`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from roundsmith.compiler.ir.core import INDEX, storage_size
@@ -28,17 +28,22 @@ class Layout:
     size: int
     alignment: int = ALIGNMENT
 
+    def with_slot(self, name: str, kind: Type) -> "Layout":
+        """At the end of every variant."""
+        variants = tuple({**each, name: Slot(kind, self.size)} for each in self.variants)
+        return Layout(variants, _round_up(self.size + stored_size(kind), self.alignment), self.alignment)
 
-def lay_out(variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT) -> Layout:
+
+def lay_out(variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT, late: Set[str] = frozenset()) -> Layout:
     """What all variants have in common comes first and lies alike, so that they can share code.
 
-    Small things come before large ones, where short displacements reach them.
+    Small things come before large ones, where short displacements reach them. The `late` come after all others.
     """
     common = {name for name, kind in variants[0].items() if all(each.get(name) == kind for each in variants)}
     placed, size = [], ALIGNMENT
     for fields in variants:
         slots, end = {}, 0
-        for name in sorted(fields, key=lambda name: (name not in common, stored_size(fields[name]))):
+        for name in sorted(fields, key=lambda name: (name in late, name not in common, stored_size(fields[name]))):
             length = stored_size(fields[name])
             usual = ALIGNMENT if length >= ALIGNMENT else 8 if length >= 8 else 4
             offset = _round_up(end, alignment if length >= _LARGE else usual)

@@ -10,4 +10,6 @@ COUNTER, IV = "mode.counter", "mode.iv"
 """Those of a mode's block. Only the counter is no secret."""
 USED = "mode.used"
 """That of CTR's count of spent bytes, which is no secret and is in the CPU's own byte order."""
+POWERS = ".powers"
+"""That of the stored powers of a MAC's multiplier."""
 FIXED_REGIONS = frozenset({DATA, WIPED, KEY, MESSAGE, TAG, DIGEST})

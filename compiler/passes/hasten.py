@@ -22,7 +22,7 @@ _INPUTS = 0xF0, 0xCC, 0xAA
 
 def hasten(module: Module, function: Function, target: Target) -> Function:
     is_chained = any(op.opcode == "loop" and op.attr[:1] == CHAINED for op in function.body.walk())
-    return _Hastener(module, function, target).run() if is_chained and function.is_hot else function
+    return _Hastener(module, function, target).run() if is_chained and function.is_hot and target.machine.is_wide else function
 
 
 def _sum_of(op: Op) -> object:

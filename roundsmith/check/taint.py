@@ -35,11 +35,8 @@ from roundsmith.run.engines.conventions import convention_of
 
 _SP = Register.RSP
 _ARGUMENTS_COMPARED = 9
-_FIRST_TWO_ARGUMENTS = {
-    8: [(Register.RDI, Register.RSI)],
-    4: [(Register.RAX, Register.RDX), (Register.RCX, Register.RDX)],
-}
-_COPIES_EKEY = re.compile(r"_copy_ekey(_\d+)?(\.|$)")
+_FIRST_ARGUMENTS = {8: (Register.RDI, Register.RSI, Register.RDX), 4: (Register.RAX, Register.RDX, Register.RCX)}
+_STARTS_A_MESSAGE = re.compile(r"_start(_usual)?(_\d+)?(\.|$)")
 _GENERAL = set_of(GENERAL_CELLS)
 
 
@@ -73,6 +70,7 @@ class _Follower:
 
     def _export(self, entry: int, row: Export) -> None:
         self._ekey_copy: int | None = None
+        self._is_whole = row.stage == "whole"
         state = State(0, {_SP: Value(False, STACK, 0, True)}, Memory())
         free, place = list(self.convention.argument_registers), self.word + self.convention.home_bytes
         for argument in row.arguments:
@@ -132,7 +130,7 @@ class _Follower:
         targets, top = self.code.targets(instruction), state.known[_SP]
         if targets in ([], [instruction.next_ip]):
             return self._pushed(state, PUBLIC) if targets else state
-        if _COPIES_EKEY.search(self.code.image.locate(targets[0])):
+        if self._is_whole and _STARTS_A_MESSAGE.search(self.code.image.locate(targets[0])):
             self._note_copy(state, top.offset)
         given = self._given(state, top.offset)
         stacked = [given.stack.cells.get(at, PUBLIC) for at in self._arguments(top.offset)]
@@ -155,14 +153,13 @@ class _Follower:
         return state
 
     def _note_copy(self, state: State, top: int) -> None:
-        """Seal and Open work on a copy of `eKey`. From here on, that part of the stack is taken for it."""
-        # A compiler passes the arguments of a static function as it likes.
-        places = [
-            [state.known.get(each, PUBLIC) for each in pair] for pair in _FIRST_TWO_ARGUMENTS[self.word]
-        ]
-        places.append([state.stack.cells.get(at, PUBLIC) for at in (top, top + CELL)])
-        copies = (copy.offset for ekey, copy in places if (ekey.memory, copy.memory) == (STATE, STACK))
-        self._ekey_copy = next(copies, None)
+        """Seal and Open keep a message's state on the stack. From here on, that is taken for `eKey`."""
+        # A compiler passes the arguments of a static function as it likes. The first is the IV.
+        in_registers = [state.known.get(each, PUBLIC) for each in _FIRST_ARGUMENTS[self.word]]
+        on_stack = [state.stack.cells.get(at, PUBLIC) for at in self._arguments(top)]
+        is_stacked = [each.memory for each in on_stack[:3:2]] == [SECRETS, STACK]
+        arguments = on_stack if is_stacked else in_registers + on_stack
+        self._ekey_copy = next((each.offset for each in arguments if each.memory == STACK), None)
 
     def _confined(self, argument: Value) -> Value:
         if argument.memory == STACK and argument.is_exact and argument.offset == self._ekey_copy:

@@ -1,8 +1,11 @@
-"""Replaces products in a large GF(2^n), and the reversal of a wide word's bits, with shifts and masks.
+"""Replaces products in a large GF(2^n), and the reversal of a wide word's bits, with carryless products, or shifts and masks.
 
 Until here each is one operation. It leaves none.
 """
 
+from roundsmith.compiler.idioms.carryless import Field, bits_reversed, is_quick
+from roundsmith.compiler.ir.vectors import ROW
+from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
 from roundsmith.compiler.ir.rewriter import Rewriter
@@ -10,17 +13,25 @@ from roundsmith.compiler.ir.rewriter import Rewriter
 _BITS_A_TRIP = 4
 
 
-def expand_fields(module: Module, function: Function) -> Function:
+def expand_fields(module: Module, function: Function, target: Target | None) -> Function:
     if not any(op.opcode in ("field_mul", "reverse_bits") for op in function.body.walk()):
         return function
-    return _Expander(module, function).run()
+    return _Expander(module, function, target is not None and target.has("carryless_mul", ROW, ROW)).run()
 
 
 class _Expander(Rewriter):
+    def __init__(self, module: Module, function: Function, has_products: bool) -> None:
+        super().__init__(module, function)
+        self.has_products = has_products
+
     def visit(self, op: Op) -> Op | None:
         if op.opcode == "field_mul":
             x, y = self.values(op.args)
+            if self.has_products and is_quick(op.attr[0]):
+                return (field := Field(self.b, op.attr[0], False)).times(x, field.factor(y))
             return _product(self.b, x, y, op.attr[0])
+        if op.opcode == "reverse_bits" and self.has_products and op.bits == ROW:
+            return bits_reversed(self.b, self.value(op.args[0]))
         return _reversed(self.b, self.value(op.args[0])) if op.opcode == "reverse_bits" else super().visit(op)
 
 
