@@ -12,6 +12,7 @@ from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.regrouping import regroup
+from roundsmith.compiler.lanes.stitch import stitch
 from roundsmith.compiler.lanes.widen import lanes_name, widen
 from roundsmith.compiler.leaks import secret_values
 from roundsmith.compiler.lookups.hiding import hide, may_show
@@ -189,6 +190,7 @@ PASSES: dict[str, Pass] = {
     "hasten": lambda module, function, s: hasten(module, function, s.target) if s.target else function,
     "widen": _widen,
     "shifts": _shifts,
+    "stitch": lambda module, function, s: stitch(module, function, s.widening.costs) if s.widening else function,
     "regroup": lambda module, function, _: regroup(function),
     "interleave": _interleave,
 }

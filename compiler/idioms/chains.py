@@ -25,7 +25,7 @@ from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.dsl.types import Array, Word
 
-_IN_WORDS_A_STEP = 4
+_IN_WORDS_A_STEP = 8
 _BLOCKS_WORTH_LANES = 32
 """Their powers are made at each call."""
 

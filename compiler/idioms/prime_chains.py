@@ -4,15 +4,13 @@ The accumulator is whole limbs and a few bits above them. A product that would l
 times c, which takes a multiplier whose upper limbs have zeros at both ends, as a clamped key has.
 """
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 
 from roundsmith.compiler.idioms.horner import Chain
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import CHAINED, Op, mask
 from roundsmith.compiler.ir.vectors import split
-
-_SPARE_BITS = 1
-"""By which the bits above the whole limbs may outgrow the modulus, with a block added."""
 
 
 def reduced(b: Builder, chain: Chain, parts: list[tuple[Op, int]]) -> Op:
@@ -28,7 +26,8 @@ class PrimeChain:
         self.chain, self.ones, self.word = chain, ones, word
         self.k = chain.modulus.bit_length()
         self.c, (self.count, self.above) = (1 << self.k) - chain.modulus, divmod(self.k, word)
-        self.top = mask(self.above + _SPARE_BITS + 1)
+        self.top = mask(max(1, self.above) + 1)
+        """The most that lies above the whole limbs, even with a block added."""
 
     def fits(self, multiplier: int) -> bool:
         """From the bits that the multiplier can have."""
@@ -46,10 +45,11 @@ class PrimeChain:
     def _limbs(self, b: Builder, number: Op) -> list[Op]:
         return [b.field(number, self.word * n, self.word, self.word) for n in range(self.count + 1)]
 
-    def _block(self, b: Builder, pointer: Op, number: int) -> list[Op]:
-        chain, size = self.chain, self.word // 8
-        limbs = [chain.text(b, pointer, number * chain.size + n * size, self.word) for n in range(self.count)]
-        return [*limbs, b.const(chain.constant >> 8 * chain.size, self.word)]
+    def _of_a_block(self, b: Builder, pointer: Op | None, number: int, limb: int) -> Op:
+        chain = self.chain
+        if pointer is None or limb == self.count:
+            return b.const(chain.constant >> 8 * chain.size if pointer else 0, self.word)
+        return chain.text(b, pointer, number * chain.size + limb * self.word // 8, self.word)
 
     def _pair(self, b: Builder, low: Op, high: Op | None = None) -> Op:
         low = b.resize(low, 2 * self.word)
@@ -64,18 +64,22 @@ class PrimeChain:
             carry = b.field(total, word, word, word)
         return [*limbs, carry]
 
-    def _step(self, b: Builder, total: Values, factors: Values, block: Values) -> list[Op]:
+    def _step(self, b: Builder, total: Values, factors: Values, block: Callable[[int], Op]) -> list[Op]:
         """`total` times the multiplier, plus `block`. `factors` are its limbs, and then the upper ones brought down."""
         word, count, (*limbs, top) = self.word, self.count, total
-        columns = []
-        for n in range(count):
-            column = self._pair(b, block[n])
-            column = b.add(column, self._pair(b, b.mul(top, factors[count + n - 1]))) if n else column
-            for i, limb in enumerate(limbs):
+        columns = [b.const(0, 2 * word)] * count
+        # Each limb meets all its factors in turn, since the instruction wants one operand in a fixed register.
+        for i, limb in enumerate(limbs):
+            for n in range(count):
                 factor = factors[n - i if i <= n else 2 * count - 1 + n - i]
-                column = b.add(column, b.mul(self._pair(b, limb), self._pair(b, factor)))
-            columns.append(column)
-        above = b.add(b.add(b.mul(top, factors[0]), block[-1]), b.field(columns[-1], word, word, word))
+                product = b.mul(self._pair(b, limb), self._pair(b, factor))
+                # A short term joins a product, which is ready sooner than the column's sum.
+                if i == 0:
+                    product = b.add(product, self._pair(b, block(n)))
+                elif i == 1 and n:
+                    product = b.add(product, self._pair(b, b.mul(top, factors[count + n - 1])))
+                columns[n] = b.add(columns[n], product)
+        above = b.add(b.add(b.mul(top, factors[0]), block(count)), b.field(columns[-1], word, word, word))
         quotient = b.shr(above, self.above)
         # This takes less time than a product.
         down = b.add(b.and_(above, -1 << self.above), quotient) if self.c == (1 << self.above) + 1 else b.mul(quotient, self.c)
@@ -85,15 +89,16 @@ class PrimeChain:
     def in_steps(self, b: Builder, blocks: int) -> None:
         """The body of a function whose count is of steps of so many blocks."""
         chain, (text, count, *_) = self.chain, b.parameters
+        b.function.is_in_order = True
         factors = self._limbs(b, chain.made_multiplier(b, chain.pointer(b, chain.factors[0]), self.ones))[:-1]
         factors += [b.mul(b.shr(limb, self.above), self.c) for limb in factors[1:]]
 
         def step(pointer: Op, *given: Op) -> Values:
-            *limbs, top = self._block(b, pointer, 0)
+            *limbs, top = (self._of_a_block(b, pointer, 0, n) for n in range(self.count + 1))
             columns = [b.add(self._pair(b, x), self._pair(b, y)) for x, y in zip(given, limbs, strict=False)]
             total = self._carried(b, columns, b.add(given[-1], top))
             for number in range(1, blocks + 1):
-                following = self._block(b, pointer, number) if number < blocks else [b.const(0, self.word)] * len(total)
+                following = partial(self._of_a_block, b, pointer if number < blocks else None, number)
                 total = self._step(b, total, factors, following)
             return [b.advance(pointer, blocks * chain.size), *total]
 

@@ -157,11 +157,14 @@ class Function:
     """It serves a look-up. It is called too often to clear its stack, so its callers do that."""
     is_legal: bool = False
     """It was made so before its module was, and the passes on word IR must leave it alone."""
+    is_in_order: bool = False
+    """A pass has ordered its kernel, and the default scheduler leaves that alone."""
 
     def take_traits_of(self, other: Function) -> None:
         self.is_exported, self.is_hot, self.is_helper = other.is_exported, other.is_hot, other.is_helper
         self.buffers, self.ways = dict(other.buffers), Counter(other.ways)
         self.lanes, self.extents, self.is_legal = other.lanes, other.extents, other.is_legal
+        self.is_in_order = other.is_in_order
 
 
 class Table(NamedTuple):

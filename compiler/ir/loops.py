@@ -30,14 +30,19 @@ def step_of(body: Block, carried: Op) -> int | None:
 
 
 def trips_of(loop: Op) -> int:
-    """Exact for a loop that counts between constants, and otherwise a guess."""
+    """Exact where it can be, and otherwise a guess."""
+    return exact_trips(loop) or _USUAL_TRIPS
+
+
+def exact_trips(loop: Op) -> int | None:
+    """Of a loop that counts between constants."""
     body = loop.blocks[0]
     for carried, first, following in zip(body.parameters, loop.args, body.results[1:], strict=True):
         step = step_of(body, carried)
-        stops = [op.args[1].constant for op in body.ops if op.opcode == "eq" and op.args[0] is following]
+        stops = [op.args[1].constant for op in body.results[0].args if op.opcode == "eq" and op.args[0] is following]
         if step and first.constant is not None and stops and stops[0] is not None:
             return max(1, signed(stops[0] - first.ones & mask(first.bits), first.bits) // step)
-    return _USUAL_TRIPS
+    return None
 
 
 def varying_in(body: Block, allows_branches: bool = False, known: Iterable[Op] = ()) -> set[Op] | None:

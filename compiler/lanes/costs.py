@@ -85,6 +85,15 @@ class Costs:
         trip.path = max(ready.values(), default=0)
         return trip
 
+    def recurrence(self, body: Block) -> float:
+        """The cycles from what a trip carries in to what it carries out."""
+        ready = dict.fromkeys(body.parameters, 0.0)
+        for op in body.ops:
+            if starts := [ready[arg] for arg in op.args if arg in ready and arg.bits != POINTER]:
+                inner = sum(self.recurrence(block) for block in op.blocks) * (trips_of(op) if op.opcode == "loop" else 1)
+                ready[op] = max(starts) + inner + sum(cost.latency for cost in self.target.cost(op))
+        return max(ready.get(value, 0) for value in body.results)
+
     def throughput(self, trip: Trip) -> float:
         """The cycles of a trip if nothing waits."""
         uops = {mask: n for mask, n in trip.uops.items() if mask}

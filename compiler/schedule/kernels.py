@@ -140,7 +140,7 @@ def _schedule_width(
         trials = [follow(graph, policy, steps_from(graph, saved.steps)).code] if saved else []
         if saved and (order := saved_order(trials[0], saved, effects)):
             kernels[kernel.run] = [trials[0][position] for position in order]
-        elif preferences.is_default and skeleton.function.ways and not saved:
+        elif preferences.is_default and (skeleton.function.ways or skeleton.function.is_in_order) and not saved:
             kernels[kernel.run] = follow(graph, Policy(mmx=False)).code
         else:
             picked = schedule(graph, effects, policy, preferences.make_heuristic())

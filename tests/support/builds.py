@@ -67,5 +67,5 @@ def x86(name):
 
 def elaborated(program):
     """The module and the layout of eKey, before any pass."""
-    source = Elaboration(program, Plan())
+    (source := Elaboration(program, Plan())).add_exports()
     return source.module, source.layout

@@ -227,7 +227,7 @@ def wide_product(has_bmi2: bool = False) -> list[Form]:
         if has_bmi2:
             line: Line = "mulx", (_S, _R, Blank(1 - tied))
             needs = {tied: 1 << EDX, 1 - tied: GENERAL}
-            forms += _or_from_slot(Form((line,), needs, (GENERAL, GENERAL), (-1, -1)), 1 - tied)
+            forms += _or_from_slot(Form((line,), needs, (GENERAL & ~(1 << EDX),) * 2, (-1, -1)), 1 - tied)
             continue
         needs = {tied: 1 << EAX, 1 - tied: GENERAL}
         product = Form((("mul", (Blank(1 - tied),)),), needs, (1 << EAX, 1 << EDX), (tied, -1))

@@ -1,6 +1,6 @@
 """Finishes a graph: links its operations, numbers them in source order, and notes what values want."""
 
-from roundsmith.compiler.x86.isa.registers import WORKING
+from roundsmith.compiler.x86.isa.registers import EDX, WORKING
 from roundsmith.compiler.x86.select.graph import Graph, Operation, Value
 
 
@@ -72,7 +72,10 @@ def _note_wants(graph: Graph) -> None:
         inherited = operation.results[0].wants if operation.results else 0
         for position, value in operation.inputs.items():
             needed = form.needs.get(position, WORKING) & WORKING & graph.registers
-            if needed.bit_count() <= 4:
+            if operation.mnemonic == "mulx":
+                # The next product needs the same register, so nothing should be kept there.
+                value.wants = WORKING & ~(1 << EDX)
+            elif needed.bit_count() <= 4:
                 value.wants = value.wants & needed or needed
             elif (
                 not value.wants

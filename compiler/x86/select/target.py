@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from roundsmith.compiler.ir.core import READS, Op
+from roundsmith.compiler.ir.core import READS, WIDE, Op
 from roundsmith.compiler.ir.operations import SHIFTS, work_of
 from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.machines.target import Cost
@@ -102,7 +102,7 @@ class X86:
 
     def cost(self, op: Op) -> Sequence[Cost]:
         detail = op.attr[:2] if op.lanewise else op.opcode in SHIFTS and op.args[1].constant is None
-        key = op.opcode, op.bits, detail, op.opcode in READS and op.access.size
+        key = op.opcode, op.bits or op.args and op.args[0].bits, detail, op.opcode in READS and op.access.size
         if key not in self._costs:
             lines = (line for form in self._forms(op)[:1] for line in sample_instructions(form))
             self._costs[key] = [self._cost_of(self.effects.of(line)) for line in lines]
@@ -130,5 +130,8 @@ class X86:
             return vector_forms.broadcast(address, size) if op.opcode == "broadcast" else forms.load(address)
         if op.opcode in SHIFTS and op.args[1].constant is None:
             return forms.shift(op.opcode, "BMI2" in self.machine.cpuid_features)
+        if op.opcode in WIDE and self.machine.is_wide:
+            ways = forms.wide_product() if op.opcode == "wide_mul" else forms.with_carry("add", [None, None])
+            return forms.widened(ways) if op.args[0].bits == 64 else ways
         by_work = {"simple": forms.value_term("add"), "shift": forms.unary("rol", 5), "none": []}
         return (by_work | {"multiply": forms.value_term("imul"), "divide": forms.division()})[work_of(op)]
