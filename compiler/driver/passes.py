@@ -12,6 +12,8 @@ from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.regrouping import regroup
+from roundsmith.compiler.lanes.one_block import in_one_vector
+from roundsmith.compiler.lanes.schedules import schedule_in_vectors
 from roundsmith.compiler.lanes.stitch import stitch
 from roundsmith.compiler.lanes.widen import lanes_name, widen
 from roundsmith.compiler.leaks import secret_values
@@ -187,8 +189,12 @@ PASSES: dict[str, Pass] = {
     "bytewise": lambda module, function, _: bytewise(module, function),
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),
+    "schedule": lambda module, function, s: (
+        schedule_in_vectors(module, function, s.widening.costs) if s.widening else function
+    ),
     "hasten": lambda module, function, s: hasten(module, function, s.target) if s.target else function,
     "widen": _widen,
+    "one_block": lambda module, function, s: in_one_vector(module, function, s.widening.costs) if s.widening else function,
     "shifts": _shifts,
     "stitch": lambda module, function, s: stitch(module, function, s.widening.costs) if s.widening else function,
     "regroup": lambda module, function, _: regroup(function),

@@ -37,6 +37,8 @@ _LONGEST_HIDDEN_LOOP = 1300
 _LOOPS_AT_LENGTH = 3
 """A loop that a kernel has more often than this gets less room."""
 _MOST_CARRIED_IN_PLANES = 128
+_MOST_CARRIED_IN_A_CHAIN = 32
+_SHARE_WITH_SPILLS = 0.8
 _BYTES_AN_OPERATION = 3.6
 """Of machine code for each operation of legal IR, with the allocator's moves."""
 
@@ -185,7 +187,9 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
         if attempt.module.functions.get(lanes_name(name), attempt.module.functions[name]).ways:
             continue
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
-        if not machine.is_wide or not independent_loop(function):
+        if not independent_loop(function) and costs.is_starved(function):
+            share, plan.most_carried = _SHARE_WITH_SPILLS / costs.fullness(function, 1), _MOST_CARRIED_IN_A_CHAIN
+        elif not machine.is_wide or not independent_loop(function):
             share = machine.pipeline.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
         elif for_more_vectors and function.lanes > 1:
             share = _SURE_TO_FIT / costs.fullness(function, costs.copies(function).helpful)

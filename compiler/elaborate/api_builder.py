@@ -8,11 +8,12 @@ from roundsmith.compiler.elaborate import memory, pieces
 from roundsmith.compiler.elaborate.elaborator import Elaborator, unflattened
 from roundsmith.compiler.elaborate.expressions import Owned
 from roundsmith.compiler.elaborate.memory import Value, View
-from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.elaborate.plan import Plan, Replan
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.elaborate.sliding import Slider
 from roundsmith.compiler.elaborate.unwritten import drop_needless_zeroing, needing_zeros
 from roundsmith.compiler.idioms.instructions import with_instructions
+from roundsmith.compiler.idioms.shift_registers import in_words
 from roundsmith.compiler.ir.builder import Builder, Operand, Values
 from roundsmith.compiler.ir.core import (
     CHAINED,
@@ -162,7 +163,7 @@ class Scope:
         functions = [self.variant.entries[name].function for name in entries if name in self.variant.entries]
         written = {variable for function in functions for variable in self.plan.state_written(function)}
         candidates = (v for v in self.variant.state if v in written - self.plan.in_memory)
-        promoted = [each for each in candidates if element_count(each.type) <= _MOST_PROMOTED_ELEMENTS]
+        promoted = [each for each in candidates if element_count(each.type) <= _MOST_PROMOTED_ELEMENTS or self.plan.is_register(each)]
         elaborator = self.elaborator
         homes = {variable: self.view(region_of(variable)) for variable in promoted}
 
@@ -225,7 +226,12 @@ class ApiBuilder:
             scope = self.scope(b, number)
             b.function.body.results = list(body(scope) or ())
             drop_needless_zeroing(b.function, scope.elaborator.zeroings)
-            return with_instructions(self.module, b.function, self.plan.instructions)
+            function = in_words(self.module, b.function, self.plan.size_bits)
+            loops = (op for op in function.body.walk() if op.opcode == "loop" and self.plan.carries_bits)
+            if any(sum(value.bits == 1 for value in loop.args) > _MOST_PROMOTED_ELEMENTS for loop in loops):
+                self.plan.carries_bits = False
+                raise Replan
+            return with_instructions(self.module, function, self.plan.instructions)
 
         return self.plan.settle(attempt)
 

@@ -7,6 +7,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import cast
 
 from roundsmith.compiler.elaborate import memory, scalars
 from roundsmith.compiler.elaborate.expressions import Environment, ExpressionElaborator, Owned
@@ -404,8 +405,10 @@ class Elaborator(ExpressionElaborator):
         if any(isinstance(node, t.Return) for node in t.walk(body)):
             self.variables.setdefault(self._result, zero_of(self._result.type))
             assigned |= {_RETURNED, self._result}
+        homes = {v: x for v, x in self.variables.items() if v in assigned and isinstance(x, Owned) and self.plan.is_register(v)}
+        self.variables |= {variable: memory.read(b, home.view) for variable, home in homes.items()}
         carried = [v for v, value in self.variables.items() if v in assigned and not isinstance(value, Owned)]
-        for variable in carried:
+        for variable in (each for each in carried if not self.plan.is_register(each)):
             if element_count(variable.type) > self.plan.most_carried and variable is not self._result:
                 raise self.move_to_memory(variable)
         before = dict(self.variables)
@@ -416,6 +419,9 @@ class Elaborator(ExpressionElaborator):
 
         results = b.loop([*counters, *self.flattened(carried)], each_trip, ones)
         self.variables = before | unflattened(carried, results[len(counters) :])
+        for variable, home in homes.items():
+            memory.write(b, home.view, cast(Value, self.variables[variable]), self.predicate)
+        self.variables |= homes
         return results[: len(counters)]
 
     def flattened(self, variables: Sequence[t.Variable]) -> list[Op]:

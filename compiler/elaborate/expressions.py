@@ -196,7 +196,7 @@ class ExpressionElaborator(ABC):
             self.variables[node.index] = position
             return self.held(self.value(node.item))
 
-        is_short = self.is_hot or node.type.length <= LONGEST_UNROLLED_COPY
+        is_short = self.is_hot or node.type.length <= LONGEST_UNROLLED_COPY or self.plan.is_bits(node.type)
         if not is_short and (part := self._slice(node)) is not None:
             return part
         if is_short or self.plan.assigned((t.Evaluate(node.place, node.item),)):

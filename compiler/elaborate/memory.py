@@ -14,7 +14,7 @@ from roundsmith.dsl.tree import ByteOrder
 from roundsmith.dsl.types import Array, Tuple, Type, element_count, scalar_of
 
 LONGEST_UNROLLED_COPY = 64
-_COPIED_A_TRIP = 4
+_COPIED_A_TRIP = 2
 
 
 @dataclass(frozen=True)
@@ -155,12 +155,12 @@ def write(b: Builder, target: View, value: Value, condition: Op | None = None) -
 
 def _is_plain(b: Builder, view: View) -> bool:
     """A table is read only by whole elements."""
-    return view.order is None and view.index is None and view.region not in b.module.tables
+    return (view.order is None or view.size == 1) and view.index is None and view.region not in b.module.tables
 
 
 def _copy_words(b: Builder, target: View, source: View) -> None:
     size = stored_size(target.type)
-    unit = max(4, target.size)
+    unit = max(8, target.size)
     trips = size // (_COPIED_A_TRIP * unit)
 
     def copy(start: int, length: int, trip: Op | None = None) -> None:

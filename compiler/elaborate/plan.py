@@ -9,8 +9,10 @@ from typing import TypeVar
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.diagnostics import Place
 from roundsmith.dsl.evaluator import Evaluator
+from roundsmith.dsl.types import Array, Type, Word
 
 T = TypeVar("T")
+_LONGEST_REGISTER = 1024
 _LEEWAY = 1.05
 """Sizes are estimates, and halving the copies for a near miss costs more."""
 
@@ -33,6 +35,8 @@ class Plan:
     """Of a `size_t`."""
     most_carried: int = 16
     """The elements of an array that a rolled loop carries. A longer one goes to memory."""
+    carries_bits: bool = True
+    """Whether loops carry arrays of bits, in the hope that they are shift registers."""
     rolled: dict[tuple[Place, bool], int] = field(default_factory=dict)
     """For a loop, in a kernel or not, how many copies of its body one trip has."""
     tried: dict[tuple[Place, bool], int | None] = field(default_factory=dict)
@@ -64,6 +68,13 @@ class Plan:
         fewer = (n for n in (8, 4, 2) if n < before and 2 * n <= count)
         fitting = (n for n in fewer if size * (n + count % n) <= _LEEWAY * room * count)
         self.rolled[loop, is_hot] = min(next(fitting, 1), self.rolled.get((loop, is_hot), count))
+
+    def is_bits(self, kind: Type) -> bool:
+        is_bits = isinstance(kind, Array) and kind.element == Word(1) and kind.length <= _LONGEST_REGISTER
+        return is_bits and self.carries_bits
+
+    def is_register(self, variable: t.Variable) -> bool:
+        return self.is_bits(variable.type) and variable not in self.in_memory
 
     def state_used(self, function: t.Function) -> set[t.Variable]:
         if function not in self._state_used:

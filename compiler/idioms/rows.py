@@ -30,7 +30,7 @@ def keep_in_rows(module: Module, functions: Collection[Function]) -> None:
             remove_dead_code(_Rows(module, function).run())
 
 
-def _stored_rows(block: Block) -> Iterator[list[Op]]:
+def stored_rows(block: Block) -> Iterator[list[Op]]:
     """Stores of 16 bytes in a row, each of which may wait for the last."""
     rows: dict[str, list[Op]] = {}
     for op in block.ops:
@@ -85,7 +85,7 @@ class _Rows(Rewriter):
         self.stored: dict[Op, list[Op]] = {}
 
     def copy_block(self, block: Block) -> list[Op]:
-        self.stored |= {store: row for row in _stored_rows(block) for store in row}
+        self.stored |= {store: row for row in stored_rows(block) for store in row}
         return super().copy_block(block)
 
     def visit(self, op: Op) -> Op | None:

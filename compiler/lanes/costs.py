@@ -119,6 +119,12 @@ class Costs:
         """The size of its interleaved loop, where 1 is what the µop cache can be relied on to hold."""
         return self._trip_of(function).size * copies / self._room
 
+    def is_starved(self, function: Function) -> bool:
+        """Whether its loop outgrows the µop cache, on a core whose decoders are narrower than the rest."""
+        has_loop = any(op.blocks and op.attr for op in function.body.walk())
+        is_narrow = self.machine.is_wide and len(self.machine.decoders) < self.machine.issue_width
+        return has_loop and is_narrow and self.fullness(function, 1) > 1
+
     def is_huge(self, function: Function) -> bool:
         return self._trip_of(function).size > _HUGE * self._room
 

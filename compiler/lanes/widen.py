@@ -6,7 +6,7 @@ a few through the scalar loop, and more through one vector step on a copy.
 
 import math
 
-from roundsmith.compiler.ir.builder import Values
+from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import INDEPENDENT, INDEX, POINTER, Access, Function, Module, Op
 from roundsmith.compiler.ir.exports import BEHIND
 from roundsmith.compiler.ir.loops import independent_loop, outer_values, step_of
@@ -99,9 +99,9 @@ class Caller(Interleaver):
         if ends is None:
             one_by_one()
         elif self.enough > 1:
-            b.branch(b.lt(rest, self.enough), one_by_one, lambda: self._on_a_copy(rest, initial, *ends))
+            b.branch(b.lt(rest, self.enough), one_by_one, lambda: self._tail(rest, initial, *ends))
         else:
-            b.when(b.ne(rest, 0), lambda: self._on_a_copy(rest, initial, *ends))
+            b.when(b.ne(rest, 0), lambda: self._tail(rest, initial, *ends))
         moved = [self._moved(value, step, rest) for value, step in zip(initial, self.steps, strict=True)]
         b.when(b.ne(groups, 0), lambda: self._call(groups, moved))
         return None
@@ -131,6 +131,18 @@ class Caller(Interleaver):
         kinds = "load", "store"
         sources, targets = ({carried.index(op.args[0]) for op in data if op.opcode == k} for k in kinds)
         return (*sources, *targets) if len(sources) == len(targets) == 1 else None  # type: ignore[return-value]
+
+    def _tail(self, count: Op, initial: Values, source: int, target: int) -> None:
+        """It is a function of its own, so that only the calls that need the copy must clear it."""
+        given, outer = [count, *initial, *self.values(outer_values(self.body))], (self.b, self.new)
+        if self.b.flag_bits == 1:
+            return self._on_a_copy(count, initial, source, target)
+        self.b = Builder(outer[0].module, f"{self.lanes.name}_tail", [("", value.bits) for value in given])
+        self.b.flag_bits, (own_count, *others) = INDEX, self.b.parameters
+        self.new = dict(zip(outer_values(self.body), others[len(initial) :], strict=True))
+        self._on_a_copy(own_count, others[: len(initial)], source, target)
+        name, (self.b, self.new) = self.b.finish().name, outer
+        return self.b.run(name, given)
 
     def _on_a_copy(self, count: Op, initial: Values, source: int, target: int) -> None:
         b, step, lanes = self.b, self.steps[source], self.lanes.lanes

@@ -111,3 +111,26 @@ class WordArithmetic:
             raise Unsupported("a comparison of words wider than a lane")
         differences = (math.bitwise("xor", *pair) for pair in pairs)
         return math.equal(reduce(lambda a, b: math.bitwise("or", a, b), differences), math.zero)
+
+
+def is_lanewise(ops: Sequence[Op], lane: int) -> bool:
+    """Whether one vector can do all of these, a word to a lane."""
+    shapes = {(op.opcode, op.attr, op.args[1].constant if op.opcode in ("shl", "rol") else 0) for op in ops}
+    (opcode, _, count), *others = shapes
+    is_known = opcode in ("and", "or", "xor", "add", "sub", "field", "bswap", "shl", "rol") and count is not None
+    return is_known and not others and all(op.bits == op.args[0].bits == lane for op in ops)
+
+
+def of_vectors(math: LaneArithmetic, like: Op, operand: Callable[[int], Op]) -> Op:
+    """Does in every lane what one of those does. `operand` gives the vector for a position."""
+    count, lane = like.args[-1].ones, math.lane
+    match like.opcode:
+        case "and" | "or" | "xor":
+            return math.bitwise(like.opcode, operand(0), operand(1))
+        case "add" | "sub":
+            return (math.add if like.opcode == "add" else math.sub)(operand(0), operand(1), lane)
+        case "field":
+            return math.window([operand(0)], mask(lane), *like.attr)
+        case "bswap":
+            return math.swap_bytes(operand(0), lane)
+    return (math.shl if like.opcode == "shl" else math.rol)(operand(0), count, lane)

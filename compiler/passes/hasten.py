@@ -7,7 +7,7 @@ of three words takes its shortest form.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import reduce
-from itertools import permutations
+from itertools import islice, permutations
 
 from roundsmith.compiler.ir.core import CHAINED, READS, Block, Function, Module, Op, mask
 from roundsmith.compiler.ir.loops import step_of
@@ -17,6 +17,7 @@ from roundsmith.compiler.machines.target import Target
 
 _LONG_BEFORE = -10_000
 _LOGIC = ("and", "or", "xor")
+_MOST_LEAVES = 6
 _INPUTS = 0xF0, 0xCC, 0xAA
 
 
@@ -29,6 +30,11 @@ def _sum_of(op: Op) -> object:
     """Alike for the operations of one sum, and false for any other."""
     is_sum = (op.lanewise or op.opcode) in ("add", "xor")
     return is_sum and (op.opcode, op.attr, op.bits, op.origin[:2])
+
+
+def _logic_leaves(op: Op, depth: int = 0) -> Iterator[Op]:
+    for arg in op.args:
+        yield from _logic_leaves(arg, depth + 1) if arg.opcode in _LOGIC and depth < 2 else [arg]
 
 
 class _Hastener(Rewriter):
@@ -75,9 +81,9 @@ class _Hastener(Rewriter):
     def _of_three(self, op: Op) -> Op | None:
         if op.opcode not in _LOGIC:
             return None
-        leaves = list(self._leaves(op, lambda inner: inner.opcode in _LOGIC))
+        leaves = list(islice(_logic_leaves(op), _MOST_LEAVES + 1))
         words = list(dict.fromkeys(leaf for leaf in leaves if leaf.constant != mask(op.bits)))
-        if len(words) != 3 or len(leaves) < 5:
+        if len(words) != 3 or not 5 <= len(leaves) <= _MOST_LEAVES:
             return None
         words.sort(key=lambda word: -self._time(self.value(word)))
         known, b = dict(zip(words, _INPUTS, strict=True)), self.b

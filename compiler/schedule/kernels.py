@@ -149,7 +149,15 @@ def _schedule_width(
                 # A heuristic may stray far from source order, which is all that eviction has to go by.
                 policies = dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)])
                 trials += [follow(graph, each, picked.steps).code for each in policies]
-            is_settled = all(code == trials[0] for code in trials)
             cycles = partial(cycles_a_trip, effects=effects)
+            if effects.machine.is_wide and preferences.is_default and skeleton.function.lanes == 1:
+                trials.append(follow(graph, policy).code)
+                cycles = partial(_with_its_length, effects=effects)
+            is_settled = all(code == trials[0] for code in trials)
             kernels[kernel.run] = trials[0] if is_settled else min(trials, key=cycles)
     return Scheduled(skeleton, kernels)
+
+
+def _with_its_length(code: Sequence[Instruction], effects: EffectsTable) -> float:
+    """A wide core seldom fills every slot, so of two orders that the clock finds alike, the shorter is quicker."""
+    return cycles_a_trip(code, effects) + len(code) / effects.machine.issue_width

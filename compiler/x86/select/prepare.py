@@ -1,16 +1,18 @@
-"""Adjusts addresses to x86, in place: a register for tables in PIC, and shorter displacements."""
+"""Adjusts addresses to x86, in place: a register for tables in PIC, and shorter displacements. It also splits `shld`."""
 
 from bisect import bisect_left
 from collections import defaultdict
 
-from roundsmith.compiler.ir.core import INDEX, POINTER, READS, Access, Block, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEX, POINTER, READS, Access, Block, Function, Module, Op, mask
 from roundsmith.compiler.ir.regions import DATA
 
 _SHORT = 128
 _WORTH_MOVING = 4
 
 
-def prepare(module: Module, function: Function, pic: bool, bits: int) -> None:
+def prepare(module: Module, function: Function, pic: bool, bits: int, splits_funnels: bool = False) -> None:
+    if splits_funnels:
+        _split_funnels(function.body)
     if pic and bits == 32:
         _compute_literals(function.body)
     pic = pic or bits == 64
@@ -23,6 +25,23 @@ def prepare(module: Module, function: Function, pic: bool, bits: int) -> None:
             op.args = (base, *op.args[1:])
     if function.is_hot:
         _centre_pointers(function.body, module)
+
+
+def _split_funnels(block: Block) -> None:
+    """On today's cores two shifts are never slower than `shld`, and on AMD's they are much quicker."""
+    ops, block.ops = block.ops, []
+    for op in ops:
+        if op.opcode == "funnel":
+            (high, low), (count,) = op.args, op.attr
+            up = Op("shl", op.bits, (high, Op("const", INDEX, (), (count,), count)), (), high.ones << count & mask(op.bits))
+            down = Op("field", op.bits, (low,), (op.bits - count, count), low.ones >> op.bits - count)
+            for part in up, down:
+                part.origin, part.block = op.origin, op.block
+            op.opcode, op.args, op.attr = "or", (up, down), ()
+            block.ops += [up, down]
+        block.ops.append(op)
+        for inner in op.blocks:
+            _split_funnels(inner)
 
 
 def _compute_literals(body: Block) -> None:

@@ -88,7 +88,7 @@ class X86:
             return False
         feature = found.row.features[lane]
         needed = {feature, found.row.when_wide if bits > 128 and found.row.when_wide else feature}
-        is_usable = needed <= self.machine.cpuid_features and (bits == 512 or not feature.startswith("AVX512"))
+        is_usable = needed <= self.machine.cpuid_features and (bits == 512 or name == "rol" or not feature.startswith("AVX512"))
         comes_with_avx = feature.startswith(("SSE", "SSSE")) and bits > 128
         return bits in found.row.widths and (is_usable or (comes_with_avx))
 
