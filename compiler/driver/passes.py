@@ -23,6 +23,7 @@ from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
 from roundsmith.compiler.idioms.fields import expand_fields
+from roundsmith.compiler.idioms.rows import keep_in_rows
 from roundsmith.compiler.idioms.chains import Chains
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
@@ -173,10 +174,11 @@ def _interleave(module: Module, function: Function, settings: Settings) -> Funct
 
 
 PASSES: dict[str, Pass] = {
-    "simplify": lambda module, function, _: Rewriter(module, function).run(),
-    "promote": lambda module, function, _: promote(module, function),
     "horner": lambda module, function, s: s.chains.regroup(module, function) if s.chains else function,
     "fields": lambda module, function, s: expand_fields(module, function, s.target),
+    "pack": lambda module, function, _: keep_in_rows(module, function),
+    "simplify": lambda module, function, _: Rewriter(module, function).run(),
+    "promote": lambda module, function, _: promote(module, function),
     "merge_memory": lambda module, function, _: merge_memory(module, function),
     "slice": _slice,
     "hide": _hide,

@@ -15,7 +15,6 @@ from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.idioms.chains import Chains
-from roundsmith.compiler.idioms.rows import keep_in_rows
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.leaks import secret_state
 from roundsmith.compiler.leaks.timing import shift_counts_leak
@@ -105,7 +104,6 @@ def legal_ir(
         old, why_scalar = (base.module, dict(base.why_scalar)) if base else (Module(), {})
         # Those of the source are as the passes expect them, and are not yet cut into limbs.
         module = Module(old.functions | dict(new), old.tables | source.module.tables)
-        keep_in_rows(module, new.values())
         for name in new:
             why_scalar.pop(name, None)
         verify(module, done := set(old.functions.values()))

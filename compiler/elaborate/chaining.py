@@ -149,11 +149,12 @@ def _low_word(b: Builder, counter: Op, size: int) -> Op:
 
 
 def _add_to_counter(b: Builder, counter: Op, size: int, amount: Op) -> None:
+    words = list[Op]()
     for end in range(size, 0, -WORD):
-        old = _low_word(b, counter, end)
-        new, length = b.add(old, amount), min(end, WORD)
-        store(b, counter, COUNTER, [swapped(b, b.resize(new, 8 * length))], end - length)
+        new = b.add(old := _low_word(b, counter, end), amount)
+        words.insert(0, swapped(b, b.resize(new, 8 * min(end, WORD))))
         amount = b.resize(b.lt(new, old), INDEX)
+    store(b, counter, COUNTER, words)
 
 
 def _cbc_encrypt(signature: Signature, scope: Scope) -> None:

@@ -4,6 +4,7 @@ Until here each is one operation. It leaves none.
 """
 
 from roundsmith.compiler.idioms.carryless import Field, bits_reversed, is_quick
+from roundsmith.compiler.idioms.rows import row_of
 from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.ir.builder import Builder, Values
@@ -28,10 +29,10 @@ class _Expander(Rewriter):
         if op.opcode == "field_mul":
             x, y = self.values(op.args)
             if self.has_products and is_quick(op.attr[0]):
-                return (field := Field(self.b, op.attr[0], False)).times(x, field.factor(y))
+                return (field := Field(self.b, op.attr[0], False)).times(row_of(self.b, [x]), field.factor(row_of(self.b, [y])))
             return _product(self.b, x, y, op.attr[0])
         if op.opcode == "reverse_bits" and self.has_products and op.bits == ROW:
-            return bits_reversed(self.b, self.value(op.args[0]))
+            return bits_reversed(self.b, row_of(self.b, self.values(op.args)))
         return _reversed(self.b, self.value(op.args[0])) if op.opcode == "reverse_bits" else super().visit(op)
 
 

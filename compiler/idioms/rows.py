@@ -4,7 +4,7 @@ Needs word IR, in which an operand of such an operation may be a `row` of smalle
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from roundsmith.compiler.idioms.packing import BY_LANE, BYTES, Packer
 from roundsmith.compiler.idioms.tracing import Byte, bytes_of, traced
@@ -12,7 +12,7 @@ from roundsmith.compiler.ir.builder import Builder, Values, parameter
 from roundsmith.compiler.ir.core import Block, Function, Module, Op, may_overlap
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import ROW
-from roundsmith.compiler.passes.dead_code import remove_dead_code
+from roundsmith.compiler.ir.regions import DATA
 
 _DEEPEST = 4
 
@@ -22,12 +22,17 @@ def row_of(b: Builder, words: Values) -> Op:
     return b.pure("row", ROW, tuple(words))
 
 
-def keep_in_rows(module: Module, functions: Collection[Function]) -> None:
-    """Setup code beside rows follows suit, since a vector that is loaded from several stores must wait."""
-    with_rows = [each for each in functions if any(op.opcode == "row" for op in each.body.walk())]
-    for function in functions:
-        if function in with_rows or (with_rows and not function.is_hot):
-            remove_dead_code(_Rows(module, function).run())
+def keep_in_rows(module: Module, function: Function) -> Function:
+    """Setup code stores whole what a kernel loads whole, since such a load must wait for smaller stores."""
+    kernels = [each for each in module.functions.values() if each.is_hot and _has(each, "row", "vector")]
+    if not _has(function, "row") and (function.is_hot or not kernels):
+        return function
+    loaded = {op.access.region for each in kernels for op in each.body.walk() if op.opcode == "load"}
+    return _Rows(module, function, set() if function.is_hot else loaded - {DATA} | function.buffers.keys()).run()
+
+
+def _has(function: Function, *opcodes: str) -> bool:
+    return any(op.opcode in opcodes for op in function.body.walk())
 
 
 def stored_rows(block: Block) -> Iterator[list[Op]]:
@@ -77,8 +82,9 @@ def _carried_rows(body: Block) -> list[list[int]]:
 
 
 class _Rows(Rewriter):
-    def __init__(self, module: Module, function: Function) -> None:
+    def __init__(self, module: Module, function: Function, stored_whole: set[str]) -> None:
         super().__init__(module, function)
+        self.stored_whole = stored_whole
         ops = list(function.body.walk())
         read, written = ({op.access.region for op in ops if op.opcode == kind} for kind in ("load", "store"))
         self.packer = Packer(self.b, set() if any(op.opcode == "call" for op in ops) else read - written)
@@ -104,7 +110,8 @@ class _Rows(Rewriter):
 
     def _store(self, row: Sequence[Op]) -> None:
         first, given = row[0], [(self.value(op.args[-1]), n) for op in row for n in range(op.access.size)]
-        if all(8 * n < word.bits for word, n in given) and self.packer.is_worth(given):
+        is_wanted = first.access.region in self.stored_whole and first.access.size >= 4 and not first.index
+        if all(8 * n < word.bits for word, n in given) and (is_wanted or self.packer.is_worth(given)):
             base, index = self.value(first.args[0]), first.index and self.value(first.index)
             self.b.store(self.packer.packed(given).row, base, first.access._replace(size=BYTES), index)
         else:

@@ -190,6 +190,8 @@ class Builder:
             return self.pure("mask", args[0].bits // attr[1], tuple(args), attr)
         if all(arg.opcode == "const" for arg in args):
             return self.const(evaluate(attr, bits, *(arg.ones for arg in args)), bits)
+        if attr[0] == "add" and args[0].attr == attr and args[1].opcode == args[0].args[1].opcode == "const":
+            return self.vector(attr, [args[0].args[0], self.vector(attr, [args[0].args[1], args[1]], bits)], bits)
         if operation.commutes and (known := self._known.get(("vector", bits, tuple(args[::-1]), attr))):
             return known
         return self.pure("vector", bits, tuple(args), attr)

@@ -48,6 +48,8 @@ class _Verifier:
         if op.opcode in core.WIDE:
             return len(set(types)) == 1 and len(types) == (2 if op.opcode == "wide_mul" else 4)
         match op.opcode:
+            case "row":
+                return sum(types) == bits
             case "opaque":
                 return types == [bits]
             case "advance":

@@ -11,6 +11,7 @@ from functools import partial
 from roundsmith.compiler.ir.builder import parameter
 from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, Access, Block, Function, Module, Op, Table, mask
 from roundsmith.compiler.ir.rewriter import Rewriter
+from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.passes.limbs import LimbArithmetic, Limbs
 
 
@@ -49,6 +50,8 @@ class _Legalizer(Rewriter):
         self.uses = Counter(function.body.uses())
         self.yields: dict[Op, list[Limbs]] = {}
         self.vectors, self.whole = _vectors_in(function), dict[Op, Op]()
+        kernels = (each for each in module.functions.values() if each.is_hot and not function.is_hot)
+        self.has_rows = any(op.lanewise and op.bits >= ROW for each in kernels for op in each.body.walk())
 
     def split(self, op: Op) -> Limbs:
         if op.opcode == "const":
@@ -178,8 +181,9 @@ class _Legalizer(Rewriter):
             index, whole = b.mul(index, whole.scale // scale), whole._replace(scale=scale)
         if op in self.vectors:
             self.whole[op] = b.load(op.bits, base, whole, index)
-        if op.opcode == "store" and op.args[-1] in self.vectors:
-            b.store(self.whole[op.args[-1]], base, whole, index)
+        is_a_row = self.has_rows and op.args[-1].opcode == "const" and op.args[-1].bits == 8 * whole.size == ROW
+        if op.opcode == "store" and (op.args[-1] in self.vectors or is_a_row):
+            b.store(self.vector(op.args[-1]), base, whole, index)
             return []
         limbs = self.math.constant(0, op.bits) if op.opcode == "load" else args[-1]
         width = limbs[0].bits

@@ -20,7 +20,7 @@ _NAMED_BY_NO_OPERAND = (EAX, ECX, EDX)
 
 
 def with_clearing(
-    assembly: Assembly, helpers: Collection[str], with_results: Collection[str], chooses: bool
+    assembly: Assembly, helpers: Collection[str], with_results: Collection[str], chooses: bool, with_avx: Collection[str]
 ) -> Assembly:
     """If the exports only choose among targets, they have been through `with_vectors_cleared`."""
     known, word, routines = {routine.name: routine for routine in assembly.routines}, assembly.bits // 8, []
@@ -31,9 +31,8 @@ def with_clearing(
         only_pushes = all(step.kind in ("push", "pop") for step in steps_of(routine.code, word))
         is_clean = routine.is_exported and only_pushes and not callees(routine, own)
         if depth and routine.name not in helpers and not is_clean:
-            lines += cleared_stack(
-                depth, word, 0 if chooses and routine.is_exported else widest_register(routine, own)
-            )
+            widest = 0 if chooses and routine.is_exported else widest_register(routine, own)
+            lines += cleared_stack(depth, word, 32 if routine.name in with_avx and depth > 32 else widest)
         if routine.is_exported:
             lines += [] if chooses else cleared_vectors(routine, known)
             lines += cleared_registers(routine, known, word, routine.name in with_results)
