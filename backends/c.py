@@ -251,6 +251,13 @@ class _Writer:
             elif op.opcode == "opaque":
                 self.names[op] = name = self._declare(op.bits, "", self._name(op.args[0]))
                 self._line(f'__asm__("" : "+v"({name}));' if op.is_vector else f"ROUNDSMITH_OPAQUE({name});")
+            elif op.opcode in ("recall", "remember"):
+                self.helpers.add("cpu_word")
+                word = f"{self.api.prefix}_cpu"
+                if op.args:
+                    self._line(f"__atomic_store_n(&{word}, {self._name(op.args[0])}, __ATOMIC_RELAXED);")
+                else:
+                    self.names[op] = self._declare(op.bits, "", f"__atomic_load_n(&{word}, __ATOMIC_RELAXED)")
             elif op.opcode == "mask":
                 self.names[op] = self._declare(max(8, op.bits), op.name, self._expression(op))
             elif op.opcode not in (*WIDE, "supported"):

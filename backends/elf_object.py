@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from roundsmith.backends.interface import Interface
 from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after
 from roundsmith.compiler.x86.emit.assembly import CODE_ALIGNMENT, TABLE_ALIGNMENT, Assembly
+from roundsmith.compiler.x86.isa.instructions import CPU_WORD
 from roundsmith.compiler.x86.select.lower import GOT
 
 _PROGBITS, _SYMTAB, _STRTAB, _RELA, _NOTE, _REL = 1, 2, 3, 4, 7, 9
-_ALLOC, _EXECUTE, _INFO_LINK = 0x2, 0x4, 0x40
+_WRITE, _ALLOC, _EXECUTE, _INFO_LINK = 0x1, 0x2, 0x4, 0x40
 _OBJECT, _FUNCTION, _SECTION, _GLOBAL = 1, 2, 3, 0x10
 _RELOCATION_TYPES = {"absolute": 1, "from_got": 9, "got": 10, "relative": 2}
-_TEXT, _RODATA, _SYMBOLS, _NAMES = 1, 2, 3, 4
+_TEXT, _RODATA, _SYMBOLS, _NAMES, _DATA = 1, 2, 3, 4, 7
 _RODATA_SYMBOL, _TEXT_SYMBOL = 1, 2
 _HIDDEN = 2
 _PC32 = 2
@@ -89,7 +90,9 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
         local.append(
             symbol(api.table_symbol(name), offset, len(assembly.tables[name].bytes), _OBJECT, _RODATA)
         )
-    public = [symbol(GOT, 0, 0, _GLOBAL, 0)] if assembly.pic and assembly.tables and bits == 32 else []
+    cpu_word = len(local)
+    local += [symbol(api.symbol("cpu"), 0, 4, _OBJECT, _DATA)] if assembly.has_cpu_word else []
+    public = [symbol(GOT, 0, 0, _GLOBAL, 0)] if assembly.uses_got else []
     for routine in assembly.routines:
         start, last = assembly.starts[routine.name], assembly.placed[routine.name][-1]
         kind = _FUNCTION | _GLOBAL * routine.is_exported
@@ -97,8 +100,8 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
         (public if routine.is_exported else local).append(entry)
     text = _Section(".text", _PROGBITS, assembly.text, _ALLOC | _EXECUTE, CODE_ALIGNMENT)
     references = [
-        (offset, _RELOCATION_TYPES[kind], len(local) if kind == "got" else _RODATA_SYMBOL)
-        for offset, kind, _ in assembly.relocations
+        (offset, _RELOCATION_TYPES[kind], len(local) if kind == "got" else cpu_word if name == CPU_WORD else _RODATA_SYMBOL)
+        for offset, kind, name in assembly.relocations
     ]
     # The command knows its own objects by the order of these first names.
     sections = [
@@ -109,6 +112,8 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
         _relocations(bits, text, _TEXT, references),
         _Section(".note.GNU-stack", _PROGBITS, b""),
     ]
+    if assembly.has_cpu_word:
+        sections.append(_Section(".data", _PROGBITS, bytes(4), _ALLOC | _WRITE, 4))
     sections += _unwind_tables(assembly, len(sections) + 1)
     if api.cet:
         note = b"".join(struct.pack("<I", each) for each in cet_note(bits))

@@ -10,7 +10,7 @@ from roundsmith.backends import clearing, llvm_vectors
 from roundsmith.backends.extensions import extension_names, widest_vector
 from roundsmith.backends.interface import Interface
 from roundsmith.backends.llvm_clearing import Clearing, VolatileStore, zero
-from roundsmith.backends.llvm_cpuid import supported
+from roundsmith.backends.llvm_cpuid import cpu_word, supported
 from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import NOTHING, POINTER, Block, BrokenIR, Function, Module, Op, signed
@@ -293,6 +293,10 @@ class _Writer:
             case "opaque":
                 kind = ir.FunctionType(args[0].type, [args[0].type])
                 return b.asm(kind, "", "=v,0" if op.is_vector else "=r,0", args, side_effect=False)
+            case "recall":
+                return b.load_atomic(cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4)
+            case "remember":
+                return b.store_atomic(args[0], cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4)
             case "supported":
                 return supported(b, requirements(self.file.platforms[self.function.name].features))
             case "wide_add" | "wide_sub" | "wide_mul":

@@ -1,4 +1,4 @@
-"""`Supported` in LLVM IR."""
+"""Asking the CPU what it has, in LLVM IR."""
 
 import functools
 from typing import Any
@@ -42,3 +42,11 @@ def supported(b: Any, needs: Requirements) -> Any:
     answer.add_incoming(_WORD(0), before)
     answer.add_incoming(is_saved, inside)
     return answer
+
+
+def cpu_word(module: Any, name: str) -> Any:
+    """The static word in which a library keeps what CPUID said."""
+    if name not in module.globals:
+        word = ir.GlobalVariable(module, _WORD, name)
+        word.linkage, word.initializer = "internal", _WORD(0)
+    return module.globals[name]

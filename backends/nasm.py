@@ -8,6 +8,7 @@ from roundsmith.backends.interface import Interface, in_rows, table_rows
 from roundsmith.backends.unwind import ADVANCE, common_entry, frame_rules, padding_after, unwind_info
 from roundsmith.compiler.x86.emit.assembly import Assembly, Placed, Routine, is_jump
 from roundsmith.compiler.x86.isa.instructions import (
+    CPU_WORD,
     TABLES,
     Imm,
     Instruction,
@@ -45,7 +46,8 @@ def emit_nasm(assembly: Assembly, api: Interface) -> bytes:
         cet_note=", ".join(map(hex, cet_note(assembly.bits))),
         bits=assembly.bits,
         advance=ADVANCE,
-        uses_got=assembly.pic and assembly.bits == 32 and bool(tables),
+        uses_got=assembly.uses_got,
+        cpu_word=api.symbol("cpu") if assembly.has_cpu_word else "",
     ).encode()
 
 
@@ -137,8 +139,9 @@ def _address(place: Mem, assembly: Assembly, api: Interface) -> str:
         index = Reg(place.index, place.vector if place.is_gather else word)
         terms.append(str(index) + (f"*{place.scale}" if place.scale > 1 else ""))
     if place.symbol:
-        first = next(iter(assembly.tables))
+        first = next(iter(assembly.tables), "")
         symbol = api.table_symbol(first if place.symbol == TABLES else place.symbol)
+        symbol = api.symbol("cpu") if place.symbol == CPU_WORD else symbol
         if word == 8 and terms:
             terms = [f"dword {terms[0]}", *terms[1:], f"{symbol} - {api.table_symbol(first)}"]
         else:

@@ -7,6 +7,7 @@ import gc
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from roundsmith import __version__
@@ -49,6 +50,7 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import is_packaged, load, locate
 from roundsmith.dsl.tree import Program
 from roundsmith.options import (
+    ANY_X86_64,
     Options,
     features_of,
     machines_of,
@@ -57,6 +59,7 @@ from roundsmith.options import (
     validate,
     validate_targets,
 )
+from roundsmith.variants import gaining_variants
 
 _UNFIT_FOR_INCLUDE = re.compile(r'["\x00-\x1f]|\?\?')
 _FROM_MACHINE_CODE = {"nasm": emit_nasm, "obj": emit_object, "peachpy": emit_peachpy}
@@ -179,8 +182,7 @@ def build(spec: str | Path | Spec, options: Options, observe: Observer | None = 
     validate(options)
     machines, make_heuristic = machines_of(options), load_heuristic(options.scheduler or DEFAULT)
     validate_targets(machines, options)
-    triple = options.triple
-    platforms = [platform_of_machine(m) if triple is None else platform_of_triple(triple) for m in machines]
+    platform = None if options.triple is None else platform_of_triple(options.triple)
     spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
     program = spec.program
     if options.emit == "c" and _UNFIT_FOR_INCLUDE.search(program.stem):
@@ -193,20 +195,20 @@ def build(spec: str | Path | Spec, options: Options, observe: Observer | None = 
             f"--modes: {program.signature.name} takes a tweak, and no mode gives one; leave it out"
         )
     with compiling():
-        targets = zip(machines, platforms, strict=True)
-        parts = [_part(spec, *target, options, make_heuristic, observe) for target in targets]
+        make = partial(_part, spec, options, make_heuristic, observe, platform)
+        parts = gaining_variants(program, make) if options.target == ANY_X86_64 else list(map(make, machines))
         return _joined(program, parts, options)
 
 
 def _part(
     spec: Spec,
-    machine: Machine,
-    platform: Platform,
     options: Options,
     make_heuristic: Callable[[], Heuristic],
     observe: Observer | None,
+    platform: Platform | None,
+    machine: Machine,
 ) -> Part:
-    compiled, target = None, target_of(machine, options)
+    compiled, target, platform = None, target_of(machine, options), platform or platform_of_machine(machine)
     if options.emit in _FROM_MACHINE_CODE:
         decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
         module, layout, why_scalar, secret_state, costs = x86_ir(spec.program, target, options, observe)
@@ -320,4 +322,4 @@ def _description(program: Program, target: str, options: Options) -> str:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.,-]", "_", text)
+    return re.sub(r"[^A-Za-z0-9_.,+-]", "_", text)

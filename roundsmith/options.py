@@ -10,11 +10,13 @@ from roundsmith.backends.artifact import SUFFIXES, Abi, Emit, Visibility
 from roundsmith.compiler.ir.exports import MODES
 from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.host import LEVELS
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.compiler.x86.select.target import X86
 from roundsmith.dsl.diagnostics import InputError
 
 MOST_BLOCKS = 8
+ANY_X86_64 = "x86-64-any"
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ def target_of(machine: Machine, options: Options) -> X86:
 
 def machines_of(options: Options) -> list[Machine]:
     """One, or several with commas between; then each needs more of a CPU than the one before."""
+    if options.target == ANY_X86_64:
+        # Only a build can tell which variants a spec gains from.
+        return [load_machine(name) for name in LEVELS]
     if "," not in options.target or os.path.isfile(options.target):
         return [load_machine(options.target)]
     machines = [load_machine(name.strip()) for name in options.target.split(",")]

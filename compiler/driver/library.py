@@ -1,11 +1,13 @@
 """Joins the kernels of several targets, behind exports that choose one and then follow that choice.
 
 Each kernel keeps its own layout of `eKey`. The choice lies after the longest, as the number of its target.
+The CPU is asked once in a process, and one static word keeps the answer.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.api_builder import EKEY, U32
@@ -24,6 +26,8 @@ from roundsmith.compiler.x86.isa.instructions import Instruction, Label, Mem, Op
 from roundsmith.compiler.x86.select.target import X86
 
 CHOICE = ".target"
+_ASK = "ask_the_cpu"
+_NOT_ASKED, _NONE_RUNS, _FIRST_TARGET = range(3)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Member:
 
 class Library:
     def __init__(self, members: Sequence[Member], exports: Exports, pinned: int | None = None) -> None:
-        """Each member needs more of a CPU than the one before. With `pinned`, the others are left out."""
+        """Of the members that a CPU runs, the last is the best. With `pinned`, the others are left out."""
         self.members = {n: member for n, member in enumerate(members) if pinned in (None, n)}
         self.choice = max(member.layout.size for member in members)
         alignment = max(member.layout.alignment for member in members)
@@ -52,6 +56,8 @@ class Library:
             for function in member.module.functions.values():
                 renamed = _Renamer(self.module, function, member.name, tables).run()
                 self.owners[renamed.name] = number
+        if len(self.members) > 1:
+            self._add_chooser()
         for function in members[0].module.functions.values():
             if function.is_exported:
                 remove_dead_code(self._export(function, exports[function.name]))
@@ -60,7 +66,7 @@ class Library:
 
     def assembly(self, assemblies: Sequence[Assembly], target: X86) -> Assembly:
         """From each member's machine code. `target` is that of the exports."""
-        exports = [function for function in self.module.functions.values() if function.is_exported]
+        exports = [function for name, function in self.module.functions.items() if name not in self.owners]
         routines = [routine_of(skeleton_of(self.module, f, target), {}, target)[0] for f in exports]
         tables: dict[str, Table] = {}
         for number, member in self.members.items():
@@ -72,23 +78,38 @@ class Library:
         routines = [with_vectors_cleared(each, known) if each.is_exported else each for each in routines]
         return assemble(routines, tables, target.pic, target.bits)
 
+    def _add_chooser(self) -> None:
+        def best_of(numbers: Sequence[int]) -> Values:
+            if not numbers:
+                return [b.const(_NONE_RUNS, INDEX)]
+            runs = b.ne(b.call(self.members[numbers[-1]].name("Supported"), [], INDEX), 0)
+            return b.branch(runs, lambda: [b.const(_FIRST_TARGET + numbers[-1], INDEX)], partial(best_of, numbers[:-1]))
+
+        (b := Builder(self.module, _ASK)).flag_bits = INDEX
+        (answer,) = best_of(list(self.members))
+        b.append(Op("remember", NOTHING, (answer,)))
+        b.finish(answer)
+
+    def _asked(self, b: Builder) -> Op:
+        """Threads that race here all store the same."""
+        known = b.append(Op("recall", INDEX))
+        return b.branch(b.eq(known, _NOT_ASKED), lambda: [b.call(_ASK, [], INDEX)], lambda: [known])[0]
+
     def _export(self, model: Function, row: Export) -> Function:
         name, parameters = model.name, model.body.parameters
         b = Builder(self.module, name, [(each.name, each.bits) for each in parameters])
         b.function.is_exported, b.flag_bits = True, INDEX
         bits, (least, *better) = INDEX if model.body.results else NOTHING, self.members
         if name == "Supported":
-            return b.finish(b.call(self.members[least].name(name), [], bits))
+            return b.finish(b.ne(self._asked(b), _NONE_RUNS) if better else b.call(self.members[least].name(name), [], bits))
         ekey = next((p for p in b.parameters if p.name == EKEY[0]), None)
         choice = Access(CHOICE, self.choice, 0, 4)
         if ekey and name == "Wipe":
             memory.fill(b, ekey, WIPED, 0, self.layout.size)
             return b.finish()
 
-        def is_chosen(number: int) -> Op:
-            if row.stage == "keying" or not ekey:
-                return b.ne(b.call(self.members[number].name("Supported"), [], INDEX), 0)
-            return b.eq(b.load(INDEX, ekey, choice), number)
+        asks = bool(better) and (row.stage == "keying" or not ekey)
+        chosen, first = (self._asked(b), _FIRST_TARGET) if asks else (ekey and b.load(INDEX, ekey, choice), 0)
 
         def call(number: int) -> Values:
             status = b.call(self.members[number].name(name), b.parameters, bits)
@@ -101,7 +122,7 @@ class Library:
             if not numbers:
                 return call(least)
             *others, last = numbers
-            return b.branch(is_chosen(last), partial(call, last), partial(best_of, others))
+            return b.branch(b.eq(cast(Op, chosen), first + last), partial(call, last), partial(best_of, others))
 
         return b.finish(*best_of(better))
 

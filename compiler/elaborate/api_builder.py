@@ -166,9 +166,11 @@ class Scope:
         promoted = [each for each in candidates if element_count(each.type) <= _MOST_PROMOTED_ELEMENTS or self.plan.is_register(each)]
         elaborator = self.elaborator
         homes = {variable: self.view(region_of(variable)) for variable in promoted}
+        initial = list(carried)
 
-        b, initial = self.b, [*carried, *self._loaded(homes)]
-        slider = Slider(elaborator, tuple(functions), None)
+        # The slider takes only what stays in memory.
+        elaborator.variables.update(dict.fromkeys(promoted, 0))
+        b, slider = self.b, Slider(elaborator, tuple(functions), None)
 
         def trip(*values: Op) -> Values:
             elaborator.variables.update(unflattened(promoted, values[len(carried) : len(initial)]))
@@ -184,13 +186,17 @@ class Scope:
             left = b.sub(left, trips)
             return [b.ne(left, 0), left, *ends[: len(initial)]]
 
-        if slider.paces:
-            final = b.branch(b.ne(count, 0), lambda: b.loop([count, *initial], stretch)[1:], lambda: initial)
-        else:
-            final = b.repeat(count, initial, trip, CHAINED if written else INDEPENDENT)
-        for variable, value in unflattened(promoted, final[len(carried) :]).items():
-            assert not isinstance(value, Owned)
-            memory.write(self.b, homes[variable], value)
+        def every_trip() -> None:
+            initial.extend(self._loaded(homes))
+            if slider.paces:
+                final = b.loop([count, *initial], stretch)[1:]
+            else:
+                final = b.count_down(count, initial, trip, CHAINED if written else INDEPENDENT)
+            for variable, value in unflattened(promoted, final[len(carried) :]).items():
+                assert not isinstance(value, Owned)
+                memory.write(self.b, homes[variable], value)
+
+        b.when(b.ne(count, 0), every_trip)
 
     def _loaded(self, homes: Mapping[t.Variable, View]) -> list[Op]:
         self.elaborator.variables.update({v: memory.read(self.b, view) for v, view in homes.items()})

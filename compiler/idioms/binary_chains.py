@@ -59,7 +59,7 @@ class BinaryChain:
         chain.store(b, field.turned(work(field, chain.pointer(b, chain.factors[0]), field.turned(chain.loaded(b)))))
 
     def in_steps(self, b: Builder) -> None:
-        """The body of a function whose count is of whole steps."""
+        """The body of a function whose count is of whole steps, and is not 0."""
         (text, count, *_), bits = b.parameters, self.bits
 
         def work(field: Field, powers: Op, first: Op) -> Op:
@@ -78,7 +78,7 @@ class BinaryChain:
                     following = field.xor(*(b.vector((f"{n}_half", half), [following], half) for n in ("lower", "upper")))
                 return [b.advance(pointer, BYTES * self.blocks), following]
 
-            return b.repeat(count, [text, first], step, CHAINED)[1]
+            return b.count_down(count, [text, first], step, CHAINED)[1]
 
         self._around(b, work)
 

@@ -87,7 +87,7 @@ class PrimeChain:
         return self._carried(b, columns, b.field(above, 0, self.above, word))
 
     def in_steps(self, b: Builder, blocks: int) -> None:
-        """The body of a function whose count is of steps of so many blocks."""
+        """The body of a function whose count is of steps of so many blocks, and is not 0."""
         chain, (text, count, *_) = self.chain, b.parameters
         b.function.is_in_order = True
         factors = self._limbs(b, chain.made_multiplier(b, chain.pointer(b, chain.factors[0]), self.ones))[:-1]
@@ -102,6 +102,6 @@ class PrimeChain:
                 total = self._step(b, total, factors, following)
             return [b.advance(pointer, blocks * chain.size), *total]
 
-        _, *limbs, top = b.repeat(count, [text, *self._limbs(b, chain.loaded(b))], step, CHAINED)
+        _, *limbs, top = b.count_down(count, [text, *self._limbs(b, chain.loaded(b))], step, CHAINED)
         limbs.append(b.and_(top, self.top))
         chain.store(b, reduced(b, chain, [(limb, self.word * n) for n, limb in enumerate(limbs)]))

@@ -283,16 +283,17 @@ class Builder:
 
     def repeat(self, count: Op, initial: Values, body: Callable[..., Values], mark: Any = ()) -> list[Op]:
         """Runs `body` `count` times, which may be 0. It gives the next values."""
+        return self.branch(self.ne(count, 0), lambda: self.count_down(count, initial, body, mark), lambda: initial)
+
+    def count_down(self, count: Op, initial: Values, body: Callable[..., Values], mark: Any = ()) -> list[Op]:
+        """As `repeat`, for a count that is not 0."""
 
         def trip(left: Op, *values: Op) -> Values:
             following = body(*values)
             left = self.add(left, -1)
             return [self.ne(left, 0), left, *following]
 
-        has_trips = self.ne(count, 0)
-        return self.branch(
-            has_trips, lambda: self.loop([count, *initial], trip, (), mark)[1:], lambda: initial
-        )
+        return self.loop([count, *initial], trip, (), mark)[1:]
 
     def nested(self, parameters: list[Op], body: Callable[[], Values | None]) -> Block:
         outer, known = self.block, len(self._known)

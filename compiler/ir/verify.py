@@ -50,6 +50,8 @@ class _Verifier:
         match op.opcode:
             case "row":
                 return sum(types) == bits
+            case "recall" | "remember":
+                return [*types, bits] == ([INDEX] if op.opcode == "recall" else [INDEX, NOTHING])
             case "opaque":
                 return types == [bits]
             case "advance":

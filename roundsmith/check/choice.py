@@ -1,6 +1,5 @@
 """Whether a library with several targets chooses the best that a CPU has, here and on lesser CPUs."""
 
-import itertools
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
@@ -63,8 +62,8 @@ def _on(kernel: run.Kernel, cpu: str, has: Set[str], model: Model, seed: int, se
 
 
 def _best(choices: Choices, has: Set[str]) -> int:
-    later = list(choices.features.values())[1:]
-    return sum(1 for _ in itertools.takewhile(lambda needs: needs & OPTIONAL_FEATURES <= has, later))
+    needs = enumerate(choices.features.values())
+    return max((number for number, each in needs if each & OPTIONAL_FEATURES <= has), default=0)
 
 
 def _use(artifact: Artifact, check: str, model: Model, seed: int) -> tuple[Trial, int]:

@@ -101,7 +101,7 @@ def with_build_options(
 
 
 def _require_one_kernel(command: str, options: Options) -> None:
-    if "," in options.target and len(machines_of(options)) > 1:
+    if len(machines_of(options)) > 1:
         raise InputError(f"--target {options.target}: `{command}` takes one target at a time; name only one")
     if options.abi != "sysv":
         raise InputError(f"--abi: `{command}` looks at the loops, which it does not change; leave it out")

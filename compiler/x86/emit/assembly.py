@@ -11,7 +11,7 @@ import iced_x86 as iced
 from roundsmith.compiler.ir.core import Table, unique_name
 from roundsmith.compiler.ir.vectors import split
 from roundsmith.compiler.x86.isa.encoding import encoded, is_relative
-from roundsmith.compiler.x86.isa.instructions import LITERAL, TABLES, Imm, Instruction, Label
+from roundsmith.compiler.x86.isa.instructions import CPU_WORD, LITERAL, TABLES, Imm, Instruction, Label
 from roundsmith.compiler.x86.select.lower import GOT
 
 CODE_ALIGNMENT = 16
@@ -51,6 +51,14 @@ class Assembly:
     relocations: list[Relocation] = field(default_factory=list)
     data: bytes = b""
     table_offsets: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def has_cpu_word(self) -> bool:
+        return any(relocation.symbol == CPU_WORD for relocation in self.relocations)
+
+    @property
+    def uses_got(self) -> bool:
+        return self.pic and self.bits == 32 and bool(self.tables or self.has_cpu_word)
 
 
 def is_jump(instruction: Instruction) -> bool:
@@ -160,7 +168,7 @@ def _encode(assembly: Assembly, placed: Placed, labels: Mapping[str, int]) -> by
         return encoder.take_buffer()
     encoder.encode(made, 0)
     at = encoder.get_constant_offsets().displacement_offset
-    distance = place.offset + (0 if place.symbol == TABLES else assembly.table_offsets[place.symbol])
+    distance = place.offset + (0 if place.symbol in (TABLES, CPU_WORD) else assembly.table_offsets[place.symbol])
     if is_relative(place, bits):
         distance -= size - at
         assembly.relocations.append(Relocation(offset + at, "relative", place.symbol))

@@ -42,7 +42,7 @@ def skeleton_of(module: Module, function: Function, target: X86) -> Skeleton:
     function = Copier(Module({}, module.tables), function).run()
     prepare(module, function, target.pic, target.bits, target.machine.is_wide and target.bits == 64)
     features = target.machine.cpuid_features - (set() if target.uses_mmx else {"MMX"})
-    return lower(module, function, target.bits // 8, requirements(features))
+    return lower(module, function, target.bits // 8, requirements(features), target.pic)
 
 
 def routine_of(

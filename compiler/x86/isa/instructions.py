@@ -13,6 +13,8 @@ LITERAL = "#"
 """With hex digits after it, the symbol of a constant that is yet to be given a place among the tables."""
 TABLES = "$tables"
 """The symbol of the start of all tables."""
+CPU_WORD = "$cpu"
+"""That of the static word in which a library keeps what CPUID said."""
 _NAMES = ("ax", "cx", "dx", "bx", "sp", "bp", "si", "di")
 
 

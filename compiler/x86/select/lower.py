@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from roundsmith.compiler.ir.core import FLOATING, INDEX, READS, Block, Function, Module, Op, signed
 from roundsmith.compiler.ir.loops import blocks_a_trip
 from roundsmith.compiler.machines.features import Requirements
-from roundsmith.compiler.x86.isa.instructions import Imm, Instruction, Label, Mem, Operand, Reg
+from roundsmith.compiler.x86.isa.instructions import CPU_WORD, Imm, Instruction, Label, Mem, Operand, Reg
 from roundsmith.compiler.x86.isa.registers import (
     ARGUMENT_REGISTERS,
     EAX,
@@ -37,7 +37,7 @@ _LOOP_REGISTERS[8] = (*range(R15, R8 - 1, -1), *_LOOP_REGISTERS[4])
 _UNSAVED_FIRST = (EDI, ESI, EDX, ECX, R11, R10, *range(R15, R11, -1))
 """For a loop of few words, which then costs its function no pushes."""
 _FEW_WORDS = 12
-_BARRIERS = ("loop", "if", "call", "supported")
+_BARRIERS = ("loop", "if", "call", "supported", "recall", "remember")
 _OFTEN = 3
 _SPARE_VECTORS = 3
 _VECTORS_AT_WORK = 10
@@ -59,15 +59,15 @@ class Skeleton:
     kernels: list[Kernel] = field(default_factory=list)
 
 
-def lower(module: Module, function: Function, word: int, needs: Requirements) -> Skeleton:
+def lower(module: Module, function: Function, word: int, needs: Requirements, pic: bool = False) -> Skeleton:
     """`word` is the bytes of a general register."""
-    return _Lowering(module, function, word, needs).finish()
+    return _Lowering(module, function, word, needs, pic).finish()
 
 
 class _Lowering:
-    def __init__(self, module: Module, function: Function, word: int, needs: Requirements) -> None:
+    def __init__(self, module: Module, function: Function, word: int, needs: Requirements, pic: bool) -> None:
         self.skeleton, self.tables = Skeleton(function), module.tables.keys()
-        self.word, self.needs = word, needs
+        self.word, self.needs, self.has_got = word, needs, pic and word == 4
         self.barriers = (*_BARRIERS, "table_base") if word == 4 else _BARRIERS
         accesses = [op for op in function.body.walk() if op.opcode in (*READS, "store")]
         written = {op.access.region for op in accesses if op.opcode == "store"}
@@ -147,13 +147,22 @@ class _Lowering:
                 self.run.exit = _in_registers(op.args)
             self._emit("call", Label(op.attr[0]))
         elif op.opcode == "table_base":
-            self._emit("call", here := self._label("here"))
-            self._emit("label", here)
-            self._emit("pop", Reg(EAX))
-            self._emit("add_got", Reg(EAX), here)
+            self._find_the_got()
+        elif op.opcode in ("recall", "remember"):
+            self.run.exit = {EDX: op.args[0]} if op.args else {}
+            if self.has_got:
+                self._find_the_got()
+            word = Mem("", EAX if self.has_got else None, symbol=CPU_WORD)
+            self._emit("mov", *((word, Reg(EDX)) if op.args else (Reg(EAX), word)))
         else:
             self._test_the_cpu()
         self._start_run().entry = {EAX: op} if op.bits else {}
+
+    def _find_the_got(self) -> None:
+        self._emit("call", here := self._label("here"))
+        self._emit("label", here)
+        self._emit("pop", Reg(EAX))
+        self._emit("add_got", Reg(EAX), here)
 
     def _test_the_cpu(self) -> None:
         """Each test leaves in edx what is missing, and the first that finds any skips the rest."""

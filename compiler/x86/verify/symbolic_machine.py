@@ -192,7 +192,7 @@ class SymbolicMachine:
             values.append(self.registers[V0])
         if BY_MNEMONIC[name].name in ("upper_half", "join_halves") and immediates == [1]:
             immediates = []
-        if len(values) < BY_MNEMONIC[name].operation.operands.count("v"):
+        if len(values) < len(BY_MNEMONIC[name].operation.operands.rstrip("ki")):
             values.insert(0, self.get(target))
         if name.startswith("vpbroadcast") and isinstance(sources[0], Reg) and V0 <= sources[0].number < K1:
             values = list(self.terms.shape(values[0], "vmovq" if name[-1] == "q" else "vmovd") or values)[:1]
