@@ -20,6 +20,10 @@ _NOTE_COLUMN = 64
 class BeyondTheOutput(InputError):
     """The kernel is sound, and this output cannot hold it."""
 
+    @property
+    def cause(self) -> str:
+        return str(self).partition(": ")[2].partition(";")[0]
+
 
 def emit_peachpy(assembly: Assembly, api: Interface) -> bytes:
     assert assembly.bits == 64

@@ -43,8 +43,13 @@ class _Barriers(Copier):
             for carried, following in zip(body.parameters, body.results[1:], strict=True)
             if carried in _terms_of(following)
         }
+        # A block's number is no secret, but one who reads the code cannot tell if it counts the trips too.
+        spread = {op.args[0] for op in function.body.walk() if op.lanewise == "splat"}
+        self.numbers = {each for each in self.counters if each.opcode == "add" and each.args[0] in spread}
 
     def visit(self, op: Op) -> Op:
+        if op in self.numbers:
+            return self._opaque(super().visit(op))
         if op not in self.secrets or op.bits <= 0:
             return super().visit(op)
         if op.opcode in ("eq", "lt"):

@@ -82,8 +82,8 @@ class _Checker:
         if not vectors:
             yield Finding("vectors", "not run", NO_VECTORS)
         trials = list(kind.trials(artifact, model, vectors, seed))
-        # Unicorn would take minutes over it.
-        if self.kernel.engine != "emulated":
+        # These would take minutes over it.
+        if self.kernel.engine not in ("emulated", "bochs"):
             trials.append(kind.long_input(artifact, model, seed))
         self._run(trials)
         lengths = f"up to {most_blocks(artifact.widest_step)} blocks, seed {seed}"
@@ -154,7 +154,7 @@ class _Checker:
         if answers != [0]:
             return True
         needed = self.artifact.cpuid_features | (set() if self.artifact.choices else self.features)
-        if self.kernel.engine in ("emulated", "qemu") or not host_lacks(needed):
+        if self.kernel.engine in ("emulated", "qemu", "bochs") or not host_lacks(needed):
             cause = f"{trial.symbol(_SUPPORTED)} returns 0 on a CPU that runs the kernel"
             self.verdicts.fail(_SUPPORTED, cause)
             return True

@@ -55,7 +55,7 @@ def secrecy_findings(kernel: run.Kernel, code: Code, seed: int, seconds: float) 
 
 def _watched(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> Iterator[Finding]:
     artifact = kernel.artifact
-    is_known = memcheck.can_run(artifact.cpuid_features | code.features.keys(), artifact.bits)
+    is_known = memcheck.can_run(code.features.keys(), artifact.bits)
     if artifact.is_constant_time and kernel.engine == "native" and is_known:
         try:
             found = memcheck.complaints(code.image, kernel.convention, every_call(artifact, seed))
@@ -66,7 +66,7 @@ def _watched(kernel: run.Kernel, code: Code, seed: int, seconds: float) -> Itera
                 f"there is a {Kind(kind).phrase} at {code.image.locate(address)}" for kind, address in found
             ]
             yield Finding(VALGRIND, "failed" if causes else "passed", "".join(causes[:1]))
-    if artifact.clears and kernel.engine in ("native", "qemu"):
+    if artifact.clears and kernel.engine in ("native", "qemu", "bochs"):
         yield _residue(kernel, seed, seconds)
 
 

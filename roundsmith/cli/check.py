@@ -14,6 +14,7 @@ import typer
 
 from roundsmith import run
 from roundsmith.backends.artifact import Artifact, Emit
+from roundsmith.backends.peachpy import BeyondTheOutput
 from roundsmith.build import Spec, build, load_spec
 from roundsmith.check import Finding, Report, check_artifact, check_model, exit_status, read_vectors
 from roundsmith.check.byte_order import byte_order_hint
@@ -149,7 +150,13 @@ def _every_back_end(options: Options) -> Sequence[Emit]:
 def _built(spec: Spec, options: Options, emits: Sequence[Emit]) -> Iterator[Artifact]:
     nasm = build(spec, replace(options, emit="nasm")) if "nasm" in emits else None
     for emit in emits:
-        built = nasm if nasm and emit in ("nasm", "obj") else build(spec, replace(options, emit=emit))
+        try:
+            built = nasm if nasm and emit in ("nasm", "obj") else build(spec, replace(options, emit=emit))
+        except BeyondTheOutput as lack:
+            if len(emits) == 1:
+                raise
+            print(f"{emit:<12} left out: {lack.cause}")
+            continue
         for each in (built, *built.pinned()):
             yield each.artifact if each.artifact.emit == emit else each.as_object()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from roundsmith.backends.artifact import Artifact
 from roundsmith.errors import CannotRun, KernelFault
-from roundsmith.run.engines import emulated, hosted, native
+from roundsmith.run.engines import bochs, emulated, hosted, native
 from roundsmith.run.engines.choice import Engine, choose_engine, obstacle, qemu_launcher
 from roundsmith.run.engines.conventions import Convention, convention_of
 from roundsmith.run.engines.script import Call, Outcome, Script
@@ -33,7 +33,7 @@ class Kernel:
     ) -> list[Outcome]:
         """Runs all the scripts in one child, allowing each `seconds` of CPU time.
 
-        A crash ends the child, so the list stops with the outcome that has one. Natively and under qemu, the
+        A crash ends the child, so the list stops with the outcome that has one. Except under Unicorn, the
         memory below the stack is overwritten after each of the first `trapped_steps` steps of a call.
         """
         if not scripts:
@@ -46,6 +46,8 @@ class Kernel:
         if self.engine == "emulated":
             jobs = [(script, emulated.Emulation()) for script in scripts]
             return emulated.run(self.code, self.convention, jobs, seconds)
+        if self.engine == "bochs":
+            return native.run(self.code, self.convention, scripts, seconds, (), trapped_steps, bochs.BareProgram)
         launcher = qemu_launcher(self.code.bits) if self.engine == "qemu" else ()
         if launcher and self.denied:
             launcher = (*launcher[:-1], f"{launcher[-1]},-{self.denied}")

@@ -18,7 +18,9 @@ _MOST_NAMED = 3
 
 def tuning_use(spec: Spec, built: Build) -> str:
     """A phrase for each target."""
-    return "; ".join(_use(spec, part, built.options) for part in built.parts)
+    phrases = [_use(spec, part, built.options) for part in built.parts]
+    is_untuned = len(phrases) > 3 and all(phrase.startswith("no saved tuning") for phrase in phrases)
+    return "no saved tuning for any of its targets" if is_untuned else "; ".join(phrases)
 
 
 def _use(spec: Spec, part: Part, options: Options) -> str:

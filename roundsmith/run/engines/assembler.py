@@ -84,12 +84,12 @@ class Assembler:
         if isinstance(operand, str):
             return "reg", self._register(operand)
         if isinstance(operand, int):
-            return "i32" if operand < 1 << 31 else f"u{self.bits}", operand
+            return "i32" if operand < 1 << 31 else f"u{max(32, self.bits)}", operand
         if operand.base:
             return "mem", MemoryOperand(self._register(operand.base), displ=operand.displacement)
         base = Register.NONE if self.bits == 32 else Register.RIP
         return "mem", MemoryOperand(base, displ=operand.displacement, displ_size=self.bits // 8)
 
     def _register(self, name: str) -> Any:
-        is_bare = len(name) == 2 and not name.startswith("r")
+        is_bare = len(name) == 2 and name.islower() and not name.startswith("r")
         return getattr(Register, (self.sized("e", "r") * is_bare + name).upper())

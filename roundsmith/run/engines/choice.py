@@ -12,10 +12,10 @@ from roundsmith.backends.artifact import Artifact
 from roundsmith.compiler.machines.features import FEATURES, OPTIONAL_FEATURES
 from roundsmith.compiler.machines.host import host_features
 from roundsmith.errors import CannotRun
-from roundsmith.run.engines import emulated, native
+from roundsmith.run.engines import bochs, emulated, native
 
-Engine = Literal["native", "emulated", "qemu", "hosted"]
-"""On this CPU; under Unicorn; under qemu-user; or, for C only, compiled for this host's own ABI."""
+Engine = Literal["native", "emulated", "qemu", "bochs", "hosted"]
+"""On this CPU; under Unicorn; under qemu-user; under Bochs; or, for C only, compiled for this host's own ABI."""
 
 QEMU_FEATURES = frozenset(name for name, row in FEATURES.items() if row.in_qemu)
 _QEMU_WITH_AVX = (7, 2)
@@ -27,14 +27,15 @@ def host_lacks(features: Set[str]) -> list[str]:
 
 def choose_engine(artifact: Artifact) -> Engine:
     """Native if it can be and ROUNDSMITH_EMULATE is not 1, else an emulator."""
-    order: list[Engine] = ["emulated", "qemu"]
+    order: list[Engine] = ["emulated", "qemu", "bochs"]
     if os.environ.get("ROUNDSMITH_EMULATE") != "1":
         order.insert(0, "native")
     obstacles = []
     for engine in order:
         if not (reason := obstacle(engine, artifact)):
             return engine
-        if engine != "emulated":
+        is_beyond_qemu = bool(OPTIONAL_FEATURES & artifact.cpuid_features - QEMU_FEATURES)
+        if engine in ("native", "bochs" if is_beyond_qemu else "qemu"):
             obstacles.append(reason)
     raise CannotRun(", and ".join(obstacles))
 
@@ -53,9 +54,11 @@ def obstacle(engine: Engine, artifact: Artifact) -> str:
         return f"the emulator cannot be trusted with {', '.join(sorted(beyond_unicorn))}"
     elif engine == "qemu":
         if unknown := beyond_unicorn - QEMU_FEATURES:
-            return f"no emulator has {', '.join(sorted(unknown))}"
+            return f"qemu lacks {', '.join(sorted(unknown))}"
         if not qemu_launcher(artifact.bits):
             return "qemu-user 7.2 or later, which would stand in for it on Linux, is not installed"
+    elif engine == "bochs" and (artifact.bits != 64 or not bochs.available()):
+        return "Bochs, which would stand in for it, is not installed; Debian has it in bochs and bochs-term"
     return ""
 
 

@@ -172,13 +172,20 @@ def _on_signal(asm: Assembler, convention: Convention) -> int:
 
 
 def _on_step(asm: Assembler, convention: Convention) -> int:
-    """After each instruction of the kernel, does to the memory below the stack what a signal may do."""
-    system, stop, done = linux.LINUX[asm.bits], asm.label(), asm.label()
+    system = linux.LINUX[asm.bits]
     _signal_arguments(asm)
-    asm("DEC_RM#", At(convention.origin + _STEPS_LEFT))
+    scribble(asm, convention, At(system.stack_pointer, "dx"), At(system.flags, "dx"))
+    return next_command(asm)
+
+
+def scribble(asm: Assembler, convention: Convention, stack_pointer: At, flags: At) -> None:
+    """After each instruction of the kernel, does to the memory below the stack what a signal may do."""
+    stop, done = asm.label(), asm.label()
+    asm.set("ax", convention.origin + _STEPS_LEFT)
+    asm("DEC_RM#", At(0, "ax"))
     asm("JE_REL8_#", stop)
-    asm.load("di", At(system.stack_pointer, "dx"))
-    asm("CMP_R#_RM#", "di", At(convention.origin + _KERNEL_STACK))
+    asm.load("di", stack_pointer)
+    asm("CMP_R#_RM#", "di", At(_KERNEL_STACK - _STEPS_LEFT, "ax"))
     asm("JAE_REL8_#", stop)
     asm("SUB_RM#_IMM32", "di", convention.red_zone + _SCRIBBLED_BYTES)
     asm.set("cx", _SCRIBBLED_BYTES)
@@ -186,6 +193,5 @@ def _on_step(asm: Assembler, convention: Convention) -> int:
     asm.repeat("stosb")
     asm("JMP_REL8_#", done)
     asm.place(stop)
-    asm("AND_RM32_IMM32", At(system.flags, "dx"), ~TRAP_FLAG)
+    asm("AND_RM32_IMM32", flags, ~TRAP_FLAG)
     asm.place(done)
-    return next_command(asm)

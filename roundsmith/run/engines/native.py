@@ -48,10 +48,11 @@ def run(
     seconds: float,
     launcher: Sequence[str] = (),
     trapped_steps: int = 0,
+    kind: type[Program] = Program,
 ) -> list[Outcome]:
     """One outcome for each script, up to and including the first that crashes."""
-    program = Program(convention, Layout(scripts, convention.origin), trapped_steps)
-    program.has_wide_vectors = bool(launcher) or "AVX" in host_features()
+    program = kind(convention, Layout(scripts, convention.origin), trapped_steps)
+    program.has_wide_vectors |= bool(launcher) or "AVX" in host_features()
     for script in scripts:
         program.limit_time(seconds)
         for step in script.steps:

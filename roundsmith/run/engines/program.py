@@ -114,13 +114,9 @@ class Program:
         timer = self.words(0, 0, *divmod(round(seconds * 1e6), 10**6))
         self.system_call("setitimer", linux.ITIMER_PROF, self.constant(timer))
 
-    def execute(self, kernel: Sequence[Segment], seconds: float, launcher: Sequence[str] = ()) -> Ending:
-        """`launcher` is the command of an emulator."""
-        self.system_call("exit")
+    def own_segments(self) -> list[Segment]:
         origin = self.origin
-        segments = [
-            *kernel,
-            *self.layout.regions.values(),
+        return [
             self.convention.stack,
             Segment(origin + _SIGNAL_STACK, _SIGNAL_STACK_BYTES, writable=True),
             Segment(origin + driver.CODE, PAGE, self.driver.code, executable=True),
@@ -128,6 +124,11 @@ class Program:
             Segment(origin + driver.TABLE, round_up(len(self.table), PAGE), bytes(self.table)),
             Segment(origin + _CONSTANTS, round_up(len(self.constants), PAGE), bytes(self.constants)),
         ]
+
+    def execute(self, kernel: Sequence[Segment], seconds: float, launcher: Sequence[str] = ()) -> Ending:
+        """`launcher` is the command of an emulator."""
+        self.system_call("exit")
+        segments = [*kernel, *self.layout.regions.values(), *self.own_segments()]
         try:
             executable = write_executable(segments, self.driver.start, self.convention.bits)
             return _execute(executable, launcher, seconds)
