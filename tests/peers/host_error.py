@@ -18,7 +18,7 @@ from roundsmith.measure.benchmark import BLOCKS, RUNS, most_blocks
 from roundsmith.options import Options
 from roundsmith.run import CannotRun
 
-MOST_MEDIAN_ERROR = 0.10
+MOST_MEDIAN_ERROR = 0.06
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def row_of(cipher, target, model=None, blocks=BLOCKS, runs=RUNS):
     """Both figures are of the same bytes, and include the loop, which `bench` subtracts."""
     built = build(cipher, Options(target=target, emit="obj", constant_time=False))
     artifact = built.artifact
-    subject = subject_of_build(built, "Update" if artifact.signature.kind == "hash" else "Enc")
+    subject = subject_of_build(built, artifact.exports.at("bulk")[0])
     if model is not None:
         subject.machine = replace(model, bits=artifact.bits)
     bench = benchmark(artifact, min(blocks, most_blocks(artifact)), runs)

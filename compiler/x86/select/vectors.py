@@ -107,7 +107,7 @@ class _Selector(ScalarSelector):
         if self._can_repeat(op) and len(list(near)) >= _WORTH_A_REGISTER:
             return False
         if op.opcode == "broadcast":
-            fits = op.bits == 512 and 8 * op.access.size == user.attr[1] >= 32
+            fits = op.bits == 512 and 8 * op.access.size == user.attr[1] in (32, 64)
             return fits and self._can_repeat(op)
         return self._can_repeat(op) or self._folds(op, user)
 
