@@ -100,7 +100,11 @@ def emit_object(assembly: Assembly, api: Interface) -> bytes:
         (public if routine.is_exported else local).append(entry)
     text = _Section(".text", _PROGBITS, assembly.text, _ALLOC | _EXECUTE, CODE_ALIGNMENT)
     references = [
-        (offset, _RELOCATION_TYPES[kind], len(local) if kind == "got" else cpu_word if name == CPU_WORD else _RODATA_SYMBOL)
+        (
+            offset,
+            _RELOCATION_TYPES[kind],
+            len(local) if kind == "got" else cpu_word if name == CPU_WORD else _RODATA_SYMBOL,
+        )
         for offset, kind, name in assembly.relocations
     ]
     # The command knows its own objects by the order of these first names.

@@ -296,7 +296,9 @@ class _Writer:
             case "recall":
                 return b.load_atomic(cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4)
             case "remember":
-                return b.store_atomic(args[0], cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4)
+                return b.store_atomic(
+                    args[0], cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4
+                )
             case "supported":
                 return supported(b, requirements(self.file.platforms[self.function.name].features))
             case "wide_add" | "wide_sub" | "wide_mul":

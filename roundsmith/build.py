@@ -256,7 +256,9 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         cet=options.cet, targets=names if choices else (), is_hidden=options.visibility == "hidden",
     )  # fmt: skip
     if compiled:
-        has = {name: owners[name].features for name in owners} or dict.fromkeys(module.functions, first.platform.features)
+        has = {name: owners[name].features for name in owners} or dict.fromkeys(
+            module.functions, first.platform.features
+        )
         with_avx = {name for name, features in has.items() if "AVX2" in features}
         finished = _with_entries(compiled.assembly, module, api, len(parts) > 1, with_avx)
         leaks = _moved(leaks, compiled.assembly, finished) if len(parts) == 1 else leaks
@@ -303,13 +305,17 @@ def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
     return depth + -depth % PAGE
 
 
-def _with_entries(assembly: Assembly, module: Module, api: Interface, chooses: bool, with_avx: set[str]) -> Assembly:
+def _with_entries(
+    assembly: Assembly, module: Module, api: Interface, chooses: bool, with_avx: set[str]
+) -> Assembly:
     if api.abi == "win64":
         assembly = for_windows(assembly, api.exports, chooses)
     else:
         helpers = {name for name, function in module.functions.items() if function.is_helper}
         with_results = {name for name, row in api.exports.items() if row.result != "void"}
-        assembly = with_clearing(with_stack_arguments(assembly, api.exports), helpers, with_results, chooses, with_avx)
+        assembly = with_clearing(
+            with_stack_arguments(assembly, api.exports), helpers, with_results, chooses, with_avx
+        )
     return with_landing_marks(assembly) if api.cet else assembly
 
 

@@ -1,4 +1,4 @@
-"""The targets of `x86-64-any`: those on which a spec's kernels gain over every target that asks less of a CPU."""
+"""The targets of `x86-64-any`: those on which a spec gains over every target that asks less of a CPU."""
 
 import math
 import re
@@ -76,7 +76,9 @@ def _cycles_a_byte(built: Built) -> float:
     for name, function in built.module.functions.items():
         loops = [op for op in function.body.walk() if op.opcode == "loop" and op.attr]
         for body in (loop.blocks[0] for loop in loops if function.is_hot and not name.endswith("_stitched")):
-            stride = max((abs(step_of(body, each) or 0) for each in body.parameters if each.bits == POINTER), default=0)
+            stride = max(
+                (abs(step_of(body, each) or 0) for each in body.parameters if each.bits == POINTER), default=0
+            )
             ops: list[Op] = list(body.walk())
             rotations = sum(op.opcode == "rol" for op in ops) * ("BMI2" in built.machine.cpuid_features)
             cycles = costs.throughput(costs.trip(body)) * (1 - _GAIN_OF_A_ROTATION * rotations / len(ops))

@@ -83,7 +83,9 @@ class Library:
             if not numbers:
                 return [b.const(_NONE_RUNS, INDEX)]
             runs = b.ne(b.call(self.members[numbers[-1]].name("Supported"), [], INDEX), 0)
-            return b.branch(runs, lambda: [b.const(_FIRST_TARGET + numbers[-1], INDEX)], partial(best_of, numbers[:-1]))
+            return b.branch(
+                runs, lambda: [b.const(_FIRST_TARGET + numbers[-1], INDEX)], partial(best_of, numbers[:-1])
+            )
 
         (b := Builder(self.module, _ASK)).flag_bits = INDEX
         (answer,) = best_of(list(self.members))
@@ -101,7 +103,11 @@ class Library:
         b.function.is_exported, b.flag_bits = True, INDEX
         bits, (least, *better) = INDEX if model.body.results else NOTHING, self.members
         if name == "Supported":
-            return b.finish(b.ne(self._asked(b), _NONE_RUNS) if better else b.call(self.members[least].name(name), [], bits))
+            return b.finish(
+                b.ne(self._asked(b), _NONE_RUNS)
+                if better
+                else b.call(self.members[least].name(name), [], bits)
+            )
         ekey = next((p for p in b.parameters if p.name == EKEY[0]), None)
         choice = Access(CHOICE, self.choice, 0, 4)
         if ekey and name == "Wipe":
@@ -122,7 +128,9 @@ class Library:
             if not numbers:
                 return call(least)
             *others, last = numbers
-            return b.branch(b.eq(cast(Op, chosen), first + last), partial(call, last), partial(best_of, others))
+            return b.branch(
+                b.eq(cast(Op, chosen), first + last), partial(call, last), partial(best_of, others)
+            )
 
         return b.finish(*best_of(better))
 

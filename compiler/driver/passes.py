@@ -5,30 +5,30 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from roundsmith.compiler.idioms.chains import Chains
+from roundsmith.compiler.idioms.fields import expand_fields
+from roundsmith.compiler.idioms.rows import keep_in_rows
 from roundsmith.compiler.ir.core import Function, Module, Op
 from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.ir.loops import independent_loop
 from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.lookups import LaneOptions
-from roundsmith.compiler.lanes.regrouping import regroup
 from roundsmith.compiler.lanes.one_block import in_one_vector
+from roundsmith.compiler.lanes.regrouping import regroup
 from roundsmith.compiler.lanes.schedules import schedule_in_vectors
 from roundsmith.compiler.lanes.stitch import stitch
 from roundsmith.compiler.lanes.widen import lanes_name, widen
 from roundsmith.compiler.leaks import secret_values
 from roundsmith.compiler.lookups.hiding import hide, may_show
 from roundsmith.compiler.lookups.slicing import slice_kernel
+from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
-from roundsmith.compiler.idioms.fields import expand_fields
-from roundsmith.compiler.idioms.rows import keep_in_rows
-from roundsmith.compiler.idioms.chains import Chains
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
 from roundsmith.compiler.passes.hasten import hasten
-from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.interleave import interleave
 from roundsmith.compiler.passes.legalize import legalize
 from roundsmith.compiler.passes.merge_memory import merge_memory
@@ -196,9 +196,13 @@ PASSES: dict[str, Pass] = {
     ),
     "hasten": lambda module, function, s: hasten(module, function, s.target) if s.target else function,
     "widen": _widen,
-    "one_block": lambda module, function, s: in_one_vector(module, function, s.widening.costs) if s.widening else function,
+    "one_block": lambda module, function, s: (
+        in_one_vector(module, function, s.widening.costs) if s.widening else function
+    ),
     "shifts": _shifts,
-    "stitch": lambda module, function, s: stitch(module, function, s.widening.costs) if s.widening else function,
+    "stitch": lambda module, function, s: (
+        stitch(module, function, s.widening.costs) if s.widening else function
+    ),
     "regroup": lambda module, function, _: regroup(function),
     "interleave": _interleave,
 }

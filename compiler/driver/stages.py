@@ -7,6 +7,7 @@ from typing import NamedTuple
 from roundsmith.compiler.driver.passes import PASSES, Hiding, Observer, Secrets, Settings, run_passes
 from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.plan import Plan
+from roundsmith.compiler.idioms.chains import Chains
 from roundsmith.compiler.ir.core import Function, Module
 from roundsmith.compiler.ir.layout import ALIGNMENT, Layout
 from roundsmith.compiler.ir.loops import independent_loop
@@ -14,7 +15,6 @@ from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.verify import verify
 from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
-from roundsmith.compiler.idioms.chains import Chains
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.leaks import secret_state
 from roundsmith.compiler.leaks.timing import shift_counts_leak
@@ -92,7 +92,9 @@ def legal_ir(
     lanes = LaneOptions(costs, source.layout.size, is_constant_time, kernels)
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
-    settings = Settings(word_bits, has_select, table_budget, blocks or 1, hiding, target=target, chains=chains)
+    settings = Settings(
+        word_bits, has_select, table_budget, blocks or 1, hiding, target=target, chains=chains
+    )
     widening = lanes if target.vector_bits else None
     while hiding and (plan := _rolled_for_hiding(source, secrets, costs)):
         source.module.functions |= source.kernels_under(plan)
@@ -186,7 +188,10 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
             continue
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
         if not independent_loop(function) and costs.is_starved(function):
-            share, plan.most_carried = _SHARE_WITH_SPILLS / costs.fullness(function, 1), _MOST_CARRIED_IN_A_CHAIN
+            share, plan.most_carried = (
+                _SHARE_WITH_SPILLS / costs.fullness(function, 1),
+                _MOST_CARRIED_IN_A_CHAIN,
+            )
         elif not machine.is_wide or not independent_loop(function):
             share = machine.pipeline.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
         elif for_more_vectors and function.lanes > 1:

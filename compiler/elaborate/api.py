@@ -19,7 +19,9 @@ class Elaboration(ApiBuilder):
     def __init__(self, program: Program, plan: Plan) -> None:
         """It leaves to `add_exports` those that depend on the size of `eKey`, which may yet grow."""
         kind = _KINDS[program.signature.family]
-        super().__init__(program, plan, partial(kind.fields, program, plan), stream_api.of_the_key(program, plan))
+        super().__init__(
+            program, plan, partial(kind.fields, program, plan), stream_api.of_the_key(program, plan)
+        )
         self._builders = kind.builders(self) | {
             "Wipe": partial(self.export, body=lambda s: memory.fill(s.b, s.ekey, WIPED, 0, self.layout.size)),
             "Supported": partial(self.export, body=lambda scope: [scope.b.pure("supported", INDEX, ())]),

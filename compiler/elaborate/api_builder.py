@@ -163,7 +163,11 @@ class Scope:
         functions = [self.variant.entries[name].function for name in entries if name in self.variant.entries]
         written = {variable for function in functions for variable in self.plan.state_written(function)}
         candidates = (v for v in self.variant.state if v in written - self.plan.in_memory)
-        promoted = [each for each in candidates if element_count(each.type) <= _MOST_PROMOTED_ELEMENTS or self.plan.is_register(each)]
+        promoted = [
+            each
+            for each in candidates
+            if element_count(each.type) <= _MOST_PROMOTED_ELEMENTS or self.plan.is_register(each)
+        ]
         elaborator = self.elaborator
         homes = {variable: self.view(region_of(variable)) for variable in promoted}
         initial = list(carried)
@@ -205,7 +209,11 @@ class Scope:
 
 class ApiBuilder:
     def __init__(
-        self, program: t.Program, plan: Plan, fields: Callable[[t.Variant], Mapping[str, Type]], of_the_key: Set[str]
+        self,
+        program: t.Program,
+        plan: Plan,
+        fields: Callable[[t.Variant], Mapping[str, Type]],
+        of_the_key: Set[str],
     ) -> None:
         self.of_the_key = {*of_the_key}
         self.program, self.plan, self.module = program, plan, Module()
@@ -289,7 +297,9 @@ class ApiBuilder:
             length = next(each for each in scope.b.parameters if each.name == "count")
             return scope.unless(is_too_long(scope, length), go_on) if is_too_long else go_on()
 
-        is_alone = len(set(helpers)) == 1 and not self._is_called(helpers[0]) and not self.program.signature.can_seal
+        is_alone = (
+            len(set(helpers)) == 1 and not self._is_called(helpers[0]) and not self.program.signature.can_seal
+        )
         if row.parameters(self.plan.size_bits) != row.parameters():
             if is_alone and helpers[0] in self._kernels:
                 self._rename(helpers[0], row.name + BEHIND)
@@ -335,7 +345,9 @@ class ApiBuilder:
 
     def behind(self, row: Export) -> str:
         """An export's work as a function that others can call. No export may call another."""
-        return self.helper(f"{row.name.lower()}_inner", row.parameters(self.plan.size_bits), 0, self._bodies[row.name])
+        return self.helper(
+            f"{row.name.lower()}_inner", row.parameters(self.plan.size_bits), 0, self._bodies[row.name]
+        )
 
     def _is_called(self, name: str) -> bool:
         ops = (op for function in self.module.functions.values() for op in function.body.walk())
@@ -425,15 +437,21 @@ def each_piece(scope: Scope, count: Op, body: Callable[[int, Op], None]) -> None
 
         b.when(b.ne(start, stop), lambda: b.loop([start], trip))
 
+    def words_then_bytes() -> None:
+        stretch(word, b.const(0, INDEX), whole)
+        stretch(1, whole, count)
+
     whole = b.and_(count, -word)
-    b.when(b.ne(count, 0), lambda: (stretch(word, b.const(0, INDEX), whole), stretch(1, whole, count)))
+    b.when(b.ne(count, 0), words_then_bytes)
 
 
 def piece_at(region: str, size: int) -> Access:
     return Access(region, 0, 1, size)
 
 
-def copy_bytes(scope: Scope, source: Op, source_region: str, target: Op, target_region: str, count: Op) -> None:
+def copy_bytes(
+    scope: Scope, source: Op, source_region: str, target: Op, target_region: str, count: Op
+) -> None:
     def copy(size: int, offset: Op) -> None:
         piece = scope.b.load(8 * size, source, piece_at(source_region, size), offset)
         scope.b.store(piece, target, piece_at(target_region, size), offset)

@@ -405,7 +405,11 @@ class Elaborator(ExpressionElaborator):
         if any(isinstance(node, t.Return) for node in t.walk(body)):
             self.variables.setdefault(self._result, zero_of(self._result.type))
             assigned |= {_RETURNED, self._result}
-        homes = {v: x for v, x in self.variables.items() if v in assigned and isinstance(x, Owned) and self.plan.is_register(v)}
+        homes = {
+            v: x
+            for v, x in self.variables.items()
+            if v in assigned and isinstance(x, Owned) and self.plan.is_register(v)
+        }
         self.variables |= {variable: memory.read(b, home.view) for variable, home in homes.items()}
         carried = [v for v, value in self.variables.items() if v in assigned and not isinstance(value, Owned)]
         for variable in (each for each in carried if not self.plan.is_register(each)):

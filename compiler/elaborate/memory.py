@@ -155,7 +155,9 @@ def write(b: Builder, target: View, value: Value, condition: Op | None = None) -
 
 def _is_plain(b: Builder, view: View) -> bool:
     """A table is read only by whole elements."""
-    return (view.order is None or view.size == 1) and view.index is None and view.region not in b.module.tables
+    return (
+        (view.order is None or view.size == 1) and view.index is None and view.region not in b.module.tables
+    )
 
 
 def _copy_words(b: Builder, target: View, source: View) -> None:

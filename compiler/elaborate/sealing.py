@@ -37,7 +37,7 @@ class Stages(NamedTuple):
     begin: str
     steps: str
     """Empty if the MAC does not keep in step with the cipher."""
-    count: str
+    counter: str
     """The region that counts the bytes of the message."""
     finish: str
 
@@ -46,7 +46,9 @@ def export_whole(api: ApiBuilder, variants: Sequence[Stages], row: Export) -> No
     signature, exports = api.program.signature, Exports(api.program.signature)
     absorb, crypt = (api.behind(exports[name]) for name in ("AAD", exports.bulk(row.decrypts)))
     masking = ("out", POINTER), ("count", api.plan.size_bits), ("mask", INDEX)
-    slots = (slot for each in api.layout.variants for name, slot in each.items() if name not in api.of_the_key)
+    slots = (
+        slot for each in api.layout.variants for name, slot in each.items() if name not in api.of_the_key
+    )
     size = max(slot.offset + slot.size for slot in slots)
 
     def message(scope: Scope, stages: Stages, state: Op) -> Values:
@@ -70,7 +72,7 @@ def export_whole(api: ApiBuilder, variants: Sequence[Stages], row: Export) -> No
         most = b.const(MOST_BYTES_A_CALL if stages.steps else 0, length.bits)
         count = b.binary("div", b.resize(smaller(b, length, most), INDEX), signature.block_bytes)
         done = b.mul(count, signature.block_bytes)
-        put(stages.count, b.resize(done, 64))
+        put(stages.counter, b.resize(done, 64))
         b.when(b.ne(count, 0), lambda: scope.call(stages.steps, [source, count, state, target]))
 
         def the_rest() -> None:
@@ -96,7 +98,9 @@ def export_whole(api: ApiBuilder, variants: Sequence[Stages], row: Export) -> No
 
         def of_variant(number: int) -> Values:
             scope, stages = api.scope(b, number), variants[number]
-            return stages.started(scope, [iv, iv_bits, state], is_too_long, partial(message, scope, stages, state))
+            return stages.started(
+                scope, [iv, iv_bits, state], is_too_long, partial(message, scope, stages, state)
+            )
 
         def from_variant(number: int) -> Values:
             is_it = b.eq(outer.get(VARIANT), number) if number + 1 < len(variants) else b.const(1, 1)

@@ -18,8 +18,8 @@ from roundsmith.compiler.elaborate.api_builder import (
     Parameters,
     Scope,
     each_piece,
-    piece_at,
     is_one_of,
+    piece_at,
     region_of,
     smaller,
     verdict,
@@ -162,11 +162,17 @@ class _Stream:
         zeroed = [region_of(v) for v in _changed(variant, plan) if v not in _restored(variant, plan)]
         parameters, number = api.with_keyed(_STARTING), self.number
         return [
-            api.keep(api.from_zero(api.variant_name(name, number), parameters, number, zeroed, partial(self._restart, each)))
+            api.keep(
+                api.from_zero(
+                    api.variant_name(name, number), parameters, number, zeroed, partial(self._restart, each)
+                )
+            )
             for name, each in (cases | {"start": lengths}).items()
         ]
 
-    def _started(self, scope: Scope, arguments: Values, refused: Op, then: Callable[[], Values | None]) -> Values:
+    def _started(
+        self, scope: Scope, arguments: Values, refused: Op, then: Callable[[], Values | None]
+    ) -> Values:
         """`arguments` are those of IV."""
         b, variant, bits, fits = scope.b, self.variant, arguments[1], scope.b.const(0, 1)
         for ivs, group in groupby(variant.key_bits, self.signature.iv_bits.__getitem__):
@@ -243,12 +249,17 @@ class _Stream:
 
         def both(decrypts: bool, scope: Scope) -> None:
             source, count, ekey, target = scope.given
-            mac = feeder.whole_blocks, [source if decrypts else target, scope.b.mul(count, self.size // feeder.size), ekey]
+            mac = (
+                feeder.whole_blocks,
+                [source if decrypts else target, scope.b.mul(count, self.size // feeder.size), ekey],
+            )
             for name, arguments in [(self._steps[decrypts], scope.given), mac][:: -1 if decrypts else 1]:
                 scope.call(name, arguments)
 
         names = "encrypt_and_authenticate", "authenticate_and_decrypt"
-        first, second = (self.api.helper(name, BLOCKS, self.number, partial(both, n > 0)) for n, name in enumerate(names))
+        first, second = (
+            self.api.helper(name, BLOCKS, self.number, partial(both, n > 0)) for n, name in enumerate(names)
+        )
         return first, second
 
     @cached_property
@@ -321,7 +332,14 @@ class _Stream:
                 self._authenticate(scope, pointers[1], count)
 
         def part(start: Op, count: Op) -> None:
-            with_mac(start, count, is_in_step, lambda *ends: self._part_of_a_step(scope, *ends, count, decrypts))
+            def work(read: Op, written: Op) -> None:
+                self._part_of_a_step(scope, read, written, count, decrypts)
+
+            with_mac(start, count, is_in_step, work)
+
+        def tail(done: Op) -> None:
+            scope.call(self._refill, [scope.ekey])
+            part(done, b.sub(length, done))
 
         def all_of_it(*_: Op) -> None:
             head = smaller(b, length, self._room(scope))
@@ -331,7 +349,7 @@ class _Stream:
             steps = self._steps_with_mac if is_in_step else self._steps
             b.when(b.ne(count, 0), lambda: scope.call(steps[decrypts], arguments))
             done = b.add(head, b.mul(count, self.size))
-            b.when(b.ne(done, length), lambda: (scope.call(self._refill, [scope.ekey]), part(done, b.sub(length, done))))
+            b.when(b.ne(done, length), lambda: tail(done))
 
         def go_on() -> None:
             if self.signature.tag_bytes:

@@ -6,10 +6,10 @@ from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.memory import Value
 from roundsmith.compiler.elaborate.scalars import as_op
 from roundsmith.compiler.idioms.rows import row_of
-from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.aes import ROUNDS
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import Op
+from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import Word
 
@@ -33,7 +33,7 @@ def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Val
 
 
 def as_instruction(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
-    """None unless this is an AES round. `idioms/rows.py` must pack its operands before any other pass runs."""
+    """None unless this is an AES round. The pass `pack` makes vectors of its operands."""
     if not function.is_library or function.name not in ROUNDS:
         return None
     given = (memory.leaves(memory.read(b, argument)) for argument in arguments)

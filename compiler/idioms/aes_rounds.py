@@ -48,7 +48,11 @@ def _after_a_box(entries: tuple[int, ...]) -> tuple[int, tuple[int, ...]] | None
 
 
 def find_aes_rounds(module: Module, block: Block) -> Mapping[Op, Maker]:
-    boxes = {op: box for op in block.ops if (entries := entries_read(module, op)) and (box := _after_a_box(entries))}
+    boxes = {
+        op: box
+        for op in block.ops
+        if (entries := entries_read(module, op)) and (box := _after_a_box(entries))
+    }
     return _Finder(module, block, boxes).makers() if len(boxes) >= _BYTES else {}
 
 
@@ -63,7 +67,9 @@ class _Finder:
             if op in boxes:
                 direction, after = boxes[op]
                 number = self._number(_Substitution(direction, op.args[1]))
-                self.affine.forms[op] = mapped(columns_of(after) or [], self.affine.byte(number), op.bits, after[0])
+                self.affine.forms[op] = mapped(
+                    columns_of(after) or [], self.affine.byte(number), op.bits, after[0]
+                )
             if op in boxes or not self.affine.follow(op):
                 self.wanted += [arg for arg in op.args if arg.bits > 0]
         self.results: dict[Forms, _Result] = {}
@@ -86,13 +92,17 @@ class _Finder:
         boxed, rest = self._split(index)
         if any(boxed):
             return (found[:2], found.position) if (found := self.results.get(boxed)) else None
-        places = []
-        for op, n in (cast(Byte, self.affine.unknowns[number]) for number in (self.affine.as_bytes(rest) or [[]])[0]):
+        places: list[tuple[bool, Hashable, int]] = []
+        for op, n in (
+            cast(Byte, self.affine.unknowns[number]) for number in (self.affine.as_bytes(rest) or [[]])[0]
+        ):
             if op.opcode == "load":
                 row, position = divmod(op.access.offset + n, _BYTES)
                 places.append((op.access.region != DATA, (op.args, op.access.region, row), position))
             elif op in self.block.parameters:
-                alike = [each for each in self.block.parameters[bool(self.block.results) :] if each.bits == op.bits]
+                alike = [
+                    each for each in self.block.parameters[bool(self.block.results) :] if each.bits == op.bits
+                ]
                 row, position = divmod(alike.index(op) * op.bits // 8 + n, _BYTES) if op in alike else (-1, 0)
                 places.append((False, (op.bits, row), position))
         return min(places, key=lambda place: place[0])[1:] if places else None
@@ -101,7 +111,9 @@ class _Finder:
         """One byte of the round's linear layer."""
         moved = (position & 12 | (position + n) % 4 for n in range(4))
         terms = (given[(at + 4 * direction * (at % 4)) % _BYTES] for at in moved)
-        products = ([field_product(factor, 1 << bit, _MODULUS) for bit in range(8)] for factor in MIXES[direction])
+        products = (
+            [field_product(factor, 1 << bit, _MODULUS) for bit in range(8)] for factor in MIXES[direction]
+        )
         return summed(*(mapped(columns, term, 8) for columns, term in zip(products, terms, strict=True)))
 
     def _find_states(self) -> None:
@@ -114,7 +126,9 @@ class _Finder:
                     given = [self.affine.byte(number) for number in state]
                     for at in range(_BYTES):
                         self.results[self._mixed(direction, given, at)] = _Result(state, True, at)
-                        self.results[given[(at + 4 * direction * (at % 4)) % _BYTES]] = _Result(state, False, at)
+                        self.results[given[(at + 4 * direction * (at % 4)) % _BYTES]] = _Result(
+                            state, False, at
+                        )
 
     def makers(self) -> dict[Op, Maker]:
         self._find_states()
@@ -144,7 +158,9 @@ class _Finder:
             keys = [self.keys.get(number, (0,) * 8) for number in result.state]
             rest = summed(rest, self._mixed(direction, keys, result.position))
         added = self._plain(rest)
-        return added and partial(self._from_the_instruction, result, [*filter(None, map(self._plain, keys))], added)
+        return added and partial(
+            self._from_the_instruction, result, [*filter(None, map(self._plain, keys))], added
+        )
 
     def _substitution(self, number: int) -> _Substitution:
         return cast(_Substitution, self.affine.unknowns[number])
@@ -163,7 +179,9 @@ class _Finder:
         if keys:
             # The first of these two rounds undoes all of the second but its mixing.
             moved = row_of(b, [keys[(n - 4 * (n % 4)) % _BYTES](at) for n in range(_BYTES)])
-            key = b.vector(("aes_inv_round", ROW), [b.vector(("aes_last_round", ROW), [moved, key], ROW), key], ROW)
+            key = b.vector(
+                ("aes_inv_round", ROW), [b.vector(("aes_last_round", ROW), [moved, key], ROW), key], ROW
+            )
         name = _NAMES[substitutions[0].direction].format("" if result.mixes else "_last")
         return b.xor(b.field(b.vector((name, ROW), [state, key], ROW), 8 * result.position, 8, 8), added(at))
 

@@ -65,7 +65,9 @@ class Affine:
                 return tuple(op.ones >> bit & 1 for bit in range(op.bits))
             given: list[Byte] = [(op, n) for n in range(-(-op.bits // 8))]
             bits = (form for byte in given for form in self.fresh(byte))
-            self.forms[op] = tuple(form * (op.ones >> n & 1) for n, form in zip(range(op.bits), bits, strict=False))
+            self.forms[op] = tuple(
+                form * (op.ones >> n & 1) for n, form in zip(range(op.bits), bits, strict=False)
+            )
         return self.forms[op]
 
     def as_bytes(self, forms: Forms) -> tuple[list[int], int] | None:
@@ -89,16 +91,22 @@ class Affine:
         if op.opcode == "select":
             flag, then, otherwise = map(self.of, op.args)
             changes = summed(then, otherwise)
-            return summed(otherwise, tuple(flag[0] * change for change in changes)) if max(changes) < 2 else None
+            return (
+                summed(otherwise, tuple(flag[0] * change for change in changes)) if max(changes) < 2 else None
+            )
         if op.opcode == "xor" or (op.opcode in ("or", "add") and not op.args[0].ones & op.args[1].ones):
             return summed(*map(self.of, op.args))
         unknown = [arg for arg in op.args if arg.opcode != "const"]
         is_linear = op.opcode in (*_MOVES, "and", "mul") and unknown == [op.args[0]]
-        if len(unknown) != 1 or not (is_linear or (op.opcode in ("sub", "eq", "lt") and unknown[0].ones.bit_count() == 1)):
+        if len(unknown) != 1 or not (
+            is_linear or (op.opcode in ("sub", "eq", "lt") and unknown[0].ones.bit_count() == 1)
+        ):
             return None
 
         def image(value: int) -> int:
-            return compute(op.opcode, op.bits, [value if arg in unknown else arg.ones for arg in op.args], op.attr)
+            return compute(
+                op.opcode, op.bits, [value if arg in unknown else arg.ones for arg in op.args], op.attr
+            )
 
         (x,) = unknown
         images = [image(1 << bit) ^ image(0) if x.ones >> bit & 1 else 0 for bit in range(x.bits)]

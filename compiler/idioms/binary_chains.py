@@ -1,6 +1,6 @@
 """A Horner chain in GF(2^128) as sums of products with stored powers, and one reduction for many blocks.
 
-The powers lie in `eKey`, highest first. After them come the xors of their halves, for Karatsuba's middle term.
+The powers lie in `eKey`, highest first. Then come the xors of their halves, for Karatsuba's middle term.
 """
 
 from collections.abc import Callable
@@ -39,7 +39,9 @@ class BinaryChain:
 
     def _power(self, exponent: int, bits: int = ROW, is_folded: bool = False) -> Access:
         """With the lower ones that fill a vector."""
-        return Access(self.region, self.offset + BYTES * (self.blocks * (1 + is_folded) - exponent), 0, bits // 8)
+        return Access(
+            self.region, self.offset + BYTES * (self.blocks * (1 + is_folded) - exponent), 0, bits // 8
+        )
 
     def store_powers(self, b: Builder, state: Op) -> None:
         field = self._field(b)
@@ -56,7 +58,9 @@ class BinaryChain:
     def _around(self, b: Builder, work: Callable[[Field, Op, Op], Op]) -> None:
         """`work` takes the pointer to the powers and the accumulator, which it gives anew."""
         field, chain = self._field(b), self.chain
-        chain.store(b, field.turned(work(field, chain.pointer(b, chain.factors[0]), field.turned(chain.loaded(b)))))
+        chain.store(
+            b, field.turned(work(field, chain.pointer(b, chain.factors[0]), field.turned(chain.loaded(b))))
+        )
 
     def in_steps(self, b: Builder) -> None:
         """The body of a function whose count is of whole steps, and is not 0."""
@@ -65,17 +69,28 @@ class BinaryChain:
         def work(field: Field, powers: Op, first: Op) -> Op:
             def step(pointer: Op, total: Op) -> Values:
                 def product(number: int) -> Product:
-                    x, exponent = self._blocks(field, pointer, number * bits // 8, bits), self.blocks - number * bits // ROW
+                    x, exponent = (
+                        self._blocks(field, pointer, number * bits // 8, bits),
+                        self.blocks - number * bits // ROW,
+                    )
                     x = x if number else field.xor(x, _widened(b, total, bits))
-                    y, folded = (b.load(bits, powers, self._power(exponent, bits, each)) for each in (False, True))
-                    return Product(field.part(x, y, 0x00), field.part(field.folded(x), folded, 0x00), field.part(x, y, 0x11))
+                    y, folded = (
+                        b.load(bits, powers, self._power(exponent, bits, each)) for each in (False, True)
+                    )
+                    return Product(
+                        field.part(x, y, 0x00),
+                        field.part(field.folded(x), folded, 0x00),
+                        field.part(x, y, 0x11),
+                    )
 
                 # The block that waits for the step before comes last.
                 low, middle, high = reduce(field.total, map(product, reversed(range(_VECTORS_A_STEP))))
                 following = field.reduced(Product(low, field.xor(middle, low, high), high))
                 while following.bits > ROW:
                     half = following.bits // 2
-                    following = field.xor(*(b.vector((f"{n}_half", half), [following], half) for n in ("lower", "upper")))
+                    following = field.xor(
+                        *(b.vector((f"{n}_half", half), [following], half) for n in ("lower", "upper"))
+                    )
                 return [b.advance(pointer, BYTES * self.blocks), following]
 
             return b.count_down(count, [text, first], step, CHAINED)[1]

@@ -53,7 +53,9 @@ class Field:
         return reduce(partial(self.op, "xor", 32), terms)
 
     def shuffled(self, x: Op, order: Sequence[int]) -> Op:
-        return x if list(order) == list(_BYTES) else self.op("shuffle_bytes", 8, x, self.each(join(order, 8), x))
+        return (
+            x if list(order) == list(_BYTES) else self.op("shuffle_bytes", 8, x, self.each(join(order, 8), x))
+        )
 
     def turned(self, x: Op) -> Op:
         """Between an element and the form that it is kept in."""

@@ -4,7 +4,7 @@ Needs word IR. The kernel keeps its name, and hands each of them as many blocks 
 """
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -50,40 +50,49 @@ class Chains:
                 self._ones[region] = self._ones.get(region, 0) | (op.args[-1].ones if is_whole else -1)
 
     def store_powers(self, module: Module, layout: Layout) -> tuple[Layout, dict[str, str]]:
-        """Adds them to `eKey`, after each store to a multiplier. Gives the region that each is made from, too."""
-        sources: dict[str, str] = {}
+        """Adds them to `eKey`, after each store to a multiplier. Also gives the region that each is of."""
+        sources, clamped = dict[str, str](), list[str]()
         hot = [op for each in module.functions.values() if each.is_hot for op in each.body.walk()]
         changing = {op.access.region for op in hot if op.opcode == "store"}
         for chain in filter(None, map(chain_of, list(module.functions.values()))):
+            clamped += [
+                op.access.region for op in chain.factors if not chain.is_binary and self._fits_words(chain)
+            ]
             is_new = BinaryChain.fits(chain, self.target) and _key(chain) not in self._powers
             if is_new and changing.isdisjoint(op.access.region for op in chain.factors):
-                way, b = BinaryChain(chain, self.target), Builder(module, unique_name("powers", module.functions), [("eKey", POINTER)])
+                way, b = (
+                    BinaryChain(chain, self.target),
+                    Builder(module, unique_name("powers", module.functions), [("eKey", POINTER)]),
+                )
                 way.region, way.offset = self._powers[_key(chain)] = unique_name(POWERS, sources), layout.size
                 layout = layout.with_slot(way.region, Array(Word(8), way.stored_bytes))
                 sources[way.region] = chain.factors[0].access.region
-                writers = [each for each in module.functions.values() if any(_changes(op, chain) for op in each.body.walk())]
+                writers = [
+                    each
+                    for each in module.functions.values()
+                    if any(_changes(op, chain) for op in each.body.walk())
+                ]
                 way.store_powers(b, b.parameters[0])
                 name = b.finish().name
                 for function in writers:
                     _Refresher(module, function, chain, name).run()
-        return layout, sources
+        return replace(layout, relied_on=tuple(dict.fromkeys([*sources, *clamped]))), sources
 
     def regroup(self, module: Module, function: Function) -> Function:
         if not (chain := chain_of(function)) or not (stages := list(self._stages(module, chain))):
             return function
         b = _like(module, function, function.name)
         b.function.is_hot, (text, count, *state) = False, b.parameters
-        for stage, blocks, least in stages:
-            remove_dead_code(stage)
-            module.functions[stage.name] = stage
-
-            def go_on(name: str = stage.name, blocks: int = blocks) -> list[Op]:
-                steps = b.binary("div", count, blocks)  # noqa: B023
-                b.call(name, [text, steps, *state])  # noqa: B023
-                return [b.advance(text, b.mul(steps, blocks * chain.size)), b.binary("mod", count, blocks)]  # noqa: B023
-
-            text, count = b.branch(b.ge(count, max(blocks, least)), go_on, lambda: [text, count])  # noqa: B023
+        for stage in stages:
+            remove_dead_code(stage.function)
+            module.functions[stage.function.name] = stage.function
+            text, count = _handed_to(b, stage, chain.size, text, count, state)
         return b.finish()
+
+    def _fits_words(self, chain: Chain) -> PrimeChain | None:
+        ones = reduce(or_, (self._ones.get(op.access.region, -1) for op in chain.factors))
+        way, scratch = PrimeChain(chain, ones, self.word_bits), Builder(Module(), "", [("", POINTER)])
+        return way if way.fits(chain.made_multiplier(scratch, scratch.parameters[0], ones).ones) else None
 
     def _stages(self, module: Module, chain: Chain) -> Iterator[_Stage]:
         def built(suffix: str, body: Callable[[Builder], None]) -> Function:
@@ -97,33 +106,49 @@ class Chains:
                 yield _Stage(built("wide", way.in_steps), way.blocks)
                 yield _Stage(built("short", way.in_one_sum), 1)
             return
-        ones = reduce(or_, (self._ones.get(op.access.region, -1) if not op.index else -1 for op in chain.factors))
-        in_words = PrimeChain(chain, ones, self.word_bits)
-        scratch = _like(module, chain.function, "")
-        fits = in_words.fits(chain.made_multiplier(scratch, scratch.parameters[-1], ones).ones)
+        in_words = self._fits_words(chain)
         has_lanes = False
         with contextlib.suppress(Unsupported):
-            if self.target.vector_bits > 128 or (self.target.vector_bits and not fits):
-                lanes = PrimeLanes(chain, b := _like(module, chain.function, f"{chain.function.name}_wide"), self.target)
+            if self.target.vector_bits > 128 or (self.target.vector_bits and not in_words):
+                lanes = PrimeLanes(
+                    chain, b := _like(module, chain.function, f"{chain.function.name}_wide"), self.target
+                )
                 lanes.in_steps()
                 has_lanes = True
                 yield _Stage(b.function, lanes.blocks, _BLOCKS_WORTH_LANES)
-        if fits:
+        if in_words:
             yield _Stage(built("words", lambda b: in_words.in_steps(b, _IN_WORDS_A_STEP)), _IN_WORDS_A_STEP)
             yield _Stage(built("short", lambda b: in_words.in_steps(b, 1)), 1)
         elif has_lanes:
             yield _Stage(replace(chain.function, name=f"{chain.function.name}_short"), 1)
 
 
+def _handed_to(b: Builder, stage: _Stage, size: int, text: Op, count: Op, state: Sequence[Op]) -> list[Op]:
+    """Gives the text and the count that are left."""
+
+    def go_on() -> list[Op]:
+        b.call(stage.function.name, [text, steps := b.binary("div", count, stage.blocks), *state])
+        return [b.advance(text, b.mul(steps, stage.blocks * size)), b.binary("mod", count, stage.blocks)]
+
+    return b.branch(b.ge(count, max(stage.blocks, stage.least)), go_on, lambda: [text, count])
+
+
 def _like(module: Module, function: Function, name: str) -> Builder:
     b = Builder(module, name, [(each.name, each.bits) for each in function.body.parameters])
-    b.function.is_hot, b.origin = True, next(op.origin for op in function.body.walk() if op.opcode in ("field_mul", "mod"))
+    b.function.is_hot, b.origin = (
+        True,
+        next(op.origin for op in function.body.walk() if op.opcode in ("field_mul", "mod")),
+    )
     return b
 
 
 def _key(chain: Chain) -> Hashable:
     b = Builder(Module(), "", [("", POINTER)])
-    return print_function(b.finish(chain.made_multiplier(b, b.parameters[0])), False), chain.modulus, chain.is_reversed
+    return (
+        print_function(b.finish(chain.made_multiplier(b, b.parameters[0])), False),
+        chain.modulus,
+        chain.is_reversed,
+    )
 
 
 def _changes(op: Op, chain: Chain) -> bool:

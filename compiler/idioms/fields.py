@@ -1,15 +1,15 @@
-"""Replaces products in a large GF(2^n), and the reversal of a wide word's bits, with carryless products, or shifts and masks.
+"""Makes carryless products, or shifts and masks, of a product in a large GF(2^n) and of a bit reversal.
 
 Until here each is one operation. It leaves none.
 """
 
 from roundsmith.compiler.idioms.carryless import Field, bits_reversed, is_quick
 from roundsmith.compiler.idioms.rows import row_of
-from roundsmith.compiler.ir.vectors import ROW
-from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import INDEX, Function, Module, Op
 from roundsmith.compiler.ir.rewriter import Rewriter
+from roundsmith.compiler.ir.vectors import ROW
+from roundsmith.compiler.machines.target import Target
 
 _BITS_A_TRIP = 4
 
@@ -29,7 +29,9 @@ class _Expander(Rewriter):
         if op.opcode == "field_mul":
             x, y = self.values(op.args)
             if self.has_products and is_quick(op.attr[0]):
-                return (field := Field(self.b, op.attr[0], False)).times(row_of(self.b, [x]), field.factor(row_of(self.b, [y])))
+                return (field := Field(self.b, op.attr[0], False)).times(
+                    row_of(self.b, [x]), field.factor(row_of(self.b, [y]))
+                )
             return _product(self.b, x, y, op.attr[0])
         if op.opcode == "reverse_bits" and self.has_products and op.bits == ROW:
             return bits_reversed(self.b, row_of(self.b, self.values(op.args)))

@@ -51,7 +51,9 @@ class Chain(NamedTuple):
         return b.load(load.bits, self.pointer(b, load), load.access)
 
     def store(self, b: Builder, value: Op) -> None:
-        b.store(b.resize(value, self.accumulator.bits), self.pointer(b, self.accumulator), self.accumulator.access)
+        b.store(
+            b.resize(value, self.accumulator.bits), self.pointer(b, self.accumulator), self.accumulator.access
+        )
 
     def made_multiplier(self, b: Builder, state: Op, ones: int = -1) -> Op:
         """`ones` are those of each load."""
@@ -91,8 +93,10 @@ def chain_of(function: Function) -> Chain | None:
         return None
     modulus, multiplier, term, constant = found
     is_binary, is_reversed = following.opcode == "field_mul", term.opcode == "reverse_bits"
-    order, regions = [], set[str]()
-    for position, (op, n) in enumerate(map(traced, bytes_of(*term.args) if is_reversed else _all_bytes(term))):
+    order, regions = list[int](), set[str]()
+    for position, (op, n) in enumerate(
+        map(traced, bytes_of(*term.args) if is_reversed else _all_bytes(term))
+    ):
         if (known := known_value((op, n))) is not None and not is_binary:
             constant += known << 8 * position
         elif op.opcode == "load" and op.args == (pointer,) and position == len(order):
@@ -100,11 +104,15 @@ def chain_of(function: Function) -> Chain | None:
             regions.add(op.access.region)
         else:
             return None
-    is_state = all(op.opcode != "load" or (len(op.args) == 1 and op.args[0] in given[2:]) for op in _parts(multiplier))
+    is_state = all(
+        op.opcode != "load" or (len(op.args) == 1 and op.args[0] in given[2:]) for op in _parts(multiplier)
+    )
     is_whole = sorted(order) == list(range(size)) and (is_binary or not is_reversed)
     if not is_whole or not is_state:
         return None
-    chain = Chain(function, modulus, is_binary, first, multiplier, size, (*order,), is_reversed, constant, *regions)
+    chain = Chain(
+        function, modulus, is_binary, first, multiplier, size, (*order,), is_reversed, constant, *regions
+    )
     return chain if len({op.args[0] for op in chain.factors}) == 1 else None
 
 

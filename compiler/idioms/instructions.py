@@ -21,7 +21,9 @@ _FINDERS: dict[str, Callable[[Module, Block], Mapping[Op, Maker]]] = {
 def with_instructions(module: Module, function: Function, instructions: Set[str]) -> Function:
     for name in sorted(instructions):
         blocks = [function.body, *(block for op in function.body.walk() for block in op.blocks)]
-        straight = (block for block in blocks if not any(op.blocks or op.opcode == "call" for op in block.ops))
+        straight = (
+            block for block in blocks if not any(op.blocks or op.opcode == "call" for op in block.ops)
+        )
         if found := {block: makers for block in straight if (makers := _FINDERS[name](module, block))}:
             with contextlib.suppress(TooEarly):
                 made = OnDemand(Module({}, module.tables), function, found).run()

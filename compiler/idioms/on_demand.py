@@ -13,7 +13,9 @@ class TooEarly(Exception):
 
 
 class OnDemand(Rewriter):
-    def __init__(self, module: Module, function: Function, makers: Mapping[Block, Mapping[Op, Maker]]) -> None:
+    def __init__(
+        self, module: Module, function: Function, makers: Mapping[Block, Mapping[Op, Maker]]
+    ) -> None:
         super().__init__(module, function)
         self.blocks, self.waiting = makers, set[Op]()
         self.makers = {op: maker for each in makers.values() for op, maker in each.items()}

@@ -72,7 +72,9 @@ class Packer:
         made = [self._part(part) for part in parts.values()]
         made += [Packed(b.const(constant, ROW), frozenset({_CONSTANT}))] if constant or not made else []
         made.sort(key=lambda part: max(part.sources))
-        return Packed(reduce(self._xor, (each.row for each in made)), frozenset().union(*(e.sources for e in made)))
+        return Packed(
+            reduce(self._xor, (each.row for each in made)), frozenset().union(*(e.sources for e in made))
+        )
 
     def is_worth(self, given: Sequence[Byte]) -> bool:
         """Whether a vector computes these with less work than words do."""
@@ -93,7 +95,11 @@ class Packer:
                 found = {_VECTOR}
             elif op in self._loads and self._loads[op].start_of_row(op.access.offset + n) is not None:
                 found = {_TEXT if op.access.region == DATA else _STATE}
-            elif op.opcode in BY_LANE and depth < _DEEPEST and (op.opcode in BY_LANE[:3] or op.bits in (32, 64)):
+            elif (
+                op.opcode in BY_LANE
+                and depth < _DEEPEST
+                and (op.opcode in BY_LANE[:3] or op.bits in (32, 64))
+            ):
                 found = set().union(*(self._sources_of((arg, n), depth + 1) for arg in op.args))
             else:
                 found = {_SCALAR}
@@ -129,9 +135,13 @@ class Packer:
         lane = 1 if op.opcode in BY_LANE[:3] else op.bits // 8
         is_in_place = (lane == 1 or part[i] == (part[i - i % lane][0], i % lane) for i in range(BYTES))
         if sources != {_SCALAR} and len(part) == BYTES and all(is_in_place):
-            sides = [self.packed([(part[i][0].args[side], part[i][1]) for i in range(BYTES)]) for side in (0, 1)]
+            sides = [
+                self.packed([(part[i][0].args[side], part[i][1]) for i in range(BYTES)]) for side in (0, 1)
+            ]
             attr = op.opcode, max(32, 8 * lane)
-            return Packed(self.b.vector(attr, [side.row for side in sides], ROW), sides[0].sources | sides[1].sources)
+            return Packed(
+                self.b.vector(attr, [side.row for side in sides], ROW), sides[0].sources | sides[1].sources
+            )
         return Packed(self._gathered(part), frozenset({_SCALAR}))
 
     def _loaded(self, like: Op, start: int) -> Op:
@@ -170,8 +180,12 @@ class Packer:
     def _word(self, given: Sequence[Byte | None]) -> Op:
         b = self.b
         for ordered in (given, given[::-1]):
-            if (first := ordered[0]) and all(byte == (first[0], first[1] + n) for n, byte in enumerate(ordered)):
+            if (first := ordered[0]) and all(
+                byte == (first[0], first[1] + n) for n, byte in enumerate(ordered)
+            ):
                 word = b.field(first[0], 8 * first[1], 32, INDEX)
                 return word if ordered is given else b.bswap(word)
-        fields = (b.shl(b.field(each[0], 8 * each[1], 8, INDEX), 8 * n) for n, each in enumerate(given) if each)
+        fields = (
+            b.shl(b.field(each[0], 8 * each[1], 8, INDEX), 8 * n) for n, each in enumerate(given) if each
+        )
         return reduce(b.or_, fields)

@@ -34,12 +34,17 @@ class PrimeChain:
         chain, word, limbs = self.chain, self.word, split(multiplier, self.word * self.count, self.word)
         if chain.order != tuple(range(chain.size)) or 8 * chain.size != word * self.count or self.count < 2:
             return False
-        is_clamped = not multiplier >> word * self.count and not any(limb & mask(self.above) for limb in limbs[1:])
+        is_clamped = not multiplier >> word * self.count and not any(
+            limb & mask(self.above) for limb in limbs[1:]
+        )
         is_small = not chain.constant & mask(8 * chain.size) and chain.constant >> self.k - 1 == 0
         largest = max(limbs[0], *(self.c * (limb >> self.above) for limb in limbs[1:]), *limbs)
         # What lies above the whole limbs after a product must fit one limb, also times c.
         above = sum(limbs) + self.top * limbs[0] + self.top + 2
-        has_room = max(self.count + 1, self.top) * largest < 1 << word and max(above, self.c * (above >> self.above)) < 1 << word
+        has_room = (
+            max(self.count + 1, self.top) * largest < 1 << word
+            and max(above, self.c * (above >> self.above)) < 1 << word
+        )
         return is_clamped and is_small and has_room and not chain.accumulator.ones >> self.k
 
     def _limbs(self, b: Builder, number: Op) -> list[Op]:
@@ -65,10 +70,10 @@ class PrimeChain:
         return [*limbs, carry]
 
     def _step(self, b: Builder, total: Values, factors: Values, block: Callable[[int], Op]) -> list[Op]:
-        """`total` times the multiplier, plus `block`. `factors` are its limbs, and then the upper ones brought down."""
+        """`total` times the multiplier, plus `block`. `factors` are its limbs, then those brought down."""
         word, count, (*limbs, top) = self.word, self.count, total
         columns = [b.const(0, 2 * word)] * count
-        # Each limb meets all its factors in turn, since the instruction wants one operand in a fixed register.
+        # Each limb meets all its factors in turn, since `mulx` wants one operand in a fixed register.
         for i, limb in enumerate(limbs):
             for n in range(count):
                 factor = factors[n - i if i <= n else 2 * count - 1 + n - i]
@@ -82,8 +87,15 @@ class PrimeChain:
         above = b.add(b.add(b.mul(top, factors[0]), block(count)), b.field(columns[-1], word, word, word))
         quotient = b.shr(above, self.above)
         # This takes less time than a product.
-        down = b.add(b.and_(above, -1 << self.above), quotient) if self.c == (1 << self.above) + 1 else b.mul(quotient, self.c)
-        columns[0], columns[-1] = b.add(columns[0], self._pair(b, down)), self._pair(b, b.resize(columns[-1], word))
+        down = (
+            b.add(b.and_(above, -1 << self.above), quotient)
+            if self.c == (1 << self.above) + 1
+            else b.mul(quotient, self.c)
+        )
+        columns[0], columns[-1] = (
+            b.add(columns[0], self._pair(b, down)),
+            self._pair(b, b.resize(columns[-1], word)),
+        )
         return self._carried(b, columns, b.field(above, 0, self.above, word))
 
     def in_steps(self, b: Builder, blocks: int) -> None:

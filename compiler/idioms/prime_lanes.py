@@ -51,7 +51,11 @@ class PrimeLanes:
         return self._limb(self.math.add(x.vector, y.vector, _LANE), x.most + y.most)
 
     def _scaled(self, x: Limb, factor: int) -> Limb:
-        shifted = (self._limb(self.math.shl(x.vector, n), x.most << n) for n in range(factor.bit_length()) if factor >> n & 1)
+        shifted = (
+            self._limb(self.math.shl(x.vector, n), x.most << n)
+            for n in range(factor.bit_length())
+            if factor >> n & 1
+        )
         return reduce(self._add, shifted)
 
     def _products(self, pairs: Sequence[tuple[Number, Number]], added: Number) -> Number:
@@ -71,7 +75,9 @@ class PrimeLanes:
                         lows[n] = self._limb(low, lows[n].most + mask(_FUSED_BITS))
                         highs[n] = self._limb(high, highs[n].most + (most >> _FUSED_BITS))
                     else:
-                        lows[n] = self._add(lows[n], self._limb(math.op("mul_halves", _LANE, *operands), most))
+                        lows[n] = self._add(
+                            lows[n], self._limb(math.op("mul_halves", _LANE, *operands), most)
+                        )
         for n in range(count * self.is_fused):
             factor = (1 if n else self.c) << _FUSED_BITS - self.width
             lows[n] = self._add(lows[n], self._scaled(highs[n - 1], factor))
@@ -84,8 +90,12 @@ class PrimeLanes:
             for n in [step, second + step][: 1 + (second + step <= self.count)]:
                 (vector, most), following = limbs[n % self.count], (n + 1) % self.count
                 carry = Limb(math.shr(vector, self.width), most >> self.width)
-                limbs[n % self.count] = Limb(math.and_(vector, math.constant(mask(self.width))), mask(self.width))
-                limbs[following] = self._add(limbs[following], carry if following else self._scaled(carry, self.c))
+                limbs[n % self.count] = Limb(
+                    math.and_(vector, math.constant(mask(self.width))), mask(self.width)
+                )
+                limbs[following] = self._add(
+                    limbs[following], carry if following else self._scaled(carry, self.c)
+                )
         return limbs
 
     def _times(self, x: Number, y: Number) -> Number:
@@ -124,7 +134,10 @@ class PrimeLanes:
         while 1 << len(squares) <= self.blocks:
             squares.append(self._times(squares[-1], squares[-1]))
         far, near = squares[-1], squares[-2]
-        start = self._sum(self._text(text, 0), self._where([not n for n in range(math.count)], self._spread(chain.loaded(b)), 0))
+        start = self._sum(
+            self._text(text, 0),
+            self._where([not n for n in range(math.count)], self._spread(chain.loaded(b)), 0),
+        )
         # A limb may have one bit too many, so that a single round of carries is enough.
         most = mask(self.width + 1)
 
@@ -140,12 +153,21 @@ class PrimeLanes:
             return [b.advance(pointer, self.blocks * chain.size), *settled(following)]
 
         first = settled(self._carried(self._products([(start, near)], self._text(text, 1))))
-        _, *total = b.repeat(b.add(count, -1), [b.advance(text, self.blocks * chain.size), *first], step, CHAINED)
+        _, *total = b.repeat(
+            b.add(count, -1), [b.advance(text, self.blocks * chain.size), *first], step, CHAINED
+        )
         # The last block needs the first power, and each one before it one more.
         behind = [math.count - 1 - lane // 2 - lane % 2 * math.count // 2 for lane in range(math.count)]
-        factors = (self._where([bool(n >> bit & 1) for n in behind], each, 1) for bit, each in enumerate(squares[:-2]))
-        limbs = self._times([Limb(vector, most) for vector in total], reduce(self._times, factors, squares[0]))
-        chain.store(b, reduced(b, chain, [(self._across(limb), n * self.width) for n, limb in enumerate(limbs)]))
+        factors = (
+            self._where([bool(n >> bit & 1) for n in behind], each, 1)
+            for bit, each in enumerate(squares[:-2])
+        )
+        limbs = self._times(
+            [Limb(vector, most) for vector in total], reduce(self._times, factors, squares[0])
+        )
+        chain.store(
+            b, reduced(b, chain, [(self._across(limb), n * self.width) for n, limb in enumerate(limbs)])
+        )
 
     def _across(self, limb: Limb) -> Op:
         """The sum of its lanes."""
@@ -153,4 +175,7 @@ class PrimeLanes:
         buffer = b.buffer(size, "lanes")
         b.store(limb.vector, buffer, Access(buffer.attr[0], 0, 0, size))
         ones = mask(limb.most.bit_length())
-        return reduce(b.add, (b.load(_LANE, buffer, Access(buffer.attr[0], n, 0, 8), None, ones) for n in range(0, size, 8)))
+        return reduce(
+            b.add,
+            (b.load(_LANE, buffer, Access(buffer.attr[0], n, 0, 8), None, ones) for n in range(0, size, 8)),
+        )

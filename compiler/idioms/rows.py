@@ -4,15 +4,16 @@ Needs word IR, in which an operand of such an operation may be a `row` of smalle
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 from roundsmith.compiler.idioms.packing import BY_LANE, BYTES, Packer
 from roundsmith.compiler.idioms.tracing import Byte, bytes_of, traced
 from roundsmith.compiler.ir.builder import Builder, Values, parameter
-from roundsmith.compiler.ir.core import Block, Function, Module, Op, may_overlap
+from roundsmith.compiler.ir.core import Block, Function, Module, Op
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import ROW
-from roundsmith.compiler.ir.regions import DATA
+from roundsmith.compiler.passes.stored_rows import stored_rows
 
 _DEEPEST = 4
 
@@ -28,30 +29,13 @@ def keep_in_rows(module: Module, function: Function) -> Function:
     if not _has(function, "row") and (function.is_hot or not kernels):
         return function
     loaded = {op.access.region for each in kernels for op in each.body.walk() if op.opcode == "load"}
-    return _Rows(module, function, set() if function.is_hot else loaded - {DATA} | function.buffers.keys()).run()
+    return _Rows(
+        module, function, set() if function.is_hot else loaded - {DATA} | function.buffers.keys()
+    ).run()
 
 
 def _has(function: Function, *opcodes: str) -> bool:
     return any(op.opcode in opcodes for op in function.body.walk())
-
-
-def stored_rows(block: Block) -> Iterator[list[Op]]:
-    """Stores of 16 bytes in a row, each of which may wait for the last."""
-    rows: dict[str, list[Op]] = {}
-    for op in block.ops:
-        if op.blocks or op.opcode == "call":
-            rows.clear()
-        elif op.opcode in ("load", "store"):
-            row, access = rows.pop(op.access.region, []), op.access
-            if op.opcode == "load":
-                rows[access.region] = [] if any(may_overlap(op, store) for store in row) else row
-                continue
-            goes_on = row and row[-1].args[:-1] == op.args[:-1] and row[-1].access.scale == access.scale
-            row = [*row, op] if goes_on and sum(row[-1].access[1::2]) == access.offset else [op]
-            if sum(store.access.size for store in row) == BYTES:
-                yield row
-            else:
-                rows[access.region] = row
 
 
 def _carried_rows(body: Block) -> list[list[int]]:
@@ -67,10 +51,10 @@ def _carried_rows(body: Block) -> list[list[int]]:
     while True:
         found: dict[Hashable, dict[int, int]] = defaultdict(dict)
         for position, value in enumerate(body.results[1:]):
-            origins = [origin(byte) for byte in bytes_of(value)]
-            if value.bits % 8 == 0 and origins and (first := origins[0]) and all(position not in r for r in rows):
-                if origins == [(first[0], first[1] + n) for n in range(len(origins))]:
-                    found[first[0]].setdefault(first[1], position)
+            origins = [origin(byte) for byte in bytes_of(value)] if value.bits % 8 == 0 else []
+            first = origins[0] if origins and all(position not in row for row in rows) else None
+            if first and origins == [(first[0], first[1] + n) for n in range(len(origins))]:
+                found[first[0]].setdefault(first[1], position)
         for starts in found.values():
             row = [starts[start] for start in sorted(starts)]
             if len(held := bytes_of(*(body.parameters[position] for position in row))) == BYTES:
@@ -101,7 +85,11 @@ class _Rows(Rewriter):
             if op is self.stored[op][-1]:
                 self._store(self.stored[op])
             return None
-        made = self._loop(op) if op.opcode == "loop" else super().visit(op)
+        made = None
+        if op.opcode == "loop":
+            self._loop(op)
+        else:
+            made = super().visit(op)
         if op.opcode == "load" and made:
             self.packer.note_load(made)
         elif op.opcode in ("store", "call") or op.blocks:
@@ -144,7 +132,10 @@ class _Rows(Rewriter):
             return [goes_on, *joined(following)]
 
         initial = joined(self.values(op.args))
-        carried = [*self.parameters_of(Block([body.parameters[n] for n in others])), *(parameter(ROW) for _ in rows)]
+        carried = [
+            *self.parameters_of(Block([body.parameters[n] for n in others])),
+            *(parameter(ROW) for _ in rows),
+        ]
         block = b.nested(carried, trip)
         b.origin = op.origin
         self.results[op] = parted(b.structured("loop", tuple(initial), (block,), op.attr))

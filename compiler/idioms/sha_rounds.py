@@ -52,7 +52,7 @@ def _total(plus: Iterable[Sum | Logic], minus: Iterable[Sum | Logic] = ()) -> Su
     for sign, terms in (1, plus), (-1, minus):
         for term in terms:
             pairs = [(term, 1)] if isinstance(next(iter(term), None), frozenset) else term
-            for piece, factor in pairs:  # type: ignore[misc]
+            for piece, factor in pairs:
                 factors[piece] = factors.get(piece, 0) + sign * factor & mask(_BITS)  # type: ignore[operator]
     return frozenset(pair for pair in factors.items() if pair[1])
 
@@ -122,7 +122,9 @@ class _Forms:
 
     def follows_the_schedule(self, words: Sequence[Op], t: int) -> bool:
         mixes = _mixed(sha.OF_NEW_WORD, words[t - 2]), _mixed(sha.OF_OLD_WORD, words[t - 15])
-        return self.sum_of(words[t]) == _total([*mixes, self.sum_of(words[t - 7]), self.sum_of(words[t - 16])])
+        return self.sum_of(words[t]) == _total(
+            [*mixes, self.sum_of(words[t - 7]), self.sum_of(words[t - 16])]
+        )
 
 
 def find_sha_rounds(_: Module, block: Block) -> Mapping[Op, Maker]:
@@ -132,7 +134,9 @@ def find_sha_rounds(_: Module, block: Block) -> Mapping[Op, Maker]:
     forms.add_sums(ops)
     # Words `d` and `h` show only in sums.
     summed = (forms.sums[op] for op in forms.holding(_mixed(sha.OF_E, later[0])))
-    others = {word for total in summed for word in forms.lone_words(total) if word.opcode in ("parameter", "load")}
+    others = {
+        word for total in summed for word in forms.lone_words(total) if word.opcode in ("parameter", "load")
+    }
     ordered = [word for word in (*block.parameters, *block.ops) if word in others]
     earlier = list(islice(forms.triples(_majority, sha.OF_A), 2))
     for state in ((*abc, d, *later, h) for abc in earlier for d, h in permutations(ordered, 2)):
@@ -158,7 +162,10 @@ def _makers(forms: _Forms, first: Sequence[Op], rounds: Sequence[_Round]) -> dic
     def four_words(t: int, at: Rewriter) -> Op:
         oldest, older, old, last = (row(at, words[start : start + 4]) for start in range(t - 16, t, 4))
         vector = partial(at.b.vector, bits=ROW)
-        terms = [vector(("sha_old_terms", _BITS), [oldest, older]), vector(("align_bytes", 8, 4), [last, old])]
+        terms = [
+            vector(("sha_old_terms", _BITS), [oldest, older]),
+            vector(("align_bytes", 8, 4), [last, old]),
+        ]
         return vector(("sha_new_terms", _BITS), [vector(("add", _BITS), terms), last])
 
     def lane(make: Maker, number: int, at: Rewriter) -> Op:

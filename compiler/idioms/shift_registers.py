@@ -79,10 +79,15 @@ class _Stepper(Rewriter):
         if op.attr != CHAINED or copies == 1:
             self.results[op] = _Words(self, several, registers, copies * pace).loop(initial, op.attr)
             return None
-        for block, count, many in (several, b.shr(initial[0], copies.bit_length() - 1), copies), (body, b.and_(initial[0], copies - 1), 1):
+        for block, count, many in (
+            (several, b.shr(initial[0], copies.bit_length() - 1), copies),
+            (body, b.and_(initial[0], copies - 1), 1),
+        ):
             words = _Words(self, block, registers, many * pace)
             start = [count, *initial[1:]]
-            initial = b.branch(b.ne(count, 0), partial(words.loop, start, (*CHAINED, many)), partial(list, start))
+            initial = b.branch(
+                b.ne(count, 0), partial(words.loop, start, (*CHAINED, many)), partial(list, start)
+            )
         self.results[op] = initial
         return None
 
@@ -91,7 +96,9 @@ class _Stepper(Rewriter):
         copier = _WithOuterValues(Module({}, self.b.module.tables), self.source)
         values = carried = copier.parameters_of(body)
         for _ in range(copies):
-            copier.new.update(zip(body.parameters, [carried[0] if keeps_count else values[0], *values[1:]], strict=True))
+            copier.new.update(
+                zip(body.parameters, [carried[0] if keeps_count else values[0], *values[1:]], strict=True)
+            )
             goes_on, *values = copier.copy_block(body)
         return Block(carried, copier.b.block.ops, [goes_on, *values])
 
@@ -167,11 +174,17 @@ class _Words:
         b, words = self.at.b, self.held[number]
         if start + width > sum(words[-1][:2]) and len(self.registers[number].positions) == sum(words[-1][:2]):
             words.append((sum(words[-1][:2]), self.lanes, self._entering(number)))
-        first, length, value = max((each for each in words if each[0] <= start), key=lambda each: sum(each[:2]))
+        first, length, value = max(
+            (each for each in words if each[0] <= start), key=lambda each: sum(each[:2])
+        )
         low, taken = b.shr(value, start - first), first + length - start
         if taken <= 0:
             raise _Irregular
-        return low if taken >= width else b.or_(low, b.shl(self._window(number, start + taken, width - taken), taken))
+        return (
+            low
+            if taken >= width
+            else b.or_(low, b.shl(self._window(number, start + taken, width - taken), taken))
+        )
 
     def _entering(self, number: int) -> Op:
         new = self.sequences[number][-self.lanes :]
@@ -204,7 +217,11 @@ class _Words:
                     first, value = self._outputs[number] = time, self._in_lanes(ordered[0])
                 value = b.field(value, time - first, len(bits), len(bits))
                 backwards = tuple(1 << n for n in reversed(range(len(bits))))
-                return b.resize(value, width) if ordered is bits else b.compute("linear", width, (value,), backwards)
+                return (
+                    b.resize(value, width)
+                    if ordered is bits
+                    else b.compute("linear", width, (value,), backwards)
+                )
         return None
 
     def _copy_body(self) -> None:
@@ -215,7 +232,9 @@ class _Words:
                 made_of[op] = {0: op.args[0]}
             elif op.opcode == "shl" and sides[0] and op.args[1].opcode == "const":
                 made_of[op] = {n + op.args[1].ones: bit for n, bit in sides[0].items()}
-            elif op.opcode in ("or", "xor", "add") and sides[0] and sides[1] and not sides[0].keys() & sides[1]:
+            elif (
+                op.opcode in ("or", "xor", "add") and sides[0] and sides[1] and not sides[0].keys() & sides[1]
+            ):
                 made_of[op] = sides[0] | sides[1]
             at.copy_op(op)
             if len(made_of.get(op, ())) == op.bits > 1 and set(made_of[op]) == set(range(op.bits)):
@@ -224,7 +243,11 @@ class _Words:
     def loop(self, initial: Values, mark: object) -> list[Op]:
         at, b, body, word = self.at, self.at.b, self.body, self.word
         others = [n for n in range(len(initial)) if all(n not in each.positions for each in self.registers)]
-        layout = [(number, start, each.positions[start : start + word]) for number, each in enumerate(self.registers) for start in self._starts(len(each.positions))]
+        layout = [
+            (number, start, each.positions[start : start + word])
+            for number, each in enumerate(self.registers)
+            for start in self._starts(len(each.positions))
+        ]
 
         def parted(values: Values) -> list[Op]:
             made = dict(zip(others, values, strict=False))
@@ -240,11 +263,16 @@ class _Words:
                 at.new.pop(op, None)
             at.new.update(zip(body.parameters, parted(values), strict=True))
             self._copy_body()
-            moved = (self._window(number, start + self.lanes, len(positions)) for number, start, positions in layout)
+            moved = (
+                self._window(number, start + self.lanes, len(positions))
+                for number, start, positions in layout
+            )
             return [*at.values([body.results[0], *(body.results[1 + n] for n in others)]), *moved]
 
         words = (
-            reduce(b.or_, (b.shl(b.resize(initial[position], word), n) for n, position in enumerate(positions)))
+            reduce(
+                b.or_, (b.shl(b.resize(initial[position], word), n) for n, position in enumerate(positions))
+            )
             for _, _, positions in layout
         )
         ones = [body.parameters[n].ones for n in others]

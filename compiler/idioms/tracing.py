@@ -21,7 +21,9 @@ def traced(byte: Byte) -> Byte:
         return traced((op.args[0], op.bits // 8 - 1 - n))
     if count is not None and (count | op.bits) % 8 == 0 and (op.opcode == "rol" or count <= 8 * n):
         return traced((op.args[0], (n - count // 8) % (op.bits // 8)))
-    cannot_carry = op.opcode in ("or", "xor") or (op.opcode == "add" and not op.args[0].ones & op.args[1].ones)
+    cannot_carry = op.opcode in ("or", "xor") or (
+        op.opcode == "add" and not op.args[0].ones & op.args[1].ones
+    )
     sources = [arg for arg in op.args if arg.ones >> 8 * n & 0xFF] if cannot_carry else []
     return traced((sources[0], n)) if len(sources) == 1 else byte
 

@@ -191,7 +191,9 @@ class Builder:
         if all(arg.opcode == "const" for arg in args):
             return self.const(evaluate(attr, bits, *(arg.ones for arg in args)), bits)
         if attr[0] == "add" and args[0].attr == attr and args[1].opcode == args[0].args[1].opcode == "const":
-            return self.vector(attr, [args[0].args[0], self.vector(attr, [args[0].args[1], args[1]], bits)], bits)
+            return self.vector(
+                attr, [args[0].args[0], self.vector(attr, [args[0].args[1], args[1]], bits)], bits
+            )
         if operation.commutes and (known := self._known.get(("vector", bits, tuple(args[::-1]), attr))):
             return known
         return self.pure("vector", bits, tuple(args), attr)
@@ -283,7 +285,9 @@ class Builder:
 
     def repeat(self, count: Op, initial: Values, body: Callable[..., Values], mark: Any = ()) -> list[Op]:
         """Runs `body` `count` times, which may be 0. It gives the next values."""
-        return self.branch(self.ne(count, 0), lambda: self.count_down(count, initial, body, mark), lambda: initial)
+        return self.branch(
+            self.ne(count, 0), lambda: self.count_down(count, initial, body, mark), lambda: initial
+        )
 
     def count_down(self, count: Op, initial: Values, body: Callable[..., Values], mark: Any = ()) -> list[Op]:
         """As `repeat`, for a count that is not 0."""

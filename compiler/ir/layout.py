@@ -1,7 +1,7 @@
 """Where everything lies in `eKey`."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roundsmith.compiler.ir.core import INDEX, storage_size
 from roundsmith.dsl.types import Int, Type, Word, element_count, scalar_of
@@ -27,23 +27,29 @@ class Layout:
     variants: tuple[Mapping[str, Slot], ...]
     size: int
     alignment: int = ALIGNMENT
+    relied_on: tuple[str, ...] = ()
+    """The regions of which kernels know more than the type: stored powers, or bits that stay clear."""
 
     def with_slot(self, name: str, kind: Type) -> "Layout":
         """At the end of every variant."""
         variants = tuple({**each, name: Slot(kind, self.size)} for each in self.variants)
-        return Layout(variants, _round_up(self.size + stored_size(kind), self.alignment), self.alignment)
+        return replace(self, variants=variants, size=_round_up(self.size + stored_size(kind), self.alignment))
 
 
-def lay_out(variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT, late: Set[str] = frozenset()) -> Layout:
+def lay_out(
+    variants: Sequence[Mapping[str, Type]], alignment: int = ALIGNMENT, late: Set[str] = frozenset()
+) -> Layout:
     """What all variants have in common comes first and lies alike, so that they can share code.
 
-    Small things come before large ones, where short displacements reach them. The `late` come after all others.
+    Small things come before large ones, where short displacements reach them. The `late` come last.
     """
     common = {name for name, kind in variants[0].items() if all(each.get(name) == kind for each in variants)}
     placed, size = [], ALIGNMENT
     for fields in variants:
         slots, end = {}, 0
-        for name in sorted(fields, key=lambda name: (name in late, name not in common, stored_size(fields[name]))):
+        for name in sorted(
+            fields, key=lambda name: (name in late, name not in common, stored_size(fields[name]))
+        ):
             length = stored_size(fields[name])
             usual = ALIGNMENT if length >= ALIGNMENT else 8 if length >= 8 else 4
             offset = _round_up(end, alignment if length >= _LARGE else usual)

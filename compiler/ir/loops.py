@@ -39,7 +39,11 @@ def exact_trips(loop: Op) -> int | None:
     body = loop.blocks[0]
     for carried, first, following in zip(body.parameters, loop.args, body.results[1:], strict=True):
         step = step_of(body, carried)
-        stops = [op.args[1].constant for op in body.results[0].args if op.opcode == "eq" and op.args[0] is following]
+        stops = [
+            op.args[1].constant
+            for op in body.results[0].args
+            if op.opcode == "eq" and op.args[0] is following
+        ]
         if step and first.constant is not None and stops and stops[0] is not None:
             return max(1, signed(stops[0] - first.ones & mask(first.bits), first.bits) // step)
     return None

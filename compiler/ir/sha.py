@@ -6,7 +6,7 @@ from roundsmith.compiler.ir.core import mask
 from roundsmith.compiler.ir.operations import rotate
 
 Mix = tuple[tuple[int, ...], int]
-"""The xor of a word's rotations to the right by these counts, and of its shift by the last unless that is 0."""
+"""The xor of a word's rotations to the right by these counts, and of its shift by the last, if any."""
 OF_A: Mix = (2, 13, 22), 0
 OF_E: Mix = (6, 11, 25), 0
 OF_OLD_WORD: Mix = (7, 18), 3
@@ -25,12 +25,24 @@ def two_rounds(older: Sequence[int], newer: Sequence[int], terms: Sequence[int])
     (h, g, d, c), (f, e, b, a) = older, newer
     for term in terms[:2]:
         common = h + _mixed(OF_E, e) + (e & f ^ ~e & g) + term
-        a, b, c, d, e, f, g, h = common + _mixed(OF_A, a) + (a & b ^ a & c ^ b & c), a, b, c, common + d, e, f, g
+        a, b, c, d, e, f, g, h = (
+            common + _mixed(OF_A, a) + (a & b ^ a & c ^ b & c),
+            a,
+            b,
+            c,
+            common + d,
+            e,
+            f,
+            g,
+        )
     return [f, e, b, a]
 
 
 def old_terms(words: Sequence[int], following: Sequence[int]) -> list[int]:
-    return [word + _mixed(OF_OLD_WORD, after) for word, after in zip(words, [*words[1:], following[0]], strict=True)]
+    return [
+        word + _mixed(OF_OLD_WORD, after)
+        for word, after in zip(words, [*words[1:], following[0]], strict=True)
+    ]
 
 
 def new_terms(sums: Sequence[int], before: Sequence[int]) -> list[int]:

@@ -126,7 +126,9 @@ def _affine(inner: Sequence[int]) -> Callable[..., int]:
 
     def meaning(bits: int, _: int, a: int, matrices: int, constant: int) -> int:
         rows = [split(matrix, 64, 8)[::-1] for matrix in split(matrices, bits, 64)]
-        parities = ([(row & inner[x]).bit_count() for row in rows[n // 8]] for n, x in enumerate(split(a, bits, 8)))
+        parities = (
+            [(row & inner[x]).bit_count() for row in rows[n // 8]] for n, x in enumerate(split(a, bits, 8))
+        )
         return join((join(each, 1) ^ constant for each in parities), 8)
 
     return meaning
@@ -203,7 +205,7 @@ LANEWISE: dict[str, VectorOperation] = {
     # Bits 0 and 4 of the immediate pick a half of each operand.
     "carryless_mul": _by_lane("vvi", _carryless),
     "add_low_product": _by_lane("vvv", lambda n, total, a, b: total + (a * b & mask(52))),
-    "add_high_product": _by_lane("vvv", lambda n, total, a, b: total + ((a & mask(52)) * (b & mask(52)) >> 52)),
+    "add_high_product": _by_lane("vvv", lambda n, old, a, b: old + ((a & mask(52)) * (b & mask(52)) >> 52)),
     "affine": VectorOperation("vvi", _affine(range(256))),
     "affine_of_inverse": VectorOperation("vvi", _affine(aes.INVERSES)),
     "sha_rounds": _by_row("vvv", sha.two_rounds, False),

@@ -90,7 +90,9 @@ class Costs:
         ready = dict.fromkeys(body.parameters, 0.0)
         for op in body.ops:
             if starts := [ready[arg] for arg in op.args if arg in ready and arg.bits != POINTER]:
-                inner = sum(self.recurrence(block) for block in op.blocks) * (trips_of(op) if op.opcode == "loop" else 1)
+                inner = sum(self.recurrence(block) for block in op.blocks) * (
+                    trips_of(op) if op.opcode == "loop" else 1
+                )
                 ready[op] = max(starts) + inner + sum(cost.latency for cost in self.target.cost(op))
         return max(ready.get(value, 0) for value in body.results)
 

@@ -5,17 +5,16 @@ the order of lanes of its latest operand, so the shuffles lie beside the critica
 """
 
 import math
-from collections.abc import Sequence
 from functools import reduce
 
-from roundsmith.compiler.idioms.rows import stored_rows
 from roundsmith.compiler.ir.core import INDEX, Block, Function, Module, Op
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import ROW, join
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
 from roundsmith.compiler.lanes.costs import Costs
-from roundsmith.compiler.lanes.words import is_lanewise, of_vectors
+from roundsmith.compiler.lanes.words import is_a_row, is_lanewise, of_vectors
 from roundsmith.compiler.passes.dead_code import remove_dead_code
+from roundsmith.compiler.passes.stored_rows import stored_rows
 
 _LANES = ROW // INDEX
 _WORTH_VECTORS = 1.05
@@ -33,7 +32,9 @@ def in_one_vector(module: Module, function: Function, costs: Costs) -> Function:
     is_plain = all(not op.is_vector and op.opcode != "if" for body in bodies(function) for op in body.walk())
     if not function.is_hot or function.ways or not is_plain or not costs.target.has("insert", INDEX, ROW):
         return function
-    if not any(sum(1 for _ in body.walk()) > _SHORTEST and any(stored_rows(body)) for body in bodies(function)):
+    if not any(
+        sum(1 for _ in body.walk()) > _SHORTEST and any(stored_rows(body)) for body in bodies(function)
+    ):
         return function
     try:
         remove_dead_code(made := _Grouper(Module({}, module.tables), function, costs).run())
@@ -69,9 +70,9 @@ class _Grouper(Rewriter):
         while pending:
             ops = pending.pop()
             is_new = len(set(ops)) == _LANES and all(op in positions and op not in self.groups for op in ops)
-            if is_new and (_is_a_row(ops) or is_lanewise(ops, INDEX)):
+            if is_new and (is_a_row(ops, INDEX) or is_lanewise(ops, INDEX)):
                 self.groups |= dict.fromkeys(ops, ops)
-                pending += [] if _is_a_row(ops) else zip(*(op.args for op in ops), strict=True)
+                pending += [] if is_a_row(ops, INDEX) else zip(*(op.args for op in ops), strict=True)
 
     def visit(self, op: Op) -> Op | None:
         if op in self.rows:
@@ -86,7 +87,7 @@ class _Grouper(Rewriter):
 
     def _of_a_group(self, group: Group) -> tuple[Group, Op, int]:
         first = group[0]
-        if _is_a_row(group):
+        if is_a_row(group, INDEX):
             if not self._is_unchanged(group):
                 raise Unsupported("a row that changes while it is read")
             return group, self.b.load(ROW, self.value(first.args[0]), first.access._replace(size=ROW // 8)), 0
@@ -94,7 +95,7 @@ class _Grouper(Rewriter):
         for side in range(len(first.args)):
             if source := self._source(tuple(op.args[side] for op in group)):
                 order, _, depth = source
-                orders.append((depth, tuple(sorted(group, key=lambda op: order.index(op.args[side])))))  # noqa: B023
+                orders.append((depth, tuple(sorted(group, key=lambda op: order.index(op.args[side])))))
         depth, order = max(orders, key=lambda each: each[0])
         sides = list(zip(*(op.args for op in order), strict=True))
         return order, of_vectors(self.math, order[0], lambda side: self._vector(sides[side])), depth + 1
@@ -103,7 +104,9 @@ class _Grouper(Rewriter):
         """A vector is loaded where the last of its words was, and only rows may be stored before that."""
         region = loads[0].access.region
         stores = (op for op in self.source.body.walk() if op.opcode == "store" and op.access.region == region)
-        ops = next(op.blocks[0].ops for op in self.source.body.walk() if op.blocks and loads[0] in op.blocks[0].ops)
+        ops = next(
+            op.blocks[0].ops for op in self.source.body.walk() if op.blocks and loads[0] in op.blocks[0].ops
+        )
         between = ops[min(map(ops.index, loads)) : max(map(ops.index, loads))]
         return not any(op in between and (op not in self.rows or op is self.rows[op][-1]) for op in stores)
 
@@ -121,10 +124,3 @@ class _Grouper(Rewriter):
             return b.const(join((word.ones for word in words), INDEX), ROW)
         first = math.op("from_scalar", INDEX, words[0])
         return reduce(lambda x, lane: math.op("insert", INDEX, x, words[lane], lane), range(1, _LANES), first)
-
-
-def _is_a_row(ops: Sequence[Op]) -> bool:
-    if any(op.opcode != "load" or op.index or op.args != ops[0].args or op.bits != INDEX for op in ops):
-        return False
-    first = ops[0].access
-    return all(op.access == first._replace(offset=first.offset + 4 * n, size=4) for n, op in enumerate(ops))

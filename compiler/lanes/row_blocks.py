@@ -24,7 +24,9 @@ def in_rows(module: Module, loop: Op, name: str, how: LaneOptions) -> Function:
         raise Unsupported("blocks that are worked on in vector registers already")
     operations = {op.attr[:2] for op in body.ops if op.lanewise not in ("", "from_scalar")}
     bits = target.vector_bits
-    if lacking := sorted(name for name, lane in operations if bits == ROW or not target.has(name, lane, bits)):
+    if lacking := sorted(
+        name for name, lane in operations if bits == ROW or not target.has(name, lane, bits)
+    ):
         raise Unsupported(f"`{lacking[0]}` on more than one block")
     remove_dead_code(made := _Widener(Builder(Module({}, module.tables), name), blocks, bits).function(body))
     hoist_invariants(made.body)
@@ -46,7 +48,9 @@ class _Widener(Rewriter):
         initial = self.values(blocks.carried)
         for op, step in zip(counters, steps, strict=True):
             ahead = b.const(join((step * turn % (1 << INDEX) for turn in turns), ROW), self.bits)
-            initial.append(b.vector(("add", 32), [self._in_each_row(self._at_first(op.args[0])), ahead], self.bits))
+            initial.append(
+                b.vector(("add", 32), [self._in_each_row(self._at_first(op.args[0])), ahead], self.bits)
+            )
 
         def trip(*values: Op) -> Values:
             scalars, vectors = values[: len(blocks.carried)], values[len(blocks.carried) :]
@@ -54,7 +58,10 @@ class _Widener(Rewriter):
             for op in body.ops:
                 if op not in counters:
                     self.copy_op(op)
-            moves = (b.const(repeated(step * self.count % (1 << INDEX), ROW, self.bits), self.bits) for step in steps)
+            moves = (
+                b.const(repeated(step * self.count % (1 << INDEX), ROW, self.bits), self.bits)
+                for step in steps
+            )
             moved = (b.vector(("add", 32), pair, self.bits) for pair in zip(vectors, moves, strict=True))
             return [*blocks.stepped(b, scalars, self.count), *moved]
 

@@ -1,7 +1,7 @@
 """Computes in vectors what a chained kernel makes of its text alone, such as a hash's message schedule.
 
 Needs legal IR. Neighbouring words share a vector. Where one needs another of the same vector, the terms that
-wait for it are computed again. The rounds stay in general registers, and load each word with its constant added.
+wait for it are computed again. The rounds stay scalar, and load each word with its constant added.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import ROW, join
 from roundsmith.compiler.lanes.arithmetic import LaneArithmetic, Unsupported
 from roundsmith.compiler.lanes.costs import Costs
-from roundsmith.compiler.lanes.words import is_lanewise, of_vectors
+from roundsmith.compiler.lanes.words import is_a_row, is_lanewise, of_vectors
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 
 _LEAST_OPERATIONS = 100
@@ -30,7 +30,9 @@ def schedule_in_vectors(module: Module, function: Function, costs: Costs) -> Fun
         return next((op.blocks[0] for op in each.body.walk() if op.attr == CHAINED), Block())
 
     body = body_of(function)
-    if not function.is_hot or any(op.blocks or op.is_vector or op.opcode in ("store", "call") for op in body.ops):
+    if not function.is_hot or any(
+        op.blocks or op.is_vector or op.opcode in ("store", "call") for op in body.ops
+    ):
         return function
     if len(early := _early(body)) < _LEAST_OPERATIONS or not costs.target.has("align_bytes", 8, ROW):
         return function
@@ -68,7 +70,9 @@ class _Scheduler(Rewriter):
             if len(group) == self.math.count:
                 self.groups.append(tuple(group))
                 group.clear()
-        self.homes = {op: (number, n) for number, group in enumerate(self.groups) for n, op in enumerate(group)}
+        self.homes = {
+            op: (number, n) for number, group in enumerate(self.groups) for n, op in enumerate(group)
+        }
         self.vectors: dict[int, Op] = {}
         self.tried, self.waits = 0, False
         self.buffer = self.b.buffer(len(self.groups) * ROW // 8, "schedule")
@@ -87,13 +91,19 @@ class _Scheduler(Rewriter):
         if op in self.early and op not in self.new:
             b, origin = self.b, self.b.origin
             number, lane = self.homes.get(op, (-1, 0))
-            while op in self.homes and self.tried < min(len(self.groups), number + _WORDS_AHEAD // self.math.count):
+            while op in self.homes and self.tried < min(
+                len(self.groups), number + _WORDS_AHEAD // self.math.count
+            ):
                 self.tried += 1
                 with contextlib.suppress(Unsupported):
                     self._make(self.tried - 1)
             if number in self.vectors:
                 b.origin, size = self.users[op][0].origin, self.lane // 8
-                word = b.load(self.lane, self.buffer, Access(self.buffer.attr[0], size * (number * self.math.count + lane), 0, size))
+                word = b.load(
+                    self.lane,
+                    self.buffer,
+                    Access(self.buffer.attr[0], size * (number * self.math.count + lane), 0, size),
+                )
                 # `hasten` cancels this against the constant of the round.
                 self.new[op] = b.add(word, -self._constant(op))
             else:
@@ -123,7 +133,11 @@ class _Scheduler(Rewriter):
 
         def depth(op: Op) -> int:
             """Within the group."""
-            inner = (depths.get(arg, 0) if arg in self.wanted else depth(arg) for arg in op.args if arg in self.early)
+            inner = (
+                depths.get(arg, 0) if arg in self.wanted else depth(arg)
+                for arg in op.args
+                if arg in self.early
+            )
             return max(inner, default=0)
 
         for op in group:
@@ -144,10 +158,9 @@ class _Scheduler(Rewriter):
         return self._window(ops, own) if all(op in self.homes for op in ops) else self._computed(ops, own)
 
     def _computed(self, ops: Sequence[Op], own: int) -> Op:
-        first, size = ops[0], self.lane // 8
-        if all(op.opcode == "load" and op.args == first.args and op.bits == self.lane for op in ops):
-            if all(op.access == first.access._replace(offset=first.access.offset + size * n, size=size) for n, op in enumerate(ops)):
-                return self.b.load(ROW, self.value(first.args[0]), first.access._replace(size=ROW // 8))
+        if is_a_row(ops, self.lane):
+            return self.b.load(ROW, self.value(ops[0].args[0]), ops[0].access._replace(size=ROW // 8))
+        first = ops[0]
         if not self.early.issuperset(ops) or not is_lanewise(ops, self.lane):
             raise Unsupported("words that are not alike")
         if first.opcode not in ("add", "xor"):
@@ -171,11 +184,16 @@ class _Scheduler(Rewriter):
         if any(number not in self.vectors and number != own for number in numbers):
             raise Unsupported("a word that no vector has")
         sources, start = [self.vectors.get(number, math.zero) for number in numbers], places[0][1]
-        if places == [(numbers[-1] if start + n >= math.count else numbers[0], (start + n) % math.count) for n in range(math.count)]:
+        if places == [
+            (numbers[-1] if start + n >= math.count else numbers[0], (start + n) % math.count)
+            for n in range(math.count)
+        ]:
             return math.op("align_bytes", 8, sources[-1], sources[0], start * size) if start else sources[0]
 
         def part(number: int, source: Op) -> Op:
-            picks = [lane * size + n if home == number else _NOTHING for home, lane in places for n in range(size)]
+            picks = [
+                lane * size + n if home == number else _NOTHING for home, lane in places for n in range(size)
+            ]
             return math.shuffled(source, picks)
 
         return reduce(lambda x, y: math.bitwise("or", x, y), map(part, numbers, sources))

@@ -56,25 +56,28 @@ def stitch(module: Module, function: Function, costs: Costs) -> Function:
     if not trials:
         return function
     best = min(trials, key=lambda trial: cycles(trial.op))
-    apart = costs.cycles_in_lanes(kernel) * blocks + min(cycles(each.op) * main.stride / each.stride for each in macs)
+    apart = costs.cycles_in_lanes(kernel) * blocks + min(
+        cycles(each.op) * main.stride / each.stride for each in macs
+    )
     if _WORTH_STITCHING * cycles(best.op) > apart:
         return function
     best.function.name = f"{function.name}_stitched"
     best.function.lanes, module.functions[best.function.name] = blocks, best.function
-    return _Driver(module, function, cipher_call, mac_call).around(best.function.name, blocks, main.stride, decrypts)
+    return _Driver(module, function, cipher_call, mac_call).around(
+        best.function.name, blocks, main.stride, decrypts
+    )
 
 
 def _mac_loops(module: Module, mac: Function) -> Iterator[_Loop]:
     """One that starts with its function's text and count can be handed any of the MAC's blocks."""
     for function in (mac, *(module.functions[op.attr[0]] for op in mac.body.walk() if op.opcode == "call")):
         inner = [op for op in function.body.walk() if op.opcode in ("loop", "call")]
-        if len(inner) == 1 and inner[0].attr == CHAINED:
-            if not function.ways and not any(op.blocks for op in inner[0].blocks[0].ops):
-                yield _Loop(function, inner[0])
+        if len(inner) == 1 and inner[0].attr == CHAINED and not function.ways:
+            yield from [] if any(op.blocks for op in inner[0].blocks[0].ops) else [_Loop(function, inner[0])]
 
 
 class _Inliner(Rewriter):
-    """Copies into another's builder. It takes each branch that leads to `goal`, and leaves that to `at_goal`."""
+    """Copies into another's builder. It takes each branch towards `goal`, and leaves that to `at_goal`."""
 
     def __init__(self, b: Builder, goal: Op, at_goal: Callable[["_Inliner"], list[Op]]) -> None:
         self.b, self.new, self.results, self.goal, self.at_goal = b, {}, {}, goal, at_goal
@@ -95,8 +98,19 @@ class _Inliner(Rewriter):
 
 
 class _Stitcher:
-    def __init__(self, module: Module, name: str, cipher: Function, main: _Loop, mac: _Loop, blocks: int, decrypts: bool) -> None:
-        self.b = Builder(Module({}, module.tables), name, [(each.name, each.bits) for each in cipher.body.parameters])
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        cipher: Function,
+        main: _Loop,
+        mac: _Loop,
+        blocks: int,
+        decrypts: bool,
+    ) -> None:
+        self.b = Builder(
+            Module({}, module.tables), name, [(each.name, each.bits) for each in cipher.body.parameters]
+        )
         self.b.function.is_hot, self.b.function.is_in_order, self.b.flag_bits = True, True, INDEX
         self.cipher, self.main, self.mac, self.blocks, self.decrypts = cipher, main, mac, blocks, decrypts
         self.carried: list[Op] = []
@@ -116,7 +130,12 @@ class _Stitcher:
             call = next((op for op in reversed([*self.cipher.body.walk()]) if op.attr == (lanes,)), None)
             inner = _Inliner(b, self.main.op, in_the_cipher)
             if call:
-                _Inliner(b, call, lambda outer: inner.inline(self.main.function, outer.values(call.args)) or []).inline(self.cipher, whole)
+
+                def in_place_of_the_call(outer: _Inliner) -> list[Op]:
+                    inner.inline(self.main.function, outer.values(call.args))
+                    return []
+
+                _Inliner(b, call, in_place_of_the_call).inline(self.cipher, whole)
             else:
                 inner.inline(self.main.function, whole)
             return [b.const(0, INDEX), *self.carried]

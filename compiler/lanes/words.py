@@ -117,7 +117,9 @@ def is_lanewise(ops: Sequence[Op], lane: int) -> bool:
     """Whether one vector can do all of these, a word to a lane."""
     shapes = {(op.opcode, op.attr, op.args[1].constant if op.opcode in ("shl", "rol") else 0) for op in ops}
     (opcode, _, count), *others = shapes
-    is_known = opcode in ("and", "or", "xor", "add", "sub", "field", "bswap", "shl", "rol") and count is not None
+    is_known = (
+        opcode in ("and", "or", "xor", "add", "sub", "field", "bswap", "shl", "rol") and count is not None
+    )
     return is_known and not others and all(op.bits == op.args[0].bits == lane for op in ops)
 
 
@@ -134,3 +136,13 @@ def of_vectors(math: LaneArithmetic, like: Op, operand: Callable[[int], Op]) -> 
         case "bswap":
             return math.swap_bytes(operand(0), lane)
     return (math.shl if like.opcode == "shl" else math.rol)(operand(0), count, lane)
+
+
+def is_a_row(ops: Sequence[Op], lane: int) -> bool:
+    """Whether they load neighbouring words, a lane each."""
+    if any(op.opcode != "load" or op.index or op.args != ops[0].args or op.bits != lane for op in ops):
+        return False
+    first, size = ops[0].access, lane // 8
+    return all(
+        op.access == first._replace(offset=first.offset + size * n, size=size) for n, op in enumerate(ops)
+    )

@@ -67,7 +67,9 @@ class Shuffles:
             return index[0] if any(entries) else math.zero
         if self.way(entries)[0] == AFFINE:
             if inversion := as_inversion(entries):
-                return self._mapped("affine_of_inverse", inversion.after, self.constant(inversion.before, index))
+                return self._mapped(
+                    "affine_of_inverse", inversion.after, self.constant(inversion.before, index)
+                )
             return self._mapped("affine", entries, index[0])
         if rows := _by_nibbles(entries):
             found = math.zero
@@ -185,7 +187,9 @@ class Shuffles:
         def last_round(x: Op) -> Op:
             if target.has("aes_last_round", ROW, x.bits):
                 return b.vector(("aes_last_round", ROW), [x, b.const(0, x.bits)], x.bits)
-            halves = (b.vector((name, x.bits // 2), [x], x.bits // 2) for name in ("lower_half", "upper_half"))
+            halves = (
+                b.vector((name, x.bits // 2), [x], x.bits // 2) for name in ("lower_half", "upper_half")
+            )
             return b.vector(("join_halves", x.bits // 2), [*map(last_round, halves)], x.bits)
 
         return last_round(self.math.shuffled(x, _BEFORE_SHIFTING_ROWS))

@@ -17,7 +17,7 @@ _CORES = {
     "sapphirerapids": ("Intel", {"avx512fp16", "serialize"}),
     "icelake": ("Intel", set[str]()),
 }
-"""Each one's vendor, and what marks it or a later one beside its features. A virtual machine may hide the model."""
+"""Each one's vendor, and what marks it beside its features. A virtual machine often hides the model."""
 _OF_AMD_ALONE = "sse4a"
 
 

@@ -46,7 +46,9 @@ class _Barriers(Copier):
         # A block's number is no secret, but one who reads the code cannot tell if it counts the trips too.
         marked = [op.blocks[0] for op in function.body.walk() if op.opcode == "loop" and op.attr]
         steps = (pair for body in marked for pair in zip(body.parameters[1:], body.results[2:], strict=True))
-        self.numbers = {new for old, new in steps if new.opcode == "add" and new.args[0] is old and new.args[1].constant}
+        self.numbers = {
+            new for old, new in steps if new.opcode == "add" and new.args[0] is old and new.args[1].constant
+        }
 
     def visit(self, op: Op) -> Op:
         if op in self.numbers:

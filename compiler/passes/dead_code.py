@@ -83,7 +83,9 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
     addresses = Counter(value.attr[0] for value in function.body.uses() if value.opcode == "address")
     bases = (op.args[0] for op in function.body.walk() if op.opcode in (*READS, "store"))
     # No callee can reach a buffer whose address goes nowhere.
-    unseen = function.buffers.keys() - (addresses - Counter(op.attr[0] for op in bases if op.opcode == "address"))
+    unseen = function.buffers.keys() - (
+        addresses - Counter(op.attr[0] for op in bases if op.opcode == "address")
+    )
     while pending:
         if (op := pending.pop()) not in live:
             live.add(op)

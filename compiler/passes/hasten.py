@@ -1,7 +1,7 @@
 """Shortens the path through a chained kernel, for a core whose window leaves nothing else to wait for.
 
-Needs legal IR. Each sum or xor takes its terms in the order in which they are ready, and a choice or a majority
-of three words takes its shortest form.
+Needs legal IR. Each sum or xor takes its terms in the order in which they are ready, and a choice or a
+majority of three words takes its shortest form.
 """
 
 from collections import Counter
@@ -23,7 +23,11 @@ _INPUTS = 0xF0, 0xCC, 0xAA
 
 def hasten(module: Module, function: Function, target: Target) -> Function:
     is_chained = any(op.opcode == "loop" and op.attr[:1] == CHAINED for op in function.body.walk())
-    return _Hastener(module, function, target).run() if is_chained and function.is_hot and target.machine.is_wide else function
+    return (
+        _Hastener(module, function, target).run()
+        if is_chained and function.is_hot and target.machine.is_wide
+        else function
+    )
 
 
 def _sum_of(op: Op) -> object:
@@ -56,7 +60,9 @@ class _Hastener(Rewriter):
         if op not in self.ready:
             is_timed = op.args and op.opcode not in (*READS, "result")
             latency = sum(cost.latency for cost in self.target.cost(op)) if is_timed else 0
-            self.ready[op] = latency + max(map(self._time, () if op.blocks else op.args), default=_LONG_BEFORE)
+            self.ready[op] = latency + max(
+                map(self._time, () if op.blocks else op.args), default=_LONG_BEFORE
+            )
         return self.ready[op]
 
     def _leaves(self, root: Op, belongs: Callable[[Op], object]) -> Iterator[Op]:
@@ -69,10 +75,14 @@ class _Hastener(Rewriter):
     def visit(self, op: Op) -> Op | None:
         made = self._of_three(op) if op.opcode in _LOGIC else None
         if made is None and _sum_of(op):
-            leaves = self._leaves(op, lambda inner: _sum_of(inner) == _sum_of(op) and not self._of_three(inner))
+            leaves = self._leaves(
+                op, lambda inner: _sum_of(inner) == _sum_of(op) and not self._of_three(inner)
+            )
             combine = self.b.vector if op.lanewise else None
             terms = sorted(self.values(list(leaves)), key=self._time)
-            made = reduce(lambda *xy: combine(op.attr, xy, op.bits) if combine else self.b.binary(op.opcode, *xy), terms)
+            made = reduce(
+                lambda *xy: combine(op.attr, xy, op.bits) if combine else self.b.binary(op.opcode, *xy), terms
+            )
         made = made or super().visit(op)
         if made is not None and made.bits > 0:
             self._time(made)

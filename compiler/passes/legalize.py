@@ -9,7 +9,18 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from roundsmith.compiler.ir.builder import parameter
-from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, Access, Block, Function, Module, Op, Table, mask
+from roundsmith.compiler.ir.core import (
+    INDEX,
+    NOTHING,
+    POINTER,
+    Access,
+    Block,
+    Function,
+    Module,
+    Op,
+    Table,
+    mask,
+)
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.passes.limbs import LimbArithmetic, Limbs
@@ -65,7 +76,9 @@ class _Legalizer(Rewriter):
         b = self.b
         if op.opcode == "const" or op in self.whole:
             return self.whole.get(op) or b.const(op.ones, op.bits)
-        words = [b.field(limb, low, INDEX, INDEX) for limb in self.limbs[op] for low in range(0, limb.bits, INDEX)]
+        words = [
+            b.field(limb, low, INDEX, INDEX) for limb in self.limbs[op] for low in range(0, limb.bits, INDEX)
+        ]
         made = b.vector(("from_scalar", INDEX), words[:1], op.bits)
         for lane, word in enumerate(words[1:], 1):
             made = b.vector(("insert", INDEX, lane), [made, word], op.bits)
@@ -76,11 +89,15 @@ class _Legalizer(Rewriter):
         b, size = self.b, self.math.word_bits // 8
         self.whole[op], buffer = vector, b.buffer(op.bits // 8, "words")
         b.store(vector, buffer, Access(buffer.attr[0], 0, 0, op.bits // 8))
-        self.limbs[op] = [b.load(8 * size, buffer, Access(buffer.attr[0], n, 0, size)) for n in range(0, op.bits // 8, size)]
+        self.limbs[op] = [
+            b.load(8 * size, buffer, Access(buffer.attr[0], n, 0, size)) for n in range(0, op.bits // 8, size)
+        ]
 
     def _flattened(self, values: Sequence[Op], are_vectors: Sequence[bool]) -> list[Op]:
         pairs = zip(values, are_vectors, strict=True)
-        return [part for op, is_vector in pairs for part in ([self.vector(op)] if is_vector else self.split(op))]
+        return [
+            part for op, is_vector in pairs for part in ([self.vector(op)] if is_vector else self.split(op))
+        ]
 
     def parameters_of(self, block: Block) -> list[Op]:
         for old in block.parameters:
@@ -124,7 +141,9 @@ class _Legalizer(Rewriter):
         else:
             results = iter(b.branch(self.split(op.args[0])[0], *(partial(copied, arm) for arm in op.blocks)))
         pairs = zip(columns[0], are_vectors, strict=True)
-        counts = [1 if is_vector or x.bits == POINTER else self.math.shape(x.bits)[1] for x, is_vector in pairs]
+        counts = [
+            1 if is_vector or x.bits == POINTER else self.math.shape(x.bits)[1] for x, is_vector in pairs
+        ]
         self.yields[op] = [[next(results) for _ in range(count)] for count in counts]
 
     def _lower(self, op: Op) -> Limbs:
@@ -132,7 +151,11 @@ class _Legalizer(Rewriter):
         if op.opcode == "result":
             return self.yields[op.args[0]][op.attr[0]]
         if op.opcode == "vector":
-            return [b.vector(op.attr, [self.vector(a) if a.is_vector else self.split(a)[0] for a in op.args], bits)]
+            return [
+                b.vector(
+                    op.attr, [self.vector(a) if a.is_vector else self.split(a)[0] for a in op.args], bits
+                )
+            ]
         args = [self.split(arg) for arg in op.args]
         match op.opcode:
             case "and" | "or" | "xor":
@@ -181,7 +204,9 @@ class _Legalizer(Rewriter):
             index, whole = b.mul(index, whole.scale // scale), whole._replace(scale=scale)
         if op in self.vectors:
             self.whole[op] = b.load(op.bits, base, whole, index)
-        is_a_row = self.has_rows and op.args[-1].opcode == "const" and op.args[-1].bits == 8 * whole.size == ROW
+        is_a_row = (
+            self.has_rows and op.args[-1].opcode == "const" and op.args[-1].bits == 8 * whole.size == ROW
+        )
         if op.opcode == "store" and (op.args[-1] in self.vectors or is_a_row):
             b.store(self.vector(op.args[-1]), base, whole, index)
             return []

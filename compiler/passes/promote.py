@@ -27,7 +27,9 @@ def _places(body: Block) -> list[Place]:
             regions[op.access.region].append(op)
     for accesses in regions.values():
         (base, *_), first = accesses[0].args, accesses[0].access
-        shapes = {(op.args[0], op.access.scale, op.access.size, op.access.offset % first.size) for op in accesses}
+        shapes = {
+            (op.args[0], op.access.scale, op.access.size, op.access.offset % first.size) for op in accesses
+        }
         is_regular = len(shapes) == 1 and not first.scale and base not in inside
         is_whole = all(8 * first.size == (op if op.opcode == "load" else op.args[-1]).bits for op in accesses)
         stores = [op for op in accesses if op.opcode == "store"]
@@ -44,7 +46,9 @@ def _overwrite_last(body: Block) -> None:
     waiting = {new: old for old, new in pairs if new.lanewise and new not in used and new in body.ops}
     body.ops = [op for op in body.ops if op not in waiting]
     while waiting:
-        free = (new for new, old in waiting.items() if all(old not in op.args for op in waiting if op is not new))
+        free = (
+            new for new, old in waiting.items() if all(old not in op.args for op in waiting if op is not new)
+        )
         body.ops.append(following := next(free, next(iter(waiting))))
         del waiting[following]
 

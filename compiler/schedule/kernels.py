@@ -140,7 +140,9 @@ def _schedule_width(
         trials = [follow(graph, policy, steps_from(graph, saved.steps)).code] if saved else []
         if saved and (order := saved_order(trials[0], saved, effects)):
             kernels[kernel.run] = [trials[0][position] for position in order]
-        elif preferences.is_default and (skeleton.function.ways or skeleton.function.is_in_order) and not saved:
+        elif (
+            preferences.is_default and (skeleton.function.ways or skeleton.function.is_in_order) and not saved
+        ):
             kernels[kernel.run] = follow(graph, Policy(mmx=False)).code
         else:
             picked = schedule(graph, effects, policy, preferences.make_heuristic())
@@ -159,5 +161,5 @@ def _schedule_width(
 
 
 def _with_its_length(code: Sequence[Instruction], effects: EffectsTable) -> float:
-    """A wide core seldom fills every slot, so of two orders that the clock finds alike, the shorter is quicker."""
+    """A wide core seldom fills every slot, so of two orders as long here, the shorter is quicker."""
     return cycles_a_trip(code, effects) + len(code) / effects.machine.issue_width

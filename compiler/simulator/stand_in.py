@@ -10,7 +10,14 @@ from unicorn import x86_const
 from roundsmith.compiler.machines.forms import IMMEDIATES, enum_names, mnemonic_of
 from roundsmith.compiler.simulator.columns import UNKNOWN_ADDRESS
 from roundsmith.compiler.simulator.memory import Memory
-from roundsmith.compiler.simulator.vector_meanings import MEANINGS, ROW_BYTES, WIDEST_BYTES, WITHOUT_VEX, Lanes, bits_of
+from roundsmith.compiler.simulator.vector_meanings import (
+    MEANINGS,
+    ROW_BYTES,
+    WIDEST_BYTES,
+    WITHOUT_VEX,
+    Lanes,
+    bits_of,
+)
 
 Step = Callable[[], None]
 
@@ -37,7 +44,9 @@ _BIT_MANIPULATION: dict[str, Callable[..., tuple[int, bool | None]]] = {
 
 def needs_stand_in(instruction: Instruction) -> bool:
     name = mnemonic_of(instruction)
-    return name in WITHOUT_VEX or (instruction.encoding != EncodingKind.LEGACY and name not in _UNICORN_IS_RIGHT)
+    return name in WITHOUT_VEX or (
+        instruction.encoding != EncodingKind.LEGACY and name not in _UNICORN_IS_RIGHT
+    )
 
 
 class StandIn:

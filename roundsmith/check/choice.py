@@ -24,7 +24,14 @@ def check_choice(kernel: run.Kernel, model: Model, seed: int, seconds: float) ->
     if kernel.engine == "native":
         yield _on(kernel, "this CPU", host_features(), model, seed, seconds)
     if artifact.every_feature & OPTIONAL_FEATURES - host_features() and not obstacle("bochs", artifact):
-        yield _on(replace(kernel, engine="bochs"), "a CPU with every extension", OPTIONAL_FEATURES, model, seed, seconds)
+        yield _on(
+            replace(kernel, engine="bochs"),
+            "a CPU with every extension",
+            OPTIONAL_FEATURES,
+            model,
+            seed,
+            seconds,
+        )
     if reason := obstacle("qemu", artifact):
         yield Finding(f"{_CHOICE} on other CPUs", "not run", reason)
         return

@@ -15,7 +15,11 @@ def inspect(artifact: Artifact, code: Code) -> Iterator[Finding]:
     writable = [s for s in image.sections if s.writable]
     sizes = [f"{s.name} is writable and has {s.end - s.start} bytes" for s in writable]
     is_the_cpu_word = artifact.choices and sum(s.end - s.start for s in writable) == 4
-    yield _finding("no writable data", [] if is_the_cpu_word else sizes, "but for what CPUID said" * bool(is_the_cpu_word))
+    yield _finding(
+        "no writable data",
+        [] if is_the_cpu_word else sizes,
+        "but for what CPUID said" * bool(is_the_cpu_word),
+    )
     must_unwind = bool(artifact.stack_bytes) and artifact.emit != "peachpy"
     is_compiled = artifact.emit in ("c", "llvm")
     red_zone = convention_of(artifact).red_zone if is_compiled else 0

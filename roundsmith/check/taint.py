@@ -35,7 +35,10 @@ from roundsmith.run.engines.conventions import convention_of
 
 _SP = Register.RSP
 _ARGUMENTS_COMPARED = 9
-_FIRST_ARGUMENTS = {8: (Register.RDI, Register.RSI, Register.RDX), 4: (Register.RAX, Register.RDX, Register.RCX)}
+_FIRST_ARGUMENTS = {
+    8: (Register.RDI, Register.RSI, Register.RDX),
+    4: (Register.RAX, Register.RDX, Register.RCX),
+}
 _STARTS_A_MESSAGE = re.compile(r"_start(_usual)?(_\d+)?(\.|$)")
 _GENERAL = set_of(GENERAL_CELLS)
 

@@ -17,7 +17,10 @@ def _sigma(x: Term, first: int, second: int, last: Term) -> Term:
 def sha256_rounds(older: Elements, newer: Elements, keyed_words: Elements) -> Elements:
     (h, g, d, c), (f, e, b, a) = older, newer
     for word in keyed_words[:2]:
-        choice, majority = xor(and_(e, f), and_(terms.invert(e), g)), xor(xor(and_(a, b), and_(a, c)), and_(b, c))
+        choice, majority = (
+            xor(and_(e, f), and_(terms.invert(e), g)),
+            xor(xor(and_(a, b), and_(a, c)), and_(b, c)),
+        )
         first = reduce(add, (h, _sigma(e, 6, 11, terms.ror(e, 25)), choice, word))
         second = add(_sigma(a, 2, 13, terms.ror(a, 22)), majority)
         a, b, c, d, e, f, g, h = add(first, second), a, b, c, add(d, first), e, f, g
@@ -25,7 +28,9 @@ def sha256_rounds(older: Elements, newer: Elements, keyed_words: Elements) -> El
 
 
 def sha256_first_half(words: Elements, later: Elements) -> Elements:
-    return [add(x, _sigma(y, 7, 18, terms.shr(y, 3))) for x, y in zip(words, [*words[1:], later[0]], strict=True)]
+    return [
+        add(x, _sigma(y, 7, 18, terms.shr(y, 3))) for x, y in zip(words, [*words[1:], later[0]], strict=True)
+    ]
 
 
 def sha256_second_half(sums: Elements, earlier: Elements) -> Elements:

@@ -72,6 +72,9 @@ class Prover:
         program, image, name = self._program, link(to_object(artifact)), artifact.prefix + function
         if name not in image.exports:
             return [Claim(name, program.signature.key_bits, "failed", (), "the kernel does not export it")]
+        if self._layout.relied_on:
+            detail = f"it relies on what setup leaves in {self._layout.relied_on[0]}, which is not proved"
+            return [Claim(name, program.signature.key_bits, "undecided", (), detail)]
         kind = BlockCalls if program.signature.family == "block" else StepCalls
         if function not in self._calls:
             numbers = range(len(program.variants))

@@ -271,7 +271,9 @@ def _on_masks(width: int, compute: Callable[..., Term], cpu: Cpu, instruction: D
 
 def _sha_rounds(cpu: Cpu, instruction: Decoded) -> None:
     operands = (*instruction.operands, Operand("vector", 128, 0))
-    _write(cpu, instruction, extensions.sha256_rounds(*(_elements(cpu.read_lanes(x, 16), 32) for x in operands)))
+    _write(
+        cpu, instruction, extensions.sha256_rounds(*(_elements(cpu.read_lanes(x, 16), 32) for x in operands))
+    )
 
 
 def _clear_upper(cpu: Cpu, instruction: Decoded) -> None:

@@ -47,7 +47,9 @@ class Kernel:
             jobs = [(script, emulated.Emulation()) for script in scripts]
             return emulated.run(self.code, self.convention, jobs, seconds)
         if self.engine == "bochs":
-            return native.run(self.code, self.convention, scripts, seconds, (), trapped_steps, bochs.BareProgram)
+            return native.run(
+                self.code, self.convention, scripts, seconds, (), trapped_steps, bochs.BareProgram
+            )
         launcher = qemu_launcher(self.code.bits) if self.engine == "qemu" else ()
         if launcher and self.denied:
             launcher = (*launcher[:-1], f"{launcher[-1]},-{self.denied}")

@@ -45,7 +45,10 @@ _DEPLOYED = [
     Row("ChaCha20-Poly1305", "chacha20-poly1305", Mode.SEAL),
     Row("Poly1305", "poly1305", Mode.MAC),
     Row("AEGIS-128L", "aegis128l", Mode.SEAL),
-    *(Row(title, title.lower().replace("a-", "a"), Mode.HASH) for title in ("SHA-256", "SHA-512", "SHA3-256")),
+    *(
+        Row(title, title.lower().replace("a-", "a"), Mode.HASH)
+        for title in ("SHA-256", "SHA-512", "SHA3-256")
+    ),
     Row("SM4-CTR", "sm4", Mode.CTR),
 ]
 _IN_A_LIBRARY = ("aes-gcm", "chacha20", "chacha20-poly1305", "sha256")
@@ -103,8 +106,13 @@ def prepared(row, with_compilers, libraries):
             return Race(row, obstacle=f"not run: this CPU lacks {', '.join(lacking)}")
         entrants = [Entrant("ours", builds.kernel_entrant(ours, row.mode), row.mode)]
         for compiler in COMPILERS if with_compilers and not ours.choices else ():
-            source, flags = builds.artifact(row.spec, row.target, "c", modes), builds.compiler_flags(row.target)
-            entrants.append(Entrant(compiler, builds.kernel_entrant(source, row.mode, compiler, flags), row.mode))
+            source, flags = (
+                builds.artifact(row.spec, row.target, "c", modes),
+                builds.compiler_flags(row.target),
+            )
+            entrants.append(
+                Entrant(compiler, builds.kernel_entrant(source, row.mode, compiler, flags), row.mode)
+            )
     except Exception as failure:
         cause = " ".join(str(failure).splitlines()[:2])[:200]
         return Race(row, obstacle=f"FAILED to build: {type(failure).__name__}: {cause}", has_failed=True)
@@ -112,7 +120,9 @@ def prepared(row, with_compilers, libraries):
         if library.title in libraries and (name := library.names.get(row.spec)):
             allowed = (Mode.ECB, Mode.CTR) if row.is_old and row.mode == Mode.ECB else (row.mode,)
             entrants += [Entrant(library.title, libraries[library.title], mode, name) for mode in allowed]
-    return Race(row, tuple(entrants), (ours.bits, builds.key_bits(ours.signature) // 8, ours.signature.block_bytes))
+    return Race(
+        row, tuple(entrants), (ours.bits, builds.key_bits(ours.signature) // 8, ours.signature.block_bytes)
+    )
 
 
 def timed(race, size, seconds):
@@ -122,18 +132,33 @@ def timed(race, size, seconds):
     command += [word for each in race.entrants for word in (each.path, each.name, int(each.mode))]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
-        return replace(race, obstacle=f"FAILED with status {done.returncode} {done.stderr.strip()}", has_failed=True)
+        return replace(
+            race, obstacle=f"FAILED with status {done.returncode} {done.stderr.strip()}", has_failed=True
+        )
     lines = (line.split(maxsplit=3) for line in done.stdout.splitlines())
     entrants = tuple(
         replace(each, verdict=verdict, least=float(least), median=float(median), version=version)
         for each, (verdict, least, median, version) in zip(race.entrants, lines, strict=True)
     )
     if differing := [f"{each.title} {each.mode.name}" for each in entrants if each.verdict == "differs"]:
-        return replace(race, obstacle=f"FAILED: our output is not that of {', '.join(differing)}", has_failed=True)
+        return replace(
+            race, obstacle=f"FAILED: our output is not that of {', '.join(differing)}", has_failed=True
+        )
     return replace(race, entrants=entrants)
 
 
-HEADING = ("", "target", "16 KB: MB/s", "spread", "rival", "ratio", "over our C", "64 B: ns", "rival", "ratio")
+HEADING = (
+    "",
+    "target",
+    "16 KB: MB/s",
+    "spread",
+    "rival",
+    "ratio",
+    "over our C",
+    "64 B: ns",
+    "rival",
+    "ratio",
+)
 
 
 def cells(long, short):
@@ -149,7 +174,9 @@ def cells(long, short):
 def setting(races):
     versions = {each.title: each.version for race in races for each in race.entrants if each.version != "-"}
     versions |= {name: builds.version_of(name) for name in COMPILERS}
-    text = f"Measured on {cpu_name()}, with {', '.join(f'{title} {n}' for title, n in versions.items() if n)}."
+    text = (
+        f"Measured on {cpu_name()}, with {', '.join(f'{title} {n}' for title, n in versions.items() if n)}."
+    )
     flattery = " These libraries are not the newest, which flatters us; put micromamba on the PATH."
     return text + flattery * (not builds.NEWEST.exists())
 
@@ -174,7 +201,9 @@ def chosen(target, names):
 
 def built_libraries(pool):
     packages = ROOT / ".ci" / "packages"
-    subprocess.run([packages, "nasm", "gcc", "g++", "clang", *(each.package for each in LIBRARIES)], check=True)
+    subprocess.run(
+        [packages, "nasm", "gcc", "g++", "clang", *(each.package for each in LIBRARIES)], check=True
+    )
     subprocess.run([packages, f"gcc-{builds.version_of('gcc')}-multilib"], check=True)
     present = [each for each in LIBRARIES if not each.is_from_conda or builds.has_newest()]
     entrants = {each.title: pool.submit(builds.library_entrant, each) for each in present}
@@ -185,10 +214,16 @@ def built_libraries(pool):
 
 
 def parsed(words):
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--target", help="for ours, in every row")
     parser.add_argument(
-        "--row", type=lambda text: text.split(","), action="extend", default=[], help="repeat it, or use commas"
+        "--row",
+        type=lambda text: text.split(","),
+        action="extend",
+        default=[],
+        help="repeat it, or use commas",
     )
     parser.add_argument("--no-compilers", action="store_true", help="leave out gcc and clang")
     parser.add_argument("--seconds", type=float, default=3, help="for each row and length")
@@ -197,7 +232,9 @@ def parsed(words):
     parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md and the README's table")
     arguments = parser.parse_args(words)
     if unknown := [name for name in arguments.row if not chosen(None, [name])]:
-        parser.error(f"there is no row for {unknown[0]}; use {', '.join(dict.fromkeys(r.spec for r in ROWS))}")
+        parser.error(
+            f"there is no row for {unknown[0]}; use {', '.join(dict.fromkeys(r.spec for r in ROWS))}"
+        )
     if arguments.write and (arguments.target or arguments.row or arguments.no_compilers):
         parser.error("--write takes the whole table, so leave out the filters")
     if arguments.jobs < 1:

@@ -22,7 +22,9 @@ from roundsmith.run.tools.programs import run_tool
 
 SOURCES = Path(__file__).with_name("race_sources")
 
-_TIMED_EXPORTS = frozenset({"Supported", "KS", "IV", "Enc", "CTR", "CBCEnc", "Seal", "Init", "Update", "Final"})
+_TIMED_EXPORTS = frozenset(
+    {"Supported", "KS", "IV", "Enc", "CTR", "CBCEnc", "Seal", "Init", "Update", "Final"}
+)
 
 
 def kept(name, key, make):

@@ -17,12 +17,16 @@ TOMCRYPT = next(library for library in LIBRARIES if library.title == "LibTomCryp
 
 
 def finished(**times):
-    entrants = [race.Entrant(title, None, race.Mode.ECB, "-", "agrees", ns, ns, "1") for title, ns in times.items()]
+    entrants = [
+        race.Entrant(title, None, race.Mode.ECB, "-", "agrees", ns, ns, "1") for title, ns in times.items()
+    ]
     return race.Race(race.ROWS[0], tuple(entrants))
 
 
 def test_the_rival_is_the_fastest_library_at_each_length():
-    row = race.cells(finished(ours=1, gcc=0.5, Botan=9, LibTomCrypt=1.8), finished(ours=2, Botan=1, OpenSSL=3))
+    row = race.cells(
+        finished(ours=1, gcc=0.5, Botan=9, LibTomCrypt=1.8), finished(ours=2, Botan=1, OpenSSL=3)
+    )
     assert row[4:] == ("LibTomCrypt", "1.80", "0.50 (gcc)", "128", "Botan", "0.50")
 
 

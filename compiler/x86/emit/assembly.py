@@ -168,7 +168,9 @@ def _encode(assembly: Assembly, placed: Placed, labels: Mapping[str, int]) -> by
         return encoder.take_buffer()
     encoder.encode(made, 0)
     at = encoder.get_constant_offsets().displacement_offset
-    distance = place.offset + (0 if place.symbol in (TABLES, CPU_WORD) else assembly.table_offsets[place.symbol])
+    distance = place.offset + (
+        0 if place.symbol in (TABLES, CPU_WORD) else assembly.table_offsets[place.symbol]
+    )
     if is_relative(place, bits):
         distance -= size - at
         assembly.relocations.append(Relocation(offset + at, "relative", place.symbol))

@@ -20,7 +20,11 @@ _NAMED_BY_NO_OPERAND = (EAX, ECX, EDX)
 
 
 def with_clearing(
-    assembly: Assembly, helpers: Collection[str], with_results: Collection[str], chooses: bool, with_avx: Collection[str]
+    assembly: Assembly,
+    helpers: Collection[str],
+    with_results: Collection[str],
+    chooses: bool,
+    with_avx: Collection[str],
 ) -> Assembly:
     """If the exports only choose among targets, they have been through `with_vectors_cleared`."""
     known, word, routines = {routine.name: routine for routine in assembly.routines}, assembly.bits // 8, []

@@ -94,7 +94,11 @@ def memory_position(name: str, size: int) -> int | None:
     if name == "vpunpckldq" and size == 8:
         # It reads only half a vector.
         return None
-    if operands in ("s", "vsi", "w", "hh") or name.endswith("d2m") or (name[:-1] in _SHIFTS and operands == "vi"):
+    if (
+        operands in ("s", "vsi", "w", "hh")
+        or name.endswith("d2m")
+        or (name[:-1] in _SHIFTS and operands == "vi")
+    ):
         return None
     return operands.rindex("v")
 
@@ -133,7 +137,12 @@ def _on_halves(name: str, size: int) -> Form:
         line = name, (Blank(RESULT, half), Blank(0, size), Imm(1))
     else:
         line = name, (Blank(RESULT, half), Blank(0, half))
-    return Form((line,), dict.fromkeys(range(1 + (operation == "join_halves")), NARROW_VECTOR), (NARROW_VECTOR,), (-1,))
+    return Form(
+        (line,),
+        dict.fromkeys(range(1 + (operation == "join_halves")), NARROW_VECTOR),
+        (NARROW_VECTOR,),
+        (-1,),
+    )
 
 
 def masked(name: str, size: int) -> list[Form]:
@@ -160,4 +169,6 @@ def _arranged(name: str, size: int, has_avx: bool, immediates: Sequence[int], or
     if "k" in described.operands:
         needs[len(order)], where = MASKS, [Blank(len(order), AS_MASK)]
     line: Line = mnemonic if has_avx else mnemonic[1:], (target, *where, *inputs, *map(Imm, immediates))
-    return Form((line,), needs, (MASKS if described.gives_mask else needs[0],), (order[0] if is_tied else -1,))
+    return Form(
+        (line,), needs, (MASKS if described.gives_mask else needs[0],), (order[0] if is_tied else -1,)
+    )

@@ -40,7 +40,6 @@ _SPLAT = dict.fromkeys((128, 256), "set1_epi{n}{x}(({scalar}){0})") | {512: "set
 _SHUFFLE = dict.fromkeys((128, 256), "shuffle_epi32") | {512: "shuffle_epi32({0}, (_MM_PERM_ENUM){1})"}
 
 
-
 def _by_row(stem: str) -> dict[int, str]:
     return {128: f"{stem}_si128", 256: f"{stem}_epi128", 512: f"{stem}_epi128"}
 
@@ -100,7 +99,8 @@ _ROWS: list[tuple[str, Row]] = [
                         "avx512.vpermi2var.{s}.{bits}", swaps=True)),
     ("permute_two_where", Row("vpermi2d_masked", {32: "AVX512F"},
                               "mask2_permutex2var_epi32({1}, {0}, {3}, {2})")),
-    ("permute", Row("vpermb", {8: "AVX512_VBMI"}, "permutexvar_epi8", "avx512.permvar.qi.{bits}", swaps=True)),
+    ("permute", Row("vpermb", {8: "AVX512_VBMI"}, "permutexvar_epi8", "avx512.permvar.qi.{bits}",
+                    swaps=True)),
     ("permute_two", Row("vpermi2b", {8: "AVX512_VBMI"}, "permutex2var_epi8({1}, {0}, {2})",
                         "avx512.vpermi2var.qi.{bits}", swaps=True)),
     ("align_bytes", Row("vpalignr", {8: "SSSE3"}, "alignr_epi8")),
@@ -123,7 +123,8 @@ _ROWS: list[tuple[str, Row]] = [
     *((name, Row(f"vgf2p8{stem}qb", {8: "GFNI"}, f"gf2p8{stem}_epi64_epi8", f"vgf2p8{stem}qb.{{bits}}",
                  immediate_bits=8))
       for name, stem in (("affine", "affine"), ("affine_of_inverse", "affineinv"))),
-    *((name, Row(f"vsha256{stem}", {32: "SHA"}, f"sha256{stem}_epu32", f"sha256{stem}", (128,), has_vex=False))
+    *((name, Row(f"vsha256{stem}", {32: "SHA"}, f"sha256{stem}_epu32", f"sha256{stem}", (128,),
+                 has_vex=False))
       for name, stem in (("sha_rounds", "rnds2"), ("sha_old_terms", "msg1"), ("sha_new_terms", "msg2"))),
 ]
 # fmt: on
@@ -164,4 +165,8 @@ def instruction_of(op: Op) -> VectorInstruction:
 
 def width_of(op: Op) -> int:
     """The bits of the widest vector among its result and operands."""
-    return max(value.bits for value in (op, *op.args)) if op.opcode == "mask" or "half" in op.attr[0] else op.bits
+    return (
+        max(value.bits for value in (op, *op.args))
+        if op.opcode == "mask" or "half" in op.attr[0]
+        else op.bits
+    )

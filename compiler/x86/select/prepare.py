@@ -1,4 +1,4 @@
-"""Adjusts addresses to x86, in place: a register for tables in PIC, and shorter displacements. It also splits `shld`."""
+"""Adjusts a function to x86, in place: a register for tables in PIC, short displacements, and no `shld`."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -33,7 +33,13 @@ def _split_funnels(block: Block) -> None:
     for op in ops:
         if op.opcode == "funnel":
             (high, low), (count,) = op.args, op.attr
-            up = Op("shl", op.bits, (high, Op("const", INDEX, (), (count,), count)), (), high.ones << count & mask(op.bits))
+            up = Op(
+                "shl",
+                op.bits,
+                (high, Op("const", INDEX, (), (count,), count)),
+                (),
+                high.ones << count & mask(op.bits),
+            )
             down = Op("field", op.bits, (low,), (op.bits - count, count), low.ones >> op.bits - count)
             for part in up, down:
                 part.origin, part.block = op.origin, op.block

@@ -243,7 +243,11 @@ class ScalarSelector:
             self.results[whole] = self._new(), self._new()
             is_product = whole.opcode == "wide_mul"
             constants = [*map(_constant, whole.args[2:])]
-            ways = forms.wide_product(self.features.bmi2) if is_product else forms.with_carry(whole.opcode[5:], constants)
+            ways = (
+                forms.wide_product(self.features.bmi2)
+                if is_product
+                else forms.with_carry(whole.opcode[5:], constants)
+            )
             self._add(self._sized(ways, op), whole, self._values(whole.args, [2, 3]), self.results[whole])
         limb: Value = self.results[whole][op.attr[0]]
         limb.name = op.name

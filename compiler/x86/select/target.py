@@ -18,7 +18,7 @@ from roundsmith.compiler.x86.isa.vectors import IN_MMX, INSTRUCTIONS, instructio
 from roundsmith.compiler.x86.select.estimates import sample_instructions
 
 _AVX512 = frozenset({"AVX512F", "AVX512BW", "AVX512DQ"})
-"""They are used all together, in vectors of 512 bits, or not at all."""
+"""They are used all together or not at all, and but for rotations only in vectors of 512 bits."""
 
 
 class Features(NamedTuple):
@@ -88,7 +88,8 @@ class X86:
             return False
         feature = found.row.features[lane]
         needed = {feature, found.row.when_wide if bits > 128 and found.row.when_wide else feature}
-        is_usable = needed <= self.machine.cpuid_features and (bits == 512 or name == "rol" or not feature.startswith("AVX512"))
+        is_at_its_width = bits == 512 or name == "rol" or not feature.startswith("AVX512")
+        is_usable = needed <= self.machine.cpuid_features and is_at_its_width
         comes_with_avx = feature.startswith(("SSE", "SSSE")) and bits > 128
         return bits in found.row.widths and (is_usable or (comes_with_avx))
 
@@ -102,7 +103,12 @@ class X86:
 
     def cost(self, op: Op) -> Sequence[Cost]:
         detail = op.attr[:2] if op.lanewise else op.opcode in SHIFTS and op.args[1].constant is None
-        key = op.opcode, op.bits or op.args and op.args[0].bits, detail, op.opcode in READS and op.access.size
+        key = (
+            op.opcode,
+            op.bits or (op.args and op.args[0].bits),
+            detail,
+            op.opcode in READS and op.access.size,
+        )
         if key not in self._costs:
             lines = (line for form in self._forms(op)[:1] for line in sample_instructions(form))
             self._costs[key] = [self._cost_of(self.effects.of(line)) for line in lines]

@@ -99,7 +99,11 @@ class _Selector(ScalarSelector):
     def _can_fold(self, op: Op, user: Op) -> bool:
         if not self._is_vector(op) or user.args.count(op) > 1:
             return False
-        if op.bits == 128 and not (self.features.avx and instruction_of(user).row.has_vex) and not self._is_aligned(op):
+        if (
+            op.bits == 128
+            and not (self.features.avx and instruction_of(user).row.has_vex)
+            and not self._is_aligned(op)
+        ):
             # SSE would fault.
             return False
         here = self.positions[user]
@@ -118,7 +122,11 @@ class _Selector(ScalarSelector):
         base, distances = op.args[0], op.access.offset
         while base.opcode == "advance":
             base, distances = base.args[0], distances | base.args[1].ones
-        return base.opcode == "address" and base.attr[0] not in self.run.tables and not distances % (op.bits // 8)
+        return (
+            base.opcode == "address"
+            and base.attr[0] not in self.run.tables
+            and not distances % (op.bits // 8)
+        )
 
     def _is_masked(self, op: Op) -> bool:
         """Whether it is a sum that only a blend takes, and so can write just those lanes itself."""

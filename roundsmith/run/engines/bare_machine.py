@@ -1,4 +1,4 @@
-"""The least that runs a program on a PC with no system: a ROM that enters long mode, page tables, and handlers.
+"""The least that runs a program on a bare PC: a ROM that enters long mode, page tables, and handlers.
 
 All of it runs in ring 0, with write protection on. An exception leaves a record, and stops the emulator.
 """
@@ -26,8 +26,8 @@ _CODE_SELECTOR, _TASK_SELECTOR = 8, 16
 DEBUG, BREAKPOINT, INVALID_OPCODE, PAGE_FAULT = 1, 3, 6, 14
 _WITH_ERROR_CODE = (8, 10, 11, 12, 13, 14, 17)
 RECORD = struct.Struct("<5Q")
-"""How the program ended: 0 for not yet, 1 for its end, or 2 more than an exception's number. Then the error code,
-the instruction, the address of a page fault, and the bytes of output, which follow the record."""
+"""How the program ended: 0 for not yet, 1 for its end, or 2 more than an exception's number. Then the error
+code, the instruction, the address of a page fault, and the bytes of output, which follow the record."""
 RECORD_ADDRESS = 0x1000_0000
 _FOUR_LEVELS = (39, 30, 21, 12)
 
@@ -43,7 +43,7 @@ class Routines(NamedTuple):
 
 def rom() -> bytes:
     asm = Assembler(16, 0)
-    # PAE, FXSR, exceptions of SSE, and XSAVE; then long mode and no-execute; then paging and write protection.
+    # PAE, SSE and XSAVE; then long mode and no-execute; then paging and write protection.
     for register, value in ("cr3", _ROOT), ("cr4", 0x4_0620):
         asm("MOV_R32_IMM32", "eax", value)
         asm("MOV_CR_R32", register, "eax")
@@ -126,15 +126,22 @@ class Memory:
         for segment in segments:
             frames = self._new(segment.data.ljust(segment.size, b"\0"))
             for offset in range(0, segment.size, PAGE):
-                self.entries[segment.address + offset] = self._entry(segment.address + offset, 4), frames + offset
-            for place in self.entries_for(segment.address, segment.size, segment.writable, segment.executable):
+                self.entries[segment.address + offset] = (
+                    self._entry(segment.address + offset, 4),
+                    frames + offset,
+                )
+            for place in self.entries_for(
+                segment.address, segment.size, segment.writable, segment.executable
+            ):
                 self._put(*place)
 
     def map_itself(self, end: int) -> None:
         for address in range(0, end, _LARGE_PAGE):
             self._put(self._entry(address, 3), struct.pack("<Q", address | _PRESENT | _WRITABLE | _LARGE))
 
-    def entries_for(self, start: int, size: int, writable: bool, executable: bool = False) -> Iterator[tuple[int, bytes]]:
+    def entries_for(
+        self, start: int, size: int, writable: bool, executable: bool = False
+    ) -> Iterator[tuple[int, bytes]]:
         """Each table's run of them, with its address."""
         rights = _PRESENT | _WRITABLE * writable | _NO_EXECUTION * (not executable)
         for _, pages in groupby(range(start, start + size, PAGE), lambda page: page // _LARGE_PAGE):

@@ -24,7 +24,11 @@ from roundsmith.run.linking.elf import Segment
 
 _INSTRUCTIONS_A_SECOND = 20_000_000
 _MOST_OUTPUT = 0x800_0000
-_SIGNALS = {0: linux.SIGFPE, bare_machine.BREAKPOINT: linux.SIGTRAP, bare_machine.INVALID_OPCODE: linux.SIGILL}
+_SIGNALS = {
+    0: linux.SIGFPE,
+    bare_machine.BREAKPOINT: linux.SIGTRAP,
+    bare_machine.INVALID_OPCODE: linux.SIGILL,
+}
 _BLOCK_BYTES = 1 << 17
 _PROBE = 0x900_0000
 _SETTINGS = """cpu: model=tigerlake, reset_on_triple_fault=0
@@ -104,7 +108,12 @@ def _run(image: bytes, size: int, instructions: int, seconds: float) -> bytes:
         command = [shutil.which("bochs-bin") or "bochs", "-q", "-f", "settings", "-rc", "commands"]
         try:
             subprocess.run(
-                command, cwd=folder, env={"TERM": "vt100"}, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds
+                command,
+                cwd=folder,
+                env={"TERM": "vt100"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=seconds,
             )
             return Path(folder, "dump").read_bytes()
         except (OSError, subprocess.TimeoutExpired):
@@ -134,7 +143,7 @@ def available() -> bool:
 
 
 def _mended(code: Segment) -> Segment:
-    """Bochs 2.7 complements what GFNI's affine instructions give, so each gets the complement of its constant."""
+    """Bochs 2.7 complements what GFNI's affine instructions give, so this complements their constants."""
     data = bytearray(code.data)
     for instruction in Decoder(64, code.data):
         if "gf2p8affine" in mnemonic_of(instruction):

@@ -15,7 +15,7 @@ from roundsmith.errors import CannotRun
 from roundsmith.run.engines import bochs, emulated, native
 
 Engine = Literal["native", "emulated", "qemu", "bochs", "hosted"]
-"""On this CPU; under Unicorn; under qemu-user; under Bochs; or, for C only, compiled for this host's own ABI."""
+"""On this CPU; under Unicorn, qemu-user or Bochs; or, for C only, compiled for this host's own ABI."""
 
 QEMU_FEATURES = frozenset(name for name, row in FEATURES.items() if row.in_qemu)
 _QEMU_WITH_AVX = (7, 2)
