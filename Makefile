@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 GENERATED := rc6 rijndael twofish mars
+FOR_ANY_CPU := aes-gcm chacha20-poly1305 sha256
 
 .PHONY: run tools quick test matrix bench lint generated clean
 
@@ -41,6 +42,8 @@ generated: $(VENV)/installed
 	mkdir -p generated/paper
 	cd generated && for cipher in $(GENERATED); do for emit in c llvm nasm; do \
 		"$(BIN)/roundsmith" build $$cipher --emit $$emit || exit; done; done
+	cd generated && for cipher in $(FOR_ANY_CPU); do \
+		"$(BIN)/roundsmith" build $$cipher --target x86-64-any || exit; done
 	cd generated/paper && for cipher in $(GENERATED); do \
 		"$(BIN)/roundsmith" build $$cipher --no-constant-time || exit; done
 

@@ -18,6 +18,7 @@ KNOW_X86 = (
     "roundsmith/run/engines/", "roundsmith/measure/routines.py", "roundsmith/check/decoding.py",
     "roundsmith/check/inspection.py", "roundsmith/check/stack_walk.py", "roundsmith/check/verdicts.py",
     "roundsmith/check/taint", "roundsmith/analyze/listing.py", "backends/clearing.py",
+    "roundsmith/variants.py",
 )  # fmt: skip
 PLAIN_WORDS = {
     "aad",

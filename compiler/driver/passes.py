@@ -176,7 +176,7 @@ def _interleave(module: Module, function: Function, settings: Settings) -> Funct
 PASSES: dict[str, Pass] = {
     "horner": lambda module, function, s: s.chains.regroup(module, function) if s.chains else function,
     "fields": lambda module, function, s: expand_fields(module, function, s.target),
-    "pack": lambda module, function, _: keep_in_rows(module, function),
+    "pack": lambda module, function, s: keep_in_rows(module, function, s.target),
     "simplify": lambda module, function, _: Rewriter(module, function).run(),
     "promote": lambda module, function, _: promote(module, function),
     "merge_memory": lambda module, function, _: merge_memory(module, function),

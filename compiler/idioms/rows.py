@@ -9,10 +9,11 @@ from collections.abc import Hashable, Sequence
 from roundsmith.compiler.idioms.packing import BY_LANE, BYTES, Packer
 from roundsmith.compiler.idioms.tracing import Byte, bytes_of, traced
 from roundsmith.compiler.ir.builder import Builder, Values, parameter
-from roundsmith.compiler.ir.core import Block, Function, Module, Op
+from roundsmith.compiler.ir.core import INDEX, Block, Function, Module, Op
 from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.ir.vectors import ROW
+from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.stored_rows import stored_rows
 
 _DEEPEST = 4
@@ -23,10 +24,11 @@ def row_of(b: Builder, words: Values) -> Op:
     return b.pure("row", ROW, tuple(words))
 
 
-def keep_in_rows(module: Module, function: Function) -> Function:
+def keep_in_rows(module: Module, function: Function, target: Target | None) -> Function:
     """Setup code stores whole what a kernel loads whole, since such a load must wait for smaller stores."""
     kernels = [each for each in module.functions.values() if each.is_hot and _has(each, "row", "vector")]
-    if not _has(function, "row") and (function.is_hot or not kernels):
+    can_pack = target is not None and target.has("insert", INDEX, ROW)
+    if not _has(function, "row") and (function.is_hot or not kernels or not can_pack):
         return function
     loaded = {op.access.region for each in kernels for op in each.body.walk() if op.opcode == "load"}
     return _Rows(

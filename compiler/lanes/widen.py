@@ -21,6 +21,7 @@ from roundsmith.compiler.passes.interleave import Interleaver
 
 _WORTH_THE_TAILS = 1.1
 _CYCLES_TO_COPY = 60
+_QUICKLY_CLEARED = 256
 _COPIED_AT_ONCE = 8
 
 
@@ -133,9 +134,9 @@ class Caller(Interleaver):
         return (*sources, *targets) if len(sources) == len(targets) == 1 else None  # type: ignore[return-value]
 
     def _tail(self, count: Op, initial: Values, source: int, target: int) -> None:
-        """It is a function of its own, so that only the calls that need the copy must clear it."""
+        """A large copy gets a function of its own, so that only the calls that need it must clear it."""
         given, outer = [count, *initial, *self.values(outer_values(self.body))], (self.b, self.new)
-        if self.b.flag_bits == 1:
+        if self.b.flag_bits == 1 or abs(self.steps[source]) * self.lanes.lanes <= _QUICKLY_CLEARED:
             return self._on_a_copy(count, initial, source, target)
         self.b = Builder(outer[0].module, f"{self.lanes.name}_tail", [("", value.bits) for value in given])
         self.b.flag_bits, (own_count, *others) = INDEX, self.b.parameters

@@ -47,7 +47,9 @@ def _roughly(function: Callable[[int, int], int]) -> Meaning:
 
 def _masked(a: Value, b: Value) -> Value:
     is_aligned = bool(a.memory) and b.is_exact and b.offset < 0
-    return Value(False, a.memory if is_aligned else "", a.offset & b.offset, a.is_exact and is_aligned)
+    # A count that is rounded down may be added to an address, and is never below 0 whatever was guessed.
+    offset = a.offset if a.memory or b.offset >= 0 else max(0, a.offset)
+    return Value(False, a.memory if is_aligned else "", offset & b.offset, a.is_exact and is_aligned)
 
 
 # fmt: off

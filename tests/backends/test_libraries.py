@@ -1,21 +1,24 @@
 """Several targets in one file, shared libraries, Windows, Mach-O and CET."""
 
+import contextlib
 import functools
 import re
 import subprocess
 from dataclasses import replace
 
+import calls
 import pytest
 from builds import write_files
 from small_specs import small_block_cipher, small_starter
 from tools import need
 
 from roundsmith import run
-from roundsmith.build import build
+from roundsmith.build import Spec, build
 from roundsmith.check import check_artifact
 from roundsmith.check.choice import check_choice
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.interpreter import Interpreter
+from roundsmith.dsl.loader import load_text
 from roundsmith.options import Options
 
 pytestmark = pytest.mark.slow
@@ -73,6 +76,53 @@ def test_a_choice_that_ignores_the_cpu_is_found():
     found = choices(replace(artifact, content=rash), toy().program)
     assert found["a CPU without AVX2"][0] == "failed"
     assert found["a CPU without AVX-512"][0] == "passed"
+
+
+def test_a_library_for_any_cpu_has_only_the_variants_that_gain():
+    chained = build(small_starter("hash"), Options("x86-64-any", "obj"))
+    assert [part.machine.name for part in chained.parts] == ["x86-64", "avx2"]
+    text = """block cipher Toy
+        keys 128
+        state K: u8[16]
+        schedule(key: u8[16]) { K = key }
+        encrypt(x: u8[16]) -> u8[16] { return aes_round(aes_round(aes_round(x ^ K, K), K), K) }"""
+    built = build(Spec(load_text(text)), Options("x86-64-any", "obj"))
+    found = choices(built.artifact, built.program)
+    assert {status for status, _ in found.values()} == {"passed"}
+    assert {"x86-64", "x86-64+aes", "avx2+vaes"} <= {part.machine.name for part in built.parts}
+
+
+def test_the_cpu_is_asked_once_in_a_process(tmp_path):
+    counting = b"extern asked\n" + toy().artifact.content.replace(
+        b" cpuid", b" inc dword [rel asked]\n cpuid"
+    )
+    assembled(replace(toy(), artifact=replace(toy().artifact, content=counting)), tmp_path, "elf64")
+    (tmp_path / "main.c").write_text("""#include "toy.h"
+        int asked;
+        int main(void) {
+            static _Alignas(64) unsigned char eKey[Toy_EKEY_BYTES], key[64];
+            int failed = ToyKS(key, Toy_MIN_KEY_BITS, eKey), at_first = asked;
+            failed |= ToyKS(key, Toy_MIN_KEY_BITS, eKey) || !ToySupported();
+            return failed || !asked || asked != at_first;
+        }""")
+    tool(tmp_path, "gcc", "main.c", "kernel.o")
+    assert subprocess.run([tmp_path / "a.out"]).returncode == 0
+
+
+@pytest.mark.parametrize(("fault", "is_sound"), [(b"", True), (b"mov [rdi - 4096], al\n", False)])
+def test_bochs_runs_avx_512_between_guard_pages(fault, is_sound):
+    need("bochs")
+    built = toy(target="icelake")
+    artifact = replace(
+        built.artifact, content=built.artifact.content.replace(b"\nToyEnc:\n", b"\nToyEnc:\n" + fault)
+    )
+    key, text, kernel = (
+        bytes(range(built.artifact.signature.key_bits[0] // 8)),
+        bytes(range(256)) * 2,
+        run.load(artifact, engine="bochs"),
+    )
+    with contextlib.nullcontext() if is_sound else pytest.raises(run.KernelFault):
+        assert calls.encrypt(kernel, key, text) == Interpreter(built.program).encrypt(key, text)
 
 
 def test_a_pinned_library_has_one_target():

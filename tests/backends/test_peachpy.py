@@ -116,7 +116,8 @@ def is_sensible(instruction):
     if place is first and place.symbol:
         return False
     is_idle = instruction.mnemonic in ("bswap", "movzx") and first.size == 2
-    return not is_idle and iced.CpuidFeature.VAES not in made.cpuid_features()
+    beyond = {iced.CpuidFeature.VAES, iced.CpuidFeature.VPCLMULQDQ, iced.CpuidFeature.GFNI}
+    return not is_idle and beyond.isdisjoint(made.cpuid_features())
 
 
 def listing(obj):

@@ -28,8 +28,12 @@ from roundsmith.compiler.x86.isa.vectors import BY_MNEMONIC
 
 FEATURES = {"x86-64": {"CMOV", "SSE", "SSE2"}}
 FEATURES["avx2"] = FEATURES["x86-64"] | {"SSSE3", "SSE4_1", "AES", "AVX", "AVX2", "BMI1", "BMI2", "MOVBE"}
+FEATURES["avx2"] |= {"PCLMULQDQ"}
+FEATURES["zen3"] = FEATURES["avx2"] | {"VAES", "VPCLMULQDQ", "SHA"}
 FEATURES["avx512"] = FEATURES["avx2"] | {"AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL"}
-WIDTHS = {"x86-64": (128,), "avx2": (128, 256), "avx512": (128, 256, 512)}
+FEATURES["zen4"] = FEATURES["zen3"] | FEATURES["avx512"] | {"GFNI", "AVX512_VBMI", "AVX512_IFMA"}
+WIDTHS = {"x86-64": (128,), "avx2": (128, 256), "zen3": (128, 256)}
+WIDTHS |= dict.fromkeys(("avx512", "zen4"), (128, 256, 512))
 COMPILERS = ("gcc -O0", "gcc -O2", "clang -O1", "llvm")
 SLOT = 64
 TABLE = random.Random(0).randbytes(512)
@@ -63,9 +67,8 @@ def encodings():
 def exists(name, bits, target):
     if name.startswith("vpbroadcast"):
         return True
-    if name.endswith("_low"):
-        return bits == 256 and exists(name.removesuffix("_low"), 128, target)
-    if name == "vshufi32x4" and bits < 512:
+    is_of_one_width = name == "vshufi32x4" or BY_MNEMONIC[name].operation.operands in ("w", "hh")
+    if is_of_one_width and bits not in BY_MNEMONIC[name].row.widths:
         return False
     base = name.removesuffix("_masked").replace("cmpequ", "cmpu").replace("cmpltu", "cmpu")
     keys = [(mnemonic, bits, BY_MNEMONIC[name].operation.gives_mask) for mnemonic in (base, base + "d")]
@@ -79,7 +82,7 @@ def load(name, slot, bits):
 def immediates(found):
     if "i" not in found.operation.operands:
         return [()]
-    special = {"insert": (0, 3), "pick_rows": (0x20, 0x31, 0x12)}
+    special = {"insert": (0, 3), "align_bytes": (4, 15), "pick_rows": (0x20, 0x31, 0x12)}
     is_shift = found.name in ("shl", "shr", "shr_signed", "rol")
     return [(n,) for n in special.get(found.name, (0, 5, found.lane) if is_shift else (0x1B, 0xCA))]
 
@@ -88,13 +91,15 @@ def operation_case(found, bits, immediate, scalar_bits):
     """A mask comes from comparing two more slots, and goes into a blend of the first two."""
     row, lane = found.operation, found.lane
     letters, count = row.operands.rstrip("i"), bits // lane
+    bits //= 1 + (letters == "w")
+    sizes = {"v": bits, "s": scalar_bits, "w": 2 * bits, "h": bits // 2}
     less, blend = f"where_below {lane}", f"blend {lane}"
     lines, args = [], " ".join(f"%a{slot}" for slot in range(len(letters)))
     for slot, letter in enumerate(letters):
         if letter == "k":
             lines += [load("%x", 4, bits), load("%y", 5, bits), f"%a{slot}:u{count} = mask %x %y [{less}]"]
         else:
-            lines.append(load(f"%a{slot}", slot, bits if letter == "v" else scalar_bits))
+            lines.append(load(f"%a{slot}", slot, sizes[letter]))
     attributes = " ".join(map(str, (found.name, lane, *immediate)))
     if row.gives_mask:
         lines += [f"%k:u{count} = mask {args} [{attributes}]"]
@@ -106,8 +111,8 @@ def operation_case(found, bits, immediate, scalar_bits):
         vectors = [slot & mask(bits) for slot in slots]
         operands = [
             evaluate(("where_below", lane), bits, *vectors[4:6]) if letter == "k"
-            else vector & mask(scalar_bits if letter == "s" else bits)
-            for letter, vector in zip(letters, vectors, strict=False)
+            else slot & mask(sizes[letter])
+            for letter, slot in zip(letters, slots, strict=False)
         ]  # fmt: skip
         value = row.meaning(bits, lane, *operands, *immediate)
         return join((-bit for bit in split(value, count, 1)), lane) if row.gives_mask else value
@@ -175,7 +180,7 @@ def cases(target):
         for immediate in immediates(found)
         for scalar_bits in ((32, 64) if "s" in found.operation.operands else (0,))
     ]
-    widths = WIDTHS[target] if target == "avx2" else WIDTHS[target][-1:]
+    widths = {"x86-64": (128,), "avx2": (128, 256), "avx512": (512,)}.get(target, (256,))
     return made + [case for bits in widths for case in memory_cases(bits, target)]
 
 
@@ -233,8 +238,8 @@ def compile_llvm(text):
 
 
 def host_has(target):
-    flags = set(Path("/proc/cpuinfo").read_text().upper().split())
-    return FEATURES[target] <= flags
+    flags = set(Path("/proc/cpuinfo").read_text().upper().replace("_NI", "").replace("_", "").split())
+    return {name.replace("_", "") for name in FEATURES[target]} <= flags
 
 
 def random_slots(rng):

@@ -89,7 +89,8 @@ def test_an_operation_without_a_row_has_no_cost(target):
 
 def test_the_prover_has_a_meaning_for_every_instruction_of_the_tables():
     # A comparison's predicate and a mask are operands of the instruction.
-    spelt = (name.removesuffix("_masked").removesuffix("_low") for name in instructions.BY_MNEMONIC)
+    rows = instructions.BY_MNEMONIC.items()
+    spelt = (name.removesuffix("_masked")[not each.row.has_vex :] for name, each in rows)
     names = {name.replace("cmpequ", "cmpu").replace("cmpltu", "cmpu") for name in spelt}
     assert (names | set(forms.ONE_INSTRUCTION.values())) - ROWS.keys() == set()
 

@@ -94,7 +94,7 @@ def test_a_fault_in_one_lane_of_a_bitsliced_kernel_is_found():
     ],
 )
 def test_a_few_rounds_are_proved(name, target, rounds):
-    has_several_keys = name not in ("des", "idea", "chacha20")
+    has_several_keys = name not in ("des", "idea", "chacha20", "keccak-f1600")
     defines = {"rounds": rounds} | ({"key_bits": 128} if has_several_keys else {})
     assert not unproved(name, Options(target=target, defines=defines, constant_time=False))
 

@@ -25,8 +25,8 @@ def stream(kernel, key, iv, message, aad=b"", offset=0, *, decrypting=False):
     return answers(kernel, function, [Message(_pieces(message), key, iv, aad, offset)])[0]
 
 
-def digest(kernel, message):
-    return answers(kernel, "Update", [Message(_pieces(message))])[0].ending
+def digest(kernel, message, key=b""):
+    return answers(kernel, "Update", [Message(_pieces(message), key)])[0].ending
 
 
 def _pieces(message):

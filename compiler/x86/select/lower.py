@@ -21,8 +21,6 @@ from roundsmith.compiler.x86.isa.registers import (
     EDX,
     ESI,
     R8,
-    R10,
-    R11,
     R15,
     V0,
     vector_register_count,
@@ -34,9 +32,7 @@ GOT = "_GLOBAL_OFFSET_TABLE_"
 
 _LOOP_REGISTERS: dict[int, tuple[int, ...]] = {4: (EBP, ESI, EDI, EBX, EDX, EAX)}
 _LOOP_REGISTERS[8] = (*range(R15, R8 - 1, -1), *_LOOP_REGISTERS[4])
-_UNSAVED_FIRST = (EDI, ESI, EDX, ECX, R11, R10, *range(R15, R11, -1))
-"""For a loop of few words, which then costs its function no pushes."""
-_FEW_WORDS = 12
+"""Stored tunings were made in this order, and replay exactly in no other."""
 _BARRIERS = ("loop", "if", "call", "supported", "recall", "remember")
 _OFTEN = 3
 _SPARE_VECTORS = 3
@@ -245,8 +241,6 @@ def _kept_in_registers(body: Block, word: int) -> dict[Op, int]:
     """What is read often comes first, then what is carried, then what is read seldom."""
     inside, general, bits = {*body.parameters, *body.ops}, _LOOP_REGISTERS[word], 8 * word
     uses = Counter(value for value in body.uses() if value not in inside and value.opcode not in FLOATING)
-    if word == 8 and sum(0 < op.bits <= bits for op in body.ops) < _FEW_WORDS:
-        general = _UNSAVED_FIRST
     scalars = Counter({v: count for v, count in uses.items() if v.bits <= bits and v.opcode != "mask"})
     often = [value for value, count in scalars.most_common(2) if count >= _OFTEN]
     seldom = [value for value in scalars if value not in often] if len(body.ops) < 40 else []

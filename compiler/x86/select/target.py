@@ -8,6 +8,7 @@ from typing import NamedTuple
 from roundsmith.compiler.ir.core import READS, WIDE, Op
 from roundsmith.compiler.ir.operations import SHIFTS, work_of
 from roundsmith.compiler.machines import Machine
+from roundsmith.compiler.machines.features import EXTENSIONS
 from roundsmith.compiler.machines.target import Cost
 from roundsmith.compiler.x86.isa import forms, vector_forms
 from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
@@ -88,6 +89,9 @@ class X86:
             return False
         feature = found.row.features[lane]
         needed = {feature, found.row.when_wide if bits > 128 and found.row.when_wide else feature}
+        if feature in EXTENSIONS.values():
+            # Their operands are put together with these.
+            needed |= {"SSSE3", "SSE4_1"}
         is_at_its_width = bits == 512 or name == "rol" or not feature.startswith("AVX512")
         is_usable = needed <= self.machine.cpuid_features and is_at_its_width
         comes_with_avx = feature.startswith(("SSE", "SSSE")) and bits > 128

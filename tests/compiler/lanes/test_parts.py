@@ -123,7 +123,7 @@ encrypt(x: u8[16]) -> u8[16] {{
     spec = Spec(load_text(text))
     built = build(spec, Options(target="avx2"))
     assert b"vaesenc" in built.artifact.content
-    assert (b"vpinsrd" in built.artifact.content) == (name != "whole")
+    assert b"vpinsrd" not in built.artifact.content
     assert not built.leaks
     key, data = bytes(range(16)), random.Random(0).randbytes(16 * 19)
     assert calls.encrypt(run.load(built.as_object()), key, data) == Interpreter(spec.program).encrypt(

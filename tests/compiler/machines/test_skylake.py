@@ -69,10 +69,12 @@ def test_instruction_sets(code, machines):
     ("marks", "lacking", "name"),
     [
         ({"avx512fp16", "serialize"}, "", "sapphirerapids"),
-        ({"avx512fp16"}, "", "avx512"),
-        ({"avx512fp16", "serialize", "sse4a"}, "", "avx512"),
-        ({"avx512fp16", "serialize"}, "AVX512BW", "avx2"),
-        (set(), "AES", "x86-64"),
+        ({"avx512fp16"}, "", "icelake"),
+        ({"avx512fp16", "serialize", "sse4a"}, "", "zen4"),
+        ({"sse4a"}, "AVX512F", "zen3+gfni"),
+        (set(), "SHA", "avx512+vaes+vpclmulqdq+gfni+vbmi+ifma"),
+        ({"avx512fp16", "serialize"}, "AVX512BW", "avx2+vaes+vpclmulqdq+sha+gfni"),
+        (set(), "AES", "x86-64+pclmulqdq+sha+gfni"),
     ],
 )
 def test_native_is_the_nearest_machine_that_the_host_runs(monkeypatch, marks, lacking, name):

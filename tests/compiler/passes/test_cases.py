@@ -26,12 +26,12 @@ def pass_of(path):
 def test_case(path):
     given, expected = path.read_text().split("\n; becomes\n\n")
     verify(module := parse_module(given))
-    run_passes(
-        module, replace(SETTINGS, widening=SSE2 if pass_of(path) == "widen" else None), [pass_of(path)]
-    )
+    special = {"widen": {"widening": SSE2}, "hasten": {"target": x86("zen3")}}.get(pass_of(path), {})
+    run_passes(module, replace(SETTINGS, **special), [pass_of(path)])
     assert print_module(module) == expected
 
 
 def test_every_pass_has_a_case():
-    """Those that need to know the secrets are tested from specs, in `lookups/`."""
-    assert set(map(pass_of, CASES)) == PASSES.keys() - {"slice", "hide", "shifts"}
+    """Those that need the secrets, or a whole kernel, are tested from specs in `lookups/` and `idioms/`."""
+    from_specs = {"slice", "hide", "shifts", "horner", "pack", "schedule", "one_block", "stitch"}
+    assert set(map(pass_of, CASES)) == PASSES.keys() - from_specs

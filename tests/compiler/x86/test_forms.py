@@ -57,9 +57,17 @@ ARGUMENTS = {
 }
 
 
-ONLY_AT = {"vperm2i128": [32], "vshufi32x4": [64], "vpermd": [32, 64], "vmovd": [16], "vpinsrd": [16]}
-ONLY_AT |= {"vpblendvb": [16, 32], "vaesenclast_low": [32]}
-NEEDS_AVX512 = ("vprol", "vpror", "vpternlog", "vpermi2", "vpblendm", "vpsllvw", "vpsrlvw")
+NEEDS_AVX512 = (
+    "vprol",
+    "vpror",
+    "vpternlog",
+    "vpermi2",
+    "vpblendm",
+    "vpsllvw",
+    "vpsrlvw",
+    "vpermb",
+    "vpmadd52",
+)
 
 
 def scalar_forms():
@@ -89,7 +97,7 @@ def sizes_of(name):
     operation = BY_MNEMONIC[name].operation
     if operation.gives_mask or name.startswith(NEEDS_AVX512):
         return [64]
-    return ONLY_AT.get(name, [16] if "aes" in name else [16, 32] if "cmp" in name else [16, 32, 64])
+    return [bits // 8 for bits in BY_MNEMONIC[name].row.widths]
 
 
 def forms_on_vectors(size):
