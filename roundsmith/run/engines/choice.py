@@ -19,6 +19,8 @@ Engine = Literal["native", "emulated", "qemu", "bochs", "hosted"]
 
 QEMU_FEATURES = frozenset(name for name, row in FEATURES.items() if row.in_qemu)
 _QEMU_WITH_AVX = (7, 2)
+_QEMU_CPU = "max,-vaes,-vpclmulqdq,-sha-ni,-gfni"
+"""It would offer a library what it gets wrong, as 7.2 does the upper half of VAES."""
 
 
 def host_lacks(features: Set[str]) -> list[str]:
@@ -75,6 +77,6 @@ def _working_launcher(program: str, bits: int) -> tuple[str, ...]:
         banner = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60).stdout
     except (OSError, subprocess.TimeoutExpired):
         return ()
-    version, launcher = re.search(r"(\d+)\.(\d+)", banner), (program, "-cpu", "max")
+    version, launcher = re.search(r"(\d+)\.(\d+)", banner), (program, "-cpu", _QEMU_CPU)
     is_recent = version and (int(version[1]), int(version[2])) >= _QEMU_WITH_AVX
     return launcher if is_recent and native.available(bits, launcher) else ()

@@ -179,7 +179,7 @@ start(iv: u8) { s[0..8] ^= split_le[1](iv) }
 keystream() -> u8 { return join_le([clock() for _ in 0..8]) }"""
 
 
-@pytest.mark.parametrize(("tap", "bytes_a_trip"), [(40, 4), (55, 2), (71, 1)])
+@pytest.mark.parametrize(("tap", "bytes_a_trip"), [(40, 4), (55, 2), (60, 1)])
 def test_a_shift_register_is_stepped_as_far_as_its_youngest_tap_allows(tap, bytes_a_trip):
     _, functions, kernel, model = made(filled(SHIFTED, TAP=tap), "x86-64", interleave=1)
     ops = (op for each in functions.values() if each.is_hot for op in each.body.walk())
