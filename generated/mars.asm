@@ -8,8 +8,8 @@ global MARSKS:function (MARSKS.finish - MARSKS)
 global MARSKSEnc:function (MARSKSEnc.finish - MARSKSEnc)
 global MARSEnc:function (MARSEnc.finish - MARSEnc)
 global MARSDec:function (MARSDec.finish - MARSDec)
-global MARSWipe:function (MARSWipe.finish - MARSWipe)
 global MARSSupported:function (MARSSupported.finish - MARSSupported)
+global MARSWipe:function (MARSWipe.finish - MARSWipe)
 static MARS_schedule_128:function (MARS_schedule_128.finish - MARS_schedule_128)
 static MARS_schedule_192:function (MARS_schedule_192.finish - MARS_schedule_192)
 static MARS_schedule_256:function (MARS_schedule_256.finish - MARS_schedule_256)
@@ -10308,6 +10308,25 @@ MARSDec:
 .finish:
 
 align 16
+; int MARSSupported(void)
+MARSSupported:
+    push    ebx
+.frame1:
+    mov     eax, 1
+    cpuid
+    not     edx
+    and     edx, 0x808000
+    cmp     edx, 1
+    sbb     eax, eax
+    neg     eax
+    pop     ebx
+.frame2:
+    xor     edx, edx
+    xor     ecx, ecx
+    ret
+.finish:
+
+align 16
 ; void MARSWipe(void *eKey)
 MARSWipe:
     push    ebp
@@ -10345,25 +10364,6 @@ MARSWipe:
     xor     edx, edx
     xor     ecx, ecx
     xor     eax, eax
-    ret
-.finish:
-
-align 16
-; int MARSSupported(void)
-MARSSupported:
-    push    ebx
-.frame1:
-    mov     eax, 1
-    cpuid
-    not     edx
-    and     edx, 0x808000
-    cmp     edx, 1
-    sbb     eax, eax
-    neg     eax
-    pop     ebx
-.frame2:
-    xor     edx, edx
-    xor     ecx, ecx
     ret
 .finish:
 
@@ -11112,6 +11112,14 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSDec.frame11 - MARSDec.frame10, 0x0e, 0x84, 0x07
     unwind MARSDec.frame12 - MARSDec.frame11, 0x0e, 0x04
     times 1 db 0
+    dd 32
+    dd $ - $$
+    dd MARSSupported - $
+    dd MARSSupported.finish - MARSSupported
+    db 0
+    unwind MARSSupported.frame1 - MARSSupported, 0x0e, 0x08, 0x83, 0x02
+    unwind MARSSupported.frame2 - MARSSupported.frame1, 0x0e, 0x04, 0xc3
+    times 2 db 0
     dd 64
     dd $ - $$
     dd MARSWipe - $
@@ -11123,14 +11131,6 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSWipe.frame4 - MARSWipe.frame3, 0x0e, 0x0c, 0xc7
     unwind MARSWipe.frame5 - MARSWipe.frame4, 0x0e, 0x08, 0xc6
     unwind MARSWipe.frame6 - MARSWipe.frame5, 0x0e, 0x04, 0xc5
-    dd 32
-    dd $ - $$
-    dd MARSSupported - $
-    dd MARSSupported.finish - MARSSupported
-    db 0
-    unwind MARSSupported.frame1 - MARSSupported, 0x0e, 0x08, 0x83, 0x02
-    unwind MARSSupported.frame2 - MARSSupported.frame1, 0x0e, 0x04, 0xc3
-    times 2 db 0
     dd 96
     dd $ - $$
     dd MARS_scan_4_of_256 - $

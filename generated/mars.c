@@ -6629,6 +6629,26 @@ void MARSDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
     rs_clear_stack(lowest);
 }
 
+static ROUNDSMITH_APART uint32_t MARSSupported_body(uintptr_t *lowest) {
+    rs_reach(lowest);
+    return 1;
+}
+
+static ROUNDSMITH_APART uint32_t MARSSupported_spaced(uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = MARSSupported_body(lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int MARSSupported(void) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = MARSSupported_spaced(&lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return (int)result;
+}
+
 static ROUNDSMITH_APART void MARSWipe_body(unsigned char *argument0, uintptr_t *lowest) {
     unsigned char *v1_eKey = argument0;
     rs_reach(lowest);
@@ -6667,26 +6687,6 @@ void MARSWipe(void *eKey) {
     MARSWipe_spaced((unsigned char *)eKey, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
-}
-
-static ROUNDSMITH_APART uint32_t MARSSupported_body(uintptr_t *lowest) {
-    rs_reach(lowest);
-    return 1;
-}
-
-static ROUNDSMITH_APART uint32_t MARSSupported_spaced(uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = MARSSupported_body(lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int MARSSupported(void) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = MARSSupported_spaced(&lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return (int)result;
 }
 
 #if defined(__GNUC__) && !defined(__clang__)

@@ -6146,6 +6146,39 @@ entry:
   ret void
 }
 
+define internal i32 @"MARSSupported.body"(ptr %".1") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  call fastcc void @"roundsmith.reach"(ptr %".1")
+  %".4" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
+  %".5" = extractvalue {i32, i32, i32, i32} %".4", 3
+  %".6" = and i32 %".5", 32768
+  %".7" = icmp eq i32 %".6", 32768
+  %".8" = zext i1 %".7" to i32
+  ret i32 %".8"
+}
+
+define i32 @"MARSSupported"() "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".2" = alloca i32
+  store i32 -1, ptr %".2"
+  %".4" = call i32 @"roundsmith.MARSSupported.spaced"(ptr %".2")
+  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
+  %".6" = load i32, ptr %".2"
+  call void @"roundsmith.clear_stack"(i32 %".6")
+  ret i32 %".4"
+}
+
+define internal i32 @"roundsmith.MARSSupported.spaced"(ptr %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
+{
+entry:
+  %".3" = alloca [256 x i8]
+  %".4" = call i32 @"MARSSupported.body"(ptr %".1")
+  call void asm sideeffect "", "r,~{memory}"(ptr %".3")
+  ret i32 %".4"
+}
+
 define internal void @"MARSWipe.body"(ptr %"eKey", ptr %".2") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
@@ -6222,39 +6255,6 @@ entry:
   call void @"MARSWipe.body"(ptr %".1", ptr %".2")
   call void asm sideeffect "", "r,~{memory}"(ptr %".4")
   ret void
-}
-
-define internal i32 @"MARSSupported.body"(ptr %".1") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
-{
-entry:
-  call fastcc void @"roundsmith.reach"(ptr %".1")
-  %".4" = call {i32, i32, i32, i32} asm  "cpuid", "={ax},={bx},={cx},={dx},{ax}"(i32 1)
-  %".5" = extractvalue {i32, i32, i32, i32} %".4", 3
-  %".6" = and i32 %".5", 32768
-  %".7" = icmp eq i32 %".6", 32768
-  %".8" = zext i1 %".7" to i32
-  ret i32 %".8"
-}
-
-define i32 @"MARSSupported"() "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
-{
-entry:
-  %".2" = alloca i32
-  store i32 -1, ptr %".2"
-  %".4" = call i32 @"roundsmith.MARSSupported.spaced"(ptr %".2")
-  call void asm sideeffect "xorl %eax, %eax; xorl %ecx, %ecx; xorl %edx, %edx", "~{eax},~{ecx},~{edx},~{flags},~{memory}"()
-  %".6" = load i32, ptr %".2"
-  call void @"roundsmith.clear_stack"(i32 %".6")
-  ret i32 %".4"
-}
-
-define internal i32 @"roundsmith.MARSSupported.spaced"(ptr %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
-{
-entry:
-  %".3" = alloca [256 x i8]
-  %".4" = call i32 @"MARSSupported.body"(ptr %".1")
-  call void asm sideeffect "", "r,~{memory}"(ptr %".3")
-  ret i32 %".4"
 }
 
 define internal i32 @"MARS_scan_4_of_256"(ptr %".5", i32 %".6", ptr %".3") "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable

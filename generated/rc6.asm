@@ -8,8 +8,8 @@ global RC6KS:function (RC6KS.finish - RC6KS)
 global RC6KSEnc:function (RC6KSEnc.finish - RC6KSEnc)
 global RC6Enc:function (RC6Enc.finish - RC6Enc)
 global RC6Dec:function (RC6Dec.finish - RC6Dec)
-global RC6Wipe:function (RC6Wipe.finish - RC6Wipe)
 global RC6Supported:function (RC6Supported.finish - RC6Supported)
+global RC6Wipe:function (RC6Wipe.finish - RC6Wipe)
 static RC6_schedule_128:function (RC6_schedule_128.finish - RC6_schedule_128)
 static RC6_schedule_192:function (RC6_schedule_192.finish - RC6_schedule_192)
 static RC6_schedule_256:function (RC6_schedule_256.finish - RC6_schedule_256)
@@ -3038,6 +3038,25 @@ RC6Dec:
 .finish:
 
 align 16
+; int RC6Supported(void)
+RC6Supported:
+    push    ebx
+.frame1:
+    mov     eax, 1
+    cpuid
+    not     edx
+    and     edx, 0x808000
+    cmp     edx, 1
+    sbb     eax, eax
+    neg     eax
+    pop     ebx
+.frame2:
+    xor     edx, edx
+    xor     ecx, ecx
+    ret
+.finish:
+
+align 16
 ; void RC6Wipe(void *eKey)
 RC6Wipe:
     push    ebp
@@ -3070,25 +3089,6 @@ RC6Wipe:
     xor     edx, edx
     xor     ecx, ecx
     xor     eax, eax
-    ret
-.finish:
-
-align 16
-; int RC6Supported(void)
-RC6Supported:
-    push    ebx
-.frame1:
-    mov     eax, 1
-    cpuid
-    not     edx
-    and     edx, 0x808000
-    cmp     edx, 1
-    sbb     eax, eax
-    neg     eax
-    pop     ebx
-.frame2:
-    xor     edx, edx
-    xor     ecx, ecx
     ret
 .finish:
 
@@ -3210,6 +3210,14 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6Dec.frame11 - RC6Dec.frame10, 0x0e, 0x44
     unwind RC6Dec.frame12 - RC6Dec.frame11, 0x0e, 0x04
     times 3 db 0
+    dd 32
+    dd $ - $$
+    dd RC6Supported - $
+    dd RC6Supported.finish - RC6Supported
+    db 0
+    unwind RC6Supported.frame1 - RC6Supported, 0x0e, 0x08, 0x83, 0x02
+    unwind RC6Supported.frame2 - RC6Supported.frame1, 0x0e, 0x04, 0xc3
+    times 2 db 0
     dd 64
     dd $ - $$
     dd RC6Wipe - $
@@ -3221,13 +3229,5 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6Wipe.frame4 - RC6Wipe.frame3, 0x0e, 0x0c, 0xc7
     unwind RC6Wipe.frame5 - RC6Wipe.frame4, 0x0e, 0x08, 0xc6
     unwind RC6Wipe.frame6 - RC6Wipe.frame5, 0x0e, 0x04, 0xc5
-    dd 32
-    dd $ - $$
-    dd RC6Supported - $
-    dd RC6Supported.finish - RC6Supported
-    db 0
-    unwind RC6Supported.frame1 - RC6Supported, 0x0e, 0x08, 0x83, 0x02
-    unwind RC6Supported.frame2 - RC6Supported.frame1, 0x0e, 0x04, 0xc3
-    times 2 db 0
 
 section .note.GNU-stack noalloc noexec nowrite progbits

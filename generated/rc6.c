@@ -1430,6 +1430,26 @@ void RC6Dec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBlk) {
     rs_clear_stack(lowest);
 }
 
+static ROUNDSMITH_APART uint32_t RC6Supported_body(uintptr_t *lowest) {
+    rs_reach(lowest);
+    return 1;
+}
+
+static ROUNDSMITH_APART uint32_t RC6Supported_spaced(uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = RC6Supported_body(lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int RC6Supported(void) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = RC6Supported_spaced(&lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return (int)result;
+}
+
 static ROUNDSMITH_APART void RC6Wipe_body(unsigned char *argument0, uintptr_t *lowest) {
     unsigned char *v1_eKey = argument0;
     rs_reach(lowest);
@@ -1464,26 +1484,6 @@ void RC6Wipe(void *eKey) {
     RC6Wipe_spaced((unsigned char *)eKey, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
-}
-
-static ROUNDSMITH_APART uint32_t RC6Supported_body(uintptr_t *lowest) {
-    rs_reach(lowest);
-    return 1;
-}
-
-static ROUNDSMITH_APART uint32_t RC6Supported_spaced(uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = RC6Supported_body(lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int RC6Supported(void) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = RC6Supported_spaced(&lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return (int)result;
 }
 
 #if defined(__GNUC__) && !defined(__clang__)

@@ -27735,6 +27735,26 @@ void RijndaelDec(const void *inBlk, size_t lenBlk, const void *eKey, void *outBl
     rs_clear_stack(lowest);
 }
 
+static ROUNDSMITH_APART uint32_t RijndaelSupported_body(uintptr_t *lowest) {
+    rs_reach(lowest);
+    return 1;
+}
+
+static ROUNDSMITH_APART uint32_t RijndaelSupported_spaced(uintptr_t *lowest) {
+    volatile unsigned char gap[ROUNDSMITH_GAP];
+    uint32_t result = RijndaelSupported_body(lowest);
+    ROUNDSMITH_KEEP(gap);
+    return result;
+}
+
+int RijndaelSupported(void) {
+    uintptr_t lowest = UINTPTR_MAX;
+    uint32_t result = RijndaelSupported_spaced(&lowest);
+    rs_clear_registers();
+    rs_clear_stack(lowest);
+    return (int)result;
+}
+
 static ROUNDSMITH_APART void RijndaelWipe_body(unsigned char *argument0, uintptr_t *lowest) {
     unsigned char *v1_eKey = argument0;
     rs_reach(lowest);
@@ -27773,26 +27793,6 @@ void RijndaelWipe(void *eKey) {
     RijndaelWipe_spaced((unsigned char *)eKey, &lowest);
     rs_clear_registers();
     rs_clear_stack(lowest);
-}
-
-static ROUNDSMITH_APART uint32_t RijndaelSupported_body(uintptr_t *lowest) {
-    rs_reach(lowest);
-    return 1;
-}
-
-static ROUNDSMITH_APART uint32_t RijndaelSupported_spaced(uintptr_t *lowest) {
-    volatile unsigned char gap[ROUNDSMITH_GAP];
-    uint32_t result = RijndaelSupported_body(lowest);
-    ROUNDSMITH_KEEP(gap);
-    return result;
-}
-
-int RijndaelSupported(void) {
-    uintptr_t lowest = UINTPTR_MAX;
-    uint32_t result = RijndaelSupported_spaced(&lowest);
-    rs_clear_registers();
-    rs_clear_stack(lowest);
-    return (int)result;
 }
 
 #if defined(__GNUC__) && !defined(__clang__)

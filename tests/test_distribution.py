@@ -1,6 +1,8 @@
 """What leaves the checkout: generated/, the wheel, and bytes that are the same everywhere."""
 
 import ast
+import ctypes
+import hashlib
 import os
 import re
 import shutil
@@ -13,8 +15,10 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
-from builds import built, shares_builds
+from builds import built, shares_builds, spec_of
 from tools import ROOT, need
+
+from roundsmith.dsl.interpreter import Interpreter
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +66,43 @@ def test_the_papers_kernels_are_fresh_and_labelled(cipher):
     for name, content in built(cipher, constant_time=False).artifact.files.items():
         assert (ROOT / "generated" / "paper" / name).read_bytes() == content, "run `make generated`"
         assert b"--no-constant-time" in content.splitlines()[0]
+
+
+def test_a_library_for_any_cpu_is_fresh():
+    """The other two take a minute to build, so they are only run."""
+    for name, content in built("sha256", target="x86-64-any").artifact.files.items():
+        assert (ROOT / "generated" / name).read_bytes() == content, "run `make generated`"
+
+
+def shipped(cipher, folder):
+    """Its library, and memory for its state."""
+    run(need("nasm"), "-f", "elf64", "-o", folder / "kernel.o", ROOT / "generated" / f"{cipher}.asm")
+    run(need("gcc"), "-shared", "-o", folder / "kernel.so", folder / "kernel.o")
+    size = int(re.search(r"_EKEY_BYTES (\d+)", (ROOT / "generated" / f"{cipher}.h").read_text())[1])
+    room = ctypes.create_string_buffer(size + 64)
+    return ctypes.CDLL(folder / "kernel.so"), ctypes.byref(room, -ctypes.addressof(room) % 64)
+
+
+@pytest.mark.parametrize(
+    ("cipher", "prefix"), [("aes-gcm", "AES_GCM"), ("chacha20-poly1305", "ChaCha20_Poly1305")]
+)
+def test_a_generated_library_seals_as_its_spec_does(cipher, prefix, tmp_path):
+    library, state = shipped(cipher, tmp_path)
+    key, iv, aad, text = (hashlib.shake_128(bytes(n)).digest(n) for n in (32, 12, 21, 1111))
+    sealed, tag = ctypes.create_string_buffer(len(text)), ctypes.create_string_buffer(16)
+    given = [part for each in (iv, aad, text) for part in (each, ctypes.c_size_t(len(each)))]
+    assert library[f"{prefix}KS"](key, 256, state) == 0
+    assert library[f"{prefix}Seal"](state, *given, sealed, tag) == 0
+    assert (sealed.raw, tag.raw) == Interpreter(spec_of(cipher).program).stream(key, iv, text, aad)
+
+
+def test_the_generated_hash_agrees_with_hashlib(tmp_path):
+    library, state = shipped("sha256", tmp_path)
+    text, digest = hashlib.shake_128().digest(1111), ctypes.create_string_buffer(32)
+    library.SHA_256Init(state)
+    library.SHA_256Update(text, ctypes.c_size_t(len(text)), state)
+    library.SHA_256Final(state, digest)
+    assert digest.raw == hashlib.sha256(text).digest()
 
 
 @shares_builds

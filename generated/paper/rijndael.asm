@@ -8,8 +8,8 @@ global RijndaelKS:function (RijndaelKS.finish - RijndaelKS)
 global RijndaelKSEnc:function (RijndaelKSEnc.finish - RijndaelKSEnc)
 global RijndaelEnc:function (RijndaelEnc.finish - RijndaelEnc)
 global RijndaelDec:function (RijndaelDec.finish - RijndaelDec)
-global RijndaelWipe:function (RijndaelWipe.finish - RijndaelWipe)
 global RijndaelSupported:function (RijndaelSupported.finish - RijndaelSupported)
+global RijndaelWipe:function (RijndaelWipe.finish - RijndaelWipe)
 static Rijndael_schedule_128:function (Rijndael_schedule_128.finish - Rijndael_schedule_128)
 static Rijndael_schedule_192:function (Rijndael_schedule_192.finish - Rijndael_schedule_192)
 static Rijndael_schedule_256:function (Rijndael_schedule_256.finish - Rijndael_schedule_256)
@@ -5867,6 +5867,25 @@ RijndaelDec:
 .finish:
 
 align 16
+; int RijndaelSupported(void)
+RijndaelSupported:
+    push    ebx
+.frame1:
+    mov     eax, 1
+    cpuid
+    not     edx
+    and     edx, 0x808000
+    cmp     edx, 1
+    sbb     eax, eax
+    neg     eax
+    pop     ebx
+.frame2:
+    xor     edx, edx
+    xor     ecx, ecx
+    ret
+.finish:
+
+align 16
 ; void RijndaelWipe(void *eKey)
 RijndaelWipe:
     push    ebp
@@ -5904,25 +5923,6 @@ RijndaelWipe:
     xor     edx, edx
     xor     ecx, ecx
     xor     eax, eax
-    ret
-.finish:
-
-align 16
-; int RijndaelSupported(void)
-RijndaelSupported:
-    push    ebx
-.frame1:
-    mov     eax, 1
-    cpuid
-    not     edx
-    and     edx, 0x808000
-    cmp     edx, 1
-    sbb     eax, eax
-    neg     eax
-    pop     ebx
-.frame2:
-    xor     edx, edx
-    xor     ecx, ecx
     ret
 .finish:
 
@@ -6872,6 +6872,14 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RijndaelDec.frame3 - RijndaelDec.frame2, 0x0e, 0x14
     unwind RijndaelDec.frame4 - RijndaelDec.frame3, 0x0e, 0x04
     times 3 db 0
+    dd 32
+    dd $ - $$
+    dd RijndaelSupported - $
+    dd RijndaelSupported.finish - RijndaelSupported
+    db 0
+    unwind RijndaelSupported.frame1 - RijndaelSupported, 0x0e, 0x08, 0x83, 0x02
+    unwind RijndaelSupported.frame2 - RijndaelSupported.frame1, 0x0e, 0x04, 0xc3
+    times 2 db 0
     dd 64
     dd $ - $$
     dd RijndaelWipe - $
@@ -6883,13 +6891,5 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RijndaelWipe.frame4 - RijndaelWipe.frame3, 0x0e, 0x0c, 0xc7
     unwind RijndaelWipe.frame5 - RijndaelWipe.frame4, 0x0e, 0x08, 0xc6
     unwind RijndaelWipe.frame6 - RijndaelWipe.frame5, 0x0e, 0x04, 0xc5
-    dd 32
-    dd $ - $$
-    dd RijndaelSupported - $
-    dd RijndaelSupported.finish - RijndaelSupported
-    db 0
-    unwind RijndaelSupported.frame1 - RijndaelSupported, 0x0e, 0x08, 0x83, 0x02
-    unwind RijndaelSupported.frame2 - RijndaelSupported.frame1, 0x0e, 0x04, 0xc3
-    times 2 db 0
 
 section .note.GNU-stack noalloc noexec nowrite progbits

@@ -8,8 +8,8 @@ global TwofishKS:function (TwofishKS.finish - TwofishKS)
 global TwofishKSEnc:function (TwofishKSEnc.finish - TwofishKSEnc)
 global TwofishEnc:function (TwofishEnc.finish - TwofishEnc)
 global TwofishDec:function (TwofishDec.finish - TwofishDec)
-global TwofishWipe:function (TwofishWipe.finish - TwofishWipe)
 global TwofishSupported:function (TwofishSupported.finish - TwofishSupported)
+global TwofishWipe:function (TwofishWipe.finish - TwofishWipe)
 static Twofish_schedule_128:function (Twofish_schedule_128.finish - Twofish_schedule_128)
 static Twofish_schedule_192:function (Twofish_schedule_192.finish - Twofish_schedule_192)
 static Twofish_schedule_256:function (Twofish_schedule_256.finish - Twofish_schedule_256)
@@ -2115,6 +2115,25 @@ TwofishDec:
 .finish:
 
 align 16
+; int TwofishSupported(void)
+TwofishSupported:
+    push    ebx
+.frame1:
+    mov     eax, 1
+    cpuid
+    not     edx
+    and     edx, 0x808000
+    cmp     edx, 1
+    sbb     eax, eax
+    neg     eax
+    pop     ebx
+.frame2:
+    xor     edx, edx
+    xor     ecx, ecx
+    ret
+.finish:
+
+align 16
 ; void TwofishWipe(void *eKey)
 TwofishWipe:
     push    ebp
@@ -2147,25 +2166,6 @@ TwofishWipe:
     xor     edx, edx
     xor     ecx, ecx
     xor     eax, eax
-    ret
-.finish:
-
-align 16
-; int TwofishSupported(void)
-TwofishSupported:
-    push    ebx
-.frame1:
-    mov     eax, 1
-    cpuid
-    not     edx
-    and     edx, 0x808000
-    cmp     edx, 1
-    sbb     eax, eax
-    neg     eax
-    pop     ebx
-.frame2:
-    xor     edx, edx
-    xor     ecx, ecx
     ret
 .finish:
 
@@ -2789,6 +2789,14 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishDec.frame11 - TwofishDec.frame10, 0x0e, 0x18
     unwind TwofishDec.frame12 - TwofishDec.frame11, 0x0e, 0x04
     times 3 db 0
+    dd 32
+    dd $ - $$
+    dd TwofishSupported - $
+    dd TwofishSupported.finish - TwofishSupported
+    db 0
+    unwind TwofishSupported.frame1 - TwofishSupported, 0x0e, 0x08, 0x83, 0x02
+    unwind TwofishSupported.frame2 - TwofishSupported.frame1, 0x0e, 0x04, 0xc3
+    times 2 db 0
     dd 64
     dd $ - $$
     dd TwofishWipe - $
@@ -2800,13 +2808,5 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishWipe.frame4 - TwofishWipe.frame3, 0x0e, 0x0c, 0xc7
     unwind TwofishWipe.frame5 - TwofishWipe.frame4, 0x0e, 0x08, 0xc6
     unwind TwofishWipe.frame6 - TwofishWipe.frame5, 0x0e, 0x04, 0xc5
-    dd 32
-    dd $ - $$
-    dd TwofishSupported - $
-    dd TwofishSupported.finish - TwofishSupported
-    db 0
-    unwind TwofishSupported.frame1 - TwofishSupported, 0x0e, 0x08, 0x83, 0x02
-    unwind TwofishSupported.frame2 - TwofishSupported.frame1, 0x0e, 0x04, 0xc3
-    times 2 db 0
 
 section .note.GNU-stack noalloc noexec nowrite progbits

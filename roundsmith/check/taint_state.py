@@ -34,7 +34,9 @@ class Value(NamedTuple):
             return self
         kept = self if self.memory or not other.memory else other
         is_secret, is_exact = self.is_secret or other.is_secret, self.is_exact and self[1:4] == other[1:4]
-        return Value(is_secret, kept.memory, kept.offset, is_exact, self.is_spill and other.is_spill)
+        # A spilled count may be 0 on one path, which looks like clearing.
+        is_spill = not is_secret and (self.is_spill or other.is_spill)
+        return Value(is_secret, kept.memory, kept.offset, is_exact, is_spill)
 
 
 PUBLIC, SECRET = Value(), Value(True)

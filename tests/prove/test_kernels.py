@@ -12,7 +12,7 @@ from roundsmith.prove import prove_artifact
 
 pytestmark = pytest.mark.slow
 
-STEPS = frozenset({"Enc", "Dec", "DecUnverified", "Update"})
+STEPS = frozenset({"Enc", "Dec", "DecUnverified", "Update", "Permute"})
 CHOICES = """stream cipher Choices
 keys 32
 state ring: u8[4][4]
