@@ -106,7 +106,7 @@ def test_the_generated_hash_agrees_with_hashlib(tmp_path):
 
 
 @shares_builds
-@pytest.mark.parametrize(("cipher", "emit", "pic"), [("twofish", "nasm", True), ("chacha20", "obj", True)])
+@pytest.mark.parametrize(("cipher", "emit", "pic"), [("rc6", "nasm", True), ("chacha20", "obj", True)])
 def test_the_bytes_do_not_depend_on_the_hash_seed(cipher, emit, pic, tmp_path):
     """The files of `generated/` show the same for the finalists in each back end."""
     command = [sys.executable, "-m", "roundsmith.cli", "build", cipher, "--emit", emit]

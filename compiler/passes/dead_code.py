@@ -16,8 +16,9 @@ def remove_dead_code(function: Function, unread: Set[str] = frozenset()) -> None
     _remove_overwritten(function.body)
     live = _live(function, unread)
     _sweep(function.body, live)
-    used = {value.attr[0] for value in function.body.uses() if value.opcode == "address"}
-    function.buffers = {name: size for name, size in function.buffers.items() if name in used}
+    if function.buffers:
+        used = {value.attr[0] for value in function.body.uses() if value.opcode == "address"}
+        function.buffers = {name: size for name, size in function.buffers.items() if name in used}
 
 
 def remove_unused(module: Module) -> None:
@@ -57,8 +58,8 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
     needs: dict[Op, list[Op]] = {}
     stores: dict[str, list[Op]] = defaultdict(list)
     pending = list(function.body.results)
-
-    def scan(block: Block, parent: list[Op]) -> None:
+    blocks: list[tuple[Block, list[Op]]] = [(function.body, [])]
+    for block, parent in blocks:
         for op in block.ops:
             needs[op] = [*op.args, *parent]
             if op.opcode == "loop":
@@ -76,16 +77,9 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
                 is_private = op.access.region in unread or op.access.region in function.buffers
                 (stores[op.access.region] if is_private else pending).append(op)
             for inner in op.blocks:
-                scan(inner, [op])
-
-    scan(function.body, [])
+                blocks.append((inner, [op]))
     live: set[Op] = set()
-    addresses = Counter(value.attr[0] for value in function.body.uses() if value.opcode == "address")
-    bases = (op.args[0] for op in function.body.walk() if op.opcode in (*READS, "store"))
-    # No callee can reach a buffer whose address goes nowhere.
-    unseen = function.buffers.keys() - (
-        addresses - Counter(op.attr[0] for op in bases if op.opcode == "address")
-    )
+    unseen: set[str] | None = None
     while pending:
         if (op := pending.pop()) not in live:
             live.add(op)
@@ -93,8 +87,17 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
             if op.opcode in READS:
                 pending += stores.pop(op.access.region, ())
             elif op.opcode == "call":
+                unseen = _unseen(function) if unseen is None else unseen
                 pending += [store for region in stores.keys() - unseen for store in stores.pop(region)]
     return live
+
+
+def _unseen(function: Function) -> set[str]:
+    """No callee can reach a buffer whose address goes nowhere."""
+    addresses = Counter(value.attr[0] for value in function.body.uses() if value.opcode == "address")
+    bases = (op.args[0] for op in function.body.walk() if op.opcode in (*READS, "store"))
+    addresses -= Counter(op.attr[0] for op in bases if op.opcode == "address")
+    return function.buffers.keys() - addresses
 
 
 def _sweep(block: Block, live: set[Op]) -> None:

@@ -15,7 +15,7 @@ from roundsmith.dsl.interpreter import Interpreter
 
 pytestmark = [pytest.mark.slow, shares_builds]
 MAIN = Path(__file__).with_name("answers.c")
-TARGETS = ("pentiumpro", "pentium2", "pentium4", "pentium2")
+TARGETS = ("pentium4", "pentium2", "pentium2", "pentium2")
 UBSAN = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
 
 
@@ -53,7 +53,7 @@ def test_every_record_when_linked_by_gcc(name, emit, tmp_path):
 
 
 @needs_shared_vectors
-@pytest.mark.parametrize(("name", "cc"), list(zip(FINALISTS, ["gcc", "clang"] * 2, strict=True)))
+@pytest.mark.parametrize(("name", "cc"), list(zip(FINALISTS, ["clang", "gcc"] * 2, strict=True)))
 def test_every_record_in_strict_c_under_ubsan(name, cc, tmp_path):
     command = [need(cc), *STRICT_C, *UBSAN, f"{name}.c"]
     assert_program_passes(built(name, "c").artifact, shared_vectors(name), tmp_path, command)

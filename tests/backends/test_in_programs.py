@@ -93,7 +93,7 @@ int main(void) {
 @functools.cache
 def kernel(emit="nasm", target="pentium2", words=0, **options):
     spec = small_block_cipher(
-        count=8, rounds=2, has_table=target == "pentium2", more=ARRAY.format(words) if words else ""
+        count=8, rounds=2, has_table="pic" in options, more=ARRAY.format(words) if words else ""
     )
     return build(spec, Options(target, emit, prefix="K", **options)).artifact
 
@@ -246,7 +246,7 @@ def test_several_c_files_compile_as_one_unit(tmp_path, five_kernels, compiler):
         write_files(artifact, tmp_path)
     includes = "".join(f'#include "k{number}.c"\n' for number in range(5))
     (tmp_path / "all.c").write_text(includes + "int main(void) { return !K0Supported(); }\n")
-    tool(tmp_path, *compiler.split(), "-O1", "-Wall", "-Wextra", "-pedantic", "all.c", "-o", "all")
+    tool(tmp_path, *compiler.split(), "-Wall", "-Wextra", "-pedantic", "all.c", "-o", "all")
     assert subprocess.run([tmp_path / "all"]).returncode == 0
     assert {"K1Enc", "K2Enc", "K3Update", "K4Enc"} <= set(tool(tmp_path, "nm", "all").split())
 

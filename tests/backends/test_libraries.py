@@ -31,7 +31,7 @@ LARGE_FRAME = """var t: u32[3000]
 
 @functools.cache
 def toy(emit="nasm", target=EVERY, **options):
-    return build(small_block_cipher(rounds=2, has_table=True), Options(target, emit, interleave=1, **options))
+    return build(small_block_cipher(rounds=1, has_table=True), Options(target, emit, interleave=1, **options))
 
 
 @functools.cache

@@ -169,6 +169,7 @@ def test_the_command_prints_what_only_takes_and_says_when_a_kernel_is_shared(tmp
 def test_kernels_of_one_function_are_told_apart(cipher, target, some):
     defines = {} if cipher == "rijndael" else {"rounds": 2}  # its kernels differ by their rounds
     options = Options(target) if cipher == "sha1" else Options(target, modes=("ctr",), defines=defines)
+    options = replace(options, constant_time=cipher == "mars")
     machine = load_machine(target)
     with compiling():
         module = x86_ir(load_spec(cipher, options).program, target_of(machine, options), options).module

@@ -49,7 +49,7 @@ class Machine:
         self, image: Image, convention: Convention, layout: Layout, emulation: Emulation, seconds: float
     ) -> None:
         self.image, self.layout, self.emulation = image, layout, emulation
-        self.convention = convention
+        self.convention, self.stack_pointer = convention, _register(convention.named("sp"))
         self.instruction_limit = max(1, round(seconds * _INSTRUCTIONS_PER_SECOND))
         self.call = Call("")
         self.index = 0
@@ -185,7 +185,7 @@ class Machine:
         self._write(ax=_ENABLED_STATE.get(self.emulation.lacking, 0xE7), dx=0, ip=address + len(_XGETBV))
 
     def _on_stack(self, _: object, kind: int, address: int, *__: object) -> None:
-        depth = self._read("sp") - address
+        depth = self.cpu.reg_read(self.stack_pointer) - address
         if depth <= self.convention.red_zone or self.below_stack:
             return
         # A push stores first and moves the stack pointer afterwards.

@@ -4,6 +4,7 @@ import random
 import statistics
 
 import pytest
+from builds import shares_builds
 
 from roundsmith.compiler.circuits.inversion import INVERSES, as_inversion
 from roundsmith.compiler.circuits.tables import network_for
@@ -59,6 +60,7 @@ def test_a_table_that_is_nearly_inversion_is_not_taken_for_it():
 
 
 @pytest.mark.slow
+@shares_builds
 def test_the_boxes_of_des_take_55_gates():
     encrypt = load("des").variants[0].entries["encrypt"].function
     tables = (

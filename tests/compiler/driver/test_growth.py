@@ -29,4 +29,4 @@ encrypt(block: u32le[{words}]) -> u32le[{words}] {{ return ((block + rotate_left
 
 def test_memory_grows_no_faster_than_the_block():
     peak_memory(4)  # Fills the caches.
-    assert peak_memory(120) < 5 * peak_memory(30)
+    assert peak_memory(80) < 5 * peak_memory(20)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from builds import built
+from builds import built, shares_builds
 from memcheck import memcheck_leaks
 
 from roundsmith.analyze.leaks import leaks_json, leaks_text
@@ -146,6 +146,7 @@ def test_only_the_names_of_the_spec_are_shown(code, names, emit):
     assert {each["array"] for each in leaks_json(kernel)["data"]} == set(names or [None])
 
 
+@shares_builds
 def test_rijndael_has_its_look_ups():
     kernel = built("rijndael", constant_time=False)
     on_data = [leak for leak in kernel.leaks if not leak.is_in_key_setup]

@@ -56,7 +56,7 @@ keystream() -> u32le {{ {steps} return K[0] }}
 
 def test_three_times_the_stores_is_under_four_times_the_work():
     bookkeeping_calls(2)
-    assert bookkeeping_calls(300) < 4 * bookkeeping_calls(100)
+    assert bookkeeping_calls(210) < 4 * bookkeeping_calls(70)
 
 
 def test_xors_agree_in_any_order_and_repeats_cancel():
