@@ -13,7 +13,7 @@ from roundsmith.compiler.ir.layout import ALIGNMENT, Layout
 from roundsmith.compiler.ir.loops import independent_loop
 from roundsmith.compiler.ir.vectors import ROW
 from roundsmith.compiler.ir.verify import verify
-from roundsmith.compiler.lanes.costs import Costs
+from roundsmith.compiler.lanes.costs import SHARE_WITH_SPILLS, Costs
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.widen import lanes_name
 from roundsmith.compiler.leaks import secret_state
@@ -37,7 +37,6 @@ _LOOPS_AT_LENGTH = 3
 """A loop that a kernel has more often than this gets less room."""
 _MOST_CARRIED_IN_PLANES = 128
 _MOST_CARRIED_IN_A_CHAIN = 32
-_SHARE_WITH_SPILLS = 0.8
 _BYTES_AN_OPERATION = 3.6
 """Of machine code for each operation of legal IR, with the allocator's moves."""
 
@@ -80,7 +79,9 @@ def legal_ir(
     offers = {"aes_round": ROW, "sha_rounds": 32}
     instructions = frozenset(name for name, lane in offers.items() if target.has(name, lane, ROW))
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
-    source = Elaboration(program, Plan(True, instructions, alignment, is_constant_time, word_bits))
+    source = Elaboration(
+        program, Plan(True, instructions, alignment, is_constant_time, word_bits, machine.is_wide)
+    )
     chains = Chains(source.module, target, word_bits)
     source.layout, made_from = chains.store_powers(source.module, source.layout)
     source.of_the_key.update(powers for powers, origin in made_from.items() if origin in source.of_the_key)
@@ -189,7 +190,7 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
         if not independent_loop(function) and costs.is_starved(function):
             share, plan.most_carried = (
-                _SHARE_WITH_SPILLS / costs.fullness(function, 1),
+                SHARE_WITH_SPILLS / costs.fullness(function, 1),
                 _MOST_CARRIED_IN_A_CHAIN,
             )
         elif not machine.is_wide or not independent_loop(function):

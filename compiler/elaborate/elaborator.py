@@ -25,6 +25,11 @@ from roundsmith.dsl.evaluator import zero_of
 from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, element_count, scalar_of
 
 _SETUP_LOOP_BUDGET = 120
+_STRAIGHT_SETUP_BUDGET = 1500
+_OPERATIONS_A_LOOKUP = 20
+"""Once it is hidden."""
+_TRIPS_TO_JUDGE = 8
+"""A key schedule often does its dear step in the first of every few trips."""
 _ALWAYS_UNROLLED_TRIPS = 4
 _LIBRARY_TRIPS = 128
 _SHORT_LOOP_BUDGET = 6000
@@ -317,15 +322,19 @@ class Elaborator(ExpressionElaborator):
         budget = _HOT_LOOP_BUDGET if self.is_hot else _SETUP_LOOP_BUDGET
         if count <= (_LIBRARY_TRIPS if is_library else _ALWAYS_UNROLLED_TRIPS):
             budget = max(budget, _SHORT_LOOP_BUDGET)
-        made, work, circuits = self.b.op_count, self._work, self.circuits_made
+        made, work, circuits, lookups = self.b.op_count, self._work, self.circuits_made, self.lookups_made
+        straight = _STRAIGHT_SETUP_BUDGET * self.plan.unrolls_setup
         for trip in range(count):
             self._trip(node, start, trip)
             self._work += 1
-            size = max(self.b.op_count - made, (self._work - work) // 16) * count // (trip + 1)
+            so_far = max(self.b.op_count - made, (self._work - work) // 16)
+            size = so_far * count // (trip + 1)
+            so_far += _OPERATIONS_A_LOOKUP * (self.lookups_made - lookups)
+            stays_straight = so_far * count < straight * max(trip + 1, min(count, _TRIPS_TO_JUDGE))
             if self.circuits_made > circuits:
                 # Rolled, it might no longer know its tables.
                 budget = max(budget, _SHORT_LOOP_BUDGET)
-            if trip + 1 < count and size > budget:
+            if trip + 1 < count and size > budget and not stays_straight:
                 periods = -(-size * period_of(node) // count)
                 room = _HOT_LOOP_BUDGET // 8 if self.is_hot else min(budget, periods)
                 self.plan.roll(node.place, self.is_hot, count, size, room)

@@ -37,7 +37,7 @@ class ExpressionElaborator(ABC):
         """The regions that the function being inlined can write."""
         self.written_regions: set[str] = set()
         """The state that any entry point so far can write."""
-        self.circuits_made = 0
+        self.circuits_made = self.lookups_made = 0
         self._tables: dict[int, tuple[Value, View | None]] = {}
 
     @abstractmethod
@@ -169,6 +169,7 @@ class ExpressionElaborator(ABC):
         positions = self.positions(root.type, [step.index for step in path])
         if positions is None:
             return zero_of(node.type)
+        self.lookups_made += any(isinstance(position, Op) for position in positions)
         value = self.value(root) if array is None else array
         named = root.variable if isinstance(root, t.Read) else root
         hint = named.name if isinstance(named, t.Const | t.Variable) else ""

@@ -137,6 +137,10 @@ def write(b: Builder, target: View, value: Value, condition: Op | None = None) -
         b.store(b.bswap(new) if target.order == "big" else new, target.base, target.access, target.index)
         return
     if element_count(kind) > LONGEST_UNROLLED_COPY and kind.length > 1:
+        is_in_words = target.size < 4 and stored_size(kind) % 4 == 0 and _is_plain(b, target)
+        if is_in_words and condition is None and all(leaf == 0 for leaf in leaves(value)):
+            fill(b, target.base, target.region, target.offset, stored_size(kind))
+            return
         if isinstance(value, tuple) and all(item == value[0] for item in value):
             same = value[0]
             count_up(b, kind.length, lambda i: write(b, row(b, target, i), same, condition))

@@ -10,6 +10,8 @@ from roundsmith.compiler.ir.core import POINTER, Access, Block, Function, Op
 from roundsmith.compiler.ir.loops import independent_loop, step_of, trips_of, varying_in
 from roundsmith.compiler.machines.target import Target
 
+SHARE_WITH_SPILLS = 0.8
+"""Of a loop that spills, what the IR shows."""
 _SCALAR_COPIES = 1.25
 _DISPLACEMENT, _LOAD_BYTES, _COPY_BYTES = 4, 9, 5
 _SLOTS_OF_A_CALL = 10
@@ -49,6 +51,8 @@ class Copies(NamedTuple):
     """Enough to hide the latencies, as far as the registers hold their blocks."""
     helpful: int
     """As many as still make it quicker, if the µop cache holds them."""
+    crowded: int = 0
+    """So many fill every register, and spill."""
 
 
 class Costs:
@@ -132,8 +136,9 @@ class Costs:
 
     def copies_of(self, function: Function) -> int:
         """Those that the latencies need, and as many more as help and fit in the µop cache."""
-        needed, helpful = self.copies(function)
-        fitting = (n for n in range(helpful, needed, -1) if self.fullness(function, n) <= 1)
+        needed, helpful, crowded = self.copies(function)
+        room = {crowded: SHARE_WITH_SPILLS}
+        fitting = (n for n in range(helpful, needed, -1) if self.fullness(function, n) <= room.get(n, 1))
         return next(fitting, needed)
 
     def copies(self, function: Function) -> Copies:
@@ -154,7 +159,7 @@ class Costs:
             cycles = partial(self._with_waits, trip)
             while helpful < most and cycles(helpful) > _WORTH_A_VECTOR * cycles(helpful + 1):
                 helpful += 1
-        return Copies(needed, helpful)
+        return Copies(needed, helpful, -(-registers // max(1, words)))
 
     def _with_waits(self, trip: Trip, copies: int) -> float:
         """Some stretches of a trip wait for operands and others for ports, so both bounds count."""

@@ -31,6 +31,8 @@ class _Target:
     indices: tuple[Value, ...]
     """Only the last may be an array of positions."""
     old: Value
+    run: Range | None = None
+    """The positions, if they are a range from a constant whose length is known only at run time."""
 
 
 def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
@@ -60,7 +62,7 @@ def assign(frame: Frame, node: s.Assign, output: list[t.Statement]) -> None:
     if any(target.indices and isinstance(target.indices[-1].type, Array) for target in targets):
         values = [frame.held(value, output) for value in values]
         for target, value in zip(targets, values, strict=True):
-            output.append(_scatter(target.variable, target.indices, value, node.place))
+            output.append(_scatter(frame, target, value, node.place))
     else:
         stores = tuple(t.Target(x.variable, tuple(index.expr for index in x.indices)) for x in targets)
         output.append(t.Assign(node.place, stores, tuple(value.expr for value in values)))
@@ -122,7 +124,9 @@ def _target(frame: Frame, node: s.Expr, before: list[t.Statement]) -> _Target:
         problem = "only the last index of a target can pick several elements"
         raise error(node.place, problem, "write `a[i][j..k]`")
     index = expressions.range_or_value(frame, node.items[0])
+    run = None
     if isinstance(index, Range):
+        run = index if index.start.is_constant and not index.count.is_constant else None
         if index.count.number:
             arrays.require_slice(frame, outer.old, index, node.items[0].place)
         index = arrays.range_as_array(frame, index, node.items[0].place)
@@ -133,16 +137,18 @@ def _target(frame: Frame, node: s.Expr, before: list[t.Statement]) -> _Target:
         arrays.require_in_range(frame, index, outer.old.type.length)
     index = frame.held(data_as_word(frame, index), before)
     picked = arrays.subscript(frame, outer.old, index, node.place)
-    return _Target(outer.variable, (*outer.indices, index), picked)
+    return _Target(outer.variable, (*outer.indices, index), picked, run)
 
 
-def _scatter(variable: t.Variable, indices: tuple[Value, ...], value: Value, place: Place) -> t.Statement:
+def _scatter(frame: Frame, target: _Target, value: Value, place: Place) -> t.Statement:
+    variable, indices = target.variable, target.indices
     if not indices or not isinstance(indices[-1].type, Array):
         return t.Assign(place, (t.Target(variable, tuple(index.expr for index in indices)),), (value.expr,))
     positions = indices[-1]
     length = shape_of(positions.type)[0]
     step = counter(length, place)
     assert isinstance(step.expr, t.Read)
-    store = _scatter(variable, (*indices[:-1], element(positions, step)), element(value, step), place)
+    position = arrays.nth(frame, target.run, step) if target.run else element(positions, step)
+    store = _scatter(frame, replace(target, indices=(*indices[:-1], position)), element(value, step), place)
     count = positions.length or integer(length, place)
     return t.For(place, step.expr.variable, integer(0, place).expr, 1, count.expr, (store,))
