@@ -266,9 +266,7 @@ static AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:func
 static AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:function (AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.finish - AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched)
 static AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:function (AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.finish - AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched)
 static AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:function (AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.finish - AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched)
-static AES_GCM_table_RCON:data 12
-static AES_GCM_table_RCON_2:data 9
-static AES_GCM_table_RCON_3:data 8
+static AES_GCM_table_RCON:data 8
 static AES_GCM_table_vector0:data 16
 static AES_GCM_table_vector1:data 16
 static AES_GCM_table_vector2:data 16
@@ -280,10 +278,10 @@ static AES_GCM_table_vector7:data 16
 static AES_GCM_table_vector1_2:data 16
 static AES_GCM_table_vector2_2:data 16
 static AES_GCM_table_vector3_2:data 16
+static AES_GCM_table_vector4_2:data 16
 static AES_GCM_table_vector5_2:data 16
 static AES_GCM_table_vector6_2:data 16
 static AES_GCM_table_vector7_2:data 16
-static AES_GCM_table_vector8:data 16
 static AES_GCM_table_vector9:data 16
 static AES_GCM_table_vector10:data 16
 static AES_GCM_table_vector11:data 16
@@ -294,35 +292,44 @@ static AES_GCM_table_vector15:data 16
 static AES_GCM_table_vector16:data 16
 static AES_GCM_table_vector17:data 16
 static AES_GCM_table_vector18:data 16
-static AES_GCM_table_vector19:data 32
-static AES_GCM_table_vector20:data 32
-static AES_GCM_table_vector21:data 32
-static AES_GCM_table_vector22:data 32
-static AES_GCM_table_vector23:data 32
-static AES_GCM_table_vector24:data 32
-static AES_GCM_table_vector25:data 32
-static AES_GCM_table_vector26:data 32
-static AES_GCM_table_vector27:data 32
+static AES_GCM_table_vector19:data 16
+static AES_GCM_table_vector20:data 16
+static AES_GCM_table_vector21:data 16
+static AES_GCM_table_vector22:data 16
+static AES_GCM_table_vector23:data 16
+static AES_GCM_table_vector24:data 16
+static AES_GCM_table_vector25:data 16
+static AES_GCM_table_vector26:data 16
+static AES_GCM_table_vector27:data 16
 static AES_GCM_table_vector28:data 32
 static AES_GCM_table_vector29:data 32
 static AES_GCM_table_vector30:data 32
 static AES_GCM_table_vector31:data 32
 static AES_GCM_table_vector32:data 32
+static AES_GCM_table_vector33:data 32
+static AES_GCM_table_vector34:data 32
+static AES_GCM_table_vector35:data 32
+static AES_GCM_table_vector36:data 32
+static AES_GCM_table_vector37:data 32
+static AES_GCM_table_vector38:data 32
+static AES_GCM_table_vector39:data 32
+static AES_GCM_table_vector40:data 32
+static AES_GCM_table_vector41:data 32
 static AES_GCM_table_vector0_2:data 32
-static AES_GCM_table_vector19_2:data 64
-static AES_GCM_table_vector20_2:data 64
-static AES_GCM_table_vector21_2:data 64
-static AES_GCM_table_vector22_2:data 64
-static AES_GCM_table_vector23_2:data 64
-static AES_GCM_table_vector24_2:data 64
-static AES_GCM_table_vector25_2:data 64
-static AES_GCM_table_vector26_2:data 64
-static AES_GCM_table_vector27_2:data 64
 static AES_GCM_table_vector28_2:data 64
 static AES_GCM_table_vector29_2:data 64
 static AES_GCM_table_vector30_2:data 64
 static AES_GCM_table_vector31_2:data 64
 static AES_GCM_table_vector32_2:data 64
+static AES_GCM_table_vector33_2:data 64
+static AES_GCM_table_vector34_2:data 64
+static AES_GCM_table_vector35_2:data 64
+static AES_GCM_table_vector36_2:data 64
+static AES_GCM_table_vector37_2:data 64
+static AES_GCM_table_vector38_2:data 64
+static AES_GCM_table_vector39_2:data 64
+static AES_GCM_table_vector40_2:data 64
+static AES_GCM_table_vector41_2:data 64
 %elifidn __OUTPUT_FORMAT__, macho64
 %pragma macho gprefix _
 global AES_GCMKS
@@ -417,11 +424,15 @@ AES_GCMKS:
     mov     [rsp + 24], rax
 .end2:
     cmp     dword [rsp + 24], 5
-    jnz     short .else5
+    jnz     near .else5
     mov     rdx, [rsp]                                  ; reload eKey
     mov     rsi, [rsp + 16]                             ; reload bitLen
     mov     rdi, [rsp + 8]                              ; reload master
     call    AES_GCM_avx512_vaes_vpclmulqdq_KS
+    pxor    xmm15, xmm15
+    pxor    xmm14, xmm14
+    pxor    xmm13, xmm13
+    pxor    xmm12, xmm12
     pxor    xmm11, xmm11
     pxor    xmm10, xmm10
     pxor    xmm9, xmm9
@@ -446,11 +457,19 @@ AES_GCMKS:
     jmp     near .end6
 .else5:
     cmp     dword [rsp + 24], 4
-    jnz     short .else10
+    jnz     near .else10
     mov     rdx, [rsp]                                  ; reload eKey
     mov     rsi, [rsp + 16]                             ; reload bitLen
     mov     rdi, [rsp + 8]                              ; reload master
     call    AES_GCM_avx2_vaes_vpclmulqdq_KS
+    pxor    xmm15, xmm15
+    pxor    xmm14, xmm14
+    pxor    xmm13, xmm13
+    pxor    xmm12, xmm12
+    pxor    xmm11, xmm11
+    pxor    xmm10, xmm10
+    pxor    xmm9, xmm9
+    pxor    xmm8, xmm8
     pxor    xmm7, xmm7
     pxor    xmm6, xmm6
     pxor    xmm5, xmm5
@@ -476,6 +495,16 @@ AES_GCMKS:
     mov     rsi, [rsp + 16]                             ; reload bitLen
     mov     rdi, [rsp + 8]                              ; reload master
     call    AES_GCM_x86_64_aes_pclmulqdq_KS
+    pxor    xmm15, xmm15
+    pxor    xmm14, xmm14
+    pxor    xmm13, xmm13
+    pxor    xmm12, xmm12
+    pxor    xmm11, xmm11
+    pxor    xmm10, xmm10
+    pxor    xmm9, xmm9
+    pxor    xmm8, xmm8
+    pxor    xmm7, xmm7
+    pxor    xmm6, xmm6
     pxor    xmm5, xmm5
     pxor    xmm4, xmm4
     pxor    xmm3, xmm3
@@ -1663,10 +1692,8 @@ AES_GCM_x86_64_schedule_128:
 .frame5:
     push    r15
 .frame6:
-    sub     rsp, 0x2a0
+    sub     rsp, 0x390
 .frame7:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 472], r8
     mov     dword [rdx + 16], 0
     mov     dword [rdx + 96], 0
     mov     dword [rdx + 100], 0
@@ -1676,143 +1703,350 @@ AES_GCM_x86_64_schedule_128:
     mov     dword [rdx + 116], 0
     mov     dword [rdx + 120], 0
     mov     dword [rdx + 124], 0
-    mov     r8d, [rdi]                                  ; key[0]
-    mov     [rsp + 496], r8d
-    mov     r8d, [rdi + 4]                              ; key[1]
-    mov     [rsp + 500], r8d
-    mov     r8d, [rdi + 8]                              ; key[2]
-    mov     [rsp + 504], r8d
-    mov     r8d, [rdi + 12]                             ; key[3]
-    mov     [rsp + 508], r8d
-    mov     qword [rsp + 312], 4
+    mov     ebx, [rdi + 12]                             ; key[3]
+    mov     [rsp + 312], rbx
+    ror     ebx, 8
+    mov     [rsp + 896], ebx
+    mov     ebx, [rdi]                                  ; key[0]
+    mov     [rsp + 456], rbx
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 736], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 744], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 752], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 760], rsi
+    mov     ebx, [rdi + 4]                              ; key[1]
+    mov     [rsp + 464], rbx
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 768], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 776], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 784], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 792], rsi
+    mov     ebx, [rdi + 8]                              ; key[2]
+    mov     [rsp + 472], rbx
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 800], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 808], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 816], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 824], rsi
+    movzx   r8d, byte [rsp + 312]                       ; piece
+    mov     [rsp + 832], r8
+    mov     rbx, [rsp + 312]                            ; reload key[3]
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 840], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 848], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 856], rsi
+    lea     rdi, [rsp + 896]
     mov     [rsp + 304], rdx
-.loop1:
-    mov     rax, [rsp + 312]                            ; reload i
-    mov     edx, [rsp + rax*4 + 492]                    ; temp
-    mov     [rsp + 456], rdx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     rax, [rsp + 456]                            ; reload temp
-    ror     eax, 8
-    mov     [rsp + 480], eax
-    lea     rdi, [rsp + 480]
     call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
-    mov     rax, [rsp + 312]                            ; reload i
-    shr     eax, 2
-    mov     rdx, [rsp + 472]                            ; reload
-    movzx   eax, byte [dword rdx + rax + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
-    xor     eax, [rsp + 480]                            ; temp
-    mov     [rsp + 464], rax
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 456]                            ; reload temp
-    mov     [rsp + 464], rax
-.end4:
-    mov     rax, [rsp + 312]                            ; reload i
-    mov     edx, [rsp + rax*4 + 480]
-    xor     edx, [rsp + 464]
-    mov     [rsp + rax*4 + 496], edx
-    inc     eax
-    mov     [rsp + 312], rax
-    cmp     eax, 44
-    jnz     near .loop1
-    mov     r14d, 0
-    mov     r15, [rsp + 304]                            ; reload eKey
-.loop8:
-    lea     r8d, [r14 + r14]
-    lea     r9d, [r14*4]
-    mov     r10d, [rsp + r9*4 + 496]                    ; x
-    mov     [r15 + r8*8 + 144], r10d
-    mov     r10d, [rsp + r9*4 + 500]                    ; x
-    mov     [r15 + r8*8 + 148], r10d
-    mov     r10d, [rsp + r9*4 + 504]                    ; x
-    mov     [r15 + r8*8 + 152], r10d
-    mov     r9d, [rsp + r9*4 + 508]                     ; x
-    mov     [r15 + r8*8 + 156], r9d
-    inc     r14d
-    cmp     r14d, 11
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r8, [rsp + 304]                             ; reload eKey
-    movzx   r9d, byte [r8 + 144]                        ; s[0]
-    mov     [rsp + 320], r9
-    movzx   r9d, byte [r8 + 145]                        ; s[1]
-    mov     [rsp + 328], r9
-    movzx   r9d, byte [r8 + 146]                        ; s[2]
-    mov     [rsp + 336], r9
-    movzx   r9d, byte [r8 + 147]                        ; s[3]
-    mov     [rsp + 344], r9
-    movzx   r9d, byte [r8 + 148]                        ; s[4]
-    mov     [rsp + 352], r9
-    movzx   r9d, byte [r8 + 149]                        ; s[5]
-    mov     [rsp + 360], r9
-    movzx   r9d, byte [r8 + 150]                        ; s[6]
-    mov     [rsp + 368], r9
-    movzx   r9d, byte [r8 + 151]                        ; s[7]
-    mov     [rsp + 376], r9
-    movzx   r9d, byte [r8 + 152]                        ; s[8]
-    mov     [rsp + 384], r9
-    movzx   r9d, byte [r8 + 153]                        ; s[9]
-    mov     [rsp + 392], r9
-    movzx   r9d, byte [r8 + 154]                        ; s[10]
-    mov     [rsp + 400], r9
-    movzx   r9d, byte [r8 + 155]                        ; s[11]
-    mov     [rsp + 408], r9
-    movzx   r9d, byte [r8 + 156]                        ; s[12]
-    mov     [rsp + 416], r9
-    movzx   r9d, byte [r8 + 157]                        ; s[13]
-    mov     [rsp + 424], r9
-    movzx   r9d, byte [r8 + 158]                        ; s[14]
-    mov     [rsp + 432], r9
-    movzx   r8d, byte [r8 + 159]                        ; s[15]
+    mov     r8, [rsp + 456]                             ; reload key[0]
+    xor     r8d, [rsp + 896]                            ; w[4]
+    xor     r8d, 1                                      ; w[4]
+    mov     [rsp + 480], r8
+    xor     r8d, [rsp + 464]                            ; w[5]
+    mov     [rsp + 488], r8
+    xor     r8d, [rsp + 472]                            ; w[6]
+    mov     [rsp + 496], r8
+    xor     r8d, [rsp + 312]                            ; w[7]
+    mov     [rsp + 504], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 480]                             ; reload w[4]
+    xor     r8d, [rsp + 896]                            ; w[8]
+    xor     r8d, 2                                      ; w[8]
+    mov     [rsp + 512], r8
+    xor     r8d, [rsp + 488]                            ; w[9]
+    mov     [rsp + 520], r8
+    xor     r8d, [rsp + 496]                            ; w[10]
+    mov     [rsp + 528], r8
+    xor     r8d, [rsp + 504]                            ; w[11]
+    mov     [rsp + 536], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 512]                             ; reload w[8]
+    xor     r8d, [rsp + 896]                            ; w[12]
+    xor     r8d, 4                                      ; w[12]
+    mov     [rsp + 544], r8
+    xor     r8d, [rsp + 520]                            ; w[13]
+    mov     [rsp + 552], r8
+    xor     r8d, [rsp + 528]                            ; w[14]
+    mov     [rsp + 560], r8
+    xor     r8d, [rsp + 536]                            ; w[15]
+    mov     [rsp + 568], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 544]                             ; reload w[12]
+    xor     r8d, [rsp + 896]                            ; w[16]
+    xor     r8d, 8                                      ; w[16]
+    mov     [rsp + 576], r8
+    xor     r8d, [rsp + 552]                            ; w[17]
+    mov     [rsp + 584], r8
+    xor     r8d, [rsp + 560]                            ; w[18]
+    mov     [rsp + 592], r8
+    xor     r8d, [rsp + 568]                            ; w[19]
+    mov     [rsp + 600], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 576]                             ; reload w[16]
+    xor     r8d, [rsp + 896]                            ; w[20]
+    xor     r8d, 16                                     ; w[20]
+    mov     [rsp + 608], r8
+    xor     r8d, [rsp + 584]                            ; w[21]
+    mov     [rsp + 616], r8
+    xor     r8d, [rsp + 592]                            ; w[22]
+    mov     [rsp + 624], r8
+    xor     r8d, [rsp + 600]                            ; w[23]
+    mov     [rsp + 632], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 608]                             ; reload w[20]
+    xor     r8d, [rsp + 896]                            ; w[24]
+    xor     r8d, 32                                     ; w[24]
+    mov     [rsp + 640], r8
+    xor     r8d, [rsp + 616]                            ; w[25]
+    mov     [rsp + 648], r8
+    xor     r8d, [rsp + 624]                            ; w[26]
+    mov     [rsp + 656], r8
+    xor     r8d, [rsp + 632]                            ; w[27]
+    mov     [rsp + 664], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 640]                             ; reload w[24]
+    xor     r8d, [rsp + 896]                            ; w[28]
+    xor     r8d, 64                                     ; w[28]
+    mov     [rsp + 672], r8
+    xor     r8d, [rsp + 648]                            ; w[29]
+    mov     [rsp + 680], r8
+    xor     r8d, [rsp + 656]                            ; w[30]
+    mov     [rsp + 688], r8
+    xor     r8d, [rsp + 664]                            ; w[31]
+    mov     [rsp + 696], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 672]                             ; reload w[28]
+    xor     r8d, [rsp + 896]                            ; w[32]
+    xor     r8d, 128                                    ; w[32]
+    mov     [rsp + 704], r8
+    xor     r8d, [rsp + 680]                            ; w[33]
+    mov     [rsp + 712], r8
+    xor     r8d, [rsp + 688]                            ; w[34]
+    mov     [rsp + 720], r8
+    xor     r8d, [rsp + 696]                            ; w[35]
+    mov     [rsp + 728], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 704]                             ; reload w[32]
+    xor     r8d, [rsp + 896]                            ; w[36]
+    xor     r8d, 27                                     ; w[36]
+    mov     [rsp + 864], r8
+    xor     r8d, [rsp + 712]                            ; w[37]
+    mov     [rsp + 872], r8
+    xor     r8d, [rsp + 720]                            ; w[38]
+    mov     [rsp + 880], r8
+    xor     r8d, [rsp + 728]                            ; w[39]
+    mov     [rsp + 888], r8
+    ror     r8d, 8
+    mov     [rsp + 896], r8d
+    lea     rdi, [rsp + 896]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 456]                             ; reload key[0]
+    mov     r9, [rsp + 304]                             ; reload eKey
+    mov     [r9 + 144], r8d
+    mov     r8, [rsp + 464]                             ; reload key[1]
+    mov     [r9 + 148], r8d
+    mov     r8, [rsp + 472]                             ; reload key[2]
+    mov     [r9 + 152], r8d
+    mov     r8, [rsp + 312]                             ; reload key[3]
+    mov     [r9 + 156], r8d
+    mov     r8, [rsp + 480]                             ; reload w[4]
+    mov     [r9 + 160], r8d
+    mov     r8, [rsp + 488]                             ; reload w[5]
+    mov     [r9 + 164], r8d
+    mov     r8, [rsp + 496]                             ; reload w[6]
+    mov     [r9 + 168], r8d
+    mov     r8, [rsp + 504]                             ; reload w[7]
+    mov     [r9 + 172], r8d
+    mov     r8, [rsp + 512]                             ; reload w[8]
+    mov     [r9 + 176], r8d
+    mov     r8, [rsp + 520]                             ; reload w[9]
+    mov     [r9 + 180], r8d
+    mov     r8, [rsp + 528]                             ; reload w[10]
+    mov     [r9 + 184], r8d
+    mov     r8, [rsp + 536]                             ; reload w[11]
+    mov     [r9 + 188], r8d
+    mov     r8, [rsp + 544]                             ; reload w[12]
+    mov     [r9 + 192], r8d
+    mov     r8, [rsp + 552]                             ; reload w[13]
+    mov     [r9 + 196], r8d
+    mov     r8, [rsp + 560]                             ; reload w[14]
+    mov     [r9 + 200], r8d
+    mov     r8, [rsp + 568]                             ; reload w[15]
+    mov     [r9 + 204], r8d
+    mov     r8, [rsp + 576]                             ; reload w[16]
+    mov     [r9 + 208], r8d
+    mov     r8, [rsp + 584]                             ; reload w[17]
+    mov     [r9 + 212], r8d
+    mov     r8, [rsp + 592]                             ; reload w[18]
+    mov     [r9 + 216], r8d
+    mov     r8, [rsp + 600]                             ; reload w[19]
+    mov     [r9 + 220], r8d
+    mov     r8, [rsp + 608]                             ; reload w[20]
+    mov     [r9 + 224], r8d
+    mov     r8, [rsp + 616]                             ; reload w[21]
+    mov     [r9 + 228], r8d
+    mov     r8, [rsp + 624]                             ; reload w[22]
+    mov     [r9 + 232], r8d
+    mov     r8, [rsp + 632]                             ; reload w[23]
+    mov     [r9 + 236], r8d
+    mov     r8, [rsp + 640]                             ; reload w[24]
+    mov     [r9 + 240], r8d
+    mov     r8, [rsp + 648]                             ; reload w[25]
+    mov     [r9 + 244], r8d
+    mov     r8, [rsp + 656]                             ; reload w[26]
+    mov     [r9 + 248], r8d
+    mov     r8, [rsp + 664]                             ; reload w[27]
+    mov     [r9 + 252], r8d
+    mov     r8, [rsp + 672]                             ; reload w[28]
+    mov     [r9 + 256], r8d
+    mov     r8, [rsp + 680]                             ; reload w[29]
+    mov     [r9 + 260], r8d
+    mov     r8, [rsp + 688]                             ; reload w[30]
+    mov     [r9 + 264], r8d
+    mov     r8, [rsp + 696]                             ; reload w[31]
+    mov     [r9 + 268], r8d
+    mov     r8, [rsp + 704]                             ; reload w[32]
+    mov     [r9 + 272], r8d
+    mov     r8, [rsp + 712]                             ; reload w[33]
+    mov     [r9 + 276], r8d
+    mov     r8, [rsp + 720]                             ; reload w[34]
+    mov     [r9 + 280], r8d
+    mov     r8, [rsp + 728]                             ; reload w[35]
+    mov     [r9 + 284], r8d
+    mov     r8, [rsp + 864]                             ; reload w[36]
+    mov     [r9 + 288], r8d
+    mov     r10, [rsp + 872]                            ; reload w[37]
+    mov     [r9 + 292], r10d
+    mov     r11, [rsp + 880]                            ; reload w[38]
+    mov     [r9 + 296], r11d
+    mov     r12, [rsp + 888]                            ; reload w[39]
+    mov     [r9 + 300], r12d
+    xor     r8d, [rsp + 896]                            ; w[40]
+    xor     r8d, 54                                     ; w[40]
+    mov     [r9 + 304], r8d
+    xor     r10d, r8d                                   ; w[41]
+    mov     [r9 + 308], r10d
+    xor     r11d, r10d                                  ; w[42]
+    mov     [r9 + 312], r11d
+    xor     r12d, r11d                                  ; w[43]
+    mov     [r9 + 316], r12d
+    mov     qword [rsp + 320], 1
+    mov     r8, [rsp + 736]                             ; reload piece
+    mov     [rsp + 328], r8
+    mov     r8, [rsp + 744]                             ; reload piece
+    mov     [rsp + 336], r8
+    mov     r8, [rsp + 752]                             ; reload piece
+    mov     [rsp + 344], r8
+    mov     r8, [rsp + 760]                             ; reload piece
+    mov     [rsp + 352], r8
+    mov     r8, [rsp + 768]                             ; reload piece
+    mov     [rsp + 360], r8
+    mov     r8, [rsp + 776]                             ; reload piece
+    mov     [rsp + 368], r8
+    mov     r8, [rsp + 784]                             ; reload piece
+    mov     [rsp + 376], r8
+    mov     r8, [rsp + 792]                             ; reload piece
+    mov     [rsp + 384], r8
+    mov     r8, [rsp + 800]                             ; reload piece
+    mov     [rsp + 392], r8
+    mov     r8, [rsp + 808]                             ; reload piece
+    mov     [rsp + 400], r8
+    mov     r8, [rsp + 816]                             ; reload piece
+    mov     [rsp + 408], r8
+    mov     r8, [rsp + 824]                             ; reload piece
+    mov     [rsp + 416], r8
+    mov     r8, [rsp + 832]                             ; reload piece
+    mov     [rsp + 424], r8
+    mov     r8, [rsp + 840]                             ; reload piece
+    mov     [rsp + 432], r8
+    mov     r8, [rsp + 848]                             ; reload piece
     mov     [rsp + 440], r8
-    mov     qword [rsp + 448], 1
-.loop9:
-.loop9.round.1:
-    mov     r8, [rsp + 328]                             ; reload s[1]
+    mov     r8, [rsp + 856]                             ; reload piece
+    mov     [rsp + 448], r8
+.loop1:
+.loop1.round.1:
+    mov     r8, [rsp + 336]                             ; reload piece
     shl     r8d, 8
-    or      r8d, [rsp + 320]
-    mov     r9, [rsp + 336]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload piece
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 344]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload piece
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 480], r8d
-    mov     r8, [rsp + 360]                             ; reload s[5]
+    mov     [rsp + 896], r8d
+    mov     r8, [rsp + 368]                             ; reload piece
     shl     r8d, 8
-    or      r8d, [rsp + 352]
-    mov     r9, [rsp + 368]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload piece
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 376]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload piece
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 484], r8d
-    mov     r8, [rsp + 392]                             ; reload s[9]
+    mov     [rsp + 900], r8d
+    mov     r8, [rsp + 400]                             ; reload piece
     shl     r8d, 8
-    or      r8d, [rsp + 384]
-    mov     r9, [rsp + 400]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload piece
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 408]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload piece
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 488], r8d
-    mov     r8, [rsp + 424]                             ; reload s[13]
+    mov     [rsp + 904], r8d
+    mov     r8, [rsp + 432]                             ; reload piece
     shl     r8d, 8
-    or      r8d, [rsp + 416]
-    mov     r9, [rsp + 432]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload piece
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 440]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload piece
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 492], r8d
-    lea     rdi, [rsp + 480]
+    mov     [rsp + 908], r8d
+    lea     rdi, [rsp + 896]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 480]
+    mov     ebx, [rsp + 896]
     mov     rdx, rbx
     ror     edx, 7
     and     edx, 0xfe000001
@@ -1862,7 +2096,7 @@ AES_GCM_x86_64_schedule_128:
     mov     r12, r11
     and     r12d, 2
     xor     edx, r12d                                   ; s[3]
-    mov     r12d, [rsp + 484]
+    mov     r12d, [rsp + 900]
     mov     r13, r12
     shl     r13d, 16
     mov     r14, r13
@@ -1920,7 +2154,7 @@ AES_GCM_x86_64_schedule_128:
     shr     ecx, 15
     and     ecx, 1
     xor     edx, ecx                                    ; s[3]
-    mov     ecx, [rsp + 488]
+    mov     ecx, [rsp + 904]
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shl     edx, 8
@@ -1998,7 +2232,7 @@ AES_GCM_x86_64_schedule_128:
     movzx   r9d, r8b
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
-    mov     r9d, [rsp + 492]
+    mov     r9d, [rsp + 908]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
     mov     [rsp + 120], r8                             ; spill
@@ -2070,7 +2304,7 @@ AES_GCM_x86_64_schedule_128:
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
-    mov     r8, [rsp + 448]                             ; reload r
+    mov     r8, [rsp + 320]                             ; reload r
     add     r8d, r8d
     mov     [rsp + 152], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
@@ -2554,113 +2788,113 @@ AES_GCM_x86_64_schedule_128:
     xor     ecx, ebx                                    ; s[15]
     mov     r9, [rsp + 304]                             ; reload eKey
     xor     ecx, [r9 + r8*8 + 156]                      ; s[15]
-    mov     r8, [rsp + 448]                             ; reload r
+    mov     r8, [rsp + 320]                             ; reload r
     inc     r8d
-    mov     [rsp + 448], r8
+    mov     [rsp + 320], r8
     mov     rbx, [rsp]                                  ; reload s[3]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 344], rsi
+    mov     [rsp + 352], rsi
     movzx   r9d, bl
-    mov     [rsp + 336], r9
+    mov     [rsp + 344], r9
     mov     rbx, [rsp]                                  ; reload s[3]
     movzx   esi, bh
-    mov     [rsp + 328], rsi
+    mov     [rsp + 336], rsi
     movzx   r9d, bl
-    mov     [rsp + 320], r9
+    mov     [rsp + 328], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 376], rsi
+    mov     [rsp + 384], rsi
     movzx   r9d, bl
-    mov     [rsp + 368], r9
+    mov     [rsp + 376], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     movzx   esi, bh
-    mov     [rsp + 360], rsi
+    mov     [rsp + 368], rsi
     movzx   r9d, bl
-    mov     [rsp + 352], r9
+    mov     [rsp + 360], r9
     mov     rbx, [rsp + 8]                              ; reload s[11]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 408], rsi
+    mov     [rsp + 416], rsi
     movzx   r9d, bl
-    mov     [rsp + 400], r9
+    mov     [rsp + 408], r9
     mov     rbx, [rsp + 8]                              ; reload s[11]
     movzx   esi, bh
-    mov     [rsp + 392], rsi
+    mov     [rsp + 400], rsi
     movzx   r9d, bl
-    mov     [rsp + 384], r9
+    mov     [rsp + 392], r9
     mov     rbx, rcx                                    ; s[15]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 440], rsi
+    mov     [rsp + 448], rsi
     movzx   r9d, bl
-    mov     [rsp + 432], r9
+    mov     [rsp + 440], r9
     movzx   esi, ch
-    mov     [rsp + 424], rsi
+    mov     [rsp + 432], rsi
     movzx   r9d, cl
-    mov     [rsp + 416], r9
+    mov     [rsp + 424], r9
     cmp     r8d, 10
-    jnz     near .loop9
-.loop9.last_round.1:
-    mov     r8, [rsp + 328]                             ; reload s[1]
+    jnz     near .loop1
+.loop1.last_round.1:
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 320]
-    mov     r9, [rsp + 336]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 344]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 480], r8d
-    mov     r8, [rsp + 360]                             ; reload s[5]
+    mov     [rsp + 896], r8d
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 352]
-    mov     r9, [rsp + 368]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 376]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 484], r8d
-    mov     r8, [rsp + 392]                             ; reload s[9]
+    mov     [rsp + 900], r8d
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 384]
-    mov     r9, [rsp + 400]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 408]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 488], r8d
-    mov     r8, [rsp + 424]                             ; reload s[13]
+    mov     [rsp + 904], r8d
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 416]
-    mov     r9, [rsp + 432]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 440]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 492], r8d
-    lea     rdi, [rsp + 480]
+    mov     [rsp + 908], r8d
+    lea     rdi, [rsp + 896]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 480]
+    mov     ebx, [rsp + 896]
     mov     r8, [rsp + 304]                             ; reload eKey
     mov     edx, [r8 + 304]
     mov     r9, rbx
     xor     r9d, edx                                    ; s[0]
-    mov     eax, [rsp + 484]
+    mov     eax, [rsp + 900]
     movzx   esi, ah
     movzx   edi, dh
     xor     esi, edi                                    ; s[1]
-    mov     ecx, [rsp + 488]
+    mov     ecx, [rsp + 904]
     mov     r10, rcx
     shr     r10d, 16
     mov     r11, rdx
     shr     r11d, 16
     xor     r10d, r11d                                  ; s[2]
-    mov     r11d, [rsp + 492]
+    mov     r11d, [rsp + 908]
     mov     r12, r11
     shr     r12d, 24
     shr     edx, 24
@@ -2813,7 +3047,7 @@ AES_GCM_x86_64_schedule_128:
     or      r10, r9
     mov     [r8 + 136], r10
     mov     dword [r8 + 4], 0
-    add     rsp, 0x2a0
+    add     rsp, 0x390
 .frame8:
     pop     r15
 .frame9:
@@ -2827,10 +3061,10 @@ AES_GCM_x86_64_schedule_128:
 .frame13:
     pop     rbx
 .frame14:
-    sub     rsp, 0x380
+    sub     rsp, 0x480
 .frame15:
     pxor    xmm0, xmm0
-    mov     ecx, 0x380
+    mov     ecx, 0x480
 .clear:
     movups  [rsp + rcx - 16], xmm0
     movups  [rsp + rcx - 32], xmm0
@@ -2842,7 +3076,7 @@ AES_GCM_x86_64_schedule_128:
     movups  [rsp + rcx - 128], xmm0
     sub     rcx, 128
     jnz     short .clear
-    add     rsp, 0x380
+    add     rsp, 0x480
 .frame16:
     ret
 .finish:
@@ -2861,10 +3095,8 @@ AES_GCM_x86_64_schedule_192:
 .frame5:
     push    r15
 .frame6:
-    sub     rsp, 0x2c8
+    sub     rsp, 0x3b8
 .frame7:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 472], r8
     mov     dword [rdx + 16], 0
     mov     dword [rdx + 96], 0
     mov     dword [rdx + 100], 0
@@ -2874,128 +3106,340 @@ AES_GCM_x86_64_schedule_192:
     mov     dword [rdx + 116], 0
     mov     dword [rdx + 120], 0
     mov     dword [rdx + 124], 0
-    mov     r8d, [rdi]                                  ; key[0]
-    mov     [rsp + 504], r8d
-    mov     r8d, [rdi + 4]                              ; key[1]
-    mov     [rsp + 508], r8d
-    mov     r8d, [rdi + 8]                              ; key[2]
-    mov     [rsp + 512], r8d
-    mov     r8d, [rdi + 12]                             ; key[3]
-    mov     [rsp + 516], r8d
-    mov     r8d, [rdi + 16]                             ; key[4]
-    mov     [rsp + 520], r8d
     mov     r8d, [rdi + 20]                             ; key[5]
-    mov     [rsp + 524], r8d
-    mov     qword [rsp + 312], 6
+    mov     [rsp + 448], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    mov     ebx, [rdi]                                  ; key[0]
+    mov     [rsp + 456], rbx
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 784], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 792], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 800], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 808], rsi
+    mov     r8d, [rdi + 4]                              ; key[1]
+    mov     [rsp + 464], r8
+    shr     r8d, 24                                     ; piece
+    mov     [rsp + 816], r8
+    mov     ebx, [rdi + 8]                              ; key[2]
+    mov     [rsp + 472], rbx
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 824], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 832], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 840], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 848], rsi
+    mov     ebx, [rdi + 12]                             ; key[3]
+    mov     [rsp + 480], rbx
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 856], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 864], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 872], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 880], rsi
+    mov     r8d, [rdi + 16]                             ; key[4]
+    mov     [rsp + 488], r8
+    lea     rdi, [rsp + 936]
     mov     [rsp + 304], rdx
-.loop1:
-    imul    eax, [rsp + 312], 43
-    movzx   eax, ah
-    mov     [rsp + 480], rax
-    imul    eax, eax, 6
-    mov     rdx, [rsp + 312]                            ; reload i
-    sub     edx, eax
-    mov     rax, [rsp + 312]                            ; reload i
-    mov     eax, [rsp + rax*4 + 500]                    ; temp
-    mov     [rsp + 456], rax
-    test    edx, edx
-    jnz     short .else3
-    mov     rax, [rsp + 456]                            ; reload temp
-    ror     eax, 8
-    mov     [rsp + 488], eax
-    lea     rdi, [rsp + 488]
     call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
-    mov     rax, [rsp + 472]                            ; reload
-    mov     rdx, [rsp + 480]                            ; reload
-    movzx   eax, byte [dword rax + rdx + AES_GCM_table_RCON_2 - AES_GCM_table_RCON - 1] ; temp
-    xor     eax, [rsp + 488]                            ; temp
-    mov     [rsp + 464], rax
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 456]                            ; reload temp
-    mov     [rsp + 464], rax
-.end4:
-    mov     rax, [rsp + 312]                            ; reload i
-    mov     edx, [rsp + rax*4 + 480]
-    xor     edx, [rsp + 464]
-    mov     [rsp + rax*4 + 504], edx
-    inc     eax
-    mov     [rsp + 312], rax
-    cmp     eax, 52
-    jnz     near .loop1
-    mov     r14d, 0
-    mov     r15, [rsp + 304]                            ; reload eKey
-.loop8:
-    lea     r8d, [r14 + r14]
-    lea     r9d, [r14*4]
-    mov     r10d, [rsp + r9*4 + 504]                    ; x
-    mov     [r15 + r8*8 + 144], r10d
-    mov     r10d, [rsp + r9*4 + 508]                    ; x
-    mov     [r15 + r8*8 + 148], r10d
-    mov     r10d, [rsp + r9*4 + 512]                    ; x
-    mov     [r15 + r8*8 + 152], r10d
-    mov     r9d, [rsp + r9*4 + 516]                     ; x
-    mov     [r15 + r8*8 + 156], r9d
-    inc     r14d
-    cmp     r14d, 13
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r8, [rsp + 304]                             ; reload eKey
-    movzx   r9d, byte [r8 + 144]                        ; s[0]
-    mov     [rsp + 320], r9
-    movzx   r9d, byte [r8 + 145]                        ; s[1]
-    mov     [rsp + 328], r9
-    movzx   r9d, byte [r8 + 146]                        ; s[2]
-    mov     [rsp + 336], r9
-    movzx   r9d, byte [r8 + 147]                        ; s[3]
-    mov     [rsp + 344], r9
-    movzx   r9d, byte [r8 + 148]                        ; s[4]
-    mov     [rsp + 352], r9
-    movzx   r9d, byte [r8 + 149]                        ; s[5]
-    mov     [rsp + 360], r9
-    movzx   r9d, byte [r8 + 150]                        ; s[6]
-    mov     [rsp + 368], r9
-    movzx   r9d, byte [r8 + 151]                        ; s[7]
-    mov     [rsp + 376], r9
-    movzx   r9d, byte [r8 + 152]                        ; s[8]
-    mov     [rsp + 384], r9
-    movzx   r9d, byte [r8 + 153]                        ; s[9]
-    mov     [rsp + 392], r9
-    movzx   r9d, byte [r8 + 154]                        ; s[10]
-    mov     [rsp + 400], r9
-    movzx   r9d, byte [r8 + 155]                        ; s[11]
-    mov     [rsp + 408], r9
-    movzx   r9d, byte [r8 + 156]                        ; s[12]
-    mov     [rsp + 416], r9
-    movzx   r9d, byte [r8 + 157]                        ; s[13]
-    mov     [rsp + 424], r9
-    movzx   r9d, byte [r8 + 158]                        ; s[14]
-    mov     [rsp + 432], r9
-    movzx   r8d, byte [r8 + 159]                        ; s[15]
+    mov     r8, [rsp + 456]                             ; reload key[0]
+    xor     r8d, [rsp + 936]                            ; w[6]
+    xor     r8d, 1                                      ; w[6]
+    mov     [rsp + 496], r8
+    xor     r8d, [rsp + 464]                            ; w[7]
+    mov     [rsp + 504], r8
+    xor     r8d, [rsp + 472]                            ; w[8]
+    mov     [rsp + 512], r8
+    xor     r8d, [rsp + 480]                            ; w[9]
+    mov     [rsp + 520], r8
+    xor     r8d, [rsp + 488]                            ; w[10]
+    mov     [rsp + 528], r8
+    xor     r8d, [rsp + 448]                            ; w[11]
+    mov     [rsp + 536], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 496]                             ; reload w[6]
+    xor     r8d, [rsp + 936]                            ; w[12]
+    xor     r8d, 2                                      ; w[12]
+    mov     [rsp + 544], r8
+    xor     r8d, [rsp + 504]                            ; w[13]
+    mov     [rsp + 552], r8
+    xor     r8d, [rsp + 512]                            ; w[14]
+    mov     [rsp + 560], r8
+    xor     r8d, [rsp + 520]                            ; w[15]
+    mov     [rsp + 568], r8
+    xor     r8d, [rsp + 528]                            ; w[16]
+    mov     [rsp + 576], r8
+    xor     r8d, [rsp + 536]                            ; w[17]
+    mov     [rsp + 584], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 544]                             ; reload w[12]
+    xor     r8d, [rsp + 936]                            ; w[18]
+    xor     r8d, 4                                      ; w[18]
+    mov     [rsp + 592], r8
+    xor     r8d, [rsp + 552]                            ; w[19]
+    mov     [rsp + 600], r8
+    xor     r8d, [rsp + 560]                            ; w[20]
+    mov     [rsp + 608], r8
+    xor     r8d, [rsp + 568]                            ; w[21]
+    mov     [rsp + 616], r8
+    xor     r8d, [rsp + 576]                            ; w[22]
+    mov     [rsp + 624], r8
+    xor     r8d, [rsp + 584]                            ; w[23]
+    mov     [rsp + 632], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 592]                             ; reload w[18]
+    xor     r8d, [rsp + 936]                            ; w[24]
+    xor     r8d, 8                                      ; w[24]
+    mov     [rsp + 640], r8
+    xor     r8d, [rsp + 600]                            ; w[25]
+    mov     [rsp + 648], r8
+    xor     r8d, [rsp + 608]                            ; w[26]
+    mov     [rsp + 656], r8
+    xor     r8d, [rsp + 616]                            ; w[27]
+    mov     [rsp + 664], r8
+    xor     r8d, [rsp + 624]                            ; w[28]
+    mov     [rsp + 672], r8
+    xor     r8d, [rsp + 632]                            ; w[29]
+    mov     [rsp + 680], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 640]                             ; reload w[24]
+    xor     r8d, [rsp + 936]                            ; w[30]
+    xor     r8d, 16                                     ; w[30]
+    mov     [rsp + 688], r8
+    xor     r8d, [rsp + 648]                            ; w[31]
+    mov     [rsp + 696], r8
+    xor     r8d, [rsp + 656]                            ; w[32]
+    mov     [rsp + 704], r8
+    xor     r8d, [rsp + 664]                            ; w[33]
+    mov     [rsp + 712], r8
+    xor     r8d, [rsp + 672]                            ; w[34]
+    mov     [rsp + 720], r8
+    xor     r8d, [rsp + 680]                            ; w[35]
+    mov     [rsp + 728], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 688]                             ; reload w[30]
+    xor     r8d, [rsp + 936]                            ; w[36]
+    xor     r8d, 32                                     ; w[36]
+    mov     [rsp + 736], r8
+    xor     r8d, [rsp + 696]                            ; w[37]
+    mov     [rsp + 744], r8
+    xor     r8d, [rsp + 704]                            ; w[38]
+    mov     [rsp + 752], r8
+    xor     r8d, [rsp + 712]                            ; w[39]
+    mov     [rsp + 760], r8
+    xor     r8d, [rsp + 720]                            ; w[40]
+    mov     [rsp + 768], r8
+    xor     r8d, [rsp + 728]                            ; w[41]
+    mov     [rsp + 776], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 736]                             ; reload w[36]
+    xor     r8d, [rsp + 936]                            ; w[42]
+    xor     r8d, 64                                     ; w[42]
+    mov     [rsp + 888], r8
+    xor     r8d, [rsp + 744]                            ; w[43]
+    mov     [rsp + 896], r8
+    xor     r8d, [rsp + 752]                            ; w[44]
+    mov     [rsp + 904], r8
+    xor     r8d, [rsp + 760]                            ; w[45]
+    mov     [rsp + 912], r8
+    xor     r8d, [rsp + 768]                            ; w[46]
+    mov     [rsp + 920], r8
+    xor     r8d, [rsp + 776]                            ; w[47]
+    mov     [rsp + 928], r8
+    ror     r8d, 8
+    mov     [rsp + 936], r8d
+    lea     rdi, [rsp + 936]
+    call    AES_GCM_x86_64_substitute_4_d7a4b1d03b18d5e2
+    mov     r8, [rsp + 456]                             ; reload key[0]
+    mov     r9, [rsp + 304]                             ; reload eKey
+    mov     [r9 + 144], r8d
+    mov     r8, [rsp + 464]                             ; reload key[1]
+    mov     [r9 + 148], r8d
+    mov     r8, [rsp + 472]                             ; reload key[2]
+    mov     [r9 + 152], r8d
+    mov     r8, [rsp + 480]                             ; reload key[3]
+    mov     [r9 + 156], r8d
+    mov     r8, [rsp + 488]                             ; reload key[4]
+    mov     [r9 + 160], r8d
+    mov     r8, [rsp + 448]                             ; reload key[5]
+    mov     [r9 + 164], r8d
+    mov     r8, [rsp + 496]                             ; reload w[6]
+    mov     [r9 + 168], r8d
+    mov     r8, [rsp + 504]                             ; reload w[7]
+    mov     [r9 + 172], r8d
+    mov     r8, [rsp + 512]                             ; reload w[8]
+    mov     [r9 + 176], r8d
+    mov     r8, [rsp + 520]                             ; reload w[9]
+    mov     [r9 + 180], r8d
+    mov     r8, [rsp + 528]                             ; reload w[10]
+    mov     [r9 + 184], r8d
+    mov     r8, [rsp + 536]                             ; reload w[11]
+    mov     [r9 + 188], r8d
+    mov     r8, [rsp + 544]                             ; reload w[12]
+    mov     [r9 + 192], r8d
+    mov     r8, [rsp + 552]                             ; reload w[13]
+    mov     [r9 + 196], r8d
+    mov     r8, [rsp + 560]                             ; reload w[14]
+    mov     [r9 + 200], r8d
+    mov     r8, [rsp + 568]                             ; reload w[15]
+    mov     [r9 + 204], r8d
+    mov     r8, [rsp + 576]                             ; reload w[16]
+    mov     [r9 + 208], r8d
+    mov     r8, [rsp + 584]                             ; reload w[17]
+    mov     [r9 + 212], r8d
+    mov     r8, [rsp + 592]                             ; reload w[18]
+    mov     [r9 + 216], r8d
+    mov     r8, [rsp + 600]                             ; reload w[19]
+    mov     [r9 + 220], r8d
+    mov     r8, [rsp + 608]                             ; reload w[20]
+    mov     [r9 + 224], r8d
+    mov     r8, [rsp + 616]                             ; reload w[21]
+    mov     [r9 + 228], r8d
+    mov     r8, [rsp + 624]                             ; reload w[22]
+    mov     [r9 + 232], r8d
+    mov     r8, [rsp + 632]                             ; reload w[23]
+    mov     [r9 + 236], r8d
+    mov     r8, [rsp + 640]                             ; reload w[24]
+    mov     [r9 + 240], r8d
+    mov     r8, [rsp + 648]                             ; reload w[25]
+    mov     [r9 + 244], r8d
+    mov     r8, [rsp + 656]                             ; reload w[26]
+    mov     [r9 + 248], r8d
+    mov     r8, [rsp + 664]                             ; reload w[27]
+    mov     [r9 + 252], r8d
+    mov     r8, [rsp + 672]                             ; reload w[28]
+    mov     [r9 + 256], r8d
+    mov     r8, [rsp + 680]                             ; reload w[29]
+    mov     [r9 + 260], r8d
+    mov     r8, [rsp + 688]                             ; reload w[30]
+    mov     [r9 + 264], r8d
+    mov     r8, [rsp + 696]                             ; reload w[31]
+    mov     [r9 + 268], r8d
+    mov     r8, [rsp + 704]                             ; reload w[32]
+    mov     [r9 + 272], r8d
+    mov     r8, [rsp + 712]                             ; reload w[33]
+    mov     [r9 + 276], r8d
+    mov     r8, [rsp + 720]                             ; reload w[34]
+    mov     [r9 + 280], r8d
+    mov     r8, [rsp + 728]                             ; reload w[35]
+    mov     [r9 + 284], r8d
+    mov     r8, [rsp + 736]                             ; reload w[36]
+    mov     [r9 + 288], r8d
+    mov     r8, [rsp + 744]                             ; reload w[37]
+    mov     [r9 + 292], r8d
+    mov     r8, [rsp + 752]                             ; reload w[38]
+    mov     [r9 + 296], r8d
+    mov     r8, [rsp + 760]                             ; reload w[39]
+    mov     [r9 + 300], r8d
+    mov     r8, [rsp + 768]                             ; reload w[40]
+    mov     [r9 + 304], r8d
+    mov     r8, [rsp + 776]                             ; reload w[41]
+    mov     [r9 + 308], r8d
+    mov     r8, [rsp + 888]                             ; reload w[42]
+    mov     [r9 + 312], r8d
+    mov     r10, [rsp + 896]                            ; reload w[43]
+    mov     [r9 + 316], r10d
+    mov     r11, [rsp + 904]                            ; reload w[44]
+    mov     [r9 + 320], r11d
+    mov     r12, [rsp + 912]                            ; reload w[45]
+    mov     [r9 + 324], r12d
+    mov     r13, [rsp + 920]                            ; reload w[46]
+    mov     [r9 + 328], r13d
+    mov     r13, [rsp + 928]                            ; reload w[47]
+    mov     [r9 + 332], r13d
+    xor     r8d, [rsp + 936]                            ; w[48]
+    xor     r8d, 128                                    ; w[48]
+    mov     [r9 + 336], r8d
+    xor     r10d, r8d                                   ; w[49]
+    mov     [r9 + 340], r10d
+    xor     r11d, r10d                                  ; w[50]
+    mov     [r9 + 344], r11d
+    xor     r12d, r11d                                  ; w[51]
+    mov     [r9 + 348], r12d
+.start.whitening.1:
+    movzx   r8d, byte [r9 + 148]                        ; s[4]
+    mov     [rsp + 312], r8
+    movzx   r8d, byte [r9 + 149]                        ; s[5]
+    mov     [rsp + 320], r8
+    movzx   r8d, byte [r9 + 150]                        ; s[6]
+    mov     [rsp + 328], r8
+    mov     qword [rsp + 336], 1
+    mov     r8, [rsp + 784]                             ; reload piece
+    mov     [rsp + 344], r8
+    mov     r8, [rsp + 792]                             ; reload piece
+    mov     [rsp + 352], r8
+    mov     r8, [rsp + 800]                             ; reload piece
+    mov     [rsp + 360], r8
+    mov     r8, [rsp + 808]                             ; reload piece
+    mov     [rsp + 368], r8
+    mov     r8, [rsp + 816]                             ; reload piece
+    mov     [rsp + 376], r8
+    mov     r8, [rsp + 824]                             ; reload piece
+    mov     [rsp + 384], r8
+    mov     r8, [rsp + 832]                             ; reload piece
+    mov     [rsp + 392], r8
+    mov     r8, [rsp + 840]                             ; reload piece
+    mov     [rsp + 400], r8
+    mov     r8, [rsp + 848]                             ; reload piece
+    mov     [rsp + 408], r8
+    mov     r8, [rsp + 856]                             ; reload piece
+    mov     [rsp + 416], r8
+    mov     r8, [rsp + 864]                             ; reload piece
+    mov     [rsp + 424], r8
+    mov     r8, [rsp + 872]                             ; reload piece
+    mov     [rsp + 432], r8
+    mov     r8, [rsp + 880]                             ; reload piece
     mov     [rsp + 440], r8
-    mov     qword [rsp + 448], 1
-.loop9:
-.loop9.round.1:
-    mov     r8, [rsp + 328]                             ; reload s[1]
+.loop1:
+.loop1.round.1:
+    mov     r8, [rsp + 352]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 320]
-    mov     r9, [rsp + 336]                             ; reload s[2]
+    or      r8d, [rsp + 344]
+    mov     r9, [rsp + 360]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 344]                             ; reload s[3]
+    mov     r9, [rsp + 368]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 488], r8d
-    mov     r8, [rsp + 360]                             ; reload s[5]
+    mov     [rsp + 936], r8d
+    mov     r8, [rsp + 320]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 352]
-    mov     r9, [rsp + 368]                             ; reload s[6]
+    or      r8d, [rsp + 312]
+    mov     r9, [rsp + 328]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
     mov     r9, [rsp + 376]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 492], r8d
+    mov     [rsp + 940], r8d
     mov     r8, [rsp + 392]                             ; reload s[9]
     shl     r8d, 8
     or      r8d, [rsp + 384]
@@ -3005,7 +3449,7 @@ AES_GCM_x86_64_schedule_192:
     mov     r9, [rsp + 408]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 496], r8d
+    mov     [rsp + 944], r8d
     mov     r8, [rsp + 424]                             ; reload s[13]
     shl     r8d, 8
     or      r8d, [rsp + 416]
@@ -3015,10 +3459,10 @@ AES_GCM_x86_64_schedule_192:
     mov     r9, [rsp + 440]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 500], r8d
-    lea     rdi, [rsp + 488]
+    mov     [rsp + 948], r8d
+    lea     rdi, [rsp + 936]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 488]
+    mov     ebx, [rsp + 936]
     mov     rdx, rbx
     ror     edx, 7
     and     edx, 0xfe000001
@@ -3068,7 +3512,7 @@ AES_GCM_x86_64_schedule_192:
     mov     r12, r11
     and     r12d, 2
     xor     edx, r12d                                   ; s[3]
-    mov     r12d, [rsp + 492]
+    mov     r12d, [rsp + 940]
     mov     r13, r12
     shl     r13d, 16
     mov     r14, r13
@@ -3126,7 +3570,7 @@ AES_GCM_x86_64_schedule_192:
     shr     ecx, 15
     and     ecx, 1
     xor     edx, ecx                                    ; s[3]
-    mov     ecx, [rsp + 496]
+    mov     ecx, [rsp + 944]
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shl     edx, 8
@@ -3204,7 +3648,7 @@ AES_GCM_x86_64_schedule_192:
     movzx   r9d, r8b
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
-    mov     r9d, [rsp + 500]
+    mov     r9d, [rsp + 948]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
     mov     [rsp + 120], r8                             ; spill
@@ -3276,7 +3720,7 @@ AES_GCM_x86_64_schedule_192:
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
-    mov     r8, [rsp + 448]                             ; reload r
+    mov     r8, [rsp + 336]                             ; reload r
     add     r8d, r8d
     mov     [rsp + 152], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
@@ -3760,31 +4204,31 @@ AES_GCM_x86_64_schedule_192:
     xor     ecx, ebx                                    ; s[15]
     mov     r9, [rsp + 304]                             ; reload eKey
     xor     ecx, [r9 + r8*8 + 156]                      ; s[15]
-    mov     r8, [rsp + 448]                             ; reload r
+    mov     r8, [rsp + 336]                             ; reload r
     inc     r8d
-    mov     [rsp + 448], r8
+    mov     [rsp + 336], r8
     mov     rbx, [rsp]                                  ; reload s[3]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 344], rsi
+    mov     [rsp + 368], rsi
     movzx   r9d, bl
-    mov     [rsp + 336], r9
+    mov     [rsp + 360], r9
     mov     rbx, [rsp]                                  ; reload s[3]
     movzx   esi, bh
-    mov     [rsp + 328], rsi
+    mov     [rsp + 352], rsi
     movzx   r9d, bl
-    mov     [rsp + 320], r9
+    mov     [rsp + 344], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     shr     ebx, 16
     movzx   esi, bh
     mov     [rsp + 376], rsi
     movzx   r9d, bl
-    mov     [rsp + 368], r9
+    mov     [rsp + 328], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     movzx   esi, bh
-    mov     [rsp + 360], rsi
+    mov     [rsp + 320], rsi
     movzx   r9d, bl
-    mov     [rsp + 352], r9
+    mov     [rsp + 312], r9
     mov     rbx, [rsp + 8]                              ; reload s[11]
     shr     ebx, 16
     movzx   esi, bh
@@ -3807,28 +4251,28 @@ AES_GCM_x86_64_schedule_192:
     movzx   r9d, cl
     mov     [rsp + 416], r9
     cmp     r8d, 12
-    jnz     near .loop9
-.loop9.last_round.1:
-    mov     r8, [rsp + 328]                             ; reload s[1]
+    jnz     near .loop1
+.loop1.last_round.1:
+    mov     r8, [rsp + 352]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 320]
-    mov     r9, [rsp + 336]                             ; reload s[2]
+    or      r8d, [rsp + 344]
+    mov     r9, [rsp + 360]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 344]                             ; reload s[3]
+    mov     r9, [rsp + 368]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 488], r8d
-    mov     r8, [rsp + 360]                             ; reload s[5]
+    mov     [rsp + 936], r8d
+    mov     r8, [rsp + 320]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 352]
-    mov     r9, [rsp + 368]                             ; reload s[6]
+    or      r8d, [rsp + 312]
+    mov     r9, [rsp + 328]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
     mov     r9, [rsp + 376]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 492], r8d
+    mov     [rsp + 940], r8d
     mov     r8, [rsp + 392]                             ; reload s[9]
     shl     r8d, 8
     or      r8d, [rsp + 384]
@@ -3838,7 +4282,7 @@ AES_GCM_x86_64_schedule_192:
     mov     r9, [rsp + 408]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 496], r8d
+    mov     [rsp + 944], r8d
     mov     r8, [rsp + 424]                             ; reload s[13]
     shl     r8d, 8
     or      r8d, [rsp + 416]
@@ -3848,25 +4292,25 @@ AES_GCM_x86_64_schedule_192:
     mov     r9, [rsp + 440]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
-    mov     [rsp + 500], r8d
-    lea     rdi, [rsp + 488]
+    mov     [rsp + 948], r8d
+    lea     rdi, [rsp + 936]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 488]
+    mov     ebx, [rsp + 936]
     mov     r8, [rsp + 304]                             ; reload eKey
     mov     edx, [r8 + 336]
     mov     r9, rbx
     xor     r9d, edx                                    ; s[0]
-    mov     eax, [rsp + 492]
+    mov     eax, [rsp + 940]
     movzx   esi, ah
     movzx   edi, dh
     xor     esi, edi                                    ; s[1]
-    mov     ecx, [rsp + 496]
+    mov     ecx, [rsp + 944]
     mov     r10, rcx
     shr     r10d, 16
     mov     r11, rdx
     shr     r11d, 16
     xor     r10d, r11d                                  ; s[2]
-    mov     r11d, [rsp + 500]
+    mov     r11d, [rsp + 948]
     mov     r12, r11
     shr     r12d, 24
     shr     edx, 24
@@ -4019,7 +4463,7 @@ AES_GCM_x86_64_schedule_192:
     or      r10, r9
     mov     [r8 + 136], r10
     mov     dword [r8 + 4], 0
-    add     rsp, 0x2c8
+    add     rsp, 0x3b8
 .frame8:
     pop     r15
 .frame9:
@@ -4033,10 +4477,10 @@ AES_GCM_x86_64_schedule_192:
 .frame13:
     pop     rbx
 .frame14:
-    sub     rsp, 0x400
+    sub     rsp, 0x500
 .frame15:
     pxor    xmm0, xmm0
-    mov     ecx, 0x400
+    mov     ecx, 0x500
 .clear:
     movups  [rsp + rcx - 16], xmm0
     movups  [rsp + rcx - 32], xmm0
@@ -4048,7 +4492,7 @@ AES_GCM_x86_64_schedule_192:
     movups  [rsp + rcx - 128], xmm0
     sub     rcx, 128
     jnz     short .clear
-    add     rsp, 0x400
+    add     rsp, 0x500
 .frame16:
     ret
 .finish:
@@ -4114,7 +4558,7 @@ AES_GCM_x86_64_schedule_256:
     mov     rax, [rsp + 312]                            ; reload i
     shr     eax, 3
     mov     rdx, [rsp + 480]                            ; reload
-    movzx   eax, byte [dword rdx + rax + AES_GCM_table_RCON_3 - AES_GCM_table_RCON - 1] ; temp
+    movzx   eax, byte [dword rdx + rax + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
     xor     eax, [rsp + 496]                            ; temp
     mov     [rsp + 464], rax
     jmp     short .end4
@@ -4143,59 +4587,166 @@ AES_GCM_x86_64_schedule_256:
     mov     [rsp + 312], rax
     cmp     eax, 60
     jnz     near .loop1
-    mov     r14d, 0
-    mov     r15, [rsp + 304]                            ; reload eKey
-.loop12:
-    lea     r8d, [r14 + r14]
-    lea     r9d, [r14*4]
-    mov     r10d, [rsp + r9*4 + 512]                    ; x
-    mov     [r15 + r8*8 + 144], r10d
-    mov     r10d, [rsp + r9*4 + 516]                    ; x
-    mov     [r15 + r8*8 + 148], r10d
-    mov     r10d, [rsp + r9*4 + 520]                    ; x
-    mov     [r15 + r8*8 + 152], r10d
-    mov     r9d, [rsp + r9*4 + 524]                     ; x
-    mov     [r15 + r8*8 + 156], r9d
-    inc     r14d
-    cmp     r14d, 15
-    jnz     short .loop12
-.loop12.whitening.1:
+    mov     ebx, [rsp + 512]                            ; x
     mov     r8, [rsp + 304]                             ; reload eKey
-    movzx   r9d, byte [r8 + 144]                        ; s[0]
-    mov     [rsp + 328], r9
-    movzx   r9d, byte [r8 + 145]                        ; s[1]
-    mov     [rsp + 336], r9
-    movzx   r9d, byte [r8 + 146]                        ; s[2]
-    mov     [rsp + 344], r9
-    movzx   r9d, byte [r8 + 147]                        ; s[3]
-    mov     [rsp + 352], r9
-    movzx   r9d, byte [r8 + 148]                        ; s[4]
-    mov     [rsp + 360], r9
-    movzx   r9d, byte [r8 + 149]                        ; s[5]
-    mov     [rsp + 368], r9
-    movzx   r9d, byte [r8 + 150]                        ; s[6]
-    mov     [rsp + 376], r9
-    movzx   r9d, byte [r8 + 151]                        ; s[7]
-    mov     [rsp + 384], r9
-    movzx   r9d, byte [r8 + 152]                        ; s[8]
-    mov     [rsp + 392], r9
-    movzx   r9d, byte [r8 + 153]                        ; s[9]
-    mov     [rsp + 400], r9
-    movzx   r9d, byte [r8 + 154]                        ; s[10]
-    mov     [rsp + 408], r9
-    movzx   r9d, byte [r8 + 155]                        ; s[11]
-    mov     [rsp + 416], r9
-    movzx   r9d, byte [r8 + 156]                        ; s[12]
-    mov     [rsp + 424], r9
-    movzx   r9d, byte [r8 + 157]                        ; s[13]
-    mov     [rsp + 432], r9
-    movzx   r9d, byte [r8 + 158]                        ; s[14]
-    mov     [rsp + 440], r9
-    movzx   r8d, byte [r8 + 159]                        ; s[15]
-    mov     [rsp + 448], r8
+    mov     [r8 + 144], ebx
+    mov     edx, [rsp + 516]                            ; x
+    mov     [r8 + 148], edx
+    mov     eax, [rsp + 520]                            ; x
+    mov     [r8 + 152], eax
+    mov     ecx, [rsp + 524]                            ; x
+    mov     [r8 + 156], ecx
+    mov     r9d, [rsp + 528]                            ; x
+    mov     [r8 + 160], r9d
+    mov     r9d, [rsp + 532]                            ; x
+    mov     [r8 + 164], r9d
+    mov     r9d, [rsp + 536]                            ; x
+    mov     [r8 + 168], r9d
+    mov     r9d, [rsp + 540]                            ; x
+    mov     [r8 + 172], r9d
+    mov     r9d, [rsp + 544]                            ; x
+    mov     [r8 + 176], r9d
+    mov     r9d, [rsp + 548]                            ; x
+    mov     [r8 + 180], r9d
+    mov     r9d, [rsp + 552]                            ; x
+    mov     [r8 + 184], r9d
+    mov     r9d, [rsp + 556]                            ; x
+    mov     [r8 + 188], r9d
+    mov     r9d, [rsp + 560]                            ; x
+    mov     [r8 + 192], r9d
+    mov     r9d, [rsp + 564]                            ; x
+    mov     [r8 + 196], r9d
+    mov     r9d, [rsp + 568]                            ; x
+    mov     [r8 + 200], r9d
+    mov     r9d, [rsp + 572]                            ; x
+    mov     [r8 + 204], r9d
+    mov     r9d, [rsp + 576]                            ; x
+    mov     [r8 + 208], r9d
+    mov     r9d, [rsp + 580]                            ; x
+    mov     [r8 + 212], r9d
+    mov     r9d, [rsp + 584]                            ; x
+    mov     [r8 + 216], r9d
+    mov     r9d, [rsp + 588]                            ; x
+    mov     [r8 + 220], r9d
+    mov     r9d, [rsp + 592]                            ; x
+    mov     [r8 + 224], r9d
+    mov     r9d, [rsp + 596]                            ; x
+    mov     [r8 + 228], r9d
+    mov     r9d, [rsp + 600]                            ; x
+    mov     [r8 + 232], r9d
+    mov     r9d, [rsp + 604]                            ; x
+    mov     [r8 + 236], r9d
+    mov     r9d, [rsp + 608]                            ; x
+    mov     [r8 + 240], r9d
+    mov     r9d, [rsp + 612]                            ; x
+    mov     [r8 + 244], r9d
+    mov     r9d, [rsp + 616]                            ; x
+    mov     [r8 + 248], r9d
+    mov     r9d, [rsp + 620]                            ; x
+    mov     [r8 + 252], r9d
+    mov     r9d, [rsp + 624]                            ; x
+    mov     [r8 + 256], r9d
+    mov     r9d, [rsp + 628]                            ; x
+    mov     [r8 + 260], r9d
+    mov     r9d, [rsp + 632]                            ; x
+    mov     [r8 + 264], r9d
+    mov     r9d, [rsp + 636]                            ; x
+    mov     [r8 + 268], r9d
+    mov     r9d, [rsp + 640]                            ; x
+    mov     [r8 + 272], r9d
+    mov     r9d, [rsp + 644]                            ; x
+    mov     [r8 + 276], r9d
+    mov     r9d, [rsp + 648]                            ; x
+    mov     [r8 + 280], r9d
+    mov     r9d, [rsp + 652]                            ; x
+    mov     [r8 + 284], r9d
+    mov     r9d, [rsp + 656]                            ; x
+    mov     [r8 + 288], r9d
+    mov     r9d, [rsp + 660]                            ; x
+    mov     [r8 + 292], r9d
+    mov     r9d, [rsp + 664]                            ; x
+    mov     [r8 + 296], r9d
+    mov     r9d, [rsp + 668]                            ; x
+    mov     [r8 + 300], r9d
+    mov     r9d, [rsp + 672]                            ; x
+    mov     [r8 + 304], r9d
+    mov     r9d, [rsp + 676]                            ; x
+    mov     [r8 + 308], r9d
+    mov     r9d, [rsp + 680]                            ; x
+    mov     [r8 + 312], r9d
+    mov     r9d, [rsp + 684]                            ; x
+    mov     [r8 + 316], r9d
+    mov     r9d, [rsp + 688]                            ; x
+    mov     [r8 + 320], r9d
+    mov     r9d, [rsp + 692]                            ; x
+    mov     [r8 + 324], r9d
+    mov     r9d, [rsp + 696]                            ; x
+    mov     [r8 + 328], r9d
+    mov     r9d, [rsp + 700]                            ; x
+    mov     [r8 + 332], r9d
+    mov     r9d, [rsp + 704]                            ; x
+    mov     [r8 + 336], r9d
+    mov     r9d, [rsp + 708]                            ; x
+    mov     [r8 + 340], r9d
+    mov     r9d, [rsp + 712]                            ; x
+    mov     [r8 + 344], r9d
+    mov     r9d, [rsp + 716]                            ; x
+    mov     [r8 + 348], r9d
+    mov     r9d, [rsp + 720]                            ; x
+    mov     [r8 + 352], r9d
+    mov     r9d, [rsp + 724]                            ; x
+    mov     [r8 + 356], r9d
+    mov     r9d, [rsp + 728]                            ; x
+    mov     [r8 + 360], r9d
+    mov     r9d, [rsp + 732]                            ; x
+    mov     [r8 + 364], r9d
+    mov     r9d, [rsp + 736]                            ; x
+    mov     [r8 + 368], r9d
+    mov     r9d, [rsp + 740]                            ; x
+    mov     [r8 + 372], r9d
+    mov     r9d, [rsp + 744]                            ; x
+    mov     [r8 + 376], r9d
+    mov     r9d, [rsp + 748]                            ; x
+    mov     [r8 + 380], r9d
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 328], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 336], rsi
+    shr     ebx, 16
+    movzx   r8d, bl                                     ; piece
+    mov     [rsp + 344], r8
+    movzx   esi, bh                                     ; piece
+    mov     [rsp + 352], rsi
+    movzx   r8d, dl                                     ; piece
+    mov     [rsp + 360], r8
+    movzx   esi, dh                                     ; piece
+    mov     [rsp + 368], rsi
+    shr     edx, 16
+    movzx   r8d, dl                                     ; piece
+    mov     [rsp + 376], r8
+    movzx   esi, dh                                     ; piece
+    mov     [rsp + 384], rsi
+    movzx   r8d, al                                     ; piece
+    mov     [rsp + 392], r8
+    movzx   esi, ah                                     ; piece
+    mov     [rsp + 400], rsi
+    shr     eax, 16
+    movzx   r8d, al                                     ; piece
+    mov     [rsp + 408], r8
+    movzx   esi, ah                                     ; piece
+    mov     [rsp + 416], rsi
+    movzx   r8d, cl                                     ; piece
+    mov     [rsp + 424], r8
+    movzx   esi, ch                                     ; piece
+    mov     [rsp + 432], rsi
+    shr     ecx, 16
+    movzx   r8d, cl                                     ; piece
+    mov     [rsp + 440], r8
+    movzx   esi, ch                                     ; piece
+    mov     [rsp + 448], rsi
     mov     qword [rsp + 456], 1
-.loop13:
-.loop13.round.1:
+.loop12:
+.loop12.round.1:
     mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
     or      r8d, [rsp + 328]
@@ -5027,8 +5578,8 @@ AES_GCM_x86_64_schedule_256:
     movzx   r9d, cl
     mov     [rsp + 424], r9
     cmp     r8d, 14
-    jnz     near .loop13
-.loop13.last_round.1:
+    jnz     near .loop12
+.loop12.last_round.1:
     mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
     or      r8d, [rsp + 328]
@@ -30551,248 +31102,368 @@ AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2:
 
 align 16
 AES_GCM_x86_64_aes_pclmulqdq_schedule_128:
-    push    r14
+    push    rbx
 .frame1:
-    push    r15
+    push    rbp
 .frame2:
-    mov     rax, rsp
+    push    r12
 .frame3:
+    push    r13
+.frame4:
+    push    r14
+.frame5:
+    push    r15
+.frame6:
+    mov     rax, rsp
+.frame7:
     sub     rsp, 248
     and     rsp, -16
     mov     [rsp + 240], rax
-.frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 32], r8
+.frame8:
     mov     dword [rdx + 16], 0
     movups  xmm0, [rel AES_GCM_table_vector0]           ; reload
     movups  [rdx + 96], xmm0
     movups  [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 64], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 72], r8
-    mov     qword [rsp], 4
-    mov     [rsp + 8], rdx
-.loop1:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 60]                     ; temp
-    mov     [rsp + 16], rdx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
+    mov     r8d, [rdi + 12]
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector2_2]
+    movups  [rsp + 224], xmm1
+    mov     r9d, [rsp + 236]
+    mov     r10, r9
+    xor     r10d, [rdi]                                 ; w[4]
+    xor     r10d, 1                                     ; w[4]
+    mov     [rdx + 160], r10d
+    mov     r11, r10                                    ; w[4]
+    xor     r11d, [rdi + 4]                             ; w[5]
+    mov     [rdx + 164], r11d
+    mov     r12, r11                                    ; w[5]
+    xor     r12d, [rdi + 8]                             ; w[6]
+    mov     [rdx + 168], r12d
+    xor     r8d, r12d                                   ; w[7]
+    mov     [rdx + 172], r8d
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    mov     r13d, [rsp + 224]                           ; joined
+    mov     r14d, [rsp + 228]
+    mov     r15d, [rsp + 232]
+    movups  [rsp + 224], xmm1
+    xor     r10d, [rsp + 224]                           ; w[8]
+    xor     r10d, 2                                     ; w[8]
+    mov     [rdx + 176], r10d
+    xor     r11d, r10d                                  ; w[9]
+    mov     [rdx + 180], r11d
+    xor     r12d, r11d                                  ; w[10]
+    mov     [rdx + 184], r12d
+    xor     r8d, r12d                                   ; w[11]
+    mov     [rdx + 188], r8d
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     rsi, r10                                    ; w[8]
+    xor     esi, [rsp + 224]                            ; w[12]
+    xor     esi, 4                                      ; w[12]
+    mov     [rdx + 192], esi
+    mov     rbp, r11                                    ; w[9]
+    xor     ebp, esi                                    ; w[13]
+    mov     [rdx + 196], ebp
+    mov     rbx, r12                                    ; w[10]
+    xor     ebx, ebp                                    ; w[14]
+    mov     [rdx + 200], ebx
+    mov     rax, r8                                     ; w[11]
+    xor     eax, ebx                                    ; w[15]
+    mov     [rdx + 204], eax
+    movd    xmm1, eax
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     rcx, rsi                                    ; w[12]
+    xor     ecx, [rsp + 224]                            ; w[16]
+    xor     ecx, 8                                      ; w[16]
+    mov     [rdx + 208], ecx
+    mov     [rsp], r15                                  ; spill
+    mov     r15, rbp                                    ; w[13]
+    xor     r15d, ecx                                   ; w[17]
+    mov     [rdx + 212], r15d
+    mov     [rsp + 8], r14                              ; spill
+    mov     r14, rbx                                    ; w[14]
+    xor     r14d, r15d                                  ; w[18]
+    mov     [rdx + 216], r14d
+    mov     [rsp + 16], r13                             ; spill joined
+    mov     r13, rax                                    ; w[15]
+    xor     r13d, r14d                                  ; w[19]
+    mov     [rdx + 220], r13d
+    movd    xmm1, r13d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     [rsp + 24], r9                              ; spill
+    mov     r9, rcx                                     ; w[16]
+    xor     r9d, [rsp + 224]                            ; w[20]
+    xor     r9d, 16                                     ; w[20]
+    mov     [rdx + 224], r9d
+    mov     [rsp + 32], r8                              ; spill w[11]
+    mov     r8, r15                                     ; w[17]
+    xor     r8d, r9d                                    ; w[21]
+    mov     [rdx + 228], r8d
+    mov     [rsp + 40], r12                             ; spill w[10]
+    mov     r12, r14                                    ; w[18]
+    xor     r12d, r8d                                   ; w[22]
+    mov     [rdx + 232], r12d
+    mov     [rsp + 48], r11                             ; spill w[9]
+    mov     r11, r13                                    ; w[19]
+    xor     r11d, r12d                                  ; w[23]
+    mov     [rdx + 236], r11d
+    movd    xmm1, r11d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     [rsp + 56], r10                             ; spill w[8]
+    mov     r10, r9                                     ; w[20]
+    xor     r10d, [rsp + 224]                           ; w[24]
+    xor     r10d, 32                                    ; w[24]
+    mov     [rdx + 240], r10d
+    mov     [rsp + 64], rax                             ; spill w[15]
+    mov     rax, r8                                     ; w[21]
+    xor     eax, r10d                                   ; w[25]
+    mov     [rdx + 244], eax
+    mov     [rsp + 72], rbx                             ; spill w[14]
+    mov     rbx, r12                                    ; w[22]
+    xor     ebx, eax                                    ; w[26]
+    mov     [rdx + 248], ebx
+    mov     [rsp + 80], rbp                             ; spill w[13]
+    mov     rbp, r11                                    ; w[23]
+    xor     ebp, ebx                                    ; w[27]
+    mov     [rdx + 252], ebp
+    movd    xmm1, ebp
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     [rsp + 88], rsi                             ; spill w[12]
+    mov     rsi, r10                                    ; w[24]
+    xor     esi, [rsp + 224]                            ; w[28]
+    xor     esi, 64                                     ; w[28]
+    mov     [rdx + 256], esi
+    mov     [rsp + 96], r13                             ; spill w[19]
+    mov     r13, rax                                    ; w[25]
+    xor     r13d, esi                                   ; w[29]
+    mov     [rdx + 260], r13d
+    mov     [rsp + 104], r14                            ; spill w[18]
+    mov     r14, rbx                                    ; w[26]
+    xor     r14d, r13d                                  ; w[30]
+    mov     [rdx + 264], r14d
+    mov     [rsp + 112], r15                            ; spill w[17]
+    mov     r15, rbp                                    ; w[27]
+    xor     r15d, r14d                                  ; w[31]
+    mov     [rdx + 268], r15d
+    movd    xmm1, r15d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     [rsp + 120], rcx                            ; spill w[16]
+    mov     rcx, rsi                                    ; w[28]
+    xor     ecx, [rsp + 224]                            ; w[32]
+    xor     ecx, 128                                    ; w[32]
+    mov     [rdx + 272], ecx
+    mov     [rsp + 128], r11                            ; spill w[23]
+    mov     r11, r13                                    ; w[29]
+    xor     r11d, ecx                                   ; w[33]
+    mov     [rdx + 276], r11d
+    mov     [rsp + 136], r12                            ; spill w[22]
+    mov     r12, r14                                    ; w[30]
+    xor     r12d, r11d                                  ; w[34]
+    mov     [rdx + 280], r12d
+    mov     [rsp + 144], r8                             ; spill w[21]
+    mov     r8, r15                                     ; w[31]
+    xor     r8d, r12d                                   ; w[35]
+    mov     [rdx + 284], r8d
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     [rsp + 152], r9                             ; spill w[20]
+    mov     r9, rcx                                     ; w[32]
+    xor     r9d, [rsp + 224]                            ; w[36]
+    xor     r9d, 27                                     ; w[36]
+    mov     [rdx + 288], r9d
+    mov     [rsp + 160], rbp                            ; spill w[27]
+    mov     rbp, r11                                    ; w[33]
+    xor     ebp, r9d                                    ; w[37]
+    mov     [rdx + 292], ebp
+    mov     [rsp + 168], rbx                            ; spill w[26]
+    mov     rbx, r12                                    ; w[34]
+    xor     ebx, ebp                                    ; w[38]
+    mov     [rdx + 296], ebx
+    mov     [rsp + 176], rax                            ; spill w[25]
+    mov     rax, r8                                     ; w[35]
+    xor     eax, ebx                                    ; w[39]
+    mov     [rdx + 300], eax
+    movd    xmm1, eax
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 224], xmm1
+    mov     [rsp + 184], r10                            ; spill w[24]
+    mov     r10, r9                                     ; w[36]
+    xor     r10d, [rsp + 224]                           ; w[40]
+    xor     r10d, 54                                    ; w[40]
+    mov     [rdx + 304], r10d
+    mov     [rsp + 192], r15                            ; spill w[31]
+    mov     r15, rbp                                    ; w[37]
+    xor     r15d, r10d                                  ; w[41]
+    mov     [rdx + 308], r15d
+    mov     [rsp + 200], r10                            ; spill w[40]
+    mov     r10, rbx                                    ; w[38]
+    xor     r10d, r15d                                  ; w[42]
+    mov     [rdx + 312], r10d
+    mov     [rsp + 208], r15                            ; spill w[41]
+    mov     r15, rax                                    ; w[39]
+    xor     r15d, r10d                                  ; w[43]
+    mov     [rdx + 316], r15d
+    movups  xmm0, [rdi]
+    movups  [rdx + 144], xmm0
+    movd    xmm0, r9d
+    pinsrd  xmm0, ebp, 1
+    pinsrd  xmm0, ebx, 2
+    pinsrd  xmm0, eax, 3
+    movd    xmm1, ecx
+    pinsrd  xmm1, r11d, 1
+    pinsrd  xmm1, r12d, 2
+    pinsrd  xmm1, r8d, 3
+    movd    xmm2, esi
+    pinsrd  xmm2, r13d, 1
+    pinsrd  xmm2, r14d, 2
+    mov     r8, [rsp + 192]                             ; reload w[31]
+    pinsrd  xmm2, r8d, 3
+    mov     r8, [rsp + 184]                             ; reload w[24]
+    movd    xmm3, r8d
+    mov     r8, [rsp + 176]                             ; reload w[25]
+    pinsrd  xmm3, r8d, 1
+    mov     r8, [rsp + 168]                             ; reload w[26]
+    pinsrd  xmm3, r8d, 2
+    mov     r8, [rsp + 160]                             ; reload w[27]
+    pinsrd  xmm3, r8d, 3
+    mov     r8, [rsp + 152]                             ; reload w[20]
+    movd    xmm4, r8d
+    mov     r8, [rsp + 144]                             ; reload w[21]
+    pinsrd  xmm4, r8d, 1
+    mov     r8, [rsp + 136]                             ; reload w[22]
+    pinsrd  xmm4, r8d, 2
+    mov     r8, [rsp + 128]                             ; reload w[23]
+    pinsrd  xmm4, r8d, 3
+    mov     r8, [rsp + 120]                             ; reload w[16]
+    movd    xmm5, r8d
+    mov     r8, [rsp + 112]                             ; reload w[17]
+    pinsrd  xmm5, r8d, 1
+    mov     r8, [rsp + 104]                             ; reload w[18]
+    pinsrd  xmm5, r8d, 2
+    mov     r8, [rsp + 96]                              ; reload w[19]
+    pinsrd  xmm5, r8d, 3
+    mov     r8, [rsp + 88]                              ; reload w[12]
+    movd    xmm6, r8d
+    mov     r8, [rsp + 80]                              ; reload w[13]
+    pinsrd  xmm6, r8d, 1
+    mov     r8, [rsp + 72]                              ; reload w[14]
+    pinsrd  xmm6, r8d, 2
+    mov     r8, [rsp + 64]                              ; reload w[15]
+    pinsrd  xmm6, r8d, 3
+    mov     r8, [rsp + 56]                              ; reload w[8]
+    movd    xmm7, r8d
+    mov     r8, [rsp + 48]                              ; reload w[9]
+    pinsrd  xmm7, r8d, 1
+    mov     r8, [rsp + 40]                              ; reload w[10]
+    pinsrd  xmm7, r8d, 2
+    mov     r8, [rsp + 32]                              ; reload w[11]
+    pinsrd  xmm7, r8d, 3
+    movzx   r8d, byte [rsp + 24]
+    xor     r8d, [rsp + 16]
+    xor     r8d, [rsp + 8]
+    xor     r8d, [rsp]
+    xor     r8d, 1
+    movd    xmm8, r8d
+    pinsrd  xmm8, r8d, 1
+    pinsrd  xmm8, r8d, 2
+    pinsrd  xmm8, r8d, 3
+.start.round.1:
+    movups  xmm9, [rdi]
+    movups  xmm10, xmm9
+    pshufb  xmm10, [rel AES_GCM_table_vector4_2]
+    movups  xmm11, xmm9
+    pshufb  xmm11, [rel AES_GCM_table_vector5_2]
+    movups  xmm12, xmm9
+    pshufb  xmm12, [rel AES_GCM_table_vector6_2]
+    pxor    xmm10, xmm9
+    pxor    xmm10, xmm11
+    pxor    xmm10, xmm12
+    pxor    xmm10, xmm8
+    aesenc  xmm9, xmm10
+.start.round.2:
+    aesenc  xmm9, xmm7
+.start.round.3:
+    aesenc  xmm9, xmm6
+.start.round.4:
+    aesenc  xmm9, xmm5
+.start.round.5:
+    aesenc  xmm9, xmm4
+.start.round.6:
+    aesenc  xmm9, xmm3
+.start.round.7:
+    aesenc  xmm9, xmm2
+.start.round.8:
+    aesenc  xmm9, xmm1
+.start.round.9:
+    aesenc  xmm9, xmm0
+.start.last_round.1:
+    mov     r8, [rsp + 200]                             ; reload w[40]
     movd    xmm0, r8d
-    pshufb  xmm0, [rel AES_GCM_table_vector1_2]
-    aesenclast xmm0, [rel AES_GCM_table_vector0]
-    pshufb  xmm0, [rel AES_GCM_table_vector2_2]
-    movups  [rsp + 48], xmm0
-    mov     r8, [rsp]                                   ; reload i
-    shr     r8d, 2
-    mov     r9, [rsp + 32]                              ; reload
-    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 48]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 48]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 64], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 44
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop8:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 64]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 72]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 11
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    movups  xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop9:
-.loop9.round.1:
-    lea     eax, [r15 + r15]
-    movups  xmm1, [r14 + rax*8 + 144]
-    aesenc  xmm0, xmm1
-    inc     r15d
-    cmp     r15d, 10
-    jnz     short .loop9
-.loop9.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    movups  xmm1, [rdi + 304]
-    aesenclast xmm0, xmm1
-    pshufb  xmm0, [rel AES_GCM_table_vector3_2]
-    movups  xmm1, xmm0
-    psrlw   xmm1, 4
+    mov     r8, [rsp + 208]                             ; reload w[41]
+    pinsrd  xmm0, r8d, 1
+    pinsrd  xmm0, r10d, 2
+    pinsrd  xmm0, r15d, 3
+    aesenclast xmm9, xmm0
+    pshufb  xmm9, [rel AES_GCM_table_vector7_2]
+    movups  xmm0, xmm9
+    psrlw   xmm0, 4
+    pand    xmm9, [rel AES_GCM_table_vector1]
+    movups  xmm1, [rel AES_GCM_table_vector9]           ; reload
+    pshufb  xmm1, xmm9
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm2, xmm0
-    pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
-    pshufb  xmm0, xmm1
-    pxor    xmm2, xmm0
-    movups  [rdi + 128], xmm2
+    pxor    xmm1, xmm2
+    movups  [rdx + 128], xmm1
+    mov     [rsp + 216], rdx
+    mov     rdi, rdx                                    ; eKey
     call    AES_GCM_x86_64_aes_pclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
+    mov     rax, [rsp + 216]                            ; reload eKey
     mov     dword [rax + 4], 0
     mov     rsp, [rsp + 240]
-.frame5:
-    pop     r15
-.frame6:
-    pop     r14
-.frame7:
-    sub     rsp, 0x120
-.frame8:
-    pxor    xmm0, xmm0
-    movups  [rsp], xmm0
-    movups  [rsp + 16], xmm0
-    movups  [rsp + 32], xmm0
-    movups  [rsp + 48], xmm0
-    movups  [rsp + 64], xmm0
-    movups  [rsp + 80], xmm0
-    movups  [rsp + 96], xmm0
-    movups  [rsp + 112], xmm0
-    movups  [rsp + 128], xmm0
-    movups  [rsp + 144], xmm0
-    movups  [rsp + 160], xmm0
-    movups  [rsp + 176], xmm0
-    movups  [rsp + 192], xmm0
-    movups  [rsp + 208], xmm0
-    movups  [rsp + 224], xmm0
-    movups  [rsp + 240], xmm0
-    movups  [rsp + 256], xmm0
-    movups  [rsp + 272], xmm0
-    add     rsp, 0x120
 .frame9:
-    ret
-.finish:
-
-align 16
-AES_GCM_x86_64_aes_pclmulqdq_schedule_192:
-    push    r14
-.frame1:
-    push    r15
-.frame2:
-    mov     rax, rsp
-.frame3:
-    sub     rsp, 0x118
-    and     rsp, -16
-    mov     [rsp + 272], rax
-.frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 32], r8
-    mov     dword [rdx + 16], 0
-    movups  xmm0, [rel AES_GCM_table_vector0]           ; reload
-    movups  [rdx + 96], xmm0
-    movups  [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 64], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 72], r8
-    mov     r8d, [rdi + 16]                             ; key[4]
-    mov     [rsp + 80], r8d
-    mov     r8d, [rdi + 20]                             ; key[5]
-    mov     [rsp + 84], r8d
-    mov     qword [rsp], 6
-    mov     [rsp + 8], rdx
-.loop1:
-    imul    eax, [rsp], 43
-    movzx   eax, ah
-    mov     [rsp + 40], rax
-    imul    eax, eax, 6
-    mov     rdx, [rsp]                                  ; reload i
-    sub     edx, eax
-    mov     rax, [rsp]                                  ; reload i
-    mov     eax, [rsp + rax*4 + 60]                     ; temp
-    mov     [rsp + 16], rax
-    test    edx, edx
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    movd    xmm0, r8d
-    pshufb  xmm0, [rel AES_GCM_table_vector1_2]
-    aesenclast xmm0, [rel AES_GCM_table_vector0]
-    pshufb  xmm0, [rel AES_GCM_table_vector2_2]
-    movups  [rsp + 48], xmm0
-    mov     r8, [rsp + 32]                              ; reload
-    mov     r9, [rsp + 40]                              ; reload
-    movzx   r8d, byte [dword r8 + r9 + AES_GCM_table_RCON_2 - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 48]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 40]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 64], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 52
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop8:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 64]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 72]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 13
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    movups  xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop9:
-.loop9.round.1:
-    lea     eax, [r15 + r15]
-    movups  xmm1, [r14 + rax*8 + 144]
-    aesenc  xmm0, xmm1
-    inc     r15d
-    cmp     r15d, 12
-    jnz     short .loop9
-.loop9.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    movups  xmm1, [rdi + 336]
-    aesenclast xmm0, xmm1
-    pshufb  xmm0, [rel AES_GCM_table_vector3_2]
-    movups  xmm1, xmm0
-    psrlw   xmm1, 4
-    pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
-    pshufb  xmm2, xmm0
-    pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
-    pshufb  xmm0, xmm1
-    pxor    xmm2, xmm0
-    movups  [rdi + 128], xmm2
-    call    AES_GCM_x86_64_aes_pclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 272]
-.frame5:
     pop     r15
-.frame6:
+.frame10:
     pop     r14
-.frame7:
+.frame11:
+    pop     r13
+.frame12:
+    pop     r12
+.frame13:
+    pop     rbp
+.frame14:
+    pop     rbx
+.frame15:
     sub     rsp, 0x140
-.frame8:
+.frame16:
     pxor    xmm0, xmm0
     movups  [rsp], xmm0
     movups  [rsp + 16], xmm0
@@ -30815,136 +31486,432 @@ AES_GCM_x86_64_aes_pclmulqdq_schedule_192:
     movups  [rsp + 288], xmm0
     movups  [rsp + 304], xmm0
     add     rsp, 0x140
-.frame9:
+.frame17:
     ret
 .finish:
 
 align 16
-AES_GCM_x86_64_aes_pclmulqdq_schedule_256:
-    push    r14
+AES_GCM_x86_64_aes_pclmulqdq_schedule_192:
+    push    rbx
 .frame1:
-    push    r15
+    push    rbp
 .frame2:
-    mov     rax, rsp
+    push    r12
 .frame3:
-    sub     rsp, 0x148
-    and     rsp, -16
-    mov     [rsp + 320], rax
+    push    r13
 .frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 40], r8
+    push    r14
+.frame5:
+    push    r15
+.frame6:
+    mov     rax, rsp
+.frame7:
+    sub     rsp, 0x138
+    and     rsp, -16
+    mov     [rsp + 304], rax
+.frame8:
     mov     dword [rdx + 16], 0
     movups  xmm0, [rel AES_GCM_table_vector0]           ; reload
     movups  [rdx + 96], xmm0
     movups  [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 80], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 88], r8
-    mov     r8, [rdi + 16]
-    mov     [rsp + 96], r8
-    mov     r8, [rdi + 24]
-    mov     [rsp + 104], r8
-    mov     qword [rsp], 8
-    mov     [rsp + 8], rdx
-.loop1:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 76]                     ; temp
-    mov     [rsp + 16], rdx
-    and     eax, 7
-    mov     [rsp + 48], rax
-    test    eax, eax
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
+    mov     r8d, [rdi + 20]                             ; key[5]
+    mov     [rdx + 164], r8d
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector2_2]
+    movups  [rsp + 288], xmm1
+    mov     r9d, [rsp + 300]
+    mov     r10, r9
+    xor     r10d, [rdi]                                 ; w[6]
+    xor     r10d, 1                                     ; w[6]
+    mov     [rdx + 168], r10d
+    mov     r11, r10                                    ; w[6]
+    xor     r11d, [rdi + 4]                             ; w[7]
+    mov     [rdx + 172], r11d
+    mov     r12, r11                                    ; w[7]
+    xor     r12d, [rdi + 8]                             ; w[8]
+    mov     [rdx + 176], r12d
+    mov     r13, r12                                    ; w[8]
+    xor     r13d, [rdi + 12]                            ; w[9]
+    mov     [rdx + 180], r13d
+    mov     r14d, [rdi + 16]                            ; key[4]
+    mov     [rdx + 160], r14d
+    mov     r15, r14                                    ; key[4]
+    xor     r15d, r13d                                  ; w[10]
+    mov     [rdx + 184], r15d
+    mov     rsi, r8                                     ; key[5]
+    xor     esi, r15d                                   ; w[11]
+    mov     [rdx + 188], esi
+    movd    xmm1, esi
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    mov     ebp, [rsp + 288]                            ; joined
+    mov     ebx, [rsp + 292]
+    mov     eax, [rsp + 296]
+    movups  [rsp + 288], xmm1
+    xor     r10d, [rsp + 288]                           ; w[12]
+    xor     r10d, 2                                     ; w[12]
+    mov     [rdx + 192], r10d
+    xor     r11d, r10d                                  ; w[13]
+    mov     [rdx + 196], r11d
+    xor     r12d, r11d                                  ; w[14]
+    mov     [rdx + 200], r12d
+    xor     r13d, r12d                                  ; w[15]
+    mov     [rdx + 204], r13d
+    mov     rcx, r15                                    ; w[10]
+    xor     ecx, r13d                                   ; w[16]
+    mov     [rdx + 208], ecx
+    mov     [rsp], r8                                   ; spill key[5]
+    mov     r8, rsi                                     ; w[11]
+    xor     r8d, ecx                                    ; w[17]
+    mov     [rdx + 212], r8d
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 288], xmm1
+    mov     [rsp + 8], r14                              ; spill key[4]
+    mov     r14, r10                                    ; w[12]
+    xor     r14d, [rsp + 288]                           ; w[18]
+    xor     r14d, 4                                     ; w[18]
+    mov     [rdx + 216], r14d
+    mov     [rsp + 16], rsi                             ; spill w[11]
+    mov     rsi, r11                                    ; w[13]
+    xor     esi, r14d                                   ; w[19]
+    mov     [rdx + 220], esi
+    mov     [rsp + 24], r15                             ; spill w[10]
+    mov     r15, r12                                    ; w[14]
+    xor     r15d, esi                                   ; w[20]
+    mov     [rdx + 224], r15d
+    mov     [rsp + 32], rax                             ; spill
+    mov     rax, r13                                    ; w[15]
+    xor     eax, r15d                                   ; w[21]
+    mov     [rdx + 228], eax
+    mov     [rsp + 40], rbx                             ; spill
+    mov     rbx, rcx                                    ; w[16]
+    xor     ebx, eax                                    ; w[22]
+    mov     [rdx + 232], ebx
+    mov     [rsp + 48], rbp                             ; spill joined
+    mov     rbp, r8                                     ; w[17]
+    xor     ebp, ebx                                    ; w[23]
+    mov     [rdx + 236], ebp
+    movd    xmm1, ebp
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 288], xmm1
+    mov     [rsp + 56], r9                              ; spill
+    mov     r9, r14                                     ; w[18]
+    xor     r9d, [rsp + 288]                            ; w[24]
+    xor     r9d, 8                                      ; w[24]
+    mov     [rdx + 240], r9d
+    mov     [rsp + 64], r13                             ; spill w[15]
+    mov     r13, rsi                                    ; w[19]
+    xor     r13d, r9d                                   ; w[25]
+    mov     [rdx + 244], r13d
+    mov     [rsp + 72], r12                             ; spill w[14]
+    mov     r12, r15                                    ; w[20]
+    xor     r12d, r13d                                  ; w[26]
+    mov     [rdx + 248], r12d
+    mov     [rsp + 80], r11                             ; spill w[13]
+    mov     r11, rax                                    ; w[21]
+    xor     r11d, r12d                                  ; w[27]
+    mov     [rdx + 252], r11d
+    mov     [rsp + 88], r10                             ; spill w[12]
+    mov     r10, rbx                                    ; w[22]
+    xor     r10d, r11d                                  ; w[28]
+    mov     [rdx + 256], r10d
+    mov     [rsp + 96], rsi                             ; spill w[19]
+    mov     rsi, rbp                                    ; w[23]
+    xor     esi, r10d                                   ; w[29]
+    mov     [rdx + 260], esi
+    movd    xmm1, esi
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 288], xmm1
+    mov     [rsp + 104], r14                            ; spill w[18]
+    mov     r14, r9                                     ; w[24]
+    xor     r14d, [rsp + 288]                           ; w[30]
+    xor     r14d, 16                                    ; w[30]
+    mov     [rdx + 264], r14d
+    mov     [rsp + 112], r8                             ; spill w[17]
+    mov     r8, r13                                     ; w[25]
+    xor     r8d, r14d                                   ; w[31]
+    mov     [rdx + 268], r8d
+    mov     [rsp + 120], rcx                            ; spill w[16]
+    mov     rcx, r12                                    ; w[26]
+    xor     ecx, r8d                                    ; w[32]
+    mov     [rdx + 272], ecx
+    mov     [rsp + 128], rbp                            ; spill w[23]
+    mov     rbp, r11                                    ; w[27]
+    xor     ebp, ecx                                    ; w[33]
+    mov     [rdx + 276], ebp
+    mov     [rsp + 136], rbx                            ; spill w[22]
+    mov     rbx, r10                                    ; w[28]
+    xor     ebx, ebp                                    ; w[34]
+    mov     [rdx + 280], ebx
+    mov     [rsp + 144], rax                            ; spill w[21]
+    mov     rax, rsi                                    ; w[29]
+    xor     eax, ebx                                    ; w[35]
+    mov     [rdx + 284], eax
+    movd    xmm1, eax
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 288], xmm1
+    mov     [rsp + 152], r15                            ; spill w[20]
+    mov     r15, r14                                    ; w[30]
+    xor     r15d, [rsp + 288]                           ; w[36]
+    xor     r15d, 32                                    ; w[36]
+    mov     [rdx + 288], r15d
+    mov     [rsp + 160], r11                            ; spill w[27]
+    mov     r11, r8                                     ; w[31]
+    xor     r11d, r15d                                  ; w[37]
+    mov     [rdx + 292], r11d
+    mov     [rsp + 168], r12                            ; spill w[26]
+    mov     r12, rcx                                    ; w[32]
+    xor     r12d, r11d                                  ; w[38]
+    mov     [rdx + 296], r12d
+    mov     [rsp + 176], r13                            ; spill w[25]
+    mov     r13, rbp                                    ; w[33]
+    xor     r13d, r12d                                  ; w[39]
+    mov     [rdx + 300], r13d
+    mov     [rsp + 184], r9                             ; spill w[24]
+    mov     r9, rbx                                     ; w[34]
+    xor     r9d, r13d                                   ; w[40]
+    mov     [rdx + 304], r9d
+    mov     [rsp + 192], r8                             ; spill w[31]
+    mov     r8, rax                                     ; w[35]
+    xor     r8d, r9d                                    ; w[41]
+    mov     [rdx + 308], r8d
+    movd    xmm1, r8d
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 288], xmm1
+    mov     [rsp + 200], r14                            ; spill w[30]
+    mov     r14, r15                                    ; w[36]
+    xor     r14d, [rsp + 288]                           ; w[42]
+    xor     r14d, 64                                    ; w[42]
+    mov     [rdx + 312], r14d
+    mov     [rsp + 208], rsi                            ; spill w[29]
+    mov     rsi, r11                                    ; w[37]
+    xor     esi, r14d                                   ; w[43]
+    mov     [rdx + 316], esi
+    mov     [rsp + 216], r10                            ; spill w[28]
+    mov     r10, r12                                    ; w[38]
+    xor     r10d, esi                                   ; w[44]
+    mov     [rdx + 320], r10d
+    mov     [rsp + 224], rax                            ; spill w[35]
+    mov     rax, r13                                    ; w[39]
+    xor     eax, r10d                                   ; w[45]
+    mov     [rdx + 324], eax
+    mov     [rsp + 232], rbx                            ; spill w[34]
+    mov     rbx, r9                                     ; w[40]
+    xor     ebx, eax                                    ; w[46]
+    mov     [rdx + 328], ebx
+    mov     [rsp + 240], rbp                            ; spill w[33]
+    mov     rbp, r8                                     ; w[41]
+    xor     ebp, ebx                                    ; w[47]
+    mov     [rdx + 332], ebp
+    movd    xmm1, ebp
+    pshufb  xmm1, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm1, xmm0
+    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 288], xmm1
+    mov     [rsp + 248], rcx                            ; spill w[32]
+    mov     rcx, r14                                    ; w[42]
+    xor     ecx, [rsp + 288]                            ; w[48]
+    xor     ecx, 128                                    ; w[48]
+    mov     [rdx + 336], ecx
+    mov     [rsp + 256], r13                            ; spill w[39]
+    mov     r13, rsi                                    ; w[43]
+    xor     r13d, ecx                                   ; w[49]
+    mov     [rdx + 340], r13d
+    mov     [rsp + 264], rcx                            ; spill w[48]
+    mov     rcx, r10                                    ; w[44]
+    xor     ecx, r13d                                   ; w[50]
+    mov     [rdx + 344], ecx
+    mov     [rsp + 272], r13                            ; spill w[49]
+    mov     r13, rax                                    ; w[45]
+    xor     r13d, ecx                                   ; w[51]
+    mov     [rdx + 348], r13d
+    movups  xmm0, [rdi]
+    movups  [rdx + 144], xmm0
+    movd    xmm0, r10d
+    pinsrd  xmm0, eax, 1
+    pinsrd  xmm0, ebx, 2
+    pinsrd  xmm0, ebp, 3
+    movd    xmm1, r9d
+    pinsrd  xmm1, r8d, 1
+    pinsrd  xmm1, r14d, 2
+    pinsrd  xmm1, esi, 3
+    movd    xmm2, r15d
+    pinsrd  xmm2, r11d, 1
+    pinsrd  xmm2, r12d, 2
+    mov     r8, [rsp + 256]                             ; reload w[39]
+    pinsrd  xmm2, r8d, 3
+    mov     r8, [rsp + 248]                             ; reload w[32]
+    movd    xmm3, r8d
+    mov     r8, [rsp + 240]                             ; reload w[33]
+    pinsrd  xmm3, r8d, 1
+    mov     r8, [rsp + 232]                             ; reload w[34]
+    pinsrd  xmm3, r8d, 2
+    mov     r8, [rsp + 224]                             ; reload w[35]
+    pinsrd  xmm3, r8d, 3
+    mov     r8, [rsp + 216]                             ; reload w[28]
+    movd    xmm4, r8d
+    mov     r8, [rsp + 208]                             ; reload w[29]
+    pinsrd  xmm4, r8d, 1
+    mov     r8, [rsp + 200]                             ; reload w[30]
+    pinsrd  xmm4, r8d, 2
+    mov     r8, [rsp + 192]                             ; reload w[31]
+    pinsrd  xmm4, r8d, 3
+    mov     r8, [rsp + 184]                             ; reload w[24]
+    movd    xmm5, r8d
+    mov     r8, [rsp + 176]                             ; reload w[25]
+    pinsrd  xmm5, r8d, 1
+    mov     r8, [rsp + 168]                             ; reload w[26]
+    pinsrd  xmm5, r8d, 2
+    mov     r8, [rsp + 160]                             ; reload w[27]
+    pinsrd  xmm5, r8d, 3
+    mov     r8, [rsp + 152]                             ; reload w[20]
+    movd    xmm6, r8d
+    mov     r8, [rsp + 144]                             ; reload w[21]
+    pinsrd  xmm6, r8d, 1
+    mov     r8, [rsp + 136]                             ; reload w[22]
+    pinsrd  xmm6, r8d, 2
+    mov     r8, [rsp + 128]                             ; reload w[23]
+    pinsrd  xmm6, r8d, 3
+    mov     r8, [rsp + 120]                             ; reload w[16]
+    movd    xmm7, r8d
+    mov     r8, [rsp + 112]                             ; reload w[17]
+    pinsrd  xmm7, r8d, 1
+    mov     r8, [rsp + 104]                             ; reload w[18]
+    pinsrd  xmm7, r8d, 2
+    mov     r8, [rsp + 96]                              ; reload w[19]
+    pinsrd  xmm7, r8d, 3
+    mov     r8, [rsp + 88]                              ; reload w[12]
+    movd    xmm8, r8d
+    mov     r8, [rsp + 80]                              ; reload w[13]
+    pinsrd  xmm8, r8d, 1
+    mov     r8, [rsp + 72]                              ; reload w[14]
+    pinsrd  xmm8, r8d, 2
+    mov     r8, [rsp + 64]                              ; reload w[15]
+    pinsrd  xmm8, r8d, 3
+.start.round.1:
+    movups  xmm9, [rdi]
+    movups  xmm10, xmm9
+    pshufb  xmm10, [rel AES_GCM_table_vector11]
+    movups  xmm11, xmm9
+    pshufb  xmm11, [rel AES_GCM_table_vector12]
+    movups  xmm12, [rel AES_GCM_table_vector13]         ; reload
+    pand    xmm12, xmm9
+    movzx   r8d, byte [rsp + 56]
+    xor     r8d, [rsp + 48]
+    xor     r8d, [rsp + 40]
+    xor     r8d, [rsp + 32]
+    xor     r8d, 1
+    movd    xmm13, r8d
+    pinsrd  xmm13, r8d, 1
+    mov     r9, [rsp + 24]                              ; reload w[10]
+    pinsrd  xmm13, r9d, 2
+    mov     r9, [rsp + 16]                              ; reload w[11]
+    pinsrd  xmm13, r9d, 3
+    movups  xmm14, xmm9
+    pshufb  xmm14, [rel AES_GCM_table_vector14]
+    pxor    xmm10, xmm11
+    pxor    xmm10, xmm12
+    pxor    xmm10, xmm14
+    pxor    xmm10, xmm13
+    mov     r9, [rsp + 8]                               ; reload key[4]
+    movd    xmm11, r9d
+    mov     r9, [rsp]                                   ; reload key[5]
+    pinsrd  xmm11, r9d, 1
+    pinsrd  xmm11, r8d, 2
+    pinsrd  xmm11, r8d, 3
+    movups  xmm12, xmm9
+    pshufb  xmm12, [rel AES_GCM_table_vector5_2]
+    movups  xmm13, xmm9
+    pshufb  xmm13, [rel AES_GCM_table_vector6_2]
+    pxor    xmm12, xmm13
+    pxor    xmm12, xmm11
+    mov     r8d, [rdx + 144]
+    movd    xmm11, r8d
+    movzx   r8d, byte [rdx + 149]                       ; s[5]
+    shl     r8d, 8
+    movzx   r9d, byte [rdx + 148]
+    or      r9d, r8d
+    movzx   r8d, byte [rdx + 150]                       ; s[6]
+    shl     r8d, 16
+    or      r9d, r8d
+    pinsrd  xmm11, r9d, 1
+    pand    xmm9, [rel AES_GCM_table_vector15]
+    pxor    xmm9, xmm11
+    aesenc  xmm9, xmm12
+.start.round.2:
+    aesenc  xmm9, xmm10
+.start.round.3:
+    aesenc  xmm9, xmm8
+.start.round.4:
+    aesenc  xmm9, xmm7
+.start.round.5:
+    aesenc  xmm9, xmm6
+.start.round.6:
+    aesenc  xmm9, xmm5
+.start.round.7:
+    aesenc  xmm9, xmm4
+.start.round.8:
+    aesenc  xmm9, xmm3
+.start.round.9:
+    aesenc  xmm9, xmm2
+.start.round.10:
+    aesenc  xmm9, xmm1
+.start.round.11:
+    aesenc  xmm9, xmm0
+.start.last_round.1:
+    mov     r8, [rsp + 264]                             ; reload w[48]
     movd    xmm0, r8d
-    pshufb  xmm0, [rel AES_GCM_table_vector1_2]
-    aesenclast xmm0, [rel AES_GCM_table_vector0]
-    pshufb  xmm0, [rel AES_GCM_table_vector2_2]
-    movups  [rsp + 64], xmm0
-    mov     r8, [rsp]                                   ; reload i
-    shr     r8d, 3
-    mov     r9, [rsp + 40]                              ; reload
-    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON_3 - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 64]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    cmp     dword [rsp + 48], 4
-    jnz     short .else6
-    mov     rax, [rsp + 16]                             ; reload temp
-    movd    xmm0, eax
-    pshufb  xmm0, [rel AES_GCM_table_vector1_2]
-    aesenclast xmm0, [rel AES_GCM_table_vector0]
-    pshufb  xmm0, [rel AES_GCM_table_vector7_2]
-    movups  [rsp + 64], xmm0
-    mov     eax, [rsp + 64]
-    mov     [rsp + 32], rax
-    jmp     short .end7
-.else6:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 32], rax
-.end7:
-    mov     rax, [rsp + 32]                             ; reload
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 48]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 80], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 60
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop12:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 80]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 88]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 15
-    jnz     short .loop12
-.loop12.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    movups  xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    movups  xmm1, [r14 + rax*8 + 144]
-    aesenc  xmm0, xmm1
-    inc     r15d
-    cmp     r15d, 14
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    movups  xmm1, [rdi + 368]
-    aesenclast xmm0, xmm1
-    pshufb  xmm0, [rel AES_GCM_table_vector3_2]
-    movups  xmm1, xmm0
-    psrlw   xmm1, 4
+    mov     r8, [rsp + 272]                             ; reload w[49]
+    pinsrd  xmm0, r8d, 1
+    pinsrd  xmm0, ecx, 2
+    pinsrd  xmm0, r13d, 3
+    aesenclast xmm9, xmm0
+    pshufb  xmm9, [rel AES_GCM_table_vector7_2]
+    movups  xmm0, xmm9
+    psrlw   xmm0, 4
+    pand    xmm9, [rel AES_GCM_table_vector1]
+    movups  xmm1, [rel AES_GCM_table_vector9]           ; reload
+    pshufb  xmm1, xmm9
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm2, xmm0
-    pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
-    pshufb  xmm0, xmm1
-    pxor    xmm2, xmm0
-    movups  [rdi + 128], xmm2
+    pxor    xmm1, xmm2
+    movups  [rdx + 128], xmm1
+    mov     [rsp + 280], rdx
+    mov     rdi, rdx                                    ; eKey
     call    AES_GCM_x86_64_aes_pclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
+    mov     rax, [rsp + 280]                            ; reload eKey
     mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 320]
-.frame5:
+    mov     rsp, [rsp + 304]
+.frame9:
     pop     r15
-.frame6:
+.frame10:
     pop     r14
-.frame7:
-    sub     rsp, 0x170
-.frame8:
+.frame11:
+    pop     r13
+.frame12:
+    pop     r12
+.frame13:
+    pop     rbp
+.frame14:
+    pop     rbx
+.frame15:
+    sub     rsp, 0x180
+.frame16:
     pxor    xmm0, xmm0
     movups  [rsp], xmm0
     movups  [rsp + 16], xmm0
@@ -30969,8 +31936,198 @@ AES_GCM_x86_64_aes_pclmulqdq_schedule_256:
     movups  [rsp + 320], xmm0
     movups  [rsp + 336], xmm0
     movups  [rsp + 352], xmm0
-    add     rsp, 0x170
-.frame9:
+    movups  [rsp + 368], xmm0
+    add     rsp, 0x180
+.frame17:
+    ret
+.finish:
+
+align 16
+AES_GCM_x86_64_aes_pclmulqdq_schedule_256:
+    mov     rax, rsp
+.frame1:
+    sub     rsp, 0x148
+    and     rsp, -16
+    mov     [rsp + 320], rax
+.frame2:
+    lea     r8, [rel AES_GCM_table_RCON]
+    mov     [rsp + 40], r8
+    mov     dword [rdx + 16], 0
+    movups  xmm0, [rel AES_GCM_table_vector0]           ; reload
+    movups  [rdx + 96], xmm0
+    movups  [rdx + 112], xmm0
+    mov     r8, [rdi]
+    mov     [rsp + 80], r8
+    mov     r8, [rdi + 8]
+    mov     [rsp + 88], r8
+    mov     r8, [rdi + 16]
+    mov     [rsp + 96], r8
+    mov     r8, [rdi + 24]
+    mov     [rsp + 104], r8
+    mov     qword [rsp], 8
+    mov     [rsp + 16], rdx
+.loop1:
+    mov     rax, [rsp]                                  ; reload i
+    mov     edx, [rsp + rax*4 + 76]                     ; temp
+    mov     [rsp + 8], rdx
+    and     eax, 7
+    mov     [rsp + 48], rax
+    test    eax, eax
+    jnz     short .else3
+    mov     r8, [rsp + 8]                               ; reload temp
+    movd    xmm0, r8d
+    pshufb  xmm0, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm0, [rel AES_GCM_table_vector0]
+    pshufb  xmm0, [rel AES_GCM_table_vector3_2]
+    movups  [rsp + 64], xmm0
+    mov     r8, [rsp]                                   ; reload i
+    shr     r8d, 3
+    mov     r9, [rsp + 40]                              ; reload
+    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
+    xor     r8d, [rsp + 64]                             ; temp
+    mov     [rsp + 24], r8
+    jmp     short .end4
+.else3:
+    cmp     dword [rsp + 48], 4
+    jnz     short .else6
+    mov     rax, [rsp + 8]                              ; reload temp
+    movd    xmm0, eax
+    pshufb  xmm0, [rel AES_GCM_table_vector1_2]
+    aesenclast xmm0, [rel AES_GCM_table_vector0]
+    pshufb  xmm0, [rel AES_GCM_table_vector16]
+    movups  [rsp + 64], xmm0
+    mov     eax, [rsp + 64]
+    mov     [rsp + 32], rax
+    jmp     short .end7
+.else6:
+    mov     rax, [rsp + 8]                              ; reload temp
+    mov     [rsp + 32], rax
+.end7:
+    mov     rax, [rsp + 32]                             ; reload
+    mov     [rsp + 24], rax
+.end4:
+    mov     rax, [rsp]                                  ; reload i
+    mov     edx, [rsp + rax*4 + 48]
+    xor     edx, [rsp + 24]
+    mov     [rsp + rax*4 + 80], edx
+    inc     eax
+    mov     [rsp], rax
+    cmp     eax, 60
+    jnz     near .loop1
+    movups  xmm0, [rsp + 80]
+    mov     rdi, [rsp + 16]                             ; reload eKey
+    movups  [rdi + 144], xmm0
+    movups  xmm1, [rsp + 96]
+    movups  [rdi + 160], xmm1
+    movups  xmm2, [rsp + 112]
+    movups  [rdi + 176], xmm2
+    movups  xmm3, [rsp + 128]
+    movups  [rdi + 192], xmm3
+    movups  xmm4, [rsp + 144]
+    movups  [rdi + 208], xmm4
+    movups  xmm5, [rsp + 160]
+    movups  [rdi + 224], xmm5
+    movups  xmm6, [rsp + 176]
+    movups  [rdi + 240], xmm6
+    movups  xmm7, [rsp + 192]
+    movups  [rdi + 256], xmm7
+    movups  xmm8, [rsp + 208]
+    movups  [rdi + 272], xmm8
+    movups  xmm9, [rsp + 224]
+    movups  [rdi + 288], xmm9
+    movups  xmm10, [rsp + 240]
+    movups  [rdi + 304], xmm10
+    movups  xmm11, [rsp + 256]
+    movups  [rdi + 320], xmm11
+    movups  xmm12, [rsp + 272]
+    movups  [rdi + 336], xmm12
+    movups  xmm13, [rsp + 288]
+    movups  [rdi + 352], xmm13
+    movups  xmm14, [rsp + 304]
+    movups  [rdi + 368], xmm14
+    mov     r8d, [rdi + 176]
+    movd    xmm15, r8d
+    movzx   r8d, byte [rdi + 181]
+    shl     r8d, 8
+    movzx   r9d, byte [rdi + 180]
+    or      r9d, r8d
+    movzx   r8d, byte [rdi + 182]
+    shl     r8d, 16
+    or      r9d, r8d
+    pinsrd  xmm15, r9d, 1
+    pand    xmm2, [rel AES_GCM_table_vector15]
+    pxor    xmm2, xmm15
+.end4.round.1:
+    aesenc  xmm0, xmm1
+.end4.round.2:
+    aesenc  xmm0, xmm2
+.end4.round.3:
+    aesenc  xmm0, xmm3
+.end4.round.4:
+    aesenc  xmm0, xmm4
+.end4.round.5:
+    aesenc  xmm0, xmm5
+.end4.round.6:
+    aesenc  xmm0, xmm6
+.end4.round.7:
+    aesenc  xmm0, xmm7
+.end4.round.8:
+    aesenc  xmm0, xmm8
+.end4.round.9:
+    aesenc  xmm0, xmm9
+.end4.round.10:
+    aesenc  xmm0, xmm10
+.end4.round.11:
+    aesenc  xmm0, xmm11
+.end4.round.12:
+    aesenc  xmm0, xmm12
+.end4.round.13:
+    aesenc  xmm0, xmm13
+.end4.last_round.1:
+    aesenclast xmm0, xmm14
+    pshufb  xmm0, [rel AES_GCM_table_vector7_2]
+    movups  xmm1, xmm0
+    psrlw   xmm1, 4
+    pand    xmm0, [rel AES_GCM_table_vector1]
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
+    pshufb  xmm2, xmm0
+    pand    xmm1, [rel AES_GCM_table_vector1]
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
+    pshufb  xmm0, xmm1
+    pxor    xmm2, xmm0
+    movups  [rdi + 128], xmm2
+    call    AES_GCM_x86_64_aes_pclmulqdq_powers
+    mov     rax, [rsp + 16]                             ; reload eKey
+    mov     dword [rax + 4], 0
+    mov     rsp, [rsp + 320]
+.frame3:
+    sub     rsp, 0x160
+.frame4:
+    pxor    xmm0, xmm0
+    movups  [rsp], xmm0
+    movups  [rsp + 16], xmm0
+    movups  [rsp + 32], xmm0
+    movups  [rsp + 48], xmm0
+    movups  [rsp + 64], xmm0
+    movups  [rsp + 80], xmm0
+    movups  [rsp + 96], xmm0
+    movups  [rsp + 112], xmm0
+    movups  [rsp + 128], xmm0
+    movups  [rsp + 144], xmm0
+    movups  [rsp + 160], xmm0
+    movups  [rsp + 176], xmm0
+    movups  [rsp + 192], xmm0
+    movups  [rsp + 208], xmm0
+    movups  [rsp + 224], xmm0
+    movups  [rsp + 240], xmm0
+    movups  [rsp + 256], xmm0
+    movups  [rsp + 272], xmm0
+    movups  [rsp + 288], xmm0
+    movups  [rsp + 304], xmm0
+    movups  [rsp + 320], xmm0
+    movups  [rsp + 336], xmm0
+    add     rsp, 0x160
+.frame5:
     ret
 .finish:
 
@@ -31058,7 +32215,7 @@ AES_GCM_x86_64_aes_pclmulqdq_start_usual_128:
     mov     r8d, [rdi]
     bswap   r8d
     pinsrd  xmm0, r8d, 3
-    pxor    xmm0, [rel AES_GCM_table_vector8]
+    pxor    xmm0, [rel AES_GCM_table_vector17]
     movups  [rdx + 112], xmm0
     mov     dword [rdx + 4], 1
     ret
@@ -31143,9 +32300,9 @@ AES_GCM_x86_64_aes_pclmulqdq_start_128:
     and     r8d, -2
     xor     r8d, 1
     movd    xmm0, r8d
-    pand    xmm0, [rel AES_GCM_table_vector9]
+    pand    xmm0, [rel AES_GCM_table_vector18]
     movups  xmm1, [rsp + 64]
-    pshufb  xmm1, [rel AES_GCM_table_vector10]
+    pshufb  xmm1, [rel AES_GCM_table_vector19]
     pxor    xmm1, xmm0
     mov     r8, [rsp]                                   ; reload eKey
     movups  [r8 + 112], xmm1
@@ -31167,14 +32324,14 @@ AES_GCM_x86_64_aes_pclmulqdq_start_128:
 .loop14:
     lea     r8d, [r15 + r15]
     movups  xmm1, [rsp + r8*8 + 64]
-    pshufb  xmm1, [rel AES_GCM_table_vector3_2]
+    pshufb  xmm1, [rel AES_GCM_table_vector7_2]
     movups  xmm2, xmm1
     psrlw   xmm2, 4
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm3, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm3, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm3, xmm1
     pand    xmm2, [rel AES_GCM_table_vector1]
-    movups  xmm1, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm1, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm1, xmm2
     pxor    xmm3, xmm1
     pxor    xmm0, xmm3
@@ -31188,13 +32345,13 @@ AES_GCM_x86_64_aes_pclmulqdq_start_128:
     pclmulqdq xmm0, xmm1, 0
     pclmulqdq xmm3, xmm1, 17
     pshufd  xmm1, xmm3, 78
-    pand    xmm1, [rel AES_GCM_table_vector11]
-    pclmulqdq xmm3, [rel AES_GCM_table_vector12], 1
+    pand    xmm1, [rel AES_GCM_table_vector20]
+    pclmulqdq xmm3, [rel AES_GCM_table_vector21], 1
     pxor    xmm2, xmm1
     pxor    xmm2, xmm3
     pshufd  xmm1, xmm2, 78
-    pand    xmm1, [rel AES_GCM_table_vector11]
-    pclmulqdq xmm2, [rel AES_GCM_table_vector12], 1
+    pand    xmm1, [rel AES_GCM_table_vector20]
+    pclmulqdq xmm2, [rel AES_GCM_table_vector21], 1
     pxor    xmm0, xmm1
     inc     r15d
     pxor    xmm0, xmm2
@@ -31207,15 +32364,15 @@ AES_GCM_x86_64_aes_pclmulqdq_start_128:
     mov     r8, [rsp]                                   ; reload eKey
     mov     r9d, [r8 + 16]
     movd    xmm0, r9d
-    pand    xmm0, [rel AES_GCM_table_vector13]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pand    xmm0, [rel AES_GCM_table_vector22]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     movups  xmm0, [r8 + 96]
@@ -31231,23 +32388,23 @@ AES_GCM_x86_64_aes_pclmulqdq_start_128:
     pclmulqdq xmm3, xmm1, 0
     pclmulqdq xmm0, xmm1, 17
     pshufd  xmm1, xmm0, 78
-    pand    xmm1, [rel AES_GCM_table_vector11]
-    pclmulqdq xmm0, [rel AES_GCM_table_vector12], 1
+    pand    xmm1, [rel AES_GCM_table_vector20]
+    pclmulqdq xmm0, [rel AES_GCM_table_vector21], 1
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     pshufd  xmm0, xmm2, 78
-    pand    xmm0, [rel AES_GCM_table_vector11]
-    pclmulqdq xmm2, [rel AES_GCM_table_vector12], 1
+    pand    xmm0, [rel AES_GCM_table_vector20]
+    pclmulqdq xmm2, [rel AES_GCM_table_vector21], 1
     pxor    xmm3, xmm0
     pxor    xmm3, xmm2
-    pshufb  xmm3, [rel AES_GCM_table_vector14]
+    pshufb  xmm3, [rel AES_GCM_table_vector23]
     movups  xmm0, xmm3
     psrlw   xmm0, 4
     pand    xmm3, [rel AES_GCM_table_vector1]
-    movups  xmm1, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm1, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm1, xmm3
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm2, xmm0
     pxor    xmm1, xmm2
     movups  [r8 + 112], xmm1
@@ -31750,7 +32907,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_128:
     add     ebx, eax                                    ; x[3]
 .loop5.round.1:
     movups  xmm0, [rcx + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector15]
+    pshufb  xmm0, [rel AES_GCM_table_vector24]
     movd    xmm1, r8d
     movd    xmm2, r9d
     movd    xmm3, r10d
@@ -31759,13 +32916,13 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_128:
     movd    xmm6, ebp
     movd    xmm7, ebx
     add     eax, r11d                                   ; x[3]
-    pshufb  xmm1, [rel AES_GCM_table_vector16]
-    pshufb  xmm2, [rel AES_GCM_table_vector16]
-    pshufb  xmm3, [rel AES_GCM_table_vector16]
-    pshufb  xmm4, [rel AES_GCM_table_vector16]
-    pshufb  xmm5, [rel AES_GCM_table_vector16]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm7, [rel AES_GCM_table_vector16]
+    pshufb  xmm1, [rel AES_GCM_table_vector25]
+    pshufb  xmm2, [rel AES_GCM_table_vector25]
+    pshufb  xmm3, [rel AES_GCM_table_vector25]
+    pshufb  xmm4, [rel AES_GCM_table_vector25]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movd    xmm8, eax
     movups  xmm9, [r15 + 144]
     pxor    xmm0, xmm9
@@ -31776,7 +32933,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_128:
     pxor    xmm5, xmm0
     pxor    xmm6, xmm0
     pxor    xmm7, xmm0
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     movups  xmm9, [r15 + 160]
     aesenc  xmm1, xmm9
     aesenc  xmm2, xmm9
@@ -31936,9 +33093,9 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_128:
     add     r8d, r11d                                   ; x[3]
 .loop14.round.1:
     movups  xmm0, [r10 + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector15]
+    pshufb  xmm0, [rel AES_GCM_table_vector24]
     movd    xmm1, r8d
-    pshufb  xmm1, [rel AES_GCM_table_vector16]
+    pshufb  xmm1, [rel AES_GCM_table_vector25]
     movups  xmm2, [r15 + 144]
     pxor    xmm0, xmm2
     pxor    xmm0, xmm1
@@ -32523,7 +33680,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_192:
     add     ebx, eax                                    ; x[3]
 .loop5.round.1:
     movups  xmm0, [rcx + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector15]
+    pshufb  xmm0, [rel AES_GCM_table_vector24]
     movd    xmm1, r8d
     movd    xmm2, r9d
     movd    xmm3, r10d
@@ -32532,13 +33689,13 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_192:
     movd    xmm6, ebp
     movd    xmm7, ebx
     add     eax, r11d                                   ; x[3]
-    pshufb  xmm1, [rel AES_GCM_table_vector16]
-    pshufb  xmm2, [rel AES_GCM_table_vector16]
-    pshufb  xmm3, [rel AES_GCM_table_vector16]
-    pshufb  xmm4, [rel AES_GCM_table_vector16]
-    pshufb  xmm5, [rel AES_GCM_table_vector16]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm7, [rel AES_GCM_table_vector16]
+    pshufb  xmm1, [rel AES_GCM_table_vector25]
+    pshufb  xmm2, [rel AES_GCM_table_vector25]
+    pshufb  xmm3, [rel AES_GCM_table_vector25]
+    pshufb  xmm4, [rel AES_GCM_table_vector25]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movd    xmm8, eax
     movups  xmm9, [r15 + 144]
     pxor    xmm0, xmm9
@@ -32549,7 +33706,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_192:
     pxor    xmm5, xmm0
     pxor    xmm6, xmm0
     pxor    xmm7, xmm0
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     movups  xmm9, [r15 + 160]
     aesenc  xmm1, xmm9
     aesenc  xmm2, xmm9
@@ -32729,9 +33886,9 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_192:
     add     r9d, r11d                                   ; x[3]
 .loop14.round.1:
     movups  xmm0, [r8 + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector15]
+    pshufb  xmm0, [rel AES_GCM_table_vector24]
     movd    xmm1, r9d
-    pshufb  xmm1, [rel AES_GCM_table_vector16]
+    pshufb  xmm1, [rel AES_GCM_table_vector25]
     movups  xmm2, [r15 + 144]
     pxor    xmm0, xmm2
     pxor    xmm0, xmm1
@@ -33322,7 +34479,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_256:
     add     ebx, eax                                    ; x[3]
 .loop5.round.1:
     movups  xmm0, [rcx + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector15]
+    pshufb  xmm0, [rel AES_GCM_table_vector24]
     movd    xmm1, r8d
     movd    xmm2, r9d
     movd    xmm3, r10d
@@ -33331,13 +34488,13 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_256:
     movd    xmm6, ebp
     movd    xmm7, ebx
     add     eax, r11d                                   ; x[3]
-    pshufb  xmm1, [rel AES_GCM_table_vector16]
-    pshufb  xmm2, [rel AES_GCM_table_vector16]
-    pshufb  xmm3, [rel AES_GCM_table_vector16]
-    pshufb  xmm4, [rel AES_GCM_table_vector16]
-    pshufb  xmm5, [rel AES_GCM_table_vector16]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm7, [rel AES_GCM_table_vector16]
+    pshufb  xmm1, [rel AES_GCM_table_vector25]
+    pshufb  xmm2, [rel AES_GCM_table_vector25]
+    pshufb  xmm3, [rel AES_GCM_table_vector25]
+    pshufb  xmm4, [rel AES_GCM_table_vector25]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movd    xmm8, eax
     movups  xmm9, [r15 + 144]
     pxor    xmm0, xmm9
@@ -33348,7 +34505,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_256:
     pxor    xmm5, xmm0
     pxor    xmm6, xmm0
     pxor    xmm7, xmm0
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     movups  xmm9, [r15 + 160]
     aesenc  xmm1, xmm9
     aesenc  xmm2, xmm9
@@ -33548,9 +34705,9 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_256:
     add     r9d, r11d                                   ; x[3]
 .loop14.round.1:
     movups  xmm0, [r8 + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector15]
+    pshufb  xmm0, [rel AES_GCM_table_vector24]
     movd    xmm1, r9d
-    pshufb  xmm1, [rel AES_GCM_table_vector16]
+    pshufb  xmm1, [rel AES_GCM_table_vector25]
     movups  xmm2, [r15 + 144]
     pxor    xmm0, xmm2
     pxor    xmm0, xmm1
@@ -35447,9 +36604,9 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_128:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -35538,50 +36695,64 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_128:
     mov     r8d, r8d
     bswap   r8d
     pinsrd  xmm0, r8d, 3
-    movups  [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    movups  [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_x86_64_aes_pclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     movups  xmm0, [r8 + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
-    movups  [rsp + 64], xmm2
+.end4.round.1:
     movups  xmm0, [r8 + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    movups  xmm1, [r14 + 144]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    movups  xmm1, [r9 + 144]
     pxor    xmm0, xmm1
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    movups  xmm1, [r14 + rax*8 + 144]
+    movups  xmm1, [r9 + 160]
     aesenc  xmm0, xmm1
-    inc     r15d
-    cmp     r15d, 10
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    movups  xmm1, [rax + 304]
+.end4.round.2:
+    movups  xmm1, [r9 + 176]
+    aesenc  xmm0, xmm1
+.end4.round.3:
+    movups  xmm1, [r9 + 192]
+    aesenc  xmm0, xmm1
+.end4.round.4:
+    movups  xmm1, [r9 + 208]
+    aesenc  xmm0, xmm1
+.end4.round.5:
+    movups  xmm1, [r9 + 224]
+    aesenc  xmm0, xmm1
+.end4.round.6:
+    movups  xmm1, [r9 + 240]
+    aesenc  xmm0, xmm1
+.end4.round.7:
+    movups  xmm1, [r9 + 256]
+    aesenc  xmm0, xmm1
+.end4.round.8:
+    movups  xmm1, [r9 + 272]
+    aesenc  xmm0, xmm1
+.end4.round.9:
+    movups  xmm1, [r9 + 288]
+    aesenc  xmm0, xmm1
+.end4.last_round.1:
+    movups  xmm1, [r9 + 304]
     aesenclast xmm0, xmm1
-    movups  xmm1, [rsp + 64]                            ; reload
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
-    pxor    xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    movups  [rax], xmm1
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pxor    xmm2, xmm0
+    mov     r9, [rsp + 40]                              ; reload tag
+    movups  [r9], xmm2
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -35589,7 +36760,7 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_128:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 144
+    sub     rsp, 128
 .frame10:
     pxor    xmm0, xmm0
     movups  [rsp], xmm0
@@ -35600,8 +36771,7 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_128:
     movups  [rsp + 80], xmm0
     movups  [rsp + 96], xmm0
     movups  [rsp + 112], xmm0
-    movups  [rsp + 128], xmm0
-    add     rsp, 144
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -35649,9 +36819,9 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_192:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -35740,50 +36910,70 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_192:
     mov     r8d, r8d
     bswap   r8d
     pinsrd  xmm0, r8d, 3
-    movups  [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    movups  [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_x86_64_aes_pclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     movups  xmm0, [r8 + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
-    movups  [rsp + 64], xmm2
+.end4.round.1:
     movups  xmm0, [r8 + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    movups  xmm1, [r14 + 144]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    movups  xmm1, [r9 + 144]
     pxor    xmm0, xmm1
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    movups  xmm1, [r14 + rax*8 + 144]
+    movups  xmm1, [r9 + 160]
     aesenc  xmm0, xmm1
-    inc     r15d
-    cmp     r15d, 12
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    movups  xmm1, [rax + 336]
+.end4.round.2:
+    movups  xmm1, [r9 + 176]
+    aesenc  xmm0, xmm1
+.end4.round.3:
+    movups  xmm1, [r9 + 192]
+    aesenc  xmm0, xmm1
+.end4.round.4:
+    movups  xmm1, [r9 + 208]
+    aesenc  xmm0, xmm1
+.end4.round.5:
+    movups  xmm1, [r9 + 224]
+    aesenc  xmm0, xmm1
+.end4.round.6:
+    movups  xmm1, [r9 + 240]
+    aesenc  xmm0, xmm1
+.end4.round.7:
+    movups  xmm1, [r9 + 256]
+    aesenc  xmm0, xmm1
+.end4.round.8:
+    movups  xmm1, [r9 + 272]
+    aesenc  xmm0, xmm1
+.end4.round.9:
+    movups  xmm1, [r9 + 288]
+    aesenc  xmm0, xmm1
+.end4.round.10:
+    movups  xmm1, [r9 + 304]
+    aesenc  xmm0, xmm1
+.end4.round.11:
+    movups  xmm1, [r9 + 320]
+    aesenc  xmm0, xmm1
+.end4.last_round.1:
+    movups  xmm1, [r9 + 336]
     aesenclast xmm0, xmm1
-    movups  xmm1, [rsp + 64]                            ; reload
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
-    pxor    xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    movups  [rax], xmm1
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pxor    xmm2, xmm0
+    mov     r9, [rsp + 40]                              ; reload tag
+    movups  [r9], xmm2
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -35791,7 +36981,7 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_192:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 144
+    sub     rsp, 128
 .frame10:
     pxor    xmm0, xmm0
     movups  [rsp], xmm0
@@ -35802,8 +36992,7 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_192:
     movups  [rsp + 80], xmm0
     movups  [rsp + 96], xmm0
     movups  [rsp + 112], xmm0
-    movups  [rsp + 128], xmm0
-    add     rsp, 144
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -35851,9 +37040,9 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_256:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -35942,50 +37131,76 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_256:
     mov     r8d, r8d
     bswap   r8d
     pinsrd  xmm0, r8d, 3
-    movups  [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    movups  [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_x86_64_aes_pclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     movups  xmm0, [r8 + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
-    movups  [rsp + 64], xmm2
+.end4.round.1:
     movups  xmm0, [r8 + 112]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    movups  xmm1, [r14 + 144]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    movups  xmm1, [r9 + 144]
     pxor    xmm0, xmm1
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    movups  xmm1, [r14 + rax*8 + 144]
+    movups  xmm1, [r9 + 160]
     aesenc  xmm0, xmm1
-    inc     r15d
-    cmp     r15d, 14
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    movups  xmm1, [rax + 368]
+.end4.round.2:
+    movups  xmm1, [r9 + 176]
+    aesenc  xmm0, xmm1
+.end4.round.3:
+    movups  xmm1, [r9 + 192]
+    aesenc  xmm0, xmm1
+.end4.round.4:
+    movups  xmm1, [r9 + 208]
+    aesenc  xmm0, xmm1
+.end4.round.5:
+    movups  xmm1, [r9 + 224]
+    aesenc  xmm0, xmm1
+.end4.round.6:
+    movups  xmm1, [r9 + 240]
+    aesenc  xmm0, xmm1
+.end4.round.7:
+    movups  xmm1, [r9 + 256]
+    aesenc  xmm0, xmm1
+.end4.round.8:
+    movups  xmm1, [r9 + 272]
+    aesenc  xmm0, xmm1
+.end4.round.9:
+    movups  xmm1, [r9 + 288]
+    aesenc  xmm0, xmm1
+.end4.round.10:
+    movups  xmm1, [r9 + 304]
+    aesenc  xmm0, xmm1
+.end4.round.11:
+    movups  xmm1, [r9 + 320]
+    aesenc  xmm0, xmm1
+.end4.round.12:
+    movups  xmm1, [r9 + 336]
+    aesenc  xmm0, xmm1
+.end4.round.13:
+    movups  xmm1, [r9 + 352]
+    aesenc  xmm0, xmm1
+.end4.last_round.1:
+    movups  xmm1, [r9 + 368]
     aesenclast xmm0, xmm1
-    movups  xmm1, [rsp + 64]                            ; reload
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
-    pxor    xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    movups  [rax], xmm1
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pxor    xmm2, xmm0
+    mov     r9, [rsp + 40]                              ; reload tag
+    movups  [r9], xmm2
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -35993,7 +37208,7 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_256:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 144
+    sub     rsp, 128
 .frame10:
     pxor    xmm0, xmm0
     movups  [rsp], xmm0
@@ -36004,8 +37219,7 @@ AES_GCM_x86_64_aes_pclmulqdq_finish_256:
     movups  [rsp + 80], xmm0
     movups  [rsp + 96], xmm0
     movups  [rsp + 112], xmm0
-    movups  [rsp + 128], xmm0
-    add     rsp, 144
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -36323,30 +37537,30 @@ AES_GCM_x86_64_aes_pclmulqdq_Supported:
 align 16
 AES_GCM_x86_64_aes_pclmulqdq_powers:
     movups  xmm0, [rdi + 128]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     movups  xmm0, xmm2
-    pclmulqdq xmm0, [rel AES_GCM_table_vector17], 1
+    pclmulqdq xmm0, [rel AES_GCM_table_vector26], 1
     movups  xmm1, xmm2
-    pclmulqdq xmm1, [rel AES_GCM_table_vector17], 16
+    pclmulqdq xmm1, [rel AES_GCM_table_vector26], 16
     pxor    xmm0, xmm1
     movups  xmm1, xmm2
-    pclmulqdq xmm1, [rel AES_GCM_table_vector17], 0
-    pclmulqdq xmm2, [rel AES_GCM_table_vector17], 17
+    pclmulqdq xmm1, [rel AES_GCM_table_vector26], 0
+    pclmulqdq xmm2, [rel AES_GCM_table_vector26], 17
     pshufd  xmm3, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm3
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     movups  [rdi + 736], xmm2
@@ -36363,11 +37577,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     movups  xmm3, xmm2
     pclmulqdq xmm3, xmm2, 17
     pshufd  xmm4, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm4
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm3, xmm1
     pxor    xmm3, xmm0
     movups  [rdi + 720], xmm3
@@ -36383,11 +37597,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pclmulqdq xmm1, xmm3, 0
     pclmulqdq xmm2, xmm3, 17
     pshufd  xmm4, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm4
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     movups  [rdi + 704], xmm2
@@ -36404,11 +37618,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     movups  xmm4, xmm3
     pclmulqdq xmm4, xmm3, 17
     pshufd  xmm5, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm5
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm4, xmm1
     pxor    xmm4, xmm0
     movups  [rdi + 688], xmm4
@@ -36424,11 +37638,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pclmulqdq xmm1, xmm2, 0
     pclmulqdq xmm3, xmm2, 17
     pshufd  xmm5, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm5
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm3, xmm1
     pxor    xmm3, xmm0
     movups  [rdi + 672], xmm3
@@ -36445,11 +37659,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     movups  xmm3, xmm2
     pclmulqdq xmm3, xmm2, 17
     pshufd  xmm5, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm5
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm3, xmm1
     pxor    xmm3, xmm0
     movups  [rdi + 656], xmm3
@@ -36465,11 +37679,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pclmulqdq xmm1, xmm4, 0
     pclmulqdq xmm2, xmm4, 17
     pshufd  xmm3, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm3
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     movups  [rdi + 640], xmm2
@@ -36485,11 +37699,11 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pclmulqdq xmm1, xmm1, 0
     pclmulqdq xmm4, xmm4, 17
     pshufd  xmm2, xmm1, 78
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm2
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm4, xmm1
     pxor    xmm4, xmm0
     movups  [rdi + 624], xmm4
@@ -37684,14 +38898,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     sub     rsp, 16
 .frame4:
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     [rsp + 8], rcx
@@ -37702,7 +38916,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     align   16
 .loop1:
     movups  xmm1, [r13 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
     pclmulqdq xmm3, xmm2, 0
@@ -37712,7 +38926,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pclmulqdq xmm4, xmm5, 0
     pclmulqdq xmm1, xmm2, 17
     movups  xmm2, [r13 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 720]
     movups  xmm6, xmm2
     pclmulqdq xmm6, xmm5, 0
@@ -37725,7 +38939,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm7
     pxor    xmm1, xmm2
     movups  xmm2, [r13 + 80]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 704]
     movups  xmm6, xmm2
     pclmulqdq xmm6, xmm5, 0
@@ -37738,7 +38952,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm7
     pxor    xmm1, xmm2
     movups  xmm2, [r13 + 64]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 688]
     movups  xmm6, xmm2
     pclmulqdq xmm6, xmm5, 0
@@ -37751,7 +38965,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm7
     pxor    xmm1, xmm2
     movups  xmm2, [r13 + 48]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 672]
     movups  xmm6, xmm2
     pclmulqdq xmm6, xmm5, 0
@@ -37764,7 +38978,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm7
     pxor    xmm1, xmm2
     movups  xmm2, [r13 + 32]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 656]
     movups  xmm6, xmm2
     pclmulqdq xmm6, xmm5, 0
@@ -37777,7 +38991,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm7
     pxor    xmm1, xmm2
     movups  xmm2, [r13 + 16]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 640]
     movups  xmm6, xmm2
     pclmulqdq xmm6, xmm5, 0
@@ -37790,7 +39004,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm7
     pxor    xmm1, xmm2
     movups  xmm2, [r13]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     pxor    xmm2, xmm0
     movups  xmm0, [r15 + 624]
     movups  xmm5, xmm2
@@ -37806,24 +39020,24 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pxor    xmm4, xmm1
     pxor    xmm4, xmm6
     pshufd  xmm0, xmm3, 78
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm4, xmm0
     pxor    xmm4, xmm3
     pshufd  xmm0, xmm4, 78
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm1
     pxor    xmm0, xmm4
     add     r13, 128
     dec     r14d
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp]                                   ; reload eKey
@@ -37864,14 +39078,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_short:
     mov     [rsp + 144], rax
 .frame6:
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8d, 8
@@ -37881,7 +39095,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_short:
     mov     [rsp + 8], rsi
     add     r8d, r8d
     movups  xmm0, [rdi]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     pxor    xmm0, xmm2
     movups  xmm1, [rcx + r8*8 + 624]
     movups  xmm2, xmm0
@@ -37911,7 +39125,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_short:
 .loop3:
     lea     r8, [r14 + 16]
     movups  xmm3, [r14 + 16]
-    pshufb  xmm3, [rel AES_GCM_table_vector14]
+    pshufb  xmm3, [rel AES_GCM_table_vector23]
     inc     r13d
     lea     r9d, [r13 + r13]
     movups  xmm4, [r12 + r9*8 + 624]
@@ -37943,21 +39157,21 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_short:
 .end2:
     pshufd  xmm0, [rsp + 48], 78
     movups  xmm1, [rsp + 48]                            ; reload
-    pclmulqdq xmm1, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm1, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, [rsp + 112]
     pxor    xmm0, xmm1
     pshufd  xmm1, xmm0, 78
-    pclmulqdq xmm0, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm0, [rel AES_GCM_table_vector27], 0
     pxor    xmm1, [rsp + 128]
     pxor    xmm1, xmm0
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     movups  xmm0, xmm1
     psrlw   xmm0, 4
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm1
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm1, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm1, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm1, xmm0
     pxor    xmm2, xmm1
     mov     r8, [rsp + 32]                              ; reload eKey
@@ -38017,14 +39231,14 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -8
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     r11, [rdx + 80]
@@ -38049,7 +39263,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
     movups  xmm1, [r10 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
@@ -38074,7 +39288,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     add     r9d, ecx                                    ; x[3]
     add     esi, ecx                                    ; x[3]
     movups  xmm2, [r10 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     add     edi, ecx                                    ; x[3]
     add     ebp, ecx                                    ; x[3]
     add     ebx, ecx                                    ; x[3]
@@ -38085,7 +39299,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     pclmulqdq xmm6, xmm5, 0
 .loop1.round.1:
     movups  xmm7, [rax + 112]
-    pshufb  xmm7, [rel AES_GCM_table_vector15]
+    pshufb  xmm7, [rel AES_GCM_table_vector24]
     pshufd  xmm8, xmm2, 78
     movd    xmm9, r8d
     pxor    xmm8, xmm2
@@ -38101,17 +39315,17 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     movd    xmm6, edx
     pxor    xmm4, xmm8
     movd    xmm8, ecx
-    pshufb  xmm9, [rel AES_GCM_table_vector16]
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
-    pshufb  xmm10, [rel AES_GCM_table_vector16]
-    pshufb  xmm11, [rel AES_GCM_table_vector16]
-    pshufb  xmm12, [rel AES_GCM_table_vector16]
+    pshufb  xmm10, [rel AES_GCM_table_vector25]
+    pshufb  xmm11, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
-    pshufb  xmm5, [rel AES_GCM_table_vector16]
-    pshufb  xmm13, [rel AES_GCM_table_vector16]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     movups  xmm14, [r15 + 704]
     movups  xmm15, xmm2
     pclmulqdq xmm15, xmm14, 0
@@ -38142,7 +39356,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
     movups  xmm8, [r10 + 64]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
@@ -38177,7 +39391,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
     movups  xmm8, [r10 + 48]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
@@ -38213,7 +39427,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     aesenc  xmm2, xmm0
     aesenc  xmm5, xmm0
     movups  xmm8, [r10 + 32]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
@@ -38248,7 +39462,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     movups  xmm5, [rsp + 32]                            ; reload
     aesenc  xmm5, xmm0
     movups  xmm8, [r10 + 16]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
@@ -38283,7 +39497,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     movups  xmm5, [rsp + 32]                            ; reload
     aesenc  xmm5, xmm0
     movups  xmm8, [r10]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
     pxor    xmm8, [rsp + 48]
@@ -38327,7 +39541,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     pxor    xmm6, xmm10
     pshufd  xmm9, xmm3, 78
     pxor    xmm12, xmm11
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm14, xmm2
     pxor    xmm8, xmm5
     pxor    xmm4, xmm9
@@ -38337,7 +39551,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     pxor    xmm1, [rsp + 32]
     pshufd  xmm2, xmm4, 78
     movups  [r12], xmm0
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     movups  [r12 + 16], xmm6
     movups  [r12 + 32], xmm12
     pxor    xmm2, [rsp + 80]
@@ -38353,14 +39567,14 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r13, [rsp]                                  ; reload
     movups  xmm0, xmm2
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp + 16]                              ; reload eKey
@@ -38422,14 +39636,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -8
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     r11, [rdx + 80]
@@ -38454,7 +39668,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
     movups  xmm1, [r10 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
@@ -38479,7 +39693,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     add     r9d, ecx                                    ; x[3]
     add     esi, ecx                                    ; x[3]
     movups  xmm2, [r10 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     add     edi, ecx                                    ; x[3]
     add     ebp, ecx                                    ; x[3]
     add     ebx, ecx                                    ; x[3]
@@ -38490,7 +39704,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     pclmulqdq xmm6, xmm5, 0
 .loop1.round.1:
     movups  xmm7, [rax + 112]
-    pshufb  xmm7, [rel AES_GCM_table_vector15]
+    pshufb  xmm7, [rel AES_GCM_table_vector24]
     pshufd  xmm8, xmm2, 78
     movd    xmm9, r8d
     pxor    xmm8, xmm2
@@ -38506,17 +39720,17 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     movd    xmm6, edx
     pxor    xmm4, xmm8
     movd    xmm8, ecx
-    pshufb  xmm9, [rel AES_GCM_table_vector16]
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
-    pshufb  xmm10, [rel AES_GCM_table_vector16]
-    pshufb  xmm11, [rel AES_GCM_table_vector16]
-    pshufb  xmm12, [rel AES_GCM_table_vector16]
+    pshufb  xmm10, [rel AES_GCM_table_vector25]
+    pshufb  xmm11, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
-    pshufb  xmm5, [rel AES_GCM_table_vector16]
-    pshufb  xmm13, [rel AES_GCM_table_vector16]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     movups  xmm14, [r15 + 704]
     movups  xmm15, xmm2
     pclmulqdq xmm15, xmm14, 0
@@ -38547,7 +39761,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
     movups  xmm8, [r10 + 64]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
@@ -38582,7 +39796,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
     movups  xmm8, [r10 + 48]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
@@ -38618,7 +39832,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     aesenc  xmm2, xmm0
     aesenc  xmm5, xmm0
     movups  xmm8, [r10 + 32]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
@@ -38653,7 +39867,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     movups  xmm5, [rsp + 32]                            ; reload
     aesenc  xmm5, xmm0
     movups  xmm8, [r10 + 16]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
@@ -38688,7 +39902,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     movups  xmm5, [rsp + 32]                            ; reload
     aesenc  xmm5, xmm0
     movups  xmm8, [r10]
-    pshufb  xmm8, [rel AES_GCM_table_vector14]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm13, xmm0
     aesenc  xmm6, xmm0
     pxor    xmm8, [rsp + 48]
@@ -38732,7 +39946,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     pxor    xmm6, xmm10
     pshufd  xmm9, xmm3, 78
     pxor    xmm12, xmm11
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm14, xmm2
     pxor    xmm8, xmm5
     pxor    xmm4, xmm9
@@ -38742,7 +39956,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     pxor    xmm1, [rsp + 32]
     pshufd  xmm2, xmm4, 78
     movups  [r12], xmm0
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     movups  [r12 + 16], xmm6
     movups  [r12 + 32], xmm12
     pxor    xmm2, [rsp + 80]
@@ -38758,14 +39972,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r13, [rsp]                                  ; reload
     movups  xmm0, xmm2
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp + 16]                              ; reload eKey
@@ -38827,14 +40041,14 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -8
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     r11, [rdx + 80]
@@ -38859,7 +40073,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
     movups  xmm1, [r10 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
@@ -38886,13 +40100,13 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     add     edi, ecx                                    ; x[3]
     add     ebp, ecx                                    ; x[3]
     movups  xmm2, [r10 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     add     ebx, ecx                                    ; x[3]
     add     edx, ecx                                    ; x[3]
     add     ecx, r11d                                   ; x[3]
 .loop1.round.1:
     movups  xmm5, [rax + 112]
-    pshufb  xmm5, [rel AES_GCM_table_vector15]
+    pshufb  xmm5, [rel AES_GCM_table_vector24]
     movups  xmm6, [r15 + 720]
     movups  xmm7, xmm2
     pclmulqdq xmm7, xmm6, 0
@@ -38909,19 +40123,19 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     movd    xmm15, edx
     pclmulqdq xmm2, xmm6, 17
     movd    xmm6, ecx
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     pxor    xmm3, xmm7
-    pshufb  xmm9, [rel AES_GCM_table_vector16]
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
     pxor    xmm4, xmm10
-    pshufb  xmm11, [rel AES_GCM_table_vector16]
-    pshufb  xmm12, [rel AES_GCM_table_vector16]
+    pshufb  xmm11, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
-    pshufb  xmm13, [rel AES_GCM_table_vector16]
-    pshufb  xmm14, [rel AES_GCM_table_vector16]
-    pshufb  xmm15, [rel AES_GCM_table_vector16]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm14, [rel AES_GCM_table_vector25]
+    pshufb  xmm15, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
     movups  xmm7, [r15 + 144]
     pxor    xmm5, xmm7
     pxor    xmm8, xmm5
@@ -38957,7 +40171,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     movups  xmm0, [r15 + 176]
     aesenc  xmm8, xmm0
     movups  xmm2, [r10 + 64]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     aesenc  xmm9, xmm0
     aesenc  xmm11, xmm0
     aesenc  xmm12, xmm0
@@ -38994,7 +40208,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     aesenc  xmm2, xmm0
     aesenc  xmm11, xmm0
     movups  xmm6, [r10 + 48]
-    pshufb  xmm6, [rel AES_GCM_table_vector14]
+    pshufb  xmm6, [rel AES_GCM_table_vector23]
     aesenc  xmm12, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
@@ -39031,7 +40245,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     aesenc  xmm6, xmm0
     aesenc  xmm13, xmm0
     movups  xmm7, [r10 + 32]
-    pshufb  xmm7, [rel AES_GCM_table_vector14]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
     aesenc  xmm14, xmm0
     aesenc  xmm15, xmm0
     aesenc  xmm5, xmm0
@@ -39069,7 +40283,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     aesenc  xmm7, xmm0
     aesenc  xmm5, xmm0
     movups  xmm0, [r10 + 16]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
 .loop1.round.9:
     movups  xmm9, [r15 + 288]
     aesenc  xmm8, xmm9
@@ -39105,7 +40319,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     movups  xmm1, [r15 + 320]
     aesenc  xmm8, xmm1
     movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm2, xmm1
     aesenc  xmm11, xmm1
     pxor    xmm9, [rsp + 48]
@@ -39152,7 +40366,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     pshufd  xmm5, xmm3, 78
     pxor    xmm1, xmm8
     pxor    xmm6, xmm2
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm9, xmm11
     pxor    xmm4, xmm5
     pxor    xmm10, [rsp + 48]
@@ -39163,7 +40377,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     pshufd  xmm2, xmm4, 78
     movups  xmm3, [rsp + 80]                            ; reload
     pxor    xmm3, [rsp + 64]
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     movups  [r12], xmm1
     movups  [r12 + 16], xmm6
     pxor    xmm2, [rsp + 32]
@@ -39180,14 +40394,14 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r13, [rsp]                                  ; reload
     movups  xmm0, xmm2
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp + 16]                              ; reload eKey
@@ -39249,14 +40463,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -8
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     r11, [rdx + 80]
@@ -39281,7 +40495,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
     movups  xmm1, [r10 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
@@ -39308,13 +40522,13 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     add     edi, ecx                                    ; x[3]
     add     ebp, ecx                                    ; x[3]
     movups  xmm2, [r10 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     add     ebx, ecx                                    ; x[3]
     add     edx, ecx                                    ; x[3]
     add     ecx, r11d                                   ; x[3]
 .loop1.round.1:
     movups  xmm5, [rax + 112]
-    pshufb  xmm5, [rel AES_GCM_table_vector15]
+    pshufb  xmm5, [rel AES_GCM_table_vector24]
     movups  xmm6, [r15 + 720]
     movups  xmm7, xmm2
     pclmulqdq xmm7, xmm6, 0
@@ -39331,19 +40545,19 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     movd    xmm15, edx
     pclmulqdq xmm2, xmm6, 17
     movd    xmm6, ecx
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
     pxor    xmm3, xmm7
-    pshufb  xmm9, [rel AES_GCM_table_vector16]
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
     pxor    xmm4, xmm10
-    pshufb  xmm11, [rel AES_GCM_table_vector16]
-    pshufb  xmm12, [rel AES_GCM_table_vector16]
+    pshufb  xmm11, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
-    pshufb  xmm13, [rel AES_GCM_table_vector16]
-    pshufb  xmm14, [rel AES_GCM_table_vector16]
-    pshufb  xmm15, [rel AES_GCM_table_vector16]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm14, [rel AES_GCM_table_vector25]
+    pshufb  xmm15, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
     movups  xmm7, [r15 + 144]
     pxor    xmm5, xmm7
     pxor    xmm8, xmm5
@@ -39379,7 +40593,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     movups  xmm0, [r15 + 176]
     aesenc  xmm8, xmm0
     movups  xmm2, [r10 + 64]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     aesenc  xmm9, xmm0
     aesenc  xmm11, xmm0
     aesenc  xmm12, xmm0
@@ -39416,7 +40630,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     aesenc  xmm2, xmm0
     aesenc  xmm11, xmm0
     movups  xmm6, [r10 + 48]
-    pshufb  xmm6, [rel AES_GCM_table_vector14]
+    pshufb  xmm6, [rel AES_GCM_table_vector23]
     aesenc  xmm12, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
@@ -39453,7 +40667,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     aesenc  xmm6, xmm0
     aesenc  xmm13, xmm0
     movups  xmm7, [r10 + 32]
-    pshufb  xmm7, [rel AES_GCM_table_vector14]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
     aesenc  xmm14, xmm0
     aesenc  xmm15, xmm0
     aesenc  xmm5, xmm0
@@ -39491,7 +40705,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     aesenc  xmm7, xmm0
     aesenc  xmm5, xmm0
     movups  xmm0, [r10 + 16]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
 .loop1.round.9:
     movups  xmm9, [r15 + 288]
     aesenc  xmm8, xmm9
@@ -39527,7 +40741,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     movups  xmm1, [r15 + 320]
     aesenc  xmm8, xmm1
     movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm2, xmm1
     aesenc  xmm11, xmm1
     pxor    xmm9, [rsp + 48]
@@ -39574,7 +40788,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     pshufd  xmm5, xmm3, 78
     pxor    xmm1, xmm8
     pxor    xmm6, xmm2
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm9, xmm11
     pxor    xmm4, xmm5
     pxor    xmm10, [rsp + 48]
@@ -39585,7 +40799,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     pshufd  xmm2, xmm4, 78
     movups  xmm3, [rsp + 80]                            ; reload
     pxor    xmm3, [rsp + 64]
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     movups  [r12], xmm1
     movups  [r12 + 16], xmm6
     pxor    xmm2, [rsp + 32]
@@ -39602,14 +40816,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r13, [rsp]                                  ; reload
     movups  xmm0, xmm2
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp + 16]                              ; reload eKey
@@ -39671,14 +40885,14 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -8
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     r11, [rdx + 80]
@@ -39703,7 +40917,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
     movups  xmm1, [r10 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
@@ -39732,11 +40946,11 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     add     ebx, ecx                                    ; x[3]
     add     edx, ecx                                    ; x[3]
     movups  xmm2, [r10 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     add     ecx, r11d                                   ; x[3]
 .loop1.round.1:
     movups  xmm5, [rax + 112]
-    pshufb  xmm5, [rel AES_GCM_table_vector15]
+    pshufb  xmm5, [rel AES_GCM_table_vector24]
     movd    xmm6, r8d
     movd    xmm7, r9d
     movd    xmm8, esi
@@ -39754,24 +40968,24 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     movups  [rsp + 32], xmm5                            ; spill
     movups  xmm5, [r15 + 848]
     pclmulqdq xmm12, xmm5, 0
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm7, [rel AES_GCM_table_vector16]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     pclmulqdq xmm2, xmm9, 17
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
-    pshufb  xmm11, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    pshufb  xmm11, [rel AES_GCM_table_vector25]
     pxor    xmm3, xmm10
-    pshufb  xmm13, [rel AES_GCM_table_vector16]
-    pshufb  xmm14, [rel AES_GCM_table_vector16]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm14, [rel AES_GCM_table_vector25]
     pxor    xmm4, xmm12
-    pshufb  xmm15, [rel AES_GCM_table_vector16]
-    pshufb  xmm0, [rel AES_GCM_table_vector16]
+    pshufb  xmm15, [rel AES_GCM_table_vector25]
+    pshufb  xmm0, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
     movups  xmm2, [r15 + 144]
     pxor    xmm2, [rsp + 32]
     pxor    xmm6, xmm2
     pxor    xmm7, xmm2
     movups  xmm5, [r10 + 80]
-    pshufb  xmm5, [rel AES_GCM_table_vector14]
+    pshufb  xmm5, [rel AES_GCM_table_vector23]
     pxor    xmm8, xmm2
     pxor    xmm11, xmm2
     pxor    xmm13, xmm2
@@ -39810,7 +41024,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     aesenc  xmm14, xmm0
     aesenc  xmm15, xmm0
     movups  xmm9, [r10 + 64]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm2, xmm0
 .loop1.round.3:
     movups  xmm0, [r15 + 192]
@@ -39848,7 +41062,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
     movups  xmm9, [r10 + 48]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm8, xmm0
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
@@ -39887,7 +41101,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
     movups  xmm9, [r10 + 32]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm15, xmm0
     aesenc  xmm2, xmm0
 .loop1.round.8:
@@ -39926,7 +41140,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
     movups  xmm9, [r10 + 16]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm8, xmm0
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
@@ -39965,7 +41179,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
     movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm15, xmm0
     aesenc  xmm2, xmm0
     pxor    xmm9, [rsp + 48]
@@ -40015,7 +41229,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     movups  xmm2, [r13 + 96]
     movups  [rsp + 80], xmm2                            ; spill
     movups  xmm2, [r13 + 112]
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, [rsp + 48]
     pxor    xmm6, xmm7
     pxor    xmm4, xmm1
@@ -40026,7 +41240,7 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     pshufd  xmm1, xmm4, 78
     pxor    xmm12, xmm14
     pxor    xmm15, [rsp + 80]
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     pxor    xmm2, [rsp + 64]
     movups  [r12], xmm0
     pxor    xmm1, [rsp + 32]
@@ -40044,14 +41258,14 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r13, [rsp]                                  ; reload
     movups  xmm0, xmm1
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp + 16]                              ; reload eKey
@@ -40113,14 +41327,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -8
     movups  xmm0, [rdx + 96]
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm0, xmm2
     mov     r11, [rdx + 80]
@@ -40145,7 +41359,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
     movups  xmm1, [r10 + 112]
-    pshufb  xmm1, [rel AES_GCM_table_vector14]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
@@ -40174,11 +41388,11 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     add     ebx, ecx                                    ; x[3]
     add     edx, ecx                                    ; x[3]
     movups  xmm2, [r10 + 96]
-    pshufb  xmm2, [rel AES_GCM_table_vector14]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     add     ecx, r11d                                   ; x[3]
 .loop1.round.1:
     movups  xmm5, [rax + 112]
-    pshufb  xmm5, [rel AES_GCM_table_vector15]
+    pshufb  xmm5, [rel AES_GCM_table_vector24]
     movd    xmm6, r8d
     movd    xmm7, r9d
     movd    xmm8, esi
@@ -40196,24 +41410,24 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     movups  [rsp + 32], xmm5                            ; spill
     movups  xmm5, [r15 + 848]
     pclmulqdq xmm12, xmm5, 0
-    pshufb  xmm6, [rel AES_GCM_table_vector16]
-    pshufb  xmm7, [rel AES_GCM_table_vector16]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     pclmulqdq xmm2, xmm9, 17
-    pshufb  xmm8, [rel AES_GCM_table_vector16]
-    pshufb  xmm11, [rel AES_GCM_table_vector16]
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    pshufb  xmm11, [rel AES_GCM_table_vector25]
     pxor    xmm3, xmm10
-    pshufb  xmm13, [rel AES_GCM_table_vector16]
-    pshufb  xmm14, [rel AES_GCM_table_vector16]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm14, [rel AES_GCM_table_vector25]
     pxor    xmm4, xmm12
-    pshufb  xmm15, [rel AES_GCM_table_vector16]
-    pshufb  xmm0, [rel AES_GCM_table_vector16]
+    pshufb  xmm15, [rel AES_GCM_table_vector25]
+    pshufb  xmm0, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
     movups  xmm2, [r15 + 144]
     pxor    xmm2, [rsp + 32]
     pxor    xmm6, xmm2
     pxor    xmm7, xmm2
     movups  xmm5, [r10 + 80]
-    pshufb  xmm5, [rel AES_GCM_table_vector14]
+    pshufb  xmm5, [rel AES_GCM_table_vector23]
     pxor    xmm8, xmm2
     pxor    xmm11, xmm2
     pxor    xmm13, xmm2
@@ -40252,7 +41466,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     aesenc  xmm14, xmm0
     aesenc  xmm15, xmm0
     movups  xmm9, [r10 + 64]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm2, xmm0
 .loop1.round.3:
     movups  xmm0, [r15 + 192]
@@ -40290,7 +41504,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
     movups  xmm9, [r10 + 48]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm8, xmm0
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
@@ -40329,7 +41543,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
     movups  xmm9, [r10 + 32]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm15, xmm0
     aesenc  xmm2, xmm0
 .loop1.round.8:
@@ -40368,7 +41582,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     aesenc  xmm6, xmm0
     aesenc  xmm7, xmm0
     movups  xmm9, [r10 + 16]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm8, xmm0
     aesenc  xmm5, xmm0
     aesenc  xmm13, xmm0
@@ -40407,7 +41621,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
     movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector14]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     aesenc  xmm15, xmm0
     aesenc  xmm2, xmm0
     pxor    xmm9, [rsp + 48]
@@ -40457,7 +41671,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     movups  xmm2, [r13 + 96]
     movups  [rsp + 80], xmm2                            ; spill
     movups  xmm2, [r13 + 112]
-    pclmulqdq xmm3, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, [rsp + 48]
     pxor    xmm6, xmm7
     pxor    xmm4, xmm1
@@ -40468,7 +41682,7 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     pshufd  xmm1, xmm4, 78
     pxor    xmm12, xmm14
     pxor    xmm15, [rsp + 80]
-    pclmulqdq xmm4, [rel AES_GCM_table_vector18], 0
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
     pxor    xmm2, [rsp + 64]
     movups  [r12], xmm0
     pxor    xmm1, [rsp + 32]
@@ -40486,14 +41700,14 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r13, [rsp]                                  ; reload
     movups  xmm0, xmm1
     jnz     near .loop1
-    pshufb  xmm0, [rel AES_GCM_table_vector14]
+    pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
     psrlw   xmm1, 4
     pand    xmm0, [rel AES_GCM_table_vector1]
-    movups  xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    movups  xmm2, [rel AES_GCM_table_vector9]           ; reload
     pshufb  xmm2, xmm0
     pand    xmm1, [rel AES_GCM_table_vector1]
-    movups  xmm0, [rel AES_GCM_table_vector6_2]         ; reload
+    movups  xmm0, [rel AES_GCM_table_vector10]          ; reload
     pshufb  xmm0, xmm1
     pxor    xmm2, xmm0
     mov     r8, [rsp + 16]                              ; reload eKey
@@ -40533,234 +41747,364 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
 
 align 16
 AES_GCM_avx2_vaes_vpclmulqdq_schedule_128:
-    push    r14
+    push    rbx
 .frame1:
-    push    r15
+    push    rbp
 .frame2:
-    mov     rax, rsp
+    push    r12
 .frame3:
+    push    r13
+.frame4:
+    push    r14
+.frame5:
+    push    r15
+.frame6:
+    mov     rax, rsp
+.frame7:
     sub     rsp, 248
     and     rsp, -16
     mov     [rsp + 240], rax
-.frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 32], r8
+.frame8:
     mov     dword [rdx + 16], 0
     vmovdqu xmm0, [rel AES_GCM_table_vector0]           ; reload
     vmovdqu [rdx + 96], xmm0
     vmovdqu [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 64], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 72], r8
-    mov     qword [rsp], 4
-    mov     [rsp + 8], rdx
-.loop1:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 60]                     ; temp
-    mov     [rsp + 16], rdx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    vmovd   xmm0, r8d
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector2_2]
-    vmovdqu [rsp + 48], xmm0
-    mov     r8, [rsp]                                   ; reload i
-    shr     r8d, 2
-    mov     r9, [rsp + 32]                              ; reload
-    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 48]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 48]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 64], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 44
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop8:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 64]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 72]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 11
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    vmovdqu xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop9:
-.loop9.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 10
-    jnz     short .loop9
-.loop9.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    vaesenclast xmm0, xmm0, [rdi + 304]
+    mov     r8d, [rdi + 12]
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector2_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     r9d, [rsp + 236]
+    mov     r10, r9
+    xor     r10d, [rdi]                                 ; w[4]
+    xor     r10d, 1                                     ; w[4]
+    mov     [rdx + 160], r10d
+    mov     r11, r10                                    ; w[4]
+    xor     r11d, [rdi + 4]                             ; w[5]
+    mov     [rdx + 164], r11d
+    mov     r12, r11                                    ; w[5]
+    xor     r12d, [rdi + 8]                             ; w[6]
+    mov     [rdx + 168], r12d
+    xor     r8d, r12d                                   ; w[7]
+    mov     [rdx + 172], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    mov     r13d, [rsp + 224]                           ; joined
+    mov     r14d, [rsp + 228]
+    mov     r15d, [rsp + 232]
+    vmovdqu [rsp + 224], xmm1
+    xor     r10d, [rsp + 224]                           ; w[8]
+    xor     r10d, 2                                     ; w[8]
+    mov     [rdx + 176], r10d
+    xor     r11d, r10d                                  ; w[9]
+    mov     [rdx + 180], r11d
+    xor     r12d, r11d                                  ; w[10]
+    mov     [rdx + 184], r12d
+    xor     r8d, r12d                                   ; w[11]
+    mov     [rdx + 188], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     rsi, r10                                    ; w[8]
+    xor     esi, [rsp + 224]                            ; w[12]
+    xor     esi, 4                                      ; w[12]
+    mov     [rdx + 192], esi
+    mov     rbp, r11                                    ; w[9]
+    xor     ebp, esi                                    ; w[13]
+    mov     [rdx + 196], ebp
+    mov     rbx, r12                                    ; w[10]
+    xor     ebx, ebp                                    ; w[14]
+    mov     [rdx + 200], ebx
+    mov     rax, r8                                     ; w[11]
+    xor     eax, ebx                                    ; w[15]
+    mov     [rdx + 204], eax
+    vmovd   xmm1, eax
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     rcx, rsi                                    ; w[12]
+    xor     ecx, [rsp + 224]                            ; w[16]
+    xor     ecx, 8                                      ; w[16]
+    mov     [rdx + 208], ecx
+    mov     [rsp], r15                                  ; spill
+    mov     r15, rbp                                    ; w[13]
+    xor     r15d, ecx                                   ; w[17]
+    mov     [rdx + 212], r15d
+    mov     [rsp + 8], r14                              ; spill
+    mov     r14, rbx                                    ; w[14]
+    xor     r14d, r15d                                  ; w[18]
+    mov     [rdx + 216], r14d
+    mov     [rsp + 16], r13                             ; spill joined
+    mov     r13, rax                                    ; w[15]
+    xor     r13d, r14d                                  ; w[19]
+    mov     [rdx + 220], r13d
+    vmovd   xmm1, r13d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 24], r9                              ; spill
+    mov     r9, rcx                                     ; w[16]
+    xor     r9d, [rsp + 224]                            ; w[20]
+    xor     r9d, 16                                     ; w[20]
+    mov     [rdx + 224], r9d
+    mov     [rsp + 32], r8                              ; spill w[11]
+    mov     r8, r15                                     ; w[17]
+    xor     r8d, r9d                                    ; w[21]
+    mov     [rdx + 228], r8d
+    mov     [rsp + 40], r12                             ; spill w[10]
+    mov     r12, r14                                    ; w[18]
+    xor     r12d, r8d                                   ; w[22]
+    mov     [rdx + 232], r12d
+    mov     [rsp + 48], r11                             ; spill w[9]
+    mov     r11, r13                                    ; w[19]
+    xor     r11d, r12d                                  ; w[23]
+    mov     [rdx + 236], r11d
+    vmovd   xmm1, r11d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 56], r10                             ; spill w[8]
+    mov     r10, r9                                     ; w[20]
+    xor     r10d, [rsp + 224]                           ; w[24]
+    xor     r10d, 32                                    ; w[24]
+    mov     [rdx + 240], r10d
+    mov     [rsp + 64], rax                             ; spill w[15]
+    mov     rax, r8                                     ; w[21]
+    xor     eax, r10d                                   ; w[25]
+    mov     [rdx + 244], eax
+    mov     [rsp + 72], rbx                             ; spill w[14]
+    mov     rbx, r12                                    ; w[22]
+    xor     ebx, eax                                    ; w[26]
+    mov     [rdx + 248], ebx
+    mov     [rsp + 80], rbp                             ; spill w[13]
+    mov     rbp, r11                                    ; w[23]
+    xor     ebp, ebx                                    ; w[27]
+    mov     [rdx + 252], ebp
+    vmovd   xmm1, ebp
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 88], rsi                             ; spill w[12]
+    mov     rsi, r10                                    ; w[24]
+    xor     esi, [rsp + 224]                            ; w[28]
+    xor     esi, 64                                     ; w[28]
+    mov     [rdx + 256], esi
+    mov     [rsp + 96], r13                             ; spill w[19]
+    mov     r13, rax                                    ; w[25]
+    xor     r13d, esi                                   ; w[29]
+    mov     [rdx + 260], r13d
+    mov     [rsp + 104], r14                            ; spill w[18]
+    mov     r14, rbx                                    ; w[26]
+    xor     r14d, r13d                                  ; w[30]
+    mov     [rdx + 264], r14d
+    mov     [rsp + 112], r15                            ; spill w[17]
+    mov     r15, rbp                                    ; w[27]
+    xor     r15d, r14d                                  ; w[31]
+    mov     [rdx + 268], r15d
+    vmovd   xmm1, r15d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 120], rcx                            ; spill w[16]
+    mov     rcx, rsi                                    ; w[28]
+    xor     ecx, [rsp + 224]                            ; w[32]
+    xor     ecx, 128                                    ; w[32]
+    mov     [rdx + 272], ecx
+    mov     [rsp + 128], r11                            ; spill w[23]
+    mov     r11, r13                                    ; w[29]
+    xor     r11d, ecx                                   ; w[33]
+    mov     [rdx + 276], r11d
+    mov     [rsp + 136], r12                            ; spill w[22]
+    mov     r12, r14                                    ; w[30]
+    xor     r12d, r11d                                  ; w[34]
+    mov     [rdx + 280], r12d
+    mov     [rsp + 144], r8                             ; spill w[21]
+    mov     r8, r15                                     ; w[31]
+    xor     r8d, r12d                                   ; w[35]
+    mov     [rdx + 284], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 152], r9                             ; spill w[20]
+    mov     r9, rcx                                     ; w[32]
+    xor     r9d, [rsp + 224]                            ; w[36]
+    xor     r9d, 27                                     ; w[36]
+    mov     [rdx + 288], r9d
+    mov     [rsp + 160], rbp                            ; spill w[27]
+    mov     rbp, r11                                    ; w[33]
+    xor     ebp, r9d                                    ; w[37]
+    mov     [rdx + 292], ebp
+    mov     [rsp + 168], rbx                            ; spill w[26]
+    mov     rbx, r12                                    ; w[34]
+    xor     ebx, ebp                                    ; w[38]
+    mov     [rdx + 296], ebx
+    mov     [rsp + 176], rax                            ; spill w[25]
+    mov     rax, r8                                     ; w[35]
+    xor     eax, ebx                                    ; w[39]
+    mov     [rdx + 300], eax
+    vmovd   xmm1, eax
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm1, xmm0
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm0
+    mov     [rsp + 184], r10                            ; spill w[24]
+    mov     r10, r9                                     ; w[36]
+    xor     r10d, [rsp + 224]                           ; w[40]
+    xor     r10d, 54                                    ; w[40]
+    mov     [rdx + 304], r10d
+    mov     [rsp + 192], r15                            ; spill w[31]
+    mov     r15, rbp                                    ; w[37]
+    xor     r15d, r10d                                  ; w[41]
+    mov     [rdx + 308], r15d
+    mov     [rsp + 200], r10                            ; spill w[40]
+    mov     r10, rbx                                    ; w[38]
+    xor     r10d, r15d                                  ; w[42]
+    mov     [rdx + 312], r10d
+    mov     [rsp + 208], r15                            ; spill w[41]
+    mov     r15, rax                                    ; w[39]
+    xor     r15d, r10d                                  ; w[43]
+    mov     [rdx + 316], r15d
+    vmovdqu xmm0, [rdi]
+    vmovdqu [rdx + 144], xmm0
+    vmovd   xmm0, r9d
+    vpinsrd xmm0, xmm0, ebp, 1
+    vpinsrd xmm0, xmm0, ebx, 2
+    vpinsrd xmm0, xmm0, eax, 3
+    vmovd   xmm1, ecx
+    vpinsrd xmm1, xmm1, r11d, 1
+    vpinsrd xmm1, xmm1, r12d, 2
+    vpinsrd xmm1, xmm1, r8d, 3
+    vmovd   xmm2, esi
+    vpinsrd xmm2, xmm2, r13d, 1
+    vpinsrd xmm2, xmm2, r14d, 2
+    mov     r8, [rsp + 192]                             ; reload w[31]
+    vpinsrd xmm2, xmm2, r8d, 3
+    mov     r8, [rsp + 184]                             ; reload w[24]
+    vmovd   xmm3, r8d
+    mov     r8, [rsp + 176]                             ; reload w[25]
+    vpinsrd xmm3, xmm3, r8d, 1
+    mov     r8, [rsp + 168]                             ; reload w[26]
+    vpinsrd xmm3, xmm3, r8d, 2
+    mov     r8, [rsp + 160]                             ; reload w[27]
+    vpinsrd xmm3, xmm3, r8d, 3
+    mov     r8, [rsp + 152]                             ; reload w[20]
+    vmovd   xmm4, r8d
+    mov     r8, [rsp + 144]                             ; reload w[21]
+    vpinsrd xmm4, xmm4, r8d, 1
+    mov     r8, [rsp + 136]                             ; reload w[22]
+    vpinsrd xmm4, xmm4, r8d, 2
+    mov     r8, [rsp + 128]                             ; reload w[23]
+    vpinsrd xmm4, xmm4, r8d, 3
+    mov     r8, [rsp + 120]                             ; reload w[16]
+    vmovd   xmm5, r8d
+    mov     r8, [rsp + 112]                             ; reload w[17]
+    vpinsrd xmm5, xmm5, r8d, 1
+    mov     r8, [rsp + 104]                             ; reload w[18]
+    vpinsrd xmm5, xmm5, r8d, 2
+    mov     r8, [rsp + 96]                              ; reload w[19]
+    vpinsrd xmm5, xmm5, r8d, 3
+    mov     r8, [rsp + 88]                              ; reload w[12]
+    vmovd   xmm6, r8d
+    mov     r8, [rsp + 80]                              ; reload w[13]
+    vpinsrd xmm6, xmm6, r8d, 1
+    mov     r8, [rsp + 72]                              ; reload w[14]
+    vpinsrd xmm6, xmm6, r8d, 2
+    mov     r8, [rsp + 64]                              ; reload w[15]
+    vpinsrd xmm6, xmm6, r8d, 3
+    mov     r8, [rsp + 56]                              ; reload w[8]
+    vmovd   xmm7, r8d
+    mov     r8, [rsp + 48]                              ; reload w[9]
+    vpinsrd xmm7, xmm7, r8d, 1
+    mov     r8, [rsp + 40]                              ; reload w[10]
+    vpinsrd xmm7, xmm7, r8d, 2
+    mov     r8, [rsp + 32]                              ; reload w[11]
+    vpinsrd xmm7, xmm7, r8d, 3
+    movzx   r8d, byte [rsp + 24]
+    xor     r8d, [rsp + 16]
+    xor     r8d, [rsp + 8]
+    xor     r8d, [rsp]
+    xor     r8d, 1
+    vmovd   xmm8, r8d
+    vpinsrd xmm8, xmm8, r8d, 1
+    vpinsrd xmm8, xmm8, r8d, 2
+    vpinsrd xmm8, xmm8, r8d, 3
+.start.round.1:
+    vmovdqu xmm9, [rdi]
+    vpshufb xmm10, xmm9, [rel AES_GCM_table_vector4_2]
+    vpshufb xmm11, xmm9, [rel AES_GCM_table_vector5_2]
+    vpshufb xmm12, xmm9, [rel AES_GCM_table_vector6_2]
+    vpxor   xmm10, xmm9, xmm10
+    vpxor   xmm10, xmm10, xmm11
+    vpxor   xmm10, xmm10, xmm12
+    vpxor   xmm8, xmm10, xmm8
+    vaesenc xmm8, xmm9, xmm8
+.start.round.2:
+    vaesenc xmm7, xmm8, xmm7
+.start.round.3:
+    vaesenc xmm6, xmm7, xmm6
+.start.round.4:
+    vaesenc xmm5, xmm6, xmm5
+.start.round.5:
+    vaesenc xmm4, xmm5, xmm4
+.start.round.6:
+    vaesenc xmm3, xmm4, xmm3
+.start.round.7:
+    vaesenc xmm2, xmm3, xmm2
+.start.round.8:
+    vaesenc xmm1, xmm2, xmm1
+.start.round.9:
+    vaesenc xmm0, xmm1, xmm0
+.start.last_round.1:
+    mov     r8, [rsp + 200]                             ; reload w[40]
+    vmovd   xmm1, r8d
+    mov     r8, [rsp + 208]                             ; reload w[41]
+    vpinsrd xmm1, xmm1, r8d, 1
+    vpinsrd xmm1, xmm1, r10d, 2
+    vpinsrd xmm1, xmm1, r15d, 3
+    vaesenclast xmm0, xmm0, xmm1
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 128], xmm0
+    vmovdqu [rdx + 128], xmm0
+    mov     [rsp + 216], rdx
+    mov     rdi, rdx                                    ; eKey
     call    AES_GCM_avx2_vaes_vpclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
+    mov     rax, [rsp + 216]                            ; reload eKey
     mov     dword [rax + 4], 0
     mov     rsp, [rsp + 240]
-.frame5:
-    pop     r15
-.frame6:
-    pop     r14
-.frame7:
-    sub     rsp, 0x120
-.frame8:
-    vpxor   xmm0, xmm0, xmm0
-    vmovups [rsp], ymm0
-    vmovups [rsp + 32], ymm0
-    vmovups [rsp + 64], ymm0
-    vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
-    vmovups [rsp + 160], ymm0
-    vmovups [rsp + 192], ymm0
-    vmovups [rsp + 224], ymm0
-    vmovups [rsp + 256], ymm0
-    vzeroupper
-    add     rsp, 0x120
 .frame9:
-    ret
-.finish:
-
-align 16
-AES_GCM_avx2_vaes_vpclmulqdq_schedule_192:
-    push    r14
-.frame1:
-    push    r15
-.frame2:
-    mov     rax, rsp
-.frame3:
-    sub     rsp, 0x118
-    and     rsp, -16
-    mov     [rsp + 272], rax
-.frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 32], r8
-    mov     dword [rdx + 16], 0
-    vmovdqu xmm0, [rel AES_GCM_table_vector0]           ; reload
-    vmovdqu [rdx + 96], xmm0
-    vmovdqu [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 64], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 72], r8
-    mov     r8d, [rdi + 16]                             ; key[4]
-    mov     [rsp + 80], r8d
-    mov     r8d, [rdi + 20]                             ; key[5]
-    mov     [rsp + 84], r8d
-    mov     qword [rsp], 6
-    mov     [rsp + 8], rdx
-.loop1:
-    imul    eax, [rsp], 43
-    movzx   eax, ah
-    mov     [rsp + 40], rax
-    imul    eax, eax, 6
-    mov     rdx, [rsp]                                  ; reload i
-    sub     edx, eax
-    mov     rax, [rsp]                                  ; reload i
-    mov     eax, [rsp + rax*4 + 60]                     ; temp
-    mov     [rsp + 16], rax
-    test    edx, edx
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    vmovd   xmm0, r8d
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector2_2]
-    vmovdqu [rsp + 48], xmm0
-    mov     r8, [rsp + 32]                              ; reload
-    mov     r9, [rsp + 40]                              ; reload
-    movzx   r8d, byte [dword r8 + r9 + AES_GCM_table_RCON_2 - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 48]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 40]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 64], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 52
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop8:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 64]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 72]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 13
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    vmovdqu xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop9:
-.loop9.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 12
-    jnz     short .loop9
-.loop9.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    vaesenclast xmm0, xmm0, [rdi + 336]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
-    vpsrlw  xmm1, xmm0, 4
-    vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
-    vpshufb xmm0, xmm2, xmm0
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
-    vpshufb xmm1, xmm2, xmm1
-    vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 128], xmm0
-    call    AES_GCM_avx2_vaes_vpclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 272]
-.frame5:
     pop     r15
-.frame6:
+.frame10:
     pop     r14
-.frame7:
+.frame11:
+    pop     r13
+.frame12:
+    pop     r12
+.frame13:
+    pop     rbp
+.frame14:
+    pop     rbx
+.frame15:
     sub     rsp, 0x140
-.frame8:
+.frame16:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
@@ -40774,133 +42118,425 @@ AES_GCM_avx2_vaes_vpclmulqdq_schedule_192:
     vmovups [rsp + 288], ymm0
     vzeroupper
     add     rsp, 0x140
-.frame9:
+.frame17:
     ret
 .finish:
 
 align 16
-AES_GCM_avx2_vaes_vpclmulqdq_schedule_256:
-    push    r14
+AES_GCM_avx2_vaes_vpclmulqdq_schedule_192:
+    push    rbx
 .frame1:
-    push    r15
+    push    rbp
 .frame2:
-    mov     rax, rsp
+    push    r12
 .frame3:
-    sub     rsp, 0x148
-    and     rsp, -16
-    mov     [rsp + 320], rax
+    push    r13
 .frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 40], r8
+    push    r14
+.frame5:
+    push    r15
+.frame6:
+    mov     rax, rsp
+.frame7:
+    sub     rsp, 0x138
+    and     rsp, -16
+    mov     [rsp + 304], rax
+.frame8:
     mov     dword [rdx + 16], 0
     vmovdqu xmm0, [rel AES_GCM_table_vector0]           ; reload
     vmovdqu [rdx + 96], xmm0
     vmovdqu [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 80], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 88], r8
-    mov     r8, [rdi + 16]
-    mov     [rsp + 96], r8
-    mov     r8, [rdi + 24]
-    mov     [rsp + 104], r8
-    mov     qword [rsp], 8
-    mov     [rsp + 8], rdx
-.loop1:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 76]                     ; temp
-    mov     [rsp + 16], rdx
-    and     eax, 7
-    mov     [rsp + 48], rax
-    test    eax, eax
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    vmovd   xmm0, r8d
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector2_2]
-    vmovdqu [rsp + 64], xmm0
-    mov     r8, [rsp]                                   ; reload i
-    shr     r8d, 3
-    mov     r9, [rsp + 40]                              ; reload
-    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON_3 - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 64]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    cmp     dword [rsp + 48], 4
-    jnz     short .else6
-    mov     rax, [rsp + 16]                             ; reload temp
-    vmovd   xmm0, eax
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
-    vmovdqu [rsp + 64], xmm0
-    mov     eax, [rsp + 64]
-    mov     [rsp + 32], rax
-    jmp     short .end7
-.else6:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 32], rax
-.end7:
-    mov     rax, [rsp + 32]                             ; reload
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 48]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 80], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 60
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop12:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 80]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 88]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 15
-    jnz     short .loop12
-.loop12.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    vmovdqu xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 14
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    vaesenclast xmm0, xmm0, [rdi + 368]
+    mov     r8d, [rdi + 20]                             ; key[5]
+    mov     [rdx + 164], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector2_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     r9d, [rsp + 300]
+    mov     r10, r9
+    xor     r10d, [rdi]                                 ; w[6]
+    xor     r10d, 1                                     ; w[6]
+    mov     [rdx + 168], r10d
+    mov     r11, r10                                    ; w[6]
+    xor     r11d, [rdi + 4]                             ; w[7]
+    mov     [rdx + 172], r11d
+    mov     r12, r11                                    ; w[7]
+    xor     r12d, [rdi + 8]                             ; w[8]
+    mov     [rdx + 176], r12d
+    mov     r13, r12                                    ; w[8]
+    xor     r13d, [rdi + 12]                            ; w[9]
+    mov     [rdx + 180], r13d
+    mov     r14d, [rdi + 16]                            ; key[4]
+    mov     [rdx + 160], r14d
+    mov     r15, r14                                    ; key[4]
+    xor     r15d, r13d                                  ; w[10]
+    mov     [rdx + 184], r15d
+    mov     rsi, r8                                     ; key[5]
+    xor     esi, r15d                                   ; w[11]
+    mov     [rdx + 188], esi
+    vmovd   xmm1, esi
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    mov     ebp, [rsp + 288]                            ; joined
+    mov     ebx, [rsp + 292]
+    mov     eax, [rsp + 296]
+    vmovdqu [rsp + 288], xmm1
+    xor     r10d, [rsp + 288]                           ; w[12]
+    xor     r10d, 2                                     ; w[12]
+    mov     [rdx + 192], r10d
+    xor     r11d, r10d                                  ; w[13]
+    mov     [rdx + 196], r11d
+    xor     r12d, r11d                                  ; w[14]
+    mov     [rdx + 200], r12d
+    xor     r13d, r12d                                  ; w[15]
+    mov     [rdx + 204], r13d
+    mov     rcx, r15                                    ; w[10]
+    xor     ecx, r13d                                   ; w[16]
+    mov     [rdx + 208], ecx
+    mov     [rsp], r8                                   ; spill key[5]
+    mov     r8, rsi                                     ; w[11]
+    xor     r8d, ecx                                    ; w[17]
+    mov     [rdx + 212], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 8], r14                              ; spill key[4]
+    mov     r14, r10                                    ; w[12]
+    xor     r14d, [rsp + 288]                           ; w[18]
+    xor     r14d, 4                                     ; w[18]
+    mov     [rdx + 216], r14d
+    mov     [rsp + 16], rsi                             ; spill w[11]
+    mov     rsi, r11                                    ; w[13]
+    xor     esi, r14d                                   ; w[19]
+    mov     [rdx + 220], esi
+    mov     [rsp + 24], r15                             ; spill w[10]
+    mov     r15, r12                                    ; w[14]
+    xor     r15d, esi                                   ; w[20]
+    mov     [rdx + 224], r15d
+    mov     [rsp + 32], rax                             ; spill
+    mov     rax, r13                                    ; w[15]
+    xor     eax, r15d                                   ; w[21]
+    mov     [rdx + 228], eax
+    mov     [rsp + 40], rbx                             ; spill
+    mov     rbx, rcx                                    ; w[16]
+    xor     ebx, eax                                    ; w[22]
+    mov     [rdx + 232], ebx
+    mov     [rsp + 48], rbp                             ; spill joined
+    mov     rbp, r8                                     ; w[17]
+    xor     ebp, ebx                                    ; w[23]
+    mov     [rdx + 236], ebp
+    vmovd   xmm1, ebp
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 56], r9                              ; spill
+    mov     r9, r14                                     ; w[18]
+    xor     r9d, [rsp + 288]                            ; w[24]
+    xor     r9d, 8                                      ; w[24]
+    mov     [rdx + 240], r9d
+    mov     [rsp + 64], r13                             ; spill w[15]
+    mov     r13, rsi                                    ; w[19]
+    xor     r13d, r9d                                   ; w[25]
+    mov     [rdx + 244], r13d
+    mov     [rsp + 72], r12                             ; spill w[14]
+    mov     r12, r15                                    ; w[20]
+    xor     r12d, r13d                                  ; w[26]
+    mov     [rdx + 248], r12d
+    mov     [rsp + 80], r11                             ; spill w[13]
+    mov     r11, rax                                    ; w[21]
+    xor     r11d, r12d                                  ; w[27]
+    mov     [rdx + 252], r11d
+    mov     [rsp + 88], r10                             ; spill w[12]
+    mov     r10, rbx                                    ; w[22]
+    xor     r10d, r11d                                  ; w[28]
+    mov     [rdx + 256], r10d
+    mov     [rsp + 96], rsi                             ; spill w[19]
+    mov     rsi, rbp                                    ; w[23]
+    xor     esi, r10d                                   ; w[29]
+    mov     [rdx + 260], esi
+    vmovd   xmm1, esi
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 104], r14                            ; spill w[18]
+    mov     r14, r9                                     ; w[24]
+    xor     r14d, [rsp + 288]                           ; w[30]
+    xor     r14d, 16                                    ; w[30]
+    mov     [rdx + 264], r14d
+    mov     [rsp + 112], r8                             ; spill w[17]
+    mov     r8, r13                                     ; w[25]
+    xor     r8d, r14d                                   ; w[31]
+    mov     [rdx + 268], r8d
+    mov     [rsp + 120], rcx                            ; spill w[16]
+    mov     rcx, r12                                    ; w[26]
+    xor     ecx, r8d                                    ; w[32]
+    mov     [rdx + 272], ecx
+    mov     [rsp + 128], rbp                            ; spill w[23]
+    mov     rbp, r11                                    ; w[27]
+    xor     ebp, ecx                                    ; w[33]
+    mov     [rdx + 276], ebp
+    mov     [rsp + 136], rbx                            ; spill w[22]
+    mov     rbx, r10                                    ; w[28]
+    xor     ebx, ebp                                    ; w[34]
+    mov     [rdx + 280], ebx
+    mov     [rsp + 144], rax                            ; spill w[21]
+    mov     rax, rsi                                    ; w[29]
+    xor     eax, ebx                                    ; w[35]
+    mov     [rdx + 284], eax
+    vmovd   xmm1, eax
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 152], r15                            ; spill w[20]
+    mov     r15, r14                                    ; w[30]
+    xor     r15d, [rsp + 288]                           ; w[36]
+    xor     r15d, 32                                    ; w[36]
+    mov     [rdx + 288], r15d
+    mov     [rsp + 160], r11                            ; spill w[27]
+    mov     r11, r8                                     ; w[31]
+    xor     r11d, r15d                                  ; w[37]
+    mov     [rdx + 292], r11d
+    mov     [rsp + 168], r12                            ; spill w[26]
+    mov     r12, rcx                                    ; w[32]
+    xor     r12d, r11d                                  ; w[38]
+    mov     [rdx + 296], r12d
+    mov     [rsp + 176], r13                            ; spill w[25]
+    mov     r13, rbp                                    ; w[33]
+    xor     r13d, r12d                                  ; w[39]
+    mov     [rdx + 300], r13d
+    mov     [rsp + 184], r9                             ; spill w[24]
+    mov     r9, rbx                                     ; w[34]
+    xor     r9d, r13d                                   ; w[40]
+    mov     [rdx + 304], r9d
+    mov     [rsp + 192], r8                             ; spill w[31]
+    mov     r8, rax                                     ; w[35]
+    xor     r8d, r9d                                    ; w[41]
+    mov     [rdx + 308], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 200], r14                            ; spill w[30]
+    mov     r14, r15                                    ; w[36]
+    xor     r14d, [rsp + 288]                           ; w[42]
+    xor     r14d, 64                                    ; w[42]
+    mov     [rdx + 312], r14d
+    mov     [rsp + 208], rsi                            ; spill w[29]
+    mov     rsi, r11                                    ; w[37]
+    xor     esi, r14d                                   ; w[43]
+    mov     [rdx + 316], esi
+    mov     [rsp + 216], r10                            ; spill w[28]
+    mov     r10, r12                                    ; w[38]
+    xor     r10d, esi                                   ; w[44]
+    mov     [rdx + 320], r10d
+    mov     [rsp + 224], rax                            ; spill w[35]
+    mov     rax, r13                                    ; w[39]
+    xor     eax, r10d                                   ; w[45]
+    mov     [rdx + 324], eax
+    mov     [rsp + 232], rbx                            ; spill w[34]
+    mov     rbx, r9                                     ; w[40]
+    xor     ebx, eax                                    ; w[46]
+    mov     [rdx + 328], ebx
+    mov     [rsp + 240], rbp                            ; spill w[33]
+    mov     rbp, r8                                     ; w[41]
+    xor     ebp, ebx                                    ; w[47]
+    mov     [rdx + 332], ebp
+    vmovd   xmm1, ebp
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm1, xmm0
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm0
+    mov     [rsp + 248], rcx                            ; spill w[32]
+    mov     rcx, r14                                    ; w[42]
+    xor     ecx, [rsp + 288]                            ; w[48]
+    xor     ecx, 128                                    ; w[48]
+    mov     [rdx + 336], ecx
+    mov     [rsp + 256], r13                            ; spill w[39]
+    mov     r13, rsi                                    ; w[43]
+    xor     r13d, ecx                                   ; w[49]
+    mov     [rdx + 340], r13d
+    mov     [rsp + 264], rcx                            ; spill w[48]
+    mov     rcx, r10                                    ; w[44]
+    xor     ecx, r13d                                   ; w[50]
+    mov     [rdx + 344], ecx
+    mov     [rsp + 272], r13                            ; spill w[49]
+    mov     r13, rax                                    ; w[45]
+    xor     r13d, ecx                                   ; w[51]
+    mov     [rdx + 348], r13d
+    vmovdqu xmm0, [rdi]
+    vmovdqu [rdx + 144], xmm0
+    vmovd   xmm0, r10d
+    vpinsrd xmm0, xmm0, eax, 1
+    vpinsrd xmm0, xmm0, ebx, 2
+    vpinsrd xmm0, xmm0, ebp, 3
+    vmovd   xmm1, r9d
+    vpinsrd xmm1, xmm1, r8d, 1
+    vpinsrd xmm1, xmm1, r14d, 2
+    vpinsrd xmm1, xmm1, esi, 3
+    vmovd   xmm2, r15d
+    vpinsrd xmm2, xmm2, r11d, 1
+    vpinsrd xmm2, xmm2, r12d, 2
+    mov     r8, [rsp + 256]                             ; reload w[39]
+    vpinsrd xmm2, xmm2, r8d, 3
+    mov     r8, [rsp + 248]                             ; reload w[32]
+    vmovd   xmm3, r8d
+    mov     r8, [rsp + 240]                             ; reload w[33]
+    vpinsrd xmm3, xmm3, r8d, 1
+    mov     r8, [rsp + 232]                             ; reload w[34]
+    vpinsrd xmm3, xmm3, r8d, 2
+    mov     r8, [rsp + 224]                             ; reload w[35]
+    vpinsrd xmm3, xmm3, r8d, 3
+    mov     r8, [rsp + 216]                             ; reload w[28]
+    vmovd   xmm4, r8d
+    mov     r8, [rsp + 208]                             ; reload w[29]
+    vpinsrd xmm4, xmm4, r8d, 1
+    mov     r8, [rsp + 200]                             ; reload w[30]
+    vpinsrd xmm4, xmm4, r8d, 2
+    mov     r8, [rsp + 192]                             ; reload w[31]
+    vpinsrd xmm4, xmm4, r8d, 3
+    mov     r8, [rsp + 184]                             ; reload w[24]
+    vmovd   xmm5, r8d
+    mov     r8, [rsp + 176]                             ; reload w[25]
+    vpinsrd xmm5, xmm5, r8d, 1
+    mov     r8, [rsp + 168]                             ; reload w[26]
+    vpinsrd xmm5, xmm5, r8d, 2
+    mov     r8, [rsp + 160]                             ; reload w[27]
+    vpinsrd xmm5, xmm5, r8d, 3
+    mov     r8, [rsp + 152]                             ; reload w[20]
+    vmovd   xmm6, r8d
+    mov     r8, [rsp + 144]                             ; reload w[21]
+    vpinsrd xmm6, xmm6, r8d, 1
+    mov     r8, [rsp + 136]                             ; reload w[22]
+    vpinsrd xmm6, xmm6, r8d, 2
+    mov     r8, [rsp + 128]                             ; reload w[23]
+    vpinsrd xmm6, xmm6, r8d, 3
+    mov     r8, [rsp + 120]                             ; reload w[16]
+    vmovd   xmm7, r8d
+    mov     r8, [rsp + 112]                             ; reload w[17]
+    vpinsrd xmm7, xmm7, r8d, 1
+    mov     r8, [rsp + 104]                             ; reload w[18]
+    vpinsrd xmm7, xmm7, r8d, 2
+    mov     r8, [rsp + 96]                              ; reload w[19]
+    vpinsrd xmm7, xmm7, r8d, 3
+    mov     r8, [rsp + 88]                              ; reload w[12]
+    vmovd   xmm8, r8d
+    mov     r8, [rsp + 80]                              ; reload w[13]
+    vpinsrd xmm8, xmm8, r8d, 1
+    mov     r8, [rsp + 72]                              ; reload w[14]
+    vpinsrd xmm8, xmm8, r8d, 2
+    mov     r8, [rsp + 64]                              ; reload w[15]
+    vpinsrd xmm8, xmm8, r8d, 3
+.start.round.1:
+    vmovdqu xmm9, [rdi]
+    vpshufb xmm10, xmm9, [rel AES_GCM_table_vector11]
+    vpshufb xmm11, xmm9, [rel AES_GCM_table_vector12]
+    vpand   xmm12, xmm9, [rel AES_GCM_table_vector13]
+    movzx   r8d, byte [rsp + 56]
+    xor     r8d, [rsp + 48]
+    xor     r8d, [rsp + 40]
+    xor     r8d, [rsp + 32]
+    xor     r8d, 1
+    vmovd   xmm13, r8d
+    vpinsrd xmm13, xmm13, r8d, 1
+    mov     r9, [rsp + 24]                              ; reload w[10]
+    vpinsrd xmm13, xmm13, r9d, 2
+    mov     r9, [rsp + 16]                              ; reload w[11]
+    vpinsrd xmm13, xmm13, r9d, 3
+    vpshufb xmm14, xmm9, [rel AES_GCM_table_vector14]
+    vpxor   xmm10, xmm10, xmm11
+    vpxor   xmm10, xmm10, xmm12
+    vpxor   xmm10, xmm10, xmm14
+    vpxor   xmm10, xmm10, xmm13
+    mov     r9, [rsp + 8]                               ; reload key[4]
+    vmovd   xmm11, r9d
+    mov     r9, [rsp]                                   ; reload key[5]
+    vpinsrd xmm11, xmm11, r9d, 1
+    vpinsrd xmm11, xmm11, r8d, 2
+    vpinsrd xmm11, xmm11, r8d, 3
+    vpshufb xmm12, xmm9, [rel AES_GCM_table_vector5_2]
+    vpshufb xmm13, xmm9, [rel AES_GCM_table_vector6_2]
+    vpxor   xmm12, xmm12, xmm13
+    vpxor   xmm11, xmm12, xmm11
+    mov     r8d, [rdx + 144]
+    vmovd   xmm12, r8d
+    movzx   r8d, byte [rdx + 149]                       ; s[5]
+    shl     r8d, 8
+    movzx   r9d, byte [rdx + 148]
+    or      r9d, r8d
+    movzx   r8d, byte [rdx + 150]                       ; s[6]
+    shl     r8d, 16
+    or      r9d, r8d
+    vpinsrd xmm12, xmm12, r9d, 1
+    vpand   xmm9, xmm9, [rel AES_GCM_table_vector15]
+    vpxor   xmm9, xmm9, xmm12
+    vaesenc xmm9, xmm9, xmm11
+.start.round.2:
+    vaesenc xmm9, xmm9, xmm10
+.start.round.3:
+    vaesenc xmm8, xmm9, xmm8
+.start.round.4:
+    vaesenc xmm7, xmm8, xmm7
+.start.round.5:
+    vaesenc xmm6, xmm7, xmm6
+.start.round.6:
+    vaesenc xmm5, xmm6, xmm5
+.start.round.7:
+    vaesenc xmm4, xmm5, xmm4
+.start.round.8:
+    vaesenc xmm3, xmm4, xmm3
+.start.round.9:
+    vaesenc xmm2, xmm3, xmm2
+.start.round.10:
+    vaesenc xmm1, xmm2, xmm1
+.start.round.11:
+    vaesenc xmm0, xmm1, xmm0
+.start.last_round.1:
+    mov     r8, [rsp + 264]                             ; reload w[48]
+    vmovd   xmm1, r8d
+    mov     r8, [rsp + 272]                             ; reload w[49]
+    vpinsrd xmm1, xmm1, r8d, 1
+    vpinsrd xmm1, xmm1, ecx, 2
+    vpinsrd xmm1, xmm1, r13d, 3
+    vaesenclast xmm0, xmm0, xmm1
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 128], xmm0
+    vmovdqu [rdx + 128], xmm0
+    mov     [rsp + 280], rdx
+    mov     rdi, rdx                                    ; eKey
     call    AES_GCM_avx2_vaes_vpclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
+    mov     rax, [rsp + 280]                            ; reload eKey
     mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 320]
-.frame5:
+    mov     rsp, [rsp + 304]
+.frame9:
     pop     r15
-.frame6:
+.frame10:
     pop     r14
-.frame7:
+.frame11:
+    pop     r13
+.frame12:
+    pop     r12
+.frame13:
+    pop     rbp
+.frame14:
+    pop     rbx
+.frame15:
     sub     rsp, 0x180
-.frame8:
+.frame16:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
@@ -40916,7 +42552,185 @@ AES_GCM_avx2_vaes_vpclmulqdq_schedule_256:
     vmovups [rsp + 352], ymm0
     vzeroupper
     add     rsp, 0x180
-.frame9:
+.frame17:
+    ret
+.finish:
+
+align 16
+AES_GCM_avx2_vaes_vpclmulqdq_schedule_256:
+    mov     rax, rsp
+.frame1:
+    sub     rsp, 0x148
+    and     rsp, -16
+    mov     [rsp + 320], rax
+.frame2:
+    lea     r8, [rel AES_GCM_table_RCON]
+    mov     [rsp + 40], r8
+    mov     dword [rdx + 16], 0
+    vmovdqu xmm0, [rel AES_GCM_table_vector0]           ; reload
+    vmovdqu [rdx + 96], xmm0
+    vmovdqu [rdx + 112], xmm0
+    mov     r8, [rdi]
+    mov     [rsp + 80], r8
+    mov     r8, [rdi + 8]
+    mov     [rsp + 88], r8
+    mov     r8, [rdi + 16]
+    mov     [rsp + 96], r8
+    mov     r8, [rdi + 24]
+    mov     [rsp + 104], r8
+    mov     qword [rsp], 8
+    mov     [rsp + 16], rdx
+.loop1:
+    mov     rax, [rsp]                                  ; reload i
+    mov     edx, [rsp + rax*4 + 76]                     ; temp
+    mov     [rsp + 8], rdx
+    and     eax, 7
+    mov     [rsp + 48], rax
+    test    eax, eax
+    jnz     short .else3
+    mov     r8, [rsp + 8]                               ; reload temp
+    vmovd   xmm0, r8d
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 64], xmm0
+    mov     r8, [rsp]                                   ; reload i
+    shr     r8d, 3
+    mov     r9, [rsp + 40]                              ; reload
+    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
+    xor     r8d, [rsp + 64]                             ; temp
+    mov     [rsp + 24], r8
+    jmp     short .end4
+.else3:
+    cmp     dword [rsp + 48], 4
+    jnz     short .else6
+    mov     rax, [rsp + 8]                              ; reload temp
+    vmovd   xmm0, eax
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector16]
+    vmovdqu [rsp + 64], xmm0
+    mov     eax, [rsp + 64]
+    mov     [rsp + 32], rax
+    jmp     short .end7
+.else6:
+    mov     rax, [rsp + 8]                              ; reload temp
+    mov     [rsp + 32], rax
+.end7:
+    mov     rax, [rsp + 32]                             ; reload
+    mov     [rsp + 24], rax
+.end4:
+    mov     rax, [rsp]                                  ; reload i
+    mov     edx, [rsp + rax*4 + 48]
+    xor     edx, [rsp + 24]
+    mov     [rsp + rax*4 + 80], edx
+    inc     eax
+    mov     [rsp], rax
+    cmp     eax, 60
+    jnz     near .loop1
+    vmovdqu xmm0, [rsp + 80]
+    mov     rdi, [rsp + 16]                             ; reload eKey
+    vmovdqu [rdi + 144], xmm0
+    vmovdqu xmm1, [rsp + 96]
+    vmovdqu [rdi + 160], xmm1
+    vmovdqu xmm2, [rsp + 112]
+    vmovdqu [rdi + 176], xmm2
+    vmovdqu xmm3, [rsp + 128]
+    vmovdqu [rdi + 192], xmm3
+    vmovdqu xmm4, [rsp + 144]
+    vmovdqu [rdi + 208], xmm4
+    vmovdqu xmm5, [rsp + 160]
+    vmovdqu [rdi + 224], xmm5
+    vmovdqu xmm6, [rsp + 176]
+    vmovdqu [rdi + 240], xmm6
+    vmovdqu xmm7, [rsp + 192]
+    vmovdqu [rdi + 256], xmm7
+    vmovdqu xmm8, [rsp + 208]
+    vmovdqu [rdi + 272], xmm8
+    vmovdqu xmm9, [rsp + 224]
+    vmovdqu [rdi + 288], xmm9
+    vmovdqu xmm10, [rsp + 240]
+    vmovdqu [rdi + 304], xmm10
+    vmovdqu xmm11, [rsp + 256]
+    vmovdqu [rdi + 320], xmm11
+    vmovdqu xmm12, [rsp + 272]
+    vmovdqu [rdi + 336], xmm12
+    vmovdqu xmm13, [rsp + 288]
+    vmovdqu [rdi + 352], xmm13
+    vmovdqu xmm14, [rsp + 304]
+    vmovdqu [rdi + 368], xmm14
+    mov     r8d, [rdi + 176]
+    vmovd   xmm15, r8d
+    movzx   r8d, byte [rdi + 181]
+    shl     r8d, 8
+    movzx   r9d, byte [rdi + 180]
+    or      r9d, r8d
+    movzx   r8d, byte [rdi + 182]
+    shl     r8d, 16
+    or      r9d, r8d
+    vpinsrd xmm15, xmm15, r9d, 1
+    vpand   xmm2, xmm2, [rel AES_GCM_table_vector15]
+    vpxor   xmm2, xmm2, xmm15
+.end4.round.1:
+    vaesenc xmm0, xmm0, xmm1
+.end4.round.2:
+    vaesenc xmm0, xmm0, xmm2
+.end4.round.3:
+    vaesenc xmm0, xmm0, xmm3
+.end4.round.4:
+    vaesenc xmm0, xmm0, xmm4
+.end4.round.5:
+    vaesenc xmm0, xmm0, xmm5
+.end4.round.6:
+    vaesenc xmm0, xmm0, xmm6
+.end4.round.7:
+    vaesenc xmm0, xmm0, xmm7
+.end4.round.8:
+    vaesenc xmm0, xmm0, xmm8
+.end4.round.9:
+    vaesenc xmm0, xmm0, xmm9
+.end4.round.10:
+    vaesenc xmm0, xmm0, xmm10
+.end4.round.11:
+    vaesenc xmm0, xmm0, xmm11
+.end4.round.12:
+    vaesenc xmm0, xmm0, xmm12
+.end4.round.13:
+    vaesenc xmm0, xmm0, xmm13
+.end4.last_round.1:
+    vaesenclast xmm0, xmm0, xmm14
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
+    vpsrlw  xmm1, xmm0, 4
+    vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
+    vpshufb xmm0, xmm2, xmm0
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
+    vpshufb xmm1, xmm2, xmm1
+    vpxor   xmm0, xmm0, xmm1
+    vmovdqu [rdi + 128], xmm0
+    call    AES_GCM_avx2_vaes_vpclmulqdq_powers
+    mov     rax, [rsp + 16]                             ; reload eKey
+    mov     dword [rax + 4], 0
+    mov     rsp, [rsp + 320]
+.frame3:
+    sub     rsp, 0x160
+.frame4:
+    vpxor   xmm0, xmm0, xmm0
+    vmovups [rsp], ymm0
+    vmovups [rsp + 32], ymm0
+    vmovups [rsp + 64], ymm0
+    vmovups [rsp + 96], ymm0
+    vmovups [rsp + 128], ymm0
+    vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
+    vmovups [rsp + 256], ymm0
+    vmovups [rsp + 288], ymm0
+    vmovups [rsp + 320], ymm0
+    vzeroupper
+    add     rsp, 0x160
+.frame5:
     ret
 .finish:
 
@@ -41004,7 +42818,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_usual_128:
     mov     r8d, [rdi]
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vpxor   xmm0, xmm0, [rel AES_GCM_table_vector8]
+    vpxor   xmm0, xmm0, [rel AES_GCM_table_vector17]
     vmovdqu [rdx + 112], xmm0
     mov     dword [rdx + 4], 1
     ret
@@ -41089,9 +42903,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_128:
     and     r8d, -2
     xor     r8d, 1
     vmovd   xmm0, r8d
-    vpand   xmm0, xmm0, [rel AES_GCM_table_vector9]
+    vpand   xmm0, xmm0, [rel AES_GCM_table_vector18]
     vmovdqu xmm1, [rsp + 64]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector10]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector19]
     vpxor   xmm0, xmm1, xmm0
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 112], xmm0
@@ -41113,13 +42927,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_128:
 .loop14:
     lea     r8d, [r15 + r15]
     vmovdqu xmm1, [rsp + r8*8 + 64]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector7_2]
     vpsrlw  xmm2, xmm1, 4
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm3, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm3, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm1, xmm3, xmm1
     vpand   xmm2, xmm2, [rel AES_GCM_table_vector1]
-    vmovdqu xmm3, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm3, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm2, xmm3, xmm2
     vpxor   xmm1, xmm1, xmm2
     vpxor   xmm0, xmm0, xmm1
@@ -41130,13 +42944,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_128:
     vpclmulqdq xmm3, xmm0, xmm1, 0
     vpclmulqdq xmm0, xmm0, xmm1, 17
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm2, xmm1
     vpxor   xmm0, xmm1, xmm0
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm3, xmm1
     inc     r15d
     vpxor   xmm0, xmm1, xmm0
@@ -41149,14 +42963,14 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_128:
     mov     r8, [rsp]                                   ; reload eKey
     mov     r9d, [r8 + 16]
     vmovd   xmm0, r9d
-    vpand   xmm0, xmm0, [rel AES_GCM_table_vector13]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpand   xmm0, xmm0, [rel AES_GCM_table_vector22]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm3, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm3, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm3, xmm1
     vpxor   xmm0, xmm0, xmm1
     vpxor   xmm0, xmm0, [r8 + 96]
@@ -41168,16 +42982,16 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_128:
     vpclmulqdq xmm5, xmm0, xmm1, 0
     vpclmulqdq xmm0, xmm0, xmm1, 17
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm4, xmm1
     vpxor   xmm0, xmm1, xmm0
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm5, xmm1
     vpxor   xmm0, xmm1, xmm0
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
     vpshufb xmm0, xmm2, xmm0
@@ -41670,9 +43484,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128:
     add     r8d, r11d                                   ; x[3]
 .loop5.round.1:
     vmovdqu xmm0, [r10 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector15]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r8d
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector16]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
     vpxor   xmm0, xmm0, [r15 + 144]
     vpxor   xmm0, xmm0, xmm1
     vaesenc xmm0, xmm0, [r15 + 160]
@@ -42233,9 +44047,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192:
     add     r9d, r11d                                   ; x[3]
 .loop5.round.1:
     vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector15]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r9d
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector16]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
     vpxor   xmm0, xmm0, [r15 + 144]
     vpxor   xmm0, xmm0, xmm1
     vaesenc xmm0, xmm0, [r15 + 160]
@@ -42800,9 +44614,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256:
     add     r9d, r11d                                   ; x[3]
 .loop5.round.1:
     vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector15]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r9d
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector16]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
     vpxor   xmm0, xmm0, [r15 + 144]
     vpxor   xmm0, xmm0, xmm1
     vaesenc xmm0, xmm0, [r15 + 160]
@@ -44660,9 +46474,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_128:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -44751,46 +46565,52 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_128:
     mov     r8d, r8d
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vmovdqu [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    vmovdqu [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu xmm0, [r8 + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rsp + 64], xmm0
-    vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    vpxor   xmm0, xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 10
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    vaesenclast xmm0, xmm0, [rax + 304]
-    vmovdqu xmm1, [rsp + 64]                            ; reload
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
-    vpxor   xmm0, xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    vmovdqu [rax], xmm0
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+.end4.round.1:
+    vmovdqu xmm1, [r8 + 112]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    vpxor   xmm1, xmm1, [r9 + 144]
+    vaesenc xmm1, xmm1, [r9 + 160]
+.end4.round.2:
+    vaesenc xmm1, xmm1, [r9 + 176]
+.end4.round.3:
+    vaesenc xmm1, xmm1, [r9 + 192]
+.end4.round.4:
+    vaesenc xmm1, xmm1, [r9 + 208]
+.end4.round.5:
+    vaesenc xmm1, xmm1, [r9 + 224]
+.end4.round.6:
+    vaesenc xmm1, xmm1, [r9 + 240]
+.end4.round.7:
+    vaesenc xmm1, xmm1, [r9 + 256]
+.end4.round.8:
+    vaesenc xmm1, xmm1, [r9 + 272]
+.end4.round.9:
+    vaesenc xmm1, xmm1, [r9 + 288]
+.end4.last_round.1:
+    vaesenclast xmm1, xmm1, [r9 + 304]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpxor   xmm0, xmm0, xmm1
+    mov     r9, [rsp + 40]                              ; reload tag
+    vmovdqu [r9], xmm0
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -44798,16 +46618,15 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_128:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 160
+    sub     rsp, 128
 .frame10:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
     vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -44855,9 +46674,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_192:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -44946,46 +46765,56 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_192:
     mov     r8d, r8d
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vmovdqu [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    vmovdqu [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu xmm0, [r8 + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rsp + 64], xmm0
-    vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    vpxor   xmm0, xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 12
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    vaesenclast xmm0, xmm0, [rax + 336]
-    vmovdqu xmm1, [rsp + 64]                            ; reload
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
-    vpxor   xmm0, xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    vmovdqu [rax], xmm0
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+.end4.round.1:
+    vmovdqu xmm1, [r8 + 112]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    vpxor   xmm1, xmm1, [r9 + 144]
+    vaesenc xmm1, xmm1, [r9 + 160]
+.end4.round.2:
+    vaesenc xmm1, xmm1, [r9 + 176]
+.end4.round.3:
+    vaesenc xmm1, xmm1, [r9 + 192]
+.end4.round.4:
+    vaesenc xmm1, xmm1, [r9 + 208]
+.end4.round.5:
+    vaesenc xmm1, xmm1, [r9 + 224]
+.end4.round.6:
+    vaesenc xmm1, xmm1, [r9 + 240]
+.end4.round.7:
+    vaesenc xmm1, xmm1, [r9 + 256]
+.end4.round.8:
+    vaesenc xmm1, xmm1, [r9 + 272]
+.end4.round.9:
+    vaesenc xmm1, xmm1, [r9 + 288]
+.end4.round.10:
+    vaesenc xmm1, xmm1, [r9 + 304]
+.end4.round.11:
+    vaesenc xmm1, xmm1, [r9 + 320]
+.end4.last_round.1:
+    vaesenclast xmm1, xmm1, [r9 + 336]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpxor   xmm0, xmm0, xmm1
+    mov     r9, [rsp + 40]                              ; reload tag
+    vmovdqu [r9], xmm0
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -44993,16 +46822,15 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_192:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 160
+    sub     rsp, 128
 .frame10:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
     vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -45050,9 +46878,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_256:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -45141,46 +46969,60 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_256:
     mov     r8d, r8d
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vmovdqu [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    vmovdqu [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu xmm0, [r8 + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rsp + 64], xmm0
-    vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    vpxor   xmm0, xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 14
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    vaesenclast xmm0, xmm0, [rax + 368]
-    vmovdqu xmm1, [rsp + 64]                            ; reload
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
-    vpxor   xmm0, xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    vmovdqu [rax], xmm0
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+.end4.round.1:
+    vmovdqu xmm1, [r8 + 112]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    vpxor   xmm1, xmm1, [r9 + 144]
+    vaesenc xmm1, xmm1, [r9 + 160]
+.end4.round.2:
+    vaesenc xmm1, xmm1, [r9 + 176]
+.end4.round.3:
+    vaesenc xmm1, xmm1, [r9 + 192]
+.end4.round.4:
+    vaesenc xmm1, xmm1, [r9 + 208]
+.end4.round.5:
+    vaesenc xmm1, xmm1, [r9 + 224]
+.end4.round.6:
+    vaesenc xmm1, xmm1, [r9 + 240]
+.end4.round.7:
+    vaesenc xmm1, xmm1, [r9 + 256]
+.end4.round.8:
+    vaesenc xmm1, xmm1, [r9 + 272]
+.end4.round.9:
+    vaesenc xmm1, xmm1, [r9 + 288]
+.end4.round.10:
+    vaesenc xmm1, xmm1, [r9 + 304]
+.end4.round.11:
+    vaesenc xmm1, xmm1, [r9 + 320]
+.end4.round.12:
+    vaesenc xmm1, xmm1, [r9 + 336]
+.end4.round.13:
+    vaesenc xmm1, xmm1, [r9 + 352]
+.end4.last_round.1:
+    vaesenclast xmm1, xmm1, [r9 + 368]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpxor   xmm0, xmm0, xmm1
+    mov     r9, [rsp + 40]                              ; reload tag
+    vmovdqu [r9], xmm0
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -45188,16 +47030,15 @@ AES_GCM_avx2_vaes_vpclmulqdq_finish_256:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 160
+    sub     rsp, 128
 .frame10:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
     vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -45540,26 +47381,26 @@ AES_GCM_avx2_vaes_vpclmulqdq_Supported:
 align 16
 AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vmovdqu xmm0, [rdi + 128]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vpclmulqdq xmm1, xmm0, [rel AES_GCM_table_vector17], 1
-    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector17], 16
+    vpclmulqdq xmm1, xmm0, [rel AES_GCM_table_vector26], 1
+    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector26], 16
     vpxor   xmm1, xmm1, xmm2
-    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector17], 0
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector17], 17
+    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector26], 0
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector26], 17
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm3
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 864], xmm0
@@ -45572,11 +47413,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm0, xmm0, 0
     vpclmulqdq xmm3, xmm0, xmm0, 17
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 848], xmm1
@@ -45589,11 +47430,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm3, xmm0, xmm1, 0
     vpclmulqdq xmm0, xmm0, xmm1, 17
     vpshufd xmm4, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm4
     vpxor   xmm2, xmm2, xmm3
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm3
     vpxor   xmm0, xmm0, xmm2
     vmovdqu [rdi + 832], xmm0
@@ -45606,11 +47447,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm3, xmm1, xmm1, 0
     vpclmulqdq xmm4, xmm1, xmm1, 17
     vpshufd xmm5, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm5
     vpxor   xmm2, xmm2, xmm3
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm4, xmm3
     vpxor   xmm2, xmm3, xmm2
     vmovdqu [rdi + 816], xmm2
@@ -45623,11 +47464,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm1, xmm0, 0
     vpclmulqdq xmm1, xmm1, xmm0, 17
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm3, xmm5
     vpxor   xmm3, xmm3, xmm4
     vpshufd xmm4, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm3
     vmovdqu [rdi + 800], xmm1
@@ -45640,11 +47481,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm0, xmm0, 0
     vpclmulqdq xmm5, xmm0, xmm0, 17
     vpshufd xmm6, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm3, xmm6
     vpxor   xmm3, xmm3, xmm4
     vpshufd xmm4, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm3, xmm4, xmm3
     vmovdqu [rdi + 784], xmm3
@@ -45657,11 +47498,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm5, xmm0, xmm2, 0
     vpclmulqdq xmm0, xmm0, xmm2, 17
     vpshufd xmm6, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm6
     vpxor   xmm4, xmm4, xmm5
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm5
     vpxor   xmm0, xmm0, xmm4
     vmovdqu [rdi + 768], xmm0
@@ -45674,11 +47515,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm5, xmm2, xmm2, 0
     vpclmulqdq xmm6, xmm2, xmm2, 17
     vpshufd xmm7, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm7
     vpxor   xmm4, xmm4, xmm5
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm5, xmm6, xmm5
     vpxor   xmm4, xmm5, xmm4
     vmovdqu [rdi + 752], xmm4
@@ -45691,11 +47532,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm6, xmm2, xmm1, 0
     vpclmulqdq xmm2, xmm2, xmm1, 17
     vpshufd xmm7, xmm6, 78
-    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector27], 0
     vpxor   xmm5, xmm5, xmm7
     vpxor   xmm5, xmm5, xmm6
     vpshufd xmm6, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm6
     vpxor   xmm2, xmm2, xmm5
     vmovdqu [rdi + 736], xmm2
@@ -45708,11 +47549,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm5, xmm1, xmm1, 0
     vpclmulqdq xmm6, xmm1, xmm1, 17
     vpshufd xmm7, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm7
     vpxor   xmm2, xmm2, xmm5
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm5, xmm6, xmm5
     vpxor   xmm2, xmm5, xmm2
     vmovdqu [rdi + 720], xmm2
@@ -45725,11 +47566,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm5, xmm1, xmm3, 0
     vpclmulqdq xmm1, xmm1, xmm3, 17
     vpshufd xmm6, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm6
     vpxor   xmm2, xmm2, xmm5
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vmovdqu [rdi + 704], xmm1
@@ -45742,11 +47583,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm3, xmm3, 0
     vpclmulqdq xmm5, xmm3, xmm3, 17
     vpshufd xmm6, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm6
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm5, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 688], xmm1
@@ -45759,11 +47600,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm3, xmm0, 0
     vpclmulqdq xmm3, xmm3, xmm0, 17
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 672], xmm1
@@ -45776,11 +47617,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm0, xmm0, 0
     vpclmulqdq xmm3, xmm0, xmm0, 17
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 656], xmm1
@@ -45793,11 +47634,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm0, xmm4, 0
     vpclmulqdq xmm0, xmm0, xmm4, 17
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm3
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 640], xmm0
@@ -45810,11 +47651,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm1, xmm4, xmm4, 0
     vpclmulqdq xmm2, xmm4, xmm4, 17
     vpshufd xmm3, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm3
     vpxor   xmm0, xmm0, xmm1
     vpshufd xmm1, xmm0, 78
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm2, xmm1
     vpxor   xmm0, xmm1, xmm0
     vmovdqu [rdi + 624], xmm0
@@ -46995,13 +48836,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     sub     rsp, 16
 .frame4:
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     [rsp + 8], rcx
@@ -47012,14 +48853,14 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     align   16
 .loop1:
     vmovdqu ymm1, [r13 + 224]
-    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector19]
+    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm2, ymm1, [r15 + 848], 0
     vpshufd ymm3, ymm1, 78
     vpxor   ymm3, ymm1, ymm3
     vpclmulqdq ymm3, ymm3, [r15 + 1104], 0
     vpclmulqdq ymm1, ymm1, [r15 + 848], 17
     vmovdqu ymm4, [r13 + 192]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm5, ymm4, [r15 + 816], 0
     vpshufd ymm6, ymm4, 78
     vpxor   ymm6, ymm4, ymm6
@@ -47029,7 +48870,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm3, ymm3, ymm6
     vpxor   ymm1, ymm1, ymm4
     vmovdqu ymm4, [r13 + 160]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm5, ymm4, [r15 + 784], 0
     vpshufd ymm6, ymm4, 78
     vpxor   ymm6, ymm4, ymm6
@@ -47039,7 +48880,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm3, ymm3, ymm6
     vpxor   ymm1, ymm1, ymm4
     vmovdqu ymm4, [r13 + 128]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm5, ymm4, [r15 + 752], 0
     vpshufd ymm6, ymm4, 78
     vpxor   ymm6, ymm4, ymm6
@@ -47049,7 +48890,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm3, ymm3, ymm6
     vpxor   ymm1, ymm1, ymm4
     vmovdqu ymm4, [r13 + 96]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm5, ymm4, [r15 + 720], 0
     vpshufd ymm6, ymm4, 78
     vpxor   ymm6, ymm4, ymm6
@@ -47059,7 +48900,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm3, ymm3, ymm6
     vpxor   ymm1, ymm1, ymm4
     vmovdqu ymm4, [r13 + 64]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm5, ymm4, [r15 + 688], 0
     vpshufd ymm6, ymm4, 78
     vpxor   ymm6, ymm4, ymm6
@@ -47069,7 +48910,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm3, ymm3, ymm6
     vpxor   ymm1, ymm1, ymm4
     vmovdqu ymm4, [r13 + 32]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vpclmulqdq ymm5, ymm4, [r15 + 656], 0
     vpshufd ymm6, ymm4, 78
     vpxor   ymm6, ymm4, ymm6
@@ -47079,7 +48920,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm3, ymm3, ymm6
     vpxor   ymm1, ymm1, ymm4
     vmovdqu ymm4, [r13]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
     vmovdqu xmm5, [rel AES_GCM_table_vector0]           ; reload
     vinserti128 ymm0, ymm0, xmm5, 1
     vpxor   ymm0, ymm4, ymm0
@@ -47094,11 +48935,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     vpxor   ymm1, ymm1, ymm0
     vpxor   ymm1, ymm1, ymm5
     vpshufd ymm3, ymm2, 78
-    vpclmulqdq ymm2, ymm2, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm2, ymm2, [rel AES_GCM_table_vector29], 0
     vpxor   ymm1, ymm1, ymm3
     vpxor   ymm1, ymm1, ymm2
     vpshufd ymm2, ymm1, 78
-    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
     vpxor   ymm0, ymm0, ymm2
     vpxor   ymm0, ymm0, ymm1
     vmovdqa xmm1, xmm0
@@ -47107,13 +48948,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
     add     r13, 0x100
     dec     r14d
     jnz     near .loop1
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -47155,13 +48996,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_short:
     mov     [rsp + 144], rax
 .frame6:
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8d, 16
@@ -47171,7 +49012,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_short:
     mov     [rsp + 8], rsi
     add     r8d, r8d
     vmovdqu xmm1, [rdi]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
     vpxor   xmm0, xmm1, xmm0
     vmovdqu xmm1, [rcx + r8*8 + 624]
     vpclmulqdq xmm2, xmm0, xmm1, 1
@@ -47198,7 +49039,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_short:
 .loop3:
     lea     r8, [r14 + 16]
     vmovdqu xmm3, [r14 + 16]
-    vpshufb xmm3, xmm3, [rel AES_GCM_table_vector14]
+    vpshufb xmm3, xmm3, [rel AES_GCM_table_vector23]
     inc     r13d
     lea     r9d, [r13 + r13]
     vmovdqu xmm4, [r12 + r9*8 + 624]
@@ -47227,20 +49068,20 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_short:
 .end2:
     vpshufd xmm0, [rsp + 48], 78
     vmovdqu xmm1, [rsp + 48]                            ; reload
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, [rsp + 112]
     vpxor   xmm0, xmm0, xmm1
     vpshufd xmm1, xmm0, 78
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, [rsp + 128]
     vpxor   xmm0, xmm1, xmm0
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp + 32]                              ; reload eKey
@@ -47293,8 +49134,8 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128_lanes:
     add     ecx, r10d                                   ; x[3]
     vmovd   xmm0, ecx
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
     vmovdqu [rsp + 128], ymm0
     mov     [rsp + 48], r8
     mov     [rsp], r9
@@ -47306,7 +49147,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128_lanes:
 .start.round.1:
     mov     rax, [rsp + 48]                             ; reload eKey
     vbroadcasti128 ymm0, [rax + 112]
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector23]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector32]
     mov     rax, [rsp]                                  ; reload keyed
     vbroadcasti128 ymm1, [rax + 144]
     vpxor   ymm0, ymm0, ymm1
@@ -47323,23 +49164,23 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128_lanes:
     vmovdqu ymm0, [rsp + 128]                           ; reload
     align   16
 .loop5:
-    vpaddd  ymm1, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector25]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm1, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector34]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector39]
 .loop5.round.1:
-    vpshufb ymm8, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm8, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm8, ymm8, [rsp + 96]
-    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector31]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
+    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector40]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpxor   ymm1, ymm1, [rsp + 96]
     vpxor   ymm2, ymm2, [rsp + 96]
     vpxor   ymm3, ymm3, [rsp + 96]
@@ -47366,7 +49207,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128_lanes:
     vaesenc ymm5, ymm5, ymm9
     vaesenc ymm6, ymm6, ymm9
     vaesenc ymm7, ymm7, ymm9
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector41]
 .loop5.round.3:
     vbroadcasti128 ymm9, [r15 + 192]
     vaesenc ymm8, ymm8, ymm9
@@ -47493,7 +49334,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128_lanes:
     align   16
 .loop14:
 .loop14.round.1:
-    vpshufb ymm1, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm1, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm1, ymm1, [rsp + 96]
     vbroadcasti128 ymm2, [r15 + 160]
     vaesenc ymm1, ymm1, ymm2
@@ -47528,7 +49369,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_128_lanes:
     vmovdqu [r12], ymm1
     add     r13, 32
     add     r12, 32
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector24]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector33]
     dec     r14d
     jnz     near .loop14
 .else12:
@@ -47586,8 +49427,8 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192_lanes:
     add     ecx, r10d                                   ; x[3]
     vmovd   xmm0, ecx
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
     vmovdqu [rsp + 128], ymm0
     mov     [rsp + 48], r8
     mov     [rsp], r9
@@ -47599,7 +49440,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192_lanes:
 .start.round.1:
     mov     rax, [rsp + 48]                             ; reload eKey
     vbroadcasti128 ymm0, [rax + 112]
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector23]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector32]
     mov     rax, [rsp]                                  ; reload keyed
     vbroadcasti128 ymm1, [rax + 144]
     vpxor   ymm0, ymm0, ymm1
@@ -47616,23 +49457,23 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192_lanes:
     vmovdqu ymm0, [rsp + 128]                           ; reload
     align   16
 .loop5:
-    vpaddd  ymm1, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector25]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm1, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector34]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector39]
 .loop5.round.1:
-    vpshufb ymm8, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm8, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm8, ymm8, [rsp + 96]
-    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector31]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
+    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector40]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpxor   ymm1, ymm1, [rsp + 96]
     vpxor   ymm2, ymm2, [rsp + 96]
     vpxor   ymm3, ymm3, [rsp + 96]
@@ -47669,7 +49510,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192_lanes:
     vaesenc ymm5, ymm5, ymm9
     vaesenc ymm6, ymm6, ymm9
     vaesenc ymm7, ymm7, ymm9
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector41]
 .loop5.round.4:
     vbroadcasti128 ymm9, [r15 + 208]
     vaesenc ymm8, ymm8, ymm9
@@ -47806,7 +49647,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192_lanes:
     align   16
 .loop14:
 .loop14.round.1:
-    vpshufb ymm1, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm1, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm1, ymm1, [rsp + 96]
     vbroadcasti128 ymm2, [r15 + 160]
     vaesenc ymm1, ymm1, ymm2
@@ -47847,7 +49688,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_192_lanes:
     vmovdqu [r12], ymm1
     add     r13, 32
     add     r12, 32
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector24]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector33]
     dec     r14d
     jnz     near .loop14
 .else12:
@@ -47905,8 +49746,8 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256_lanes:
     add     ecx, r10d                                   ; x[3]
     vmovd   xmm0, ecx
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
     vmovdqu [rsp + 128], ymm0
     mov     [rsp + 48], r8
     mov     [rsp], r9
@@ -47918,7 +49759,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256_lanes:
 .start.round.1:
     mov     rax, [rsp + 48]                             ; reload eKey
     vbroadcasti128 ymm0, [rax + 112]
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector23]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector32]
     mov     rax, [rsp]                                  ; reload keyed
     vbroadcasti128 ymm1, [rax + 144]
     vpxor   ymm0, ymm0, ymm1
@@ -47935,23 +49776,23 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256_lanes:
     vmovdqu ymm0, [rsp + 128]                           ; reload
     align   16
 .loop5:
-    vpaddd  ymm1, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector25]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm1, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector34]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector39]
 .loop5.round.1:
-    vpshufb ymm8, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm8, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm8, ymm8, [rsp + 96]
-    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector31]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
+    vpshufb ymm1, ymm1, [rel AES_GCM_table_vector40]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpxor   ymm1, ymm1, [rsp + 96]
     vpxor   ymm2, ymm2, [rsp + 96]
     vpxor   ymm3, ymm3, [rsp + 96]
@@ -47998,7 +49839,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256_lanes:
     vaesenc ymm5, ymm5, ymm9
     vaesenc ymm6, ymm6, ymm9
     vaesenc ymm7, ymm7, ymm9
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector41]
 .loop5.round.5:
     vbroadcasti128 ymm9, [r15 + 224]
     vaesenc ymm8, ymm8, ymm9
@@ -48146,7 +49987,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256_lanes:
     align   16
 .loop14:
 .loop14.round.1:
-    vpshufb ymm1, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm1, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm1, ymm1, [rsp + 96]
     vbroadcasti128 ymm2, [r15 + 160]
     vaesenc ymm1, ymm1, ymm2
@@ -48193,7 +50034,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_256_lanes:
     vmovdqu [r12], ymm1
     add     r13, 32
     add     r12, 32
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector24]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector33]
     dec     r14d
     jnz     near .loop14
 .else12:
@@ -48249,13 +50090,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -16
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -48272,11 +50113,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     add     r13d, r9d                                   ; x[3]
     vmovd   xmm0, r13d
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
 .start.round.1:
     vbroadcasti128 ymm2, [rdx + 112]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector23]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
     vmovdqu [rsp + 64], ymm2
@@ -48289,35 +50130,35 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r15, r8                                     ; keyed
     align   16
 .loop1:
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector25]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
     vmovdqu ymm4, [r11 + 224]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector29]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
     vpclmulqdq ymm9, ymm4, [r15 + 848], 0
-    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector39]
     vpshufd ymm11, ymm4, 78
     lea     r8, [r13 + 256]
     vpxor   ymm11, ymm4, ymm11
     lea     r9, [r12 + 256]
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
     vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
 .loop1.round.1:
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm4, ymm4, [r15 + 848], 17
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
     vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector31]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm14, ymm13, [r15 + 816], 0
-    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector31]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector40]
     vpxor   ymm0, ymm0, [rsp + 64]
     vpshufd ymm15, ymm13, 78
     vpxor   ymm2, ymm2, [rsp + 64]
@@ -48337,7 +50178,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vaesenc ymm0, ymm0, ymm13
     vaesenc ymm2, ymm2, ymm13
     vmovdqu ymm14, [r11 + 160]
-    vpshufb ymm14, ymm14, [rel AES_GCM_table_vector19]
+    vpshufb ymm14, ymm14, [rel AES_GCM_table_vector28]
     vaesenc ymm3, ymm3, ymm13
     vaesenc ymm5, ymm5, ymm13
     vaesenc ymm6, ymm6, ymm13
@@ -48364,7 +50205,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vaesenc ymm8, ymm8, ymm13
     vaesenc ymm10, ymm10, ymm13
     vmovdqu ymm12, [r11 + 128]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
 .loop1.round.3:
     vbroadcasti128 ymm13, [r15 + 192]
     vaesenc ymm0, ymm0, ymm13
@@ -48392,7 +50233,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vaesenc ymm6, ymm6, ymm13
     vaesenc ymm7, ymm7, ymm13
     vmovdqu ymm12, [r11 + 96]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm13
     vaesenc ymm10, ymm10, ymm13
     vpclmulqdq ymm13, ymm12, [r15 + 720], 0
@@ -48419,7 +50260,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -48444,7 +50285,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vpxor   ymm4, ymm4, ymm13
     vaesenc ymm10, ymm10, ymm15
     vmovdqu ymm12, [r11 + 32]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
 .loop1.round.8:
     vbroadcasti128 ymm13, [r15 + 272]
     vaesenc ymm0, ymm0, ymm13
@@ -48472,7 +50313,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vaesenc ymm6, ymm6, ymm15
     vaesenc ymm7, ymm7, ymm15
     vmovdqu ymm12, [r11]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm15
     vaesenc ymm10, ymm10, ymm15
     vmovdqu xmm13, [rel AES_GCM_table_vector0]          ; reload
@@ -48501,7 +50342,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vpxor   ymm0, ymm0, [r13]
     vpshufd ymm11, ymm9, 78
     vpxor   ymm2, ymm2, [r13 + 32]
-    vpclmulqdq ymm9, ymm9, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm9, ymm9, [rel AES_GCM_table_vector29], 0
     vpxor   ymm3, ymm3, [r13 + 64]
     vpxor   ymm4, ymm4, ymm11
     vpxor   ymm5, ymm5, [r13 + 96]
@@ -48510,7 +50351,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vpxor   ymm7, ymm7, [r13 + 160]
     vpshufd ymm9, ymm4, 78
     vpxor   ymm8, ymm8, [r13 + 192]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
     vpxor   ymm10, ymm10, [r13 + 224]
     vpxor   ymm1, ymm1, ymm9
     vmovdqu [r12], ymm0
@@ -48531,13 +50372,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r13, r8
     vmovdqu ymm0, [rsp + 32]                            ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -48588,13 +50429,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -16
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -48611,11 +50452,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     add     r13d, r9d                                   ; x[3]
     vmovd   xmm0, r13d
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
 .start.round.1:
     vbroadcasti128 ymm2, [rdx + 112]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector23]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
     vmovdqu [rsp + 64], ymm2
@@ -48628,35 +50469,35 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r15, r8                                     ; keyed
     align   16
 .loop1:
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector25]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
     vmovdqu ymm4, [r11 + 224]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector29]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
     vpclmulqdq ymm9, ymm4, [r15 + 848], 0
-    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector39]
     vpshufd ymm11, ymm4, 78
     lea     r8, [r13 + 256]
     vpxor   ymm11, ymm4, ymm11
     lea     r9, [r12 + 256]
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
     vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
 .loop1.round.1:
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm4, ymm4, [r15 + 848], 17
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
     vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector31]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm14, ymm13, [r15 + 816], 0
-    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector31]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector40]
     vpxor   ymm0, ymm0, [rsp + 64]
     vpshufd ymm15, ymm13, 78
     vpxor   ymm2, ymm2, [rsp + 64]
@@ -48676,7 +50517,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vaesenc ymm0, ymm0, ymm13
     vaesenc ymm2, ymm2, ymm13
     vmovdqu ymm14, [r11 + 160]
-    vpshufb ymm14, ymm14, [rel AES_GCM_table_vector19]
+    vpshufb ymm14, ymm14, [rel AES_GCM_table_vector28]
     vaesenc ymm3, ymm3, ymm13
     vaesenc ymm5, ymm5, ymm13
     vaesenc ymm6, ymm6, ymm13
@@ -48703,7 +50544,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vaesenc ymm8, ymm8, ymm13
     vaesenc ymm10, ymm10, ymm13
     vmovdqu ymm12, [r11 + 128]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
 .loop1.round.3:
     vbroadcasti128 ymm13, [r15 + 192]
     vaesenc ymm0, ymm0, ymm13
@@ -48731,7 +50572,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vaesenc ymm6, ymm6, ymm13
     vaesenc ymm7, ymm7, ymm13
     vmovdqu ymm12, [r11 + 96]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm13
     vaesenc ymm10, ymm10, ymm13
     vpclmulqdq ymm13, ymm12, [r15 + 720], 0
@@ -48758,7 +50599,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -48783,7 +50624,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vpxor   ymm4, ymm4, ymm13
     vaesenc ymm10, ymm10, ymm15
     vmovdqu ymm12, [r11 + 32]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
 .loop1.round.8:
     vbroadcasti128 ymm13, [r15 + 272]
     vaesenc ymm0, ymm0, ymm13
@@ -48811,7 +50652,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vaesenc ymm6, ymm6, ymm15
     vaesenc ymm7, ymm7, ymm15
     vmovdqu ymm12, [r11]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm15
     vaesenc ymm10, ymm10, ymm15
     vmovdqu xmm13, [rel AES_GCM_table_vector0]          ; reload
@@ -48840,7 +50681,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vpxor   ymm0, ymm0, [r13]
     vpshufd ymm11, ymm9, 78
     vpxor   ymm2, ymm2, [r13 + 32]
-    vpclmulqdq ymm9, ymm9, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm9, ymm9, [rel AES_GCM_table_vector29], 0
     vpxor   ymm3, ymm3, [r13 + 64]
     vpxor   ymm4, ymm4, ymm11
     vpxor   ymm5, ymm5, [r13 + 96]
@@ -48849,7 +50690,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vpxor   ymm7, ymm7, [r13 + 160]
     vpshufd ymm9, ymm4, 78
     vpxor   ymm8, ymm8, [r13 + 192]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
     vpxor   ymm10, ymm10, [r13 + 224]
     vpxor   ymm1, ymm1, ymm9
     vmovdqu [r12], ymm0
@@ -48870,13 +50711,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r13, r8
     vmovdqu ymm0, [rsp + 32]                            ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -48927,13 +50768,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -16
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -48950,11 +50791,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     add     r13d, r9d                                   ; x[3]
     vmovd   xmm0, r13d
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
 .start.round.1:
     vbroadcasti128 ymm2, [rdx + 112]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector23]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
     vmovdqu [rsp + 64], ymm2
@@ -48967,34 +50808,34 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r15, r8                                     ; keyed
     align   16
 .loop1:
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector25]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
     vmovdqu ymm4, [r11 + 224]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector30]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
     vpclmulqdq ymm10, ymm4, [r15 + 848], 0
     lea     r8, [r13 + 256]
     vpshufd ymm11, ymm4, 78
     lea     r9, [r12 + 256]
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
     vpxor   ymm11, ymm4, ymm11
 .loop1.round.1:
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm4, ymm4, [r15 + 848], 17
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
     vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector31]
-    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector31]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
     vpxor   ymm0, ymm0, [rsp + 64]
     vpxor   ymm2, ymm2, [rsp + 64]
     vpclmulqdq ymm14, ymm13, [r15 + 816], 0
@@ -49019,7 +50860,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vaesenc ymm6, ymm6, ymm14
     vaesenc ymm7, ymm7, ymm14
     vmovdqu ymm13, [r11 + 160]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm14
     vaesenc ymm9, ymm9, ymm14
 .loop1.round.2:
@@ -49049,7 +50890,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
@@ -49078,7 +50919,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vaesenc ymm3, ymm3, ymm12
     vaesenc ymm5, ymm5, ymm12
     vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
@@ -49107,7 +50948,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -49137,7 +50978,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -49166,7 +51007,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vaesenc ymm0, ymm0, ymm12
     vaesenc ymm2, ymm2, ymm12
     vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm3, ymm3, ymm12
     vmovdqu xmm14, [rel AES_GCM_table_vector0]          ; reload
     vinserti128 ymm1, ymm1, xmm14, 1
@@ -49197,7 +51038,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vpxor   ymm4, ymm4, ymm1
     vpxor   ymm4, ymm4, ymm14
     vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
     vpxor   ymm0, ymm0, [r13]
     vpxor   ymm4, ymm4, ymm11
     vpxor   ymm2, ymm2, [r13 + 32]
@@ -49207,7 +51048,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vpshufd ymm10, ymm4, 78
     vpxor   ymm6, ymm6, [r13 + 128]
     vpxor   ymm7, ymm7, [r13 + 160]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
     vpxor   ymm8, ymm8, [r13 + 192]
     vpxor   ymm1, ymm1, ymm10
     vpxor   ymm9, ymm9, [r13 + 224]
@@ -49229,13 +51070,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r13, r8
     vmovdqu ymm0, [rsp + 32]                            ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -49286,13 +51127,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -16
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -49309,11 +51150,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     add     r13d, r9d                                   ; x[3]
     vmovd   xmm0, r13d
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
 .start.round.1:
     vbroadcasti128 ymm2, [rdx + 112]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector23]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
     vmovdqu [rsp + 64], ymm2
@@ -49326,34 +51167,34 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r15, r8                                     ; keyed
     align   16
 .loop1:
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector25]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
     vmovdqu ymm4, [r11 + 224]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector19]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector26]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector30]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
+    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
     vpclmulqdq ymm10, ymm4, [r15 + 848], 0
     lea     r8, [r13 + 256]
     vpshufd ymm11, ymm4, 78
     lea     r9, [r12 + 256]
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
     vpxor   ymm11, ymm4, ymm11
 .loop1.round.1:
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm4, ymm4, [r15 + 848], 17
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector31]
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
     vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector31]
-    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector31]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
     vpxor   ymm0, ymm0, [rsp + 64]
     vpxor   ymm2, ymm2, [rsp + 64]
     vpclmulqdq ymm14, ymm13, [r15 + 816], 0
@@ -49378,7 +51219,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vaesenc ymm6, ymm6, ymm14
     vaesenc ymm7, ymm7, ymm14
     vmovdqu ymm13, [r11 + 160]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm14
     vaesenc ymm9, ymm9, ymm14
 .loop1.round.2:
@@ -49408,7 +51249,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
@@ -49437,7 +51278,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vaesenc ymm3, ymm3, ymm12
     vaesenc ymm5, ymm5, ymm12
     vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
@@ -49466,7 +51307,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -49496,7 +51337,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm5, ymm5, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -49525,7 +51366,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vaesenc ymm0, ymm0, ymm12
     vaesenc ymm2, ymm2, ymm12
     vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm3, ymm3, ymm12
     vmovdqu xmm14, [rel AES_GCM_table_vector0]          ; reload
     vinserti128 ymm1, ymm1, xmm14, 1
@@ -49556,7 +51397,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vpxor   ymm4, ymm4, ymm1
     vpxor   ymm4, ymm4, ymm14
     vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
     vpxor   ymm0, ymm0, [r13]
     vpxor   ymm4, ymm4, ymm11
     vpxor   ymm2, ymm2, [r13 + 32]
@@ -49566,7 +51407,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vpshufd ymm10, ymm4, 78
     vpxor   ymm6, ymm6, [r13 + 128]
     vpxor   ymm7, ymm7, [r13 + 160]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
     vpxor   ymm8, ymm8, [r13 + 192]
     vpxor   ymm1, ymm1, ymm10
     vpxor   ymm9, ymm9, [r13 + 224]
@@ -49588,13 +51429,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r13, r8
     vmovdqu ymm0, [rsp + 32]                            ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -49645,13 +51486,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -16
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -49668,11 +51509,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     add     r13d, r9d                                   ; x[3]
     vmovd   xmm0, r13d
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
 .start.round.1:
     vbroadcasti128 ymm2, [rdx + 112]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector23]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
     vmovdqu [rsp + 64], ymm2
@@ -49685,34 +51526,34 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r15, r8                                     ; keyed
     align   16
 .loop1:
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector25]
-    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector26]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector35]
     vmovdqu ymm5, [r11 + 224]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector19]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector30]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector28]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
     vpclmulqdq ymm10, ymm5, [r15 + 848], 0
     lea     r8, [r13 + 256]
     lea     r9, [r12 + 256]
     vpshufd ymm11, ymm5, 78
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
 .loop1.round.1:
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm11, ymm5, ymm11
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector31]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm5, ymm5, [r15 + 848], 17
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector31]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
     vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
-    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector31]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
     vpxor   ymm0, ymm0, [rsp + 64]
     vpxor   ymm2, ymm2, [rsp + 64]
     vpxor   ymm3, ymm3, [rsp + 64]
@@ -49740,7 +51581,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
     vmovdqu ymm12, [r11 + 160]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
 .loop1.round.2:
     vbroadcasti128 ymm13, [r15 + 176]
     vaesenc ymm0, ymm0, ymm13
@@ -49773,7 +51614,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vbroadcasti128 ymm12, [r15 + 208]
     vaesenc ymm0, ymm0, ymm12
     vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vaesenc ymm4, ymm4, ymm12
@@ -49805,7 +51646,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm4, ymm4, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -49836,7 +51677,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vaesenc ymm3, ymm3, ymm12
     vaesenc ymm4, ymm4, ymm12
     vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
@@ -49867,7 +51708,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vaesenc ymm4, ymm4, ymm12
     vaesenc ymm6, ymm6, ymm12
     vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
@@ -49898,7 +51739,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
     vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
     vmovdqu xmm12, [rel AES_GCM_table_vector0]          ; reload
@@ -49935,7 +51776,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vpxor   ymm8, ymm8, ymm1
     vpxor   ymm8, ymm8, ymm12
     vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
     vpxor   ymm8, ymm8, ymm11
     vpxor   ymm0, ymm0, [r13]
     vpxor   ymm8, ymm8, ymm10
@@ -49943,7 +51784,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vpxor   ymm3, ymm3, [r13 + 64]
     vpshufd ymm10, ymm8, 78
     vpxor   ymm4, ymm4, [r13 + 96]
-    vpclmulqdq ymm8, ymm8, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm8, ymm8, [rel AES_GCM_table_vector29], 0
     vpxor   ymm6, ymm6, [r13 + 128]
     vpxor   ymm7, ymm7, [r13 + 160]
     vpxor   ymm1, ymm1, ymm10
@@ -49967,13 +51808,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r13, r8
     vmovdqu ymm0, [rsp + 32]                            ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -50024,13 +51865,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -16
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -50047,11 +51888,11 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     add     r13d, r9d                                   ; x[3]
     vmovd   xmm0, r13d
     vpbroadcastd ymm0, xmm0
-    vpand   ymm0, ymm0, [rel AES_GCM_table_vector21]
-    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector22]
+    vpand   ymm0, ymm0, [rel AES_GCM_table_vector30]
+    vpaddd  ymm0, ymm0, [rel AES_GCM_table_vector31]
 .start.round.1:
     vbroadcasti128 ymm2, [rdx + 112]
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector23]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
     vmovdqu [rsp + 64], ymm2
@@ -50064,34 +51905,34 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r15, r8                                     ; keyed
     align   16
 .loop1:
-    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector24]
-    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector25]
-    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector26]
+    vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
+    vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector35]
     vmovdqu ymm5, [r11 + 224]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector19]
-    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector27]
-    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector28]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector29]
-    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector30]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector28]
+    vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
+    vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
+    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
     vpclmulqdq ymm10, ymm5, [r15 + 848], 0
     lea     r8, [r13 + 256]
     lea     r9, [r12 + 256]
     vpshufd ymm11, ymm5, 78
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector32]
+    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
 .loop1.round.1:
-    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector31]
+    vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
     vpxor   ymm11, ymm5, ymm11
-    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector31]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
-    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector31]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector31]
+    vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
     vpclmulqdq ymm5, ymm5, [r15 + 848], 17
-    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector31]
-    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector31]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector31]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
+    vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
     vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
-    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector31]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
     vpxor   ymm0, ymm0, [rsp + 64]
     vpxor   ymm2, ymm2, [rsp + 64]
     vpxor   ymm3, ymm3, [rsp + 64]
@@ -50119,7 +51960,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
     vmovdqu ymm12, [r11 + 160]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector19]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
 .loop1.round.2:
     vbroadcasti128 ymm13, [r15 + 176]
     vaesenc ymm0, ymm0, ymm13
@@ -50152,7 +51993,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vbroadcasti128 ymm12, [r15 + 208]
     vaesenc ymm0, ymm0, ymm12
     vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vaesenc ymm4, ymm4, ymm12
@@ -50184,7 +52025,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vaesenc ymm2, ymm2, ymm12
     vaesenc ymm3, ymm3, ymm12
     vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm4, ymm4, ymm12
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
@@ -50215,7 +52056,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vaesenc ymm3, ymm3, ymm12
     vaesenc ymm4, ymm4, ymm12
     vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
@@ -50246,7 +52087,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vaesenc ymm4, ymm4, ymm12
     vaesenc ymm6, ymm6, ymm12
     vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm7, ymm7, ymm12
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
@@ -50277,7 +52118,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vaesenc ymm6, ymm6, ymm12
     vaesenc ymm7, ymm7, ymm12
     vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector19]
+    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
     vaesenc ymm8, ymm8, ymm12
     vaesenc ymm9, ymm9, ymm12
     vmovdqu xmm12, [rel AES_GCM_table_vector0]          ; reload
@@ -50314,7 +52155,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vpxor   ymm8, ymm8, ymm1
     vpxor   ymm8, ymm8, ymm12
     vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
     vpxor   ymm8, ymm8, ymm11
     vpxor   ymm0, ymm0, [r13]
     vpxor   ymm8, ymm8, ymm10
@@ -50322,7 +52163,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vpxor   ymm3, ymm3, [r13 + 64]
     vpshufd ymm10, ymm8, 78
     vpxor   ymm4, ymm4, [r13 + 96]
-    vpclmulqdq ymm8, ymm8, [rel AES_GCM_table_vector20], 0
+    vpclmulqdq ymm8, ymm8, [rel AES_GCM_table_vector29], 0
     vpxor   ymm6, ymm6, [r13 + 128]
     vpxor   ymm7, ymm7, [r13 + 160]
     vpxor   ymm1, ymm1, ymm10
@@ -50346,13 +52187,13 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r13, r8
     vmovdqu ymm0, [rsp + 32]                            ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -50385,234 +52226,364 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
 
 align 16
 AES_GCM_avx512_vaes_vpclmulqdq_schedule_128:
-    push    r14
+    push    rbx
 .frame1:
-    push    r15
+    push    rbp
 .frame2:
-    mov     rax, rsp
+    push    r12
 .frame3:
+    push    r13
+.frame4:
+    push    r14
+.frame5:
+    push    r15
+.frame6:
+    mov     rax, rsp
+.frame7:
     sub     rsp, 248
     and     rsp, -16
     mov     [rsp + 240], rax
-.frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 32], r8
+.frame8:
     mov     dword [rdx + 16], 0
     vmovdqu xmm0, [rel AES_GCM_table_vector0_2]         ; reload
     vmovdqu [rdx + 96], xmm0
     vmovdqu [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 64], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 72], r8
-    mov     qword [rsp], 4
-    mov     [rsp + 8], rdx
-.loop1:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 60]                     ; temp
-    mov     [rsp + 16], rdx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    vmovd   xmm0, r8d
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0_2]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector2_2]
-    vmovdqu [rsp + 48], xmm0
-    mov     r8, [rsp]                                   ; reload i
-    shr     r8d, 2
-    mov     r9, [rsp + 32]                              ; reload
-    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 48]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 48]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 64], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 44
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop8:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 64]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 72]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 11
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    vmovdqu xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop9:
-.loop9.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 10
-    jnz     short .loop9
-.loop9.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    vaesenclast xmm0, xmm0, [rdi + 304]
+    mov     r8d, [rdi + 12]
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector2_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     r9d, [rsp + 236]
+    mov     r10, r9
+    xor     r10d, [rdi]                                 ; w[4]
+    xor     r10d, 1                                     ; w[4]
+    mov     [rdx + 160], r10d
+    mov     r11, r10                                    ; w[4]
+    xor     r11d, [rdi + 4]                             ; w[5]
+    mov     [rdx + 164], r11d
+    mov     r12, r11                                    ; w[5]
+    xor     r12d, [rdi + 8]                             ; w[6]
+    mov     [rdx + 168], r12d
+    xor     r8d, r12d                                   ; w[7]
+    mov     [rdx + 172], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    mov     r13d, [rsp + 224]                           ; joined
+    mov     r14d, [rsp + 228]
+    mov     r15d, [rsp + 232]
+    vmovdqu [rsp + 224], xmm1
+    xor     r10d, [rsp + 224]                           ; w[8]
+    xor     r10d, 2                                     ; w[8]
+    mov     [rdx + 176], r10d
+    xor     r11d, r10d                                  ; w[9]
+    mov     [rdx + 180], r11d
+    xor     r12d, r11d                                  ; w[10]
+    mov     [rdx + 184], r12d
+    xor     r8d, r12d                                   ; w[11]
+    mov     [rdx + 188], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     rsi, r10                                    ; w[8]
+    xor     esi, [rsp + 224]                            ; w[12]
+    xor     esi, 4                                      ; w[12]
+    mov     [rdx + 192], esi
+    mov     rbp, r11                                    ; w[9]
+    xor     ebp, esi                                    ; w[13]
+    mov     [rdx + 196], ebp
+    mov     rbx, r12                                    ; w[10]
+    xor     ebx, ebp                                    ; w[14]
+    mov     [rdx + 200], ebx
+    mov     rax, r8                                     ; w[11]
+    xor     eax, ebx                                    ; w[15]
+    mov     [rdx + 204], eax
+    vmovd   xmm1, eax
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     rcx, rsi                                    ; w[12]
+    xor     ecx, [rsp + 224]                            ; w[16]
+    xor     ecx, 8                                      ; w[16]
+    mov     [rdx + 208], ecx
+    mov     [rsp], r15                                  ; spill
+    mov     r15, rbp                                    ; w[13]
+    xor     r15d, ecx                                   ; w[17]
+    mov     [rdx + 212], r15d
+    mov     [rsp + 8], r14                              ; spill
+    mov     r14, rbx                                    ; w[14]
+    xor     r14d, r15d                                  ; w[18]
+    mov     [rdx + 216], r14d
+    mov     [rsp + 16], r13                             ; spill joined
+    mov     r13, rax                                    ; w[15]
+    xor     r13d, r14d                                  ; w[19]
+    mov     [rdx + 220], r13d
+    vmovd   xmm1, r13d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 24], r9                              ; spill
+    mov     r9, rcx                                     ; w[16]
+    xor     r9d, [rsp + 224]                            ; w[20]
+    xor     r9d, 16                                     ; w[20]
+    mov     [rdx + 224], r9d
+    mov     [rsp + 32], r8                              ; spill w[11]
+    mov     r8, r15                                     ; w[17]
+    xor     r8d, r9d                                    ; w[21]
+    mov     [rdx + 228], r8d
+    mov     [rsp + 40], r12                             ; spill w[10]
+    mov     r12, r14                                    ; w[18]
+    xor     r12d, r8d                                   ; w[22]
+    mov     [rdx + 232], r12d
+    mov     [rsp + 48], r11                             ; spill w[9]
+    mov     r11, r13                                    ; w[19]
+    xor     r11d, r12d                                  ; w[23]
+    mov     [rdx + 236], r11d
+    vmovd   xmm1, r11d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 56], r10                             ; spill w[8]
+    mov     r10, r9                                     ; w[20]
+    xor     r10d, [rsp + 224]                           ; w[24]
+    xor     r10d, 32                                    ; w[24]
+    mov     [rdx + 240], r10d
+    mov     [rsp + 64], rax                             ; spill w[15]
+    mov     rax, r8                                     ; w[21]
+    xor     eax, r10d                                   ; w[25]
+    mov     [rdx + 244], eax
+    mov     [rsp + 72], rbx                             ; spill w[14]
+    mov     rbx, r12                                    ; w[22]
+    xor     ebx, eax                                    ; w[26]
+    mov     [rdx + 248], ebx
+    mov     [rsp + 80], rbp                             ; spill w[13]
+    mov     rbp, r11                                    ; w[23]
+    xor     ebp, ebx                                    ; w[27]
+    mov     [rdx + 252], ebp
+    vmovd   xmm1, ebp
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 88], rsi                             ; spill w[12]
+    mov     rsi, r10                                    ; w[24]
+    xor     esi, [rsp + 224]                            ; w[28]
+    xor     esi, 64                                     ; w[28]
+    mov     [rdx + 256], esi
+    mov     [rsp + 96], r13                             ; spill w[19]
+    mov     r13, rax                                    ; w[25]
+    xor     r13d, esi                                   ; w[29]
+    mov     [rdx + 260], r13d
+    mov     [rsp + 104], r14                            ; spill w[18]
+    mov     r14, rbx                                    ; w[26]
+    xor     r14d, r13d                                  ; w[30]
+    mov     [rdx + 264], r14d
+    mov     [rsp + 112], r15                            ; spill w[17]
+    mov     r15, rbp                                    ; w[27]
+    xor     r15d, r14d                                  ; w[31]
+    mov     [rdx + 268], r15d
+    vmovd   xmm1, r15d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 120], rcx                            ; spill w[16]
+    mov     rcx, rsi                                    ; w[28]
+    xor     ecx, [rsp + 224]                            ; w[32]
+    xor     ecx, 128                                    ; w[32]
+    mov     [rdx + 272], ecx
+    mov     [rsp + 128], r11                            ; spill w[23]
+    mov     r11, r13                                    ; w[29]
+    xor     r11d, ecx                                   ; w[33]
+    mov     [rdx + 276], r11d
+    mov     [rsp + 136], r12                            ; spill w[22]
+    mov     r12, r14                                    ; w[30]
+    xor     r12d, r11d                                  ; w[34]
+    mov     [rdx + 280], r12d
+    mov     [rsp + 144], r8                             ; spill w[21]
+    mov     r8, r15                                     ; w[31]
+    xor     r8d, r12d                                   ; w[35]
+    mov     [rdx + 284], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm1
+    mov     [rsp + 152], r9                             ; spill w[20]
+    mov     r9, rcx                                     ; w[32]
+    xor     r9d, [rsp + 224]                            ; w[36]
+    xor     r9d, 27                                     ; w[36]
+    mov     [rdx + 288], r9d
+    mov     [rsp + 160], rbp                            ; spill w[27]
+    mov     rbp, r11                                    ; w[33]
+    xor     ebp, r9d                                    ; w[37]
+    mov     [rdx + 292], ebp
+    mov     [rsp + 168], rbx                            ; spill w[26]
+    mov     rbx, r12                                    ; w[34]
+    xor     ebx, ebp                                    ; w[38]
+    mov     [rdx + 296], ebx
+    mov     [rsp + 176], rax                            ; spill w[25]
+    mov     rax, r8                                     ; w[35]
+    xor     eax, ebx                                    ; w[39]
+    mov     [rdx + 300], eax
+    vmovd   xmm1, eax
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm1, xmm0
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 224], xmm0
+    mov     [rsp + 184], r10                            ; spill w[24]
+    mov     r10, r9                                     ; w[36]
+    xor     r10d, [rsp + 224]                           ; w[40]
+    xor     r10d, 54                                    ; w[40]
+    mov     [rdx + 304], r10d
+    mov     [rsp + 192], r15                            ; spill w[31]
+    mov     r15, rbp                                    ; w[37]
+    xor     r15d, r10d                                  ; w[41]
+    mov     [rdx + 308], r15d
+    mov     [rsp + 200], r10                            ; spill w[40]
+    mov     r10, rbx                                    ; w[38]
+    xor     r10d, r15d                                  ; w[42]
+    mov     [rdx + 312], r10d
+    mov     [rsp + 208], r15                            ; spill w[41]
+    mov     r15, rax                                    ; w[39]
+    xor     r15d, r10d                                  ; w[43]
+    mov     [rdx + 316], r15d
+    vmovdqu xmm0, [rdi]
+    vmovdqu [rdx + 144], xmm0
+    vmovd   xmm0, r9d
+    vpinsrd xmm0, xmm0, ebp, 1
+    vpinsrd xmm0, xmm0, ebx, 2
+    vpinsrd xmm0, xmm0, eax, 3
+    vmovd   xmm1, ecx
+    vpinsrd xmm1, xmm1, r11d, 1
+    vpinsrd xmm1, xmm1, r12d, 2
+    vpinsrd xmm1, xmm1, r8d, 3
+    vmovd   xmm2, esi
+    vpinsrd xmm2, xmm2, r13d, 1
+    vpinsrd xmm2, xmm2, r14d, 2
+    mov     r8, [rsp + 192]                             ; reload w[31]
+    vpinsrd xmm2, xmm2, r8d, 3
+    mov     r8, [rsp + 184]                             ; reload w[24]
+    vmovd   xmm3, r8d
+    mov     r8, [rsp + 176]                             ; reload w[25]
+    vpinsrd xmm3, xmm3, r8d, 1
+    mov     r8, [rsp + 168]                             ; reload w[26]
+    vpinsrd xmm3, xmm3, r8d, 2
+    mov     r8, [rsp + 160]                             ; reload w[27]
+    vpinsrd xmm3, xmm3, r8d, 3
+    mov     r8, [rsp + 152]                             ; reload w[20]
+    vmovd   xmm4, r8d
+    mov     r8, [rsp + 144]                             ; reload w[21]
+    vpinsrd xmm4, xmm4, r8d, 1
+    mov     r8, [rsp + 136]                             ; reload w[22]
+    vpinsrd xmm4, xmm4, r8d, 2
+    mov     r8, [rsp + 128]                             ; reload w[23]
+    vpinsrd xmm4, xmm4, r8d, 3
+    mov     r8, [rsp + 120]                             ; reload w[16]
+    vmovd   xmm5, r8d
+    mov     r8, [rsp + 112]                             ; reload w[17]
+    vpinsrd xmm5, xmm5, r8d, 1
+    mov     r8, [rsp + 104]                             ; reload w[18]
+    vpinsrd xmm5, xmm5, r8d, 2
+    mov     r8, [rsp + 96]                              ; reload w[19]
+    vpinsrd xmm5, xmm5, r8d, 3
+    mov     r8, [rsp + 88]                              ; reload w[12]
+    vmovd   xmm6, r8d
+    mov     r8, [rsp + 80]                              ; reload w[13]
+    vpinsrd xmm6, xmm6, r8d, 1
+    mov     r8, [rsp + 72]                              ; reload w[14]
+    vpinsrd xmm6, xmm6, r8d, 2
+    mov     r8, [rsp + 64]                              ; reload w[15]
+    vpinsrd xmm6, xmm6, r8d, 3
+    mov     r8, [rsp + 56]                              ; reload w[8]
+    vmovd   xmm7, r8d
+    mov     r8, [rsp + 48]                              ; reload w[9]
+    vpinsrd xmm7, xmm7, r8d, 1
+    mov     r8, [rsp + 40]                              ; reload w[10]
+    vpinsrd xmm7, xmm7, r8d, 2
+    mov     r8, [rsp + 32]                              ; reload w[11]
+    vpinsrd xmm7, xmm7, r8d, 3
+    movzx   r8d, byte [rsp + 24]
+    xor     r8d, [rsp + 16]
+    xor     r8d, [rsp + 8]
+    xor     r8d, [rsp]
+    xor     r8d, 1
+    vmovd   xmm8, r8d
+    vpinsrd xmm8, xmm8, r8d, 1
+    vpinsrd xmm8, xmm8, r8d, 2
+    vpinsrd xmm8, xmm8, r8d, 3
+.start.round.1:
+    vmovdqu xmm9, [rdi]
+    vpshufb xmm10, xmm9, [rel AES_GCM_table_vector4_2]
+    vpshufb xmm11, xmm9, [rel AES_GCM_table_vector5_2]
+    vpshufb xmm12, xmm9, [rel AES_GCM_table_vector6_2]
+    vpxor   xmm10, xmm9, xmm10
+    vpxor   xmm10, xmm10, xmm11
+    vpxor   xmm10, xmm10, xmm12
+    vpxor   xmm8, xmm10, xmm8
+    vaesenc xmm8, xmm9, xmm8
+.start.round.2:
+    vaesenc xmm7, xmm8, xmm7
+.start.round.3:
+    vaesenc xmm6, xmm7, xmm6
+.start.round.4:
+    vaesenc xmm5, xmm6, xmm5
+.start.round.5:
+    vaesenc xmm4, xmm5, xmm4
+.start.round.6:
+    vaesenc xmm3, xmm4, xmm3
+.start.round.7:
+    vaesenc xmm2, xmm3, xmm2
+.start.round.8:
+    vaesenc xmm1, xmm2, xmm1
+.start.round.9:
+    vaesenc xmm0, xmm1, xmm0
+.start.last_round.1:
+    mov     r8, [rsp + 200]                             ; reload w[40]
+    vmovd   xmm1, r8d
+    mov     r8, [rsp + 208]                             ; reload w[41]
+    vpinsrd xmm1, xmm1, r8d, 1
+    vpinsrd xmm1, xmm1, r10d, 2
+    vpinsrd xmm1, xmm1, r15d, 3
+    vaesenclast xmm0, xmm0, xmm1
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 128], xmm0
+    vmovdqu [rdx + 128], xmm0
+    mov     [rsp + 216], rdx
+    mov     rdi, rdx                                    ; eKey
     call    AES_GCM_avx512_vaes_vpclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
+    mov     rax, [rsp + 216]                            ; reload eKey
     mov     dword [rax + 4], 0
     mov     rsp, [rsp + 240]
-.frame5:
-    pop     r15
-.frame6:
-    pop     r14
-.frame7:
-    sub     rsp, 0x120
-.frame8:
-    vpxor   xmm0, xmm0, xmm0
-    vmovups [rsp], ymm0
-    vmovups [rsp + 32], ymm0
-    vmovups [rsp + 64], ymm0
-    vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
-    vmovups [rsp + 160], ymm0
-    vmovups [rsp + 192], ymm0
-    vmovups [rsp + 224], ymm0
-    vmovups [rsp + 256], ymm0
-    vzeroupper
-    add     rsp, 0x120
 .frame9:
-    ret
-.finish:
-
-align 16
-AES_GCM_avx512_vaes_vpclmulqdq_schedule_192:
-    push    r14
-.frame1:
-    push    r15
-.frame2:
-    mov     rax, rsp
-.frame3:
-    sub     rsp, 0x118
-    and     rsp, -16
-    mov     [rsp + 272], rax
-.frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 32], r8
-    mov     dword [rdx + 16], 0
-    vmovdqu xmm0, [rel AES_GCM_table_vector0_2]         ; reload
-    vmovdqu [rdx + 96], xmm0
-    vmovdqu [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 64], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 72], r8
-    mov     r8d, [rdi + 16]                             ; key[4]
-    mov     [rsp + 80], r8d
-    mov     r8d, [rdi + 20]                             ; key[5]
-    mov     [rsp + 84], r8d
-    mov     qword [rsp], 6
-    mov     [rsp + 8], rdx
-.loop1:
-    imul    eax, [rsp], 43
-    movzx   eax, ah
-    mov     [rsp + 40], rax
-    imul    eax, eax, 6
-    mov     rdx, [rsp]                                  ; reload i
-    sub     edx, eax
-    mov     rax, [rsp]                                  ; reload i
-    mov     eax, [rsp + rax*4 + 60]                     ; temp
-    mov     [rsp + 16], rax
-    test    edx, edx
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    vmovd   xmm0, r8d
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0_2]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector2_2]
-    vmovdqu [rsp + 48], xmm0
-    mov     r8, [rsp + 32]                              ; reload
-    mov     r9, [rsp + 40]                              ; reload
-    movzx   r8d, byte [dword r8 + r9 + AES_GCM_table_RCON_2 - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 48]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 40]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 64], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 52
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop8:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 64]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 72]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 13
-    jnz     short .loop8
-.loop8.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    vmovdqu xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop9:
-.loop9.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 12
-    jnz     short .loop9
-.loop9.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    vaesenclast xmm0, xmm0, [rdi + 336]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
-    vpsrlw  xmm1, xmm0, 4
-    vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
-    vpshufb xmm0, xmm2, xmm0
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
-    vpshufb xmm1, xmm2, xmm1
-    vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 128], xmm0
-    call    AES_GCM_avx512_vaes_vpclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 272]
-.frame5:
     pop     r15
-.frame6:
+.frame10:
     pop     r14
-.frame7:
+.frame11:
+    pop     r13
+.frame12:
+    pop     r12
+.frame13:
+    pop     rbp
+.frame14:
+    pop     rbx
+.frame15:
     sub     rsp, 0x140
-.frame8:
+.frame16:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
@@ -50626,133 +52597,425 @@ AES_GCM_avx512_vaes_vpclmulqdq_schedule_192:
     vmovups [rsp + 288], ymm0
     vzeroupper
     add     rsp, 0x140
-.frame9:
+.frame17:
     ret
 .finish:
 
 align 16
-AES_GCM_avx512_vaes_vpclmulqdq_schedule_256:
-    push    r14
+AES_GCM_avx512_vaes_vpclmulqdq_schedule_192:
+    push    rbx
 .frame1:
-    push    r15
+    push    rbp
 .frame2:
-    mov     rax, rsp
+    push    r12
 .frame3:
-    sub     rsp, 0x148
-    and     rsp, -16
-    mov     [rsp + 320], rax
+    push    r13
 .frame4:
-    lea     r8, [rel AES_GCM_table_RCON]
-    mov     [rsp + 40], r8
+    push    r14
+.frame5:
+    push    r15
+.frame6:
+    mov     rax, rsp
+.frame7:
+    sub     rsp, 0x138
+    and     rsp, -16
+    mov     [rsp + 304], rax
+.frame8:
     mov     dword [rdx + 16], 0
     vmovdqu xmm0, [rel AES_GCM_table_vector0_2]         ; reload
     vmovdqu [rdx + 96], xmm0
     vmovdqu [rdx + 112], xmm0
-    mov     r8, [rdi]
-    mov     [rsp + 80], r8
-    mov     r8, [rdi + 8]
-    mov     [rsp + 88], r8
-    mov     r8, [rdi + 16]
-    mov     [rsp + 96], r8
-    mov     r8, [rdi + 24]
-    mov     [rsp + 104], r8
-    mov     qword [rsp], 8
-    mov     [rsp + 8], rdx
-.loop1:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 76]                     ; temp
-    mov     [rsp + 16], rdx
-    and     eax, 7
-    mov     [rsp + 48], rax
-    test    eax, eax
-    jnz     short .else3
-    mov     r8, [rsp + 16]                              ; reload temp
-    vmovd   xmm0, r8d
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0_2]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector2_2]
-    vmovdqu [rsp + 64], xmm0
-    mov     r8, [rsp]                                   ; reload i
-    shr     r8d, 3
-    mov     r9, [rsp + 40]                              ; reload
-    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON_3 - AES_GCM_table_RCON - 1] ; temp
-    xor     r8d, [rsp + 64]                             ; temp
-    mov     [rsp + 24], r8
-    jmp     short .end4
-.else3:
-    cmp     dword [rsp + 48], 4
-    jnz     short .else6
-    mov     rax, [rsp + 16]                             ; reload temp
-    vmovd   xmm0, eax
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
-    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0_2]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
-    vmovdqu [rsp + 64], xmm0
-    mov     eax, [rsp + 64]
-    mov     [rsp + 32], rax
-    jmp     short .end7
-.else6:
-    mov     rax, [rsp + 16]                             ; reload temp
-    mov     [rsp + 32], rax
-.end7:
-    mov     rax, [rsp + 32]                             ; reload
-    mov     [rsp + 24], rax
-.end4:
-    mov     rax, [rsp]                                  ; reload i
-    mov     edx, [rsp + rax*4 + 48]
-    xor     edx, [rsp + 24]
-    mov     [rsp + rax*4 + 80], edx
-    inc     eax
-    mov     [rsp], rax
-    cmp     eax, 60
-    jnz     near .loop1
-    mov     r15d, 0
-    mov     r14, [rsp + 8]                              ; reload eKey
-.loop12:
-    lea     r8d, [r15 + r15]
-    lea     r9d, [r15*4]
-    mov     r10, [rsp + r9*4 + 80]
-    mov     [r14 + r8*8 + 144], r10
-    mov     r9, [rsp + r9*4 + 88]
-    mov     [r14 + r8*8 + 152], r9
-    inc     r15d
-    cmp     r15d, 15
-    jnz     short .loop12
-.loop12.whitening.1:
-    mov     r14, [rsp + 8]                              ; reload eKey
-    vmovdqu xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 14
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rdi, [rsp + 8]                              ; reload eKey
-    vaesenclast xmm0, xmm0, [rdi + 368]
+    mov     r8d, [rdi + 20]                             ; key[5]
+    mov     [rdx + 164], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector2_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     r9d, [rsp + 300]
+    mov     r10, r9
+    xor     r10d, [rdi]                                 ; w[6]
+    xor     r10d, 1                                     ; w[6]
+    mov     [rdx + 168], r10d
+    mov     r11, r10                                    ; w[6]
+    xor     r11d, [rdi + 4]                             ; w[7]
+    mov     [rdx + 172], r11d
+    mov     r12, r11                                    ; w[7]
+    xor     r12d, [rdi + 8]                             ; w[8]
+    mov     [rdx + 176], r12d
+    mov     r13, r12                                    ; w[8]
+    xor     r13d, [rdi + 12]                            ; w[9]
+    mov     [rdx + 180], r13d
+    mov     r14d, [rdi + 16]                            ; key[4]
+    mov     [rdx + 160], r14d
+    mov     r15, r14                                    ; key[4]
+    xor     r15d, r13d                                  ; w[10]
+    mov     [rdx + 184], r15d
+    mov     rsi, r8                                     ; key[5]
+    xor     esi, r15d                                   ; w[11]
+    mov     [rdx + 188], esi
+    vmovd   xmm1, esi
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    mov     ebp, [rsp + 288]                            ; joined
+    mov     ebx, [rsp + 292]
+    mov     eax, [rsp + 296]
+    vmovdqu [rsp + 288], xmm1
+    xor     r10d, [rsp + 288]                           ; w[12]
+    xor     r10d, 2                                     ; w[12]
+    mov     [rdx + 192], r10d
+    xor     r11d, r10d                                  ; w[13]
+    mov     [rdx + 196], r11d
+    xor     r12d, r11d                                  ; w[14]
+    mov     [rdx + 200], r12d
+    xor     r13d, r12d                                  ; w[15]
+    mov     [rdx + 204], r13d
+    mov     rcx, r15                                    ; w[10]
+    xor     ecx, r13d                                   ; w[16]
+    mov     [rdx + 208], ecx
+    mov     [rsp], r8                                   ; spill key[5]
+    mov     r8, rsi                                     ; w[11]
+    xor     r8d, ecx                                    ; w[17]
+    mov     [rdx + 212], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 8], r14                              ; spill key[4]
+    mov     r14, r10                                    ; w[12]
+    xor     r14d, [rsp + 288]                           ; w[18]
+    xor     r14d, 4                                     ; w[18]
+    mov     [rdx + 216], r14d
+    mov     [rsp + 16], rsi                             ; spill w[11]
+    mov     rsi, r11                                    ; w[13]
+    xor     esi, r14d                                   ; w[19]
+    mov     [rdx + 220], esi
+    mov     [rsp + 24], r15                             ; spill w[10]
+    mov     r15, r12                                    ; w[14]
+    xor     r15d, esi                                   ; w[20]
+    mov     [rdx + 224], r15d
+    mov     [rsp + 32], rax                             ; spill
+    mov     rax, r13                                    ; w[15]
+    xor     eax, r15d                                   ; w[21]
+    mov     [rdx + 228], eax
+    mov     [rsp + 40], rbx                             ; spill
+    mov     rbx, rcx                                    ; w[16]
+    xor     ebx, eax                                    ; w[22]
+    mov     [rdx + 232], ebx
+    mov     [rsp + 48], rbp                             ; spill joined
+    mov     rbp, r8                                     ; w[17]
+    xor     ebp, ebx                                    ; w[23]
+    mov     [rdx + 236], ebp
+    vmovd   xmm1, ebp
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 56], r9                              ; spill
+    mov     r9, r14                                     ; w[18]
+    xor     r9d, [rsp + 288]                            ; w[24]
+    xor     r9d, 8                                      ; w[24]
+    mov     [rdx + 240], r9d
+    mov     [rsp + 64], r13                             ; spill w[15]
+    mov     r13, rsi                                    ; w[19]
+    xor     r13d, r9d                                   ; w[25]
+    mov     [rdx + 244], r13d
+    mov     [rsp + 72], r12                             ; spill w[14]
+    mov     r12, r15                                    ; w[20]
+    xor     r12d, r13d                                  ; w[26]
+    mov     [rdx + 248], r12d
+    mov     [rsp + 80], r11                             ; spill w[13]
+    mov     r11, rax                                    ; w[21]
+    xor     r11d, r12d                                  ; w[27]
+    mov     [rdx + 252], r11d
+    mov     [rsp + 88], r10                             ; spill w[12]
+    mov     r10, rbx                                    ; w[22]
+    xor     r10d, r11d                                  ; w[28]
+    mov     [rdx + 256], r10d
+    mov     [rsp + 96], rsi                             ; spill w[19]
+    mov     rsi, rbp                                    ; w[23]
+    xor     esi, r10d                                   ; w[29]
+    mov     [rdx + 260], esi
+    vmovd   xmm1, esi
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 104], r14                            ; spill w[18]
+    mov     r14, r9                                     ; w[24]
+    xor     r14d, [rsp + 288]                           ; w[30]
+    xor     r14d, 16                                    ; w[30]
+    mov     [rdx + 264], r14d
+    mov     [rsp + 112], r8                             ; spill w[17]
+    mov     r8, r13                                     ; w[25]
+    xor     r8d, r14d                                   ; w[31]
+    mov     [rdx + 268], r8d
+    mov     [rsp + 120], rcx                            ; spill w[16]
+    mov     rcx, r12                                    ; w[26]
+    xor     ecx, r8d                                    ; w[32]
+    mov     [rdx + 272], ecx
+    mov     [rsp + 128], rbp                            ; spill w[23]
+    mov     rbp, r11                                    ; w[27]
+    xor     ebp, ecx                                    ; w[33]
+    mov     [rdx + 276], ebp
+    mov     [rsp + 136], rbx                            ; spill w[22]
+    mov     rbx, r10                                    ; w[28]
+    xor     ebx, ebp                                    ; w[34]
+    mov     [rdx + 280], ebx
+    mov     [rsp + 144], rax                            ; spill w[21]
+    mov     rax, rsi                                    ; w[29]
+    xor     eax, ebx                                    ; w[35]
+    mov     [rdx + 284], eax
+    vmovd   xmm1, eax
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 152], r15                            ; spill w[20]
+    mov     r15, r14                                    ; w[30]
+    xor     r15d, [rsp + 288]                           ; w[36]
+    xor     r15d, 32                                    ; w[36]
+    mov     [rdx + 288], r15d
+    mov     [rsp + 160], r11                            ; spill w[27]
+    mov     r11, r8                                     ; w[31]
+    xor     r11d, r15d                                  ; w[37]
+    mov     [rdx + 292], r11d
+    mov     [rsp + 168], r12                            ; spill w[26]
+    mov     r12, rcx                                    ; w[32]
+    xor     r12d, r11d                                  ; w[38]
+    mov     [rdx + 296], r12d
+    mov     [rsp + 176], r13                            ; spill w[25]
+    mov     r13, rbp                                    ; w[33]
+    xor     r13d, r12d                                  ; w[39]
+    mov     [rdx + 300], r13d
+    mov     [rsp + 184], r9                             ; spill w[24]
+    mov     r9, rbx                                     ; w[34]
+    xor     r9d, r13d                                   ; w[40]
+    mov     [rdx + 304], r9d
+    mov     [rsp + 192], r8                             ; spill w[31]
+    mov     r8, rax                                     ; w[35]
+    xor     r8d, r9d                                    ; w[41]
+    mov     [rdx + 308], r8d
+    vmovd   xmm1, r8d
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm1, xmm1, xmm0
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm1
+    mov     [rsp + 200], r14                            ; spill w[30]
+    mov     r14, r15                                    ; w[36]
+    xor     r14d, [rsp + 288]                           ; w[42]
+    xor     r14d, 64                                    ; w[42]
+    mov     [rdx + 312], r14d
+    mov     [rsp + 208], rsi                            ; spill w[29]
+    mov     rsi, r11                                    ; w[37]
+    xor     esi, r14d                                   ; w[43]
+    mov     [rdx + 316], esi
+    mov     [rsp + 216], r10                            ; spill w[28]
+    mov     r10, r12                                    ; w[38]
+    xor     r10d, esi                                   ; w[44]
+    mov     [rdx + 320], r10d
+    mov     [rsp + 224], rax                            ; spill w[35]
+    mov     rax, r13                                    ; w[39]
+    xor     eax, r10d                                   ; w[45]
+    mov     [rdx + 324], eax
+    mov     [rsp + 232], rbx                            ; spill w[34]
+    mov     rbx, r9                                     ; w[40]
+    xor     ebx, eax                                    ; w[46]
+    mov     [rdx + 328], ebx
+    mov     [rsp + 240], rbp                            ; spill w[33]
+    mov     rbp, r8                                     ; w[41]
+    xor     ebp, ebx                                    ; w[47]
+    mov     [rdx + 332], ebp
+    vmovd   xmm1, ebp
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm1, xmm0
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 288], xmm0
+    mov     [rsp + 248], rcx                            ; spill w[32]
+    mov     rcx, r14                                    ; w[42]
+    xor     ecx, [rsp + 288]                            ; w[48]
+    xor     ecx, 128                                    ; w[48]
+    mov     [rdx + 336], ecx
+    mov     [rsp + 256], r13                            ; spill w[39]
+    mov     r13, rsi                                    ; w[43]
+    xor     r13d, ecx                                   ; w[49]
+    mov     [rdx + 340], r13d
+    mov     [rsp + 264], rcx                            ; spill w[48]
+    mov     rcx, r10                                    ; w[44]
+    xor     ecx, r13d                                   ; w[50]
+    mov     [rdx + 344], ecx
+    mov     [rsp + 272], r13                            ; spill w[49]
+    mov     r13, rax                                    ; w[45]
+    xor     r13d, ecx                                   ; w[51]
+    mov     [rdx + 348], r13d
+    vmovdqu xmm0, [rdi]
+    vmovdqu [rdx + 144], xmm0
+    vmovd   xmm0, r10d
+    vpinsrd xmm0, xmm0, eax, 1
+    vpinsrd xmm0, xmm0, ebx, 2
+    vpinsrd xmm0, xmm0, ebp, 3
+    vmovd   xmm1, r9d
+    vpinsrd xmm1, xmm1, r8d, 1
+    vpinsrd xmm1, xmm1, r14d, 2
+    vpinsrd xmm1, xmm1, esi, 3
+    vmovd   xmm2, r15d
+    vpinsrd xmm2, xmm2, r11d, 1
+    vpinsrd xmm2, xmm2, r12d, 2
+    mov     r8, [rsp + 256]                             ; reload w[39]
+    vpinsrd xmm2, xmm2, r8d, 3
+    mov     r8, [rsp + 248]                             ; reload w[32]
+    vmovd   xmm3, r8d
+    mov     r8, [rsp + 240]                             ; reload w[33]
+    vpinsrd xmm3, xmm3, r8d, 1
+    mov     r8, [rsp + 232]                             ; reload w[34]
+    vpinsrd xmm3, xmm3, r8d, 2
+    mov     r8, [rsp + 224]                             ; reload w[35]
+    vpinsrd xmm3, xmm3, r8d, 3
+    mov     r8, [rsp + 216]                             ; reload w[28]
+    vmovd   xmm4, r8d
+    mov     r8, [rsp + 208]                             ; reload w[29]
+    vpinsrd xmm4, xmm4, r8d, 1
+    mov     r8, [rsp + 200]                             ; reload w[30]
+    vpinsrd xmm4, xmm4, r8d, 2
+    mov     r8, [rsp + 192]                             ; reload w[31]
+    vpinsrd xmm4, xmm4, r8d, 3
+    mov     r8, [rsp + 184]                             ; reload w[24]
+    vmovd   xmm5, r8d
+    mov     r8, [rsp + 176]                             ; reload w[25]
+    vpinsrd xmm5, xmm5, r8d, 1
+    mov     r8, [rsp + 168]                             ; reload w[26]
+    vpinsrd xmm5, xmm5, r8d, 2
+    mov     r8, [rsp + 160]                             ; reload w[27]
+    vpinsrd xmm5, xmm5, r8d, 3
+    mov     r8, [rsp + 152]                             ; reload w[20]
+    vmovd   xmm6, r8d
+    mov     r8, [rsp + 144]                             ; reload w[21]
+    vpinsrd xmm6, xmm6, r8d, 1
+    mov     r8, [rsp + 136]                             ; reload w[22]
+    vpinsrd xmm6, xmm6, r8d, 2
+    mov     r8, [rsp + 128]                             ; reload w[23]
+    vpinsrd xmm6, xmm6, r8d, 3
+    mov     r8, [rsp + 120]                             ; reload w[16]
+    vmovd   xmm7, r8d
+    mov     r8, [rsp + 112]                             ; reload w[17]
+    vpinsrd xmm7, xmm7, r8d, 1
+    mov     r8, [rsp + 104]                             ; reload w[18]
+    vpinsrd xmm7, xmm7, r8d, 2
+    mov     r8, [rsp + 96]                              ; reload w[19]
+    vpinsrd xmm7, xmm7, r8d, 3
+    mov     r8, [rsp + 88]                              ; reload w[12]
+    vmovd   xmm8, r8d
+    mov     r8, [rsp + 80]                              ; reload w[13]
+    vpinsrd xmm8, xmm8, r8d, 1
+    mov     r8, [rsp + 72]                              ; reload w[14]
+    vpinsrd xmm8, xmm8, r8d, 2
+    mov     r8, [rsp + 64]                              ; reload w[15]
+    vpinsrd xmm8, xmm8, r8d, 3
+.start.round.1:
+    vmovdqu xmm9, [rdi]
+    vpshufb xmm10, xmm9, [rel AES_GCM_table_vector11]
+    vpshufb xmm11, xmm9, [rel AES_GCM_table_vector12]
+    vpand   xmm12, xmm9, [rel AES_GCM_table_vector13]
+    movzx   r8d, byte [rsp + 56]
+    xor     r8d, [rsp + 48]
+    xor     r8d, [rsp + 40]
+    xor     r8d, [rsp + 32]
+    xor     r8d, 1
+    vmovd   xmm13, r8d
+    vpinsrd xmm13, xmm13, r8d, 1
+    mov     r9, [rsp + 24]                              ; reload w[10]
+    vpinsrd xmm13, xmm13, r9d, 2
+    mov     r9, [rsp + 16]                              ; reload w[11]
+    vpinsrd xmm13, xmm13, r9d, 3
+    vpshufb xmm14, xmm9, [rel AES_GCM_table_vector14]
+    vpxor   xmm10, xmm10, xmm11
+    vpxor   xmm10, xmm10, xmm12
+    vpxor   xmm10, xmm10, xmm14
+    vpxor   xmm10, xmm10, xmm13
+    mov     r9, [rsp + 8]                               ; reload key[4]
+    vmovd   xmm11, r9d
+    mov     r9, [rsp]                                   ; reload key[5]
+    vpinsrd xmm11, xmm11, r9d, 1
+    vpinsrd xmm11, xmm11, r8d, 2
+    vpinsrd xmm11, xmm11, r8d, 3
+    vpshufb xmm12, xmm9, [rel AES_GCM_table_vector5_2]
+    vpshufb xmm13, xmm9, [rel AES_GCM_table_vector6_2]
+    vpxor   xmm12, xmm12, xmm13
+    vpxor   xmm11, xmm12, xmm11
+    mov     r8d, [rdx + 144]
+    vmovd   xmm12, r8d
+    movzx   r8d, byte [rdx + 149]                       ; s[5]
+    shl     r8d, 8
+    movzx   r9d, byte [rdx + 148]
+    or      r9d, r8d
+    movzx   r8d, byte [rdx + 150]                       ; s[6]
+    shl     r8d, 16
+    or      r9d, r8d
+    vpinsrd xmm12, xmm12, r9d, 1
+    vpand   xmm9, xmm9, [rel AES_GCM_table_vector15]
+    vpxor   xmm9, xmm9, xmm12
+    vaesenc xmm9, xmm9, xmm11
+.start.round.2:
+    vaesenc xmm9, xmm9, xmm10
+.start.round.3:
+    vaesenc xmm8, xmm9, xmm8
+.start.round.4:
+    vaesenc xmm7, xmm8, xmm7
+.start.round.5:
+    vaesenc xmm6, xmm7, xmm6
+.start.round.6:
+    vaesenc xmm5, xmm6, xmm5
+.start.round.7:
+    vaesenc xmm4, xmm5, xmm4
+.start.round.8:
+    vaesenc xmm3, xmm4, xmm3
+.start.round.9:
+    vaesenc xmm2, xmm3, xmm2
+.start.round.10:
+    vaesenc xmm1, xmm2, xmm1
+.start.round.11:
+    vaesenc xmm0, xmm1, xmm0
+.start.last_round.1:
+    mov     r8, [rsp + 264]                             ; reload w[48]
+    vmovd   xmm1, r8d
+    mov     r8, [rsp + 272]                             ; reload w[49]
+    vpinsrd xmm1, xmm1, r8d, 1
+    vpinsrd xmm1, xmm1, ecx, 2
+    vpinsrd xmm1, xmm1, r13d, 3
+    vaesenclast xmm0, xmm0, xmm1
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 128], xmm0
+    vmovdqu [rdx + 128], xmm0
+    mov     [rsp + 280], rdx
+    mov     rdi, rdx                                    ; eKey
     call    AES_GCM_avx512_vaes_vpclmulqdq_powers
-    mov     rax, [rsp + 8]                              ; reload eKey
+    mov     rax, [rsp + 280]                            ; reload eKey
     mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 320]
-.frame5:
+    mov     rsp, [rsp + 304]
+.frame9:
     pop     r15
-.frame6:
+.frame10:
     pop     r14
-.frame7:
+.frame11:
+    pop     r13
+.frame12:
+    pop     r12
+.frame13:
+    pop     rbp
+.frame14:
+    pop     rbx
+.frame15:
     sub     rsp, 0x180
-.frame8:
+.frame16:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
@@ -50768,7 +53031,185 @@ AES_GCM_avx512_vaes_vpclmulqdq_schedule_256:
     vmovups [rsp + 352], ymm0
     vzeroupper
     add     rsp, 0x180
-.frame9:
+.frame17:
+    ret
+.finish:
+
+align 16
+AES_GCM_avx512_vaes_vpclmulqdq_schedule_256:
+    mov     rax, rsp
+.frame1:
+    sub     rsp, 0x148
+    and     rsp, -16
+    mov     [rsp + 320], rax
+.frame2:
+    lea     r8, [rel AES_GCM_table_RCON]
+    mov     [rsp + 40], r8
+    mov     dword [rdx + 16], 0
+    vmovdqu xmm0, [rel AES_GCM_table_vector0_2]         ; reload
+    vmovdqu [rdx + 96], xmm0
+    vmovdqu [rdx + 112], xmm0
+    mov     r8, [rdi]
+    mov     [rsp + 80], r8
+    mov     r8, [rdi + 8]
+    mov     [rsp + 88], r8
+    mov     r8, [rdi + 16]
+    mov     [rsp + 96], r8
+    mov     r8, [rdi + 24]
+    mov     [rsp + 104], r8
+    mov     qword [rsp], 8
+    mov     [rsp + 16], rdx
+.loop1:
+    mov     rax, [rsp]                                  ; reload i
+    mov     edx, [rsp + rax*4 + 76]                     ; temp
+    mov     [rsp + 8], rdx
+    and     eax, 7
+    mov     [rsp + 48], rax
+    test    eax, eax
+    jnz     short .else3
+    mov     r8, [rsp + 8]                               ; reload temp
+    vmovd   xmm0, r8d
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0_2]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector3_2]
+    vmovdqu [rsp + 64], xmm0
+    mov     r8, [rsp]                                   ; reload i
+    shr     r8d, 3
+    mov     r9, [rsp + 40]                              ; reload
+    movzx   r8d, byte [dword r9 + r8 + AES_GCM_table_RCON - AES_GCM_table_RCON - 1] ; temp
+    xor     r8d, [rsp + 64]                             ; temp
+    mov     [rsp + 24], r8
+    jmp     short .end4
+.else3:
+    cmp     dword [rsp + 48], 4
+    jnz     short .else6
+    mov     rax, [rsp + 8]                              ; reload temp
+    vmovd   xmm0, eax
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector1_2]
+    vaesenclast xmm0, xmm0, [rel AES_GCM_table_vector0_2]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector16]
+    vmovdqu [rsp + 64], xmm0
+    mov     eax, [rsp + 64]
+    mov     [rsp + 32], rax
+    jmp     short .end7
+.else6:
+    mov     rax, [rsp + 8]                              ; reload temp
+    mov     [rsp + 32], rax
+.end7:
+    mov     rax, [rsp + 32]                             ; reload
+    mov     [rsp + 24], rax
+.end4:
+    mov     rax, [rsp]                                  ; reload i
+    mov     edx, [rsp + rax*4 + 48]
+    xor     edx, [rsp + 24]
+    mov     [rsp + rax*4 + 80], edx
+    inc     eax
+    mov     [rsp], rax
+    cmp     eax, 60
+    jnz     near .loop1
+    vmovdqu xmm0, [rsp + 80]
+    mov     rdi, [rsp + 16]                             ; reload eKey
+    vmovdqu [rdi + 144], xmm0
+    vmovdqu xmm1, [rsp + 96]
+    vmovdqu [rdi + 160], xmm1
+    vmovdqu xmm2, [rsp + 112]
+    vmovdqu [rdi + 176], xmm2
+    vmovdqu xmm3, [rsp + 128]
+    vmovdqu [rdi + 192], xmm3
+    vmovdqu xmm4, [rsp + 144]
+    vmovdqu [rdi + 208], xmm4
+    vmovdqu xmm5, [rsp + 160]
+    vmovdqu [rdi + 224], xmm5
+    vmovdqu xmm6, [rsp + 176]
+    vmovdqu [rdi + 240], xmm6
+    vmovdqu xmm7, [rsp + 192]
+    vmovdqu [rdi + 256], xmm7
+    vmovdqu xmm8, [rsp + 208]
+    vmovdqu [rdi + 272], xmm8
+    vmovdqu xmm9, [rsp + 224]
+    vmovdqu [rdi + 288], xmm9
+    vmovdqu xmm10, [rsp + 240]
+    vmovdqu [rdi + 304], xmm10
+    vmovdqu xmm11, [rsp + 256]
+    vmovdqu [rdi + 320], xmm11
+    vmovdqu xmm12, [rsp + 272]
+    vmovdqu [rdi + 336], xmm12
+    vmovdqu xmm13, [rsp + 288]
+    vmovdqu [rdi + 352], xmm13
+    vmovdqu xmm14, [rsp + 304]
+    vmovdqu [rdi + 368], xmm14
+    mov     r8d, [rdi + 176]
+    vmovd   xmm15, r8d
+    movzx   r8d, byte [rdi + 181]
+    shl     r8d, 8
+    movzx   r9d, byte [rdi + 180]
+    or      r9d, r8d
+    movzx   r8d, byte [rdi + 182]
+    shl     r8d, 16
+    or      r9d, r8d
+    vpinsrd xmm15, xmm15, r9d, 1
+    vpand   xmm2, xmm2, [rel AES_GCM_table_vector15]
+    vpxor   xmm2, xmm2, xmm15
+.end4.round.1:
+    vaesenc xmm0, xmm0, xmm1
+.end4.round.2:
+    vaesenc xmm0, xmm0, xmm2
+.end4.round.3:
+    vaesenc xmm0, xmm0, xmm3
+.end4.round.4:
+    vaesenc xmm0, xmm0, xmm4
+.end4.round.5:
+    vaesenc xmm0, xmm0, xmm5
+.end4.round.6:
+    vaesenc xmm0, xmm0, xmm6
+.end4.round.7:
+    vaesenc xmm0, xmm0, xmm7
+.end4.round.8:
+    vaesenc xmm0, xmm0, xmm8
+.end4.round.9:
+    vaesenc xmm0, xmm0, xmm9
+.end4.round.10:
+    vaesenc xmm0, xmm0, xmm10
+.end4.round.11:
+    vaesenc xmm0, xmm0, xmm11
+.end4.round.12:
+    vaesenc xmm0, xmm0, xmm12
+.end4.round.13:
+    vaesenc xmm0, xmm0, xmm13
+.end4.last_round.1:
+    vaesenclast xmm0, xmm0, xmm14
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector7_2]
+    vpsrlw  xmm1, xmm0, 4
+    vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
+    vpshufb xmm0, xmm2, xmm0
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
+    vpshufb xmm1, xmm2, xmm1
+    vpxor   xmm0, xmm0, xmm1
+    vmovdqu [rdi + 128], xmm0
+    call    AES_GCM_avx512_vaes_vpclmulqdq_powers
+    mov     rax, [rsp + 16]                             ; reload eKey
+    mov     dword [rax + 4], 0
+    mov     rsp, [rsp + 320]
+.frame3:
+    sub     rsp, 0x160
+.frame4:
+    vpxor   xmm0, xmm0, xmm0
+    vmovups [rsp], ymm0
+    vmovups [rsp + 32], ymm0
+    vmovups [rsp + 64], ymm0
+    vmovups [rsp + 96], ymm0
+    vmovups [rsp + 128], ymm0
+    vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
+    vmovups [rsp + 256], ymm0
+    vmovups [rsp + 288], ymm0
+    vmovups [rsp + 320], ymm0
+    vzeroupper
+    add     rsp, 0x160
+.frame5:
     ret
 .finish:
 
@@ -50856,7 +53297,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_usual_128:
     mov     r8d, [rdi]
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vpxor   xmm0, xmm0, [rel AES_GCM_table_vector8]
+    vpxor   xmm0, xmm0, [rel AES_GCM_table_vector17]
     vmovdqu [rdx + 112], xmm0
     mov     dword [rdx + 4], 1
     ret
@@ -50941,9 +53382,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_128:
     and     r8d, -2
     xor     r8d, 1
     vmovd   xmm0, r8d
-    vpand   xmm0, xmm0, [rel AES_GCM_table_vector9]
+    vpand   xmm0, xmm0, [rel AES_GCM_table_vector18]
     vmovdqu xmm1, [rsp + 64]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector10]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector19]
     vpxor   xmm0, xmm1, xmm0
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 112], xmm0
@@ -50965,13 +53406,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_128:
 .loop14:
     lea     r8d, [r15 + r15]
     vmovdqu xmm1, [rsp + r8*8 + 64]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector3_2]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector7_2]
     vpsrlw  xmm2, xmm1, 4
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm3, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm3, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm1, xmm3, xmm1
     vpand   xmm2, xmm2, [rel AES_GCM_table_vector1]
-    vmovdqu xmm3, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm3, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm2, xmm3, xmm2
     vpxor   xmm1, xmm1, xmm2
     vpxor   xmm0, xmm0, xmm1
@@ -50982,13 +53423,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_128:
     vpclmulqdq xmm3, xmm0, xmm1, 0
     vpclmulqdq xmm0, xmm0, xmm1, 17
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm2, xmm1
     vpxor   xmm0, xmm1, xmm0
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm3, xmm1
     inc     r15d
     vpxor   xmm0, xmm1, xmm0
@@ -51001,14 +53442,14 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_128:
     mov     r8, [rsp]                                   ; reload eKey
     mov     r9d, [r8 + 16]
     vmovd   xmm0, r9d
-    vpand   xmm0, xmm0, [rel AES_GCM_table_vector13]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpand   xmm0, xmm0, [rel AES_GCM_table_vector22]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm3, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm3, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm3, xmm1
     vpxor   xmm0, xmm0, xmm1
     vpxor   xmm0, xmm0, [r8 + 96]
@@ -51020,16 +53461,16 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_128:
     vpclmulqdq xmm5, xmm0, xmm1, 0
     vpclmulqdq xmm0, xmm0, xmm1, 17
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm4, xmm1
     vpxor   xmm0, xmm1, xmm0
     vpshufd xmm1, xmm0, 78
-    vpand   xmm1, xmm1, [rel AES_GCM_table_vector11]
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector12], 1
+    vpand   xmm1, xmm1, [rel AES_GCM_table_vector20]
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector21], 1
     vpxor   xmm1, xmm5, xmm1
     vpxor   xmm0, xmm1, xmm0
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
     vpshufb xmm0, xmm2, xmm0
@@ -51522,9 +53963,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128:
     add     r8d, r11d                                   ; x[3]
 .loop5.round.1:
     vmovdqu xmm0, [r10 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector15]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r8d
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector16]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
     vpxor   xmm0, xmm0, [r15 + 144]
     vpxor   xmm0, xmm0, xmm1
     vaesenc xmm0, xmm0, [r15 + 160]
@@ -52085,9 +54526,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192:
     add     r9d, r11d                                   ; x[3]
 .loop5.round.1:
     vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector15]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r9d
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector16]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
     vpxor   xmm0, xmm0, [r15 + 144]
     vpxor   xmm0, xmm0, xmm1
     vaesenc xmm0, xmm0, [r15 + 160]
@@ -52652,9 +55093,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256:
     add     r9d, r11d                                   ; x[3]
 .loop5.round.1:
     vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector15]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r9d
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector16]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
     vpxor   xmm0, xmm0, [r15 + 144]
     vpxor   xmm0, xmm0, xmm1
     vaesenc xmm0, xmm0, [r15 + 160]
@@ -54512,9 +56953,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_128:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -54603,46 +57044,52 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_128:
     mov     r8d, r8d
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vmovdqu [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    vmovdqu [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu xmm0, [r8 + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rsp + 64], xmm0
-    vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    vpxor   xmm0, xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 10
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    vaesenclast xmm0, xmm0, [rax + 304]
-    vmovdqu xmm1, [rsp + 64]                            ; reload
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
-    vpxor   xmm0, xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    vmovdqu [rax], xmm0
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+.end4.round.1:
+    vmovdqu xmm1, [r8 + 112]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    vpxor   xmm1, xmm1, [r9 + 144]
+    vaesenc xmm1, xmm1, [r9 + 160]
+.end4.round.2:
+    vaesenc xmm1, xmm1, [r9 + 176]
+.end4.round.3:
+    vaesenc xmm1, xmm1, [r9 + 192]
+.end4.round.4:
+    vaesenc xmm1, xmm1, [r9 + 208]
+.end4.round.5:
+    vaesenc xmm1, xmm1, [r9 + 224]
+.end4.round.6:
+    vaesenc xmm1, xmm1, [r9 + 240]
+.end4.round.7:
+    vaesenc xmm1, xmm1, [r9 + 256]
+.end4.round.8:
+    vaesenc xmm1, xmm1, [r9 + 272]
+.end4.round.9:
+    vaesenc xmm1, xmm1, [r9 + 288]
+.end4.last_round.1:
+    vaesenclast xmm1, xmm1, [r9 + 304]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpxor   xmm0, xmm0, xmm1
+    mov     r9, [rsp + 40]                              ; reload tag
+    vmovdqu [r9], xmm0
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -54650,16 +57097,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_128:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 160
+    sub     rsp, 128
 .frame10:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
     vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -54707,9 +57153,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_192:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -54798,46 +57244,56 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_192:
     mov     r8d, r8d
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vmovdqu [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    vmovdqu [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu xmm0, [r8 + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rsp + 64], xmm0
-    vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    vpxor   xmm0, xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 12
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    vaesenclast xmm0, xmm0, [rax + 336]
-    vmovdqu xmm1, [rsp + 64]                            ; reload
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
-    vpxor   xmm0, xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    vmovdqu [rax], xmm0
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+.end4.round.1:
+    vmovdqu xmm1, [r8 + 112]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    vpxor   xmm1, xmm1, [r9 + 144]
+    vaesenc xmm1, xmm1, [r9 + 160]
+.end4.round.2:
+    vaesenc xmm1, xmm1, [r9 + 176]
+.end4.round.3:
+    vaesenc xmm1, xmm1, [r9 + 192]
+.end4.round.4:
+    vaesenc xmm1, xmm1, [r9 + 208]
+.end4.round.5:
+    vaesenc xmm1, xmm1, [r9 + 224]
+.end4.round.6:
+    vaesenc xmm1, xmm1, [r9 + 240]
+.end4.round.7:
+    vaesenc xmm1, xmm1, [r9 + 256]
+.end4.round.8:
+    vaesenc xmm1, xmm1, [r9 + 272]
+.end4.round.9:
+    vaesenc xmm1, xmm1, [r9 + 288]
+.end4.round.10:
+    vaesenc xmm1, xmm1, [r9 + 304]
+.end4.round.11:
+    vaesenc xmm1, xmm1, [r9 + 320]
+.end4.last_round.1:
+    vaesenclast xmm1, xmm1, [r9 + 336]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpxor   xmm0, xmm0, xmm1
+    mov     r9, [rsp + 40]                              ; reload tag
+    vmovdqu [r9], xmm0
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -54845,16 +57301,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_192:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 160
+    sub     rsp, 128
 .frame10:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
     vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -54902,9 +57357,9 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_256:
 .frame3:
     mov     rax, rsp
 .frame4:
-    sub     rsp, 104
+    sub     rsp, 88
     and     rsp, -16
-    mov     [rsp + 96], rax
+    mov     [rsp + 80], rax
 .frame5:
     mov     eax, [rdi + 4]
     mov     [rsp], rdi
@@ -54993,46 +57448,60 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_256:
     mov     r8d, r8d
     bswap   r8d
     vpinsrd xmm0, xmm0, r8d, 3
-    vmovdqu [rsp + 80], xmm0
-    lea     rdi, [rsp + 80]
+    vmovdqu [rsp + 64], xmm0
+    lea     rdi, [rsp + 64]
     mov     esi, 1
     mov     rcx, [rsp + 8]                              ; reload keyed
     call    AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu xmm0, [r8 + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rsp + 64], xmm0
-    vmovdqu xmm0, [r8 + 112]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
-    mov     r14, [rsp + 8]                              ; reload keyed
-    vpxor   xmm0, xmm0, [r14 + 144]
-    mov     r15d, 1
-.loop13:
-.loop13.round.1:
-    lea     eax, [r15 + r15]
-    vaesenc xmm0, xmm0, [r14 + rax*8 + 144]
-    inc     r15d
-    cmp     r15d, 14
-    jnz     short .loop13
-.loop13.last_round.1:
-    mov     rax, [rsp + 8]                              ; reload keyed
-    vaesenclast xmm0, xmm0, [rax + 368]
-    vmovdqu xmm1, [rsp + 64]                            ; reload
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
-    vpxor   xmm0, xmm1, xmm0
-    mov     rax, [rsp + 40]                             ; reload tag
-    vmovdqu [rax], xmm0
-    mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 4], 0
-    mov     rsp, [rsp + 96]
+.end4.round.1:
+    vmovdqu xmm1, [r8 + 112]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
+    mov     r9, [rsp + 8]                               ; reload keyed
+    vpxor   xmm1, xmm1, [r9 + 144]
+    vaesenc xmm1, xmm1, [r9 + 160]
+.end4.round.2:
+    vaesenc xmm1, xmm1, [r9 + 176]
+.end4.round.3:
+    vaesenc xmm1, xmm1, [r9 + 192]
+.end4.round.4:
+    vaesenc xmm1, xmm1, [r9 + 208]
+.end4.round.5:
+    vaesenc xmm1, xmm1, [r9 + 224]
+.end4.round.6:
+    vaesenc xmm1, xmm1, [r9 + 240]
+.end4.round.7:
+    vaesenc xmm1, xmm1, [r9 + 256]
+.end4.round.8:
+    vaesenc xmm1, xmm1, [r9 + 272]
+.end4.round.9:
+    vaesenc xmm1, xmm1, [r9 + 288]
+.end4.round.10:
+    vaesenc xmm1, xmm1, [r9 + 304]
+.end4.round.11:
+    vaesenc xmm1, xmm1, [r9 + 320]
+.end4.round.12:
+    vaesenc xmm1, xmm1, [r9 + 336]
+.end4.round.13:
+    vaesenc xmm1, xmm1, [r9 + 352]
+.end4.last_round.1:
+    vaesenclast xmm1, xmm1, [r9 + 368]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpxor   xmm0, xmm0, xmm1
+    mov     r9, [rsp + 40]                              ; reload tag
+    vmovdqu [r9], xmm0
+    mov     dword [r8 + 4], 0
+    mov     rsp, [rsp + 80]
 .frame6:
     pop     r15
 .frame7:
@@ -55040,16 +57509,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_finish_256:
 .frame8:
     pop     r13
 .frame9:
-    sub     rsp, 160
+    sub     rsp, 128
 .frame10:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
     vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 128
 .frame11:
     ret
 .finish:
@@ -55392,26 +57860,26 @@ AES_GCM_avx512_vaes_vpclmulqdq_Supported:
 align 16
 AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vmovdqu xmm0, [rdi + 128]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
-    vpclmulqdq xmm1, xmm0, [rel AES_GCM_table_vector17], 1
-    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector17], 16
+    vpclmulqdq xmm1, xmm0, [rel AES_GCM_table_vector26], 1
+    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector26], 16
     vpxor   xmm1, xmm1, xmm2
-    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector17], 0
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector17], 17
+    vpclmulqdq xmm2, xmm0, [rel AES_GCM_table_vector26], 0
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector26], 17
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm3
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 1136], xmm0
@@ -55424,11 +57892,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm0, xmm0, 0
     vpclmulqdq xmm3, xmm0, xmm0, 17
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 1120], xmm1
@@ -55441,11 +57909,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm3, xmm0, xmm1, 0
     vpclmulqdq xmm0, xmm0, xmm1, 17
     vpshufd xmm4, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm4
     vpxor   xmm2, xmm2, xmm3
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm3
     vpxor   xmm0, xmm0, xmm2
     vmovdqu [rdi + 1104], xmm0
@@ -55458,11 +57926,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm3, xmm1, xmm1, 0
     vpclmulqdq xmm4, xmm1, xmm1, 17
     vpshufd xmm5, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm5
     vpxor   xmm2, xmm2, xmm3
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm4, xmm3
     vpxor   xmm2, xmm3, xmm2
     vmovdqu [rdi + 1088], xmm2
@@ -55475,11 +57943,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm1, xmm0, 0
     vpclmulqdq xmm1, xmm1, xmm0, 17
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm3, xmm5
     vpxor   xmm3, xmm3, xmm4
     vpshufd xmm4, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm3
     vmovdqu [rdi + 1072], xmm1
@@ -55492,11 +57960,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm0, xmm0, 0
     vpclmulqdq xmm5, xmm0, xmm0, 17
     vpshufd xmm6, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm3, xmm6
     vpxor   xmm3, xmm3, xmm4
     vpshufd xmm4, xmm3, 78
-    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm3, xmm3, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm3, xmm4, xmm3
     vmovdqu [rdi + 1056], xmm3
@@ -55509,11 +57977,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm5, xmm0, xmm2, 0
     vpclmulqdq xmm0, xmm0, xmm2, 17
     vpshufd xmm6, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm6
     vpxor   xmm4, xmm4, xmm5
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm5
     vpxor   xmm0, xmm0, xmm4
     vmovdqu [rdi + 1040], xmm0
@@ -55526,11 +57994,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm5, xmm2, xmm2, 0
     vpclmulqdq xmm6, xmm2, xmm2, 17
     vpshufd xmm7, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm7
     vpxor   xmm4, xmm4, xmm5
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm5, xmm6, xmm5
     vpxor   xmm4, xmm5, xmm4
     vmovdqu [rdi + 1024], xmm4
@@ -55543,11 +58011,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm6, xmm2, xmm1, 0
     vpclmulqdq xmm2, xmm2, xmm1, 17
     vpshufd xmm7, xmm6, 78
-    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector27], 0
     vpxor   xmm5, xmm5, xmm7
     vpxor   xmm5, xmm5, xmm6
     vpshufd xmm6, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm6
     vpxor   xmm2, xmm2, xmm5
     vmovdqu [rdi + 1008], xmm2
@@ -55560,11 +58028,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm6, xmm1, xmm1, 0
     vpclmulqdq xmm7, xmm1, xmm1, 17
     vpshufd xmm8, xmm6, 78
-    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector27], 0
     vpxor   xmm5, xmm5, xmm8
     vpxor   xmm5, xmm5, xmm6
     vpshufd xmm6, xmm5, 78
-    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm5, xmm5, [rel AES_GCM_table_vector27], 0
     vpxor   xmm6, xmm7, xmm6
     vpxor   xmm5, xmm6, xmm5
     vmovdqu [rdi + 992], xmm5
@@ -55577,11 +58045,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm7, xmm1, xmm3, 0
     vpclmulqdq xmm1, xmm1, xmm3, 17
     vpshufd xmm8, xmm7, 78
-    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector27], 0
     vpxor   xmm6, xmm6, xmm8
     vpxor   xmm6, xmm6, xmm7
     vpshufd xmm7, xmm6, 78
-    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm7
     vpxor   xmm1, xmm1, xmm6
     vmovdqu [rdi + 976], xmm1
@@ -55594,11 +58062,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm7, xmm3, xmm3, 0
     vpclmulqdq xmm8, xmm3, xmm3, 17
     vpshufd xmm9, xmm7, 78
-    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector27], 0
     vpxor   xmm6, xmm6, xmm9
     vpxor   xmm6, xmm6, xmm7
     vpshufd xmm7, xmm6, 78
-    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm6, xmm6, [rel AES_GCM_table_vector27], 0
     vpxor   xmm7, xmm8, xmm7
     vpxor   xmm6, xmm7, xmm6
     vmovdqu [rdi + 960], xmm6
@@ -55611,11 +58079,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm8, xmm3, xmm0, 0
     vpclmulqdq xmm3, xmm3, xmm0, 17
     vpshufd xmm9, xmm8, 78
-    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector27], 0
     vpxor   xmm7, xmm7, xmm9
     vpxor   xmm7, xmm7, xmm8
     vpshufd xmm8, xmm7, 78
-    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector27], 0
     vpxor   xmm3, xmm3, xmm8
     vpxor   xmm3, xmm3, xmm7
     vmovdqu [rdi + 944], xmm3
@@ -55628,11 +58096,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm8, xmm0, xmm0, 0
     vpclmulqdq xmm9, xmm0, xmm0, 17
     vpshufd xmm10, xmm8, 78
-    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector27], 0
     vpxor   xmm7, xmm7, xmm10
     vpxor   xmm7, xmm7, xmm8
     vpshufd xmm8, xmm7, 78
-    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm7, xmm7, [rel AES_GCM_table_vector27], 0
     vpxor   xmm8, xmm9, xmm8
     vpxor   xmm7, xmm8, xmm7
     vmovdqu [rdi + 928], xmm7
@@ -55645,11 +58113,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm9, xmm0, xmm4, 0
     vpclmulqdq xmm0, xmm0, xmm4, 17
     vpshufd xmm10, xmm9, 78
-    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector27], 0
     vpxor   xmm8, xmm8, xmm10
     vpxor   xmm8, xmm8, xmm9
     vpshufd xmm9, xmm8, 78
-    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm9
     vpxor   xmm0, xmm0, xmm8
     vmovdqu [rdi + 912], xmm0
@@ -55662,11 +58130,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm9, xmm4, xmm4, 0
     vpclmulqdq xmm10, xmm4, xmm4, 17
     vpshufd xmm11, xmm9, 78
-    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector27], 0
     vpxor   xmm8, xmm8, xmm11
     vpxor   xmm8, xmm8, xmm9
     vpshufd xmm9, xmm8, 78
-    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm8, xmm8, [rel AES_GCM_table_vector27], 0
     vpxor   xmm9, xmm10, xmm9
     vpxor   xmm8, xmm9, xmm8
     vmovdqu [rdi + 896], xmm8
@@ -55679,11 +58147,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm10, xmm4, xmm2, 0
     vpclmulqdq xmm4, xmm4, xmm2, 17
     vpshufd xmm11, xmm10, 78
-    vpclmulqdq xmm10, xmm10, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm10, xmm10, [rel AES_GCM_table_vector27], 0
     vpxor   xmm9, xmm9, xmm11
     vpxor   xmm9, xmm9, xmm10
     vpshufd xmm10, xmm9, 78
-    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm10
     vpxor   xmm4, xmm4, xmm9
     vmovdqu [rdi + 880], xmm4
@@ -55696,11 +58164,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm9, xmm2, xmm2, 0
     vpclmulqdq xmm10, xmm2, xmm2, 17
     vpshufd xmm11, xmm9, 78
-    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm11
     vpxor   xmm4, xmm4, xmm9
     vpshufd xmm9, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm9, xmm10, xmm9
     vpxor   xmm4, xmm9, xmm4
     vmovdqu [rdi + 864], xmm4
@@ -55713,11 +58181,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm9, xmm2, xmm5, 0
     vpclmulqdq xmm2, xmm2, xmm5, 17
     vpshufd xmm10, xmm9, 78
-    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm9, xmm9, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm4, xmm10
     vpxor   xmm4, xmm4, xmm9
     vpshufd xmm9, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm9
     vpxor   xmm2, xmm2, xmm4
     vmovdqu [rdi + 848], xmm2
@@ -55730,11 +58198,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm5, xmm5, 0
     vpclmulqdq xmm9, xmm5, xmm5, 17
     vpshufd xmm10, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm10
     vpxor   xmm2, xmm2, xmm4
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm9, xmm4
     vpxor   xmm2, xmm4, xmm2
     vmovdqu [rdi + 832], xmm2
@@ -55747,11 +58215,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm5, xmm1, 0
     vpclmulqdq xmm5, xmm5, xmm1, 17
     vpshufd xmm9, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm9
     vpxor   xmm2, xmm2, xmm4
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm2, xmm4, xmm2
     vmovdqu [rdi + 816], xmm2
@@ -55764,11 +58232,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm1, xmm1, 0
     vpclmulqdq xmm5, xmm1, xmm1, 17
     vpshufd xmm9, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm9
     vpxor   xmm2, xmm2, xmm4
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm2, xmm4, xmm2
     vmovdqu [rdi + 800], xmm2
@@ -55781,11 +58249,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm4, xmm1, xmm6, 0
     vpclmulqdq xmm1, xmm1, xmm6, 17
     vpshufd xmm5, xmm4, 78
-    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm4, xmm4, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm2, xmm5
     vpxor   xmm2, xmm2, xmm4
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vmovdqu [rdi + 784], xmm1
@@ -55798,11 +58266,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm6, xmm6, 0
     vpclmulqdq xmm4, xmm6, xmm6, 17
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm4, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 768], xmm1
@@ -55815,11 +58283,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm6, xmm3, 0
     vpclmulqdq xmm4, xmm6, xmm3, 17
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm4, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 752], xmm1
@@ -55832,11 +58300,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm3, xmm3, 0
     vpclmulqdq xmm4, xmm3, xmm3, 17
     vpshufd xmm5, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm4, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 736], xmm1
@@ -55849,11 +58317,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm3, xmm7, 0
     vpclmulqdq xmm3, xmm3, xmm7, 17
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 720], xmm1
@@ -55866,11 +58334,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm7, xmm7, 0
     vpclmulqdq xmm3, xmm7, xmm7, 17
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 704], xmm1
@@ -55883,11 +58351,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm7, xmm0, 0
     vpclmulqdq xmm3, xmm7, xmm0, 17
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 688], xmm1
@@ -55900,11 +58368,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm0, xmm0, 0
     vpclmulqdq xmm3, xmm0, xmm0, 17
     vpshufd xmm4, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 672], xmm1
@@ -55917,11 +58385,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm2, xmm0, xmm8, 0
     vpclmulqdq xmm0, xmm0, xmm8, 17
     vpshufd xmm3, xmm2, 78
-    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm2, xmm2, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, xmm3
     vpxor   xmm1, xmm1, xmm2
     vpshufd xmm2, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 656], xmm0
@@ -55934,11 +58402,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpclmulqdq xmm1, xmm8, xmm8, 0
     vpclmulqdq xmm2, xmm8, xmm8, 17
     vpshufd xmm3, xmm1, 78
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, xmm3
     vpxor   xmm0, xmm0, xmm1
     vpshufd xmm1, xmm0, 78
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm2, xmm1
     vpxor   xmm0, xmm1, xmm0
     vmovdqu [rdi + 640], xmm0
@@ -57119,13 +59587,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_wide:
     sub     rsp, 16
 .frame4:
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     [rsp + 8], rcx
@@ -57133,8 +59601,8 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_wide:
     mov     r13, rdi                                    ; in
     mov     r14, rsi                                    ; count
     mov     r15, rcx                                    ; keyed
-    vmovdqu32 zmm1, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm1, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
     vmovdqu32 zmm3, [r13 + 448]
@@ -57238,13 +59706,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_wide:
     add     r13, 0x200
     dec     r14d
     jnz     near .loop1
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -57286,13 +59754,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
     mov     [rsp + 144], rax
 .frame6:
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8d, 32
@@ -57302,7 +59770,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
     mov     [rsp + 8], rsi
     add     r8d, r8d
     vmovdqu xmm1, [rdi]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
     vpxor   xmm0, xmm1, xmm0
     vmovdqu xmm1, [rcx + r8*8 + 640]
     vpclmulqdq xmm2, xmm0, xmm1, 1
@@ -57329,7 +59797,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
 .loop3:
     lea     r8, [r14 + 16]
     vmovdqu xmm3, [r14 + 16]
-    vpshufb xmm3, xmm3, [rel AES_GCM_table_vector14]
+    vpshufb xmm3, xmm3, [rel AES_GCM_table_vector23]
     inc     r13d
     lea     r9d, [r13 + r13]
     vmovdqu xmm4, [r12 + r9*8 + 640]
@@ -57358,20 +59826,20 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
 .end2:
     vpshufd xmm0, [rsp + 48], 78
     vmovdqu xmm1, [rsp + 48]                            ; reload
-    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
     vpxor   xmm0, xmm0, [rsp + 112]
     vpxor   xmm0, xmm0, xmm1
     vpshufd xmm1, xmm0, 78
-    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector18], 0
+    vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector27], 0
     vpxor   xmm1, xmm1, [rsp + 128]
     vpxor   xmm0, xmm1, xmm0
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp + 32]                              ; reload eKey
@@ -57423,8 +59891,8 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128_lanes:
     inc     ecx                                         ; x[3]
     add     ecx, r10d                                   ; x[3]
     vpbroadcastd zmm0, ecx
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
     vmovdqu32 [rsp + 128], zmm0
     mov     [rsp + 48], r8
     mov     [rsp], r9
@@ -57436,7 +59904,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128_lanes:
 .start.round.1:
     mov     rax, [rsp + 48]                             ; reload eKey
     vbroadcasti32x4 zmm0, [rax + 112]
-    vpshufb zmm0, zmm0, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm0, zmm0, [rel AES_GCM_table_vector32_2]
     mov     rax, [rsp]                                  ; reload keyed
     vbroadcasti32x4 zmm1, [rax + 144]
     vpxord  zmm0, zmm0, zmm1
@@ -57451,20 +59919,20 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128_lanes:
     mov     r14, [rsp + 56]                             ; reload
     mov     r15, [rsp]                                  ; reload keyed
     vmovdqu32 zmm0, [rsp + 128]                         ; reload
-    vmovdqu32 zmm1, [rel AES_GCM_table_vector24_2]      ; reload
+    vmovdqu32 zmm1, [rel AES_GCM_table_vector33_2]      ; reload
     vmovdqu32 zmm2, [rsp + 192]                         ; reload
     align   16
 .loop5:
-    vpaddd  zmm3, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm4, zmm0, [rel AES_GCM_table_vector26_2]
-    vpaddd  zmm5, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector30_2]
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm3, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm4, zmm0, [rel AES_GCM_table_vector35_2]
+    vpaddd  zmm5, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector39_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector40_2]
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector41_2]
 .loop5.round.1:
     vpshufb zmm0, zmm0, zmm1
     vpshufb zmm3, zmm3, zmm1
@@ -57627,7 +60095,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128_lanes:
     align   16
 .loop14:
 .loop14.round.1:
-    vpshufb zmm1, zmm0, [rel AES_GCM_table_vector24_2]
+    vpshufb zmm1, zmm0, [rel AES_GCM_table_vector33_2]
     vpxord  zmm1, zmm1, [rsp + 192]
     vbroadcasti32x4 zmm2, [r15 + 160]
     vaesenc zmm1, zmm1, zmm2
@@ -57662,7 +60130,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128_lanes:
     vmovdqu32 [r12], zmm1
     add     r13, 64
     add     r12, 64
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector25_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector34_2]
     dec     r14d
     jnz     near .loop14
 .else12:
@@ -57724,8 +60192,8 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192_lanes:
     inc     ecx                                         ; x[3]
     add     ecx, r10d                                   ; x[3]
     vpbroadcastd zmm0, ecx
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
     vmovdqu32 [rsp + 128], zmm0
     mov     [rsp + 48], r8
     mov     [rsp], r9
@@ -57737,7 +60205,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192_lanes:
 .start.round.1:
     mov     rax, [rsp + 48]                             ; reload eKey
     vbroadcasti32x4 zmm0, [rax + 112]
-    vpshufb zmm0, zmm0, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm0, zmm0, [rel AES_GCM_table_vector32_2]
     mov     rax, [rsp]                                  ; reload keyed
     vbroadcasti32x4 zmm1, [rax + 144]
     vpxord  zmm0, zmm0, zmm1
@@ -57752,20 +60220,20 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192_lanes:
     mov     r14, [rsp + 56]                             ; reload
     mov     r15, [rsp]                                  ; reload keyed
     vmovdqu32 zmm0, [rsp + 128]                         ; reload
-    vmovdqu32 zmm1, [rel AES_GCM_table_vector24_2]      ; reload
+    vmovdqu32 zmm1, [rel AES_GCM_table_vector33_2]      ; reload
     vmovdqu32 zmm2, [rsp + 192]                         ; reload
     align   16
 .loop5:
-    vpaddd  zmm3, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm4, zmm0, [rel AES_GCM_table_vector26_2]
-    vpaddd  zmm5, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector30_2]
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm3, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm4, zmm0, [rel AES_GCM_table_vector35_2]
+    vpaddd  zmm5, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector39_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector40_2]
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector41_2]
 .loop5.round.1:
     vpshufb zmm0, zmm0, zmm1
     vpshufb zmm3, zmm3, zmm1
@@ -57948,7 +60416,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192_lanes:
     align   16
 .loop14:
 .loop14.round.1:
-    vpshufb zmm1, zmm0, [rel AES_GCM_table_vector24_2]
+    vpshufb zmm1, zmm0, [rel AES_GCM_table_vector33_2]
     vpxord  zmm1, zmm1, [rsp + 192]
     vbroadcasti32x4 zmm2, [r15 + 160]
     vaesenc zmm1, zmm1, zmm2
@@ -57989,7 +60457,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192_lanes:
     vmovdqu32 [r12], zmm1
     add     r13, 64
     add     r12, 64
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector25_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector34_2]
     dec     r14d
     jnz     near .loop14
 .else12:
@@ -58051,8 +60519,8 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256_lanes:
     inc     ecx                                         ; x[3]
     add     ecx, r10d                                   ; x[3]
     vpbroadcastd zmm0, ecx
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
     vmovdqu32 [rsp + 128], zmm0
     mov     [rsp + 48], r8
     mov     [rsp], r9
@@ -58064,7 +60532,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256_lanes:
 .start.round.1:
     mov     rax, [rsp + 48]                             ; reload eKey
     vbroadcasti32x4 zmm0, [rax + 112]
-    vpshufb zmm0, zmm0, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm0, zmm0, [rel AES_GCM_table_vector32_2]
     mov     rax, [rsp]                                  ; reload keyed
     vbroadcasti32x4 zmm1, [rax + 144]
     vpxord  zmm0, zmm0, zmm1
@@ -58079,20 +60547,20 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256_lanes:
     mov     r14, [rsp + 56]                             ; reload
     mov     r15, [rsp]                                  ; reload keyed
     vmovdqu32 zmm0, [rsp + 128]                         ; reload
-    vmovdqu32 zmm1, [rel AES_GCM_table_vector24_2]      ; reload
+    vmovdqu32 zmm1, [rel AES_GCM_table_vector33_2]      ; reload
     vmovdqu32 zmm2, [rsp + 192]                         ; reload
     align   16
 .loop5:
-    vpaddd  zmm3, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm4, zmm0, [rel AES_GCM_table_vector26_2]
-    vpaddd  zmm5, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector30_2]
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm3, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm4, zmm0, [rel AES_GCM_table_vector35_2]
+    vpaddd  zmm5, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector39_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector40_2]
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector41_2]
 .loop5.round.1:
     vpshufb zmm0, zmm0, zmm1
     vpshufb zmm3, zmm3, zmm1
@@ -58295,7 +60763,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256_lanes:
     align   16
 .loop14:
 .loop14.round.1:
-    vpshufb zmm1, zmm0, [rel AES_GCM_table_vector24_2]
+    vpshufb zmm1, zmm0, [rel AES_GCM_table_vector33_2]
     vpxord  zmm1, zmm1, [rsp + 192]
     vbroadcasti32x4 zmm2, [r15 + 160]
     vaesenc zmm1, zmm1, zmm2
@@ -58342,7 +60810,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256_lanes:
     vmovdqu32 [r12], zmm1
     add     r13, 64
     add     r12, 64
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector25_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector34_2]
     dec     r14d
     jnz     near .loop14
 .else12:
@@ -58403,13 +60871,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -32
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -58425,11 +60893,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     inc     r13d                                        ; x[3]
     add     r13d, r9d                                   ; x[3]
     vpbroadcastd zmm0, r13d
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
 .start.round.1:
     vbroadcasti32x4 zmm2, [rdx + 112]
-    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector32_2]
     vbroadcasti32x4 zmm3, [r8 + 144]
     vpxord  zmm4, zmm2, zmm3
     vmovdqu32 [rsp + 64], zmm4
@@ -58440,27 +60908,27 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r13, rdi                                    ; in
     mov     r14, rsi
     mov     r15, r8                                     ; keyed
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm3, [rel AES_GCM_table_vector24_2]      ; reload
-    vmovdqu32 zmm5, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
+    vmovdqu32 zmm5, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector26_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
     vmovdqu32 zmm8, [r11 + 448]
     vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
     vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
     vpshufd zmm15, zmm8, 78
     lea     r8, [r13 + 512]
     vpxord  zmm15, zmm8, zmm15
     lea     r9, [r12 + 512]
     vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
     vpclmulqdq zmm8, zmm8, [r15 + 1088], 17
@@ -58690,15 +61158,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r12, r9
     mov     r13, r8
     vmovdqu32 zmm0, zmm16
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -58751,13 +61219,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -32
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -58773,11 +61241,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     inc     r13d                                        ; x[3]
     add     r13d, r9d                                   ; x[3]
     vpbroadcastd zmm0, r13d
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
 .start.round.1:
     vbroadcasti32x4 zmm2, [rdx + 112]
-    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector32_2]
     vbroadcasti32x4 zmm3, [r8 + 144]
     vpxord  zmm4, zmm2, zmm3
     vmovdqu32 [rsp + 64], zmm4
@@ -58788,27 +61256,27 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r13, rdi                                    ; in
     mov     r14, rsi
     mov     r15, r8                                     ; keyed
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm3, [rel AES_GCM_table_vector24_2]      ; reload
-    vmovdqu32 zmm5, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
+    vmovdqu32 zmm5, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector26_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
     vmovdqu32 zmm8, [r11 + 448]
     vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
     vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
     vpshufd zmm15, zmm8, 78
     lea     r8, [r13 + 512]
     vpxord  zmm15, zmm8, zmm15
     lea     r9, [r12 + 512]
     vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
     vpclmulqdq zmm8, zmm8, [r15 + 1088], 17
@@ -59038,15 +61506,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r12, r9
     mov     r13, r8
     vmovdqu32 zmm0, zmm16
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -59099,13 +61567,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -32
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -59121,11 +61589,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     inc     r13d                                        ; x[3]
     add     r13d, r9d                                   ; x[3]
     vpbroadcastd zmm0, r13d
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
 .start.round.1:
     vbroadcasti32x4 zmm2, [rdx + 112]
-    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector32_2]
     vbroadcasti32x4 zmm3, [r8 + 144]
     vpxord  zmm4, zmm2, zmm3
     vmovdqu32 [rsp + 64], zmm4
@@ -59136,26 +61604,26 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r13, rdi                                    ; in
     mov     r14, rsi
     mov     r15, r8                                     ; keyed
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm3, [rel AES_GCM_table_vector24_2]      ; reload
-    vmovdqu32 zmm5, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
+    vmovdqu32 zmm5, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector26_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
     vmovdqu32 zmm8, [r11 + 448]
     vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
     vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
     lea     r8, [r13 + 512]
     vpshufd zmm15, zmm8, 78
     lea     r9, [r12 + 512]
     vpxord  zmm15, zmm8, zmm15
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
     vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
@@ -59406,15 +61874,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r12, r9
     mov     r13, r8
     vmovdqu32 zmm0, zmm16
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -59467,13 +61935,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -32
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -59489,11 +61957,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     inc     r13d                                        ; x[3]
     add     r13d, r9d                                   ; x[3]
     vpbroadcastd zmm0, r13d
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
 .start.round.1:
     vbroadcasti32x4 zmm2, [rdx + 112]
-    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector32_2]
     vbroadcasti32x4 zmm3, [r8 + 144]
     vpxord  zmm4, zmm2, zmm3
     vmovdqu32 [rsp + 64], zmm4
@@ -59504,26 +61972,26 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r13, rdi                                    ; in
     mov     r14, rsi
     mov     r15, r8                                     ; keyed
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm3, [rel AES_GCM_table_vector24_2]      ; reload
-    vmovdqu32 zmm5, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
+    vmovdqu32 zmm5, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector26_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
     vmovdqu32 zmm8, [r11 + 448]
     vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector27_2]
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
     vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
     lea     r8, [r13 + 512]
     vpshufd zmm15, zmm8, 78
     lea     r9, [r12 + 512]
     vpxord  zmm15, zmm8, zmm15
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
     vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
@@ -59774,15 +62242,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r12, r9
     mov     r13, r8
     vmovdqu32 zmm0, zmm16
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -59835,13 +62303,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -32
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -59857,11 +62325,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     inc     r13d                                        ; x[3]
     add     r13d, r9d                                   ; x[3]
     vpbroadcastd zmm0, r13d
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
 .start.round.1:
     vbroadcasti32x4 zmm2, [rdx + 112]
-    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector32_2]
     vbroadcasti32x4 zmm3, [r8 + 144]
     vpxord  zmm4, zmm2, zmm3
     vmovdqu32 [rsp + 64], zmm4
@@ -59872,25 +62340,25 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r13, rdi                                    ; in
     mov     r14, rsi
     mov     r15, r8                                     ; keyed
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm3, [rel AES_GCM_table_vector24_2]      ; reload
-    vmovdqu32 zmm5, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
+    vmovdqu32 zmm5, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector26_2]
-    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector27_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector36_2]
     vmovdqu32 zmm9, [r11 + 448]
     vpshufb zmm9, zmm9, zmm2
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector30_2]
-    vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
+    vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector40_2]
     vpclmulqdq zmm14, zmm9, [r15 + 1088], 0
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
     vpshufd zmm15, zmm9, 78
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
     vpxord  zmm15, zmm9, zmm15
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
@@ -60162,15 +62630,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r12, r9
     mov     r13, r8
     vmovdqu32 zmm0, zmm16
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -60223,13 +62691,13 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r9, rsi                                     ; count
     and     r9d, -32
     vmovdqu xmm0, [rdx + 96]
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector5_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector9]         ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu32 xmm2, [rel AES_GCM_table_vector6_2]       ; reload
+    vmovdqu32 xmm2, [rel AES_GCM_table_vector10]        ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm1, xmm0, xmm1
     mov     r10, [rdx + 80]
@@ -60245,11 +62713,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     inc     r13d                                        ; x[3]
     add     r13d, r9d                                   ; x[3]
     vpbroadcastd zmm0, r13d
-    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector21_2]
-    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector22_2]
+    vpandd  zmm0, zmm0, [rel AES_GCM_table_vector30_2]
+    vpaddd  zmm0, zmm0, [rel AES_GCM_table_vector31_2]
 .start.round.1:
     vbroadcasti32x4 zmm2, [rdx + 112]
-    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector23_2]
+    vpshufb zmm2, zmm2, [rel AES_GCM_table_vector32_2]
     vbroadcasti32x4 zmm3, [r8 + 144]
     vpxord  zmm4, zmm2, zmm3
     vmovdqu32 [rsp + 64], zmm4
@@ -60260,25 +62728,25 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r13, rdi                                    ; in
     mov     r14, rsi
     mov     r15, r8                                     ; keyed
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
-    vmovdqu32 zmm3, [rel AES_GCM_table_vector24_2]      ; reload
-    vmovdqu32 zmm5, [rel AES_GCM_table_vector20_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
+    vmovdqu32 zmm5, [rel AES_GCM_table_vector29_2]      ; reload
     align   16
 .loop1:
-    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector25_2]
-    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector26_2]
-    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector27_2]
+    vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
+    vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector36_2]
     vmovdqu32 zmm9, [r11 + 448]
     vpshufb zmm9, zmm9, zmm2
-    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector28_2]
-    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector29_2]
-    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector30_2]
-    vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector31_2]
+    vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
+    vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
+    vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
+    vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector40_2]
     vpclmulqdq zmm14, zmm9, [r15 + 1088], 0
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
     vpshufd zmm15, zmm9, 78
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector32_2]
+    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
     vpxord  zmm15, zmm9, zmm15
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
@@ -60550,15 +63018,15 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r12, r9
     mov     r13, r8
     vmovdqu32 zmm0, zmm16
-    vmovdqu32 zmm2, [rel AES_GCM_table_vector19_2]      ; reload
+    vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
-    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector14]
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector5_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
     vpshufb xmm0, xmm2, xmm0
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
-    vmovdqu xmm2, [rel AES_GCM_table_vector6_2]         ; reload
+    vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
     vpxor   xmm0, xmm0, xmm1
     mov     r8, [rsp]                                   ; reload eKey
@@ -60595,14 +63063,6 @@ section .rodata align=64
 
 align 64, db 0
 AES_GCM_table_RCON:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
-
-align 64, db 0
-AES_GCM_table_RCON_2:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
-
-align 64, db 0
-AES_GCM_table_RCON_3:
     db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
 
 align 64, db 0
@@ -60643,122 +63103,158 @@ AES_GCM_table_vector1_2:
 
 align 64, db 0
 AES_GCM_table_vector2_2:
-    dd 0x00030201, 0x80808080, 0x80808080, 0x80808080
+    dd 0x80800280, 0x80038080, 0x00808080, 0x00030201
 
 align 64, db 0
 AES_GCM_table_vector3_2:
-    dd 0x03020100, 0x07060504, 0x0b0a0908, 0x0f0e0d0c
+    dd 0x00030201, 0x80808080, 0x80808080, 0x80808080
+
+align 64, db 0
+AES_GCM_table_vector4_2:
+    dd 0x80808080, 0x03020100, 0x07060504, 0x0b0a0908
 
 align 64, db 0
 AES_GCM_table_vector5_2:
-    dd 0xc0408000, 0xe060a020, 0xd0509010, 0xf070b030
+    dd 0x80808080, 0x80808080, 0x03020100, 0x07060504
 
 align 64, db 0
 AES_GCM_table_vector6_2:
-    dd 0x0c040800, 0x0e060a02, 0x0d050901, 0x0f070b03
+    dd 0x80808080, 0x80808080, 0x80808080, 0x03020100
 
 align 64, db 0
 AES_GCM_table_vector7_2:
-    dd 0x03020100, 0x80808080, 0x80808080, 0x80808080
-
-align 64, db 0
-AES_GCM_table_vector8:
-    dd 0x00000001, 0x00000000, 0x00000000, 0x00000000
+    dd 0x03020100, 0x07060504, 0x0b0a0908, 0x0f0e0d0c
 
 align 64, db 0
 AES_GCM_table_vector9:
-    dd 0x000000ff, 0x00000000, 0x00000000, 0x00000000
+    dd 0xc0408000, 0xe060a020, 0xd0509010, 0xf070b030
 
 align 64, db 0
 AES_GCM_table_vector10:
-    dd 0x0c0d0e80, 0x08090a0b, 0x04050607, 0x00010203
+    dd 0x0c040800, 0x0e060a02, 0x0d050901, 0x0f070b03
 
 align 64, db 0
 AES_GCM_table_vector11:
-    dd 0x00000000, 0x00000000, 0xffffffff, 0xffffffff
+    dd 0x0b0a0908, 0x0f0e0d0c, 0x80808080, 0x80808080
 
 align 64, db 0
 AES_GCM_table_vector12:
-    dd 0x00000087, 0x00000000, 0x00000000, 0x00000000
+    dd 0x07060504, 0x0b0a0908, 0x80808080, 0x80808080
 
 align 64, db 0
 AES_GCM_table_vector13:
-    dd 0xffffffff, 0x00000000, 0x00000000, 0x00000000
+    dd 0xffffffff, 0xffffffff, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector14:
-    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203
+    dd 0x80808080, 0x03020100, 0x80808080, 0x80808080
 
 align 64, db 0
 AES_GCM_table_vector15:
-    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
+    dd 0x00000000, 0xff000000, 0xffffffff, 0xffffffff
 
 align 64, db 0
 AES_GCM_table_vector16:
-    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203
+    dd 0x03020100, 0x80808080, 0x80808080, 0x80808080
 
 align 64, db 0
 AES_GCM_table_vector17:
-    dd 0x00000003, 0x00000000, 0x00000000, 0x46000000
+    dd 0x00000001, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector18:
-    dd 0x00000000, 0xc2000000, 0x00000000, 0x00000000
+    dd 0x000000ff, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector19:
-    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203
+    dd 0x0c0d0e80, 0x08090a0b, 0x04050607, 0x00010203
 
 align 64, db 0
 AES_GCM_table_vector20:
-    dd 0x00000000, 0xc2000000, 0x00000000, 0x00000000, 0x00000000, 0xc2000000, 0x00000000, 0x00000000
+    dd 0x00000000, 0x00000000, 0xffffffff, 0xffffffff
 
 align 64, db 0
 AES_GCM_table_vector21:
-    dd 0xffffffff, 0x00000000, 0x00000000, 0x00000000, 0xffffffff, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000087, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector22:
-    dd 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000001, 0x00000000, 0x00000000, 0x00000000
+    dd 0xffffffff, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector23:
-    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
+    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203
 
 align 64, db 0
 AES_GCM_table_vector24:
-    dd 0x00000002, 0x00000000, 0x00000000, 0x00000000, 0x00000002, 0x00000000, 0x00000000, 0x00000000
+    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
 
 align 64, db 0
 AES_GCM_table_vector25:
-    dd 0x00000004, 0x00000000, 0x00000000, 0x00000000, 0x00000004, 0x00000000, 0x00000000, 0x00000000
+    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203
 
 align 64, db 0
 AES_GCM_table_vector26:
-    dd 0x00000006, 0x00000000, 0x00000000, 0x00000000, 0x00000006, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000003, 0x00000000, 0x00000000, 0x46000000
 
 align 64, db 0
 AES_GCM_table_vector27:
-    dd 0x00000008, 0x00000000, 0x00000000, 0x00000000, 0x00000008, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000000, 0xc2000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector28:
-    dd 0x0000000a, 0x00000000, 0x00000000, 0x00000000, 0x0000000a, 0x00000000, 0x00000000, 0x00000000
+    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203
 
 align 64, db 0
 AES_GCM_table_vector29:
-    dd 0x0000000c, 0x00000000, 0x00000000, 0x00000000, 0x0000000c, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000000, 0xc2000000, 0x00000000, 0x00000000, 0x00000000, 0xc2000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector30:
-    dd 0x0000000e, 0x00000000, 0x00000000, 0x00000000, 0x0000000e, 0x00000000, 0x00000000, 0x00000000
+    dd 0xffffffff, 0x00000000, 0x00000000, 0x00000000, 0xffffffff, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector31:
-    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203, 0x80808080, 0x80808080, 0x80808080, 0x00010203
+    dd 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000001, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
 AES_GCM_table_vector32:
+    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
+
+align 64, db 0
+AES_GCM_table_vector33:
+    dd 0x00000002, 0x00000000, 0x00000000, 0x00000000, 0x00000002, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector34:
+    dd 0x00000004, 0x00000000, 0x00000000, 0x00000000, 0x00000004, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector35:
+    dd 0x00000006, 0x00000000, 0x00000000, 0x00000000, 0x00000006, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector36:
+    dd 0x00000008, 0x00000000, 0x00000000, 0x00000000, 0x00000008, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector37:
+    dd 0x0000000a, 0x00000000, 0x00000000, 0x00000000, 0x0000000a, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector38:
+    dd 0x0000000c, 0x00000000, 0x00000000, 0x00000000, 0x0000000c, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector39:
+    dd 0x0000000e, 0x00000000, 0x00000000, 0x00000000, 0x0000000e, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector40:
+    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203, 0x80808080, 0x80808080, 0x80808080, 0x00010203
+
+align 64, db 0
+AES_GCM_table_vector41:
     dd 0x00000010, 0x00000000, 0x00000000, 0x00000000, 0x00000010, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
@@ -60766,72 +63262,72 @@ AES_GCM_table_vector0_2:
     dd 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
-AES_GCM_table_vector19_2:
+AES_GCM_table_vector28_2:
     dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203
     dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203
 
 align 64, db 0
-AES_GCM_table_vector20_2:
+AES_GCM_table_vector29_2:
     dd 0x00000000, 0xc2000000, 0x00000000, 0x00000000, 0x00000000, 0xc2000000, 0x00000000, 0x00000000
     dd 0x00000000, 0xc2000000, 0x00000000, 0x00000000, 0x00000000, 0xc2000000, 0x00000000, 0x00000000
 
 align 64, db 0
-AES_GCM_table_vector21_2:
+AES_GCM_table_vector30_2:
     dd 0xffffffff, 0x00000000, 0x00000000, 0x00000000, 0xffffffff, 0x00000000, 0x00000000, 0x00000000
     dd 0xffffffff, 0x00000000, 0x00000000, 0x00000000, 0xffffffff, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
-AES_GCM_table_vector22_2:
+AES_GCM_table_vector31_2:
     dd 0x00000000, 0x00000000, 0x00000000, 0x00000000, 0x00000001, 0x00000000, 0x00000000, 0x00000000
     dd 0x00000002, 0x00000000, 0x00000000, 0x00000000, 0x00000003, 0x00000000, 0x00000000, 0x00000000
 
 align 64, db 0
-AES_GCM_table_vector23_2:
-    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
-    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
-
-align 64, db 0
-AES_GCM_table_vector24_2:
-    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203, 0x80808080, 0x80808080, 0x80808080, 0x00010203
-    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203, 0x80808080, 0x80808080, 0x80808080, 0x00010203
-
-align 64, db 0
-AES_GCM_table_vector25_2:
-    dd 0x00000004, 0x00000000, 0x00000000, 0x00000000, 0x00000004, 0x00000000, 0x00000000, 0x00000000
-    dd 0x00000004, 0x00000000, 0x00000000, 0x00000000, 0x00000004, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
-AES_GCM_table_vector26_2:
-    dd 0x00000008, 0x00000000, 0x00000000, 0x00000000, 0x00000008, 0x00000000, 0x00000000, 0x00000000
-    dd 0x00000008, 0x00000000, 0x00000000, 0x00000000, 0x00000008, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
-AES_GCM_table_vector27_2:
-    dd 0x0000000c, 0x00000000, 0x00000000, 0x00000000, 0x0000000c, 0x00000000, 0x00000000, 0x00000000
-    dd 0x0000000c, 0x00000000, 0x00000000, 0x00000000, 0x0000000c, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
-AES_GCM_table_vector28_2:
-    dd 0x00000010, 0x00000000, 0x00000000, 0x00000000, 0x00000010, 0x00000000, 0x00000000, 0x00000000
-    dd 0x00000010, 0x00000000, 0x00000000, 0x00000000, 0x00000010, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
-AES_GCM_table_vector29_2:
-    dd 0x00000014, 0x00000000, 0x00000000, 0x00000000, 0x00000014, 0x00000000, 0x00000000, 0x00000000
-    dd 0x00000014, 0x00000000, 0x00000000, 0x00000000, 0x00000014, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
-AES_GCM_table_vector30_2:
-    dd 0x00000018, 0x00000000, 0x00000000, 0x00000000, 0x00000018, 0x00000000, 0x00000000, 0x00000000
-    dd 0x00000018, 0x00000000, 0x00000000, 0x00000000, 0x00000018, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
-AES_GCM_table_vector31_2:
-    dd 0x0000001c, 0x00000000, 0x00000000, 0x00000000, 0x0000001c, 0x00000000, 0x00000000, 0x00000000
-    dd 0x0000001c, 0x00000000, 0x00000000, 0x00000000, 0x0000001c, 0x00000000, 0x00000000, 0x00000000
-
-align 64, db 0
 AES_GCM_table_vector32_2:
+    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
+    dd 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080, 0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x80808080
+
+align 64, db 0
+AES_GCM_table_vector33_2:
+    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203, 0x80808080, 0x80808080, 0x80808080, 0x00010203
+    dd 0x80808080, 0x80808080, 0x80808080, 0x00010203, 0x80808080, 0x80808080, 0x80808080, 0x00010203
+
+align 64, db 0
+AES_GCM_table_vector34_2:
+    dd 0x00000004, 0x00000000, 0x00000000, 0x00000000, 0x00000004, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000004, 0x00000000, 0x00000000, 0x00000000, 0x00000004, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector35_2:
+    dd 0x00000008, 0x00000000, 0x00000000, 0x00000000, 0x00000008, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000008, 0x00000000, 0x00000000, 0x00000000, 0x00000008, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector36_2:
+    dd 0x0000000c, 0x00000000, 0x00000000, 0x00000000, 0x0000000c, 0x00000000, 0x00000000, 0x00000000
+    dd 0x0000000c, 0x00000000, 0x00000000, 0x00000000, 0x0000000c, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector37_2:
+    dd 0x00000010, 0x00000000, 0x00000000, 0x00000000, 0x00000010, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000010, 0x00000000, 0x00000000, 0x00000000, 0x00000010, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector38_2:
+    dd 0x00000014, 0x00000000, 0x00000000, 0x00000000, 0x00000014, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000014, 0x00000000, 0x00000000, 0x00000000, 0x00000014, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector39_2:
+    dd 0x00000018, 0x00000000, 0x00000000, 0x00000000, 0x00000018, 0x00000000, 0x00000000, 0x00000000
+    dd 0x00000018, 0x00000000, 0x00000000, 0x00000000, 0x00000018, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector40_2:
+    dd 0x0000001c, 0x00000000, 0x00000000, 0x00000000, 0x0000001c, 0x00000000, 0x00000000, 0x00000000
+    dd 0x0000001c, 0x00000000, 0x00000000, 0x00000000, 0x0000001c, 0x00000000, 0x00000000, 0x00000000
+
+align 64, db 0
+AES_GCM_table_vector41_2:
     dd 0x00000020, 0x00000000, 0x00000000, 0x00000000, 0x00000020, 0x00000000, 0x00000000, 0x00000000
     dd 0x00000020, 0x00000000, 0x00000000, 0x00000000, 0x00000020, 0x00000000, 0x00000000, 0x00000000
 
@@ -60987,7 +63483,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_schedule_128.frame4 - AES_GCM_x86_64_schedule_128.frame3, 0x0e, 0x28, 0x8d, 0x05
     unwind AES_GCM_x86_64_schedule_128.frame5 - AES_GCM_x86_64_schedule_128.frame4, 0x0e, 0x30, 0x8e, 0x06
     unwind AES_GCM_x86_64_schedule_128.frame6 - AES_GCM_x86_64_schedule_128.frame5, 0x0e, 0x38, 0x8f, 0x07
-    unwind AES_GCM_x86_64_schedule_128.frame7 - AES_GCM_x86_64_schedule_128.frame6, 0x0e, 0xd8, 0x05
+    unwind AES_GCM_x86_64_schedule_128.frame7 - AES_GCM_x86_64_schedule_128.frame6, 0x0e, 0xc8, 0x07
     unwind AES_GCM_x86_64_schedule_128.frame8 - AES_GCM_x86_64_schedule_128.frame7, 0x0e, 0x38
     unwind AES_GCM_x86_64_schedule_128.frame9 - AES_GCM_x86_64_schedule_128.frame8, 0x0e, 0x30, 0xcf
     unwind AES_GCM_x86_64_schedule_128.frame10 - AES_GCM_x86_64_schedule_128.frame9, 0x0e, 0x28, 0xce
@@ -60995,7 +63491,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_schedule_128.frame12 - AES_GCM_x86_64_schedule_128.frame11, 0x0e, 0x18, 0xcc
     unwind AES_GCM_x86_64_schedule_128.frame13 - AES_GCM_x86_64_schedule_128.frame12, 0x0e, 0x10, 0xc6
     unwind AES_GCM_x86_64_schedule_128.frame14 - AES_GCM_x86_64_schedule_128.frame13, 0x0e, 0x08, 0xc3
-    unwind AES_GCM_x86_64_schedule_128.frame15 - AES_GCM_x86_64_schedule_128.frame14, 0x0e, 0x88, 0x07
+    unwind AES_GCM_x86_64_schedule_128.frame15 - AES_GCM_x86_64_schedule_128.frame14, 0x0e, 0x88, 0x09
     unwind AES_GCM_x86_64_schedule_128.frame16 - AES_GCM_x86_64_schedule_128.frame15, 0x0e, 0x08
     times 3 db 0
     dd 148
@@ -61009,7 +63505,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_schedule_192.frame4 - AES_GCM_x86_64_schedule_192.frame3, 0x0e, 0x28, 0x8d, 0x05
     unwind AES_GCM_x86_64_schedule_192.frame5 - AES_GCM_x86_64_schedule_192.frame4, 0x0e, 0x30, 0x8e, 0x06
     unwind AES_GCM_x86_64_schedule_192.frame6 - AES_GCM_x86_64_schedule_192.frame5, 0x0e, 0x38, 0x8f, 0x07
-    unwind AES_GCM_x86_64_schedule_192.frame7 - AES_GCM_x86_64_schedule_192.frame6, 0x0e, 0x80, 0x06
+    unwind AES_GCM_x86_64_schedule_192.frame7 - AES_GCM_x86_64_schedule_192.frame6, 0x0e, 0xf0, 0x07
     unwind AES_GCM_x86_64_schedule_192.frame8 - AES_GCM_x86_64_schedule_192.frame7, 0x0e, 0x38
     unwind AES_GCM_x86_64_schedule_192.frame9 - AES_GCM_x86_64_schedule_192.frame8, 0x0e, 0x30, 0xcf
     unwind AES_GCM_x86_64_schedule_192.frame10 - AES_GCM_x86_64_schedule_192.frame9, 0x0e, 0x28, 0xce
@@ -61017,7 +63513,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_schedule_192.frame12 - AES_GCM_x86_64_schedule_192.frame11, 0x0e, 0x18, 0xcc
     unwind AES_GCM_x86_64_schedule_192.frame13 - AES_GCM_x86_64_schedule_192.frame12, 0x0e, 0x10, 0xc6
     unwind AES_GCM_x86_64_schedule_192.frame14 - AES_GCM_x86_64_schedule_192.frame13, 0x0e, 0x08, 0xc3
-    unwind AES_GCM_x86_64_schedule_192.frame15 - AES_GCM_x86_64_schedule_192.frame14, 0x0e, 0x88, 0x08
+    unwind AES_GCM_x86_64_schedule_192.frame15 - AES_GCM_x86_64_schedule_192.frame14, 0x0e, 0x88, 0x0a
     unwind AES_GCM_x86_64_schedule_192.frame16 - AES_GCM_x86_64_schedule_192.frame15, 0x0e, 0x08
     times 3 db 0
     dd 148
@@ -61832,48 +64328,63 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2.frame13 - AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2.frame12, 0x0e, 0x10, 0xc6
     unwind AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2.frame14 - AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2.frame13, 0x0e, 0x08, 0xc3
     times 2 db 0
-    dd 92
+    dd 164
     dd $ - $$
     dd AES_GCM_x86_64_aes_pclmulqdq_schedule_128 - $
     dd AES_GCM_x86_64_aes_pclmulqdq_schedule_128.finish - AES_GCM_x86_64_aes_pclmulqdq_schedule_128
     db 0
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame1 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame2 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame3 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame4 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame3, 0x0f, 0x07, 0x77, 0xf0, 0x81, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame5 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame6 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame7 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame8 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame7, 0x0e, 0xa8, 0x02
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame9 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame8, 0x0e, 0x08
-    dd 92
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame1 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128, 0x0e, 0x10, 0x83, 0x02
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame2 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame1, 0x0e, 0x18, 0x86, 0x03
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame3 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame2, 0x0e, 0x20, 0x8c, 0x04
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame4 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame3, 0x0e, 0x28, 0x8d, 0x05
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame5 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame4, 0x0e, 0x30, 0x8e, 0x06
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame6 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame5, 0x0e, 0x38, 0x8f, 0x07
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame7 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame6, 0x0c, 0x00, 0x38
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame8 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame7, 0x0f, 0x07, 0x77, 0xf0, 0x81, 0x00, 0x06, 0x23, 0x38
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame9 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame8, 0x0c, 0x07, 0x38
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame10 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame9, 0x0e, 0x30, 0xcf
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame11 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame10, 0x0e, 0x28, 0xce
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame12 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame11, 0x0e, 0x20, 0xcd
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame13 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame12, 0x0e, 0x18, 0xcc
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame14 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame13, 0x0e, 0x10, 0xc6
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame15 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame14, 0x0e, 0x08, 0xc3
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame16 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame15, 0x0e, 0xc8, 0x02
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame17 - AES_GCM_x86_64_aes_pclmulqdq_schedule_128.frame16, 0x0e, 0x08
+    times 4 db 0
+    dd 164
     dd $ - $$
     dd AES_GCM_x86_64_aes_pclmulqdq_schedule_192 - $
     dd AES_GCM_x86_64_aes_pclmulqdq_schedule_192.finish - AES_GCM_x86_64_aes_pclmulqdq_schedule_192
     db 0
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame1 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame2 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame3 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame4 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame3, 0x0f, 0x07, 0x77, 0x90, 0x82, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame5 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame6 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame7 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame8 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame7, 0x0e, 0xc8, 0x02
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame9 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame8, 0x0e, 0x08
-    dd 92
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame1 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192, 0x0e, 0x10, 0x83, 0x02
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame2 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame1, 0x0e, 0x18, 0x86, 0x03
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame3 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame2, 0x0e, 0x20, 0x8c, 0x04
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame4 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame3, 0x0e, 0x28, 0x8d, 0x05
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame5 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame4, 0x0e, 0x30, 0x8e, 0x06
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame6 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame5, 0x0e, 0x38, 0x8f, 0x07
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame7 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame6, 0x0c, 0x00, 0x38
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame8 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame7, 0x0f, 0x07, 0x77, 0xb0, 0x82, 0x00, 0x06, 0x23, 0x38
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame9 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame8, 0x0c, 0x07, 0x38
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame10 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame9, 0x0e, 0x30, 0xcf
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame11 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame10, 0x0e, 0x28, 0xce
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame12 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame11, 0x0e, 0x20, 0xcd
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame13 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame12, 0x0e, 0x18, 0xcc
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame14 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame13, 0x0e, 0x10, 0xc6
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame15 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame14, 0x0e, 0x08, 0xc3
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame16 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame15, 0x0e, 0x88, 0x03
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame17 - AES_GCM_x86_64_aes_pclmulqdq_schedule_192.frame16, 0x0e, 0x08
+    times 4 db 0
+    dd 60
     dd $ - $$
     dd AES_GCM_x86_64_aes_pclmulqdq_schedule_256 - $
     dd AES_GCM_x86_64_aes_pclmulqdq_schedule_256.finish - AES_GCM_x86_64_aes_pclmulqdq_schedule_256
     db 0
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame1 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame2 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame3 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame4 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame3, 0x0f, 0x07, 0x77, 0xc0, 0x82, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame5 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame6 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame7 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame8 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame7, 0x0e, 0xf8, 0x02
-    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame9 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame8, 0x0e, 0x08
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame1 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256, 0x0c, 0x00, 0x08
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame2 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame1, 0x0f, 0x07, 0x77, 0xc0, 0x82, 0x00, 0x06, 0x23, 0x08
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame3 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame2, 0x0c, 0x07, 0x08
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame4 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame3, 0x0e, 0xe8, 0x02
+    unwind AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame5 - AES_GCM_x86_64_aes_pclmulqdq_schedule_256.frame4, 0x0e, 0x08
+    times 2 db 0
     dd 44
     dd $ - $$
     dd AES_GCM_x86_64_aes_pclmulqdq_KS - $
@@ -62281,12 +64792,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame2 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame3 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame4 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame5 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame5 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame6 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame7 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame8 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame9 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame10 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame9, 0x0e, 0x98, 0x01
+    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame10 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame11 - AES_GCM_x86_64_aes_pclmulqdq_finish_128.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -62307,12 +64818,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame2 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame3 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame4 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame5 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame5 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame6 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame7 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame8 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame9 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame10 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame9, 0x0e, 0x98, 0x01
+    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame10 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame11 - AES_GCM_x86_64_aes_pclmulqdq_finish_192.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -62333,12 +64844,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame2 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame3 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame4 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame5 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame5 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame6 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame7 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame8 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame9 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame10 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame9, 0x0e, 0x98, 0x01
+    unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame10 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame11 - AES_GCM_x86_64_aes_pclmulqdq_finish_256.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -62663,48 +65174,63 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched.frame16 - AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched.frame15, 0x0e, 0xb8, 0x01
     unwind AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched.frame17 - AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched.frame16, 0x0e, 0x08
     times 5 db 0
-    dd 92
+    dd 164
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_schedule_128 - $
     dd AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.finish - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128
     db 0
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame1 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame3, 0x0f, 0x07, 0x77, 0xf0, 0x81, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame7, 0x0e, 0xa8, 0x02
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame8, 0x0e, 0x08
-    dd 92
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame1 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128, 0x0e, 0x10, 0x83, 0x02
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame1, 0x0e, 0x18, 0x86, 0x03
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame2, 0x0e, 0x20, 0x8c, 0x04
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame3, 0x0e, 0x28, 0x8d, 0x05
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame4, 0x0e, 0x30, 0x8e, 0x06
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame5, 0x0e, 0x38, 0x8f, 0x07
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame6, 0x0c, 0x00, 0x38
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame7, 0x0f, 0x07, 0x77, 0xf0, 0x81, 0x00, 0x06, 0x23, 0x38
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame8, 0x0c, 0x07, 0x38
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame9, 0x0e, 0x30, 0xcf
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame10, 0x0e, 0x28, 0xce
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame11, 0x0e, 0x20, 0xcd
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame12, 0x0e, 0x18, 0xcc
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame14 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame13, 0x0e, 0x10, 0xc6
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame15 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame14, 0x0e, 0x08, 0xc3
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame16 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame15, 0x0e, 0xc8, 0x02
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame17 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_128.frame16, 0x0e, 0x08
+    times 4 db 0
+    dd 164
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_schedule_192 - $
     dd AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.finish - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192
     db 0
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame1 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame3, 0x0f, 0x07, 0x77, 0x90, 0x82, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame7, 0x0e, 0xc8, 0x02
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame8, 0x0e, 0x08
-    dd 92
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame1 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192, 0x0e, 0x10, 0x83, 0x02
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame1, 0x0e, 0x18, 0x86, 0x03
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame2, 0x0e, 0x20, 0x8c, 0x04
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame3, 0x0e, 0x28, 0x8d, 0x05
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame4, 0x0e, 0x30, 0x8e, 0x06
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame5, 0x0e, 0x38, 0x8f, 0x07
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame6, 0x0c, 0x00, 0x38
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame7, 0x0f, 0x07, 0x77, 0xb0, 0x82, 0x00, 0x06, 0x23, 0x38
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame8, 0x0c, 0x07, 0x38
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame9, 0x0e, 0x30, 0xcf
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame10, 0x0e, 0x28, 0xce
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame11, 0x0e, 0x20, 0xcd
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame12, 0x0e, 0x18, 0xcc
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame14 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame13, 0x0e, 0x10, 0xc6
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame15 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame14, 0x0e, 0x08, 0xc3
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame16 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame15, 0x0e, 0x88, 0x03
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame17 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_192.frame16, 0x0e, 0x08
+    times 4 db 0
+    dd 60
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_schedule_256 - $
     dd AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.finish - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256
     db 0
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame1 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame3, 0x0f, 0x07, 0x77, 0xc0, 0x82, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame7, 0x0e, 0x88, 0x03
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame8, 0x0e, 0x08
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame1 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256, 0x0c, 0x00, 0x08
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame1, 0x0f, 0x07, 0x77, 0xc0, 0x82, 0x00, 0x06, 0x23, 0x08
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame2, 0x0c, 0x07, 0x08
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame3, 0x0e, 0xe8, 0x02
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_schedule_256.frame4, 0x0e, 0x08
+    times 2 db 0
     dd 44
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_KS - $
@@ -63100,12 +65626,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame9, 0x0e, 0xa8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_finish_128.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -63126,12 +65652,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame9, 0x0e, 0xa8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_finish_192.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -63152,12 +65678,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame2 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame9, 0x0e, 0xa8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_finish_256.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -63515,48 +66041,63 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame11, 0x0e, 0xc8, 0x01
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame12, 0x0e, 0x08
     times 7 db 0
-    dd 92
+    dd 164
     dd $ - $$
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_128 - $
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.finish - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128
     db 0
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame1 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame3, 0x0f, 0x07, 0x77, 0xf0, 0x81, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame7, 0x0e, 0xa8, 0x02
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame8, 0x0e, 0x08
-    dd 92
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame1 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128, 0x0e, 0x10, 0x83, 0x02
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame1, 0x0e, 0x18, 0x86, 0x03
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame2, 0x0e, 0x20, 0x8c, 0x04
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame3, 0x0e, 0x28, 0x8d, 0x05
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame4, 0x0e, 0x30, 0x8e, 0x06
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame5, 0x0e, 0x38, 0x8f, 0x07
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame6, 0x0c, 0x00, 0x38
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame7, 0x0f, 0x07, 0x77, 0xf0, 0x81, 0x00, 0x06, 0x23, 0x38
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame8, 0x0c, 0x07, 0x38
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame9, 0x0e, 0x30, 0xcf
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame11 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame10, 0x0e, 0x28, 0xce
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame12 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame11, 0x0e, 0x20, 0xcd
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame13 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame12, 0x0e, 0x18, 0xcc
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame14 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame13, 0x0e, 0x10, 0xc6
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame15 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame14, 0x0e, 0x08, 0xc3
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame16 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame15, 0x0e, 0xc8, 0x02
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame17 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_128.frame16, 0x0e, 0x08
+    times 4 db 0
+    dd 164
     dd $ - $$
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_192 - $
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.finish - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192
     db 0
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame1 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame3, 0x0f, 0x07, 0x77, 0x90, 0x82, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame7, 0x0e, 0xc8, 0x02
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame8, 0x0e, 0x08
-    dd 92
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame1 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192, 0x0e, 0x10, 0x83, 0x02
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame1, 0x0e, 0x18, 0x86, 0x03
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame2, 0x0e, 0x20, 0x8c, 0x04
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame3, 0x0e, 0x28, 0x8d, 0x05
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame4, 0x0e, 0x30, 0x8e, 0x06
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame5, 0x0e, 0x38, 0x8f, 0x07
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame6, 0x0c, 0x00, 0x38
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame7, 0x0f, 0x07, 0x77, 0xb0, 0x82, 0x00, 0x06, 0x23, 0x38
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame8, 0x0c, 0x07, 0x38
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame9, 0x0e, 0x30, 0xcf
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame11 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame10, 0x0e, 0x28, 0xce
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame12 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame11, 0x0e, 0x20, 0xcd
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame13 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame12, 0x0e, 0x18, 0xcc
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame14 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame13, 0x0e, 0x10, 0xc6
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame15 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame14, 0x0e, 0x08, 0xc3
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame16 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame15, 0x0e, 0x88, 0x03
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame17 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_192.frame16, 0x0e, 0x08
+    times 4 db 0
+    dd 60
     dd $ - $$
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_256 - $
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.finish - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256
     db 0
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame1 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256, 0x0e, 0x10, 0x8e, 0x02
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame1, 0x0e, 0x18, 0x8f, 0x03
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame2, 0x0c, 0x00, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame3, 0x0f, 0x07, 0x77, 0xc0, 0x82, 0x00, 0x06, 0x23, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame4, 0x0c, 0x07, 0x18
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame5, 0x0e, 0x10, 0xcf
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame6, 0x0e, 0x08, 0xce
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame7, 0x0e, 0x88, 0x03
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame8, 0x0e, 0x08
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame1 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256, 0x0c, 0x00, 0x08
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame1, 0x0f, 0x07, 0x77, 0xc0, 0x82, 0x00, 0x06, 0x23, 0x08
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame2, 0x0c, 0x07, 0x08
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame3, 0x0e, 0xe8, 0x02
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_schedule_256.frame4, 0x0e, 0x08
+    times 2 db 0
     dd 44
     dd $ - $$
     dd AES_GCM_avx512_vaes_vpclmulqdq_KS - $
@@ -63952,12 +66493,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame9, 0x0e, 0xa8, 0x01
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame11 - AES_GCM_avx512_vaes_vpclmulqdq_finish_128.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -63978,12 +66519,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame9, 0x0e, 0xa8, 0x01
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame11 - AES_GCM_avx512_vaes_vpclmulqdq_finish_192.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$
@@ -64004,12 +66545,12 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame2 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame1, 0x0e, 0x18, 0x8e, 0x03
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame3 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame2, 0x0e, 0x20, 0x8f, 0x04
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame4 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame3, 0x0c, 0x00, 0x20
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame4, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x20
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame5 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame4, 0x0f, 0x06, 0x77, 0xd0, 0x00, 0x06, 0x23, 0x20
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame6 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame5, 0x0c, 0x07, 0x20
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame7 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame6, 0x0e, 0x18, 0xcf
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame8 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame7, 0x0e, 0x10, 0xce
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame9 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame8, 0x0e, 0x08, 0xcd
-    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame9, 0x0e, 0xa8, 0x01
+    unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame10 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame9, 0x0e, 0x88, 0x01
     unwind AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame11 - AES_GCM_avx512_vaes_vpclmulqdq_finish_256.frame10, 0x0e, 0x08
     dd 44
     dd $ - $$

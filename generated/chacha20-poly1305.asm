@@ -1823,7 +1823,7 @@ ChaCha20_Poly1305_x86_64_start:
 .frame5:
     push    r15
 .frame6:
-    sub     rsp, 88
+    sub     rsp, 32
 .frame7:
     mov     dword [rdx + 112], 0
     mov     dword [rdx + 116], 0
@@ -1840,179 +1840,1076 @@ ChaCha20_Poly1305_x86_64_start:
     mov     qword [rdx + 16], 0
     mov     qword [rdx + 24], 0
     mov     r8d, [rdi]                                  ; input[13]
-    mov     [rsp + 16], r8
     mov     [rdx + 32], r8d
-    mov     r8d, [rdi + 4]                              ; input[14]
-    mov     [rsp + 24], r8
-    mov     [rdx + 36], r8d
-    mov     r8d, [rdi + 8]                              ; input[15]
-    mov     [rsp + 32], r8
-    mov     [rdx + 40], r8d
-    mov     r10d, [rcx + 208]                           ; input[4]
-    mov     [rsp + 48], r10
-    mov     r9d, [rcx + 212]                            ; input[5]
-    mov     [rsp + 56], r9
-    mov     r8d, [rcx + 216]                            ; input[6]
-    mov     [rsp + 64], r8
-    mov     ebp, [rcx + 220]                            ; input[7]
-    mov     [rsp + 72], rbp
-    mov     esi, [rcx + 224]                            ; input[8]
-    mov     edi, [rcx + 228]                            ; input[9]
-    mov     ebx, [rcx + 232]                            ; input[10]
-    mov     r11d, [rcx + 236]                           ; input[11]
-    mov     r15d, 0
-    mov     r14d, 0x61707865
-    mov     r13d, 0x3320646e
-    mov     r12d, 0x79622d32
-    mov     eax, 0x6b206574
-    mov     qword [rsp + 40], 0
-    mov     [rsp + 80], rdx
-    mov     rdx, r11                                    ; input[11]
-    mov     r11, rax
-.loop1:
-.loop1.column_round.1:
-    add     r14d, r10d                                  ; a
-    mov     rax, [rsp + 40]                             ; reload x[3]
-    xor     eax, r14d                                   ; d
-    rol     eax, 16                                     ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    rol     r10d, 12                                    ; b
-    add     r14d, r10d                                  ; a
-    xor     eax, r14d                                   ; d
-    rol     eax, 8                                      ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    add     r13d, r9d                                   ; a
-    mov     rcx, [rsp + 16]                             ; reload input[13]
-    xor     ecx, r13d                                   ; d
-    rol     ecx, 16                                     ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
+    mov     r9d, [rdi + 4]                              ; input[14]
+    mov     [rdx + 36], r9d
+    mov     r10d, [rdi + 8]                             ; input[15]
+    mov     [rdx + 40], r10d
+.start.column_round.1:
+    mov     r11d, [rcx + 208]                           ; a
+    add     r11d, 0x61707865                            ; a
+    mov     r12, r11                                    ; a
+    rol     r12d, 16                                    ; d
+    mov     r13, r12                                    ; d
+    add     r13d, [rcx + 224]                           ; c
+    mov     r14, r13                                    ; c
+    xor     r14d, [rcx + 208]                           ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    mov     r15d, [rcx + 212]                           ; a
+    add     r15d, 0x3320646e                            ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    mov     rsi, r8                                     ; d
+    add     esi, [rcx + 228]                            ; c
+    mov     rdi, rsi                                    ; c
+    xor     edi, [rcx + 212]                            ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    mov     ebp, [rcx + 216]                            ; a
+    add     ebp, 0x79622d32                             ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 16                                     ; d
+    mov     rbx, r9                                     ; d
+    add     ebx, [rcx + 232]                            ; c
+    mov     rax, rbx                                    ; c
+    xor     eax, [rcx + 216]                            ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 8                                      ; d
+    add     ebx, r9d                                    ; c
+    xor     eax, ebx                                    ; b
+    mov     [rsp + 16], rdx                             ; spill eKey
+    mov     edx, [rcx + 220]                            ; a
+    add     edx, 0x6b206574                             ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, r10                                    ; d
+    add     esi, [rcx + 236]                            ; c
+    mov     [rsp + 8], r9                               ; spill d
+    mov     r9, rsi                                     ; c
+    xor     r9d, [rcx + 220]                            ; b
     rol     r9d, 12                                     ; b
-    add     r13d, r9d                                   ; a
-    xor     ecx, r13d                                   ; d
-    rol     ecx, 8                                      ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
-    add     r12d, r8d                                   ; a
-    mov     [rsp], r15                                  ; spill _
-    mov     r15, [rsp + 24]                             ; reload input[14]
-    xor     r15d, r12d                                  ; d
-    rol     r15d, 16                                    ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r12d, r8d                                   ; a
-    xor     r15d, r12d                                  ; d
-    rol     r15d, 8                                     ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    add     r11d, ebp                                   ; a
-    mov     [rsp + 8], rdi                              ; spill c
-    mov     rdi, [rsp + 32]                             ; reload input[15]
-    xor     edi, r11d                                   ; d
-    rol     edi, 16                                     ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r11d, ebp                                   ; a
-    xor     edi, r11d                                   ; d
-    rol     edi, 8                                      ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.1:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
     rol     r9d, 7                                      ; b
-.loop1.diagonal_round.1:
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rol     edi, 16                                     ; d
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
     rol     r9d, 12                                     ; b
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rol     edi, 8                                      ; d
-    mov     [rsp + 32], rdi
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
-    rol     r8d, 7                                      ; b
-    add     r13d, r8d                                   ; a
-    xor     eax, r13d                                   ; d
-    rol     eax, 16                                     ; d
-    add     edx, eax                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r13d, r8d                                   ; a
-    xor     eax, r13d                                   ; d
-    rol     eax, 8                                      ; d
-    mov     [rsp + 40], rax
-    add     edx, eax                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     ebp, 7                                      ; b
-    add     r12d, ebp                                   ; a
-    xor     ecx, r12d                                   ; d
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    mov     [rsp + 24], rcx                             ; spill keyed
+    mov     rcx, [rsp + 8]                              ; reload d
+    xor     ecx, edx                                    ; d
     rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
     add     esi, ecx                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r12d, ebp                                   ; a
-    xor     ecx, r12d                                   ; d
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
     rol     ecx, 8                                      ; d
-    mov     [rsp + 16], rcx
     add     esi, ecx                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     r10d, 7                                     ; b
-    add     r11d, r10d                                  ; a
-    xor     r15d, r11d                                  ; d
-    rol     r15d, 16                                    ; d
-    mov     rdi, [rsp + 8]                              ; reload c
-    add     edi, r15d                                   ; c
-    xor     r10d, edi                                   ; b
-    rol     r10d, 12                                    ; b
-    add     r11d, r10d                                  ; a
-    xor     r15d, r11d                                  ; d
-    rol     r15d, 8                                     ; d
-    mov     [rsp + 24], r15
-    add     edi, r15d                                   ; c
-    xor     r10d, edi                                   ; b
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.2:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
     rol     r9d, 7                                      ; b
-    rol     r8d, 7                                      ; b
-    rol     ebp, 7                                      ; b
-    rol     r10d, 7                                     ; b
-    mov     r15, [rsp]                                  ; reload _
-    inc     r15d
-    cmp     r15d, 10
-    jnz     near .loop1
-.loop1.feedforward.1:
-    add     r10d, [rsp + 48]                            ; x[4]
-    add     r9d, [rsp + 56]                             ; x[5]
-    add     r8d, [rsp + 64]                             ; x[6]
-    add     ebp, [rsp + 72]                             ; x[7]
-    add     r14d, 0x61707865                            ; x[0]
-    and     r14d, 0xfffffff
-    add     r13d, 0x3320646e                            ; x[1]
-    shl     r13, 32
-    mov     r15, 0xffffffc00000000
-    and     r13, r15
-    xor     r14, r13
-    mov     r13, [rsp + 80]                             ; reload eKey
-    mov     [r13 + 80], r14
-    add     r12d, 0x79622d32                            ; x[2]
-    and     r12, 0xffffffc
-    add     r11d, 0x6b206574                            ; x[3]
-    shl     r11, 32
-    mov     r14, 0xffffffc00000000
-    and     r11, r14
-    xor     r12, r11
-    mov     [r13 + 88], r12
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.2:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.3:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.3:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.4:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.4:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.5:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.5:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.6:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.6:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.7:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.7:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.8:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.8:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.9:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.9:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.10:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.10:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     r8, [rsp]                                   ; reload c
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 7                                     ; b
+.start.feedforward.1:
+    mov     r8, [rsp + 24]                              ; reload keyed
+    add     r14d, [r8 + 208]                            ; x[4]
+    rol     edi, 7                                      ; b
+    add     edi, [r8 + 212]                             ; x[5]
+    rol     eax, 7                                      ; b
+    add     eax, [r8 + 216]                             ; x[6]
+    rol     r9d, 7                                      ; b
+    add     r9d, [r8 + 220]                             ; x[7]
+    add     r11d, 0x61707865                            ; x[0]
+    and     r11d, 0xfffffff
+    add     r15d, 0x3320646e                            ; x[1]
+    shl     r15, 32
+    mov     r8, 0xffffffc00000000
+    and     r15, r8
+    xor     r11, r15
+    mov     r8, [rsp + 16]                              ; reload eKey
+    mov     [r8 + 80], r11
+    add     ebp, 0x79622d32                             ; x[2]
+    and     rbp, 0xffffffc
+    add     edx, 0x6b206574                             ; x[3]
+    shl     rdx, 32
+    mov     r10, 0xffffffc00000000
+    and     rdx, r10
+    xor     rbp, rdx
+    mov     [r8 + 88], rbp
+    shl     rdi, 32
+    xor     r14, rdi                                    ; joined
+    mov     [r8 + 96], r14
     shl     r9, 32
-    xor     r10, r9                                     ; joined
-    mov     [r13 + 96], r10
-    shl     rbp, 32
-    xor     r8, rbp                                     ; joined
-    mov     [r13 + 104], r8
-    mov     dword [r13], 1
-    add     rsp, 88
+    xor     rax, r9                                     ; joined
+    mov     [r8 + 104], rax
+    mov     dword [r8], 1
+    add     rsp, 32
 .frame8:
     pop     r15
 .frame9:
@@ -2026,7 +2923,7 @@ ChaCha20_Poly1305_x86_64_start:
 .frame13:
     pop     rbx
 .frame14:
-    sub     rsp, 144
+    sub     rsp, 80
 .frame15:
     pxor    xmm0, xmm0
     movups  [rsp], xmm0
@@ -2034,11 +2931,7 @@ ChaCha20_Poly1305_x86_64_start:
     movups  [rsp + 32], xmm0
     movups  [rsp + 48], xmm0
     movups  [rsp + 64], xmm0
-    movups  [rsp + 80], xmm0
-    movups  [rsp + 96], xmm0
-    movups  [rsp + 112], xmm0
-    movups  [rsp + 128], xmm0
-    add     rsp, 144
+    add     rsp, 80
 .frame16:
     ret
 .finish:
@@ -13123,7 +14016,7 @@ ChaCha20_Poly1305_avx2_start:
 .frame5:
     push    r15
 .frame6:
-    sub     rsp, 88
+    sub     rsp, 32
 .frame7:
     vmovdqu xmm0, [rel ChaCha20_Poly1305_table_vector0_2] ; reload
     vmovdqu [rdx + 112], xmm0
@@ -13135,176 +14028,1072 @@ ChaCha20_Poly1305_avx2_start:
     mov     qword [rdx + 16], 0
     mov     qword [rdx + 24], 0
     mov     r8d, [rdi]                                  ; input[13]
-    mov     [rsp + 16], r8
     mov     [rdx + 32], r8d
-    mov     r8d, [rdi + 4]                              ; input[14]
-    mov     [rsp + 24], r8
-    mov     [rdx + 36], r8d
-    mov     r8d, [rdi + 8]                              ; input[15]
-    mov     [rsp + 32], r8
-    mov     [rdx + 40], r8d
-    mov     r10d, [rcx + 208]                           ; input[4]
-    mov     [rsp + 48], r10
-    mov     r9d, [rcx + 212]                            ; input[5]
-    mov     [rsp + 56], r9
-    mov     r8d, [rcx + 216]                            ; input[6]
-    mov     [rsp + 64], r8
-    mov     ebp, [rcx + 220]                            ; input[7]
-    mov     [rsp + 72], rbp
-    mov     esi, [rcx + 224]                            ; input[8]
-    mov     edi, [rcx + 228]                            ; input[9]
-    mov     ebx, [rcx + 232]                            ; input[10]
-    mov     r11d, [rcx + 236]                           ; input[11]
-    mov     r15d, 0
-    mov     r14d, 0x61707865
-    mov     r13d, 0x3320646e
-    mov     r12d, 0x79622d32
-    mov     eax, 0x6b206574
-    mov     qword [rsp + 40], 0
-    mov     [rsp + 80], rdx
-    mov     rdx, r11                                    ; input[11]
-    mov     r11, rax
-.loop1:
-.loop1.column_round.1:
-    add     r14d, r10d                                  ; a
-    mov     rax, [rsp + 40]                             ; reload x[3]
-    xor     eax, r14d                                   ; d
-    rorx    eax, eax, 16                                ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    rol     r10d, 12                                    ; b
-    add     r14d, r10d                                  ; a
-    xor     eax, r14d                                   ; d
-    rorx    eax, eax, 24                                ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    add     r13d, r9d                                   ; a
-    mov     rcx, [rsp + 16]                             ; reload input[13]
-    xor     ecx, r13d                                   ; d
-    rorx    ecx, ecx, 16                                ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
+    mov     r9d, [rdi + 4]                              ; input[14]
+    mov     [rdx + 36], r9d
+    mov     r10d, [rdi + 8]                             ; input[15]
+    mov     [rdx + 40], r10d
+.start.column_round.1:
+    mov     r11d, [rcx + 208]                           ; a
+    add     r11d, 0x61707865                            ; a
+    rorx    r12d, r11d, 16                              ; d
+    mov     r13, r12                                    ; d
+    add     r13d, [rcx + 224]                           ; c
+    mov     r14, r13                                    ; c
+    xor     r14d, [rcx + 208]                           ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    mov     r15d, [rcx + 212]                           ; a
+    add     r15d, 0x3320646e                            ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    mov     rsi, r8                                     ; d
+    add     esi, [rcx + 228]                            ; c
+    mov     rdi, rsi                                    ; c
+    xor     edi, [rcx + 212]                            ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    mov     ebp, [rcx + 216]                            ; a
+    add     ebp, 0x79622d32                             ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 16                                     ; d
+    mov     rbx, r9                                     ; d
+    add     ebx, [rcx + 232]                            ; c
+    mov     rax, rbx                                    ; c
+    xor     eax, [rcx + 216]                            ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 8                                      ; d
+    add     ebx, r9d                                    ; c
+    xor     eax, ebx                                    ; b
+    mov     [rsp + 16], rdx                             ; spill eKey
+    mov     edx, [rcx + 220]                            ; a
+    add     edx, 0x6b206574                             ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, r10                                    ; d
+    add     esi, [rcx + 236]                            ; c
+    mov     [rsp + 8], r9                               ; spill d
+    mov     r9, rsi                                     ; c
+    xor     r9d, [rcx + 220]                            ; b
     rol     r9d, 12                                     ; b
-    add     r13d, r9d                                   ; a
-    xor     ecx, r13d                                   ; d
-    rorx    ecx, ecx, 24                                ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
-    add     r12d, r8d                                   ; a
-    mov     [rsp], r15                                  ; spill _
-    mov     r15, [rsp + 24]                             ; reload input[14]
-    xor     r15d, r12d                                  ; d
-    rorx    r15d, r15d, 16                              ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r12d, r8d                                   ; a
-    xor     r15d, r12d                                  ; d
-    rorx    r15d, r15d, 24                              ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    add     r11d, ebp                                   ; a
-    mov     [rsp + 8], rdi                              ; spill c
-    mov     rdi, [rsp + 32]                             ; reload input[15]
-    xor     edi, r11d                                   ; d
-    rorx    edi, edi, 16                                ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r11d, ebp                                   ; a
-    xor     edi, r11d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.1:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
     rol     r9d, 7                                      ; b
-.loop1.diagonal_round.1:
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rorx    edi, edi, 16                                ; d
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
     rol     r9d, 12                                     ; b
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 32], rdi
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
-    rol     r8d, 7                                      ; b
-    add     r13d, r8d                                   ; a
-    xor     eax, r13d                                   ; d
-    rorx    edi, eax, 16                                ; d
-    add     edx, edi                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r13d, r8d                                   ; a
-    xor     edi, r13d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 40], rdi
-    add     edx, edi                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     ebp, 7                                      ; b
-    add     r12d, ebp                                   ; a
-    xor     ecx, r12d                                   ; d
-    rorx    edi, ecx, 16                                ; d
-    add     esi, edi                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r12d, ebp                                   ; a
-    xor     edi, r12d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 16], rdi
-    add     esi, edi                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     r10d, 7                                     ; b
-    add     r11d, r10d                                  ; a
-    xor     r15d, r11d                                  ; d
-    rorx    edi, r15d, 16                               ; d
-    mov     r15, [rsp + 8]                              ; reload c
-    add     r15d, edi                                   ; c
-    xor     r10d, r15d                                  ; b
-    rol     r10d, 12                                    ; b
-    add     r11d, r10d                                  ; a
-    xor     edi, r11d                                   ; d
-    rol     edi, 8                                      ; d
-    mov     [rsp + 24], rdi
-    add     edi, r15d                                   ; c
-    xor     r10d, edi                                   ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    mov     [rsp + 24], rcx                             ; spill keyed
+    mov     rcx, [rsp + 8]                              ; reload d
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.2:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
     rol     r9d, 7                                      ; b
-    rol     r8d, 7                                      ; b
-    rol     ebp, 7                                      ; b
-    rol     r10d, 7                                     ; b
-    mov     r15, [rsp]                                  ; reload _
-    inc     r15d
-    cmp     r15d, 10
-    jnz     near .loop1
-.loop1.feedforward.1:
-    add     r10d, [rsp + 48]                            ; x[4]
-    add     r9d, [rsp + 56]                             ; x[5]
-    add     r8d, [rsp + 64]                             ; x[6]
-    add     ebp, [rsp + 72]                             ; x[7]
-    add     r14d, 0x61707865                            ; x[0]
-    and     r14d, 0xfffffff
-    vmovd   xmm0, r14d
-    add     r13d, 0x3320646e                            ; x[1]
-    and     r13d, 0xffffffc
-    vpinsrd xmm0, xmm0, r13d, 1
-    add     r12d, 0x79622d32                            ; x[2]
-    and     r12d, 0xffffffc
-    vpinsrd xmm0, xmm0, r12d, 2
-    add     r11d, 0x6b206574                            ; x[3]
-    and     r11d, 0xffffffc
-    vpinsrd xmm0, xmm0, r11d, 3
-    mov     r11, [rsp + 80]                             ; reload eKey
-    vmovdqu [r11 + 80], xmm0
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.2:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.3:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.3:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.4:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.4:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.5:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.5:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.6:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.6:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.7:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.7:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.8:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.8:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.9:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.9:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.10:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.10:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     r8, [rsp]                                   ; reload c
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 7                                     ; b
+.start.feedforward.1:
+    mov     r8, [rsp + 24]                              ; reload keyed
+    add     r14d, [r8 + 208]                            ; x[4]
+    rol     edi, 7                                      ; b
+    add     edi, [r8 + 212]                             ; x[5]
+    rol     eax, 7                                      ; b
+    add     eax, [r8 + 216]                             ; x[6]
+    rol     r9d, 7                                      ; b
+    add     r9d, [r8 + 220]                             ; x[7]
+    add     r11d, 0x61707865                            ; x[0]
+    and     r11d, 0xfffffff
+    vmovd   xmm0, r11d
+    add     r15d, 0x3320646e                            ; x[1]
+    and     r15d, 0xffffffc
+    vpinsrd xmm0, xmm0, r15d, 1
+    add     ebp, 0x79622d32                             ; x[2]
+    and     ebp, 0xffffffc
+    vpinsrd xmm0, xmm0, ebp, 2
+    add     edx, 0x6b206574                             ; x[3]
+    and     edx, 0xffffffc
+    vpinsrd xmm0, xmm0, edx, 3
+    mov     r8, [rsp + 16]                              ; reload eKey
+    vmovdqu [r8 + 80], xmm0
+    shl     rdi, 32
+    xor     r14, rdi                                    ; joined
+    mov     [r8 + 96], r14
     shl     r9, 32
-    xor     r10, r9                                     ; joined
-    mov     [r11 + 96], r10
-    shl     rbp, 32
-    xor     r8, rbp                                     ; joined
-    mov     [r11 + 104], r8
-    mov     dword [r11], 1
-    add     rsp, 88
+    xor     rax, r9                                     ; joined
+    mov     [r8 + 104], rax
+    mov     dword [r8], 1
+    add     rsp, 32
 .frame8:
     pop     r15
 .frame9:
@@ -13318,16 +15107,14 @@ ChaCha20_Poly1305_avx2_start:
 .frame13:
     pop     rbx
 .frame14:
-    sub     rsp, 160
+    sub     rsp, 96
 .frame15:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
-    vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 96
 .frame16:
     ret
 .finish:
@@ -24976,7 +26763,7 @@ ChaCha20_Poly1305_avx512_start:
 .frame5:
     push    r15
 .frame6:
-    sub     rsp, 88
+    sub     rsp, 32
 .frame7:
     vmovdqu xmm0, [rel ChaCha20_Poly1305_table_vector0_2] ; reload
     vmovdqu [rdx + 112], xmm0
@@ -24988,176 +26775,1072 @@ ChaCha20_Poly1305_avx512_start:
     mov     qword [rdx + 16], 0
     mov     qword [rdx + 24], 0
     mov     r8d, [rdi]                                  ; input[13]
-    mov     [rsp + 16], r8
     mov     [rdx + 32], r8d
-    mov     r8d, [rdi + 4]                              ; input[14]
-    mov     [rsp + 24], r8
-    mov     [rdx + 36], r8d
-    mov     r8d, [rdi + 8]                              ; input[15]
-    mov     [rsp + 32], r8
-    mov     [rdx + 40], r8d
-    mov     r10d, [rcx + 208]                           ; input[4]
-    mov     [rsp + 48], r10
-    mov     r9d, [rcx + 212]                            ; input[5]
-    mov     [rsp + 56], r9
-    mov     r8d, [rcx + 216]                            ; input[6]
-    mov     [rsp + 64], r8
-    mov     ebp, [rcx + 220]                            ; input[7]
-    mov     [rsp + 72], rbp
-    mov     esi, [rcx + 224]                            ; input[8]
-    mov     edi, [rcx + 228]                            ; input[9]
-    mov     ebx, [rcx + 232]                            ; input[10]
-    mov     r11d, [rcx + 236]                           ; input[11]
-    mov     r15d, 0
-    mov     r14d, 0x61707865
-    mov     r13d, 0x3320646e
-    mov     r12d, 0x79622d32
-    mov     eax, 0x6b206574
-    mov     qword [rsp + 40], 0
-    mov     [rsp + 80], rdx
-    mov     rdx, r11                                    ; input[11]
-    mov     r11, rax
-.loop1:
-.loop1.column_round.1:
-    add     r14d, r10d                                  ; a
-    mov     rax, [rsp + 40]                             ; reload x[3]
-    xor     eax, r14d                                   ; d
-    rorx    eax, eax, 16                                ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    rol     r10d, 12                                    ; b
-    add     r14d, r10d                                  ; a
-    xor     eax, r14d                                   ; d
-    rorx    eax, eax, 24                                ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    add     r13d, r9d                                   ; a
-    mov     rcx, [rsp + 16]                             ; reload input[13]
-    xor     ecx, r13d                                   ; d
-    rorx    ecx, ecx, 16                                ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
+    mov     r9d, [rdi + 4]                              ; input[14]
+    mov     [rdx + 36], r9d
+    mov     r10d, [rdi + 8]                             ; input[15]
+    mov     [rdx + 40], r10d
+.start.column_round.1:
+    mov     r11d, [rcx + 208]                           ; a
+    add     r11d, 0x61707865                            ; a
+    rorx    r12d, r11d, 16                              ; d
+    mov     r13, r12                                    ; d
+    add     r13d, [rcx + 224]                           ; c
+    mov     r14, r13                                    ; c
+    xor     r14d, [rcx + 208]                           ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    mov     r15d, [rcx + 212]                           ; a
+    add     r15d, 0x3320646e                            ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    mov     rsi, r8                                     ; d
+    add     esi, [rcx + 228]                            ; c
+    mov     rdi, rsi                                    ; c
+    xor     edi, [rcx + 212]                            ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    mov     ebp, [rcx + 216]                            ; a
+    add     ebp, 0x79622d32                             ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 16                                     ; d
+    mov     rbx, r9                                     ; d
+    add     ebx, [rcx + 232]                            ; c
+    mov     rax, rbx                                    ; c
+    xor     eax, [rcx + 216]                            ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 8                                      ; d
+    add     ebx, r9d                                    ; c
+    xor     eax, ebx                                    ; b
+    mov     [rsp + 16], rdx                             ; spill eKey
+    mov     edx, [rcx + 220]                            ; a
+    add     edx, 0x6b206574                             ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, r10                                    ; d
+    add     esi, [rcx + 236]                            ; c
+    mov     [rsp + 8], r9                               ; spill d
+    mov     r9, rsi                                     ; c
+    xor     r9d, [rcx + 220]                            ; b
     rol     r9d, 12                                     ; b
-    add     r13d, r9d                                   ; a
-    xor     ecx, r13d                                   ; d
-    rorx    ecx, ecx, 24                                ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
-    add     r12d, r8d                                   ; a
-    mov     [rsp], r15                                  ; spill _
-    mov     r15, [rsp + 24]                             ; reload input[14]
-    xor     r15d, r12d                                  ; d
-    rorx    r15d, r15d, 16                              ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r12d, r8d                                   ; a
-    xor     r15d, r12d                                  ; d
-    rorx    r15d, r15d, 24                              ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    add     r11d, ebp                                   ; a
-    mov     [rsp + 8], rdi                              ; spill c
-    mov     rdi, [rsp + 32]                             ; reload input[15]
-    xor     edi, r11d                                   ; d
-    rorx    edi, edi, 16                                ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r11d, ebp                                   ; a
-    xor     edi, r11d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.1:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
     rol     r9d, 7                                      ; b
-.loop1.diagonal_round.1:
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rorx    edi, edi, 16                                ; d
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
     rol     r9d, 12                                     ; b
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 32], rdi
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
-    rol     r8d, 7                                      ; b
-    add     r13d, r8d                                   ; a
-    xor     eax, r13d                                   ; d
-    rorx    edi, eax, 16                                ; d
-    add     edx, edi                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r13d, r8d                                   ; a
-    xor     edi, r13d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 40], rdi
-    add     edx, edi                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     ebp, 7                                      ; b
-    add     r12d, ebp                                   ; a
-    xor     ecx, r12d                                   ; d
-    rorx    edi, ecx, 16                                ; d
-    add     esi, edi                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r12d, ebp                                   ; a
-    xor     edi, r12d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 16], rdi
-    add     esi, edi                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     r10d, 7                                     ; b
-    add     r11d, r10d                                  ; a
-    xor     r15d, r11d                                  ; d
-    rorx    edi, r15d, 16                               ; d
-    mov     r15, [rsp + 8]                              ; reload c
-    add     r15d, edi                                   ; c
-    xor     r10d, r15d                                  ; b
-    rol     r10d, 12                                    ; b
-    add     r11d, r10d                                  ; a
-    xor     edi, r11d                                   ; d
-    rol     edi, 8                                      ; d
-    mov     [rsp + 24], rdi
-    add     edi, r15d                                   ; c
-    xor     r10d, edi                                   ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    mov     [rsp + 24], rcx                             ; spill keyed
+    mov     rcx, [rsp + 8]                              ; reload d
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.2:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
     rol     r9d, 7                                      ; b
-    rol     r8d, 7                                      ; b
-    rol     ebp, 7                                      ; b
-    rol     r10d, 7                                     ; b
-    mov     r15, [rsp]                                  ; reload _
-    inc     r15d
-    cmp     r15d, 10
-    jnz     near .loop1
-.loop1.feedforward.1:
-    add     r10d, [rsp + 48]                            ; x[4]
-    add     r9d, [rsp + 56]                             ; x[5]
-    add     r8d, [rsp + 64]                             ; x[6]
-    add     ebp, [rsp + 72]                             ; x[7]
-    add     r14d, 0x61707865                            ; x[0]
-    and     r14d, 0xfffffff
-    vmovd   xmm0, r14d
-    add     r13d, 0x3320646e                            ; x[1]
-    and     r13d, 0xffffffc
-    vpinsrd xmm0, xmm0, r13d, 1
-    add     r12d, 0x79622d32                            ; x[2]
-    and     r12d, 0xffffffc
-    vpinsrd xmm0, xmm0, r12d, 2
-    add     r11d, 0x6b206574                            ; x[3]
-    and     r11d, 0xffffffc
-    vpinsrd xmm0, xmm0, r11d, 3
-    mov     r11, [rsp + 80]                             ; reload eKey
-    vmovdqu [r11 + 80], xmm0
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.2:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.3:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.3:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.4:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.4:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.5:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.5:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.6:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.6:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.7:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.7:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.8:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.8:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.9:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.9:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.10:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.10:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     r8, [rsp]                                   ; reload c
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 7                                     ; b
+.start.feedforward.1:
+    mov     r8, [rsp + 24]                              ; reload keyed
+    add     r14d, [r8 + 208]                            ; x[4]
+    rol     edi, 7                                      ; b
+    add     edi, [r8 + 212]                             ; x[5]
+    rol     eax, 7                                      ; b
+    add     eax, [r8 + 216]                             ; x[6]
+    rol     r9d, 7                                      ; b
+    add     r9d, [r8 + 220]                             ; x[7]
+    add     r11d, 0x61707865                            ; x[0]
+    and     r11d, 0xfffffff
+    vmovd   xmm0, r11d
+    add     r15d, 0x3320646e                            ; x[1]
+    and     r15d, 0xffffffc
+    vpinsrd xmm0, xmm0, r15d, 1
+    add     ebp, 0x79622d32                             ; x[2]
+    and     ebp, 0xffffffc
+    vpinsrd xmm0, xmm0, ebp, 2
+    add     edx, 0x6b206574                             ; x[3]
+    and     edx, 0xffffffc
+    vpinsrd xmm0, xmm0, edx, 3
+    mov     r8, [rsp + 16]                              ; reload eKey
+    vmovdqu [r8 + 80], xmm0
+    shl     rdi, 32
+    xor     r14, rdi                                    ; joined
+    mov     [r8 + 96], r14
     shl     r9, 32
-    xor     r10, r9                                     ; joined
-    mov     [r11 + 96], r10
-    shl     rbp, 32
-    xor     r8, rbp                                     ; joined
-    mov     [r11 + 104], r8
-    mov     dword [r11], 1
-    add     rsp, 88
+    xor     rax, r9                                     ; joined
+    mov     [r8 + 104], rax
+    mov     dword [r8], 1
+    add     rsp, 32
 .frame8:
     pop     r15
 .frame9:
@@ -25171,16 +27854,14 @@ ChaCha20_Poly1305_avx512_start:
 .frame13:
     pop     rbx
 .frame14:
-    sub     rsp, 160
+    sub     rsp, 96
 .frame15:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
-    vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 96
 .frame16:
     ret
 .finish:
@@ -31015,7 +33696,7 @@ ChaCha20_Poly1305_avx512_ifma_start:
 .frame5:
     push    r15
 .frame6:
-    sub     rsp, 88
+    sub     rsp, 32
 .frame7:
     vmovdqu xmm0, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
     vmovdqu [rdx + 112], xmm0
@@ -31027,176 +33708,1072 @@ ChaCha20_Poly1305_avx512_ifma_start:
     mov     qword [rdx + 16], 0
     mov     qword [rdx + 24], 0
     mov     r8d, [rdi]                                  ; input[13]
-    mov     [rsp + 16], r8
     mov     [rdx + 32], r8d
-    mov     r8d, [rdi + 4]                              ; input[14]
-    mov     [rsp + 24], r8
-    mov     [rdx + 36], r8d
-    mov     r8d, [rdi + 8]                              ; input[15]
-    mov     [rsp + 32], r8
-    mov     [rdx + 40], r8d
-    mov     r10d, [rcx + 208]                           ; input[4]
-    mov     [rsp + 48], r10
-    mov     r9d, [rcx + 212]                            ; input[5]
-    mov     [rsp + 56], r9
-    mov     r8d, [rcx + 216]                            ; input[6]
-    mov     [rsp + 64], r8
-    mov     ebp, [rcx + 220]                            ; input[7]
-    mov     [rsp + 72], rbp
-    mov     esi, [rcx + 224]                            ; input[8]
-    mov     edi, [rcx + 228]                            ; input[9]
-    mov     ebx, [rcx + 232]                            ; input[10]
-    mov     r11d, [rcx + 236]                           ; input[11]
-    mov     r15d, 0
-    mov     r14d, 0x61707865
-    mov     r13d, 0x3320646e
-    mov     r12d, 0x79622d32
-    mov     eax, 0x6b206574
-    mov     qword [rsp + 40], 0
-    mov     [rsp + 80], rdx
-    mov     rdx, r11                                    ; input[11]
-    mov     r11, rax
-.loop1:
-.loop1.column_round.1:
-    add     r14d, r10d                                  ; a
-    mov     rax, [rsp + 40]                             ; reload x[3]
-    xor     eax, r14d                                   ; d
-    rorx    eax, eax, 16                                ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    rol     r10d, 12                                    ; b
-    add     r14d, r10d                                  ; a
-    xor     eax, r14d                                   ; d
-    rorx    eax, eax, 24                                ; d
-    add     esi, eax                                    ; c
-    xor     r10d, esi                                   ; b
-    add     r13d, r9d                                   ; a
-    mov     rcx, [rsp + 16]                             ; reload input[13]
-    xor     ecx, r13d                                   ; d
-    rorx    ecx, ecx, 16                                ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
+    mov     r9d, [rdi + 4]                              ; input[14]
+    mov     [rdx + 36], r9d
+    mov     r10d, [rdi + 8]                             ; input[15]
+    mov     [rdx + 40], r10d
+.start.column_round.1:
+    mov     r11d, [rcx + 208]                           ; a
+    add     r11d, 0x61707865                            ; a
+    rorx    r12d, r11d, 16                              ; d
+    mov     r13, r12                                    ; d
+    add     r13d, [rcx + 224]                           ; c
+    mov     r14, r13                                    ; c
+    xor     r14d, [rcx + 208]                           ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    mov     r15d, [rcx + 212]                           ; a
+    add     r15d, 0x3320646e                            ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    mov     rsi, r8                                     ; d
+    add     esi, [rcx + 228]                            ; c
+    mov     rdi, rsi                                    ; c
+    xor     edi, [rcx + 212]                            ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    mov     ebp, [rcx + 216]                            ; a
+    add     ebp, 0x79622d32                             ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 16                                     ; d
+    mov     rbx, r9                                     ; d
+    add     ebx, [rcx + 232]                            ; c
+    mov     rax, rbx                                    ; c
+    xor     eax, [rcx + 216]                            ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     r9d, ebp                                    ; d
+    rol     r9d, 8                                      ; d
+    add     ebx, r9d                                    ; c
+    xor     eax, ebx                                    ; b
+    mov     [rsp + 16], rdx                             ; spill eKey
+    mov     edx, [rcx + 220]                            ; a
+    add     edx, 0x6b206574                             ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, r10                                    ; d
+    add     esi, [rcx + 236]                            ; c
+    mov     [rsp + 8], r9                               ; spill d
+    mov     r9, rsi                                     ; c
+    xor     r9d, [rcx + 220]                            ; b
     rol     r9d, 12                                     ; b
-    add     r13d, r9d                                   ; a
-    xor     ecx, r13d                                   ; d
-    rorx    ecx, ecx, 24                                ; d
-    add     edi, ecx                                    ; c
-    xor     r9d, edi                                    ; b
-    add     r12d, r8d                                   ; a
-    mov     [rsp], r15                                  ; spill _
-    mov     r15, [rsp + 24]                             ; reload input[14]
-    xor     r15d, r12d                                  ; d
-    rorx    r15d, r15d, 16                              ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r12d, r8d                                   ; a
-    xor     r15d, r12d                                  ; d
-    rorx    r15d, r15d, 24                              ; d
-    add     ebx, r15d                                   ; c
-    xor     r8d, ebx                                    ; b
-    add     r11d, ebp                                   ; a
-    mov     [rsp + 8], rdi                              ; spill c
-    mov     rdi, [rsp + 32]                             ; reload input[15]
-    xor     edi, r11d                                   ; d
-    rorx    edi, edi, 16                                ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r11d, ebp                                   ; a
-    xor     edi, r11d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    add     edx, edi                                    ; c
-    xor     ebp, edx                                    ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.1:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
     rol     r9d, 7                                      ; b
-.loop1.diagonal_round.1:
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rorx    edi, edi, 16                                ; d
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
     rol     r9d, 12                                     ; b
-    add     r14d, r9d                                   ; a
-    xor     edi, r14d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 32], rdi
-    add     ebx, edi                                    ; c
-    xor     r9d, ebx                                    ; b
-    rol     r8d, 7                                      ; b
-    add     r13d, r8d                                   ; a
-    xor     eax, r13d                                   ; d
-    rorx    edi, eax, 16                                ; d
-    add     edx, edi                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     r8d, 12                                     ; b
-    add     r13d, r8d                                   ; a
-    xor     edi, r13d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 40], rdi
-    add     edx, edi                                    ; c
-    xor     r8d, edx                                    ; b
-    rol     ebp, 7                                      ; b
-    add     r12d, ebp                                   ; a
-    xor     ecx, r12d                                   ; d
-    rorx    edi, ecx, 16                                ; d
-    add     esi, edi                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     ebp, 12                                     ; b
-    add     r12d, ebp                                   ; a
-    xor     edi, r12d                                   ; d
-    rorx    edi, edi, 24                                ; d
-    mov     [rsp + 16], rdi
-    add     esi, edi                                    ; c
-    xor     ebp, esi                                    ; b
-    rol     r10d, 7                                     ; b
-    add     r11d, r10d                                  ; a
-    xor     r15d, r11d                                  ; d
-    rorx    edi, r15d, 16                               ; d
-    mov     r15, [rsp + 8]                              ; reload c
-    add     r15d, edi                                   ; c
-    xor     r10d, r15d                                  ; b
-    rol     r10d, 12                                    ; b
-    add     r11d, r10d                                  ; a
-    xor     edi, r11d                                   ; d
-    rol     edi, 8                                      ; d
-    mov     [rsp + 24], rdi
-    add     edi, r15d                                   ; c
-    xor     r10d, edi                                   ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    mov     [rsp + 24], rcx                             ; spill keyed
+    mov     rcx, [rsp + 8]                              ; reload d
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.2:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
     rol     r9d, 7                                      ; b
-    rol     r8d, 7                                      ; b
-    rol     ebp, 7                                      ; b
-    rol     r10d, 7                                     ; b
-    mov     r15, [rsp]                                  ; reload _
-    inc     r15d
-    cmp     r15d, 10
-    jnz     near .loop1
-.loop1.feedforward.1:
-    add     r10d, [rsp + 48]                            ; x[4]
-    add     r9d, [rsp + 56]                             ; x[5]
-    add     r8d, [rsp + 64]                             ; x[6]
-    add     ebp, [rsp + 72]                             ; x[7]
-    add     r14d, 0x61707865                            ; x[0]
-    and     r14d, 0xfffffff
-    vmovd   xmm0, r14d
-    add     r13d, 0x3320646e                            ; x[1]
-    and     r13d, 0xffffffc
-    vpinsrd xmm0, xmm0, r13d, 1
-    add     r12d, 0x79622d32                            ; x[2]
-    and     r12d, 0xffffffc
-    vpinsrd xmm0, xmm0, r12d, 2
-    add     r11d, 0x6b206574                            ; x[3]
-    and     r11d, 0xffffffc
-    vpinsrd xmm0, xmm0, r11d, 3
-    mov     r11, [rsp + 80]                             ; reload eKey
-    vmovdqu [r11 + 80], xmm0
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.2:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.3:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.3:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.4:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.4:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.5:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.5:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.6:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.6:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.7:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.7:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.8:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.8:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.9:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.9:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     [rsp + 8], rsi                              ; spill c
+    mov     rsi, [rsp]                                  ; reload c
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     esi, ecx                                    ; c
+    xor     r14d, esi                                   ; b
+    rol     r14d, 7                                     ; b
+.start.column_round.10:
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     r14d, 12                                    ; b
+    add     r11d, r14d                                  ; a
+    xor     r12d, r11d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     r13d, r12d                                  ; c
+    xor     r14d, r13d                                  ; b
+    rol     edi, 7                                      ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 16                                     ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     edi, 12                                     ; b
+    add     r15d, edi                                   ; a
+    xor     r8d, r15d                                   ; d
+    rol     r8d, 8                                      ; d
+    add     esi, r8d                                    ; c
+    xor     edi, esi                                    ; b
+    rol     eax, 7                                      ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 16                                     ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     eax, 12                                     ; b
+    add     ebp, eax                                    ; a
+    xor     ecx, ebp                                    ; d
+    rol     ecx, 8                                      ; d
+    add     ebx, ecx                                    ; c
+    xor     eax, ebx                                    ; b
+    rol     r9d, 7                                      ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 16                                    ; d
+    mov     [rsp], rsi                                  ; spill c
+    mov     rsi, [rsp + 8]                              ; reload c
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     r9d, 12                                     ; b
+    add     edx, r9d                                    ; a
+    xor     r10d, edx                                   ; d
+    rol     r10d, 8                                     ; d
+    add     esi, r10d                                   ; c
+    xor     r9d, esi                                    ; b
+    rol     edi, 7                                      ; b
+.start.diagonal_round.10:
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 16                                    ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     edi, 12                                     ; b
+    add     r11d, edi                                   ; a
+    xor     r10d, r11d                                  ; d
+    rol     r10d, 8                                     ; d
+    add     ebx, r10d                                   ; c
+    xor     edi, ebx                                    ; b
+    rol     eax, 7                                      ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 16                                    ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     eax, 12                                     ; b
+    add     r15d, eax                                   ; a
+    xor     r12d, r15d                                  ; d
+    rol     r12d, 8                                     ; d
+    add     esi, r12d                                   ; c
+    xor     eax, esi                                    ; b
+    rol     r9d, 7                                      ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 16                                     ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r9d, 12                                     ; b
+    add     ebp, r9d                                    ; a
+    xor     r8d, ebp                                    ; d
+    rol     r8d, 8                                      ; d
+    add     r13d, r8d                                   ; c
+    xor     r9d, r13d                                   ; b
+    rol     r14d, 7                                     ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 16                                     ; d
+    mov     r8, [rsp]                                   ; reload c
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 12                                    ; b
+    add     edx, r14d                                   ; a
+    xor     ecx, edx                                    ; d
+    rol     ecx, 8                                      ; d
+    add     r8d, ecx                                    ; c
+    xor     r14d, r8d                                   ; b
+    rol     r14d, 7                                     ; b
+.start.feedforward.1:
+    mov     r8, [rsp + 24]                              ; reload keyed
+    add     r14d, [r8 + 208]                            ; x[4]
+    rol     edi, 7                                      ; b
+    add     edi, [r8 + 212]                             ; x[5]
+    rol     eax, 7                                      ; b
+    add     eax, [r8 + 216]                             ; x[6]
+    rol     r9d, 7                                      ; b
+    add     r9d, [r8 + 220]                             ; x[7]
+    add     r11d, 0x61707865                            ; x[0]
+    and     r11d, 0xfffffff
+    vmovd   xmm0, r11d
+    add     r15d, 0x3320646e                            ; x[1]
+    and     r15d, 0xffffffc
+    vpinsrd xmm0, xmm0, r15d, 1
+    add     ebp, 0x79622d32                             ; x[2]
+    and     ebp, 0xffffffc
+    vpinsrd xmm0, xmm0, ebp, 2
+    add     edx, 0x6b206574                             ; x[3]
+    and     edx, 0xffffffc
+    vpinsrd xmm0, xmm0, edx, 3
+    mov     r8, [rsp + 16]                              ; reload eKey
+    vmovdqu [r8 + 80], xmm0
+    shl     rdi, 32
+    xor     r14, rdi                                    ; joined
+    mov     [r8 + 96], r14
     shl     r9, 32
-    xor     r10, r9                                     ; joined
-    mov     [r11 + 96], r10
-    shl     rbp, 32
-    xor     r8, rbp                                     ; joined
-    mov     [r11 + 104], r8
-    mov     dword [r11], 1
-    add     rsp, 88
+    xor     rax, r9                                     ; joined
+    mov     [r8 + 104], rax
+    mov     dword [r8], 1
+    add     rsp, 32
 .frame8:
     pop     r15
 .frame9:
@@ -31210,16 +34787,14 @@ ChaCha20_Poly1305_avx512_ifma_start:
 .frame13:
     pop     rbx
 .frame14:
-    sub     rsp, 160
+    sub     rsp, 96
 .frame15:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
     vmovups [rsp + 32], ymm0
     vmovups [rsp + 64], ymm0
-    vmovups [rsp + 96], ymm0
-    vmovups [rsp + 128], ymm0
     vzeroupper
-    add     rsp, 160
+    add     rsp, 96
 .frame16:
     ret
 .finish:
@@ -37056,7 +40631,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_x86_64_start.frame4 - ChaCha20_Poly1305_x86_64_start.frame3, 0x0e, 0x28, 0x8d, 0x05
     unwind ChaCha20_Poly1305_x86_64_start.frame5 - ChaCha20_Poly1305_x86_64_start.frame4, 0x0e, 0x30, 0x8e, 0x06
     unwind ChaCha20_Poly1305_x86_64_start.frame6 - ChaCha20_Poly1305_x86_64_start.frame5, 0x0e, 0x38, 0x8f, 0x07
-    unwind ChaCha20_Poly1305_x86_64_start.frame7 - ChaCha20_Poly1305_x86_64_start.frame6, 0x0e, 0x90, 0x01
+    unwind ChaCha20_Poly1305_x86_64_start.frame7 - ChaCha20_Poly1305_x86_64_start.frame6, 0x0e, 0x58
     unwind ChaCha20_Poly1305_x86_64_start.frame8 - ChaCha20_Poly1305_x86_64_start.frame7, 0x0e, 0x38
     unwind ChaCha20_Poly1305_x86_64_start.frame9 - ChaCha20_Poly1305_x86_64_start.frame8, 0x0e, 0x30, 0xcf
     unwind ChaCha20_Poly1305_x86_64_start.frame10 - ChaCha20_Poly1305_x86_64_start.frame9, 0x0e, 0x28, 0xce
@@ -37064,9 +40639,9 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_x86_64_start.frame12 - ChaCha20_Poly1305_x86_64_start.frame11, 0x0e, 0x18, 0xcc
     unwind ChaCha20_Poly1305_x86_64_start.frame13 - ChaCha20_Poly1305_x86_64_start.frame12, 0x0e, 0x10, 0xc6
     unwind ChaCha20_Poly1305_x86_64_start.frame14 - ChaCha20_Poly1305_x86_64_start.frame13, 0x0e, 0x08, 0xc3
-    unwind ChaCha20_Poly1305_x86_64_start.frame15 - ChaCha20_Poly1305_x86_64_start.frame14, 0x0e, 0x98, 0x01
+    unwind ChaCha20_Poly1305_x86_64_start.frame15 - ChaCha20_Poly1305_x86_64_start.frame14, 0x0e, 0x58
     unwind ChaCha20_Poly1305_x86_64_start.frame16 - ChaCha20_Poly1305_x86_64_start.frame15, 0x0e, 0x08
-    times 3 db 0
+    times 5 db 0
     dd 44
     dd $ - $$
     dd ChaCha20_Poly1305_x86_64_iv_call - $
@@ -37529,7 +41104,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_avx2_start.frame4 - ChaCha20_Poly1305_avx2_start.frame3, 0x0e, 0x28, 0x8d, 0x05
     unwind ChaCha20_Poly1305_avx2_start.frame5 - ChaCha20_Poly1305_avx2_start.frame4, 0x0e, 0x30, 0x8e, 0x06
     unwind ChaCha20_Poly1305_avx2_start.frame6 - ChaCha20_Poly1305_avx2_start.frame5, 0x0e, 0x38, 0x8f, 0x07
-    unwind ChaCha20_Poly1305_avx2_start.frame7 - ChaCha20_Poly1305_avx2_start.frame6, 0x0e, 0x90, 0x01
+    unwind ChaCha20_Poly1305_avx2_start.frame7 - ChaCha20_Poly1305_avx2_start.frame6, 0x0e, 0x58
     unwind ChaCha20_Poly1305_avx2_start.frame8 - ChaCha20_Poly1305_avx2_start.frame7, 0x0e, 0x38
     unwind ChaCha20_Poly1305_avx2_start.frame9 - ChaCha20_Poly1305_avx2_start.frame8, 0x0e, 0x30, 0xcf
     unwind ChaCha20_Poly1305_avx2_start.frame10 - ChaCha20_Poly1305_avx2_start.frame9, 0x0e, 0x28, 0xce
@@ -37537,9 +41112,9 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_avx2_start.frame12 - ChaCha20_Poly1305_avx2_start.frame11, 0x0e, 0x18, 0xcc
     unwind ChaCha20_Poly1305_avx2_start.frame13 - ChaCha20_Poly1305_avx2_start.frame12, 0x0e, 0x10, 0xc6
     unwind ChaCha20_Poly1305_avx2_start.frame14 - ChaCha20_Poly1305_avx2_start.frame13, 0x0e, 0x08, 0xc3
-    unwind ChaCha20_Poly1305_avx2_start.frame15 - ChaCha20_Poly1305_avx2_start.frame14, 0x0e, 0xa8, 0x01
+    unwind ChaCha20_Poly1305_avx2_start.frame15 - ChaCha20_Poly1305_avx2_start.frame14, 0x0e, 0x68
     unwind ChaCha20_Poly1305_avx2_start.frame16 - ChaCha20_Poly1305_avx2_start.frame15, 0x0e, 0x08
-    times 3 db 0
+    times 5 db 0
     dd 44
     dd $ - $$
     dd ChaCha20_Poly1305_avx2_iv_call - $
@@ -38046,7 +41621,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_avx512_start.frame4 - ChaCha20_Poly1305_avx512_start.frame3, 0x0e, 0x28, 0x8d, 0x05
     unwind ChaCha20_Poly1305_avx512_start.frame5 - ChaCha20_Poly1305_avx512_start.frame4, 0x0e, 0x30, 0x8e, 0x06
     unwind ChaCha20_Poly1305_avx512_start.frame6 - ChaCha20_Poly1305_avx512_start.frame5, 0x0e, 0x38, 0x8f, 0x07
-    unwind ChaCha20_Poly1305_avx512_start.frame7 - ChaCha20_Poly1305_avx512_start.frame6, 0x0e, 0x90, 0x01
+    unwind ChaCha20_Poly1305_avx512_start.frame7 - ChaCha20_Poly1305_avx512_start.frame6, 0x0e, 0x58
     unwind ChaCha20_Poly1305_avx512_start.frame8 - ChaCha20_Poly1305_avx512_start.frame7, 0x0e, 0x38
     unwind ChaCha20_Poly1305_avx512_start.frame9 - ChaCha20_Poly1305_avx512_start.frame8, 0x0e, 0x30, 0xcf
     unwind ChaCha20_Poly1305_avx512_start.frame10 - ChaCha20_Poly1305_avx512_start.frame9, 0x0e, 0x28, 0xce
@@ -38054,9 +41629,9 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_avx512_start.frame12 - ChaCha20_Poly1305_avx512_start.frame11, 0x0e, 0x18, 0xcc
     unwind ChaCha20_Poly1305_avx512_start.frame13 - ChaCha20_Poly1305_avx512_start.frame12, 0x0e, 0x10, 0xc6
     unwind ChaCha20_Poly1305_avx512_start.frame14 - ChaCha20_Poly1305_avx512_start.frame13, 0x0e, 0x08, 0xc3
-    unwind ChaCha20_Poly1305_avx512_start.frame15 - ChaCha20_Poly1305_avx512_start.frame14, 0x0e, 0xa8, 0x01
+    unwind ChaCha20_Poly1305_avx512_start.frame15 - ChaCha20_Poly1305_avx512_start.frame14, 0x0e, 0x68
     unwind ChaCha20_Poly1305_avx512_start.frame16 - ChaCha20_Poly1305_avx512_start.frame15, 0x0e, 0x08
-    times 3 db 0
+    times 5 db 0
     dd 44
     dd $ - $$
     dd ChaCha20_Poly1305_avx512_iv_call - $
@@ -38509,7 +42084,7 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame4 - ChaCha20_Poly1305_avx512_ifma_start.frame3, 0x0e, 0x28, 0x8d, 0x05
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame5 - ChaCha20_Poly1305_avx512_ifma_start.frame4, 0x0e, 0x30, 0x8e, 0x06
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame6 - ChaCha20_Poly1305_avx512_ifma_start.frame5, 0x0e, 0x38, 0x8f, 0x07
-    unwind ChaCha20_Poly1305_avx512_ifma_start.frame7 - ChaCha20_Poly1305_avx512_ifma_start.frame6, 0x0e, 0x90, 0x01
+    unwind ChaCha20_Poly1305_avx512_ifma_start.frame7 - ChaCha20_Poly1305_avx512_ifma_start.frame6, 0x0e, 0x58
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame8 - ChaCha20_Poly1305_avx512_ifma_start.frame7, 0x0e, 0x38
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame9 - ChaCha20_Poly1305_avx512_ifma_start.frame8, 0x0e, 0x30, 0xcf
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame10 - ChaCha20_Poly1305_avx512_ifma_start.frame9, 0x0e, 0x28, 0xce
@@ -38517,9 +42092,9 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame12 - ChaCha20_Poly1305_avx512_ifma_start.frame11, 0x0e, 0x18, 0xcc
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame13 - ChaCha20_Poly1305_avx512_ifma_start.frame12, 0x0e, 0x10, 0xc6
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame14 - ChaCha20_Poly1305_avx512_ifma_start.frame13, 0x0e, 0x08, 0xc3
-    unwind ChaCha20_Poly1305_avx512_ifma_start.frame15 - ChaCha20_Poly1305_avx512_ifma_start.frame14, 0x0e, 0xa8, 0x01
+    unwind ChaCha20_Poly1305_avx512_ifma_start.frame15 - ChaCha20_Poly1305_avx512_ifma_start.frame14, 0x0e, 0x68
     unwind ChaCha20_Poly1305_avx512_ifma_start.frame16 - ChaCha20_Poly1305_avx512_ifma_start.frame15, 0x0e, 0x08
-    times 3 db 0
+    times 5 db 0
     dd 44
     dd $ - $$
     dd ChaCha20_Poly1305_avx512_ifma_iv_call - $

@@ -14,11 +14,8 @@ from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import Word
 
 _WIDEST_INLINED = 64
-_MIXINGS = {
-    "aes_mix_columns": ("aes_inv_last_round", "aes_round"),
-    "aes_inv_mix_columns": ("aes_last_round", "aes_inv_round"),
-}
-"""The first round undoes all of the second but its mixing."""
+_IN_SETUP = {"aes_inv_mix_columns": ("aes_last_round", "aes_inv_round")}
+"""The first round undoes all of the second but its mixing. In a kernel, that is part of a round to find."""
 
 
 def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
@@ -39,12 +36,12 @@ def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Val
 
 def as_instruction(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
     """None unless this is an AES round or its mixing. The pass `pack` makes vectors of its operands."""
-    if not function.is_library or function.name not in (*ROUNDS, *_MIXINGS):
+    if not function.is_library or function.name not in (*ROUNDS, *(() if b.function.is_hot else _IN_SETUP)):
         return None
     given = (memory.leaves(memory.read(b, argument)) for argument in arguments)
     result, *key = (
         row_of(b, [as_op(b, x, Word(8)) for x in each if isinstance(x, Op | int)]) for each in given
     )
-    for name in _MIXINGS.get(function.name, [function.name]):
+    for name in _IN_SETUP.get(function.name, [function.name]):
         result = b.vector((name, ROW), [result, *(key or [b.const(0, ROW)])], ROW)
     return tuple([b.field(result, low, 8, 8) for low in range(0, ROW, 8)])

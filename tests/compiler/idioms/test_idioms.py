@@ -194,3 +194,12 @@ def test_a_single_block_has_its_words_in_lanes():
     narrow = (op for each in functions.values() for op in each.body.walk() if op.bits == 128)
     assert any(op.lanewise == "shuffle_first_four" for op in narrow)
     assert calls.stream(kernel, data(32), data(12), data(70)) == model.stream(data(32), data(12), data(70))
+
+
+def test_the_library_s_steps_make_a_round_and_mix_a_key():
+    text = AES.replace("key[16..32]", "aes_inv_mix_columns(key[16..32])")
+    steps = "aes_inv_mix_columns(aes_inv_shift_rows(aes_inv_sub_bytes(s ^ K[0]))) ^ K[1]"
+    used, functions, kernel, model = made(f"{text}encrypt(s: u8[16]) -> u8[16] {{ return {steps} }}", "avx2")
+    assert {name for name in used if name and name.startswith("aes")} == {"aes_inv_round"}
+    assert "aes_inv_round" in {op.lanewise for op in functions["schedule"].body.walk()}
+    assert calls.encrypt(kernel, data(32), data(16 * 21)) == model.encrypt(data(32), data(16 * 21))

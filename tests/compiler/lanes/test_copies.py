@@ -42,3 +42,8 @@ def test_a_kernel_that_would_leave_its_lanes_if_rolled_tighter_keeps_them():
 def test_a_rolling_that_was_rejected_leaves_no_trace_when_a_mode_is_added():
     plain, with_mode = (in_lanes("serpent", "avx512", modes)[0] for modes in ((), ("ctr",)))
     assert print_function(with_mode) == print_function(plain)
+
+
+def test_vectors_that_fill_every_register_leave_room_for_their_spills():
+    function, costs = in_lanes("serpent", "zen3")
+    assert (costs.copies_of(function), costs.fullness(function, 4) < 1) == (3, True)
