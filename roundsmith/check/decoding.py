@@ -23,6 +23,7 @@ class Code:
         """From the named functions; by default, from every export."""
         self.image = image
         self.instructions: dict[int, Instruction] = {}
+        self._returns_dirty: dict[tuple[int, bool], bool] = {}
         pending = [image.symbols[name] for name in (image.exports if entries is None else entries)]
         while pending:
             address = pending.pop()
@@ -61,8 +62,15 @@ class Code:
     def uses_wide_vectors(self) -> bool:
         return any(map(_is_wide, self.instructions.values()))
 
-    def returns_without_vzeroupper(self, entry: int, dirty: bool = False, depth: int = 0) -> bool:
+    def returns_without_vzeroupper(self, entry: int, dirty: bool = False) -> bool:
         """Whether some path from `entry` returns with the upper halves of the vector registers in use."""
+        if (entry, dirty) not in self._returns_dirty:
+            # The first answer serves a function that calls itself.
+            self._returns_dirty[entry, dirty] = dirty
+            self._returns_dirty[entry, dirty] = self._has_dirty_path(entry, dirty)
+        return self._returns_dirty[entry, dirty]
+
+    def _has_dirty_path(self, entry: int, dirty: bool) -> bool:
         pending, seen = [(entry, dirty)], set()
         while pending:
             address, dirty = state = pending.pop()
@@ -74,9 +82,9 @@ class Code:
             if flow == FlowControl.RETURN and dirty:
                 return True
             if flow in _CALLS:
-                callees = [target for target in targets if target != instruction.next_ip and depth < 16]
+                callees = [target for target in targets if target != instruction.next_ip]
                 if callees:
-                    dirty = any(self.returns_without_vzeroupper(each, dirty, depth + 1) for each in callees)
+                    dirty = any(self.returns_without_vzeroupper(each, dirty) for each in callees)
                 targets = []
             cleans = instruction.mnemonic in (Mnemonic.VZEROUPPER, Mnemonic.VZEROALL)
             dirty = not cleans and (dirty or _is_wide(instruction))

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 from roundsmith import run
 from roundsmith.backends.artifact import Artifact
@@ -32,13 +33,13 @@ def analysed(
     with limits.deep_recursion():
         alarms = list(leaks_in_bytes(code, artifact))
     for kind, instruction in alarms:
-        if kind == Kind.VARIABLE_TIME or not cleared or not _reaches(*cleared, code.image, instruction.ip):
+        if kind == Kind.VARIABLE_TIME or not cleared or not reaches(*cleared, code.image, instruction.ip):
             return [Finding(ANALYSIS, "failed", f"there is a {kind.phrase}: {code.describe(instruction)}")]
     doubts = f", of which Valgrind has cleared {len(alarms):,}" if alarms else ""
     return [Finding(ANALYSIS, "passed", f"{len(code.instructions):,} instructions{doubts}")]
 
 
-def _reaches(kernel: run.Kernel, script: Script, image: run.Image, address: int) -> bool:
+def reaches(kernel: run.Kernel, script: Script, image: run.Image, address: int) -> bool:
     start = address - image.base
     trapped = replace(image, data=image.data[:start] + _BREAKPOINT + image.data[start + 1 :])
     crash = replace(kernel, code=trapped).run([script])[0].crash
@@ -93,6 +94,9 @@ def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:
     script, chance, signature, exports = Script(), random.Random(seed), artifact.signature, artifact.exports
     state = script.buffer("eKey", bytes(artifact.ekey_bytes), "end", align=artifact.ekey_align)
     step, block, used = artifact.widest_step, signature.block_bytes, script.buffer("used", bytes(4))
+    # Part of a block is copied and padded by words, then by bytes. These two messages reach all four loops.
+    long_pieces = [count * block + 2 * block // 3 for count in dict.fromkeys((step + 1, 1, 2 * step - 1, 3))]
+    messages = long_pieces, [1]
 
     def secret(name: str, size: int) -> Buffer:
         script.steps.append(Write(buffer := Buffer(name, size, is_secret=True), chance.randbytes(size)))
@@ -117,17 +121,21 @@ def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:
     for bits in dict.fromkeys(lengths if len(lengths) <= _MOST_KEY_LENGTHS else (lengths[0], lengths[-1])):
         for name in reversed(exports.at("keying")):
             call(name, bits)
-        for number, bulk in enumerate([*exports.at("bulk"), *exports.of_modes]):
+        bulks = enumerate([*exports.at("bulk"), *exports.of_modes])
+        for (number, bulk), pieces in product(bulks, messages):
             for name in exports.at("starting"):
                 call(name, bits)
             for name in (name for name in exports.at("aside") if len(exports[name].arguments) > 1):
                 call(name, bits, 2 * block + 1)
-            for count in dict.fromkeys((1, step + 1, 2 * step - 1, 3)):
-                call(bulk, bits, count * block + block // 2)
+            for size in pieces:
+                call(bulk, bits, size)
             for name in (endings := exports.at("ending"))[number % max(1, len(endings)) :][:1]:
                 call(name, bits, 2 * signature.squeeze_bytes + 1)
             for name in exports.at("keying") if signature.family == "hash" else ():
                 call(name, bits)
         for name in exports.at("ending")[1:] if signature.family == "hash" else exports.at("whole"):
-            call(name, bits, (step + 1) * block + block // 2)
+            for pieces in messages:
+                call(name, bits, pieces[0])
+        for name in (name for name in exports.at("aside") if len(exports[name].arguments) == 1):
+            call(name, bits)
     return script

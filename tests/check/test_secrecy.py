@@ -11,7 +11,15 @@ from roundsmith import run
 from roundsmith.build import Spec, build, load_spec
 from roundsmith.check import check_artifact
 from roundsmith.check.decoding import Code
-from roundsmith.check.secrecy import ANALYSIS, RESIDUE, VALGRIND, analysed, secrecy_findings
+from roundsmith.check.secrecy import (
+    ANALYSIS,
+    RESIDUE,
+    VALGRIND,
+    analysed,
+    every_call,
+    reaches,
+    secrecy_findings,
+)
 from roundsmith.check.stack_walk import stack_findings
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.dsl.loader import load_text
@@ -119,3 +127,13 @@ def test_a_wide_loop_that_is_given_one_block_on_the_stack_raises_no_alarm(emit):
 def test_a_byte_that_clang_moves_with_its_whole_register_raises_no_alarm():
     artifact = build(load_spec("sha256", Options()), Options("pentium2", "c")).artifact
     assert is_passed_by_the_analysis(artifact, Code(run.linked(artifact, cc=need("clang"))))
+
+
+@pytest.mark.parametrize("name", ["poly1305", "sha256"])
+def test_the_watched_run_reaches_every_loop_that_copies_pads_or_wipes(name):
+    artifact = build(load_spec(name, Options()), Options("x86-64", "obj")).artifact
+    kernel = run.load(artifact)
+    code, script = Code(kernel.code), every_call(artifact, 0)
+    stores = [each for each in code.instructions.values() if re.match(r"mov (\w+ )?\[r\w+\+r", f"{each:n}")]
+    assert len(stores) >= 4
+    assert [code.describe(each) for each in stores if not reaches(kernel, script, code.image, each.ip)] == []
