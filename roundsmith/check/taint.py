@@ -133,7 +133,7 @@ class _Follower:
         targets, top = self.code.targets(instruction), state.known[_SP]
         if targets in ([], [instruction.next_ip]):
             return self._pushed(state, PUBLIC) if targets else state
-        if self._is_whole and _STARTS_A_MESSAGE.search(self.code.image.locate(targets[0])):
+        if self._is_whole and self._starts_a_message(targets[0]):
             self._note_copy(state, top.offset)
         given = self._given(state, top.offset)
         stacked = [given.stack.cells.get(at, PUBLIC) for at in self._arguments(top.offset)]
@@ -154,6 +154,12 @@ class _Follower:
         state.secret = state.secret & ~(lost & ~saved) | gained & ~saved
         state.known |= dict.fromkeys(changed.difference(map(RegisterExt.full_register, kept), [_SP]), PUBLIC)
         return state
+
+    def _starts_a_message(self, callee: int) -> bool:
+        if callee in self.functions:
+            return bool(_STARTS_A_MESSAGE.search(self.code.image.locate(callee)))
+        # PeachPy names only the exports. Its code is ours, where nothing is given the state before that.
+        return self._ekey_copy is None
 
     def _note_copy(self, state: State, top: int) -> None:
         """Seal and Open keep a message's state on the stack. From here on, that is taken for `eKey`."""

@@ -16,6 +16,8 @@ from roundsmith.backends.elf_object import emit_object
 from roundsmith.backends.peachpy import emit_peachpy
 from roundsmith.build import build, load_spec
 from roundsmith.check import check_artifact
+from roundsmith.check.decoding import Code
+from roundsmith.check.secrecy import analysed
 from roundsmith.compiler.ir.core import Table
 from roundsmith.compiler.x86.emit.assembly import Routine, assemble
 from roundsmith.compiler.x86.isa.encoding import encoded
@@ -186,3 +188,8 @@ def test_what_would_be_wrong_is_refused(flag, peachpy, tmp_path):
 def test_a_32_bit_target_is_refused():
     with pytest.raises(InputError, match="use --target x86-64"):
         build("rc6", Options(emit="peachpy"))
+
+
+def test_seal_raises_no_alarm_though_only_the_exports_have_names():
+    artifact = build(load_spec("phelix", Options()), Options("x86-64", "peachpy")).artifact
+    assert [each.status for each in analysed(artifact, Code(run.linked(artifact)))] == ["passed"]
