@@ -116,7 +116,8 @@ def test_a_kernel_that_nothing_runs_is_read_but_not_passed(monkeypatch):
     monkeypatch.setattr(engines.bochs, "available", lambda: False)
     report = check(as_x86_64(toy("block.64.asm"), "AVX512F"))
     (left,) = report.having("not run")
-    assert left.detail.startswith("this CPU lacks AVX512F, and Bochs") and report.exit_status == 3
+    lack = "Bochs, which would stand in for it, is not installed; Debian has it in bochs and bochs-term"
+    assert (left.detail, report.exit_status) == (f"this CPU lacks AVX512F, and {lack}", 3)
     assert "instruction sets" in {finding.check for finding in report.having("passed")}
 
 
