@@ -20,16 +20,18 @@ _NOTE_COLUMN = 64
 class BeyondTheOutput(InputError):
     """The kernel is sound, and this output cannot hold it."""
 
+    def __str__(self) -> str:
+        return f"--emit peachpy: {self.cause}; use --target avx2 or avx512, or another output"
+
     @property
     def cause(self) -> str:
-        return str(self).partition(": ")[2].partition(";")[0]
+        return str(self.args[0])
 
 
 def emit_peachpy(assembly: Assembly, api: Interface) -> bytes:
     assert assembly.bits == 64
     if lacking := sorted({_lacking(each) for routine in assembly.routines for each in routine.code} - {""}):
-        cause = f"PeachPy cannot encode {' or '.join(lacking)}, which this kernel uses"
-        raise BeyondTheOutput(f"--emit peachpy: {cause}; use --target avx2 or avx512, or another output")
+        raise BeyondTheOutput(f"PeachPy cannot encode {' or '.join(lacking)}, which this kernel uses")
     tables = {f"table_{name}": (t.size, table_rows(t)) for name, t in assembly.tables.items()}
     routines = [list(_routine(routine, api)) for routine in assembly.routines]
     exports = [_export(routine.name, api) for routine in assembly.routines if routine.is_exported]

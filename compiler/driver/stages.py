@@ -189,10 +189,8 @@ def _rolled_further(attempt: _Attempt, costs: Costs, for_more_vectors: bool = Fa
             continue
         function = attempt.module.functions.get(lanes_name(name), attempt.module.functions[name])
         if not independent_loop(function) and costs.is_starved(function):
-            share, plan.most_carried = (
-                SHARE_WITH_SPILLS / costs.fullness(function, 1),
-                _MOST_CARRIED_IN_A_CHAIN,
-            )
+            share = SHARE_WITH_SPILLS / costs.fullness(function, 1)
+            plan.most_carried = _MOST_CARRIED_IN_A_CHAIN
         elif not machine.is_wide or not independent_loop(function):
             share = machine.pipeline.l1_code_bytes / _BYTES_AN_OPERATION / _size(function)
         elif for_more_vectors and function.lanes > 1:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from roundsmith.compiler.elaborate import memory
 from roundsmith.compiler.elaborate.memory import Value
 from roundsmith.compiler.elaborate.scalars import as_op
-from roundsmith.compiler.idioms.rows import row_of
+from roundsmith.compiler.idioms.rows import inversely_mixed, row_of
 from roundsmith.compiler.ir.aes import ROUNDS
 from roundsmith.compiler.ir.builder import Builder
 from roundsmith.compiler.ir.core import Op
@@ -14,8 +14,6 @@ from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import Word
 
 _WIDEST_INLINED = 64
-_IN_SETUP = {"aes_inv_mix_columns": ("aes_last_round", "aes_inv_round")}
-"""The first round undoes all of the second but its mixing. In a kernel, that is part of a round to find."""
 
 
 def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
@@ -36,12 +34,11 @@ def as_field_operation(b: Builder, function: t.Function, arguments: Sequence[Val
 
 def as_instruction(b: Builder, function: t.Function, arguments: Sequence[Value]) -> Value | None:
     """None unless this is an AES round or its mixing. The pass `pack` makes vectors of its operands."""
-    if not function.is_library or function.name not in (*ROUNDS, *(() if b.function.is_hot else _IN_SETUP)):
+    # In a kernel, the mixing is part of a round that is yet to be found.
+    only_mixes = function.name == "aes_inv_mix_columns" and not b.function.is_hot
+    if not function.is_library or not (only_mixes or function.name in ROUNDS):
         return None
     given = (memory.leaves(memory.read(b, argument)) for argument in arguments)
-    result, *key = (
-        row_of(b, [as_op(b, x, Word(8)) for x in each if isinstance(x, Op | int)]) for each in given
-    )
-    for name in _IN_SETUP.get(function.name, [function.name]):
-        result = b.vector((name, ROW), [result, *(key or [b.const(0, ROW)])], ROW)
+    rows = [row_of(b, [as_op(b, x, Word(8)) for x in each if isinstance(x, Op | int)]) for each in given]
+    result = inversely_mixed(b, *rows) if only_mixes else b.vector((function.name, ROW), rows, ROW)
     return tuple([b.field(result, low, 8, 8) for low in range(0, ROW, 8)])

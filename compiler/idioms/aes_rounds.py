@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 
 from roundsmith.compiler.idioms.affine import Affine, Forms, columns_of, entries_read, mapped, summed
 from roundsmith.compiler.idioms.on_demand import Maker
-from roundsmith.compiler.idioms.rows import row_of
+from roundsmith.compiler.idioms.rows import inversely_mixed, row_of
 from roundsmith.compiler.idioms.tracing import Byte
 from roundsmith.compiler.ir.aes import BOX, INVERSE_BOX, MIXES
 from roundsmith.compiler.ir.core import Block, Module, Op
@@ -177,11 +177,8 @@ class _Finder:
         b, key, substitutions = at.b, at.b.const(0, ROW), [*map(self._substitution, result.state)]
         state = row_of(b, [b.resize(at.value(each.index), 8) for each in substitutions])
         if keys:
-            # The first of these two rounds undoes all of the second but its mixing.
             moved = row_of(b, [keys[(n - 4 * (n % 4)) % _BYTES](at) for n in range(_BYTES)])
-            key = b.vector(
-                ("aes_inv_round", ROW), [b.vector(("aes_last_round", ROW), [moved, key], ROW), key], ROW
-            )
+            key = inversely_mixed(b, moved)
         name = _NAMES[substitutions[0].direction].format("" if result.mixes else "_last")
         return b.xor(b.field(b.vector((name, ROW), [state, key], ROW), 8 * result.position, 8, 8), added(at))
 

@@ -55,15 +55,12 @@ class Chains:
         hot = [op for each in module.functions.values() if each.is_hot for op in each.body.walk()]
         changing = {op.access.region for op in hot if op.opcode == "store"}
         for chain in filter(None, map(chain_of, list(module.functions.values()))):
-            clamped += [
-                op.access.region for op in chain.factors if not chain.is_binary and self._fits_words(chain)
-            ]
+            if not chain.is_binary and self._fits_words(chain):
+                clamped += [op.access.region for op in chain.factors]
             is_new = BinaryChain.fits(chain, self.target) and _key(chain) not in self._powers
             if is_new and changing.isdisjoint(op.access.region for op in chain.factors):
-                way, b = (
-                    BinaryChain(chain, self.target),
-                    Builder(module, unique_name("powers", module.functions), [("eKey", POINTER)]),
-                )
+                way = BinaryChain(chain, self.target)
+                b = Builder(module, unique_name("powers", module.functions), [("eKey", POINTER)])
                 way.region, way.offset = self._powers[_key(chain)] = unique_name(POWERS, sources), layout.size
                 layout = layout.with_slot(way.region, Array(Word(8), way.stored_bytes))
                 sources[way.region] = chain.factors[0].access.region
@@ -135,10 +132,8 @@ def _handed_to(b: Builder, stage: _Stage, size: int, text: Op, count: Op, state:
 
 def _like(module: Module, function: Function, name: str) -> Builder:
     b = Builder(module, name, [(each.name, each.bits) for each in function.body.parameters])
-    b.function.is_hot, b.origin = (
-        True,
-        next(op.origin for op in function.body.walk() if op.opcode in ("field_mul", "mod")),
-    )
+    b.function.is_hot = True
+    b.origin = next(op.origin for op in function.body.walk() if op.opcode in ("field_mul", "mod"))
     return b
 
 

@@ -24,6 +24,12 @@ def row_of(b: Builder, words: Values) -> Op:
     return b.pure("row", ROW, tuple(words))
 
 
+def inversely_mixed(b: Builder, row: Op) -> Op:
+    """AES's InvMixColumns. The first of these two rounds undoes all of the second but its mixing."""
+    zero = b.const(0, ROW)
+    return b.vector(("aes_inv_round", ROW), [b.vector(("aes_last_round", ROW), [row, zero], ROW), zero], ROW)
+
+
 def keep_in_rows(module: Module, function: Function, target: Target | None) -> Function:
     """Setup code stores whole what a kernel loads whole, since such a load must wait for smaller stores."""
     kernels = [each for each in module.functions.values() if each.is_hot and _has(each, "row", "vector")]
@@ -31,9 +37,8 @@ def keep_in_rows(module: Module, function: Function, target: Target | None) -> F
     if not _has(function, "row") and (function.is_hot or not kernels or not can_pack):
         return function
     loaded = {op.access.region for each in kernels for op in each.body.walk() if op.opcode == "load"}
-    return _Rows(
-        module, function, set() if function.is_hot else loaded - {DATA} | function.buffers.keys()
-    ).run()
+    regions = set() if function.is_hot else loaded - {DATA} | function.buffers.keys()
+    return _Rows(module, function, regions).run()
 
 
 def _has(function: Function, *opcodes: str) -> bool:

@@ -25,16 +25,8 @@ def two_rounds(older: Sequence[int], newer: Sequence[int], terms: Sequence[int])
     (h, g, d, c), (f, e, b, a) = older, newer
     for term in terms[:2]:
         common = h + _mixed(OF_E, e) + (e & f ^ ~e & g) + term
-        a, b, c, d, e, f, g, h = (
-            common + _mixed(OF_A, a) + (a & b ^ a & c ^ b & c),
-            a,
-            b,
-            c,
-            common + d,
-            e,
-            f,
-            g,
-        )
+        new_a = common + _mixed(OF_A, a) + (a & b ^ a & c ^ b & c)
+        a, b, c, d, e, f, g, h = new_a, a, b, c, common + d, e, f, g
     return [f, e, b, a]
 
 

@@ -72,8 +72,9 @@ def _mac_loops(module: Module, mac: Function) -> Iterator[_Loop]:
     """One that starts with its function's text and count can be handed any of the MAC's blocks."""
     for function in (mac, *(module.functions[op.attr[0]] for op in mac.body.walk() if op.opcode == "call")):
         inner = [op for op in function.body.walk() if op.opcode in ("loop", "call")]
-        if len(inner) == 1 and inner[0].attr == CHAINED and not function.ways:
-            yield from [] if any(op.blocks for op in inner[0].blocks[0].ops) else [_Loop(function, inner[0])]
+        is_one_chain = len(inner) == 1 and inner[0].attr == CHAINED and not function.ways
+        if is_one_chain and not any(op.blocks for op in inner[0].blocks[0].ops):
+            yield _Loop(function, inner[0])
 
 
 class _Inliner(Rewriter):

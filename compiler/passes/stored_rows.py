@@ -18,7 +18,8 @@ def stored_rows(block: Block) -> Iterator[list[Op]]:
                 rows[access.region] = [] if any(may_overlap(op, store) for store in row) else row
                 continue
             goes_on = row and row[-1].args[:-1] == op.args[:-1] and row[-1].access.scale == access.scale
-            row = [*row, op] if goes_on and sum(row[-1].access[1::2]) == access.offset else [op]
+            is_next = goes_on and row[-1].access.offset + row[-1].access.size == access.offset
+            row = [*row, op] if is_next else [op]
             if sum(store.access.size for store in row) == ROW // 8:
                 yield row
             else:

@@ -96,6 +96,10 @@ class BareProgram(Program):
         return Ending(output, bytes(report), 1)
 
 
+def _program() -> str | None:
+    return shutil.which("bochs-bin") or shutil.which("bochs")
+
+
 def _run(image: bytes, size: int, instructions: int, seconds: float) -> bytes:
     # Bochs hands out memory in blocks as they are first touched, but has loaded the image as if in order.
     commands = "".join(f"xp /1bx {RAM + offset:#x}\n" for offset in range(0, len(image), _BLOCK_BYTES))
@@ -105,7 +109,7 @@ def _run(image: bytes, size: int, instructions: int, seconds: float) -> bytes:
     with tempfile.TemporaryDirectory(prefix="roundsmith-") as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
-        command = [shutil.which("bochs-bin") or "bochs", "-q", "-f", "settings", "-rc", "commands"]
+        command = [_program() or "bochs", "-q", "-f", "settings", "-rc", "commands"]
         try:
             subprocess.run(
                 command,
@@ -139,7 +143,7 @@ def _affine_of_zero() -> int | None:
 
 
 def available() -> bool:
-    return bool(shutil.which("bochs-bin") or shutil.which("bochs")) and _affine_of_zero() is not None
+    return bool(_program()) and _affine_of_zero() is not None
 
 
 def _mended(code: Segment) -> Segment:

@@ -33,10 +33,10 @@ def choose_engine(artifact: Artifact) -> Engine:
     if os.environ.get("ROUNDSMITH_EMULATE") != "1":
         order.insert(0, "native")
     obstacles = []
+    is_beyond_qemu = bool(OPTIONAL_FEATURES & artifact.cpuid_features - QEMU_FEATURES)
     for engine in order:
         if not (reason := obstacle(engine, artifact)):
             return engine
-        is_beyond_qemu = bool(OPTIONAL_FEATURES & artifact.cpuid_features - QEMU_FEATURES)
         if engine in ("native", "bochs" if is_beyond_qemu else "qemu"):
             obstacles.append(reason)
     raise CannotRun(", and ".join(obstacles))
