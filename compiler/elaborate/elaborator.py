@@ -26,8 +26,6 @@ from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, element_count, s
 
 _SETUP_LOOP_BUDGET = 120
 _STRAIGHT_SETUP_BUDGET = 1500
-_OPERATIONS_A_LOOKUP = 20
-"""Once it is hidden."""
 _TRIPS_TO_JUDGE = 8
 """A key schedule often does its dear step in the first of every few trips."""
 _ALWAYS_UNROLLED_TRIPS = 4
@@ -322,14 +320,14 @@ class Elaborator(ExpressionElaborator):
         budget = _HOT_LOOP_BUDGET if self.is_hot else _SETUP_LOOP_BUDGET
         if count <= (_LIBRARY_TRIPS if is_library else _ALWAYS_UNROLLED_TRIPS):
             budget = max(budget, _SHORT_LOOP_BUDGET)
-        made, work, circuits, lookups = self.b.op_count, self._work, self.circuits_made, self.lookups_made
+        made, work, circuits, to_come = self.b.op_count, self._work, self.circuits_made, self.operations_to_come
         straight = _STRAIGHT_SETUP_BUDGET * self.plan.unrolls_setup
         for trip in range(count):
             self._trip(node, start, trip)
             self._work += 1
             so_far = max(self.b.op_count - made, (self._work - work) // 16)
             size = so_far * count // (trip + 1)
-            so_far += _OPERATIONS_A_LOOKUP * (self.lookups_made - lookups)
+            so_far += self.operations_to_come - to_come
             stays_straight = so_far * count < straight * max(trip + 1, min(count, _TRIPS_TO_JUDGE))
             if self.circuits_made > circuits:
                 # Rolled, it might no longer know its tables.

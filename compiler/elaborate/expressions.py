@@ -16,6 +16,9 @@ from roundsmith.dsl import tree as t
 from roundsmith.dsl.evaluator import zero_of
 from roundsmith.dsl.types import Array, Type, Word, element_count, shape_of
 
+_OPERATIONS_A_LOOKUP = 20
+"""Once it is hidden."""
+
 
 @dataclass(frozen=True)
 class Owned:
@@ -37,7 +40,9 @@ class ExpressionElaborator(ABC):
         """The regions that the function being inlined can write."""
         self.written_regions: set[str] = set()
         """The state that any entry point so far can write."""
-        self.circuits_made = self.lookups_made = 0
+        self.circuits_made = 0
+        self.operations_to_come = 0
+        """About how many the look-ups and linear maps so far will become."""
         self._tables: dict[int, tuple[Value, View | None]] = {}
 
     @abstractmethod
@@ -169,7 +174,7 @@ class ExpressionElaborator(ABC):
         positions = self.positions(root.type, [step.index for step in path])
         if positions is None:
             return zero_of(node.type)
-        self.lookups_made += any(isinstance(position, Op) for position in positions)
+        self.operations_to_come += _OPERATIONS_A_LOOKUP * any(isinstance(each, Op) for each in positions)
         value = self.value(root) if array is None else array
         named = root.variable if isinstance(root, t.Read) else root
         hint = named.name if isinstance(named, t.Const | t.Variable) else ""

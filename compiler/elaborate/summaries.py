@@ -42,6 +42,7 @@ def summarised(
     if (values := known[key]) is None:
         return None
     if x.bits > _WIDEST_TABULATED:
+        caller.operations_to_come += 2 * x.bits
         mapped = caller.b.compute("linear", function.result.bits, (x,), values)
         return scalars.settled(mapped, function.result)
     table = caller.table(values, Array(function.result, len(values)), function.name)

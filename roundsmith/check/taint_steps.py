@@ -47,8 +47,8 @@ def _roughly(function: Callable[[int, int], int]) -> Meaning:
 
 def _masked(a: Value, b: Value) -> Value:
     is_aligned = bool(a.memory) and b.is_exact and b.offset < 0
-    # A count that is rounded down may be added to an address, and is never below 0 whatever was guessed.
-    offset = a.offset if a.memory or b.offset >= 0 else max(0, a.offset)
+    # A count that is rounded down may be added to an address. Only 0 is sure to stay in that array.
+    offset = a.offset if a.memory or b.offset >= 0 else 0
     return Value(False, a.memory if is_aligned else "", offset & b.offset, a.is_exact and is_aligned)
 
 

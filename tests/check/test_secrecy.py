@@ -129,6 +129,12 @@ def test_a_byte_that_clang_moves_with_its_whole_register_raises_no_alarm():
     assert is_passed_by_the_analysis(artifact, Code(run.linked(artifact, cc=need("clang"))))
 
 
+def test_a_count_that_is_rounded_down_raises_no_alarm():
+    """Valgrind cannot run this target's code, so nothing would clear one."""
+    artifact = build(load_spec("phelix", Options()), Options("skylake-32", "obj")).artifact
+    assert is_passed_by_the_analysis(artifact, Code(run.linked(artifact)))
+
+
 @pytest.mark.parametrize("name", ["poly1305", "sha256"])
 def test_the_watched_run_reaches_every_loop_that_copies_pads_or_wipes(name):
     artifact = build(load_spec(name, Options()), Options("x86-64", "obj")).artifact
