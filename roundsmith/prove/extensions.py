@@ -57,14 +57,16 @@ def _affine_table(matrix: int, constant: int, inverts: bool) -> Term:
     return terms.table([const(image ^ constant, 8) for image in images])
 
 
-def affine(inverts: bool, word: Term, matrix: Term, constant: int) -> Term:
-    """Of each of the eight bytes."""
+def affine(inverts: bool, words: Sequence[Term], matrices: Sequence[Term], constant: int) -> list[Term]:
+    """Each word of eight bytes has a matrix. The result is in bytes, which is what a mask chooses among."""
 
-    def image(x: Term) -> Term:
+    def image(x: Term, matrix: Term) -> Term:
         if matrix.value is not None:
             return terms.lookup(_affine_table(matrix.value, constant, inverts), x)
         x = terms.lookup(terms.table([const(n, 8) for n in aes.inverses()]), x) if inverts else x
         bits = (reduce(xor, terms.split(and_(row, x), 1)) for row in reversed(terms.split(matrix, 8)))
         return xor(terms.concat(bits), const(constant, 8))
 
-    return terms.concat(map(image, terms.split(word, 8)))
+    return [
+        image(x, matrix) for word, matrix in zip(words, matrices, strict=True) for x in terms.split(word, 8)
+    ]
