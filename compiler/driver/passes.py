@@ -13,6 +13,7 @@ from roundsmith.compiler.ir.layout import Layout
 from roundsmith.compiler.ir.loops import independent_loop
 from roundsmith.compiler.ir.rewriter import Copier, Rewriter
 from roundsmith.compiler.ir.verify import verify
+from roundsmith.compiler.lanes.logic import cover_logic
 from roundsmith.compiler.lanes.lookups import LaneOptions
 from roundsmith.compiler.lanes.one_block import in_one_vector
 from roundsmith.compiler.lanes.regrouping import regroup
@@ -166,6 +167,12 @@ def _widen(module: Module, function: Function, settings: Settings) -> Function:
     return module.functions[function.name]
 
 
+def _logic(module: Module, function: Function, settings: Settings) -> Function:
+    if function.is_hot and (target := settings.target) and target.has("truth_table", 32, target.vector_bits):
+        cover_logic(function, target)
+    return function
+
+
 def _interleave(module: Module, function: Function, settings: Settings) -> Function:
     if not function.is_hot:
         return function
@@ -199,6 +206,7 @@ PASSES: dict[str, Pass] = {
     "one_block": lambda module, function, s: (
         in_one_vector(module, function, s.widening.costs) if s.widening else function
     ),
+    "logic": _logic,
     "shifts": _shifts,
     "stitch": lambda module, function, s: (
         stitch(module, function, s.widening.costs) if s.widening else function

@@ -320,7 +320,12 @@ class Elaborator(ExpressionElaborator):
         budget = _HOT_LOOP_BUDGET if self.is_hot else _SETUP_LOOP_BUDGET
         if count <= (_LIBRARY_TRIPS if is_library else _ALWAYS_UNROLLED_TRIPS):
             budget = max(budget, _SHORT_LOOP_BUDGET)
-        made, work, circuits, to_come = self.b.op_count, self._work, self.circuits_made, self.operations_to_come
+        made, work, circuits, to_come = (
+            self.b.op_count,
+            self._work,
+            self.circuits_made,
+            self.operations_to_come,
+        )
         straight = _STRAIGHT_SETUP_BUDGET * self.plan.unrolls_setup
         for trip in range(count):
             self._trip(node, start, trip)

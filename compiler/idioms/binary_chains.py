@@ -1,6 +1,7 @@
 """A Horner chain in GF(2^128) as sums of products with stored powers, and one reduction for many blocks.
 
-The powers lie in `eKey`, highest first. Then come the xors of their halves, for Karatsuba's middle term.
+The powers lie in `eKey`, highest first. Where a product is dear, the xors of their halves follow, for
+Karatsuba's middle term.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,9 @@ class BinaryChain:
         self.chain = chain
         self.bits = target.vector_bits if target.has("carryless_mul", ROW, target.vector_bits) else ROW
         self.blocks = _VECTORS_A_STEP * self.bits // ROW
+        product = Op("vector", self.bits, (Op("parameter", self.bits),) * 2, ("carryless_mul", ROW, 0))
+        # Karatsuba pays a shuffle and a xor to save one.
+        self.folds = sum(len(cost.ports) for cost in target.cost(product)) > 1
         self.region, self.offset = "", 0
         """Of the powers."""
 
@@ -32,7 +36,7 @@ class BinaryChain:
 
     @property
     def stored_bytes(self) -> int:
-        return 2 * BYTES * self.blocks
+        return (1 + self.folds) * BYTES * self.blocks
 
     def _field(self, b: Builder) -> Field:
         return Field(b, self.chain.modulus, self.chain.is_reversed)
@@ -50,7 +54,8 @@ class BinaryChain:
             if exponent > 1:
                 powers[exponent] = field.times(powers[exponent // 2], powers[exponent - exponent // 2])
             b.store(powers[exponent], state, self._power(exponent))
-            b.store(field.folded(powers[exponent]), state, self._power(exponent, is_folded=True))
+            if self.folds:
+                b.store(field.folded(powers[exponent]), state, self._power(exponent, is_folded=True))
 
     def _blocks(self, field: Field, pointer: Op, offset: int, bits: int) -> Op:
         return field.shuffled(self.chain.text(field.b, pointer, offset, bits), self.chain.order)
@@ -74,9 +79,10 @@ class BinaryChain:
                         self.blocks - number * bits // ROW,
                     )
                     x = x if number else field.xor(x, _widened(b, total, bits))
-                    y, folded = (
-                        b.load(bits, powers, self._power(exponent, bits, each)) for each in (False, True)
-                    )
+                    y = b.load(bits, powers, self._power(exponent, bits))
+                    if not self.folds:
+                        return field.product(x, y)
+                    folded = b.load(bits, powers, self._power(exponent, bits, is_folded=True))
                     return Product(
                         field.part(x, y, 0x00),
                         field.part(field.folded(x), folded, 0x00),
@@ -85,7 +91,8 @@ class BinaryChain:
 
                 # The block that waits for the step before comes last.
                 low, middle, high = reduce(field.total, map(product, reversed(range(_VECTORS_A_STEP))))
-                following = field.reduced(Product(low, field.xor(middle, low, high), high))
+                middle = field.xor(middle, low, high) if self.folds else middle
+                following = field.reduced(Product(low, middle, high))
                 while following.bits > ROW:
                     half = following.bits // 2
                     following = field.xor(

@@ -1,7 +1,7 @@
 """Shortens the path through a chained kernel, for a core whose window leaves nothing else to wait for.
 
-Needs legal IR. Each sum or xor takes its terms in the order in which they are ready, and a choice or a
-majority of three words takes its shortest form.
+Needs legal IR. Each sum or xor takes its terms in the order in which they are ready, a xor after an AES
+round joins its key, and a choice or a majority of three words takes its shortest form.
 """
 
 from collections import Counter
@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import islice, permutations
 
+from roundsmith.compiler.ir.aes import ROUNDS
 from roundsmith.compiler.ir.core import CHAINED, READS, Block, Function, Module, Op, mask
 from roundsmith.compiler.ir.loops import step_of
 from roundsmith.compiler.ir.operations import compute
 from roundsmith.compiler.ir.rewriter import Rewriter
 from roundsmith.compiler.machines.target import Target
+from roundsmith.compiler.passes.last_round import put_off_last_rounds
 
 _LONG_BEFORE = -10_000
 _LOGIC = ("and", "or", "xor")
@@ -24,7 +26,7 @@ _INPUTS = 0xF0, 0xCC, 0xAA
 def hasten(module: Module, function: Function, target: Target) -> Function:
     is_chained = any(op.opcode == "loop" and op.attr[:1] == CHAINED for op in function.body.walk())
     return (
-        _Hastener(module, function, target).run()
+        _Hastener(module, put_off_last_rounds(module, function), target).run()
         if is_chained and function.is_hot and target.machine.is_wide
         else function
     )
@@ -75,18 +77,25 @@ class _Hastener(Rewriter):
     def visit(self, op: Op) -> Op | None:
         made = self._of_three(op) if op.opcode in _LOGIC else None
         if made is None and _sum_of(op):
-            leaves = self._leaves(
-                op, lambda inner: _sum_of(inner) == _sum_of(op) and not self._of_three(inner)
-            )
-            combine = self.b.vector if op.lanewise else None
-            terms = sorted(self.values(list(leaves)), key=self._time)
-            made = reduce(
-                lambda *xy: combine(op.attr, xy, op.bits) if combine else self.b.binary(op.opcode, *xy), terms
-            )
+            made = self._in_order(op)
         made = made or super().visit(op)
         if made is not None and made.bits > 0:
             self._time(made)
         return made
+
+    def _in_order(self, op: Op) -> Op:
+        def combine(x: Op, y: Op) -> Op:
+            return self.b.vector(op.attr, (x, y), op.bits) if op.lanewise else self.b.binary(op.opcode, x, y)
+
+        leaves = self._leaves(op, lambda inner: _sum_of(inner) == _sum_of(op) and not self._of_three(inner))
+        *early, last = sorted(leaves, key=lambda leaf: self._time(self.value(leaf)))
+        terms = self.values(early)
+        if op.lanewise == "xor" and last.lanewise in ROUNDS and self.uses[last] == 1:
+            block, key = self.values(last.args)
+            if max(map(self._time, (key, *terms))) < self._time(block):
+                key = reduce(combine, sorted((key, *terms), key=self._time))
+                return self.b.vector(last.attr, (block, key), op.bits)
+        return reduce(combine, [*terms, self.value(last)])
 
     def _of_three(self, op: Op) -> Op | None:
         if op.opcode not in _LOGIC:

@@ -72,6 +72,28 @@ def test_a_round_of_aes(text, target, is_found):
     assert calls.encrypt(kernel, data(32), data(16 * 37)) == model.encrypt(data(32), data(16 * 37))
 
 
+CHAINED = """mac Toy
+keys 256
+state K: u8[2][16]
+state C: u8[16]
+schedule(key: u8[32]) { K = [key[0..16], key[16..32]] }
+compress(M: u8[16]) { C = aes_last_round(aes_round(C ^ M ^ K[0], K[1]), KEY) }
+tag(last: u8[16], n: 0..16) -> u8[16] { return C ^ last }"""
+
+
+@pytest.mark.parametrize(
+    ("key", "is_put_off"), [("K[0]", True), ("[7; 16]", True), ("M", False), ("K[0]); K[0] = (M", False)]
+)
+def test_a_chain_does_not_wait_for_the_xor_after_its_last_round(key, is_put_off):
+    used, functions, kernel, model = made(CHAINED.replace("KEY", key), "avx2")
+    assert ("aes_inv_last_round" in used) == is_put_off
+    ops = [op for each in functions.values() if each.is_hot for op in each.body.walk()]
+    (block,) = {op.args[0].lanewise for op in ops if op.lanewise == "aes_round"}
+    assert block == ("aes_last_round" if is_put_off else "xor")
+    message = data(16 * 9 + 5)
+    assert calls.digest(kernel, [message[:16], message[16:]], data(32)) == model.digest(message, data(32))
+
+
 SHA256 = next(ROOT.glob("dsl/**/sha256.cipher")).read_text().partition("# From NIST")[0]
 
 
@@ -121,6 +143,7 @@ CLAMP = 0x0FFFFFFC0FFFFFFC0FFFFFFC0FFFFFFF
 CHAINS = {
     "low terms": (filled(BINARY, MODULUS=0x87, AFTER=""), "zen3", True),
     "POLYVAL's field": (filled(BINARY, MODULUS=0xC2 << 120 | 1, AFTER=""), "avx2", True),
+    "three-input xors": (filled(BINARY, MODULUS=0x87, AFTER=""), "icelake", True),
     "a key that changes": (filled(BINARY, MODULUS=0x87, AFTER="; H += 1"), "avx2", False),
     "no clamp": (filled(PRIME, BITS=130, LESS=5, TOP=1 << 128, CLAMP=(1 << 128) - 1), "avx2", True),
     "another prime": (filled(PRIME, BITS=129, LESS=25, TOP=0, CLAMP=CLAMP), "avx2", True),

@@ -26,8 +26,12 @@ def pass_of(path):
 def test_case(path):
     given, expected = path.read_text().split("\n; becomes\n\n")
     verify(module := parse_module(given))
-    special = {"widen": {"widening": SSE2}, "hasten": {"target": x86("zen3")}}.get(pass_of(path), {})
-    run_passes(module, replace(SETTINGS, **special), [pass_of(path)])
+    special = {
+        "widen": {"widening": SSE2},
+        "hasten": {"target": x86("zen3")},
+        "logic": {"target": x86("avx512")},
+    }
+    run_passes(module, replace(SETTINGS, **special.get(pass_of(path), {})), [pass_of(path)])
     assert print_module(module) == expected
 
 
