@@ -449,7 +449,7 @@ AES_GCMKS:
     test    eax, eax
     jnz     short .else7
     mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 1664], 3
+    mov     dword [rax + 1152], 3
 .else7:
 .end8:
     mov     rax, [rsp + 64]                             ; reload
@@ -482,7 +482,7 @@ AES_GCMKS:
     test    eax, eax
     jnz     short .else12
     mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 1664], 2
+    mov     dword [rax + 1152], 2
 .else12:
 .end13:
     mov     rax, [rsp + 72]                             ; reload
@@ -515,7 +515,7 @@ AES_GCMKS:
     test    eax, eax
     jnz     short .else17
     mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 1664], 1
+    mov     dword [rax + 1152], 1
 .else17:
 .end18:
     mov     rax, [rsp + 80]                             ; reload
@@ -530,7 +530,7 @@ AES_GCMKS:
     test    eax, eax
     jnz     short .else20
     mov     rax, [rsp]                                  ; reload eKey
-    mov     dword [rax + 1664], 0
+    mov     dword [rax + 1152], 0
 .else20:
 .end21:
     mov     rax, [rsp + 88]                             ; reload
@@ -573,7 +573,7 @@ AES_GCMIV:
     sub     rsp, 56
 .frame1:
     mov     esi, esi
-    mov     eax, [rdx + 1664]
+    mov     eax, [rdx + 1152]
     mov     [rsp + 24], rax
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -662,7 +662,7 @@ align 16
 AES_GCMEnc:
     sub     rsp, 64
 .frame1:
-    mov     eax, [rdx + 1664]
+    mov     eax, [rdx + 1152]
     mov     [rsp + 32], rax
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -675,6 +675,11 @@ AES_GCMEnc:
     mov     rsi, [rsp + 8]                              ; reload count
     mov     rdi, [rsp]                                  ; reload in
     call    AES_GCM_avx512_vaes_vpclmulqdq_Enc
+    vpxord  zmm25, zmm25, zmm25
+    vpxord  zmm24, zmm24, zmm24
+    vpxord  zmm23, zmm23, zmm23
+    vpxord  zmm22, zmm22, zmm22
+    vpxord  zmm21, zmm21, zmm21
     vpxord  zmm20, zmm20, zmm20
     vpxord  zmm19, zmm19, zmm19
     vpxord  zmm18, zmm18, zmm18
@@ -808,7 +813,7 @@ align 16
 AES_GCMDecUnverified:
     sub     rsp, 64
 .frame1:
-    mov     eax, [rdx + 1664]
+    mov     eax, [rdx + 1152]
     mov     [rsp + 32], rax
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -821,6 +826,11 @@ AES_GCMDecUnverified:
     mov     rsi, [rsp + 8]                              ; reload count
     mov     rdi, [rsp]                                  ; reload in
     call    AES_GCM_avx512_vaes_vpclmulqdq_DecUnverified
+    vpxord  zmm25, zmm25, zmm25
+    vpxord  zmm24, zmm24, zmm24
+    vpxord  zmm23, zmm23, zmm23
+    vpxord  zmm22, zmm22, zmm22
+    vpxord  zmm21, zmm21, zmm21
     vpxord  zmm20, zmm20, zmm20
     vpxord  zmm19, zmm19, zmm19
     vpxord  zmm18, zmm18, zmm18
@@ -954,7 +964,7 @@ align 16
 AES_GCMAAD:
     sub     rsp, 56
 .frame1:
-    mov     eax, [rdx + 1664]
+    mov     eax, [rdx + 1152]
     mov     [rsp + 24], rax
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -965,6 +975,11 @@ AES_GCMAAD:
     mov     rsi, [rsp + 8]                              ; reload count
     mov     rdi, [rsp]                                  ; reload in
     call    AES_GCM_avx512_vaes_vpclmulqdq_AAD
+    vpxor   xmm13, xmm13, xmm13
+    vpxor   xmm12, xmm12, xmm12
+    vpxor   xmm11, xmm11, xmm11
+    vpxor   xmm10, xmm10, xmm10
+    vpxor   xmm9, xmm9, xmm9
     vpxor   xmm8, xmm8, xmm8
     vpxor   xmm7, xmm7, xmm7
     vpxor   xmm6, xmm6, xmm6
@@ -983,6 +998,10 @@ AES_GCMAAD:
     mov     rsi, [rsp + 8]                              ; reload count
     mov     rdi, [rsp]                                  ; reload in
     call    AES_GCM_avx2_vaes_vpclmulqdq_AAD
+    vpxor   xmm10, xmm10, xmm10
+    vpxor   xmm9, xmm9, xmm9
+    vpxor   xmm8, xmm8, xmm8
+    vpxor   xmm7, xmm7, xmm7
     vpxor   xmm6, xmm6, xmm6
     vpxor   xmm5, xmm5, xmm5
     vpxor   xmm4, xmm4, xmm4
@@ -991,7 +1010,7 @@ AES_GCMAAD:
     vpxor   xmm1, xmm1, xmm1
     vpxor   xmm0, xmm0, xmm0
     mov     [rsp + 40], rax
-    jmp     short .end5
+    jmp     near .end5
 .else4:
     cmp     dword [rsp + 24], 1
     jnz     short .else7
@@ -999,6 +1018,13 @@ AES_GCMAAD:
     mov     rsi, [rsp + 8]                              ; reload count
     mov     rdi, [rsp]                                  ; reload in
     call    AES_GCM_x86_64_aes_pclmulqdq_AAD
+    pxor    xmm15, xmm15
+    pxor    xmm14, xmm14
+    pxor    xmm13, xmm13
+    pxor    xmm12, xmm12
+    pxor    xmm11, xmm11
+    pxor    xmm10, xmm10
+    pxor    xmm9, xmm9
     pxor    xmm8, xmm8
     pxor    xmm7, xmm7
     pxor    xmm6, xmm6
@@ -1051,7 +1077,7 @@ align 16
 AES_GCMTag:
     sub     rsp, 48
 .frame1:
-    mov     eax, [rdi + 1664]
+    mov     eax, [rdi + 1152]
     mov     [rsp + 16], rax
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -1060,6 +1086,11 @@ AES_GCMTag:
     mov     rsi, [rsp + 8]                              ; reload tag
     mov     rdi, [rsp]                                  ; reload eKey
     call    AES_GCM_avx512_vaes_vpclmulqdq_Tag
+    vpxor   xmm13, xmm13, xmm13
+    vpxor   xmm12, xmm12, xmm12
+    vpxor   xmm11, xmm11, xmm11
+    vpxor   xmm10, xmm10, xmm10
+    vpxor   xmm9, xmm9, xmm9
     vpxor   xmm8, xmm8, xmm8
     vpxor   xmm7, xmm7, xmm7
     vpxor   xmm6, xmm6, xmm6
@@ -1077,6 +1108,10 @@ AES_GCMTag:
     mov     rsi, [rsp + 8]                              ; reload tag
     mov     rdi, [rsp]                                  ; reload eKey
     call    AES_GCM_avx2_vaes_vpclmulqdq_Tag
+    vpxor   xmm10, xmm10, xmm10
+    vpxor   xmm9, xmm9, xmm9
+    vpxor   xmm8, xmm8, xmm8
+    vpxor   xmm7, xmm7, xmm7
     vpxor   xmm6, xmm6, xmm6
     vpxor   xmm5, xmm5, xmm5
     vpxor   xmm4, xmm4, xmm4
@@ -1085,13 +1120,20 @@ AES_GCMTag:
     vpxor   xmm1, xmm1, xmm1
     vpxor   xmm0, xmm0, xmm0
     mov     [rsp + 32], rax
-    jmp     short .end5
+    jmp     near .end5
 .else4:
     cmp     dword [rsp + 16], 1
     jnz     short .else7
     mov     rsi, [rsp + 8]                              ; reload tag
     mov     rdi, [rsp]                                  ; reload eKey
     call    AES_GCM_x86_64_aes_pclmulqdq_Tag
+    pxor    xmm15, xmm15
+    pxor    xmm14, xmm14
+    pxor    xmm13, xmm13
+    pxor    xmm12, xmm12
+    pxor    xmm11, xmm11
+    pxor    xmm10, xmm10
+    pxor    xmm9, xmm9
     pxor    xmm8, xmm8
     pxor    xmm7, xmm7
     pxor    xmm6, xmm6
@@ -1142,7 +1184,7 @@ align 16
 AES_GCMVerify:
     sub     rsp, 48
 .frame1:
-    mov     eax, [rdi + 1664]
+    mov     eax, [rdi + 1152]
     mov     [rsp + 16], rax
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -1151,6 +1193,11 @@ AES_GCMVerify:
     mov     rsi, [rsp + 8]                              ; reload tag
     mov     rdi, [rsp]                                  ; reload eKey
     call    AES_GCM_avx512_vaes_vpclmulqdq_Verify
+    vpxor   xmm13, xmm13, xmm13
+    vpxor   xmm12, xmm12, xmm12
+    vpxor   xmm11, xmm11, xmm11
+    vpxor   xmm10, xmm10, xmm10
+    vpxor   xmm9, xmm9, xmm9
     vpxor   xmm8, xmm8, xmm8
     vpxor   xmm7, xmm7, xmm7
     vpxor   xmm6, xmm6, xmm6
@@ -1168,6 +1215,10 @@ AES_GCMVerify:
     mov     rsi, [rsp + 8]                              ; reload tag
     mov     rdi, [rsp]                                  ; reload eKey
     call    AES_GCM_avx2_vaes_vpclmulqdq_Verify
+    vpxor   xmm10, xmm10, xmm10
+    vpxor   xmm9, xmm9, xmm9
+    vpxor   xmm8, xmm8, xmm8
+    vpxor   xmm7, xmm7, xmm7
     vpxor   xmm6, xmm6, xmm6
     vpxor   xmm5, xmm5, xmm5
     vpxor   xmm4, xmm4, xmm4
@@ -1176,13 +1227,20 @@ AES_GCMVerify:
     vpxor   xmm1, xmm1, xmm1
     vpxor   xmm0, xmm0, xmm0
     mov     [rsp + 32], rax
-    jmp     short .end5
+    jmp     near .end5
 .else4:
     cmp     dword [rsp + 16], 1
     jnz     short .else7
     mov     rsi, [rsp + 8]                              ; reload tag
     mov     rdi, [rsp]                                  ; reload eKey
     call    AES_GCM_x86_64_aes_pclmulqdq_Verify
+    pxor    xmm15, xmm15
+    pxor    xmm14, xmm14
+    pxor    xmm13, xmm13
+    pxor    xmm12, xmm12
+    pxor    xmm11, xmm11
+    pxor    xmm10, xmm10
+    pxor    xmm9, xmm9
     pxor    xmm8, xmm8
     pxor    xmm7, xmm7
     pxor    xmm6, xmm6
@@ -1273,7 +1331,7 @@ AES_GCMSeal:
 .frame1:
     sub     rsp, 104
 .frame2:
-    mov     ebx, [rdi + 1664]
+    mov     ebx, [rdi + 1152]
     mov     [rsp + 72], rbx
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -1296,6 +1354,11 @@ AES_GCMSeal:
     mov     r10, [rsp + 48]                             ; reload count
     mov     r11, [rsp + 56]                             ; reload out
     call    AES_GCM_avx512_vaes_vpclmulqdq_Seal
+    vpxord  zmm25, zmm25, zmm25
+    vpxord  zmm24, zmm24, zmm24
+    vpxord  zmm23, zmm23, zmm23
+    vpxord  zmm22, zmm22, zmm22
+    vpxord  zmm21, zmm21, zmm21
     vpxord  zmm20, zmm20, zmm20
     vpxord  zmm19, zmm19, zmm19
     vpxord  zmm18, zmm18, zmm18
@@ -1454,7 +1517,7 @@ AES_GCMOpen:
 .frame1:
     sub     rsp, 104
 .frame2:
-    mov     ebx, [rdi + 1664]
+    mov     ebx, [rdi + 1152]
     mov     [rsp + 72], rbx
     mov     [rsp], rdi
     mov     [rsp + 8], rsi
@@ -1477,6 +1540,11 @@ AES_GCMOpen:
     mov     r10, [rsp + 48]                             ; reload count
     mov     r11, [rsp + 56]                             ; reload out
     call    AES_GCM_avx512_vaes_vpclmulqdq_Open
+    vpxord  zmm25, zmm25, zmm25
+    vpxord  zmm24, zmm24, zmm24
+    vpxord  zmm23, zmm23, zmm23
+    vpxord  zmm22, zmm22, zmm22
+    vpxord  zmm21, zmm21, zmm21
     vpxord  zmm20, zmm20, zmm20
     vpxord  zmm19, zmm19, zmm19
     vpxord  zmm18, zmm18, zmm18
@@ -1655,7 +1723,7 @@ AES_GCMWipe:
     lea     r8d, [r14*4]
     mov     dword [r15 + r8*8 + 28], 0
     inc     r14d
-    cmp     r14d, 54
+    cmp     r14d, 38
     jnz     near .loop1
     add     rsp, 8
 .frame4:
@@ -37564,9 +37632,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     movups  [rdi + 736], xmm2
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm0, xmm2
-    movups  [rdi + 864], xmm0
     movups  xmm0, xmm2
     pclmulqdq xmm0, xmm0, 1
     movups  xmm1, xmm2
@@ -37585,9 +37650,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm3, xmm1
     pxor    xmm3, xmm0
     movups  [rdi + 720], xmm3
-    pshufd  xmm0, xmm3, 78
-    pxor    xmm0, xmm3
-    movups  [rdi + 848], xmm0
     movups  xmm0, xmm2
     pclmulqdq xmm0, xmm3, 1
     movups  xmm1, xmm2
@@ -37605,9 +37667,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     movups  [rdi + 704], xmm2
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm0, xmm2
-    movups  [rdi + 832], xmm0
     movups  xmm0, xmm3
     pclmulqdq xmm0, xmm0, 1
     movups  xmm1, xmm3
@@ -37626,9 +37685,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm4, xmm1
     pxor    xmm4, xmm0
     movups  [rdi + 688], xmm4
-    pshufd  xmm0, xmm4, 78
-    pxor    xmm0, xmm4
-    movups  [rdi + 816], xmm0
     movups  xmm0, xmm3
     pclmulqdq xmm0, xmm2, 1
     movups  xmm1, xmm3
@@ -37646,9 +37702,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm3, xmm1
     pxor    xmm3, xmm0
     movups  [rdi + 672], xmm3
-    pshufd  xmm0, xmm3, 78
-    pxor    xmm3, xmm0
-    movups  [rdi + 800], xmm3
     movups  xmm0, xmm2
     pclmulqdq xmm0, xmm0, 1
     movups  xmm1, xmm2
@@ -37667,9 +37720,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm3, xmm1
     pxor    xmm3, xmm0
     movups  [rdi + 656], xmm3
-    pshufd  xmm0, xmm3, 78
-    pxor    xmm3, xmm0
-    movups  [rdi + 784], xmm3
     movups  xmm0, xmm2
     pclmulqdq xmm0, xmm4, 1
     movups  xmm1, xmm2
@@ -37687,9 +37737,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm2, xmm1
     pxor    xmm2, xmm0
     movups  [rdi + 640], xmm2
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm2, xmm0
-    movups  [rdi + 768], xmm2
     movups  xmm0, xmm4
     pclmulqdq xmm0, xmm0, 1
     movups  xmm1, xmm4
@@ -37707,9 +37754,6 @@ AES_GCM_x86_64_aes_pclmulqdq_powers:
     pxor    xmm4, xmm1
     pxor    xmm4, xmm0
     movups  [rdi + 624], xmm4
-    pshufd  xmm0, xmm4, 78
-    pxor    xmm4, xmm0
-    movups  [rdi + 752], xmm4
     ret
 .finish:
 
@@ -38919,114 +38963,120 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_128_wide:
     pshufb  xmm1, [rel AES_GCM_table_vector23]
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
-    pshufd  xmm4, xmm1, 78
-    pxor    xmm4, xmm1
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
+    pclmulqdq xmm3, xmm2, 1
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
+    pxor    xmm3, xmm4
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     pclmulqdq xmm1, xmm2, 17
     movups  xmm2, [r13 + 96]
     pshufb  xmm2, [rel AES_GCM_table_vector23]
     movups  xmm5, [r15 + 720]
     movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
-    pshufd  xmm7, xmm2, 78
-    pxor    xmm7, xmm2
-    movups  xmm8, [r15 + 848]
-    pclmulqdq xmm7, xmm8, 0
-    pclmulqdq xmm2, xmm5, 17
+    pclmulqdq xmm6, xmm5, 1
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm5, 16
+    movups  xmm8, [r13 + 80]
+    pshufb  xmm8, [rel AES_GCM_table_vector23]
+    movups  xmm9, [r13 + 64]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
     pxor    xmm3, xmm6
-    pxor    xmm4, xmm7
-    pxor    xmm1, xmm2
-    movups  xmm2, [r13 + 80]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    movups  xmm5, [r15 + 704]
-    movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
-    pshufd  xmm7, xmm2, 78
-    pxor    xmm7, xmm2
-    movups  xmm8, [r15 + 832]
-    pclmulqdq xmm7, xmm8, 0
+    pxor    xmm3, xmm7
+    movups  xmm6, [r13 + 48]
+    pshufb  xmm6, [rel AES_GCM_table_vector23]
+    movups  xmm7, [r13 + 32]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    movups  xmm10, [r15 + 704]
+    movups  xmm11, [r13 + 16]
+    pshufb  xmm11, [rel AES_GCM_table_vector23]
+    movups  xmm12, [r13]
+    pshufb  xmm12, [rel AES_GCM_table_vector23]
+    pxor    xmm12, xmm0
+    movups  xmm0, [r15 + 688]
+    movups  xmm13, [r15 + 672]
+    movups  xmm14, [r15 + 656]
+    movups  xmm15, xmm2
+    pclmulqdq xmm15, xmm5, 0
+    pxor    xmm4, xmm15
     pclmulqdq xmm2, xmm5, 17
-    pxor    xmm3, xmm6
-    pxor    xmm4, xmm7
     pxor    xmm1, xmm2
-    movups  xmm2, [r13 + 64]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    movups  xmm5, [r15 + 688]
-    movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
-    pshufd  xmm7, xmm2, 78
-    pxor    xmm7, xmm2
-    movups  xmm8, [r15 + 816]
-    pclmulqdq xmm7, xmm8, 0
-    pclmulqdq xmm2, xmm5, 17
-    pxor    xmm3, xmm6
-    pxor    xmm4, xmm7
-    pxor    xmm1, xmm2
-    movups  xmm2, [r13 + 48]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    movups  xmm5, [r15 + 672]
-    movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
-    pshufd  xmm7, xmm2, 78
-    pxor    xmm7, xmm2
-    movups  xmm8, [r15 + 800]
-    pclmulqdq xmm7, xmm8, 0
-    pclmulqdq xmm2, xmm5, 17
-    pxor    xmm3, xmm6
-    pxor    xmm4, xmm7
-    pxor    xmm1, xmm2
-    movups  xmm2, [r13 + 32]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    movups  xmm5, [r15 + 656]
-    movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
-    pshufd  xmm7, xmm2, 78
-    pxor    xmm7, xmm2
-    movups  xmm8, [r15 + 784]
-    pclmulqdq xmm7, xmm8, 0
-    pclmulqdq xmm2, xmm5, 17
-    pxor    xmm3, xmm6
-    pxor    xmm4, xmm7
-    pxor    xmm1, xmm2
-    movups  xmm2, [r13 + 16]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    movups  xmm5, [r15 + 640]
-    movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
-    pshufd  xmm7, xmm2, 78
-    pxor    xmm7, xmm2
-    movups  xmm8, [r15 + 768]
-    pclmulqdq xmm7, xmm8, 0
-    pclmulqdq xmm2, xmm5, 17
-    pxor    xmm3, xmm6
-    pxor    xmm4, xmm7
-    pxor    xmm1, xmm2
-    movups  xmm2, [r13]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    pxor    xmm2, xmm0
-    movups  xmm0, [r15 + 624]
-    movups  xmm5, xmm2
-    pclmulqdq xmm5, xmm0, 0
-    pshufd  xmm6, xmm2, 78
-    pxor    xmm6, xmm2
-    movups  xmm7, [r15 + 752]
-    pclmulqdq xmm6, xmm7, 0
-    pclmulqdq xmm2, xmm0, 17
+    movups  xmm2, xmm8
+    pclmulqdq xmm2, xmm10, 1
+    pxor    xmm3, xmm2
+    movups  xmm2, [r15 + 640]
+    movups  xmm5, xmm8
+    pclmulqdq xmm5, xmm10, 0
+    pxor    xmm4, xmm5
+    movups  xmm5, xmm8
+    pclmulqdq xmm5, xmm10, 16
     pxor    xmm3, xmm5
-    pxor    xmm1, xmm2
-    pxor    xmm4, xmm3
-    pxor    xmm4, xmm1
-    pxor    xmm4, xmm6
-    pshufd  xmm0, xmm3, 78
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    pclmulqdq xmm8, xmm10, 17
+    pxor    xmm1, xmm8
+    movups  xmm5, xmm9
+    pclmulqdq xmm5, xmm0, 0
+    pxor    xmm4, xmm5
+    movups  xmm5, [r15 + 624]
+    movups  xmm8, xmm9
+    pclmulqdq xmm8, xmm0, 1
+    pxor    xmm3, xmm8
+    movups  xmm8, xmm9
+    pclmulqdq xmm8, xmm0, 16
+    pxor    xmm3, xmm8
+    pclmulqdq xmm9, xmm0, 17
+    pxor    xmm1, xmm9
+    movups  xmm0, xmm6
+    pclmulqdq xmm0, xmm13, 0
     pxor    xmm4, xmm0
-    pxor    xmm4, xmm3
+    movups  xmm0, xmm6
+    pclmulqdq xmm0, xmm13, 1
+    pxor    xmm3, xmm0
+    movups  xmm0, xmm6
+    pclmulqdq xmm0, xmm13, 16
+    pxor    xmm3, xmm0
+    pclmulqdq xmm6, xmm13, 17
+    pxor    xmm1, xmm6
+    movups  xmm0, xmm7
+    pclmulqdq xmm0, xmm14, 0
+    pxor    xmm4, xmm0
+    movups  xmm0, xmm7
+    pclmulqdq xmm0, xmm14, 1
+    pxor    xmm3, xmm0
+    movups  xmm0, xmm7
+    pclmulqdq xmm0, xmm14, 16
+    pxor    xmm3, xmm0
+    pclmulqdq xmm7, xmm14, 17
+    pxor    xmm1, xmm7
+    movups  xmm0, xmm11
+    pclmulqdq xmm0, xmm2, 1
+    pxor    xmm3, xmm0
+    movups  xmm0, xmm11
+    pclmulqdq xmm0, xmm2, 16
+    pxor    xmm3, xmm0
+    movups  xmm0, xmm11
+    pclmulqdq xmm0, xmm2, 0
+    pxor    xmm4, xmm0
+    pclmulqdq xmm11, xmm2, 17
+    pxor    xmm1, xmm11
+    movups  xmm0, xmm12
+    pclmulqdq xmm0, xmm5, 1
+    movups  xmm2, xmm12
+    pclmulqdq xmm2, xmm5, 16
+    movups  xmm6, xmm12
+    pclmulqdq xmm6, xmm5, 0
+    pxor    xmm4, xmm6
+    pclmulqdq xmm12, xmm5, 17
+    pxor    xmm3, xmm0
+    pxor    xmm3, xmm2
+    pxor    xmm1, xmm12
     pshufd  xmm0, xmm4, 78
     pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    pxor    xmm3, xmm0
+    pxor    xmm3, xmm4
+    pshufd  xmm0, xmm3, 78
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
     pxor    xmm0, xmm1
-    pxor    xmm0, xmm4
+    pxor    xmm0, xmm3
     add     r13, 128
     dec     r14d
     jnz     near .loop1
@@ -39267,21 +39317,22 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
-    lea     edx, [r11 + 7]                              ; x[3]
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
+    pclmulqdq xmm3, xmm2, 1
+    lea     edx, [r11 + 7]                              ; x[3]
     add     r11d, 8                                     ; n
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
     lea     rax, [r13 + 128]
-    pshufd  xmm4, xmm1, 78
     lea     rcx, [r12 + 128]
-    pxor    xmm4, xmm1
+    pxor    xmm3, xmm4
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     mov     [rsp], rax                                  ; spill
     mov     rax, [rsp + 16]                             ; reload eKey
     mov     [rsp + 8], rcx                              ; spill
     mov     rcx, [rax + 112]                            ; x
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
     mov     ecx, ecx
     pclmulqdq xmm1, xmm2, 17
     add     r8d, ecx                                    ; x[3]
@@ -39293,279 +39344,283 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_128_stitched:
     add     ebp, ecx                                    ; x[3]
     add     ebx, ecx                                    ; x[3]
     add     edx, ecx                                    ; x[3]
-    add     ecx, r11d                                   ; x[3]
     movups  xmm5, [r15 + 720]
     movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
+    pclmulqdq xmm6, xmm5, 1
+    add     ecx, r11d                                   ; x[3]
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm5, 16
 .loop1.round.1:
-    movups  xmm7, [rax + 112]
-    pshufb  xmm7, [rel AES_GCM_table_vector24]
-    pshufd  xmm8, xmm2, 78
-    movd    xmm9, r8d
-    pxor    xmm8, xmm2
-    movd    xmm10, r9d
-    movups  xmm11, [r15 + 848]
-    pclmulqdq xmm8, xmm11, 0
-    movd    xmm11, esi
-    movd    xmm12, edi
+    movups  xmm8, [rax + 112]
+    pshufb  xmm8, [rel AES_GCM_table_vector24]
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm5, 0
+    movd    xmm10, r8d
+    movd    xmm11, r9d
     pclmulqdq xmm2, xmm5, 17
-    movd    xmm5, ebp
-    movd    xmm13, ebx
+    movd    xmm5, esi
+    pxor    xmm4, xmm9
+    movd    xmm9, edi
+    movd    xmm12, ebp
     pxor    xmm3, xmm6
-    movd    xmm6, edx
-    pxor    xmm4, xmm8
-    movd    xmm8, ecx
-    pshufb  xmm9, [rel AES_GCM_table_vector25]
+    movd    xmm6, ebx
+    movd    xmm13, edx
+    pxor    xmm3, xmm7
+    movd    xmm7, ecx
     pxor    xmm1, xmm2
     pshufb  xmm10, [rel AES_GCM_table_vector25]
     pshufb  xmm11, [rel AES_GCM_table_vector25]
-    pshufb  xmm12, [rel AES_GCM_table_vector25]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
     pshufb  xmm2, [rel AES_GCM_table_vector23]
-    pshufb  xmm5, [rel AES_GCM_table_vector25]
-    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pshufb  xmm6, [rel AES_GCM_table_vector25]
-    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
     movups  xmm14, [r15 + 704]
     movups  xmm15, xmm2
-    pclmulqdq xmm15, xmm14, 0
+    pclmulqdq xmm15, xmm14, 1
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movups  [rsp + 48], xmm0                            ; spill
     movups  xmm0, [r15 + 144]
-    pxor    xmm7, xmm0
-    pxor    xmm9, xmm7
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm10, xmm7
-    pxor    xmm0, xmm2
-    pxor    xmm11, xmm7
-    pxor    xmm12, xmm7
-    movups  [rsp + 32], xmm12                           ; spill
-    movups  xmm12, [r15 + 832]
-    pclmulqdq xmm0, xmm12, 0
-    pxor    xmm5, xmm7
+    pxor    xmm8, xmm0
+    movups  xmm0, xmm2
+    pclmulqdq xmm0, xmm14, 16
+    pxor    xmm10, xmm8
+    pxor    xmm11, xmm8
+    movups  [rsp + 32], xmm11                           ; spill
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm14, 0
+    pxor    xmm5, xmm8
     pclmulqdq xmm2, xmm14, 17
-    pxor    xmm13, xmm7
-    pxor    xmm6, xmm7
+    pxor    xmm9, xmm8
+    pxor    xmm12, xmm8
+    pxor    xmm4, xmm11
+    pxor    xmm6, xmm8
+    pxor    xmm13, xmm8
     pxor    xmm3, xmm15
-    pxor    xmm7, xmm8
-    pxor    xmm4, xmm0
+    pxor    xmm8, xmm7
+    pxor    xmm3, xmm0
     movups  xmm0, [r15 + 160]
-    aesenc  xmm9, xmm0
-    pxor    xmm1, xmm2
     aesenc  xmm10, xmm0
-    aesenc  xmm11, xmm0
+    pxor    xmm1, xmm2
     movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
-    movups  xmm8, [r10 + 64]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
+    aesenc  xmm9, xmm0
+    movups  xmm7, [r10 + 64]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm0
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
     movups  xmm0, [r15 + 688]
-    movups  xmm12, xmm8
-    pclmulqdq xmm12, xmm0, 0
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm0, 1
+    movups  xmm14, xmm7
+    pclmulqdq xmm14, xmm0, 16
 .loop1.round.2:
-    movups  xmm14, [r15 + 176]
-    aesenc  xmm9, xmm14
-    pshufd  xmm15, xmm8, 78
-    aesenc  xmm10, xmm14
-    aesenc  xmm11, xmm14
-    pxor    xmm15, xmm8
-    aesenc  xmm2, xmm14
-    movups  [rsp + 32], xmm2                            ; spill
-    movups  xmm2, [r15 + 816]
-    pclmulqdq xmm15, xmm2, 0
-    aesenc  xmm5, xmm14
-    aesenc  xmm13, xmm14
-    pclmulqdq xmm8, xmm0, 17
-    aesenc  xmm6, xmm14
-    pxor    xmm3, xmm12
-    aesenc  xmm7, xmm14
-    pxor    xmm4, xmm15
+    movups  xmm15, [r15 + 176]
+    aesenc  xmm10, xmm15
+    aesenc  xmm2, xmm15
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm7
+    pclmulqdq xmm1, xmm0, 0
+    aesenc  xmm5, xmm15
+    aesenc  xmm9, xmm15
+    pclmulqdq xmm7, xmm0, 17
+    aesenc  xmm12, xmm15
+    pxor    xmm4, xmm1
+    aesenc  xmm6, xmm15
+    aesenc  xmm13, xmm15
+    pxor    xmm3, xmm11
+    aesenc  xmm8, xmm15
+    pxor    xmm3, xmm14
 .loop1.round.3:
     movups  xmm0, [r15 + 192]
-    aesenc  xmm9, xmm0
-    pxor    xmm1, xmm8
     aesenc  xmm10, xmm0
-    aesenc  xmm11, xmm0
-    movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
-    movups  xmm8, [r10 + 48]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
+    pxor    xmm7, [rsp + 32]
     aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
+    aesenc  xmm9, xmm0
+    aesenc  xmm12, xmm0
+    movups  xmm1, [r10 + 48]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
     movups  xmm0, [r15 + 672]
-    movups  xmm12, xmm8
-    pclmulqdq xmm12, xmm0, 0
+    movups  xmm11, xmm1
+    pclmulqdq xmm11, xmm0, 1
 .loop1.round.4:
     movups  xmm14, [r15 + 208]
-    aesenc  xmm9, xmm14
-    pshufd  xmm15, xmm8, 78
     aesenc  xmm10, xmm14
-    aesenc  xmm11, xmm14
-    pxor    xmm15, xmm8
+    movups  xmm15, xmm1
+    pclmulqdq xmm15, xmm0, 16
     aesenc  xmm2, xmm14
-    movups  [rsp + 32], xmm2                            ; spill
-    movups  xmm2, [r15 + 800]
-    pclmulqdq xmm15, xmm2, 0
     aesenc  xmm5, xmm14
-    aesenc  xmm13, xmm14
-    pclmulqdq xmm8, xmm0, 17
+    movups  [rsp + 32], xmm5                            ; spill
+    movups  xmm5, xmm1
+    pclmulqdq xmm5, xmm0, 0
+    aesenc  xmm9, xmm14
+    pclmulqdq xmm1, xmm0, 17
+    aesenc  xmm12, xmm14
     aesenc  xmm6, xmm14
-    aesenc  xmm7, xmm14
-    pxor    xmm3, xmm12
-    pxor    xmm4, xmm15
+    pxor    xmm4, xmm5
+    aesenc  xmm13, xmm14
+    aesenc  xmm8, xmm14
+    pxor    xmm3, xmm11
+    pxor    xmm3, xmm15
 .loop1.round.5:
     movups  xmm0, [r15 + 224]
-    aesenc  xmm9, xmm0
     aesenc  xmm10, xmm0
-    pxor    xmm1, xmm8
-    aesenc  xmm11, xmm0
-    movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
-    aesenc  xmm5, xmm0
-    movups  xmm8, [r10 + 32]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
-    aesenc  xmm13, xmm0
+    pxor    xmm7, xmm1
+    movups  xmm1, [rsp + 32]                            ; reload
+    aesenc  xmm1, xmm0
+    aesenc  xmm9, xmm0
+    aesenc  xmm12, xmm0
+    movups  xmm5, [r10 + 32]
+    pshufb  xmm5, [rel AES_GCM_table_vector23]
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
     movups  xmm0, [r15 + 656]
-    movups  xmm12, xmm8
-    pclmulqdq xmm12, xmm0, 0
+    movups  xmm11, xmm5
+    pclmulqdq xmm11, xmm0, 1
 .loop1.round.6:
     movups  xmm14, [r15 + 240]
-    aesenc  xmm9, xmm14
     aesenc  xmm10, xmm14
-    pshufd  xmm15, xmm8, 78
-    aesenc  xmm11, xmm14
-    pxor    xmm15, xmm8
+    movups  xmm15, xmm5
+    pclmulqdq xmm15, xmm0, 16
     aesenc  xmm2, xmm14
-    aesenc  xmm5, xmm14
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 784]
-    pclmulqdq xmm15, xmm5, 0
-    aesenc  xmm13, xmm14
-    pclmulqdq xmm8, xmm0, 17
+    aesenc  xmm1, xmm14
+    movups  [rsp + 32], xmm7                            ; spill
+    movups  xmm7, xmm5
+    pclmulqdq xmm7, xmm0, 0
+    aesenc  xmm9, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm5, xmm0, 17
     aesenc  xmm6, xmm14
-    aesenc  xmm7, xmm14
-    pxor    xmm3, xmm12
-    pxor    xmm4, xmm15
+    aesenc  xmm13, xmm14
+    pxor    xmm4, xmm7
+    aesenc  xmm8, xmm14
+    pxor    xmm3, xmm11
 .loop1.round.7:
     movups  xmm0, [r15 + 256]
-    aesenc  xmm9, xmm0
     aesenc  xmm10, xmm0
-    pxor    xmm1, xmm8
-    aesenc  xmm11, xmm0
+    pxor    xmm3, xmm15
     aesenc  xmm2, xmm0
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    movups  xmm8, [r10 + 16]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
-    aesenc  xmm13, xmm0
+    aesenc  xmm1, xmm0
+    pxor    xmm5, [rsp + 32]
+    aesenc  xmm9, xmm0
+    aesenc  xmm12, xmm0
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    movups  xmm7, [r10 + 16]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
+    movups  xmm0, [r15 + 640]
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm0, 1
 .loop1.round.8:
-    movups  xmm0, [r15 + 272]
-    aesenc  xmm9, xmm0
-    movups  xmm12, [r15 + 640]
-    movups  xmm14, xmm8
-    pclmulqdq xmm14, xmm12, 0
-    aesenc  xmm10, xmm0
-    pshufd  xmm15, xmm8, 78
-    aesenc  xmm11, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm15, xmm8
-    aesenc  xmm5, xmm0
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 768]
-    pclmulqdq xmm15, xmm5, 0
-    aesenc  xmm13, xmm0
-    aesenc  xmm6, xmm0
-    pclmulqdq xmm8, xmm12, 17
-    aesenc  xmm7, xmm0
-    pxor    xmm3, xmm14
+    movups  xmm14, [r15 + 272]
+    aesenc  xmm10, xmm14
+    aesenc  xmm2, xmm14
+    movups  xmm15, xmm7
+    pclmulqdq xmm15, xmm0, 16
+    aesenc  xmm1, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm9                            ; spill
+    movups  xmm9, xmm7
+    pclmulqdq xmm9, xmm0, 0
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm7, xmm0, 17
+    aesenc  xmm6, xmm14
+    aesenc  xmm13, xmm14
+    pxor    xmm4, xmm9
+    aesenc  xmm8, xmm14
+    pxor    xmm3, xmm11
 .loop1.round.9:
     movups  xmm0, [r15 + 288]
-    aesenc  xmm9, xmm0
-    pxor    xmm4, xmm15
     aesenc  xmm10, xmm0
-    pxor    xmm1, xmm8
-    aesenc  xmm11, xmm0
+    pxor    xmm3, xmm15
     aesenc  xmm2, xmm0
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    movups  xmm8, [r10]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
-    aesenc  xmm13, xmm0
-    aesenc  xmm6, xmm0
-    pxor    xmm8, [rsp + 48]
+    aesenc  xmm1, xmm0
+    pxor    xmm5, xmm7
+    movups  xmm7, [rsp + 32]                            ; reload
     aesenc  xmm7, xmm0
+    aesenc  xmm12, xmm0
+    aesenc  xmm6, xmm0
+    movups  xmm9, [r10]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
+    pxor    xmm9, [rsp + 48]
 .loop1.last_round.1:
     movups  xmm0, [r15 + 304]
-    aesenclast xmm9, xmm0
     aesenclast xmm10, xmm0
-    movups  xmm12, [r15 + 624]
-    movups  xmm14, xmm8
-    pclmulqdq xmm14, xmm12, 0
-    aesenclast xmm11, xmm0
     aesenclast xmm2, xmm0
-    pshufd  xmm15, xmm8, 78
-    aesenclast xmm5, xmm0
-    pxor    xmm15, xmm8
-    aesenclast xmm13, xmm0
+    aesenclast xmm1, xmm0
+    movups  xmm11, [r15 + 624]
+    movups  xmm14, xmm9
+    pclmulqdq xmm14, xmm11, 1
+    aesenclast xmm7, xmm0
+    movups  xmm15, xmm9
+    pclmulqdq xmm15, xmm11, 16
+    aesenclast xmm12, xmm0
     aesenclast xmm6, xmm0
     movups  [rsp + 48], xmm6                            ; spill
-    movups  xmm6, [r15 + 752]
-    pclmulqdq xmm15, xmm6, 0
-    aesenclast xmm7, xmm0
+    movups  xmm6, xmm9
+    pclmulqdq xmm6, xmm11, 0
+    aesenclast xmm13, xmm0
+    aesenclast xmm8, xmm0
+    pclmulqdq xmm9, xmm11, 17
     movups  xmm0, [r13]
-    pclmulqdq xmm8, xmm12, 17
+    pxor    xmm4, xmm6
     movups  xmm6, [r13 + 16]
+    movups  xmm11, [r13 + 32]
     pxor    xmm3, xmm14
-    movups  xmm12, [r13 + 32]
     movups  xmm14, [r13 + 48]
-    pxor    xmm1, xmm8
+    movups  [rsp + 32], xmm8                            ; spill
     movups  xmm8, [r13 + 64]
-    pxor    xmm4, xmm3
-    movups  [rsp + 32], xmm7                            ; spill
-    movups  xmm7, [r13 + 80]
-    movups  [rsp + 64], xmm7                            ; spill
-    movups  xmm7, [r13 + 96]
-    pxor    xmm4, xmm1
-    movups  [rsp + 80], xmm1                            ; spill
-    movups  xmm1, [r13 + 112]
-    pxor    xmm4, xmm15
-    pxor    xmm0, xmm9
-    pxor    xmm6, xmm10
-    pshufd  xmm9, xmm3, 78
-    pxor    xmm12, xmm11
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
-    pxor    xmm14, xmm2
-    pxor    xmm8, xmm5
-    pxor    xmm4, xmm9
-    pxor    xmm13, [rsp + 64]
-    pxor    xmm4, xmm3
-    pxor    xmm7, [rsp + 48]
-    pxor    xmm1, [rsp + 32]
-    pshufd  xmm2, xmm4, 78
-    movups  [r12], xmm0
+    pxor    xmm3, xmm15
+    movups  xmm15, [r13 + 80]
+    pxor    xmm5, xmm9
+    movups  xmm9, [r13 + 96]
+    movups  [rsp + 64], xmm5                            ; spill
+    movups  xmm5, [r13 + 112]
+    movups  [rsp + 80], xmm5                            ; spill
+    pshufd  xmm5, xmm4, 78
+    pxor    xmm0, xmm10
+    pxor    xmm6, xmm2
     pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    pxor    xmm11, xmm1
+    pxor    xmm3, xmm5
+    pxor    xmm14, xmm7
+    pxor    xmm8, xmm12
+    pxor    xmm3, xmm4
+    pxor    xmm15, [rsp + 48]
+    pxor    xmm9, xmm13
+    pshufd  xmm1, xmm3, 78
+    movups  xmm2, [rsp + 80]                            ; reload
+    pxor    xmm2, [rsp + 32]
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    movups  [r12], xmm0
     movups  [r12 + 16], xmm6
-    movups  [r12 + 32], xmm12
-    pxor    xmm2, [rsp + 80]
+    pxor    xmm1, [rsp + 64]
+    movups  [r12 + 32], xmm11
     movups  [r12 + 48], xmm14
-    pxor    xmm2, xmm4
+    pxor    xmm1, xmm3
     movups  [r12 + 64], xmm8
-    movups  [r12 + 80], xmm13
     add     r10, 128
-    movups  [r12 + 96], xmm7
-    movups  [r12 + 112], xmm1
+    movups  [r12 + 80], xmm15
+    movups  [r12 + 96], xmm9
+    movups  [r12 + 112], xmm2
     dec     r14d
     mov     r12, [rsp + 8]                              ; reload
     mov     r13, [rsp]                                  ; reload
-    movups  xmm0, xmm2
+    movups  xmm0, xmm1
     jnz     near .loop1
     pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
@@ -39672,21 +39727,22 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
-    lea     edx, [r11 + 7]                              ; x[3]
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
+    pclmulqdq xmm3, xmm2, 1
+    lea     edx, [r11 + 7]                              ; x[3]
     add     r11d, 8                                     ; n
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
     lea     rax, [r13 + 128]
-    pshufd  xmm4, xmm1, 78
     lea     rcx, [r12 + 128]
-    pxor    xmm4, xmm1
+    pxor    xmm3, xmm4
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     mov     [rsp], rax                                  ; spill
     mov     rax, [rsp + 16]                             ; reload eKey
     mov     [rsp + 8], rcx                              ; spill
     mov     rcx, [rax + 112]                            ; x
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
     mov     ecx, ecx
     pclmulqdq xmm1, xmm2, 17
     add     r8d, ecx                                    ; x[3]
@@ -39698,279 +39754,283 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_128_stitched:
     add     ebp, ecx                                    ; x[3]
     add     ebx, ecx                                    ; x[3]
     add     edx, ecx                                    ; x[3]
-    add     ecx, r11d                                   ; x[3]
     movups  xmm5, [r15 + 720]
     movups  xmm6, xmm2
-    pclmulqdq xmm6, xmm5, 0
+    pclmulqdq xmm6, xmm5, 1
+    add     ecx, r11d                                   ; x[3]
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm5, 16
 .loop1.round.1:
-    movups  xmm7, [rax + 112]
-    pshufb  xmm7, [rel AES_GCM_table_vector24]
-    pshufd  xmm8, xmm2, 78
-    movd    xmm9, r8d
-    pxor    xmm8, xmm2
-    movd    xmm10, r9d
-    movups  xmm11, [r15 + 848]
-    pclmulqdq xmm8, xmm11, 0
-    movd    xmm11, esi
-    movd    xmm12, edi
+    movups  xmm8, [rax + 112]
+    pshufb  xmm8, [rel AES_GCM_table_vector24]
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm5, 0
+    movd    xmm10, r8d
+    movd    xmm11, r9d
     pclmulqdq xmm2, xmm5, 17
-    movd    xmm5, ebp
-    movd    xmm13, ebx
+    movd    xmm5, esi
+    pxor    xmm4, xmm9
+    movd    xmm9, edi
+    movd    xmm12, ebp
     pxor    xmm3, xmm6
-    movd    xmm6, edx
-    pxor    xmm4, xmm8
-    movd    xmm8, ecx
-    pshufb  xmm9, [rel AES_GCM_table_vector25]
+    movd    xmm6, ebx
+    movd    xmm13, edx
+    pxor    xmm3, xmm7
+    movd    xmm7, ecx
     pxor    xmm1, xmm2
     pshufb  xmm10, [rel AES_GCM_table_vector25]
     pshufb  xmm11, [rel AES_GCM_table_vector25]
-    pshufb  xmm12, [rel AES_GCM_table_vector25]
+    pshufb  xmm5, [rel AES_GCM_table_vector25]
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
     pshufb  xmm2, [rel AES_GCM_table_vector23]
-    pshufb  xmm5, [rel AES_GCM_table_vector25]
-    pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pshufb  xmm6, [rel AES_GCM_table_vector25]
-    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    pshufb  xmm13, [rel AES_GCM_table_vector25]
     movups  xmm14, [r15 + 704]
     movups  xmm15, xmm2
-    pclmulqdq xmm15, xmm14, 0
+    pclmulqdq xmm15, xmm14, 1
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movups  [rsp + 48], xmm0                            ; spill
     movups  xmm0, [r15 + 144]
-    pxor    xmm7, xmm0
-    pxor    xmm9, xmm7
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm10, xmm7
-    pxor    xmm0, xmm2
-    pxor    xmm11, xmm7
-    pxor    xmm12, xmm7
-    movups  [rsp + 32], xmm12                           ; spill
-    movups  xmm12, [r15 + 832]
-    pclmulqdq xmm0, xmm12, 0
-    pxor    xmm5, xmm7
+    pxor    xmm8, xmm0
+    movups  xmm0, xmm2
+    pclmulqdq xmm0, xmm14, 16
+    pxor    xmm10, xmm8
+    pxor    xmm11, xmm8
+    movups  [rsp + 32], xmm11                           ; spill
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm14, 0
+    pxor    xmm5, xmm8
     pclmulqdq xmm2, xmm14, 17
-    pxor    xmm13, xmm7
-    pxor    xmm6, xmm7
+    pxor    xmm9, xmm8
+    pxor    xmm12, xmm8
+    pxor    xmm4, xmm11
+    pxor    xmm6, xmm8
+    pxor    xmm13, xmm8
     pxor    xmm3, xmm15
-    pxor    xmm7, xmm8
-    pxor    xmm4, xmm0
+    pxor    xmm8, xmm7
+    pxor    xmm3, xmm0
     movups  xmm0, [r15 + 160]
-    aesenc  xmm9, xmm0
-    pxor    xmm1, xmm2
     aesenc  xmm10, xmm0
-    aesenc  xmm11, xmm0
+    pxor    xmm1, xmm2
     movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
-    movups  xmm8, [r10 + 64]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
     aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
+    aesenc  xmm9, xmm0
+    movups  xmm7, [r10 + 64]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm0
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
     movups  xmm0, [r15 + 688]
-    movups  xmm12, xmm8
-    pclmulqdq xmm12, xmm0, 0
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm0, 1
+    movups  xmm14, xmm7
+    pclmulqdq xmm14, xmm0, 16
 .loop1.round.2:
-    movups  xmm14, [r15 + 176]
-    aesenc  xmm9, xmm14
-    pshufd  xmm15, xmm8, 78
-    aesenc  xmm10, xmm14
-    aesenc  xmm11, xmm14
-    pxor    xmm15, xmm8
-    aesenc  xmm2, xmm14
-    movups  [rsp + 32], xmm2                            ; spill
-    movups  xmm2, [r15 + 816]
-    pclmulqdq xmm15, xmm2, 0
-    aesenc  xmm5, xmm14
-    aesenc  xmm13, xmm14
-    pclmulqdq xmm8, xmm0, 17
-    aesenc  xmm6, xmm14
-    pxor    xmm3, xmm12
-    aesenc  xmm7, xmm14
-    pxor    xmm4, xmm15
+    movups  xmm15, [r15 + 176]
+    aesenc  xmm10, xmm15
+    aesenc  xmm2, xmm15
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm7
+    pclmulqdq xmm1, xmm0, 0
+    aesenc  xmm5, xmm15
+    aesenc  xmm9, xmm15
+    pclmulqdq xmm7, xmm0, 17
+    aesenc  xmm12, xmm15
+    pxor    xmm4, xmm1
+    aesenc  xmm6, xmm15
+    aesenc  xmm13, xmm15
+    pxor    xmm3, xmm11
+    aesenc  xmm8, xmm15
+    pxor    xmm3, xmm14
 .loop1.round.3:
     movups  xmm0, [r15 + 192]
-    aesenc  xmm9, xmm0
-    pxor    xmm1, xmm8
     aesenc  xmm10, xmm0
-    aesenc  xmm11, xmm0
-    movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
-    movups  xmm8, [r10 + 48]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
+    pxor    xmm7, [rsp + 32]
     aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
+    aesenc  xmm9, xmm0
+    aesenc  xmm12, xmm0
+    movups  xmm1, [r10 + 48]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
     movups  xmm0, [r15 + 672]
-    movups  xmm12, xmm8
-    pclmulqdq xmm12, xmm0, 0
+    movups  xmm11, xmm1
+    pclmulqdq xmm11, xmm0, 1
 .loop1.round.4:
     movups  xmm14, [r15 + 208]
-    aesenc  xmm9, xmm14
-    pshufd  xmm15, xmm8, 78
     aesenc  xmm10, xmm14
-    aesenc  xmm11, xmm14
-    pxor    xmm15, xmm8
+    movups  xmm15, xmm1
+    pclmulqdq xmm15, xmm0, 16
     aesenc  xmm2, xmm14
-    movups  [rsp + 32], xmm2                            ; spill
-    movups  xmm2, [r15 + 800]
-    pclmulqdq xmm15, xmm2, 0
     aesenc  xmm5, xmm14
-    aesenc  xmm13, xmm14
-    pclmulqdq xmm8, xmm0, 17
+    movups  [rsp + 32], xmm5                            ; spill
+    movups  xmm5, xmm1
+    pclmulqdq xmm5, xmm0, 0
+    aesenc  xmm9, xmm14
+    pclmulqdq xmm1, xmm0, 17
+    aesenc  xmm12, xmm14
     aesenc  xmm6, xmm14
-    aesenc  xmm7, xmm14
-    pxor    xmm3, xmm12
-    pxor    xmm4, xmm15
+    pxor    xmm4, xmm5
+    aesenc  xmm13, xmm14
+    aesenc  xmm8, xmm14
+    pxor    xmm3, xmm11
+    pxor    xmm3, xmm15
 .loop1.round.5:
     movups  xmm0, [r15 + 224]
-    aesenc  xmm9, xmm0
     aesenc  xmm10, xmm0
-    pxor    xmm1, xmm8
-    aesenc  xmm11, xmm0
-    movups  xmm2, [rsp + 32]                            ; reload
     aesenc  xmm2, xmm0
-    aesenc  xmm5, xmm0
-    movups  xmm8, [r10 + 32]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
-    aesenc  xmm13, xmm0
+    pxor    xmm7, xmm1
+    movups  xmm1, [rsp + 32]                            ; reload
+    aesenc  xmm1, xmm0
+    aesenc  xmm9, xmm0
+    aesenc  xmm12, xmm0
+    movups  xmm5, [r10 + 32]
+    pshufb  xmm5, [rel AES_GCM_table_vector23]
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
     movups  xmm0, [r15 + 656]
-    movups  xmm12, xmm8
-    pclmulqdq xmm12, xmm0, 0
+    movups  xmm11, xmm5
+    pclmulqdq xmm11, xmm0, 1
 .loop1.round.6:
     movups  xmm14, [r15 + 240]
-    aesenc  xmm9, xmm14
     aesenc  xmm10, xmm14
-    pshufd  xmm15, xmm8, 78
-    aesenc  xmm11, xmm14
-    pxor    xmm15, xmm8
+    movups  xmm15, xmm5
+    pclmulqdq xmm15, xmm0, 16
     aesenc  xmm2, xmm14
-    aesenc  xmm5, xmm14
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 784]
-    pclmulqdq xmm15, xmm5, 0
-    aesenc  xmm13, xmm14
-    pclmulqdq xmm8, xmm0, 17
+    aesenc  xmm1, xmm14
+    movups  [rsp + 32], xmm7                            ; spill
+    movups  xmm7, xmm5
+    pclmulqdq xmm7, xmm0, 0
+    aesenc  xmm9, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm5, xmm0, 17
     aesenc  xmm6, xmm14
-    aesenc  xmm7, xmm14
-    pxor    xmm3, xmm12
-    pxor    xmm4, xmm15
+    aesenc  xmm13, xmm14
+    pxor    xmm4, xmm7
+    aesenc  xmm8, xmm14
+    pxor    xmm3, xmm11
 .loop1.round.7:
     movups  xmm0, [r15 + 256]
-    aesenc  xmm9, xmm0
     aesenc  xmm10, xmm0
-    pxor    xmm1, xmm8
-    aesenc  xmm11, xmm0
+    pxor    xmm3, xmm15
     aesenc  xmm2, xmm0
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    movups  xmm8, [r10 + 16]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
-    aesenc  xmm13, xmm0
+    aesenc  xmm1, xmm0
+    pxor    xmm5, [rsp + 32]
+    aesenc  xmm9, xmm0
+    aesenc  xmm12, xmm0
     aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
+    movups  xmm7, [r10 + 16]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
+    movups  xmm0, [r15 + 640]
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm0, 1
 .loop1.round.8:
-    movups  xmm0, [r15 + 272]
-    aesenc  xmm9, xmm0
-    movups  xmm12, [r15 + 640]
-    movups  xmm14, xmm8
-    pclmulqdq xmm14, xmm12, 0
-    aesenc  xmm10, xmm0
-    pshufd  xmm15, xmm8, 78
-    aesenc  xmm11, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm15, xmm8
-    aesenc  xmm5, xmm0
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 768]
-    pclmulqdq xmm15, xmm5, 0
-    aesenc  xmm13, xmm0
-    aesenc  xmm6, xmm0
-    pclmulqdq xmm8, xmm12, 17
-    aesenc  xmm7, xmm0
-    pxor    xmm3, xmm14
+    movups  xmm14, [r15 + 272]
+    aesenc  xmm10, xmm14
+    aesenc  xmm2, xmm14
+    movups  xmm15, xmm7
+    pclmulqdq xmm15, xmm0, 16
+    aesenc  xmm1, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm9                            ; spill
+    movups  xmm9, xmm7
+    pclmulqdq xmm9, xmm0, 0
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm7, xmm0, 17
+    aesenc  xmm6, xmm14
+    aesenc  xmm13, xmm14
+    pxor    xmm4, xmm9
+    aesenc  xmm8, xmm14
+    pxor    xmm3, xmm11
 .loop1.round.9:
     movups  xmm0, [r15 + 288]
-    aesenc  xmm9, xmm0
-    pxor    xmm4, xmm15
     aesenc  xmm10, xmm0
-    pxor    xmm1, xmm8
-    aesenc  xmm11, xmm0
+    pxor    xmm3, xmm15
     aesenc  xmm2, xmm0
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    movups  xmm8, [r10]
-    pshufb  xmm8, [rel AES_GCM_table_vector23]
-    aesenc  xmm13, xmm0
-    aesenc  xmm6, xmm0
-    pxor    xmm8, [rsp + 48]
+    aesenc  xmm1, xmm0
+    pxor    xmm5, xmm7
+    movups  xmm7, [rsp + 32]                            ; reload
     aesenc  xmm7, xmm0
+    aesenc  xmm12, xmm0
+    aesenc  xmm6, xmm0
+    movups  xmm9, [r10]
+    pshufb  xmm9, [rel AES_GCM_table_vector23]
+    aesenc  xmm13, xmm0
+    aesenc  xmm8, xmm0
+    pxor    xmm9, [rsp + 48]
 .loop1.last_round.1:
     movups  xmm0, [r15 + 304]
-    aesenclast xmm9, xmm0
     aesenclast xmm10, xmm0
-    movups  xmm12, [r15 + 624]
-    movups  xmm14, xmm8
-    pclmulqdq xmm14, xmm12, 0
-    aesenclast xmm11, xmm0
     aesenclast xmm2, xmm0
-    pshufd  xmm15, xmm8, 78
-    aesenclast xmm5, xmm0
-    pxor    xmm15, xmm8
-    aesenclast xmm13, xmm0
+    aesenclast xmm1, xmm0
+    movups  xmm11, [r15 + 624]
+    movups  xmm14, xmm9
+    pclmulqdq xmm14, xmm11, 1
+    aesenclast xmm7, xmm0
+    movups  xmm15, xmm9
+    pclmulqdq xmm15, xmm11, 16
+    aesenclast xmm12, xmm0
     aesenclast xmm6, xmm0
     movups  [rsp + 48], xmm6                            ; spill
-    movups  xmm6, [r15 + 752]
-    pclmulqdq xmm15, xmm6, 0
-    aesenclast xmm7, xmm0
+    movups  xmm6, xmm9
+    pclmulqdq xmm6, xmm11, 0
+    aesenclast xmm13, xmm0
+    aesenclast xmm8, xmm0
+    pclmulqdq xmm9, xmm11, 17
     movups  xmm0, [r13]
-    pclmulqdq xmm8, xmm12, 17
+    pxor    xmm4, xmm6
     movups  xmm6, [r13 + 16]
+    movups  xmm11, [r13 + 32]
     pxor    xmm3, xmm14
-    movups  xmm12, [r13 + 32]
     movups  xmm14, [r13 + 48]
-    pxor    xmm1, xmm8
+    movups  [rsp + 32], xmm8                            ; spill
     movups  xmm8, [r13 + 64]
-    pxor    xmm4, xmm3
-    movups  [rsp + 32], xmm7                            ; spill
-    movups  xmm7, [r13 + 80]
-    movups  [rsp + 64], xmm7                            ; spill
-    movups  xmm7, [r13 + 96]
-    pxor    xmm4, xmm1
-    movups  [rsp + 80], xmm1                            ; spill
-    movups  xmm1, [r13 + 112]
-    pxor    xmm4, xmm15
-    pxor    xmm0, xmm9
-    pxor    xmm6, xmm10
-    pshufd  xmm9, xmm3, 78
-    pxor    xmm12, xmm11
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
-    pxor    xmm14, xmm2
-    pxor    xmm8, xmm5
-    pxor    xmm4, xmm9
-    pxor    xmm13, [rsp + 64]
-    pxor    xmm4, xmm3
-    pxor    xmm7, [rsp + 48]
-    pxor    xmm1, [rsp + 32]
-    pshufd  xmm2, xmm4, 78
-    movups  [r12], xmm0
+    pxor    xmm3, xmm15
+    movups  xmm15, [r13 + 80]
+    pxor    xmm5, xmm9
+    movups  xmm9, [r13 + 96]
+    movups  [rsp + 64], xmm5                            ; spill
+    movups  xmm5, [r13 + 112]
+    movups  [rsp + 80], xmm5                            ; spill
+    pshufd  xmm5, xmm4, 78
+    pxor    xmm0, xmm10
+    pxor    xmm6, xmm2
     pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    pxor    xmm11, xmm1
+    pxor    xmm3, xmm5
+    pxor    xmm14, xmm7
+    pxor    xmm8, xmm12
+    pxor    xmm3, xmm4
+    pxor    xmm15, [rsp + 48]
+    pxor    xmm9, xmm13
+    pshufd  xmm1, xmm3, 78
+    movups  xmm2, [rsp + 80]                            ; reload
+    pxor    xmm2, [rsp + 32]
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    movups  [r12], xmm0
     movups  [r12 + 16], xmm6
-    movups  [r12 + 32], xmm12
-    pxor    xmm2, [rsp + 80]
+    pxor    xmm1, [rsp + 64]
+    movups  [r12 + 32], xmm11
     movups  [r12 + 48], xmm14
-    pxor    xmm2, xmm4
+    pxor    xmm1, xmm3
     movups  [r12 + 64], xmm8
-    movups  [r12 + 80], xmm13
     add     r10, 128
-    movups  [r12 + 96], xmm7
-    movups  [r12 + 112], xmm1
+    movups  [r12 + 80], xmm15
+    movups  [r12 + 96], xmm9
+    movups  [r12 + 112], xmm2
     dec     r14d
     mov     r12, [rsp + 8]                              ; reload
     mov     r13, [rsp]                                  ; reload
-    movups  xmm0, xmm2
+    movups  xmm0, xmm1
     jnz     near .loop1
     pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
@@ -40078,24 +40138,25 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
     lea     edx, [r11 + 7]                              ; x[3]
-    add     r11d, 8                                     ; n
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
+    pclmulqdq xmm3, xmm2, 1
+    add     r11d, 8                                     ; n
     lea     rax, [r13 + 128]
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
     lea     rcx, [r12 + 128]
-    pshufd  xmm4, xmm1, 78
-    pxor    xmm4, xmm1
+    pxor    xmm3, xmm4
     mov     [rsp], rax                                  ; spill
     mov     rax, [rsp + 16]                             ; reload eKey
     mov     [rsp + 8], rcx                              ; spill
     mov     rcx, [rax + 112]                            ; x
     mov     ecx, ecx
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     add     r8d, ecx                                    ; x[3]
-    add     r9d, ecx                                    ; x[3]
     pclmulqdq xmm1, xmm2, 17
+    add     r9d, ecx                                    ; x[3]
     add     esi, ecx                                    ; x[3]
     add     edi, ecx                                    ; x[3]
     add     ebp, ecx                                    ; x[3]
@@ -40109,290 +40170,292 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_192_stitched:
     pshufb  xmm5, [rel AES_GCM_table_vector24]
     movups  xmm6, [r15 + 720]
     movups  xmm7, xmm2
-    pclmulqdq xmm7, xmm6, 0
+    pclmulqdq xmm7, xmm6, 1
     movd    xmm8, r8d
-    movd    xmm9, r9d
-    pshufd  xmm10, xmm2, 78
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm6, 16
+    movd    xmm10, r9d
     movd    xmm11, esi
-    movd    xmm12, edi
-    pxor    xmm10, xmm2
-    movd    xmm13, ebp
-    movups  xmm14, [r15 + 848]
-    pclmulqdq xmm10, xmm14, 0
-    movd    xmm14, ebx
-    movd    xmm15, edx
+    movups  xmm12, xmm2
+    pclmulqdq xmm12, xmm6, 0
+    movd    xmm13, edi
+    movd    xmm14, ebp
     pclmulqdq xmm2, xmm6, 17
-    movd    xmm6, ecx
-    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    movd    xmm6, ebx
+    pxor    xmm4, xmm12
+    movd    xmm12, edx
+    movd    xmm15, ecx
     pxor    xmm3, xmm7
-    pshufb  xmm9, [rel AES_GCM_table_vector25]
-    pxor    xmm4, xmm10
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    pshufb  xmm10, [rel AES_GCM_table_vector25]
+    pxor    xmm3, xmm9
     pshufb  xmm11, [rel AES_GCM_table_vector25]
-    pshufb  xmm12, [rel AES_GCM_table_vector25]
-    pxor    xmm1, xmm2
     pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pxor    xmm1, xmm2
     pshufb  xmm14, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pshufb  xmm15, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
     pshufb  xmm2, [rel AES_GCM_table_vector23]
-    pshufb  xmm6, [rel AES_GCM_table_vector25]
     movups  xmm7, [r15 + 144]
     pxor    xmm5, xmm7
     pxor    xmm8, xmm5
-    pxor    xmm9, xmm5
-    pxor    xmm11, xmm5
-    pxor    xmm12, xmm5
+    pxor    xmm10, xmm5
     movups  xmm7, [r15 + 704]
-    movups  xmm10, xmm2
-    pclmulqdq xmm10, xmm7, 0
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm7, 1
+    pxor    xmm11, xmm5
     pxor    xmm13, xmm5
     movups  [rsp + 48], xmm0                            ; spill
-    pshufd  xmm0, xmm2, 78
+    movups  xmm0, xmm2
+    pclmulqdq xmm0, xmm7, 16
     pxor    xmm14, xmm5
-    pxor    xmm15, xmm5
-    pxor    xmm0, xmm2
-    pxor    xmm5, xmm6
-    movups  xmm6, [r15 + 832]
-    pclmulqdq xmm0, xmm6, 0
-    movups  xmm6, [r15 + 160]
-    aesenc  xmm8, xmm6
+    pxor    xmm6, xmm5
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm7, 0
+    pxor    xmm12, xmm5
+    pxor    xmm5, xmm15
     pclmulqdq xmm2, xmm7, 17
-    aesenc  xmm9, xmm6
-    aesenc  xmm11, xmm6
-    pxor    xmm3, xmm10
-    aesenc  xmm12, xmm6
-    aesenc  xmm13, xmm6
-    pxor    xmm4, xmm0
-    aesenc  xmm14, xmm6
-    pxor    xmm1, xmm2
-    aesenc  xmm15, xmm6
-    aesenc  xmm5, xmm6
+    movups  xmm7, [r15 + 160]
+    aesenc  xmm8, xmm7
+    pxor    xmm4, xmm1
+    aesenc  xmm10, xmm7
+    aesenc  xmm11, xmm7
+    pxor    xmm3, xmm9
+    aesenc  xmm13, xmm7
+    aesenc  xmm14, xmm7
+    pxor    xmm3, xmm0
+    aesenc  xmm6, xmm7
+    aesenc  xmm12, xmm7
+    pxor    xmm2, [rsp + 32]
+    aesenc  xmm5, xmm7
 .loop1.round.2:
     movups  xmm0, [r15 + 176]
     aesenc  xmm8, xmm0
-    movups  xmm2, [r10 + 64]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    aesenc  xmm9, xmm0
+    movups  xmm1, [r10 + 64]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    aesenc  xmm12, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
-    movups  xmm6, [r15 + 688]
-    movups  xmm7, xmm2
-    pclmulqdq xmm7, xmm6, 0
-    aesenc  xmm15, xmm0
+    movups  xmm7, [r15 + 688]
+    movups  xmm9, xmm1
+    pclmulqdq xmm9, xmm7, 1
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
+    movups  xmm15, xmm1
+    pclmulqdq xmm15, xmm7, 16
     aesenc  xmm5, xmm0
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm0, xmm2
+    movups  xmm0, xmm1
+    pclmulqdq xmm0, xmm7, 0
 .loop1.round.3:
-    movups  xmm10, [r15 + 192]
-    aesenc  xmm8, xmm10
-    aesenc  xmm9, xmm10
-    movups  [rsp + 32], xmm9                            ; spill
-    movups  xmm9, [r15 + 816]
-    pclmulqdq xmm0, xmm9, 0
-    aesenc  xmm11, xmm10
-    aesenc  xmm12, xmm10
-    pclmulqdq xmm2, xmm6, 17
-    aesenc  xmm13, xmm10
-    pxor    xmm3, xmm7
-    aesenc  xmm14, xmm10
-    aesenc  xmm15, xmm10
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, [r15 + 192]
+    aesenc  xmm8, xmm2
+    aesenc  xmm10, xmm2
+    pclmulqdq xmm1, xmm7, 17
+    aesenc  xmm11, xmm2
     pxor    xmm4, xmm0
-    aesenc  xmm5, xmm10
-    pxor    xmm1, xmm2
+    aesenc  xmm13, xmm2
+    aesenc  xmm14, xmm2
+    pxor    xmm3, xmm9
+    aesenc  xmm6, xmm2
+    aesenc  xmm12, xmm2
+    pxor    xmm3, xmm15
+    aesenc  xmm5, xmm2
+    pxor    xmm1, [rsp + 32]
 .loop1.round.4:
     movups  xmm0, [r15 + 208]
     aesenc  xmm8, xmm0
-    movups  xmm2, [rsp + 32]                            ; reload
-    aesenc  xmm2, xmm0
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    movups  xmm6, [r10 + 48]
-    pshufb  xmm6, [rel AES_GCM_table_vector23]
-    aesenc  xmm12, xmm0
     aesenc  xmm13, xmm0
+    movups  xmm2, [r10 + 48]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
     aesenc  xmm5, xmm0
     movups  xmm0, [r15 + 672]
-    movups  xmm7, xmm6
-    pclmulqdq xmm7, xmm0, 0
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm0, 1
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm0, 16
 .loop1.round.5:
-    movups  xmm9, [r15 + 224]
-    aesenc  xmm8, xmm9
-    pshufd  xmm10, xmm6, 78
-    aesenc  xmm2, xmm9
-    aesenc  xmm11, xmm9
-    pxor    xmm10, xmm6
-    aesenc  xmm12, xmm9
-    movups  [rsp + 32], xmm12                           ; spill
-    movups  xmm12, [r15 + 800]
-    pclmulqdq xmm10, xmm12, 0
-    aesenc  xmm13, xmm9
-    aesenc  xmm14, xmm9
-    pclmulqdq xmm6, xmm0, 17
-    aesenc  xmm15, xmm9
-    aesenc  xmm5, xmm9
+    movups  xmm15, [r15 + 224]
+    aesenc  xmm8, xmm15
+    aesenc  xmm10, xmm15
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm0, 0
+    aesenc  xmm11, xmm15
+    aesenc  xmm13, xmm15
+    pclmulqdq xmm2, xmm0, 17
+    aesenc  xmm14, xmm15
+    aesenc  xmm6, xmm15
+    pxor    xmm4, xmm1
+    aesenc  xmm12, xmm15
+    aesenc  xmm5, xmm15
     pxor    xmm3, xmm7
-    pxor    xmm4, xmm10
 .loop1.round.6:
     movups  xmm0, [r15 + 240]
     aesenc  xmm8, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm1, xmm6
+    pxor    xmm3, xmm9
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    movups  xmm6, [rsp + 32]                            ; reload
-    aesenc  xmm6, xmm0
+    pxor    xmm2, [rsp + 32]
     aesenc  xmm13, xmm0
-    movups  xmm7, [r10 + 32]
-    pshufb  xmm7, [rel AES_GCM_table_vector23]
     aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
+    aesenc  xmm6, xmm0
+    movups  xmm1, [r10 + 32]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm0
     aesenc  xmm5, xmm0
 .loop1.round.7:
     movups  xmm0, [r15 + 256]
     aesenc  xmm8, xmm0
-    aesenc  xmm2, xmm0
-    movups  xmm9, [r15 + 656]
-    movups  xmm10, xmm7
-    pclmulqdq xmm10, xmm9, 0
+    movups  xmm7, [r15 + 656]
+    movups  xmm9, xmm1
+    pclmulqdq xmm9, xmm7, 1
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    pshufd  xmm12, xmm7, 78
-    aesenc  xmm6, xmm0
+    movups  xmm15, xmm1
+    pclmulqdq xmm15, xmm7, 16
     aesenc  xmm13, xmm0
-    pxor    xmm12, xmm7
     aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    movups  [rsp + 32], xmm15                           ; spill
-    movups  xmm15, [r15 + 784]
-    pclmulqdq xmm12, xmm15, 0
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, xmm1
+    pclmulqdq xmm2, xmm7, 0
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
+    pclmulqdq xmm1, xmm7, 17
     aesenc  xmm5, xmm0
-    pclmulqdq xmm7, xmm9, 17
+    pxor    xmm4, xmm2
 .loop1.round.8:
     movups  xmm0, [r15 + 272]
     aesenc  xmm8, xmm0
-    pxor    xmm3, xmm10
-    aesenc  xmm2, xmm0
+    pxor    xmm3, xmm9
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm6, xmm0
-    pxor    xmm1, xmm7
+    pxor    xmm3, xmm15
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
-    movups  xmm7, [rsp + 32]                            ; reload
-    aesenc  xmm7, xmm0
+    pxor    xmm1, [rsp + 32]
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
     aesenc  xmm5, xmm0
     movups  xmm0, [r10 + 16]
     pshufb  xmm0, [rel AES_GCM_table_vector23]
 .loop1.round.9:
-    movups  xmm9, [r15 + 288]
-    aesenc  xmm8, xmm9
-    aesenc  xmm2, xmm9
-    aesenc  xmm11, xmm9
-    aesenc  xmm6, xmm9
-    movups  xmm10, [r15 + 640]
-    movups  xmm12, xmm0
-    pclmulqdq xmm12, xmm10, 0
-    aesenc  xmm13, xmm9
-    aesenc  xmm14, xmm9
-    pshufd  xmm15, xmm0, 78
-    aesenc  xmm7, xmm9
-    pxor    xmm15, xmm0
-    aesenc  xmm5, xmm9
-    movups  xmm9, [r15 + 768]
-    pclmulqdq xmm15, xmm9, 0
+    movups  xmm2, [r15 + 288]
+    aesenc  xmm8, xmm2
+    aesenc  xmm10, xmm2
+    aesenc  xmm11, xmm2
+    aesenc  xmm13, xmm2
+    movups  xmm7, [r15 + 640]
+    movups  xmm9, xmm0
+    pclmulqdq xmm9, xmm7, 1
+    aesenc  xmm14, xmm2
+    movups  xmm15, xmm0
+    pclmulqdq xmm15, xmm7, 16
+    aesenc  xmm6, xmm2
+    aesenc  xmm12, xmm2
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm0
+    pclmulqdq xmm1, xmm7, 0
+    aesenc  xmm5, xmm2
+    pclmulqdq xmm0, xmm7, 17
 .loop1.round.10:
-    movups  xmm9, [r15 + 304]
-    aesenc  xmm8, xmm9
-    aesenc  xmm2, xmm9
-    pclmulqdq xmm0, xmm10, 17
-    aesenc  xmm11, xmm9
-    pxor    xmm3, xmm12
-    aesenc  xmm6, xmm9
-    aesenc  xmm13, xmm9
-    pxor    xmm4, xmm15
-    aesenc  xmm14, xmm9
-    aesenc  xmm7, xmm9
-    pxor    xmm0, xmm1
-    aesenc  xmm5, xmm9
+    movups  xmm2, [r15 + 304]
+    aesenc  xmm8, xmm2
+    aesenc  xmm10, xmm2
+    pxor    xmm4, xmm1
+    aesenc  xmm11, xmm2
+    aesenc  xmm13, xmm2
+    pxor    xmm3, xmm9
+    aesenc  xmm14, xmm2
+    aesenc  xmm6, xmm2
+    pxor    xmm3, xmm15
+    aesenc  xmm12, xmm2
+    aesenc  xmm5, xmm2
+    pxor    xmm0, [rsp + 32]
 .loop1.round.11:
     movups  xmm1, [r15 + 320]
     aesenc  xmm8, xmm1
-    movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm2, xmm1
+    aesenc  xmm10, xmm1
+    movups  xmm2, [r10]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     aesenc  xmm11, xmm1
-    pxor    xmm9, [rsp + 48]
-    aesenc  xmm6, xmm1
     aesenc  xmm13, xmm1
+    pxor    xmm2, [rsp + 48]
     aesenc  xmm14, xmm1
-    aesenc  xmm7, xmm1
+    aesenc  xmm6, xmm1
+    aesenc  xmm12, xmm1
     aesenc  xmm5, xmm1
     movups  xmm1, [r15 + 624]
-    movups  xmm10, xmm9
-    pclmulqdq xmm10, xmm1, 0
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm1, 1
 .loop1.last_round.1:
-    movups  xmm12, [r15 + 336]
-    aesenclast xmm8, xmm12
-    pshufd  xmm15, xmm9, 78
-    aesenclast xmm2, xmm12
-    pxor    xmm15, xmm9
-    aesenclast xmm11, xmm12
-    aesenclast xmm6, xmm12
-    movups  [rsp + 48], xmm6                            ; spill
-    movups  xmm6, [r15 + 752]
-    pclmulqdq xmm15, xmm6, 0
-    aesenclast xmm13, xmm12
-    aesenclast xmm14, xmm12
-    pclmulqdq xmm9, xmm1, 17
-    aesenclast xmm7, xmm12
-    pxor    xmm3, xmm10
-    aesenclast xmm5, xmm12
+    movups  xmm9, [r15 + 336]
+    aesenclast xmm8, xmm9
+    movups  xmm15, xmm2
+    pclmulqdq xmm15, xmm1, 16
+    aesenclast xmm10, xmm9
+    aesenclast xmm11, xmm9
+    movups  [rsp + 48], xmm11                           ; spill
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm1, 0
+    aesenclast xmm13, xmm9
+    aesenclast xmm14, xmm9
+    pclmulqdq xmm2, xmm1, 17
+    aesenclast xmm6, xmm9
+    pxor    xmm4, xmm11
+    aesenclast xmm12, xmm9
+    aesenclast xmm5, xmm9
+    pxor    xmm3, xmm7
     movups  xmm1, [r13]
-    pxor    xmm0, xmm9
-    movups  xmm6, [r13 + 16]
+    movups  xmm7, [r13 + 16]
+    pxor    xmm3, xmm15
     movups  xmm9, [r13 + 32]
-    pxor    xmm4, xmm3
-    movups  xmm10, [r13 + 48]
-    pxor    xmm4, xmm0
-    movups  xmm12, [r13 + 64]
+    movups  xmm11, [r13 + 48]
+    pxor    xmm0, xmm2
+    movups  xmm2, [r13 + 64]
+    movups  xmm15, [r13 + 80]
     movups  [rsp + 32], xmm0                            ; spill
-    movups  xmm0, [r13 + 80]
-    pxor    xmm4, xmm15
-    movups  xmm15, [r13 + 96]
+    pshufd  xmm0, xmm4, 78
     movups  [rsp + 64], xmm5                            ; spill
-    movups  xmm5, [r13 + 112]
+    movups  xmm5, [r13 + 96]
     movups  [rsp + 80], xmm5                            ; spill
-    pshufd  xmm5, xmm3, 78
-    pxor    xmm1, xmm8
-    pxor    xmm6, xmm2
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
-    pxor    xmm9, xmm11
-    pxor    xmm4, xmm5
-    pxor    xmm10, [rsp + 48]
-    pxor    xmm12, xmm13
-    pxor    xmm4, xmm3
-    pxor    xmm0, xmm14
-    pxor    xmm15, xmm7
-    pshufd  xmm2, xmm4, 78
-    movups  xmm3, [rsp + 80]                            ; reload
-    pxor    xmm3, [rsp + 64]
+    movups  xmm5, [r13 + 112]
     pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    pxor    xmm1, xmm8
+    pxor    xmm7, xmm10
+    pxor    xmm3, xmm0
+    pxor    xmm9, [rsp + 48]
+    pxor    xmm11, xmm13
+    pxor    xmm3, xmm4
+    pxor    xmm2, xmm14
+    pshufd  xmm0, xmm3, 78
+    pxor    xmm15, xmm6
+    pxor    xmm12, [rsp + 80]
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    pxor    xmm5, [rsp + 64]
     movups  [r12], xmm1
-    movups  [r12 + 16], xmm6
-    pxor    xmm2, [rsp + 32]
+    pxor    xmm0, [rsp + 32]
+    movups  [r12 + 16], xmm7
     movups  [r12 + 32], xmm9
-    movups  [r12 + 48], xmm10
-    pxor    xmm2, xmm4
-    movups  [r12 + 64], xmm12
+    pxor    xmm0, xmm3
+    movups  [r12 + 48], xmm11
+    movups  [r12 + 64], xmm2
     add     r10, 128
-    movups  [r12 + 80], xmm0
-    movups  [r12 + 96], xmm15
-    movups  [r12 + 112], xmm3
+    movups  [r12 + 80], xmm15
+    movups  [r12 + 96], xmm12
+    movups  [r12 + 112], xmm5
     dec     r14d
     mov     r12, [rsp + 8]                              ; reload
     mov     r13, [rsp]                                  ; reload
-    movups  xmm0, xmm2
     jnz     near .loop1
     pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
@@ -40500,24 +40563,25 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
     lea     edx, [r11 + 7]                              ; x[3]
-    add     r11d, 8                                     ; n
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
+    pclmulqdq xmm3, xmm2, 1
+    add     r11d, 8                                     ; n
     lea     rax, [r13 + 128]
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
     lea     rcx, [r12 + 128]
-    pshufd  xmm4, xmm1, 78
-    pxor    xmm4, xmm1
+    pxor    xmm3, xmm4
     mov     [rsp], rax                                  ; spill
     mov     rax, [rsp + 16]                             ; reload eKey
     mov     [rsp + 8], rcx                              ; spill
     mov     rcx, [rax + 112]                            ; x
     mov     ecx, ecx
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     add     r8d, ecx                                    ; x[3]
-    add     r9d, ecx                                    ; x[3]
     pclmulqdq xmm1, xmm2, 17
+    add     r9d, ecx                                    ; x[3]
     add     esi, ecx                                    ; x[3]
     add     edi, ecx                                    ; x[3]
     add     ebp, ecx                                    ; x[3]
@@ -40531,290 +40595,292 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_192_stitched:
     pshufb  xmm5, [rel AES_GCM_table_vector24]
     movups  xmm6, [r15 + 720]
     movups  xmm7, xmm2
-    pclmulqdq xmm7, xmm6, 0
+    pclmulqdq xmm7, xmm6, 1
     movd    xmm8, r8d
-    movd    xmm9, r9d
-    pshufd  xmm10, xmm2, 78
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm6, 16
+    movd    xmm10, r9d
     movd    xmm11, esi
-    movd    xmm12, edi
-    pxor    xmm10, xmm2
-    movd    xmm13, ebp
-    movups  xmm14, [r15 + 848]
-    pclmulqdq xmm10, xmm14, 0
-    movd    xmm14, ebx
-    movd    xmm15, edx
+    movups  xmm12, xmm2
+    pclmulqdq xmm12, xmm6, 0
+    movd    xmm13, edi
+    movd    xmm14, ebp
     pclmulqdq xmm2, xmm6, 17
-    movd    xmm6, ecx
-    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    movd    xmm6, ebx
+    pxor    xmm4, xmm12
+    movd    xmm12, edx
+    movd    xmm15, ecx
     pxor    xmm3, xmm7
-    pshufb  xmm9, [rel AES_GCM_table_vector25]
-    pxor    xmm4, xmm10
+    pshufb  xmm8, [rel AES_GCM_table_vector25]
+    pshufb  xmm10, [rel AES_GCM_table_vector25]
+    pxor    xmm3, xmm9
     pshufb  xmm11, [rel AES_GCM_table_vector25]
-    pshufb  xmm12, [rel AES_GCM_table_vector25]
-    pxor    xmm1, xmm2
     pshufb  xmm13, [rel AES_GCM_table_vector25]
+    pxor    xmm1, xmm2
     pshufb  xmm14, [rel AES_GCM_table_vector25]
+    pshufb  xmm6, [rel AES_GCM_table_vector25]
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pshufb  xmm15, [rel AES_GCM_table_vector25]
     movups  xmm2, [r10 + 80]
     pshufb  xmm2, [rel AES_GCM_table_vector23]
-    pshufb  xmm6, [rel AES_GCM_table_vector25]
     movups  xmm7, [r15 + 144]
     pxor    xmm5, xmm7
     pxor    xmm8, xmm5
-    pxor    xmm9, xmm5
-    pxor    xmm11, xmm5
-    pxor    xmm12, xmm5
+    pxor    xmm10, xmm5
     movups  xmm7, [r15 + 704]
-    movups  xmm10, xmm2
-    pclmulqdq xmm10, xmm7, 0
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm7, 1
+    pxor    xmm11, xmm5
     pxor    xmm13, xmm5
     movups  [rsp + 48], xmm0                            ; spill
-    pshufd  xmm0, xmm2, 78
+    movups  xmm0, xmm2
+    pclmulqdq xmm0, xmm7, 16
     pxor    xmm14, xmm5
-    pxor    xmm15, xmm5
-    pxor    xmm0, xmm2
-    pxor    xmm5, xmm6
-    movups  xmm6, [r15 + 832]
-    pclmulqdq xmm0, xmm6, 0
-    movups  xmm6, [r15 + 160]
-    aesenc  xmm8, xmm6
+    pxor    xmm6, xmm5
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm7, 0
+    pxor    xmm12, xmm5
+    pxor    xmm5, xmm15
     pclmulqdq xmm2, xmm7, 17
-    aesenc  xmm9, xmm6
-    aesenc  xmm11, xmm6
-    pxor    xmm3, xmm10
-    aesenc  xmm12, xmm6
-    aesenc  xmm13, xmm6
-    pxor    xmm4, xmm0
-    aesenc  xmm14, xmm6
-    pxor    xmm1, xmm2
-    aesenc  xmm15, xmm6
-    aesenc  xmm5, xmm6
+    movups  xmm7, [r15 + 160]
+    aesenc  xmm8, xmm7
+    pxor    xmm4, xmm1
+    aesenc  xmm10, xmm7
+    aesenc  xmm11, xmm7
+    pxor    xmm3, xmm9
+    aesenc  xmm13, xmm7
+    aesenc  xmm14, xmm7
+    pxor    xmm3, xmm0
+    aesenc  xmm6, xmm7
+    aesenc  xmm12, xmm7
+    pxor    xmm2, [rsp + 32]
+    aesenc  xmm5, xmm7
 .loop1.round.2:
     movups  xmm0, [r15 + 176]
     aesenc  xmm8, xmm0
-    movups  xmm2, [r10 + 64]
-    pshufb  xmm2, [rel AES_GCM_table_vector23]
-    aesenc  xmm9, xmm0
+    movups  xmm1, [r10 + 64]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    aesenc  xmm12, xmm0
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
-    movups  xmm6, [r15 + 688]
-    movups  xmm7, xmm2
-    pclmulqdq xmm7, xmm6, 0
-    aesenc  xmm15, xmm0
+    movups  xmm7, [r15 + 688]
+    movups  xmm9, xmm1
+    pclmulqdq xmm9, xmm7, 1
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
+    movups  xmm15, xmm1
+    pclmulqdq xmm15, xmm7, 16
     aesenc  xmm5, xmm0
-    pshufd  xmm0, xmm2, 78
-    pxor    xmm0, xmm2
+    movups  xmm0, xmm1
+    pclmulqdq xmm0, xmm7, 0
 .loop1.round.3:
-    movups  xmm10, [r15 + 192]
-    aesenc  xmm8, xmm10
-    aesenc  xmm9, xmm10
-    movups  [rsp + 32], xmm9                            ; spill
-    movups  xmm9, [r15 + 816]
-    pclmulqdq xmm0, xmm9, 0
-    aesenc  xmm11, xmm10
-    aesenc  xmm12, xmm10
-    pclmulqdq xmm2, xmm6, 17
-    aesenc  xmm13, xmm10
-    pxor    xmm3, xmm7
-    aesenc  xmm14, xmm10
-    aesenc  xmm15, xmm10
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, [r15 + 192]
+    aesenc  xmm8, xmm2
+    aesenc  xmm10, xmm2
+    pclmulqdq xmm1, xmm7, 17
+    aesenc  xmm11, xmm2
     pxor    xmm4, xmm0
-    aesenc  xmm5, xmm10
-    pxor    xmm1, xmm2
+    aesenc  xmm13, xmm2
+    aesenc  xmm14, xmm2
+    pxor    xmm3, xmm9
+    aesenc  xmm6, xmm2
+    aesenc  xmm12, xmm2
+    pxor    xmm3, xmm15
+    aesenc  xmm5, xmm2
+    pxor    xmm1, [rsp + 32]
 .loop1.round.4:
     movups  xmm0, [r15 + 208]
     aesenc  xmm8, xmm0
-    movups  xmm2, [rsp + 32]                            ; reload
-    aesenc  xmm2, xmm0
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    movups  xmm6, [r10 + 48]
-    pshufb  xmm6, [rel AES_GCM_table_vector23]
-    aesenc  xmm12, xmm0
     aesenc  xmm13, xmm0
+    movups  xmm2, [r10 + 48]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
     aesenc  xmm5, xmm0
     movups  xmm0, [r15 + 672]
-    movups  xmm7, xmm6
-    pclmulqdq xmm7, xmm0, 0
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm0, 1
+    movups  xmm9, xmm2
+    pclmulqdq xmm9, xmm0, 16
 .loop1.round.5:
-    movups  xmm9, [r15 + 224]
-    aesenc  xmm8, xmm9
-    pshufd  xmm10, xmm6, 78
-    aesenc  xmm2, xmm9
-    aesenc  xmm11, xmm9
-    pxor    xmm10, xmm6
-    aesenc  xmm12, xmm9
-    movups  [rsp + 32], xmm12                           ; spill
-    movups  xmm12, [r15 + 800]
-    pclmulqdq xmm10, xmm12, 0
-    aesenc  xmm13, xmm9
-    aesenc  xmm14, xmm9
-    pclmulqdq xmm6, xmm0, 17
-    aesenc  xmm15, xmm9
-    aesenc  xmm5, xmm9
+    movups  xmm15, [r15 + 224]
+    aesenc  xmm8, xmm15
+    aesenc  xmm10, xmm15
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm0, 0
+    aesenc  xmm11, xmm15
+    aesenc  xmm13, xmm15
+    pclmulqdq xmm2, xmm0, 17
+    aesenc  xmm14, xmm15
+    aesenc  xmm6, xmm15
+    pxor    xmm4, xmm1
+    aesenc  xmm12, xmm15
+    aesenc  xmm5, xmm15
     pxor    xmm3, xmm7
-    pxor    xmm4, xmm10
 .loop1.round.6:
     movups  xmm0, [r15 + 240]
     aesenc  xmm8, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm1, xmm6
+    pxor    xmm3, xmm9
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    movups  xmm6, [rsp + 32]                            ; reload
-    aesenc  xmm6, xmm0
+    pxor    xmm2, [rsp + 32]
     aesenc  xmm13, xmm0
-    movups  xmm7, [r10 + 32]
-    pshufb  xmm7, [rel AES_GCM_table_vector23]
     aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
+    aesenc  xmm6, xmm0
+    movups  xmm1, [r10 + 32]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm0
     aesenc  xmm5, xmm0
 .loop1.round.7:
     movups  xmm0, [r15 + 256]
     aesenc  xmm8, xmm0
-    aesenc  xmm2, xmm0
-    movups  xmm9, [r15 + 656]
-    movups  xmm10, xmm7
-    pclmulqdq xmm10, xmm9, 0
+    movups  xmm7, [r15 + 656]
+    movups  xmm9, xmm1
+    pclmulqdq xmm9, xmm7, 1
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    pshufd  xmm12, xmm7, 78
-    aesenc  xmm6, xmm0
+    movups  xmm15, xmm1
+    pclmulqdq xmm15, xmm7, 16
     aesenc  xmm13, xmm0
-    pxor    xmm12, xmm7
     aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    movups  [rsp + 32], xmm15                           ; spill
-    movups  xmm15, [r15 + 784]
-    pclmulqdq xmm12, xmm15, 0
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, xmm1
+    pclmulqdq xmm2, xmm7, 0
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
+    pclmulqdq xmm1, xmm7, 17
     aesenc  xmm5, xmm0
-    pclmulqdq xmm7, xmm9, 17
+    pxor    xmm4, xmm2
 .loop1.round.8:
     movups  xmm0, [r15 + 272]
     aesenc  xmm8, xmm0
-    pxor    xmm3, xmm10
-    aesenc  xmm2, xmm0
+    pxor    xmm3, xmm9
+    aesenc  xmm10, xmm0
     aesenc  xmm11, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm6, xmm0
-    pxor    xmm1, xmm7
+    pxor    xmm3, xmm15
     aesenc  xmm13, xmm0
     aesenc  xmm14, xmm0
-    movups  xmm7, [rsp + 32]                            ; reload
-    aesenc  xmm7, xmm0
+    pxor    xmm1, [rsp + 32]
+    aesenc  xmm6, xmm0
+    aesenc  xmm12, xmm0
     aesenc  xmm5, xmm0
     movups  xmm0, [r10 + 16]
     pshufb  xmm0, [rel AES_GCM_table_vector23]
 .loop1.round.9:
-    movups  xmm9, [r15 + 288]
-    aesenc  xmm8, xmm9
-    aesenc  xmm2, xmm9
-    aesenc  xmm11, xmm9
-    aesenc  xmm6, xmm9
-    movups  xmm10, [r15 + 640]
-    movups  xmm12, xmm0
-    pclmulqdq xmm12, xmm10, 0
-    aesenc  xmm13, xmm9
-    aesenc  xmm14, xmm9
-    pshufd  xmm15, xmm0, 78
-    aesenc  xmm7, xmm9
-    pxor    xmm15, xmm0
-    aesenc  xmm5, xmm9
-    movups  xmm9, [r15 + 768]
-    pclmulqdq xmm15, xmm9, 0
+    movups  xmm2, [r15 + 288]
+    aesenc  xmm8, xmm2
+    aesenc  xmm10, xmm2
+    aesenc  xmm11, xmm2
+    aesenc  xmm13, xmm2
+    movups  xmm7, [r15 + 640]
+    movups  xmm9, xmm0
+    pclmulqdq xmm9, xmm7, 1
+    aesenc  xmm14, xmm2
+    movups  xmm15, xmm0
+    pclmulqdq xmm15, xmm7, 16
+    aesenc  xmm6, xmm2
+    aesenc  xmm12, xmm2
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm0
+    pclmulqdq xmm1, xmm7, 0
+    aesenc  xmm5, xmm2
+    pclmulqdq xmm0, xmm7, 17
 .loop1.round.10:
-    movups  xmm9, [r15 + 304]
-    aesenc  xmm8, xmm9
-    aesenc  xmm2, xmm9
-    pclmulqdq xmm0, xmm10, 17
-    aesenc  xmm11, xmm9
-    pxor    xmm3, xmm12
-    aesenc  xmm6, xmm9
-    aesenc  xmm13, xmm9
-    pxor    xmm4, xmm15
-    aesenc  xmm14, xmm9
-    aesenc  xmm7, xmm9
-    pxor    xmm0, xmm1
-    aesenc  xmm5, xmm9
+    movups  xmm2, [r15 + 304]
+    aesenc  xmm8, xmm2
+    aesenc  xmm10, xmm2
+    pxor    xmm4, xmm1
+    aesenc  xmm11, xmm2
+    aesenc  xmm13, xmm2
+    pxor    xmm3, xmm9
+    aesenc  xmm14, xmm2
+    aesenc  xmm6, xmm2
+    pxor    xmm3, xmm15
+    aesenc  xmm12, xmm2
+    aesenc  xmm5, xmm2
+    pxor    xmm0, [rsp + 32]
 .loop1.round.11:
     movups  xmm1, [r15 + 320]
     aesenc  xmm8, xmm1
-    movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm2, xmm1
+    aesenc  xmm10, xmm1
+    movups  xmm2, [r10]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
     aesenc  xmm11, xmm1
-    pxor    xmm9, [rsp + 48]
-    aesenc  xmm6, xmm1
     aesenc  xmm13, xmm1
+    pxor    xmm2, [rsp + 48]
     aesenc  xmm14, xmm1
-    aesenc  xmm7, xmm1
+    aesenc  xmm6, xmm1
+    aesenc  xmm12, xmm1
     aesenc  xmm5, xmm1
     movups  xmm1, [r15 + 624]
-    movups  xmm10, xmm9
-    pclmulqdq xmm10, xmm1, 0
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm1, 1
 .loop1.last_round.1:
-    movups  xmm12, [r15 + 336]
-    aesenclast xmm8, xmm12
-    pshufd  xmm15, xmm9, 78
-    aesenclast xmm2, xmm12
-    pxor    xmm15, xmm9
-    aesenclast xmm11, xmm12
-    aesenclast xmm6, xmm12
-    movups  [rsp + 48], xmm6                            ; spill
-    movups  xmm6, [r15 + 752]
-    pclmulqdq xmm15, xmm6, 0
-    aesenclast xmm13, xmm12
-    aesenclast xmm14, xmm12
-    pclmulqdq xmm9, xmm1, 17
-    aesenclast xmm7, xmm12
-    pxor    xmm3, xmm10
-    aesenclast xmm5, xmm12
+    movups  xmm9, [r15 + 336]
+    aesenclast xmm8, xmm9
+    movups  xmm15, xmm2
+    pclmulqdq xmm15, xmm1, 16
+    aesenclast xmm10, xmm9
+    aesenclast xmm11, xmm9
+    movups  [rsp + 48], xmm11                           ; spill
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm1, 0
+    aesenclast xmm13, xmm9
+    aesenclast xmm14, xmm9
+    pclmulqdq xmm2, xmm1, 17
+    aesenclast xmm6, xmm9
+    pxor    xmm4, xmm11
+    aesenclast xmm12, xmm9
+    aesenclast xmm5, xmm9
+    pxor    xmm3, xmm7
     movups  xmm1, [r13]
-    pxor    xmm0, xmm9
-    movups  xmm6, [r13 + 16]
+    movups  xmm7, [r13 + 16]
+    pxor    xmm3, xmm15
     movups  xmm9, [r13 + 32]
-    pxor    xmm4, xmm3
-    movups  xmm10, [r13 + 48]
-    pxor    xmm4, xmm0
-    movups  xmm12, [r13 + 64]
+    movups  xmm11, [r13 + 48]
+    pxor    xmm0, xmm2
+    movups  xmm2, [r13 + 64]
+    movups  xmm15, [r13 + 80]
     movups  [rsp + 32], xmm0                            ; spill
-    movups  xmm0, [r13 + 80]
-    pxor    xmm4, xmm15
-    movups  xmm15, [r13 + 96]
+    pshufd  xmm0, xmm4, 78
     movups  [rsp + 64], xmm5                            ; spill
-    movups  xmm5, [r13 + 112]
+    movups  xmm5, [r13 + 96]
     movups  [rsp + 80], xmm5                            ; spill
-    pshufd  xmm5, xmm3, 78
-    pxor    xmm1, xmm8
-    pxor    xmm6, xmm2
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
-    pxor    xmm9, xmm11
-    pxor    xmm4, xmm5
-    pxor    xmm10, [rsp + 48]
-    pxor    xmm12, xmm13
-    pxor    xmm4, xmm3
-    pxor    xmm0, xmm14
-    pxor    xmm15, xmm7
-    pshufd  xmm2, xmm4, 78
-    movups  xmm3, [rsp + 80]                            ; reload
-    pxor    xmm3, [rsp + 64]
+    movups  xmm5, [r13 + 112]
     pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    pxor    xmm1, xmm8
+    pxor    xmm7, xmm10
+    pxor    xmm3, xmm0
+    pxor    xmm9, [rsp + 48]
+    pxor    xmm11, xmm13
+    pxor    xmm3, xmm4
+    pxor    xmm2, xmm14
+    pshufd  xmm0, xmm3, 78
+    pxor    xmm15, xmm6
+    pxor    xmm12, [rsp + 80]
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    pxor    xmm5, [rsp + 64]
     movups  [r12], xmm1
-    movups  [r12 + 16], xmm6
-    pxor    xmm2, [rsp + 32]
+    pxor    xmm0, [rsp + 32]
+    movups  [r12 + 16], xmm7
     movups  [r12 + 32], xmm9
-    movups  [r12 + 48], xmm10
-    pxor    xmm2, xmm4
-    movups  [r12 + 64], xmm12
+    pxor    xmm0, xmm3
+    movups  [r12 + 48], xmm11
+    movups  [r12 + 64], xmm2
     add     r10, 128
-    movups  [r12 + 80], xmm0
-    movups  [r12 + 96], xmm15
-    movups  [r12 + 112], xmm3
+    movups  [r12 + 80], xmm15
+    movups  [r12 + 96], xmm12
+    movups  [r12 + 112], xmm5
     dec     r14d
     mov     r12, [rsp + 8]                              ; reload
     mov     r13, [rsp]                                  ; reload
-    movups  xmm0, xmm2
     jnz     near .loop1
     pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
@@ -40916,28 +40982,29 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     lea     r8d, [r11 + 1]                              ; x[3]
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
+    lea     edi, [r11 + 4]                              ; x[3]
     movups  xmm1, [r10 + 112]
     pshufb  xmm1, [rel AES_GCM_table_vector23]
-    lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
     lea     edx, [r11 + 7]                              ; x[3]
     add     r11d, 8                                     ; n
-    lea     rax, [r13 + 128]
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
+    pclmulqdq xmm3, xmm2, 1
+    lea     rax, [r13 + 128]
     lea     rcx, [r12 + 128]
-    pshufd  xmm4, xmm1, 78
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
     mov     [rsp], rax                                  ; spill
     mov     rax, [rsp + 16]                             ; reload eKey
     mov     [rsp + 8], rcx                              ; spill
     mov     rcx, [rax + 112]                            ; x
+    pxor    xmm3, xmm4
     mov     ecx, ecx
-    pxor    xmm4, xmm1
     add     r8d, ecx                                    ; x[3]
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     add     r9d, ecx                                    ; x[3]
     add     esi, ecx                                    ; x[3]
     pclmulqdq xmm1, xmm2, 17
@@ -40952,311 +41019,316 @@ AES_GCM_x86_64_aes_pclmulqdq_encrypt_and_authenticate_256_stitched:
     movups  xmm5, [rax + 112]
     pshufb  xmm5, [rel AES_GCM_table_vector24]
     movd    xmm6, r8d
-    movd    xmm7, r9d
-    movd    xmm8, esi
-    movups  xmm9, [r15 + 720]
-    movups  xmm10, xmm2
-    pclmulqdq xmm10, xmm9, 0
-    movd    xmm11, edi
-    pshufd  xmm12, xmm2, 78
+    movups  xmm7, [r15 + 720]
+    movups  xmm8, xmm2
+    pclmulqdq xmm8, xmm7, 1
+    movd    xmm9, r9d
+    movd    xmm10, esi
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm7, 16
+    movd    xmm12, edi
     movd    xmm13, ebp
-    movd    xmm14, ebx
-    pxor    xmm12, xmm2
-    movd    xmm15, edx
+    movups  xmm14, xmm2
+    pclmulqdq xmm14, xmm7, 0
+    movd    xmm15, ebx
     movups  [rsp + 48], xmm0                            ; spill
-    movd    xmm0, ecx
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 848]
-    pclmulqdq xmm12, xmm5, 0
+    movd    xmm0, edx
+    pclmulqdq xmm2, xmm7, 17
+    movd    xmm7, ecx
     pshufb  xmm6, [rel AES_GCM_table_vector25]
-    pshufb  xmm7, [rel AES_GCM_table_vector25]
-    pclmulqdq xmm2, xmm9, 17
-    pshufb  xmm8, [rel AES_GCM_table_vector25]
-    pshufb  xmm11, [rel AES_GCM_table_vector25]
-    pxor    xmm3, xmm10
+    pxor    xmm4, xmm14
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
+    pshufb  xmm10, [rel AES_GCM_table_vector25]
+    pxor    xmm3, xmm8
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pshufb  xmm13, [rel AES_GCM_table_vector25]
-    pshufb  xmm14, [rel AES_GCM_table_vector25]
-    pxor    xmm4, xmm12
+    pxor    xmm3, xmm11
     pshufb  xmm15, [rel AES_GCM_table_vector25]
     pshufb  xmm0, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movups  xmm2, [r15 + 144]
-    pxor    xmm2, [rsp + 32]
-    pxor    xmm6, xmm2
-    pxor    xmm7, xmm2
-    movups  xmm5, [r10 + 80]
-    pshufb  xmm5, [rel AES_GCM_table_vector23]
-    pxor    xmm8, xmm2
-    pxor    xmm11, xmm2
-    pxor    xmm13, xmm2
-    pxor    xmm14, xmm2
-    pxor    xmm15, xmm2
-    pxor    xmm2, xmm0
-    movups  xmm0, [r15 + 704]
-    movups  xmm9, xmm5
-    pclmulqdq xmm9, xmm0, 0
-    movups  xmm10, [r15 + 160]
-    aesenc  xmm6, xmm10
-    pshufd  xmm12, xmm5, 78
-    aesenc  xmm7, xmm10
-    aesenc  xmm8, xmm10
-    pxor    xmm12, xmm5
-    aesenc  xmm11, xmm10
-    movups  [rsp + 32], xmm11                           ; spill
-    movups  xmm11, [r15 + 832]
-    pclmulqdq xmm12, xmm11, 0
-    aesenc  xmm13, xmm10
-    aesenc  xmm14, xmm10
-    pclmulqdq xmm5, xmm0, 17
-    aesenc  xmm15, xmm10
-    aesenc  xmm2, xmm10
-    pxor    xmm3, xmm9
-.loop1.round.2:
-    movups  xmm0, [r15 + 176]
-    aesenc  xmm6, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    pxor    xmm1, xmm5
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    movups  xmm9, [r10 + 64]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm2, xmm0
-.loop1.round.3:
-    movups  xmm0, [r15 + 192]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    movups  xmm10, [r15 + 688]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    pshufd  xmm12, xmm9, 78
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm12, xmm9
-    aesenc  xmm2, xmm0
-    movups  xmm0, [r15 + 816]
-    pclmulqdq xmm12, xmm0, 0
-.loop1.round.4:
-    movups  xmm0, [r15 + 208]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    pclmulqdq xmm9, xmm10, 17
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    pxor    xmm3, xmm11
-    aesenc  xmm13, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm1, xmm9
-    aesenc  xmm2, xmm0
-.loop1.round.5:
-    movups  xmm0, [r15 + 224]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    movups  xmm9, [r10 + 48]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-    movups  xmm0, [r15 + 672]
-    movups  xmm10, xmm9
-    pclmulqdq xmm10, xmm0, 0
-    pshufd  xmm11, xmm9, 78
-.loop1.round.6:
-    movups  xmm12, [r15 + 240]
-    aesenc  xmm6, xmm12
-    aesenc  xmm7, xmm12
-    pxor    xmm11, xmm9
-    aesenc  xmm8, xmm12
-    aesenc  xmm5, xmm12
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 800]
-    pclmulqdq xmm11, xmm5, 0
-    aesenc  xmm13, xmm12
-    aesenc  xmm14, xmm12
-    pclmulqdq xmm9, xmm0, 17
-    aesenc  xmm15, xmm12
-    aesenc  xmm2, xmm12
-    pxor    xmm3, xmm10
-.loop1.round.7:
-    movups  xmm0, [r15 + 256]
-    aesenc  xmm6, xmm0
-    pxor    xmm4, xmm11
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    pxor    xmm1, xmm9
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    movups  xmm9, [r10 + 32]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-.loop1.round.8:
-    movups  xmm0, [r15 + 272]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    movups  xmm10, [r15 + 656]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    pshufd  xmm12, xmm9, 78
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm12, xmm9
-    aesenc  xmm2, xmm0
-    movups  xmm0, [r15 + 784]
-    pclmulqdq xmm12, xmm0, 0
-.loop1.round.9:
-    movups  xmm0, [r15 + 288]
-    aesenc  xmm6, xmm0
-    pclmulqdq xmm9, xmm10, 17
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    pxor    xmm3, xmm11
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm1, xmm9
-    aesenc  xmm2, xmm0
-.loop1.round.10:
-    movups  xmm0, [r15 + 304]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    movups  xmm9, [r10 + 16]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    movups  xmm10, [r15 + 640]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm2, xmm0
-    pshufd  xmm0, xmm9, 78
-.loop1.round.11:
-    movups  xmm12, [r15 + 320]
-    aesenc  xmm6, xmm12
-    aesenc  xmm7, xmm12
-    pxor    xmm0, xmm9
-    aesenc  xmm8, xmm12
-    aesenc  xmm5, xmm12
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 768]
-    pclmulqdq xmm0, xmm5, 0
-    aesenc  xmm13, xmm12
-    aesenc  xmm14, xmm12
-    pclmulqdq xmm9, xmm10, 17
-    aesenc  xmm15, xmm12
-    aesenc  xmm2, xmm12
-    pxor    xmm3, xmm11
-    pxor    xmm4, xmm0
-.loop1.round.12:
-    movups  xmm0, [r15 + 336]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    pxor    xmm1, xmm9
-    aesenc  xmm8, xmm0
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm9, [rsp + 48]
-.loop1.round.13:
-    movups  xmm0, [r15 + 352]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    movups  xmm10, [r15 + 624]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    pshufd  xmm12, xmm9, 78
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm12, xmm9
-.loop1.last_round.1:
-    movups  xmm0, [r15 + 368]
-    aesenclast xmm6, xmm0
-    movups  [rsp + 48], xmm6                            ; spill
-    movups  xmm6, [r15 + 752]
-    pclmulqdq xmm12, xmm6, 0
-    aesenclast xmm7, xmm0
-    aesenclast xmm8, xmm0
-    pclmulqdq xmm9, xmm10, 17
-    aesenclast xmm5, xmm0
-    aesenclast xmm13, xmm0
-    pxor    xmm3, xmm11
-    aesenclast xmm14, xmm0
-    aesenclast xmm15, xmm0
-    pxor    xmm1, xmm9
-    aesenclast xmm2, xmm0
-    pxor    xmm4, xmm3
-    movups  xmm0, [r13]
-    movups  xmm6, [r13 + 16]
-    pxor    xmm4, xmm1
-    movups  xmm9, [r13 + 32]
-    movups  xmm10, [r13 + 48]
-    pxor    xmm4, xmm12
-    movups  xmm11, [r13 + 64]
-    movups  xmm12, [r13 + 80]
-    movups  [rsp + 32], xmm1                            ; spill
-    pshufd  xmm1, xmm3, 78
-    movups  [rsp + 64], xmm2                            ; spill
-    movups  xmm2, [r13 + 96]
-    movups  [rsp + 80], xmm2                            ; spill
-    movups  xmm2, [r13 + 112]
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
-    pxor    xmm0, [rsp + 48]
-    pxor    xmm6, xmm7
-    pxor    xmm4, xmm1
-    pxor    xmm9, xmm8
+    pxor    xmm5, xmm2
+    pxor    xmm6, xmm5
+    pxor    xmm9, xmm5
     pxor    xmm10, xmm5
-    pxor    xmm4, xmm3
-    pxor    xmm11, xmm13
-    pshufd  xmm1, xmm4, 78
-    pxor    xmm12, xmm14
-    pxor    xmm15, [rsp + 80]
-    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
-    pxor    xmm2, [rsp + 64]
-    movups  [r12], xmm0
+    movups  xmm2, [r10 + 80]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pxor    xmm12, xmm5
+    pxor    xmm13, xmm5
+    pxor    xmm15, xmm5
+    pxor    xmm0, xmm5
+    movups  xmm8, [r15 + 704]
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm8, 1
+    pxor    xmm5, xmm7
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm8, 16
+    movups  xmm14, [r15 + 160]
+    aesenc  xmm6, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm8, 0
+    aesenc  xmm10, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm2, xmm8, 17
+    aesenc  xmm13, xmm14
+    aesenc  xmm15, xmm14
+    pxor    xmm4, xmm1
+    aesenc  xmm0, xmm14
+    aesenc  xmm5, xmm14
+    pxor    xmm3, xmm11
+.loop1.round.2:
+    movups  xmm1, [r15 + 176]
+    aesenc  xmm6, xmm1
+    pxor    xmm3, xmm7
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    pxor    xmm2, [rsp + 32]
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm7, [r10 + 64]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm5, xmm1
+.loop1.round.3:
+    movups  xmm1, [r15 + 192]
+    aesenc  xmm6, xmm1
+    aesenc  xmm9, xmm1
+    movups  xmm8, [r15 + 688]
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm10, xmm1
+    aesenc  xmm12, xmm1
+    movups  xmm14, xmm7
+    pclmulqdq xmm14, xmm8, 16
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, xmm7
+    pclmulqdq xmm2, xmm8, 0
+    aesenc  xmm0, xmm1
+    aesenc  xmm5, xmm1
+    pclmulqdq xmm7, xmm8, 17
+.loop1.round.4:
+    movups  xmm1, [r15 + 208]
+    aesenc  xmm6, xmm1
+    pxor    xmm4, xmm2
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    pxor    xmm3, xmm11
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    pxor    xmm3, xmm14
+    aesenc  xmm0, xmm1
+    aesenc  xmm5, xmm1
+    pxor    xmm7, [rsp + 32]
+.loop1.round.5:
+    movups  xmm1, [r15 + 224]
+    aesenc  xmm6, xmm1
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    movups  xmm2, [r10 + 48]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm8, [r15 + 672]
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm5, xmm1
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm8, 16
+.loop1.round.6:
+    movups  xmm14, [r15 + 240]
+    aesenc  xmm6, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm7                            ; spill
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm8, 0
+    aesenc  xmm10, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm2, xmm8, 17
+    aesenc  xmm13, xmm14
+    aesenc  xmm15, xmm14
+    pxor    xmm4, xmm7
+    aesenc  xmm0, xmm14
+    aesenc  xmm5, xmm14
+    pxor    xmm3, xmm11
+.loop1.round.7:
+    movups  xmm7, [r15 + 256]
+    aesenc  xmm6, xmm7
+    pxor    xmm3, xmm1
+    aesenc  xmm9, xmm7
+    aesenc  xmm10, xmm7
+    pxor    xmm2, [rsp + 32]
+    aesenc  xmm12, xmm7
+    aesenc  xmm13, xmm7
+    aesenc  xmm15, xmm7
+    aesenc  xmm0, xmm7
+    movups  xmm1, [r10 + 32]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
+    aesenc  xmm5, xmm7
+.loop1.round.8:
+    movups  xmm7, [r15 + 272]
+    aesenc  xmm6, xmm7
+    aesenc  xmm9, xmm7
+    movups  xmm8, [r15 + 656]
+    movups  xmm11, xmm1
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm10, xmm7
+    aesenc  xmm12, xmm7
+    movups  xmm14, xmm1
+    pclmulqdq xmm14, xmm8, 16
+    aesenc  xmm13, xmm7
+    aesenc  xmm15, xmm7
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, xmm1
+    pclmulqdq xmm2, xmm8, 0
+    aesenc  xmm0, xmm7
+    aesenc  xmm5, xmm7
+    pclmulqdq xmm1, xmm8, 17
+.loop1.round.9:
+    movups  xmm7, [r15 + 288]
+    aesenc  xmm6, xmm7
+    aesenc  xmm9, xmm7
+    pxor    xmm4, xmm2
+    aesenc  xmm10, xmm7
+    aesenc  xmm12, xmm7
+    pxor    xmm3, xmm11
+    aesenc  xmm13, xmm7
+    aesenc  xmm15, xmm7
+    pxor    xmm3, xmm14
+    aesenc  xmm0, xmm7
+    aesenc  xmm5, xmm7
     pxor    xmm1, [rsp + 32]
-    movups  [r12 + 16], xmm6
-    movups  [r12 + 32], xmm9
-    pxor    xmm1, xmm4
-    movups  [r12 + 48], xmm10
-    movups  [r12 + 64], xmm11
+.loop1.round.10:
+    movups  xmm2, [r15 + 304]
+    aesenc  xmm6, xmm2
+    aesenc  xmm9, xmm2
+    aesenc  xmm10, xmm2
+    movups  xmm7, [r10 + 16]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm2
+    aesenc  xmm13, xmm2
+    aesenc  xmm15, xmm2
+    aesenc  xmm0, xmm2
+    movups  xmm8, [r15 + 640]
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm5, xmm2
+    movups  xmm2, xmm7
+    pclmulqdq xmm2, xmm8, 16
+.loop1.round.11:
+    movups  xmm14, [r15 + 320]
+    aesenc  xmm6, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm7
+    pclmulqdq xmm1, xmm8, 0
+    aesenc  xmm10, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm7, xmm8, 17
+    aesenc  xmm13, xmm14
+    aesenc  xmm15, xmm14
+    pxor    xmm4, xmm1
+    aesenc  xmm0, xmm14
+    aesenc  xmm5, xmm14
+    pxor    xmm3, xmm11
+.loop1.round.12:
+    movups  xmm1, [r15 + 336]
+    aesenc  xmm6, xmm1
+    pxor    xmm3, xmm2
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    pxor    xmm7, [rsp + 32]
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm2, [r10]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    aesenc  xmm5, xmm1
+    pxor    xmm2, [rsp + 48]
+.loop1.round.13:
+    movups  xmm1, [r15 + 352]
+    aesenc  xmm6, xmm1
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    movups  xmm8, [r15 + 624]
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm14, xmm2
+    pclmulqdq xmm14, xmm8, 16
+    aesenc  xmm5, xmm1
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm8, 0
+.loop1.last_round.1:
+    movups  [rsp + 48], xmm7                            ; spill
+    movups  xmm7, [r15 + 368]
+    aesenclast xmm6, xmm7
+    aesenclast xmm9, xmm7
+    pclmulqdq xmm2, xmm8, 17
+    aesenclast xmm10, xmm7
+    aesenclast xmm12, xmm7
+    pxor    xmm4, xmm1
+    aesenclast xmm13, xmm7
+    aesenclast xmm15, xmm7
+    pxor    xmm3, xmm11
+    aesenclast xmm0, xmm7
+    aesenclast xmm5, xmm7
+    pxor    xmm3, xmm14
+    movups  xmm1, [r13]
+    movups  xmm7, [r13 + 16]
+    pxor    xmm2, [rsp + 48]
+    movups  xmm8, [r13 + 32]
+    movups  xmm11, [r13 + 48]
+    pshufd  xmm14, xmm4, 78
+    movups  [rsp + 48], xmm2                            ; spill
+    movups  xmm2, [r13 + 64]
+    movups  [rsp + 32], xmm5                            ; spill
+    movups  xmm5, [r13 + 80]
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    movups  [rsp + 64], xmm0                            ; spill
+    movups  xmm0, [r13 + 96]
+    movups  [rsp + 80], xmm0                            ; spill
+    movups  xmm0, [r13 + 112]
+    pxor    xmm3, xmm14
+    pxor    xmm1, xmm6
+    pxor    xmm7, xmm9
+    pxor    xmm3, xmm4
+    pxor    xmm8, xmm10
+    pxor    xmm11, xmm12
+    pshufd  xmm4, xmm3, 78
+    pxor    xmm2, xmm13
+    pxor    xmm5, xmm15
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    movups  xmm6, [rsp + 80]                            ; reload
+    pxor    xmm6, [rsp + 64]
+    pxor    xmm0, [rsp + 32]
+    pxor    xmm4, [rsp + 48]
+    movups  [r12], xmm1
+    movups  [r12 + 16], xmm7
+    pxor    xmm4, xmm3
+    movups  [r12 + 32], xmm8
+    movups  [r12 + 48], xmm11
     add     r10, 128
-    movups  [r12 + 80], xmm12
-    movups  [r12 + 96], xmm15
-    movups  [r12 + 112], xmm2
+    movups  [r12 + 64], xmm2
+    movups  [r12 + 80], xmm5
+    movups  [r12 + 96], xmm6
+    movups  [r12 + 112], xmm0
     dec     r14d
     mov     r12, [rsp + 8]                              ; reload
     mov     r13, [rsp]                                  ; reload
-    movups  xmm0, xmm1
+    movups  xmm0, xmm4
     jnz     near .loop1
     pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
@@ -41358,28 +41430,29 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     lea     r8d, [r11 + 1]                              ; x[3]
     lea     r9d, [r11 + 2]                              ; x[3]
     lea     esi, [r11 + 3]                              ; x[3]
+    lea     edi, [r11 + 4]                              ; x[3]
     movups  xmm1, [r10 + 112]
     pshufb  xmm1, [rel AES_GCM_table_vector23]
-    lea     edi, [r11 + 4]                              ; x[3]
     lea     ebp, [r11 + 5]                              ; x[3]
     lea     ebx, [r11 + 6]                              ; x[3]
     lea     edx, [r11 + 7]                              ; x[3]
     add     r11d, 8                                     ; n
-    lea     rax, [r13 + 128]
     movups  xmm2, [r15 + 736]
     movups  xmm3, xmm1
-    pclmulqdq xmm3, xmm2, 0
+    pclmulqdq xmm3, xmm2, 1
+    lea     rax, [r13 + 128]
     lea     rcx, [r12 + 128]
-    pshufd  xmm4, xmm1, 78
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 16
     mov     [rsp], rax                                  ; spill
     mov     rax, [rsp + 16]                             ; reload eKey
     mov     [rsp + 8], rcx                              ; spill
     mov     rcx, [rax + 112]                            ; x
+    pxor    xmm3, xmm4
     mov     ecx, ecx
-    pxor    xmm4, xmm1
     add     r8d, ecx                                    ; x[3]
-    movups  xmm5, [r15 + 864]
-    pclmulqdq xmm4, xmm5, 0
+    movups  xmm4, xmm1
+    pclmulqdq xmm4, xmm2, 0
     add     r9d, ecx                                    ; x[3]
     add     esi, ecx                                    ; x[3]
     pclmulqdq xmm1, xmm2, 17
@@ -41394,311 +41467,316 @@ AES_GCM_x86_64_aes_pclmulqdq_authenticate_and_decrypt_256_stitched:
     movups  xmm5, [rax + 112]
     pshufb  xmm5, [rel AES_GCM_table_vector24]
     movd    xmm6, r8d
-    movd    xmm7, r9d
-    movd    xmm8, esi
-    movups  xmm9, [r15 + 720]
-    movups  xmm10, xmm2
-    pclmulqdq xmm10, xmm9, 0
-    movd    xmm11, edi
-    pshufd  xmm12, xmm2, 78
+    movups  xmm7, [r15 + 720]
+    movups  xmm8, xmm2
+    pclmulqdq xmm8, xmm7, 1
+    movd    xmm9, r9d
+    movd    xmm10, esi
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm7, 16
+    movd    xmm12, edi
     movd    xmm13, ebp
-    movd    xmm14, ebx
-    pxor    xmm12, xmm2
-    movd    xmm15, edx
+    movups  xmm14, xmm2
+    pclmulqdq xmm14, xmm7, 0
+    movd    xmm15, ebx
     movups  [rsp + 48], xmm0                            ; spill
-    movd    xmm0, ecx
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 848]
-    pclmulqdq xmm12, xmm5, 0
+    movd    xmm0, edx
+    pclmulqdq xmm2, xmm7, 17
+    movd    xmm7, ecx
     pshufb  xmm6, [rel AES_GCM_table_vector25]
-    pshufb  xmm7, [rel AES_GCM_table_vector25]
-    pclmulqdq xmm2, xmm9, 17
-    pshufb  xmm8, [rel AES_GCM_table_vector25]
-    pshufb  xmm11, [rel AES_GCM_table_vector25]
-    pxor    xmm3, xmm10
+    pxor    xmm4, xmm14
+    pshufb  xmm9, [rel AES_GCM_table_vector25]
+    pshufb  xmm10, [rel AES_GCM_table_vector25]
+    pxor    xmm3, xmm8
+    pshufb  xmm12, [rel AES_GCM_table_vector25]
     pshufb  xmm13, [rel AES_GCM_table_vector25]
-    pshufb  xmm14, [rel AES_GCM_table_vector25]
-    pxor    xmm4, xmm12
+    pxor    xmm3, xmm11
     pshufb  xmm15, [rel AES_GCM_table_vector25]
     pshufb  xmm0, [rel AES_GCM_table_vector25]
     pxor    xmm1, xmm2
+    pshufb  xmm7, [rel AES_GCM_table_vector25]
     movups  xmm2, [r15 + 144]
-    pxor    xmm2, [rsp + 32]
-    pxor    xmm6, xmm2
-    pxor    xmm7, xmm2
-    movups  xmm5, [r10 + 80]
-    pshufb  xmm5, [rel AES_GCM_table_vector23]
-    pxor    xmm8, xmm2
-    pxor    xmm11, xmm2
-    pxor    xmm13, xmm2
-    pxor    xmm14, xmm2
-    pxor    xmm15, xmm2
-    pxor    xmm2, xmm0
-    movups  xmm0, [r15 + 704]
-    movups  xmm9, xmm5
-    pclmulqdq xmm9, xmm0, 0
-    movups  xmm10, [r15 + 160]
-    aesenc  xmm6, xmm10
-    pshufd  xmm12, xmm5, 78
-    aesenc  xmm7, xmm10
-    aesenc  xmm8, xmm10
-    pxor    xmm12, xmm5
-    aesenc  xmm11, xmm10
-    movups  [rsp + 32], xmm11                           ; spill
-    movups  xmm11, [r15 + 832]
-    pclmulqdq xmm12, xmm11, 0
-    aesenc  xmm13, xmm10
-    aesenc  xmm14, xmm10
-    pclmulqdq xmm5, xmm0, 17
-    aesenc  xmm15, xmm10
-    aesenc  xmm2, xmm10
-    pxor    xmm3, xmm9
-.loop1.round.2:
-    movups  xmm0, [r15 + 176]
-    aesenc  xmm6, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    pxor    xmm1, xmm5
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    movups  xmm9, [r10 + 64]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm2, xmm0
-.loop1.round.3:
-    movups  xmm0, [r15 + 192]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    movups  xmm10, [r15 + 688]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    pshufd  xmm12, xmm9, 78
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm12, xmm9
-    aesenc  xmm2, xmm0
-    movups  xmm0, [r15 + 816]
-    pclmulqdq xmm12, xmm0, 0
-.loop1.round.4:
-    movups  xmm0, [r15 + 208]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    pclmulqdq xmm9, xmm10, 17
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    pxor    xmm3, xmm11
-    aesenc  xmm13, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm1, xmm9
-    aesenc  xmm2, xmm0
-.loop1.round.5:
-    movups  xmm0, [r15 + 224]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    movups  xmm9, [r10 + 48]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-    movups  xmm0, [r15 + 672]
-    movups  xmm10, xmm9
-    pclmulqdq xmm10, xmm0, 0
-    pshufd  xmm11, xmm9, 78
-.loop1.round.6:
-    movups  xmm12, [r15 + 240]
-    aesenc  xmm6, xmm12
-    aesenc  xmm7, xmm12
-    pxor    xmm11, xmm9
-    aesenc  xmm8, xmm12
-    aesenc  xmm5, xmm12
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 800]
-    pclmulqdq xmm11, xmm5, 0
-    aesenc  xmm13, xmm12
-    aesenc  xmm14, xmm12
-    pclmulqdq xmm9, xmm0, 17
-    aesenc  xmm15, xmm12
-    aesenc  xmm2, xmm12
-    pxor    xmm3, xmm10
-.loop1.round.7:
-    movups  xmm0, [r15 + 256]
-    aesenc  xmm6, xmm0
-    pxor    xmm4, xmm11
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    pxor    xmm1, xmm9
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    movups  xmm9, [r10 + 32]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-.loop1.round.8:
-    movups  xmm0, [r15 + 272]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    movups  xmm10, [r15 + 656]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    pshufd  xmm12, xmm9, 78
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm12, xmm9
-    aesenc  xmm2, xmm0
-    movups  xmm0, [r15 + 784]
-    pclmulqdq xmm12, xmm0, 0
-.loop1.round.9:
-    movups  xmm0, [r15 + 288]
-    aesenc  xmm6, xmm0
-    pclmulqdq xmm9, xmm10, 17
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    pxor    xmm3, xmm11
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    pxor    xmm4, xmm12
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    pxor    xmm1, xmm9
-    aesenc  xmm2, xmm0
-.loop1.round.10:
-    movups  xmm0, [r15 + 304]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    movups  xmm9, [r10 + 16]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    aesenc  xmm15, xmm0
-    movups  xmm10, [r15 + 640]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm2, xmm0
-    pshufd  xmm0, xmm9, 78
-.loop1.round.11:
-    movups  xmm12, [r15 + 320]
-    aesenc  xmm6, xmm12
-    aesenc  xmm7, xmm12
-    pxor    xmm0, xmm9
-    aesenc  xmm8, xmm12
-    aesenc  xmm5, xmm12
-    movups  [rsp + 32], xmm5                            ; spill
-    movups  xmm5, [r15 + 768]
-    pclmulqdq xmm0, xmm5, 0
-    aesenc  xmm13, xmm12
-    aesenc  xmm14, xmm12
-    pclmulqdq xmm9, xmm10, 17
-    aesenc  xmm15, xmm12
-    aesenc  xmm2, xmm12
-    pxor    xmm3, xmm11
-    pxor    xmm4, xmm0
-.loop1.round.12:
-    movups  xmm0, [r15 + 336]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    pxor    xmm1, xmm9
-    aesenc  xmm8, xmm0
-    movups  xmm5, [rsp + 32]                            ; reload
-    aesenc  xmm5, xmm0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    movups  xmm9, [r10]
-    pshufb  xmm9, [rel AES_GCM_table_vector23]
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm9, [rsp + 48]
-.loop1.round.13:
-    movups  xmm0, [r15 + 352]
-    aesenc  xmm6, xmm0
-    aesenc  xmm7, xmm0
-    aesenc  xmm8, xmm0
-    aesenc  xmm5, xmm0
-    movups  xmm10, [r15 + 624]
-    movups  xmm11, xmm9
-    pclmulqdq xmm11, xmm10, 0
-    aesenc  xmm13, xmm0
-    aesenc  xmm14, xmm0
-    pshufd  xmm12, xmm9, 78
-    aesenc  xmm15, xmm0
-    aesenc  xmm2, xmm0
-    pxor    xmm12, xmm9
-.loop1.last_round.1:
-    movups  xmm0, [r15 + 368]
-    aesenclast xmm6, xmm0
-    movups  [rsp + 48], xmm6                            ; spill
-    movups  xmm6, [r15 + 752]
-    pclmulqdq xmm12, xmm6, 0
-    aesenclast xmm7, xmm0
-    aesenclast xmm8, xmm0
-    pclmulqdq xmm9, xmm10, 17
-    aesenclast xmm5, xmm0
-    aesenclast xmm13, xmm0
-    pxor    xmm3, xmm11
-    aesenclast xmm14, xmm0
-    aesenclast xmm15, xmm0
-    pxor    xmm1, xmm9
-    aesenclast xmm2, xmm0
-    pxor    xmm4, xmm3
-    movups  xmm0, [r13]
-    movups  xmm6, [r13 + 16]
-    pxor    xmm4, xmm1
-    movups  xmm9, [r13 + 32]
-    movups  xmm10, [r13 + 48]
-    pxor    xmm4, xmm12
-    movups  xmm11, [r13 + 64]
-    movups  xmm12, [r13 + 80]
-    movups  [rsp + 32], xmm1                            ; spill
-    pshufd  xmm1, xmm3, 78
-    movups  [rsp + 64], xmm2                            ; spill
-    movups  xmm2, [r13 + 96]
-    movups  [rsp + 80], xmm2                            ; spill
-    movups  xmm2, [r13 + 112]
-    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
-    pxor    xmm0, [rsp + 48]
-    pxor    xmm6, xmm7
-    pxor    xmm4, xmm1
-    pxor    xmm9, xmm8
+    pxor    xmm5, xmm2
+    pxor    xmm6, xmm5
+    pxor    xmm9, xmm5
     pxor    xmm10, xmm5
-    pxor    xmm4, xmm3
-    pxor    xmm11, xmm13
-    pshufd  xmm1, xmm4, 78
-    pxor    xmm12, xmm14
-    pxor    xmm15, [rsp + 80]
-    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
-    pxor    xmm2, [rsp + 64]
-    movups  [r12], xmm0
+    movups  xmm2, [r10 + 80]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    pxor    xmm12, xmm5
+    pxor    xmm13, xmm5
+    pxor    xmm15, xmm5
+    pxor    xmm0, xmm5
+    movups  xmm8, [r15 + 704]
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm8, 1
+    pxor    xmm5, xmm7
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm8, 16
+    movups  xmm14, [r15 + 160]
+    aesenc  xmm6, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm8, 0
+    aesenc  xmm10, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm2, xmm8, 17
+    aesenc  xmm13, xmm14
+    aesenc  xmm15, xmm14
+    pxor    xmm4, xmm1
+    aesenc  xmm0, xmm14
+    aesenc  xmm5, xmm14
+    pxor    xmm3, xmm11
+.loop1.round.2:
+    movups  xmm1, [r15 + 176]
+    aesenc  xmm6, xmm1
+    pxor    xmm3, xmm7
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    pxor    xmm2, [rsp + 32]
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm7, [r10 + 64]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm5, xmm1
+.loop1.round.3:
+    movups  xmm1, [r15 + 192]
+    aesenc  xmm6, xmm1
+    aesenc  xmm9, xmm1
+    movups  xmm8, [r15 + 688]
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm10, xmm1
+    aesenc  xmm12, xmm1
+    movups  xmm14, xmm7
+    pclmulqdq xmm14, xmm8, 16
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, xmm7
+    pclmulqdq xmm2, xmm8, 0
+    aesenc  xmm0, xmm1
+    aesenc  xmm5, xmm1
+    pclmulqdq xmm7, xmm8, 17
+.loop1.round.4:
+    movups  xmm1, [r15 + 208]
+    aesenc  xmm6, xmm1
+    pxor    xmm4, xmm2
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    pxor    xmm3, xmm11
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    pxor    xmm3, xmm14
+    aesenc  xmm0, xmm1
+    aesenc  xmm5, xmm1
+    pxor    xmm7, [rsp + 32]
+.loop1.round.5:
+    movups  xmm1, [r15 + 224]
+    aesenc  xmm6, xmm1
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    movups  xmm2, [r10 + 48]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm8, [r15 + 672]
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm5, xmm1
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm8, 16
+.loop1.round.6:
+    movups  xmm14, [r15 + 240]
+    aesenc  xmm6, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm7                            ; spill
+    movups  xmm7, xmm2
+    pclmulqdq xmm7, xmm8, 0
+    aesenc  xmm10, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm2, xmm8, 17
+    aesenc  xmm13, xmm14
+    aesenc  xmm15, xmm14
+    pxor    xmm4, xmm7
+    aesenc  xmm0, xmm14
+    aesenc  xmm5, xmm14
+    pxor    xmm3, xmm11
+.loop1.round.7:
+    movups  xmm7, [r15 + 256]
+    aesenc  xmm6, xmm7
+    pxor    xmm3, xmm1
+    aesenc  xmm9, xmm7
+    aesenc  xmm10, xmm7
+    pxor    xmm2, [rsp + 32]
+    aesenc  xmm12, xmm7
+    aesenc  xmm13, xmm7
+    aesenc  xmm15, xmm7
+    aesenc  xmm0, xmm7
+    movups  xmm1, [r10 + 32]
+    pshufb  xmm1, [rel AES_GCM_table_vector23]
+    aesenc  xmm5, xmm7
+.loop1.round.8:
+    movups  xmm7, [r15 + 272]
+    aesenc  xmm6, xmm7
+    aesenc  xmm9, xmm7
+    movups  xmm8, [r15 + 656]
+    movups  xmm11, xmm1
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm10, xmm7
+    aesenc  xmm12, xmm7
+    movups  xmm14, xmm1
+    pclmulqdq xmm14, xmm8, 16
+    aesenc  xmm13, xmm7
+    aesenc  xmm15, xmm7
+    movups  [rsp + 32], xmm2                            ; spill
+    movups  xmm2, xmm1
+    pclmulqdq xmm2, xmm8, 0
+    aesenc  xmm0, xmm7
+    aesenc  xmm5, xmm7
+    pclmulqdq xmm1, xmm8, 17
+.loop1.round.9:
+    movups  xmm7, [r15 + 288]
+    aesenc  xmm6, xmm7
+    aesenc  xmm9, xmm7
+    pxor    xmm4, xmm2
+    aesenc  xmm10, xmm7
+    aesenc  xmm12, xmm7
+    pxor    xmm3, xmm11
+    aesenc  xmm13, xmm7
+    aesenc  xmm15, xmm7
+    pxor    xmm3, xmm14
+    aesenc  xmm0, xmm7
+    aesenc  xmm5, xmm7
     pxor    xmm1, [rsp + 32]
-    movups  [r12 + 16], xmm6
-    movups  [r12 + 32], xmm9
-    pxor    xmm1, xmm4
-    movups  [r12 + 48], xmm10
-    movups  [r12 + 64], xmm11
+.loop1.round.10:
+    movups  xmm2, [r15 + 304]
+    aesenc  xmm6, xmm2
+    aesenc  xmm9, xmm2
+    aesenc  xmm10, xmm2
+    movups  xmm7, [r10 + 16]
+    pshufb  xmm7, [rel AES_GCM_table_vector23]
+    aesenc  xmm12, xmm2
+    aesenc  xmm13, xmm2
+    aesenc  xmm15, xmm2
+    aesenc  xmm0, xmm2
+    movups  xmm8, [r15 + 640]
+    movups  xmm11, xmm7
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm5, xmm2
+    movups  xmm2, xmm7
+    pclmulqdq xmm2, xmm8, 16
+.loop1.round.11:
+    movups  xmm14, [r15 + 320]
+    aesenc  xmm6, xmm14
+    aesenc  xmm9, xmm14
+    movups  [rsp + 32], xmm1                            ; spill
+    movups  xmm1, xmm7
+    pclmulqdq xmm1, xmm8, 0
+    aesenc  xmm10, xmm14
+    aesenc  xmm12, xmm14
+    pclmulqdq xmm7, xmm8, 17
+    aesenc  xmm13, xmm14
+    aesenc  xmm15, xmm14
+    pxor    xmm4, xmm1
+    aesenc  xmm0, xmm14
+    aesenc  xmm5, xmm14
+    pxor    xmm3, xmm11
+.loop1.round.12:
+    movups  xmm1, [r15 + 336]
+    aesenc  xmm6, xmm1
+    pxor    xmm3, xmm2
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    pxor    xmm7, [rsp + 32]
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm2, [r10]
+    pshufb  xmm2, [rel AES_GCM_table_vector23]
+    aesenc  xmm5, xmm1
+    pxor    xmm2, [rsp + 48]
+.loop1.round.13:
+    movups  xmm1, [r15 + 352]
+    aesenc  xmm6, xmm1
+    aesenc  xmm9, xmm1
+    aesenc  xmm10, xmm1
+    aesenc  xmm12, xmm1
+    aesenc  xmm13, xmm1
+    movups  xmm8, [r15 + 624]
+    movups  xmm11, xmm2
+    pclmulqdq xmm11, xmm8, 1
+    aesenc  xmm15, xmm1
+    aesenc  xmm0, xmm1
+    movups  xmm14, xmm2
+    pclmulqdq xmm14, xmm8, 16
+    aesenc  xmm5, xmm1
+    movups  xmm1, xmm2
+    pclmulqdq xmm1, xmm8, 0
+.loop1.last_round.1:
+    movups  [rsp + 48], xmm7                            ; spill
+    movups  xmm7, [r15 + 368]
+    aesenclast xmm6, xmm7
+    aesenclast xmm9, xmm7
+    pclmulqdq xmm2, xmm8, 17
+    aesenclast xmm10, xmm7
+    aesenclast xmm12, xmm7
+    pxor    xmm4, xmm1
+    aesenclast xmm13, xmm7
+    aesenclast xmm15, xmm7
+    pxor    xmm3, xmm11
+    aesenclast xmm0, xmm7
+    aesenclast xmm5, xmm7
+    pxor    xmm3, xmm14
+    movups  xmm1, [r13]
+    movups  xmm7, [r13 + 16]
+    pxor    xmm2, [rsp + 48]
+    movups  xmm8, [r13 + 32]
+    movups  xmm11, [r13 + 48]
+    pshufd  xmm14, xmm4, 78
+    movups  [rsp + 48], xmm2                            ; spill
+    movups  xmm2, [r13 + 64]
+    movups  [rsp + 32], xmm5                            ; spill
+    movups  xmm5, [r13 + 80]
+    pclmulqdq xmm4, [rel AES_GCM_table_vector27], 0
+    movups  [rsp + 64], xmm0                            ; spill
+    movups  xmm0, [r13 + 96]
+    movups  [rsp + 80], xmm0                            ; spill
+    movups  xmm0, [r13 + 112]
+    pxor    xmm3, xmm14
+    pxor    xmm1, xmm6
+    pxor    xmm7, xmm9
+    pxor    xmm3, xmm4
+    pxor    xmm8, xmm10
+    pxor    xmm11, xmm12
+    pshufd  xmm4, xmm3, 78
+    pxor    xmm2, xmm13
+    pxor    xmm5, xmm15
+    pclmulqdq xmm3, [rel AES_GCM_table_vector27], 0
+    movups  xmm6, [rsp + 80]                            ; reload
+    pxor    xmm6, [rsp + 64]
+    pxor    xmm0, [rsp + 32]
+    pxor    xmm4, [rsp + 48]
+    movups  [r12], xmm1
+    movups  [r12 + 16], xmm7
+    pxor    xmm4, xmm3
+    movups  [r12 + 32], xmm8
+    movups  [r12 + 48], xmm11
     add     r10, 128
-    movups  [r12 + 80], xmm12
-    movups  [r12 + 96], xmm15
-    movups  [r12 + 112], xmm2
+    movups  [r12 + 64], xmm2
+    movups  [r12 + 80], xmm5
+    movups  [r12 + 96], xmm6
+    movups  [r12 + 112], xmm0
     dec     r14d
     mov     r12, [rsp + 8]                              ; reload
     mov     r13, [rsp]                                  ; reload
-    movups  xmm0, xmm1
+    movups  xmm0, xmm4
     jnz     near .loop1
     pshufb  xmm0, [rel AES_GCM_table_vector23]
     movups  xmm1, xmm0
@@ -47404,9 +47482,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 864], xmm0
-    vpshufd xmm1, xmm0, 78
-    vpxor   xmm1, xmm0, xmm1
-    vmovdqu [rdi + 1120], xmm1
     vpclmulqdq xmm1, xmm0, xmm0, 1
     vpclmulqdq xmm2, xmm0, xmm0, 16
     vpxor   xmm1, xmm1, xmm2
@@ -47421,9 +47496,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 848], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm2, xmm1, xmm2
-    vmovdqu [rdi + 1104], xmm2
     vpclmulqdq xmm2, xmm0, xmm1, 1
     vpclmulqdq xmm3, xmm0, xmm1, 16
     vpxor   xmm2, xmm2, xmm3
@@ -47438,9 +47510,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm3
     vpxor   xmm0, xmm0, xmm2
     vmovdqu [rdi + 832], xmm0
-    vpshufd xmm2, xmm0, 78
-    vpxor   xmm2, xmm0, xmm2
-    vmovdqu [rdi + 1088], xmm2
     vpclmulqdq xmm2, xmm1, xmm1, 1
     vpclmulqdq xmm3, xmm1, xmm1, 16
     vpxor   xmm2, xmm2, xmm3
@@ -47455,9 +47524,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm3, xmm4, xmm3
     vpxor   xmm2, xmm3, xmm2
     vmovdqu [rdi + 816], xmm2
-    vpshufd xmm3, xmm2, 78
-    vpxor   xmm3, xmm2, xmm3
-    vmovdqu [rdi + 1072], xmm3
     vpclmulqdq xmm3, xmm1, xmm0, 1
     vpclmulqdq xmm4, xmm1, xmm0, 16
     vpxor   xmm3, xmm3, xmm4
@@ -47472,9 +47538,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm3
     vmovdqu [rdi + 800], xmm1
-    vpshufd xmm3, xmm1, 78
-    vpxor   xmm3, xmm1, xmm3
-    vmovdqu [rdi + 1056], xmm3
     vpclmulqdq xmm3, xmm0, xmm0, 1
     vpclmulqdq xmm4, xmm0, xmm0, 16
     vpxor   xmm3, xmm3, xmm4
@@ -47489,9 +47552,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm3, xmm4, xmm3
     vmovdqu [rdi + 784], xmm3
-    vpshufd xmm4, xmm3, 78
-    vpxor   xmm4, xmm3, xmm4
-    vmovdqu [rdi + 1040], xmm4
     vpclmulqdq xmm4, xmm0, xmm2, 1
     vpclmulqdq xmm5, xmm0, xmm2, 16
     vpxor   xmm4, xmm4, xmm5
@@ -47506,9 +47566,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm5
     vpxor   xmm0, xmm0, xmm4
     vmovdqu [rdi + 768], xmm0
-    vpshufd xmm4, xmm0, 78
-    vpxor   xmm4, xmm0, xmm4
-    vmovdqu [rdi + 1024], xmm4
     vpclmulqdq xmm4, xmm2, xmm2, 1
     vpclmulqdq xmm5, xmm2, xmm2, 16
     vpxor   xmm4, xmm4, xmm5
@@ -47523,9 +47580,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm5, xmm6, xmm5
     vpxor   xmm4, xmm5, xmm4
     vmovdqu [rdi + 752], xmm4
-    vpshufd xmm5, xmm4, 78
-    vpxor   xmm5, xmm4, xmm5
-    vmovdqu [rdi + 1008], xmm5
     vpclmulqdq xmm5, xmm2, xmm1, 1
     vpclmulqdq xmm6, xmm2, xmm1, 16
     vpxor   xmm5, xmm5, xmm6
@@ -47540,9 +47594,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm2, xmm6
     vpxor   xmm2, xmm2, xmm5
     vmovdqu [rdi + 736], xmm2
-    vpshufd xmm5, xmm2, 78
-    vpxor   xmm2, xmm2, xmm5
-    vmovdqu [rdi + 992], xmm2
     vpclmulqdq xmm2, xmm1, xmm1, 1
     vpclmulqdq xmm5, xmm1, xmm1, 16
     vpxor   xmm2, xmm2, xmm5
@@ -47557,9 +47608,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm5, xmm6, xmm5
     vpxor   xmm2, xmm5, xmm2
     vmovdqu [rdi + 720], xmm2
-    vpshufd xmm5, xmm2, 78
-    vpxor   xmm2, xmm2, xmm5
-    vmovdqu [rdi + 976], xmm2
     vpclmulqdq xmm2, xmm1, xmm3, 1
     vpclmulqdq xmm5, xmm1, xmm3, 16
     vpxor   xmm2, xmm2, xmm5
@@ -47574,9 +47622,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm1, xmm5
     vpxor   xmm1, xmm1, xmm2
     vmovdqu [rdi + 704], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 960], xmm1
     vpclmulqdq xmm1, xmm3, xmm3, 1
     vpclmulqdq xmm2, xmm3, xmm3, 16
     vpxor   xmm1, xmm1, xmm2
@@ -47591,9 +47636,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm5, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 688], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 944], xmm1
     vpclmulqdq xmm1, xmm3, xmm0, 1
     vpclmulqdq xmm2, xmm3, xmm0, 16
     vpxor   xmm1, xmm1, xmm2
@@ -47608,9 +47650,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 672], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 928], xmm1
     vpclmulqdq xmm1, xmm0, xmm0, 1
     vpclmulqdq xmm2, xmm0, xmm0, 16
     vpxor   xmm1, xmm1, xmm2
@@ -47625,9 +47664,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 656], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 912], xmm1
     vpclmulqdq xmm1, xmm0, xmm4, 1
     vpclmulqdq xmm2, xmm0, xmm4, 16
     vpxor   xmm1, xmm1, xmm2
@@ -47642,9 +47678,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 640], xmm0
-    vpshufd xmm1, xmm0, 78
-    vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 896], xmm0
     vpclmulqdq xmm0, xmm4, xmm4, 1
     vpclmulqdq xmm1, xmm4, xmm4, 16
     vpxor   xmm0, xmm0, xmm1
@@ -47659,9 +47692,6 @@ AES_GCM_avx2_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm2, xmm1
     vpxor   xmm0, xmm1, xmm0
     vmovdqu [rdi + 624], xmm0
-    vpshufd xmm1, xmm0, 78
-    vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 880], xmm0
     ret
 .finish:
 
@@ -48854,90 +48884,96 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_128_wide:
 .loop1:
     vmovdqu ymm1, [r13 + 224]
     vpshufb ymm1, ymm1, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm2, ymm1, [r15 + 848], 0
-    vpshufd ymm3, ymm1, 78
-    vpxor   ymm3, ymm1, ymm3
-    vpclmulqdq ymm3, ymm3, [r15 + 1104], 0
-    vpclmulqdq ymm1, ymm1, [r15 + 848], 17
-    vmovdqu ymm4, [r13 + 192]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm5, ymm4, [r15 + 816], 0
-    vpshufd ymm6, ymm4, 78
-    vpxor   ymm6, ymm4, ymm6
-    vpclmulqdq ymm6, ymm6, [r15 + 1072], 0
-    vpclmulqdq ymm4, ymm4, [r15 + 816], 17
-    vpxor   ymm2, ymm2, ymm5
+    vmovdqu ymm2, [r15 + 848]
+    vpclmulqdq ymm3, ymm1, ymm2, 1
+    vpclmulqdq ymm4, ymm1, ymm2, 16
+    vpxor   ymm3, ymm3, ymm4
+    vpclmulqdq ymm4, ymm1, ymm2, 0
+    vpclmulqdq ymm1, ymm1, ymm2, 17
+    vmovdqu ymm2, [r13 + 192]
+    vpshufb ymm2, ymm2, [rel AES_GCM_table_vector28]
+    vmovdqu ymm5, [r15 + 816]
+    vpclmulqdq ymm6, ymm2, ymm5, 1
+    vpclmulqdq ymm7, ymm2, ymm5, 16
+    vmovdqu ymm8, [r13 + 160]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector28]
+    vmovdqu ymm9, [r13 + 128]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector28]
     vpxor   ymm3, ymm3, ymm6
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu ymm4, [r13 + 160]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm5, ymm4, [r15 + 784], 0
-    vpshufd ymm6, ymm4, 78
-    vpxor   ymm6, ymm4, ymm6
-    vpclmulqdq ymm6, ymm6, [r15 + 1040], 0
-    vpclmulqdq ymm4, ymm4, [r15 + 784], 17
-    vpxor   ymm2, ymm2, ymm5
-    vpxor   ymm3, ymm3, ymm6
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu ymm4, [r13 + 128]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm5, ymm4, [r15 + 752], 0
-    vpshufd ymm6, ymm4, 78
-    vpxor   ymm6, ymm4, ymm6
-    vpclmulqdq ymm6, ymm6, [r15 + 1008], 0
-    vpclmulqdq ymm4, ymm4, [r15 + 752], 17
-    vpxor   ymm2, ymm2, ymm5
-    vpxor   ymm3, ymm3, ymm6
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu ymm4, [r13 + 96]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm5, ymm4, [r15 + 720], 0
-    vpshufd ymm6, ymm4, 78
-    vpxor   ymm6, ymm4, ymm6
-    vpclmulqdq ymm6, ymm6, [r15 + 976], 0
-    vpclmulqdq ymm4, ymm4, [r15 + 720], 17
-    vpxor   ymm2, ymm2, ymm5
-    vpxor   ymm3, ymm3, ymm6
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu ymm4, [r13 + 64]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm5, ymm4, [r15 + 688], 0
-    vpshufd ymm6, ymm4, 78
-    vpxor   ymm6, ymm4, ymm6
-    vpclmulqdq ymm6, ymm6, [r15 + 944], 0
-    vpclmulqdq ymm4, ymm4, [r15 + 688], 17
-    vpxor   ymm2, ymm2, ymm5
-    vpxor   ymm3, ymm3, ymm6
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu ymm4, [r13 + 32]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpclmulqdq ymm5, ymm4, [r15 + 656], 0
-    vpshufd ymm6, ymm4, 78
-    vpxor   ymm6, ymm4, ymm6
-    vpclmulqdq ymm6, ymm6, [r15 + 912], 0
-    vpclmulqdq ymm4, ymm4, [r15 + 656], 17
-    vpxor   ymm2, ymm2, ymm5
-    vpxor   ymm3, ymm3, ymm6
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu ymm4, [r13]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vmovdqu xmm5, [rel AES_GCM_table_vector0]           ; reload
-    vinserti128 ymm0, ymm0, xmm5, 1
-    vpxor   ymm0, ymm4, ymm0
-    vpclmulqdq ymm4, ymm0, [r15 + 624], 0
-    vpshufd ymm5, ymm0, 78
-    vpxor   ymm5, ymm0, ymm5
-    vpclmulqdq ymm5, ymm5, [r15 + 880], 0
-    vpclmulqdq ymm0, ymm0, [r15 + 624], 17
-    vpxor   ymm2, ymm2, ymm4
-    vpxor   ymm0, ymm1, ymm0
-    vpxor   ymm1, ymm3, ymm2
-    vpxor   ymm1, ymm1, ymm0
-    vpxor   ymm1, ymm1, ymm5
-    vpshufd ymm3, ymm2, 78
-    vpclmulqdq ymm2, ymm2, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm1, ymm1, ymm3
+    vpxor   ymm3, ymm3, ymm7
+    vmovdqu ymm6, [r13 + 96]
+    vpshufb ymm6, ymm6, [rel AES_GCM_table_vector28]
+    vpclmulqdq ymm7, ymm2, ymm5, 0
+    vpxor   ymm4, ymm4, ymm7
+    vpclmulqdq ymm2, ymm2, ymm5, 17
+    vmovdqu ymm5, [r13 + 64]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector28]
+    vmovdqu ymm7, [r15 + 784]
+    vpclmulqdq ymm10, ymm8, ymm7, 1
+    vpxor   ymm3, ymm3, ymm10
+    vpclmulqdq ymm10, ymm8, ymm7, 0
+    vpxor   ymm4, ymm4, ymm10
+    vpclmulqdq ymm10, ymm8, ymm7, 16
+    vpxor   ymm3, ymm3, ymm10
+    vpclmulqdq ymm7, ymm8, ymm7, 17
+    vmovdqu ymm8, [r13 + 32]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector28]
+    vmovdqu ymm10, [r13]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector28]
     vpxor   ymm1, ymm1, ymm2
+    vmovdqu ymm2, [r15 + 752]
+    vpxor   ymm1, ymm1, ymm7
+    vpclmulqdq ymm7, ymm9, ymm2, 0
+    vpxor   ymm4, ymm4, ymm7
+    vpclmulqdq ymm7, ymm9, ymm2, 1
+    vpxor   ymm3, ymm3, ymm7
+    vpclmulqdq ymm7, ymm9, ymm2, 16
+    vpxor   ymm3, ymm3, ymm7
+    vpclmulqdq ymm2, ymm9, ymm2, 17
+    vmovdqu ymm7, [r15 + 720]
+    vpclmulqdq ymm9, ymm6, ymm7, 0
+    vpxor   ymm4, ymm4, ymm9
+    vpxor   ymm1, ymm1, ymm2
+    vpclmulqdq ymm2, ymm6, ymm7, 1
+    vpxor   ymm2, ymm3, ymm2
+    vpclmulqdq ymm3, ymm6, ymm7, 16
+    vpxor   ymm2, ymm2, ymm3
+    vpclmulqdq ymm3, ymm6, ymm7, 17
+    vmovdqu ymm6, [r15 + 688]
+    vpclmulqdq ymm7, ymm5, ymm6, 0
+    vpxor   ymm4, ymm4, ymm7
+    vpclmulqdq ymm7, ymm5, ymm6, 1
+    vpxor   ymm2, ymm2, ymm7
+    vpxor   ymm1, ymm1, ymm3
+    vpclmulqdq ymm3, ymm5, ymm6, 16
+    vpxor   ymm2, ymm2, ymm3
+    vpclmulqdq ymm3, ymm5, ymm6, 17
+    vpxor   ymm1, ymm1, ymm3
+    vmovdqu ymm3, [r15 + 656]
+    vpclmulqdq ymm5, ymm8, ymm3, 1
+    vpxor   ymm2, ymm2, ymm5
+    vpclmulqdq ymm5, ymm8, ymm3, 16
+    vpclmulqdq ymm6, ymm8, ymm3, 0
+    vpxor   ymm4, ymm4, ymm6
+    vpxor   ymm2, ymm2, ymm5
+    vpclmulqdq ymm3, ymm8, ymm3, 17
+    vpxor   ymm1, ymm1, ymm3
+    vmovdqu xmm3, [rel AES_GCM_table_vector0]           ; reload
+    vinserti128 ymm0, ymm0, xmm3, 1
+    vpxor   ymm0, ymm10, ymm0
+    vmovdqu ymm3, [r15 + 624]
+    vpclmulqdq ymm5, ymm0, ymm3, 1
+    vpclmulqdq ymm6, ymm0, ymm3, 16
+    vpclmulqdq ymm7, ymm0, ymm3, 0
+    vpxor   ymm4, ymm4, ymm7
+    vpclmulqdq ymm0, ymm0, ymm3, 17
+    vpxor   ymm2, ymm2, ymm5
+    vpxor   ymm2, ymm2, ymm6
+    vpxor   ymm0, ymm1, ymm0
+    vpshufd ymm1, ymm4, 78
+    vpclmulqdq ymm3, ymm4, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm1, ymm2, ymm1
+    vpxor   ymm1, ymm1, ymm3
     vpshufd ymm2, ymm1, 78
     vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
     vpxor   ymm0, ymm0, ymm2
@@ -50082,9 +50118,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
 .frame4:
     mov     rax, rsp
 .frame5:
-    sub     rsp, 104
+    sub     rsp, 168
     and     rsp, -32
-    mov     [rsp + 96], rax
+    mov     [rsp + 160], rax
 .frame6:
     lea     r11, [rcx - 256]
     mov     r9, rsi                                     ; count
@@ -50120,7 +50156,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
-    vmovdqu [rsp + 64], ymm2
+    vmovdqu [rsp + 128], ymm2
     shr     esi, 4
     mov     [rsp + 8], r8
     mov     [rsp], rdx
@@ -50137,240 +50173,258 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
     vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
     vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
-    vpclmulqdq ymm9, ymm4, [r15 + 848], 0
-    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector39]
-    vpshufd ymm11, ymm4, 78
+    vmovdqu ymm8, [r15 + 848]
+    vpclmulqdq ymm9, ymm4, ymm8, 1
+    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm11, ymm0, [rel AES_GCM_table_vector39]
+    vpclmulqdq ymm12, ymm4, ymm8, 16
     lea     r8, [r13 + 256]
-    vpxor   ymm11, ymm4, ymm11
+    vpxor   ymm9, ymm9, ymm12
     lea     r9, [r12 + 256]
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
-    vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
+    vpclmulqdq ymm12, ymm4, ymm8, 0
+    vpaddd  ymm13, ymm0, [rel AES_GCM_table_vector41]
 .loop1.round.1:
     vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm4, ymm4, [r15 + 848], 17
+    vpclmulqdq ymm4, ymm4, ymm8, 17
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
     vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
     vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
-    vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vmovdqu ymm8, [r11 + 192]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector28]
     vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
     vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm14, ymm13, [r15 + 816], 0
+    vmovdqu ymm14, [r15 + 816]
+    vpclmulqdq ymm15, ymm8, ymm14, 1
     vpshufb ymm10, ymm10, [rel AES_GCM_table_vector40]
-    vpxor   ymm0, ymm0, [rsp + 64]
-    vpshufd ymm15, ymm13, 78
-    vpxor   ymm2, ymm2, [rsp + 64]
-    vpxor   ymm15, ymm13, ymm15
-    vpxor   ymm3, ymm3, [rsp + 64]
-    vpclmulqdq ymm15, ymm15, [r15 + 1072], 0
-    vpxor   ymm5, ymm5, [rsp + 64]
-    vpclmulqdq ymm13, ymm13, [r15 + 816], 17
-    vpxor   ymm6, ymm6, [rsp + 64]
-    vpxor   ymm7, ymm7, [rsp + 64]
-    vpxor   ymm9, ymm9, ymm14
-    vpxor   ymm8, ymm8, [rsp + 64]
-    vpxor   ymm11, ymm11, ymm15
-    vpxor   ymm10, ymm10, [rsp + 64]
-    vpxor   ymm4, ymm4, ymm13
-    vbroadcasti128 ymm13, [r15 + 160]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vmovdqu ymm14, [r11 + 160]
-    vpshufb ymm14, ymm14, [rel AES_GCM_table_vector28]
-    vaesenc ymm3, ymm3, ymm13
-    vaesenc ymm5, ymm5, ymm13
-    vaesenc ymm6, ymm6, ymm13
-    vaesenc ymm7, ymm7, ymm13
-    vpclmulqdq ymm15, ymm14, [r15 + 784], 0
-    vaesenc ymm8, ymm8, ymm13
-    vmovdqu [rsp + 32], ymm12                           ; spill
-    vpshufd ymm12, ymm14, 78
-    vaesenc ymm10, ymm10, ymm13
-    vpxor   ymm12, ymm14, ymm12
+    vpshufb ymm11, ymm11, [rel AES_GCM_table_vector40]
+    vmovdqu [rsp + 96], ymm13                           ; spill
+    vpclmulqdq ymm13, ymm8, ymm14, 16
+    vpxor   ymm0, ymm0, [rsp + 128]
+    vmovdqu [rsp + 64], xmm1                            ; spill
+    vpclmulqdq ymm1, ymm8, ymm14, 0
+    vpxor   ymm2, ymm2, [rsp + 128]
+    vpxor   ymm3, ymm3, [rsp + 128]
+    vpclmulqdq ymm8, ymm8, ymm14, 17
+    vpxor   ymm5, ymm5, [rsp + 128]
+    vpxor   ymm1, ymm12, ymm1
+    vpxor   ymm6, ymm6, [rsp + 128]
+    vpxor   ymm9, ymm9, ymm15
+    vpxor   ymm7, ymm7, [rsp + 128]
+    vpxor   ymm10, ymm10, [rsp + 128]
+    vpxor   ymm9, ymm9, ymm13
+    vpxor   ymm11, ymm11, [rsp + 128]
+    vpxor   ymm4, ymm4, ymm8
+    vbroadcasti128 ymm8, [r15 + 160]
+    vaesenc ymm0, ymm0, ymm8
+    vaesenc ymm2, ymm2, ymm8
+    vmovdqu ymm12, [r11 + 160]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm3, ymm3, ymm8
+    vaesenc ymm5, ymm5, ymm8
+    vaesenc ymm6, ymm6, ymm8
+    vmovdqu ymm13, [r15 + 784]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm7, ymm7, ymm8
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm10, ymm10, ymm8
+    vaesenc ymm8, ymm11, ymm8
+    vpclmulqdq ymm11, ymm12, ymm13, 0
+    vpclmulqdq ymm12, ymm12, ymm13, 17
 .loop1.round.2:
     vbroadcasti128 ymm13, [r15 + 176]
     vaesenc ymm0, ymm0, ymm13
-    vpclmulqdq ymm12, ymm12, [r15 + 1040], 0
-    vaesenc ymm2, ymm2, ymm13
-    vpclmulqdq ymm14, ymm14, [r15 + 784], 17
-    vaesenc ymm3, ymm3, ymm13
-    vpxor   ymm9, ymm9, ymm15
-    vaesenc ymm5, ymm5, ymm13
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm6, ymm6, ymm13
-    vaesenc ymm7, ymm7, ymm13
-    vpxor   ymm4, ymm4, ymm14
-    vaesenc ymm8, ymm8, ymm13
-    vaesenc ymm10, ymm10, ymm13
-    vmovdqu ymm12, [r11 + 128]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-.loop1.round.3:
-    vbroadcasti128 ymm13, [r15 + 192]
-    vaesenc ymm0, ymm0, ymm13
+    vpxor   ymm1, ymm1, ymm11
     vaesenc ymm2, ymm2, ymm13
     vaesenc ymm3, ymm3, ymm13
-    vpclmulqdq ymm14, ymm12, [r15 + 752], 0
-    vaesenc ymm5, ymm5, ymm13
-    vpshufd ymm15, ymm12, 78
-    vaesenc ymm6, ymm6, ymm13
-    vaesenc ymm7, ymm7, ymm13
-    vpxor   ymm15, ymm12, ymm15
-    vaesenc ymm8, ymm8, ymm13
-    vpclmulqdq ymm15, ymm15, [r15 + 1008], 0
-    vaesenc ymm10, ymm10, ymm13
-    vpclmulqdq ymm12, ymm12, [r15 + 752], 17
     vpxor   ymm9, ymm9, ymm14
-.loop1.round.4:
-    vbroadcasti128 ymm13, [r15 + 208]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm3, ymm3, ymm13
-    vpxor   ymm4, ymm4, ymm12
     vaesenc ymm5, ymm5, ymm13
+    vpxor   ymm9, ymm9, ymm15
     vaesenc ymm6, ymm6, ymm13
     vaesenc ymm7, ymm7, ymm13
+    vpxor   ymm4, ymm4, ymm12
+    vaesenc ymm10, ymm10, ymm13
+    vaesenc ymm8, ymm8, ymm13
+    vmovdqu ymm11, [r11 + 128]
+    vpshufb ymm11, ymm11, [rel AES_GCM_table_vector28]
+.loop1.round.3:
+    vbroadcasti128 ymm12, [r15 + 192]
+    vaesenc ymm0, ymm0, ymm12
+    vaesenc ymm2, ymm2, ymm12
+    vmovdqu ymm13, [r15 + 752]
+    vpclmulqdq ymm14, ymm11, ymm13, 1
+    vaesenc ymm3, ymm3, ymm12
+    vaesenc ymm5, ymm5, ymm12
+    vpclmulqdq ymm15, ymm11, ymm13, 16
+    vaesenc ymm6, ymm6, ymm12
+    vmovdqu [rsp + 32], ymm6                            ; spill
+    vpclmulqdq ymm6, ymm11, ymm13, 0
+    vaesenc ymm7, ymm7, ymm12
+    vpclmulqdq ymm11, ymm11, ymm13, 17
+    vaesenc ymm10, ymm10, ymm12
+    vaesenc ymm8, ymm8, ymm12
+    vpxor   ymm1, ymm1, ymm6
+    vpxor   ymm6, ymm9, ymm14
+.loop1.round.4:
+    vbroadcasti128 ymm9, [r15 + 208]
+    vaesenc ymm0, ymm0, ymm9
+    vaesenc ymm2, ymm2, ymm9
+    vpxor   ymm6, ymm6, ymm15
+    vaesenc ymm3, ymm3, ymm9
+    vpxor   ymm4, ymm4, ymm11
+    vaesenc ymm5, ymm5, ymm9
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm9
+    vaesenc ymm7, ymm7, ymm9
     vmovdqu ymm12, [r11 + 96]
     vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm13
-    vaesenc ymm10, ymm10, ymm13
-    vpclmulqdq ymm13, ymm12, [r15 + 720], 0
+    vaesenc ymm10, ymm10, ymm9
+    vaesenc ymm8, ymm8, ymm9
+    vmovdqu ymm9, [r15 + 720]
+    vpclmulqdq ymm13, ymm12, ymm9, 1
 .loop1.round.5:
     vbroadcasti128 ymm14, [r15 + 224]
     vaesenc ymm0, ymm0, ymm14
+    vpclmulqdq ymm15, ymm12, ymm9, 16
     vaesenc ymm2, ymm2, ymm14
-    vpshufd ymm15, ymm12, 78
+    vmovdqu [rsp + 32], ymm2                            ; spill
+    vpclmulqdq ymm2, ymm12, ymm9, 0
     vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm15, ymm12, ymm15
     vaesenc ymm5, ymm5, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 976], 0
-    vaesenc ymm6, ymm6, ymm14
-    vpclmulqdq ymm12, ymm12, [r15 + 720], 17
-    vaesenc ymm7, ymm7, ymm14
+    vpclmulqdq ymm9, ymm12, ymm9, 17
+    vaesenc ymm11, ymm11, ymm14
+    vpxor   ymm1, ymm1, ymm2
+    vaesenc ymm2, ymm7, ymm14
+    vaesenc ymm7, ymm10, ymm14
+    vpxor   ymm6, ymm6, ymm13
     vaesenc ymm8, ymm8, ymm14
-    vpxor   ymm9, ymm9, ymm13
-    vaesenc ymm10, ymm10, ymm14
-    vpxor   ymm11, ymm11, ymm15
-    vpxor   ymm4, ymm4, ymm12
+    vpxor   ymm6, ymm6, ymm15
+    vpxor   ymm4, ymm4, ymm9
 .loop1.round.6:
-    vbroadcasti128 ymm12, [r15 + 240]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 688], 0
-    vaesenc ymm10, ymm10, ymm12
-    vpshufd ymm12, ymm13, 78
-    vpxor   ymm12, ymm13, ymm12
+    vbroadcasti128 ymm9, [r15 + 240]
+    vaesenc ymm0, ymm0, ymm9
+    vmovdqu ymm10, [rsp + 32]                           ; reload
+    vaesenc ymm10, ymm10, ymm9
+    vaesenc ymm3, ymm3, ymm9
+    vmovdqu ymm12, [r11 + 64]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm5, ymm5, ymm9
+    vaesenc ymm11, ymm11, ymm9
+    vaesenc ymm2, ymm2, ymm9
+    vmovdqu ymm13, [r15 + 688]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm7, ymm7, ymm9
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm8, ymm8, ymm9
+    vpclmulqdq ymm9, ymm12, ymm13, 0
 .loop1.round.7:
-    vbroadcasti128 ymm15, [r15 + 256]
-    vaesenc ymm0, ymm0, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 944], 0
-    vaesenc ymm2, ymm2, ymm15
-    vaesenc ymm3, ymm3, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 688], 17
-    vaesenc ymm5, ymm5, ymm15
-    vpxor   ymm9, ymm9, ymm14
-    vaesenc ymm6, ymm6, ymm15
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm7, ymm7, ymm15
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm10, ymm10, ymm15
+    vmovdqu [rsp + 32], ymm8                            ; spill
+    vbroadcasti128 ymm8, [r15 + 256]
+    vaesenc ymm0, ymm0, ymm8
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm10, ymm10, ymm8
+    vaesenc ymm3, ymm3, ymm8
+    vpxor   ymm1, ymm1, ymm9
+    vaesenc ymm5, ymm5, ymm8
+    vpxor   ymm6, ymm6, ymm14
+    vaesenc ymm9, ymm11, ymm8
+    vpxor   ymm6, ymm6, ymm15
+    vaesenc ymm2, ymm2, ymm8
+    vaesenc ymm7, ymm7, ymm8
+    vpxor   ymm4, ymm4, ymm12
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm8, ymm11, ymm8
+.loop1.round.8:
+    vbroadcasti128 ymm11, [r15 + 272]
+    vaesenc ymm0, ymm0, ymm11
     vmovdqu ymm12, [r11 + 32]
     vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-.loop1.round.8:
-    vbroadcasti128 ymm13, [r15 + 272]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vaesenc ymm3, ymm3, ymm13
-    vaesenc ymm5, ymm5, ymm13
-    vpclmulqdq ymm14, ymm12, [r15 + 656], 0
-    vaesenc ymm6, ymm6, ymm13
-    vpshufd ymm15, ymm12, 78
-    vaesenc ymm7, ymm7, ymm13
-    vaesenc ymm8, ymm8, ymm13
-    vpxor   ymm15, ymm12, ymm15
-    vaesenc ymm10, ymm10, ymm13
-    vpclmulqdq ymm13, ymm15, [r15 + 912], 0
-    vpclmulqdq ymm12, ymm12, [r15 + 656], 17
+    vaesenc ymm10, ymm10, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vmovdqu ymm13, [r15 + 656]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm5, ymm5, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm2, ymm2, ymm11
+    vmovdqu [rsp + 32], ymm2                            ; spill
+    vpclmulqdq ymm2, ymm12, ymm13, 0
+    vaesenc ymm7, ymm7, ymm11
+    vaesenc ymm8, ymm8, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 17
+    vpxor   ymm1, ymm1, ymm2
 .loop1.round.9:
-    vbroadcasti128 ymm15, [r15 + 288]
-    vaesenc ymm0, ymm0, ymm15
-    vpxor   ymm9, ymm9, ymm14
-    vaesenc ymm2, ymm2, ymm15
-    vaesenc ymm3, ymm3, ymm15
-    vpxor   ymm11, ymm11, ymm13
-    vaesenc ymm5, ymm5, ymm15
-    vpxor   ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm15
-    vaesenc ymm7, ymm7, ymm15
+    vbroadcasti128 ymm2, [r15 + 288]
+    vaesenc ymm0, ymm0, ymm2
+    vpxor   ymm6, ymm6, ymm14
+    vaesenc ymm10, ymm10, ymm2
+    vaesenc ymm3, ymm3, ymm2
+    vpxor   ymm6, ymm6, ymm15
+    vaesenc ymm5, ymm5, ymm2
+    vpxor   ymm4, ymm4, ymm11
+    vaesenc ymm9, ymm9, ymm2
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm2
+    vaesenc ymm7, ymm7, ymm2
     vmovdqu ymm12, [r11]
     vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm15
-    vaesenc ymm10, ymm10, ymm15
+    vaesenc ymm2, ymm8, ymm2
+    vmovdqu xmm8, [rsp + 64]                            ; reload
     vmovdqu xmm13, [rel AES_GCM_table_vector0]          ; reload
-    vinserti128 ymm1, ymm1, xmm13, 1
-    vpxor   ymm1, ymm12, ymm1
+    vinserti128 ymm8, ymm8, xmm13, 1
 .loop1.last_round.1:
-    vbroadcasti128 ymm12, [r15 + 304]
-    vaesenclast ymm0, ymm0, ymm12
-    vaesenclast ymm2, ymm2, ymm12
-    vaesenclast ymm3, ymm3, ymm12
-    vaesenclast ymm5, ymm5, ymm12
-    vpclmulqdq ymm13, ymm1, [r15 + 624], 0
-    vaesenclast ymm6, ymm6, ymm12
-    vpshufd ymm14, ymm1, 78
-    vaesenclast ymm7, ymm7, ymm12
-    vpxor   ymm14, ymm1, ymm14
-    vaesenclast ymm8, ymm8, ymm12
-    vaesenclast ymm10, ymm10, ymm12
-    vpclmulqdq ymm12, ymm14, [r15 + 880], 0
-    vpclmulqdq ymm1, ymm1, [r15 + 624], 17
-    vpxor   ymm9, ymm9, ymm13
-    vpxor   ymm1, ymm4, ymm1
-    vpxor   ymm4, ymm11, ymm9
-    vpxor   ymm4, ymm4, ymm1
-    vpxor   ymm4, ymm4, ymm12
+    vbroadcasti128 ymm13, [r15 + 304]
+    vaesenclast ymm0, ymm0, ymm13
+    vpxor   ymm8, ymm12, ymm8
+    vaesenclast ymm10, ymm10, ymm13
+    vaesenclast ymm3, ymm3, ymm13
+    vaesenclast ymm5, ymm5, ymm13
+    vmovdqu ymm12, [r15 + 624]
+    vpclmulqdq ymm14, ymm8, ymm12, 1
+    vaesenclast ymm9, ymm9, ymm13
+    vpclmulqdq ymm15, ymm8, ymm12, 16
+    vaesenclast ymm11, ymm11, ymm13
+    vmovdqu [rsp + 64], ymm11                           ; spill
+    vpclmulqdq ymm11, ymm8, ymm12, 0
+    vaesenclast ymm7, ymm7, ymm13
+    vaesenclast ymm2, ymm2, ymm13
+    vpclmulqdq ymm8, ymm8, ymm12, 17
+    vpxor   ymm1, ymm1, ymm11
+    vpxor   ymm6, ymm6, ymm14
+    vpxor   ymm6, ymm6, ymm15
+    vpxor   ymm4, ymm4, ymm8
+    vpshufd ymm8, ymm1, 78
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
     vpxor   ymm0, ymm0, [r13]
-    vpshufd ymm11, ymm9, 78
-    vpxor   ymm2, ymm2, [r13 + 32]
-    vpclmulqdq ymm9, ymm9, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm10, ymm10, [r13 + 32]
+    vpxor   ymm6, ymm6, ymm8
     vpxor   ymm3, ymm3, [r13 + 64]
-    vpxor   ymm4, ymm4, ymm11
+    vpxor   ymm1, ymm6, ymm1
     vpxor   ymm5, ymm5, [r13 + 96]
-    vpxor   ymm4, ymm4, ymm9
-    vpxor   ymm6, ymm6, [r13 + 128]
-    vpxor   ymm7, ymm7, [r13 + 160]
-    vpshufd ymm9, ymm4, 78
-    vpxor   ymm8, ymm8, [r13 + 192]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm10, ymm10, [r13 + 224]
-    vpxor   ymm1, ymm1, ymm9
+    vpshufd ymm6, ymm1, 78
+    vpxor   ymm8, ymm9, [r13 + 128]
+    vmovdqu ymm9, [rsp + 64]                            ; reload
+    vpxor   ymm9, ymm9, [r13 + 160]
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm7, ymm7, [r13 + 192]
+    vpxor   ymm4, ymm4, ymm6
+    vpxor   ymm2, ymm2, [r13 + 224]
     vmovdqu [r12], ymm0
-    vmovdqu [r12 + 32], ymm2
-    vpxor   ymm0, ymm1, ymm4
-    vmovdqu [r12 + 64], ymm3
+    vpxor   ymm0, ymm4, ymm1
+    vmovdqu [r12 + 32], ymm10
     vmovdqa xmm1, xmm0
-    vmovdqu [r12 + 96], ymm5
+    vmovdqu [r12 + 64], ymm3
     vextracti128 xmm0, ymm0, 1
-    vmovdqu [r12 + 128], ymm6
+    vmovdqu [r12 + 96], ymm5
+    vmovdqu [r12 + 128], ymm8
     vpxor   xmm1, xmm1, xmm0
-    vmovdqu [r12 + 160], ymm7
-    vmovdqu [r12 + 192], ymm8
+    vmovdqu [r12 + 160], ymm9
     add     r11, 0x100
-    vmovdqu [r12 + 224], ymm10
+    vmovdqu [r12 + 192], ymm7
+    vmovdqu [r12 + 224], ymm2
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu ymm0, [rsp + 32]                            ; reload
+    vmovdqu ymm0, [rsp + 96]                            ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -50384,7 +50438,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 96], xmm0
     vzeroupper
-    mov     rsp, [rsp + 96]
+    mov     rsp, [rsp + 160]
 .frame7:
     pop     r15
 .frame8:
@@ -50394,7 +50448,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
 .frame10:
     pop     r12
 .frame11:
-    sub     rsp, 192
+    sub     rsp, 0x100
 .frame12:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
@@ -50403,8 +50457,10 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
     vmovups [rsp + 96], ymm0
     vmovups [rsp + 128], ymm0
     vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
     vzeroupper
-    add     rsp, 192
+    add     rsp, 0x100
 .frame13:
     ret
 .finish:
@@ -50421,9 +50477,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
 .frame4:
     mov     rax, rsp
 .frame5:
-    sub     rsp, 104
+    sub     rsp, 168
     and     rsp, -32
-    mov     [rsp + 96], rax
+    mov     [rsp + 160], rax
 .frame6:
     lea     r11, [rdi + 256]
     mov     r9, rsi                                     ; count
@@ -50459,7 +50515,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
-    vmovdqu [rsp + 64], ymm2
+    vmovdqu [rsp + 128], ymm2
     shr     esi, 4
     mov     [rsp + 8], r8
     mov     [rsp], rdx
@@ -50476,240 +50532,258 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
     vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
     vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
-    vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
-    vpclmulqdq ymm9, ymm4, [r15 + 848], 0
-    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector39]
-    vpshufd ymm11, ymm4, 78
+    vmovdqu ymm8, [r15 + 848]
+    vpclmulqdq ymm9, ymm4, ymm8, 1
+    vpaddd  ymm10, ymm0, [rel AES_GCM_table_vector38]
+    vpaddd  ymm11, ymm0, [rel AES_GCM_table_vector39]
+    vpclmulqdq ymm12, ymm4, ymm8, 16
     lea     r8, [r13 + 256]
-    vpxor   ymm11, ymm4, ymm11
+    vpxor   ymm9, ymm9, ymm12
     lea     r9, [r12 + 256]
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
-    vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
+    vpclmulqdq ymm12, ymm4, ymm8, 0
+    vpaddd  ymm13, ymm0, [rel AES_GCM_table_vector41]
 .loop1.round.1:
     vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm4, ymm4, [r15 + 848], 17
+    vpclmulqdq ymm4, ymm4, ymm8, 17
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
     vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
     vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
-    vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vmovdqu ymm8, [r11 + 192]
+    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector28]
     vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
     vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
-    vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm14, ymm13, [r15 + 816], 0
+    vmovdqu ymm14, [r15 + 816]
+    vpclmulqdq ymm15, ymm8, ymm14, 1
     vpshufb ymm10, ymm10, [rel AES_GCM_table_vector40]
-    vpxor   ymm0, ymm0, [rsp + 64]
-    vpshufd ymm15, ymm13, 78
-    vpxor   ymm2, ymm2, [rsp + 64]
-    vpxor   ymm15, ymm13, ymm15
-    vpxor   ymm3, ymm3, [rsp + 64]
-    vpclmulqdq ymm15, ymm15, [r15 + 1072], 0
-    vpxor   ymm5, ymm5, [rsp + 64]
-    vpclmulqdq ymm13, ymm13, [r15 + 816], 17
-    vpxor   ymm6, ymm6, [rsp + 64]
-    vpxor   ymm7, ymm7, [rsp + 64]
-    vpxor   ymm9, ymm9, ymm14
-    vpxor   ymm8, ymm8, [rsp + 64]
-    vpxor   ymm11, ymm11, ymm15
-    vpxor   ymm10, ymm10, [rsp + 64]
-    vpxor   ymm4, ymm4, ymm13
-    vbroadcasti128 ymm13, [r15 + 160]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vmovdqu ymm14, [r11 + 160]
-    vpshufb ymm14, ymm14, [rel AES_GCM_table_vector28]
-    vaesenc ymm3, ymm3, ymm13
-    vaesenc ymm5, ymm5, ymm13
-    vaesenc ymm6, ymm6, ymm13
-    vaesenc ymm7, ymm7, ymm13
-    vpclmulqdq ymm15, ymm14, [r15 + 784], 0
-    vaesenc ymm8, ymm8, ymm13
-    vmovdqu [rsp + 32], ymm12                           ; spill
-    vpshufd ymm12, ymm14, 78
-    vaesenc ymm10, ymm10, ymm13
-    vpxor   ymm12, ymm14, ymm12
+    vpshufb ymm11, ymm11, [rel AES_GCM_table_vector40]
+    vmovdqu [rsp + 96], ymm13                           ; spill
+    vpclmulqdq ymm13, ymm8, ymm14, 16
+    vpxor   ymm0, ymm0, [rsp + 128]
+    vmovdqu [rsp + 64], xmm1                            ; spill
+    vpclmulqdq ymm1, ymm8, ymm14, 0
+    vpxor   ymm2, ymm2, [rsp + 128]
+    vpxor   ymm3, ymm3, [rsp + 128]
+    vpclmulqdq ymm8, ymm8, ymm14, 17
+    vpxor   ymm5, ymm5, [rsp + 128]
+    vpxor   ymm1, ymm12, ymm1
+    vpxor   ymm6, ymm6, [rsp + 128]
+    vpxor   ymm9, ymm9, ymm15
+    vpxor   ymm7, ymm7, [rsp + 128]
+    vpxor   ymm10, ymm10, [rsp + 128]
+    vpxor   ymm9, ymm9, ymm13
+    vpxor   ymm11, ymm11, [rsp + 128]
+    vpxor   ymm4, ymm4, ymm8
+    vbroadcasti128 ymm8, [r15 + 160]
+    vaesenc ymm0, ymm0, ymm8
+    vaesenc ymm2, ymm2, ymm8
+    vmovdqu ymm12, [r11 + 160]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm3, ymm3, ymm8
+    vaesenc ymm5, ymm5, ymm8
+    vaesenc ymm6, ymm6, ymm8
+    vmovdqu ymm13, [r15 + 784]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm7, ymm7, ymm8
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm10, ymm10, ymm8
+    vaesenc ymm8, ymm11, ymm8
+    vpclmulqdq ymm11, ymm12, ymm13, 0
+    vpclmulqdq ymm12, ymm12, ymm13, 17
 .loop1.round.2:
     vbroadcasti128 ymm13, [r15 + 176]
     vaesenc ymm0, ymm0, ymm13
-    vpclmulqdq ymm12, ymm12, [r15 + 1040], 0
-    vaesenc ymm2, ymm2, ymm13
-    vpclmulqdq ymm14, ymm14, [r15 + 784], 17
-    vaesenc ymm3, ymm3, ymm13
-    vpxor   ymm9, ymm9, ymm15
-    vaesenc ymm5, ymm5, ymm13
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm6, ymm6, ymm13
-    vaesenc ymm7, ymm7, ymm13
-    vpxor   ymm4, ymm4, ymm14
-    vaesenc ymm8, ymm8, ymm13
-    vaesenc ymm10, ymm10, ymm13
-    vmovdqu ymm12, [r11 + 128]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-.loop1.round.3:
-    vbroadcasti128 ymm13, [r15 + 192]
-    vaesenc ymm0, ymm0, ymm13
+    vpxor   ymm1, ymm1, ymm11
     vaesenc ymm2, ymm2, ymm13
     vaesenc ymm3, ymm3, ymm13
-    vpclmulqdq ymm14, ymm12, [r15 + 752], 0
-    vaesenc ymm5, ymm5, ymm13
-    vpshufd ymm15, ymm12, 78
-    vaesenc ymm6, ymm6, ymm13
-    vaesenc ymm7, ymm7, ymm13
-    vpxor   ymm15, ymm12, ymm15
-    vaesenc ymm8, ymm8, ymm13
-    vpclmulqdq ymm15, ymm15, [r15 + 1008], 0
-    vaesenc ymm10, ymm10, ymm13
-    vpclmulqdq ymm12, ymm12, [r15 + 752], 17
     vpxor   ymm9, ymm9, ymm14
-.loop1.round.4:
-    vbroadcasti128 ymm13, [r15 + 208]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm3, ymm3, ymm13
-    vpxor   ymm4, ymm4, ymm12
     vaesenc ymm5, ymm5, ymm13
+    vpxor   ymm9, ymm9, ymm15
     vaesenc ymm6, ymm6, ymm13
     vaesenc ymm7, ymm7, ymm13
+    vpxor   ymm4, ymm4, ymm12
+    vaesenc ymm10, ymm10, ymm13
+    vaesenc ymm8, ymm8, ymm13
+    vmovdqu ymm11, [r11 + 128]
+    vpshufb ymm11, ymm11, [rel AES_GCM_table_vector28]
+.loop1.round.3:
+    vbroadcasti128 ymm12, [r15 + 192]
+    vaesenc ymm0, ymm0, ymm12
+    vaesenc ymm2, ymm2, ymm12
+    vmovdqu ymm13, [r15 + 752]
+    vpclmulqdq ymm14, ymm11, ymm13, 1
+    vaesenc ymm3, ymm3, ymm12
+    vaesenc ymm5, ymm5, ymm12
+    vpclmulqdq ymm15, ymm11, ymm13, 16
+    vaesenc ymm6, ymm6, ymm12
+    vmovdqu [rsp + 32], ymm6                            ; spill
+    vpclmulqdq ymm6, ymm11, ymm13, 0
+    vaesenc ymm7, ymm7, ymm12
+    vpclmulqdq ymm11, ymm11, ymm13, 17
+    vaesenc ymm10, ymm10, ymm12
+    vaesenc ymm8, ymm8, ymm12
+    vpxor   ymm1, ymm1, ymm6
+    vpxor   ymm6, ymm9, ymm14
+.loop1.round.4:
+    vbroadcasti128 ymm9, [r15 + 208]
+    vaesenc ymm0, ymm0, ymm9
+    vaesenc ymm2, ymm2, ymm9
+    vpxor   ymm6, ymm6, ymm15
+    vaesenc ymm3, ymm3, ymm9
+    vpxor   ymm4, ymm4, ymm11
+    vaesenc ymm5, ymm5, ymm9
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm9
+    vaesenc ymm7, ymm7, ymm9
     vmovdqu ymm12, [r11 + 96]
     vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm13
-    vaesenc ymm10, ymm10, ymm13
-    vpclmulqdq ymm13, ymm12, [r15 + 720], 0
+    vaesenc ymm10, ymm10, ymm9
+    vaesenc ymm8, ymm8, ymm9
+    vmovdqu ymm9, [r15 + 720]
+    vpclmulqdq ymm13, ymm12, ymm9, 1
 .loop1.round.5:
     vbroadcasti128 ymm14, [r15 + 224]
     vaesenc ymm0, ymm0, ymm14
+    vpclmulqdq ymm15, ymm12, ymm9, 16
     vaesenc ymm2, ymm2, ymm14
-    vpshufd ymm15, ymm12, 78
+    vmovdqu [rsp + 32], ymm2                            ; spill
+    vpclmulqdq ymm2, ymm12, ymm9, 0
     vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm15, ymm12, ymm15
     vaesenc ymm5, ymm5, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 976], 0
-    vaesenc ymm6, ymm6, ymm14
-    vpclmulqdq ymm12, ymm12, [r15 + 720], 17
-    vaesenc ymm7, ymm7, ymm14
+    vpclmulqdq ymm9, ymm12, ymm9, 17
+    vaesenc ymm11, ymm11, ymm14
+    vpxor   ymm1, ymm1, ymm2
+    vaesenc ymm2, ymm7, ymm14
+    vaesenc ymm7, ymm10, ymm14
+    vpxor   ymm6, ymm6, ymm13
     vaesenc ymm8, ymm8, ymm14
-    vpxor   ymm9, ymm9, ymm13
-    vaesenc ymm10, ymm10, ymm14
-    vpxor   ymm11, ymm11, ymm15
-    vpxor   ymm4, ymm4, ymm12
+    vpxor   ymm6, ymm6, ymm15
+    vpxor   ymm4, ymm4, ymm9
 .loop1.round.6:
-    vbroadcasti128 ymm12, [r15 + 240]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 688], 0
-    vaesenc ymm10, ymm10, ymm12
-    vpshufd ymm12, ymm13, 78
-    vpxor   ymm12, ymm13, ymm12
+    vbroadcasti128 ymm9, [r15 + 240]
+    vaesenc ymm0, ymm0, ymm9
+    vmovdqu ymm10, [rsp + 32]                           ; reload
+    vaesenc ymm10, ymm10, ymm9
+    vaesenc ymm3, ymm3, ymm9
+    vmovdqu ymm12, [r11 + 64]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm5, ymm5, ymm9
+    vaesenc ymm11, ymm11, ymm9
+    vaesenc ymm2, ymm2, ymm9
+    vmovdqu ymm13, [r15 + 688]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm7, ymm7, ymm9
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm8, ymm8, ymm9
+    vpclmulqdq ymm9, ymm12, ymm13, 0
 .loop1.round.7:
-    vbroadcasti128 ymm15, [r15 + 256]
-    vaesenc ymm0, ymm0, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 944], 0
-    vaesenc ymm2, ymm2, ymm15
-    vaesenc ymm3, ymm3, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 688], 17
-    vaesenc ymm5, ymm5, ymm15
-    vpxor   ymm9, ymm9, ymm14
-    vaesenc ymm6, ymm6, ymm15
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm7, ymm7, ymm15
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm10, ymm10, ymm15
+    vmovdqu [rsp + 32], ymm8                            ; spill
+    vbroadcasti128 ymm8, [r15 + 256]
+    vaesenc ymm0, ymm0, ymm8
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm10, ymm10, ymm8
+    vaesenc ymm3, ymm3, ymm8
+    vpxor   ymm1, ymm1, ymm9
+    vaesenc ymm5, ymm5, ymm8
+    vpxor   ymm6, ymm6, ymm14
+    vaesenc ymm9, ymm11, ymm8
+    vpxor   ymm6, ymm6, ymm15
+    vaesenc ymm2, ymm2, ymm8
+    vaesenc ymm7, ymm7, ymm8
+    vpxor   ymm4, ymm4, ymm12
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm8, ymm11, ymm8
+.loop1.round.8:
+    vbroadcasti128 ymm11, [r15 + 272]
+    vaesenc ymm0, ymm0, ymm11
     vmovdqu ymm12, [r11 + 32]
     vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-.loop1.round.8:
-    vbroadcasti128 ymm13, [r15 + 272]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vaesenc ymm3, ymm3, ymm13
-    vaesenc ymm5, ymm5, ymm13
-    vpclmulqdq ymm14, ymm12, [r15 + 656], 0
-    vaesenc ymm6, ymm6, ymm13
-    vpshufd ymm15, ymm12, 78
-    vaesenc ymm7, ymm7, ymm13
-    vaesenc ymm8, ymm8, ymm13
-    vpxor   ymm15, ymm12, ymm15
-    vaesenc ymm10, ymm10, ymm13
-    vpclmulqdq ymm13, ymm15, [r15 + 912], 0
-    vpclmulqdq ymm12, ymm12, [r15 + 656], 17
+    vaesenc ymm10, ymm10, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vmovdqu ymm13, [r15 + 656]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm5, ymm5, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm2, ymm2, ymm11
+    vmovdqu [rsp + 32], ymm2                            ; spill
+    vpclmulqdq ymm2, ymm12, ymm13, 0
+    vaesenc ymm7, ymm7, ymm11
+    vaesenc ymm8, ymm8, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 17
+    vpxor   ymm1, ymm1, ymm2
 .loop1.round.9:
-    vbroadcasti128 ymm15, [r15 + 288]
-    vaesenc ymm0, ymm0, ymm15
-    vpxor   ymm9, ymm9, ymm14
-    vaesenc ymm2, ymm2, ymm15
-    vaesenc ymm3, ymm3, ymm15
-    vpxor   ymm11, ymm11, ymm13
-    vaesenc ymm5, ymm5, ymm15
-    vpxor   ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm15
-    vaesenc ymm7, ymm7, ymm15
+    vbroadcasti128 ymm2, [r15 + 288]
+    vaesenc ymm0, ymm0, ymm2
+    vpxor   ymm6, ymm6, ymm14
+    vaesenc ymm10, ymm10, ymm2
+    vaesenc ymm3, ymm3, ymm2
+    vpxor   ymm6, ymm6, ymm15
+    vaesenc ymm5, ymm5, ymm2
+    vpxor   ymm4, ymm4, ymm11
+    vaesenc ymm9, ymm9, ymm2
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm2
+    vaesenc ymm7, ymm7, ymm2
     vmovdqu ymm12, [r11]
     vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm15
-    vaesenc ymm10, ymm10, ymm15
+    vaesenc ymm2, ymm8, ymm2
+    vmovdqu xmm8, [rsp + 64]                            ; reload
     vmovdqu xmm13, [rel AES_GCM_table_vector0]          ; reload
-    vinserti128 ymm1, ymm1, xmm13, 1
-    vpxor   ymm1, ymm12, ymm1
+    vinserti128 ymm8, ymm8, xmm13, 1
 .loop1.last_round.1:
-    vbroadcasti128 ymm12, [r15 + 304]
-    vaesenclast ymm0, ymm0, ymm12
-    vaesenclast ymm2, ymm2, ymm12
-    vaesenclast ymm3, ymm3, ymm12
-    vaesenclast ymm5, ymm5, ymm12
-    vpclmulqdq ymm13, ymm1, [r15 + 624], 0
-    vaesenclast ymm6, ymm6, ymm12
-    vpshufd ymm14, ymm1, 78
-    vaesenclast ymm7, ymm7, ymm12
-    vpxor   ymm14, ymm1, ymm14
-    vaesenclast ymm8, ymm8, ymm12
-    vaesenclast ymm10, ymm10, ymm12
-    vpclmulqdq ymm12, ymm14, [r15 + 880], 0
-    vpclmulqdq ymm1, ymm1, [r15 + 624], 17
-    vpxor   ymm9, ymm9, ymm13
-    vpxor   ymm1, ymm4, ymm1
-    vpxor   ymm4, ymm11, ymm9
-    vpxor   ymm4, ymm4, ymm1
-    vpxor   ymm4, ymm4, ymm12
+    vbroadcasti128 ymm13, [r15 + 304]
+    vaesenclast ymm0, ymm0, ymm13
+    vpxor   ymm8, ymm12, ymm8
+    vaesenclast ymm10, ymm10, ymm13
+    vaesenclast ymm3, ymm3, ymm13
+    vaesenclast ymm5, ymm5, ymm13
+    vmovdqu ymm12, [r15 + 624]
+    vpclmulqdq ymm14, ymm8, ymm12, 1
+    vaesenclast ymm9, ymm9, ymm13
+    vpclmulqdq ymm15, ymm8, ymm12, 16
+    vaesenclast ymm11, ymm11, ymm13
+    vmovdqu [rsp + 64], ymm11                           ; spill
+    vpclmulqdq ymm11, ymm8, ymm12, 0
+    vaesenclast ymm7, ymm7, ymm13
+    vaesenclast ymm2, ymm2, ymm13
+    vpclmulqdq ymm8, ymm8, ymm12, 17
+    vpxor   ymm1, ymm1, ymm11
+    vpxor   ymm6, ymm6, ymm14
+    vpxor   ymm6, ymm6, ymm15
+    vpxor   ymm4, ymm4, ymm8
+    vpshufd ymm8, ymm1, 78
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
     vpxor   ymm0, ymm0, [r13]
-    vpshufd ymm11, ymm9, 78
-    vpxor   ymm2, ymm2, [r13 + 32]
-    vpclmulqdq ymm9, ymm9, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm10, ymm10, [r13 + 32]
+    vpxor   ymm6, ymm6, ymm8
     vpxor   ymm3, ymm3, [r13 + 64]
-    vpxor   ymm4, ymm4, ymm11
+    vpxor   ymm1, ymm6, ymm1
     vpxor   ymm5, ymm5, [r13 + 96]
-    vpxor   ymm4, ymm4, ymm9
-    vpxor   ymm6, ymm6, [r13 + 128]
-    vpxor   ymm7, ymm7, [r13 + 160]
-    vpshufd ymm9, ymm4, 78
-    vpxor   ymm8, ymm8, [r13 + 192]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm10, ymm10, [r13 + 224]
-    vpxor   ymm1, ymm1, ymm9
+    vpshufd ymm6, ymm1, 78
+    vpxor   ymm8, ymm9, [r13 + 128]
+    vmovdqu ymm9, [rsp + 64]                            ; reload
+    vpxor   ymm9, ymm9, [r13 + 160]
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm7, ymm7, [r13 + 192]
+    vpxor   ymm4, ymm4, ymm6
+    vpxor   ymm2, ymm2, [r13 + 224]
     vmovdqu [r12], ymm0
-    vmovdqu [r12 + 32], ymm2
-    vpxor   ymm0, ymm1, ymm4
-    vmovdqu [r12 + 64], ymm3
+    vpxor   ymm0, ymm4, ymm1
+    vmovdqu [r12 + 32], ymm10
     vmovdqa xmm1, xmm0
-    vmovdqu [r12 + 96], ymm5
+    vmovdqu [r12 + 64], ymm3
     vextracti128 xmm0, ymm0, 1
-    vmovdqu [r12 + 128], ymm6
+    vmovdqu [r12 + 96], ymm5
+    vmovdqu [r12 + 128], ymm8
     vpxor   xmm1, xmm1, xmm0
-    vmovdqu [r12 + 160], ymm7
-    vmovdqu [r12 + 192], ymm8
+    vmovdqu [r12 + 160], ymm9
     add     r11, 0x100
-    vmovdqu [r12 + 224], ymm10
+    vmovdqu [r12 + 192], ymm7
+    vmovdqu [r12 + 224], ymm2
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu ymm0, [rsp + 32]                            ; reload
+    vmovdqu ymm0, [rsp + 96]                            ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -50723,7 +50797,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 96], xmm0
     vzeroupper
-    mov     rsp, [rsp + 96]
+    mov     rsp, [rsp + 160]
 .frame7:
     pop     r15
 .frame8:
@@ -50733,7 +50807,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
 .frame10:
     pop     r12
 .frame11:
-    sub     rsp, 192
+    sub     rsp, 0x100
 .frame12:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
@@ -50742,8 +50816,10 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
     vmovups [rsp + 96], ymm0
     vmovups [rsp + 128], ymm0
     vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
     vzeroupper
-    add     rsp, 192
+    add     rsp, 0x100
 .frame13:
     ret
 .finish:
@@ -50760,9 +50836,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
 .frame4:
     mov     rax, rsp
 .frame5:
-    sub     rsp, 104
+    sub     rsp, 168
     and     rsp, -32
-    mov     [rsp + 96], rax
+    mov     [rsp + 160], rax
 .frame6:
     lea     r11, [rcx - 256]
     mov     r9, rsi                                     ; count
@@ -50798,7 +50874,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
-    vmovdqu [rsp + 64], ymm2
+    vmovdqu [rsp + 128], ymm2
     shr     esi, 4
     mov     [rsp + 8], r8
     mov     [rsp], rdx
@@ -50810,265 +50886,285 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
 .loop1:
     vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
     vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
-    vmovdqu ymm4, [r11 + 224]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector35]
+    vmovdqu ymm5, [r11 + 224]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector28]
     vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
     vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
     vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
-    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
-    vpclmulqdq ymm10, ymm4, [r15 + 848], 0
+    vmovdqu ymm9, [r15 + 848]
+    vpclmulqdq ymm10, ymm5, ymm9, 1
+    vpaddd  ymm11, ymm0, [rel AES_GCM_table_vector39]
+    vpclmulqdq ymm12, ymm5, ymm9, 16
     lea     r8, [r13 + 256]
-    vpshufd ymm11, ymm4, 78
     lea     r9, [r12 + 256]
+    vpxor   ymm10, ymm10, ymm12
     vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
-    vpxor   ymm11, ymm4, ymm11
 .loop1.round.1:
     vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
+    vpclmulqdq ymm13, ymm5, ymm9, 0
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm4, ymm4, [r15 + 848], 17
+    vpclmulqdq ymm5, ymm5, ymm9, 17
     vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
     vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
-    vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vmovdqu ymm9, [r11 + 192]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector28]
     vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
-    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
-    vpxor   ymm0, ymm0, [rsp + 64]
-    vpxor   ymm2, ymm2, [rsp + 64]
-    vpclmulqdq ymm14, ymm13, [r15 + 816], 0
-    vpxor   ymm3, ymm3, [rsp + 64]
-    vpshufd ymm15, ymm13, 78
-    vpxor   ymm5, ymm5, [rsp + 64]
-    vpxor   ymm15, ymm13, ymm15
-    vpxor   ymm6, ymm6, [rsp + 64]
-    vpxor   ymm7, ymm7, [rsp + 64]
-    vpclmulqdq ymm15, ymm15, [r15 + 1072], 0
-    vpxor   ymm8, ymm8, [rsp + 64]
-    vpclmulqdq ymm13, ymm13, [r15 + 816], 17
-    vpxor   ymm9, ymm9, [rsp + 64]
-    vpxor   ymm10, ymm10, ymm14
-    vbroadcasti128 ymm14, [r15 + 160]
-    vaesenc ymm0, ymm0, ymm14
-    vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm2, ymm2, ymm14
-    vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm5, ymm5, ymm14
-    vaesenc ymm6, ymm6, ymm14
-    vaesenc ymm7, ymm7, ymm14
-    vmovdqu ymm13, [r11 + 160]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm14
-    vaesenc ymm9, ymm9, ymm14
+    vpshufb ymm11, ymm11, [rel AES_GCM_table_vector40]
+    vmovdqu ymm14, [r15 + 816]
+    vpclmulqdq ymm15, ymm9, ymm14, 1
+    vpxor   ymm0, ymm0, [rsp + 128]
+    vpxor   ymm2, ymm2, [rsp + 128]
+    vmovdqu [rsp + 96], ymm12                           ; spill
+    vpclmulqdq ymm12, ymm9, ymm14, 16
+    vpxor   ymm3, ymm3, [rsp + 128]
+    vpxor   ymm4, ymm4, [rsp + 128]
+    vmovdqu [rsp + 64], xmm1                            ; spill
+    vpclmulqdq ymm1, ymm9, ymm14, 0
+    vpxor   ymm6, ymm6, [rsp + 128]
+    vpclmulqdq ymm9, ymm9, ymm14, 17
+    vpxor   ymm7, ymm7, [rsp + 128]
+    vpxor   ymm8, ymm8, [rsp + 128]
+    vpxor   ymm1, ymm13, ymm1
+    vpxor   ymm11, ymm11, [rsp + 128]
+    vpxor   ymm10, ymm10, ymm15
+    vbroadcasti128 ymm13, [r15 + 160]
+    vaesenc ymm0, ymm0, ymm13
+    vpxor   ymm10, ymm10, ymm12
+    vaesenc ymm2, ymm2, ymm13
+    vpxor   ymm5, ymm5, ymm9
+    vaesenc ymm3, ymm3, ymm13
+    vaesenc ymm4, ymm4, ymm13
+    vaesenc ymm6, ymm6, ymm13
+    vaesenc ymm7, ymm7, ymm13
+    vmovdqu ymm9, [r11 + 160]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector28]
+    vaesenc ymm8, ymm8, ymm13
+    vaesenc ymm11, ymm11, ymm13
+    vmovdqu ymm12, [r15 + 784]
+    vpclmulqdq ymm13, ymm9, ymm12, 1
 .loop1.round.2:
     vbroadcasti128 ymm14, [r15 + 176]
     vaesenc ymm0, ymm0, ymm14
-    vpclmulqdq ymm15, ymm13, [r15 + 784], 0
+    vpclmulqdq ymm15, ymm9, ymm12, 16
     vaesenc ymm2, ymm2, ymm14
-    vmovdqu [rsp + 32], ymm12                           ; spill
-    vpshufd ymm12, ymm13, 78
     vaesenc ymm3, ymm3, ymm14
-    vaesenc ymm5, ymm5, ymm14
-    vpxor   ymm12, ymm13, ymm12
+    vmovdqu [rsp + 32], ymm3                            ; spill
+    vpclmulqdq ymm3, ymm9, ymm12, 0
+    vaesenc ymm4, ymm4, ymm14
     vaesenc ymm6, ymm6, ymm14
-    vpclmulqdq ymm12, ymm12, [r15 + 1040], 0
+    vpclmulqdq ymm9, ymm9, ymm12, 17
     vaesenc ymm7, ymm7, ymm14
-    vaesenc ymm8, ymm8, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 784], 17
-    vaesenc ymm9, ymm9, ymm14
+    vpxor   ymm1, ymm1, ymm3
+    vaesenc ymm3, ymm8, ymm14
+    vaesenc ymm8, ymm11, ymm14
+    vpxor   ymm10, ymm10, ymm13
     vpxor   ymm10, ymm10, ymm15
-    vpxor   ymm11, ymm11, ymm12
 .loop1.round.3:
-    vbroadcasti128 ymm12, [r15 + 192]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 752], 0
+    vbroadcasti128 ymm11, [r15 + 192]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vpxor   ymm5, ymm5, ymm9
+    vmovdqu ymm9, [rsp + 32]                            ; reload
+    vaesenc ymm9, ymm9, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vmovdqu ymm12, [r11 + 128]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm7, ymm7, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vaesenc ymm8, ymm8, ymm11
+    vmovdqu ymm11, [r15 + 752]
+    vpclmulqdq ymm13, ymm12, ymm11, 1
 .loop1.round.4:
     vbroadcasti128 ymm14, [r15 + 208]
     vaesenc ymm0, ymm0, ymm14
+    vpclmulqdq ymm15, ymm12, ymm11, 16
     vaesenc ymm2, ymm2, ymm14
-    vpshufd ymm15, ymm13, 78
-    vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm15, ymm13, ymm15
-    vaesenc ymm5, ymm5, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 1008], 0
-    vaesenc ymm6, ymm6, ymm14
-    vaesenc ymm7, ymm7, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 752], 17
-    vaesenc ymm8, ymm8, ymm14
-    vpxor   ymm10, ymm10, ymm12
+    vmovdqu [rsp + 32], ymm2                            ; spill
+    vpclmulqdq ymm2, ymm12, ymm11, 0
     vaesenc ymm9, ymm9, ymm14
-    vpxor   ymm11, ymm11, ymm15
+    vaesenc ymm4, ymm4, ymm14
+    vpclmulqdq ymm11, ymm12, ymm11, 17
+    vaesenc ymm6, ymm6, ymm14
+    vpxor   ymm1, ymm1, ymm2
+    vaesenc ymm2, ymm7, ymm14
+    vaesenc ymm3, ymm3, ymm14
+    vpxor   ymm7, ymm10, ymm13
+    vaesenc ymm8, ymm8, ymm14
+    vpxor   ymm7, ymm7, ymm15
 .loop1.round.5:
-    vbroadcasti128 ymm12, [r15 + 224]
-    vaesenc ymm0, ymm0, ymm12
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm5, ymm5, ymm12
-    vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 720], 0
+    vbroadcasti128 ymm10, [r15 + 224]
+    vaesenc ymm0, ymm0, ymm10
+    vpxor   ymm5, ymm5, ymm11
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm10
+    vaesenc ymm9, ymm9, ymm10
+    vaesenc ymm4, ymm4, ymm10
+    vmovdqu ymm12, [r11 + 96]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm6, ymm6, ymm10
+    vaesenc ymm2, ymm2, ymm10
+    vaesenc ymm3, ymm3, ymm10
+    vaesenc ymm8, ymm8, ymm10
+    vmovdqu ymm10, [r15 + 720]
+    vpclmulqdq ymm13, ymm12, ymm10, 1
+    vpclmulqdq ymm14, ymm12, ymm10, 16
 .loop1.round.6:
-    vbroadcasti128 ymm14, [r15 + 240]
-    vaesenc ymm0, ymm0, ymm14
-    vpshufd ymm15, ymm13, 78
-    vaesenc ymm2, ymm2, ymm14
-    vpxor   ymm15, ymm13, ymm15
-    vaesenc ymm3, ymm3, ymm14
-    vaesenc ymm5, ymm5, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 976], 0
-    vaesenc ymm6, ymm6, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 720], 17
-    vaesenc ymm7, ymm7, ymm14
-    vaesenc ymm8, ymm8, ymm14
-    vpxor   ymm10, ymm10, ymm12
-    vaesenc ymm9, ymm9, ymm14
-    vpxor   ymm11, ymm11, ymm15
-    vpxor   ymm4, ymm4, ymm13
+    vbroadcasti128 ymm15, [r15 + 240]
+    vaesenc ymm0, ymm0, ymm15
+    vaesenc ymm11, ymm11, ymm15
+    vmovdqu [rsp + 32], ymm11                           ; spill
+    vpclmulqdq ymm11, ymm12, ymm10, 0
+    vaesenc ymm9, ymm9, ymm15
+    vpclmulqdq ymm10, ymm12, ymm10, 17
+    vaesenc ymm4, ymm4, ymm15
+    vaesenc ymm6, ymm6, ymm15
+    vpxor   ymm1, ymm1, ymm11
+    vaesenc ymm2, ymm2, ymm15
+    vpxor   ymm7, ymm7, ymm13
+    vaesenc ymm3, ymm3, ymm15
+    vaesenc ymm8, ymm8, ymm15
+    vpxor   ymm7, ymm7, ymm14
 .loop1.round.7:
-    vbroadcasti128 ymm12, [r15 + 256]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 688], 0
-    vpshufd ymm14, ymm13, 78
+    vbroadcasti128 ymm11, [r15 + 256]
+    vaesenc ymm0, ymm0, ymm11
+    vpxor   ymm5, ymm5, ymm10
+    vmovdqu ymm10, [rsp + 32]                           ; reload
+    vaesenc ymm10, ymm10, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vmovdqu ymm12, [r11 + 64]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm6, ymm6, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vmovdqu ymm13, [r15 + 688]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm8, ymm8, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 16
 .loop1.round.8:
     vbroadcasti128 ymm15, [r15 + 272]
     vaesenc ymm0, ymm0, ymm15
-    vpxor   ymm14, ymm13, ymm14
-    vaesenc ymm2, ymm2, ymm15
-    vaesenc ymm3, ymm3, ymm15
-    vpclmulqdq ymm14, ymm14, [r15 + 944], 0
-    vaesenc ymm5, ymm5, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 688], 17
-    vaesenc ymm6, ymm6, ymm15
-    vaesenc ymm7, ymm7, ymm15
-    vpxor   ymm10, ymm10, ymm12
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm11, ymm11, ymm14
+    vmovdqu [rsp + 32], ymm0                            ; spill
+    vpclmulqdq ymm0, ymm12, ymm13, 0
+    vaesenc ymm10, ymm10, ymm15
     vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm4, ymm4, ymm13
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm4, ymm4, ymm15
+    vpxor   ymm0, ymm1, ymm0
+    vaesenc ymm1, ymm6, ymm15
+    vaesenc ymm2, ymm2, ymm15
+    vpxor   ymm6, ymm7, ymm14
+    vaesenc ymm3, ymm3, ymm15
+    vpxor   ymm6, ymm6, ymm11
+    vaesenc ymm7, ymm8, ymm15
+    vpxor   ymm5, ymm5, ymm12
 .loop1.round.9:
-    vbroadcasti128 ymm12, [r15 + 288]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 656], 0
-    vaesenc ymm9, ymm9, ymm12
-    vpshufd ymm12, ymm13, 78
+    vbroadcasti128 ymm8, [r15 + 288]
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm8
+    vaesenc ymm10, ymm10, ymm8
+    vaesenc ymm9, ymm9, ymm8
+    vmovdqu ymm12, [r11 + 32]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm4, ymm4, ymm8
+    vaesenc ymm1, ymm1, ymm8
+    vaesenc ymm2, ymm2, ymm8
+    vmovdqu ymm13, [r15 + 656]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm3, ymm3, ymm8
+    vaesenc ymm7, ymm7, ymm8
+    vpclmulqdq ymm8, ymm12, ymm13, 16
+    vpclmulqdq ymm15, ymm12, ymm13, 0
 .loop1.round.10:
-    vbroadcasti128 ymm15, [r15 + 304]
-    vaesenc ymm0, ymm0, ymm15
-    vpxor   ymm12, ymm13, ymm12
-    vaesenc ymm2, ymm2, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 912], 0
-    vaesenc ymm3, ymm3, ymm15
-    vaesenc ymm5, ymm5, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 656], 17
-    vaesenc ymm6, ymm6, ymm15
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm7, ymm7, ymm15
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm8, ymm8, ymm15
-    vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm4, ymm4, ymm13
+    vmovdqu [rsp + 32], ymm5                            ; spill
+    vbroadcasti128 ymm5, [r15 + 304]
+    vaesenc ymm11, ymm11, ymm5
+    vaesenc ymm10, ymm10, ymm5
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm9, ymm9, ymm5
+    vaesenc ymm4, ymm4, ymm5
+    vpxor   ymm0, ymm0, ymm15
+    vaesenc ymm1, ymm1, ymm5
+    vpxor   ymm6, ymm6, ymm14
+    vaesenc ymm2, ymm2, ymm5
+    vaesenc ymm3, ymm3, ymm5
+    vpxor   ymm6, ymm6, ymm8
+    vaesenc ymm5, ymm7, ymm5
+    vpxor   ymm7, ymm12, [rsp + 32]
 .loop1.round.11:
-    vbroadcasti128 ymm12, [r15 + 320]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm3, ymm3, ymm12
+    vbroadcasti128 ymm8, [r15 + 320]
+    vaesenc ymm11, ymm11, ymm8
+    vaesenc ymm10, ymm10, ymm8
+    vmovdqu ymm12, [r11]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm9, ymm9, ymm8
+    vaesenc ymm4, ymm4, ymm8
+    vmovdqu xmm13, [rsp + 64]                           ; reload
     vmovdqu xmm14, [rel AES_GCM_table_vector0]          ; reload
-    vinserti128 ymm1, ymm1, xmm14, 1
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vpxor   ymm1, ymm13, ymm1
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm1, [r15 + 624], 0
+    vinserti128 ymm13, ymm13, xmm14, 1
+    vaesenc ymm1, ymm1, ymm8
+    vaesenc ymm2, ymm2, ymm8
+    vpxor   ymm12, ymm12, ymm13
+    vaesenc ymm3, ymm3, ymm8
+    vaesenc ymm5, ymm5, ymm8
+    vmovdqu ymm8, [r15 + 624]
+    vpclmulqdq ymm13, ymm12, ymm8, 1
 .loop1.last_round.1:
-    vbroadcasti128 ymm13, [r15 + 336]
-    vaesenclast ymm0, ymm0, ymm13
-    vpshufd ymm14, ymm1, 78
-    vaesenclast ymm2, ymm2, ymm13
-    vaesenclast ymm3, ymm3, ymm13
-    vpxor   ymm14, ymm1, ymm14
-    vaesenclast ymm5, ymm5, ymm13
-    vpclmulqdq ymm14, ymm14, [r15 + 880], 0
-    vaesenclast ymm6, ymm6, ymm13
-    vaesenclast ymm7, ymm7, ymm13
-    vpclmulqdq ymm1, ymm1, [r15 + 624], 17
-    vaesenclast ymm8, ymm8, ymm13
-    vpxor   ymm10, ymm10, ymm12
-    vaesenclast ymm9, ymm9, ymm13
-    vpxor   ymm1, ymm4, ymm1
-    vpxor   ymm4, ymm11, ymm10
-    vpxor   ymm4, ymm4, ymm1
-    vpxor   ymm4, ymm4, ymm14
-    vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm0, ymm0, [r13]
-    vpxor   ymm4, ymm4, ymm11
-    vpxor   ymm2, ymm2, [r13 + 32]
-    vpxor   ymm3, ymm3, [r13 + 64]
-    vpxor   ymm4, ymm4, ymm10
-    vpxor   ymm5, ymm5, [r13 + 96]
-    vpshufd ymm10, ymm4, 78
-    vpxor   ymm6, ymm6, [r13 + 128]
-    vpxor   ymm7, ymm7, [r13 + 160]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm8, ymm8, [r13 + 192]
-    vpxor   ymm1, ymm1, ymm10
-    vpxor   ymm9, ymm9, [r13 + 224]
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu [r12], ymm0
-    vmovdqu [r12 + 32], ymm2
-    vmovdqa xmm0, xmm1
-    vmovdqu [r12 + 64], ymm3
-    vextracti128 xmm1, ymm1, 1
-    vmovdqu [r12 + 96], ymm5
-    vmovdqu [r12 + 128], ymm6
-    vpxor   xmm1, xmm0, xmm1
-    vmovdqu [r12 + 160], ymm7
+    vbroadcasti128 ymm14, [r15 + 336]
+    vaesenclast ymm11, ymm11, ymm14
+    vpclmulqdq ymm15, ymm12, ymm8, 16
+    vaesenclast ymm10, ymm10, ymm14
+    vaesenclast ymm9, ymm9, ymm14
+    vmovdqu [rsp + 64], ymm9                            ; spill
+    vpclmulqdq ymm9, ymm12, ymm8, 0
+    vaesenclast ymm4, ymm4, ymm14
+    vaesenclast ymm1, ymm1, ymm14
+    vpclmulqdq ymm8, ymm12, ymm8, 17
+    vaesenclast ymm2, ymm2, ymm14
+    vpxor   ymm0, ymm0, ymm9
+    vaesenclast ymm3, ymm3, ymm14
+    vaesenclast ymm5, ymm5, ymm14
+    vpxor   ymm6, ymm6, ymm13
+    vpxor   ymm6, ymm6, ymm15
+    vpxor   ymm7, ymm7, ymm8
+    vpshufd ymm8, ymm0, 78
+    vpclmulqdq ymm0, ymm0, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm6, ymm6, ymm8
+    vpxor   ymm8, ymm11, [r13]
+    vpxor   ymm0, ymm6, ymm0
+    vpxor   ymm6, ymm10, [r13 + 32]
+    vmovdqu ymm9, [rsp + 64]                            ; reload
+    vpxor   ymm9, ymm9, [r13 + 64]
+    vpshufd ymm10, ymm0, 78
+    vpxor   ymm4, ymm4, [r13 + 96]
+    vpclmulqdq ymm0, ymm0, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm1, ymm1, [r13 + 128]
+    vpxor   ymm2, ymm2, [r13 + 160]
+    vpxor   ymm7, ymm7, ymm10
+    vpxor   ymm3, ymm3, [r13 + 192]
+    vpxor   ymm0, ymm7, ymm0
+    vpxor   ymm5, ymm5, [r13 + 224]
+    vmovdqu [r12], ymm8
+    vmovdqa xmm7, xmm0
+    vmovdqu [r12 + 32], ymm6
+    vmovdqu [r12 + 64], ymm9
+    vextracti128 xmm0, ymm0, 1
+    vmovdqu [r12 + 96], ymm4
+    vpxor   xmm0, xmm7, xmm0
+    vmovdqu [r12 + 128], ymm1
+    vmovdqu [r12 + 160], ymm2
     add     r11, 0x100
-    vmovdqu [r12 + 192], ymm8
-    vmovdqu [r12 + 224], ymm9
+    vmovdqu [r12 + 192], ymm3
+    vmovdqu [r12 + 224], ymm5
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu ymm0, [rsp + 32]                            ; reload
+    vmovdqu xmm1, xmm0
+    vmovdqu ymm0, [rsp + 96]                            ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -51082,7 +51178,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 96], xmm0
     vzeroupper
-    mov     rsp, [rsp + 96]
+    mov     rsp, [rsp + 160]
 .frame7:
     pop     r15
 .frame8:
@@ -51092,7 +51188,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
 .frame10:
     pop     r12
 .frame11:
-    sub     rsp, 192
+    sub     rsp, 0x100
 .frame12:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
@@ -51101,8 +51197,10 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
     vmovups [rsp + 96], ymm0
     vmovups [rsp + 128], ymm0
     vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
     vzeroupper
-    add     rsp, 192
+    add     rsp, 0x100
 .frame13:
     ret
 .finish:
@@ -51119,9 +51217,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
 .frame4:
     mov     rax, rsp
 .frame5:
-    sub     rsp, 104
+    sub     rsp, 168
     and     rsp, -32
-    mov     [rsp + 96], rax
+    mov     [rsp + 160], rax
 .frame6:
     lea     r11, [rdi + 256]
     mov     r9, rsi                                     ; count
@@ -51157,7 +51255,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
-    vmovdqu [rsp + 64], ymm2
+    vmovdqu [rsp + 128], ymm2
     shr     esi, 4
     mov     [rsp + 8], r8
     mov     [rsp], rdx
@@ -51169,265 +51267,285 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
 .loop1:
     vpaddd  ymm2, ymm0, [rel AES_GCM_table_vector33]
     vpaddd  ymm3, ymm0, [rel AES_GCM_table_vector34]
-    vmovdqu ymm4, [r11 + 224]
-    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector28]
-    vpaddd  ymm5, ymm0, [rel AES_GCM_table_vector35]
+    vpaddd  ymm4, ymm0, [rel AES_GCM_table_vector35]
+    vmovdqu ymm5, [r11 + 224]
+    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector28]
     vpaddd  ymm6, ymm0, [rel AES_GCM_table_vector36]
     vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
     vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
-    vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
-    vpclmulqdq ymm10, ymm4, [r15 + 848], 0
+    vmovdqu ymm9, [r15 + 848]
+    vpclmulqdq ymm10, ymm5, ymm9, 1
+    vpaddd  ymm11, ymm0, [rel AES_GCM_table_vector39]
+    vpclmulqdq ymm12, ymm5, ymm9, 16
     lea     r8, [r13 + 256]
-    vpshufd ymm11, ymm4, 78
     lea     r9, [r12 + 256]
+    vpxor   ymm10, ymm10, ymm12
     vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
-    vpxor   ymm11, ymm4, ymm11
 .loop1.round.1:
     vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
+    vpclmulqdq ymm13, ymm5, ymm9, 0
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm4, ymm4, [r15 + 848], 17
+    vpclmulqdq ymm5, ymm5, ymm9, 17
     vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
-    vpshufb ymm5, ymm5, [rel AES_GCM_table_vector40]
+    vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
     vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
-    vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vmovdqu ymm9, [r11 + 192]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector28]
     vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
-    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
-    vpxor   ymm0, ymm0, [rsp + 64]
-    vpxor   ymm2, ymm2, [rsp + 64]
-    vpclmulqdq ymm14, ymm13, [r15 + 816], 0
-    vpxor   ymm3, ymm3, [rsp + 64]
-    vpshufd ymm15, ymm13, 78
-    vpxor   ymm5, ymm5, [rsp + 64]
-    vpxor   ymm15, ymm13, ymm15
-    vpxor   ymm6, ymm6, [rsp + 64]
-    vpxor   ymm7, ymm7, [rsp + 64]
-    vpclmulqdq ymm15, ymm15, [r15 + 1072], 0
-    vpxor   ymm8, ymm8, [rsp + 64]
-    vpclmulqdq ymm13, ymm13, [r15 + 816], 17
-    vpxor   ymm9, ymm9, [rsp + 64]
-    vpxor   ymm10, ymm10, ymm14
-    vbroadcasti128 ymm14, [r15 + 160]
-    vaesenc ymm0, ymm0, ymm14
-    vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm2, ymm2, ymm14
-    vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm5, ymm5, ymm14
-    vaesenc ymm6, ymm6, ymm14
-    vaesenc ymm7, ymm7, ymm14
-    vmovdqu ymm13, [r11 + 160]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm14
-    vaesenc ymm9, ymm9, ymm14
+    vpshufb ymm11, ymm11, [rel AES_GCM_table_vector40]
+    vmovdqu ymm14, [r15 + 816]
+    vpclmulqdq ymm15, ymm9, ymm14, 1
+    vpxor   ymm0, ymm0, [rsp + 128]
+    vpxor   ymm2, ymm2, [rsp + 128]
+    vmovdqu [rsp + 96], ymm12                           ; spill
+    vpclmulqdq ymm12, ymm9, ymm14, 16
+    vpxor   ymm3, ymm3, [rsp + 128]
+    vpxor   ymm4, ymm4, [rsp + 128]
+    vmovdqu [rsp + 64], xmm1                            ; spill
+    vpclmulqdq ymm1, ymm9, ymm14, 0
+    vpxor   ymm6, ymm6, [rsp + 128]
+    vpclmulqdq ymm9, ymm9, ymm14, 17
+    vpxor   ymm7, ymm7, [rsp + 128]
+    vpxor   ymm8, ymm8, [rsp + 128]
+    vpxor   ymm1, ymm13, ymm1
+    vpxor   ymm11, ymm11, [rsp + 128]
+    vpxor   ymm10, ymm10, ymm15
+    vbroadcasti128 ymm13, [r15 + 160]
+    vaesenc ymm0, ymm0, ymm13
+    vpxor   ymm10, ymm10, ymm12
+    vaesenc ymm2, ymm2, ymm13
+    vpxor   ymm5, ymm5, ymm9
+    vaesenc ymm3, ymm3, ymm13
+    vaesenc ymm4, ymm4, ymm13
+    vaesenc ymm6, ymm6, ymm13
+    vaesenc ymm7, ymm7, ymm13
+    vmovdqu ymm9, [r11 + 160]
+    vpshufb ymm9, ymm9, [rel AES_GCM_table_vector28]
+    vaesenc ymm8, ymm8, ymm13
+    vaesenc ymm11, ymm11, ymm13
+    vmovdqu ymm12, [r15 + 784]
+    vpclmulqdq ymm13, ymm9, ymm12, 1
 .loop1.round.2:
     vbroadcasti128 ymm14, [r15 + 176]
     vaesenc ymm0, ymm0, ymm14
-    vpclmulqdq ymm15, ymm13, [r15 + 784], 0
+    vpclmulqdq ymm15, ymm9, ymm12, 16
     vaesenc ymm2, ymm2, ymm14
-    vmovdqu [rsp + 32], ymm12                           ; spill
-    vpshufd ymm12, ymm13, 78
     vaesenc ymm3, ymm3, ymm14
-    vaesenc ymm5, ymm5, ymm14
-    vpxor   ymm12, ymm13, ymm12
+    vmovdqu [rsp + 32], ymm3                            ; spill
+    vpclmulqdq ymm3, ymm9, ymm12, 0
+    vaesenc ymm4, ymm4, ymm14
     vaesenc ymm6, ymm6, ymm14
-    vpclmulqdq ymm12, ymm12, [r15 + 1040], 0
+    vpclmulqdq ymm9, ymm9, ymm12, 17
     vaesenc ymm7, ymm7, ymm14
-    vaesenc ymm8, ymm8, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 784], 17
-    vaesenc ymm9, ymm9, ymm14
+    vpxor   ymm1, ymm1, ymm3
+    vaesenc ymm3, ymm8, ymm14
+    vaesenc ymm8, ymm11, ymm14
+    vpxor   ymm10, ymm10, ymm13
     vpxor   ymm10, ymm10, ymm15
-    vpxor   ymm11, ymm11, ymm12
 .loop1.round.3:
-    vbroadcasti128 ymm12, [r15 + 192]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 752], 0
+    vbroadcasti128 ymm11, [r15 + 192]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vpxor   ymm5, ymm5, ymm9
+    vmovdqu ymm9, [rsp + 32]                            ; reload
+    vaesenc ymm9, ymm9, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vmovdqu ymm12, [r11 + 128]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm7, ymm7, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vaesenc ymm8, ymm8, ymm11
+    vmovdqu ymm11, [r15 + 752]
+    vpclmulqdq ymm13, ymm12, ymm11, 1
 .loop1.round.4:
     vbroadcasti128 ymm14, [r15 + 208]
     vaesenc ymm0, ymm0, ymm14
+    vpclmulqdq ymm15, ymm12, ymm11, 16
     vaesenc ymm2, ymm2, ymm14
-    vpshufd ymm15, ymm13, 78
-    vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm15, ymm13, ymm15
-    vaesenc ymm5, ymm5, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 1008], 0
-    vaesenc ymm6, ymm6, ymm14
-    vaesenc ymm7, ymm7, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 752], 17
-    vaesenc ymm8, ymm8, ymm14
-    vpxor   ymm10, ymm10, ymm12
+    vmovdqu [rsp + 32], ymm2                            ; spill
+    vpclmulqdq ymm2, ymm12, ymm11, 0
     vaesenc ymm9, ymm9, ymm14
-    vpxor   ymm11, ymm11, ymm15
+    vaesenc ymm4, ymm4, ymm14
+    vpclmulqdq ymm11, ymm12, ymm11, 17
+    vaesenc ymm6, ymm6, ymm14
+    vpxor   ymm1, ymm1, ymm2
+    vaesenc ymm2, ymm7, ymm14
+    vaesenc ymm3, ymm3, ymm14
+    vpxor   ymm7, ymm10, ymm13
+    vaesenc ymm8, ymm8, ymm14
+    vpxor   ymm7, ymm7, ymm15
 .loop1.round.5:
-    vbroadcasti128 ymm12, [r15 + 224]
-    vaesenc ymm0, ymm0, ymm12
-    vpxor   ymm4, ymm4, ymm13
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm5, ymm5, ymm12
-    vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 720], 0
+    vbroadcasti128 ymm10, [r15 + 224]
+    vaesenc ymm0, ymm0, ymm10
+    vpxor   ymm5, ymm5, ymm11
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm10
+    vaesenc ymm9, ymm9, ymm10
+    vaesenc ymm4, ymm4, ymm10
+    vmovdqu ymm12, [r11 + 96]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm6, ymm6, ymm10
+    vaesenc ymm2, ymm2, ymm10
+    vaesenc ymm3, ymm3, ymm10
+    vaesenc ymm8, ymm8, ymm10
+    vmovdqu ymm10, [r15 + 720]
+    vpclmulqdq ymm13, ymm12, ymm10, 1
+    vpclmulqdq ymm14, ymm12, ymm10, 16
 .loop1.round.6:
-    vbroadcasti128 ymm14, [r15 + 240]
-    vaesenc ymm0, ymm0, ymm14
-    vpshufd ymm15, ymm13, 78
-    vaesenc ymm2, ymm2, ymm14
-    vpxor   ymm15, ymm13, ymm15
-    vaesenc ymm3, ymm3, ymm14
-    vaesenc ymm5, ymm5, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 976], 0
-    vaesenc ymm6, ymm6, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 720], 17
-    vaesenc ymm7, ymm7, ymm14
-    vaesenc ymm8, ymm8, ymm14
-    vpxor   ymm10, ymm10, ymm12
-    vaesenc ymm9, ymm9, ymm14
-    vpxor   ymm11, ymm11, ymm15
-    vpxor   ymm4, ymm4, ymm13
+    vbroadcasti128 ymm15, [r15 + 240]
+    vaesenc ymm0, ymm0, ymm15
+    vaesenc ymm11, ymm11, ymm15
+    vmovdqu [rsp + 32], ymm11                           ; spill
+    vpclmulqdq ymm11, ymm12, ymm10, 0
+    vaesenc ymm9, ymm9, ymm15
+    vpclmulqdq ymm10, ymm12, ymm10, 17
+    vaesenc ymm4, ymm4, ymm15
+    vaesenc ymm6, ymm6, ymm15
+    vpxor   ymm1, ymm1, ymm11
+    vaesenc ymm2, ymm2, ymm15
+    vpxor   ymm7, ymm7, ymm13
+    vaesenc ymm3, ymm3, ymm15
+    vaesenc ymm8, ymm8, ymm15
+    vpxor   ymm7, ymm7, ymm14
 .loop1.round.7:
-    vbroadcasti128 ymm12, [r15 + 256]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 688], 0
-    vpshufd ymm14, ymm13, 78
+    vbroadcasti128 ymm11, [r15 + 256]
+    vaesenc ymm0, ymm0, ymm11
+    vpxor   ymm5, ymm5, ymm10
+    vmovdqu ymm10, [rsp + 32]                           ; reload
+    vaesenc ymm10, ymm10, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vmovdqu ymm12, [r11 + 64]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm6, ymm6, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vmovdqu ymm13, [r15 + 688]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm8, ymm8, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 16
 .loop1.round.8:
     vbroadcasti128 ymm15, [r15 + 272]
     vaesenc ymm0, ymm0, ymm15
-    vpxor   ymm14, ymm13, ymm14
-    vaesenc ymm2, ymm2, ymm15
-    vaesenc ymm3, ymm3, ymm15
-    vpclmulqdq ymm14, ymm14, [r15 + 944], 0
-    vaesenc ymm5, ymm5, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 688], 17
-    vaesenc ymm6, ymm6, ymm15
-    vaesenc ymm7, ymm7, ymm15
-    vpxor   ymm10, ymm10, ymm12
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm11, ymm11, ymm14
+    vmovdqu [rsp + 32], ymm0                            ; spill
+    vpclmulqdq ymm0, ymm12, ymm13, 0
+    vaesenc ymm10, ymm10, ymm15
     vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm4, ymm4, ymm13
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm4, ymm4, ymm15
+    vpxor   ymm0, ymm1, ymm0
+    vaesenc ymm1, ymm6, ymm15
+    vaesenc ymm2, ymm2, ymm15
+    vpxor   ymm6, ymm7, ymm14
+    vaesenc ymm3, ymm3, ymm15
+    vpxor   ymm6, ymm6, ymm11
+    vaesenc ymm7, ymm8, ymm15
+    vpxor   ymm5, ymm5, ymm12
 .loop1.round.9:
-    vbroadcasti128 ymm12, [r15 + 288]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 656], 0
-    vaesenc ymm9, ymm9, ymm12
-    vpshufd ymm12, ymm13, 78
+    vbroadcasti128 ymm8, [r15 + 288]
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm8
+    vaesenc ymm10, ymm10, ymm8
+    vaesenc ymm9, ymm9, ymm8
+    vmovdqu ymm12, [r11 + 32]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm4, ymm4, ymm8
+    vaesenc ymm1, ymm1, ymm8
+    vaesenc ymm2, ymm2, ymm8
+    vmovdqu ymm13, [r15 + 656]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm3, ymm3, ymm8
+    vaesenc ymm7, ymm7, ymm8
+    vpclmulqdq ymm8, ymm12, ymm13, 16
+    vpclmulqdq ymm15, ymm12, ymm13, 0
 .loop1.round.10:
-    vbroadcasti128 ymm15, [r15 + 304]
-    vaesenc ymm0, ymm0, ymm15
-    vpxor   ymm12, ymm13, ymm12
-    vaesenc ymm2, ymm2, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 912], 0
-    vaesenc ymm3, ymm3, ymm15
-    vaesenc ymm5, ymm5, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 656], 17
-    vaesenc ymm6, ymm6, ymm15
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm7, ymm7, ymm15
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm8, ymm8, ymm15
-    vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm4, ymm4, ymm13
+    vmovdqu [rsp + 32], ymm5                            ; spill
+    vbroadcasti128 ymm5, [r15 + 304]
+    vaesenc ymm11, ymm11, ymm5
+    vaesenc ymm10, ymm10, ymm5
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm9, ymm9, ymm5
+    vaesenc ymm4, ymm4, ymm5
+    vpxor   ymm0, ymm0, ymm15
+    vaesenc ymm1, ymm1, ymm5
+    vpxor   ymm6, ymm6, ymm14
+    vaesenc ymm2, ymm2, ymm5
+    vaesenc ymm3, ymm3, ymm5
+    vpxor   ymm6, ymm6, ymm8
+    vaesenc ymm5, ymm7, ymm5
+    vpxor   ymm7, ymm12, [rsp + 32]
 .loop1.round.11:
-    vbroadcasti128 ymm12, [r15 + 320]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm3, ymm3, ymm12
+    vbroadcasti128 ymm8, [r15 + 320]
+    vaesenc ymm11, ymm11, ymm8
+    vaesenc ymm10, ymm10, ymm8
+    vmovdqu ymm12, [r11]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm9, ymm9, ymm8
+    vaesenc ymm4, ymm4, ymm8
+    vmovdqu xmm13, [rsp + 64]                           ; reload
     vmovdqu xmm14, [rel AES_GCM_table_vector0]          ; reload
-    vinserti128 ymm1, ymm1, xmm14, 1
-    vaesenc ymm5, ymm5, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vpxor   ymm1, ymm13, ymm1
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm1, [r15 + 624], 0
+    vinserti128 ymm13, ymm13, xmm14, 1
+    vaesenc ymm1, ymm1, ymm8
+    vaesenc ymm2, ymm2, ymm8
+    vpxor   ymm12, ymm12, ymm13
+    vaesenc ymm3, ymm3, ymm8
+    vaesenc ymm5, ymm5, ymm8
+    vmovdqu ymm8, [r15 + 624]
+    vpclmulqdq ymm13, ymm12, ymm8, 1
 .loop1.last_round.1:
-    vbroadcasti128 ymm13, [r15 + 336]
-    vaesenclast ymm0, ymm0, ymm13
-    vpshufd ymm14, ymm1, 78
-    vaesenclast ymm2, ymm2, ymm13
-    vaesenclast ymm3, ymm3, ymm13
-    vpxor   ymm14, ymm1, ymm14
-    vaesenclast ymm5, ymm5, ymm13
-    vpclmulqdq ymm14, ymm14, [r15 + 880], 0
-    vaesenclast ymm6, ymm6, ymm13
-    vaesenclast ymm7, ymm7, ymm13
-    vpclmulqdq ymm1, ymm1, [r15 + 624], 17
-    vaesenclast ymm8, ymm8, ymm13
-    vpxor   ymm10, ymm10, ymm12
-    vaesenclast ymm9, ymm9, ymm13
-    vpxor   ymm1, ymm4, ymm1
-    vpxor   ymm4, ymm11, ymm10
-    vpxor   ymm4, ymm4, ymm1
-    vpxor   ymm4, ymm4, ymm14
-    vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm0, ymm0, [r13]
-    vpxor   ymm4, ymm4, ymm11
-    vpxor   ymm2, ymm2, [r13 + 32]
-    vpxor   ymm3, ymm3, [r13 + 64]
-    vpxor   ymm4, ymm4, ymm10
-    vpxor   ymm5, ymm5, [r13 + 96]
-    vpshufd ymm10, ymm4, 78
-    vpxor   ymm6, ymm6, [r13 + 128]
-    vpxor   ymm7, ymm7, [r13 + 160]
-    vpclmulqdq ymm4, ymm4, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm8, ymm8, [r13 + 192]
-    vpxor   ymm1, ymm1, ymm10
-    vpxor   ymm9, ymm9, [r13 + 224]
-    vpxor   ymm1, ymm1, ymm4
-    vmovdqu [r12], ymm0
-    vmovdqu [r12 + 32], ymm2
-    vmovdqa xmm0, xmm1
-    vmovdqu [r12 + 64], ymm3
-    vextracti128 xmm1, ymm1, 1
-    vmovdqu [r12 + 96], ymm5
-    vmovdqu [r12 + 128], ymm6
-    vpxor   xmm1, xmm0, xmm1
-    vmovdqu [r12 + 160], ymm7
+    vbroadcasti128 ymm14, [r15 + 336]
+    vaesenclast ymm11, ymm11, ymm14
+    vpclmulqdq ymm15, ymm12, ymm8, 16
+    vaesenclast ymm10, ymm10, ymm14
+    vaesenclast ymm9, ymm9, ymm14
+    vmovdqu [rsp + 64], ymm9                            ; spill
+    vpclmulqdq ymm9, ymm12, ymm8, 0
+    vaesenclast ymm4, ymm4, ymm14
+    vaesenclast ymm1, ymm1, ymm14
+    vpclmulqdq ymm8, ymm12, ymm8, 17
+    vaesenclast ymm2, ymm2, ymm14
+    vpxor   ymm0, ymm0, ymm9
+    vaesenclast ymm3, ymm3, ymm14
+    vaesenclast ymm5, ymm5, ymm14
+    vpxor   ymm6, ymm6, ymm13
+    vpxor   ymm6, ymm6, ymm15
+    vpxor   ymm7, ymm7, ymm8
+    vpshufd ymm8, ymm0, 78
+    vpclmulqdq ymm0, ymm0, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm6, ymm6, ymm8
+    vpxor   ymm8, ymm11, [r13]
+    vpxor   ymm0, ymm6, ymm0
+    vpxor   ymm6, ymm10, [r13 + 32]
+    vmovdqu ymm9, [rsp + 64]                            ; reload
+    vpxor   ymm9, ymm9, [r13 + 64]
+    vpshufd ymm10, ymm0, 78
+    vpxor   ymm4, ymm4, [r13 + 96]
+    vpclmulqdq ymm0, ymm0, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm1, ymm1, [r13 + 128]
+    vpxor   ymm2, ymm2, [r13 + 160]
+    vpxor   ymm7, ymm7, ymm10
+    vpxor   ymm3, ymm3, [r13 + 192]
+    vpxor   ymm0, ymm7, ymm0
+    vpxor   ymm5, ymm5, [r13 + 224]
+    vmovdqu [r12], ymm8
+    vmovdqa xmm7, xmm0
+    vmovdqu [r12 + 32], ymm6
+    vmovdqu [r12 + 64], ymm9
+    vextracti128 xmm0, ymm0, 1
+    vmovdqu [r12 + 96], ymm4
+    vpxor   xmm0, xmm7, xmm0
+    vmovdqu [r12 + 128], ymm1
+    vmovdqu [r12 + 160], ymm2
     add     r11, 0x100
-    vmovdqu [r12 + 192], ymm8
-    vmovdqu [r12 + 224], ymm9
+    vmovdqu [r12 + 192], ymm3
+    vmovdqu [r12 + 224], ymm5
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu ymm0, [rsp + 32]                            ; reload
+    vmovdqu xmm1, xmm0
+    vmovdqu ymm0, [rsp + 96]                            ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -51441,7 +51559,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 96], xmm0
     vzeroupper
-    mov     rsp, [rsp + 96]
+    mov     rsp, [rsp + 160]
 .frame7:
     pop     r15
 .frame8:
@@ -51451,7 +51569,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
 .frame10:
     pop     r12
 .frame11:
-    sub     rsp, 192
+    sub     rsp, 0x100
 .frame12:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
@@ -51460,8 +51578,10 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
     vmovups [rsp + 96], ymm0
     vmovups [rsp + 128], ymm0
     vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
     vzeroupper
-    add     rsp, 192
+    add     rsp, 0x100
 .frame13:
     ret
 .finish:
@@ -51478,9 +51598,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
 .frame4:
     mov     rax, rsp
 .frame5:
-    sub     rsp, 104
+    sub     rsp, 168
     and     rsp, -32
-    mov     [rsp + 96], rax
+    mov     [rsp + 160], rax
 .frame6:
     lea     r11, [rcx - 256]
     mov     r9, rsi                                     ; count
@@ -51516,7 +51636,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
-    vmovdqu [rsp + 64], ymm2
+    vmovdqu [rsp + 128], ymm2
     shr     esi, 4
     mov     [rsp + 8], r8
     mov     [rsp], rdx
@@ -51535,278 +51655,293 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
     vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
     vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
-    vpclmulqdq ymm10, ymm5, [r15 + 848], 0
+    vmovdqu ymm10, [r15 + 848]
+    vpclmulqdq ymm11, ymm5, ymm10, 1
     lea     r8, [r13 + 256]
+    vpclmulqdq ymm12, ymm5, ymm10, 16
     lea     r9, [r12 + 256]
-    vpshufd ymm11, ymm5, 78
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
+    vpaddd  ymm13, ymm0, [rel AES_GCM_table_vector41]
+    vpxor   ymm11, ymm11, ymm12
 .loop1.round.1:
     vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
-    vpxor   ymm11, ymm5, ymm11
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
+    vpclmulqdq ymm12, ymm5, ymm10, 0
     vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
     vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm5, ymm5, [r15 + 848], 17
+    vpclmulqdq ymm5, ymm5, ymm10, 17
     vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
     vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
-    vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vmovdqu ymm10, [r11 + 192]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector28]
     vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
-    vpxor   ymm0, ymm0, [rsp + 64]
-    vpxor   ymm2, ymm2, [rsp + 64]
-    vpxor   ymm3, ymm3, [rsp + 64]
-    vpxor   ymm4, ymm4, [rsp + 64]
-    vpclmulqdq ymm14, ymm13, [r15 + 816], 0
-    vpxor   ymm6, ymm6, [rsp + 64]
-    vpshufd ymm15, ymm13, 78
-    vpxor   ymm7, ymm7, [rsp + 64]
-    vpxor   ymm8, ymm8, [rsp + 64]
-    vpxor   ymm15, ymm13, ymm15
-    vpxor   ymm9, ymm9, [rsp + 64]
-    vpclmulqdq ymm15, ymm15, [r15 + 1072], 0
-    vmovdqu [rsp + 32], ymm12                           ; spill
-    vbroadcasti128 ymm12, [r15 + 160]
-    vaesenc ymm0, ymm0, ymm12
-    vpclmulqdq ymm13, ymm13, [r15 + 816], 17
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm4, ymm4, ymm12
+    vpxor   ymm0, ymm0, [rsp + 128]
+    vpxor   ymm2, ymm2, [rsp + 128]
+    vpxor   ymm3, ymm3, [rsp + 128]
+    vmovdqu ymm14, [r15 + 816]
+    vpclmulqdq ymm15, ymm10, ymm14, 1
+    vpxor   ymm4, ymm4, [rsp + 128]
+    vmovdqu [rsp + 96], ymm13                           ; spill
+    vpclmulqdq ymm13, ymm10, ymm14, 16
+    vpxor   ymm6, ymm6, [rsp + 128]
+    vpxor   ymm7, ymm7, [rsp + 128]
+    vmovdqu [rsp + 64], xmm1                            ; spill
+    vpclmulqdq ymm1, ymm10, ymm14, 0
+    vpxor   ymm8, ymm8, [rsp + 128]
+    vpxor   ymm9, ymm9, [rsp + 128]
+    vpclmulqdq ymm10, ymm10, ymm14, 17
+    vbroadcasti128 ymm14, [r15 + 160]
+    vaesenc ymm0, ymm0, ymm14
+    vpxor   ymm1, ymm12, ymm1
+    vaesenc ymm2, ymm2, ymm14
     vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vmovdqu ymm12, [r11 + 160]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-.loop1.round.2:
-    vbroadcasti128 ymm13, [r15 + 176]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vaesenc ymm3, ymm3, ymm13
-    vaesenc ymm4, ymm4, ymm13
-    vaesenc ymm6, ymm6, ymm13
-    vpclmulqdq ymm14, ymm12, [r15 + 784], 0
-    vaesenc ymm7, ymm7, ymm13
-    vaesenc ymm8, ymm8, ymm13
-    vpshufd ymm15, ymm12, 78
-    vaesenc ymm9, ymm9, ymm13
-    vpxor   ymm13, ymm12, ymm15
-.loop1.round.3:
-    vbroadcasti128 ymm15, [r15 + 192]
-    vaesenc ymm0, ymm0, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 1040], 0
-    vaesenc ymm2, ymm2, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 784], 17
-    vaesenc ymm3, ymm3, ymm15
-    vaesenc ymm4, ymm4, ymm15
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm6, ymm6, ymm15
-    vaesenc ymm7, ymm7, ymm15
+    vaesenc ymm3, ymm3, ymm14
+    vaesenc ymm4, ymm4, ymm14
     vpxor   ymm11, ymm11, ymm13
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm5, ymm5, ymm12
-    vaesenc ymm9, ymm9, ymm15
+    vaesenc ymm6, ymm6, ymm14
+    vaesenc ymm7, ymm7, ymm14
+    vpxor   ymm5, ymm5, ymm10
+    vaesenc ymm8, ymm8, ymm14
+    vaesenc ymm9, ymm9, ymm14
+    vmovdqu ymm10, [r11 + 160]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector28]
+.loop1.round.2:
+    vbroadcasti128 ymm12, [r15 + 176]
+    vaesenc ymm0, ymm0, ymm12
+    vaesenc ymm2, ymm2, ymm12
+    vaesenc ymm3, ymm3, ymm12
+    vaesenc ymm4, ymm4, ymm12
+    vmovdqu ymm13, [r15 + 784]
+    vpclmulqdq ymm14, ymm10, ymm13, 1
+    vaesenc ymm6, ymm6, ymm12
+    vaesenc ymm7, ymm7, ymm12
+    vpclmulqdq ymm15, ymm10, ymm13, 16
+    vaesenc ymm8, ymm8, ymm12
+    vmovdqu [rsp + 32], ymm5                            ; spill
+    vpclmulqdq ymm5, ymm10, ymm13, 0
+    vaesenc ymm9, ymm9, ymm12
+    vpclmulqdq ymm10, ymm10, ymm13, 17
+.loop1.round.3:
+    vbroadcasti128 ymm12, [r15 + 192]
+    vaesenc ymm0, ymm0, ymm12
+    vaesenc ymm2, ymm2, ymm12
+    vpxor   ymm1, ymm1, ymm5
+    vaesenc ymm3, ymm3, ymm12
+    vaesenc ymm4, ymm4, ymm12
+    vpxor   ymm5, ymm11, ymm14
+    vaesenc ymm6, ymm6, ymm12
+    vpxor   ymm5, ymm5, ymm15
+    vaesenc ymm7, ymm7, ymm12
+    vaesenc ymm8, ymm8, ymm12
+    vpxor   ymm10, ymm10, [rsp + 32]
+    vaesenc ymm9, ymm9, ymm12
 .loop1.round.4:
-    vbroadcasti128 ymm12, [r15 + 208]
-    vaesenc ymm0, ymm0, ymm12
-    vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 752], 0
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpshufd ymm12, ymm13, 78
-    vpxor   ymm12, ymm13, ymm12
+    vbroadcasti128 ymm11, [r15 + 208]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vmovdqu ymm12, [r11 + 128]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm3, ymm3, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vmovdqu ymm13, [r15 + 752]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm7, ymm7, ymm11
+    vaesenc ymm8, ymm8, ymm11
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm9, ymm9, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 0
 .loop1.round.5:
-    vbroadcasti128 ymm15, [r15 + 224]
-    vaesenc ymm0, ymm0, ymm15
-    vaesenc ymm2, ymm2, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 1008], 0
-    vaesenc ymm3, ymm3, ymm15
-    vaesenc ymm4, ymm4, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 752], 17
-    vaesenc ymm6, ymm6, ymm15
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm7, ymm7, ymm15
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm5, ymm5, ymm13
+    vmovdqu [rsp + 32], ymm10                           ; spill
+    vbroadcasti128 ymm10, [r15 + 224]
+    vaesenc ymm0, ymm0, ymm10
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm2, ymm2, ymm10
+    vaesenc ymm3, ymm3, ymm10
+    vpxor   ymm1, ymm1, ymm11
+    vaesenc ymm4, ymm4, ymm10
+    vaesenc ymm6, ymm6, ymm10
+    vpxor   ymm5, ymm5, ymm14
+    vaesenc ymm7, ymm7, ymm10
+    vaesenc ymm8, ymm8, ymm10
+    vpxor   ymm5, ymm5, ymm15
+    vaesenc ymm9, ymm9, ymm10
+    vpxor   ymm10, ymm12, [rsp + 32]
 .loop1.round.6:
-    vbroadcasti128 ymm12, [r15 + 240]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 720], 0
-    vaesenc ymm9, ymm9, ymm12
-    vpshufd ymm12, ymm13, 78
+    vbroadcasti128 ymm11, [r15 + 240]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vmovdqu ymm12, [r11 + 96]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vaesenc ymm7, ymm7, ymm11
+    vmovdqu ymm13, [r15 + 720]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm8, ymm8, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 16
 .loop1.round.7:
     vbroadcasti128 ymm15, [r15 + 256]
     vaesenc ymm0, ymm0, ymm15
+    vmovdqu [rsp + 32], ymm10                           ; spill
+    vpclmulqdq ymm10, ymm12, ymm13, 0
     vaesenc ymm2, ymm2, ymm15
-    vpxor   ymm12, ymm13, ymm12
     vaesenc ymm3, ymm3, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 976], 0
+    vpclmulqdq ymm12, ymm12, ymm13, 17
     vaesenc ymm4, ymm4, ymm15
+    vpxor   ymm1, ymm1, ymm10
     vaesenc ymm6, ymm6, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 720], 17
     vaesenc ymm7, ymm7, ymm15
-    vpxor   ymm10, ymm10, ymm14
+    vpxor   ymm5, ymm5, ymm14
     vaesenc ymm8, ymm8, ymm15
     vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm11, ymm11, ymm12
+    vpxor   ymm5, ymm5, ymm11
 .loop1.round.8:
-    vbroadcasti128 ymm12, [r15 + 272]
-    vaesenc ymm0, ymm0, ymm12
-    vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 688], 0
+    vbroadcasti128 ymm10, [r15 + 272]
+    vaesenc ymm0, ymm0, ymm10
+    vpxor   ymm11, ymm12, [rsp + 32]
+    vaesenc ymm2, ymm2, ymm10
+    vaesenc ymm3, ymm3, ymm10
+    vaesenc ymm4, ymm4, ymm10
+    vmovdqu ymm12, [r11 + 64]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm6, ymm6, ymm10
+    vaesenc ymm7, ymm7, ymm10
+    vaesenc ymm8, ymm8, ymm10
+    vaesenc ymm9, ymm9, ymm10
+    vmovdqu ymm10, [r15 + 688]
+    vpclmulqdq ymm13, ymm12, ymm10, 1
 .loop1.round.9:
     vbroadcasti128 ymm14, [r15 + 288]
     vaesenc ymm0, ymm0, ymm14
-    vpshufd ymm15, ymm13, 78
+    vpclmulqdq ymm15, ymm12, ymm10, 16
     vaesenc ymm2, ymm2, ymm14
+    vmovdqu [rsp + 32], ymm11                           ; spill
+    vpclmulqdq ymm11, ymm12, ymm10, 0
     vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm15, ymm13, ymm15
     vaesenc ymm4, ymm4, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 944], 0
+    vpclmulqdq ymm10, ymm12, ymm10, 17
     vaesenc ymm6, ymm6, ymm14
     vaesenc ymm7, ymm7, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 688], 17
+    vpxor   ymm1, ymm1, ymm11
     vaesenc ymm8, ymm8, ymm14
     vaesenc ymm9, ymm9, ymm14
-    vpxor   ymm10, ymm10, ymm12
-    vpxor   ymm11, ymm11, ymm15
+    vpxor   ymm5, ymm5, ymm13
+    vpxor   ymm5, ymm5, ymm15
 .loop1.round.10:
-    vbroadcasti128 ymm12, [r15 + 304]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
+    vbroadcasti128 ymm11, [r15 + 304]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vpxor   ymm10, ymm10, [rsp + 32]
+    vaesenc ymm3, ymm3, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vaesenc ymm7, ymm7, ymm11
+    vmovdqu ymm12, [r11 + 32]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm8, ymm8, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vmovdqu ymm11, [r15 + 656]
+    vpclmulqdq ymm13, ymm12, ymm11, 1
 .loop1.round.11:
-    vbroadcasti128 ymm12, [r15 + 320]
-    vaesenc ymm0, ymm0, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 656], 0
-    vaesenc ymm2, ymm2, ymm12
-    vpshufd ymm15, ymm13, 78
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vpxor   ymm15, ymm13, ymm15
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vpclmulqdq ymm15, ymm15, [r15 + 912], 0
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm13, ymm13, [r15 + 656], 17
-    vaesenc ymm9, ymm9, ymm12
-    vpxor   ymm10, ymm10, ymm14
-.loop1.round.12:
-    vbroadcasti128 ymm12, [r15 + 336]
-    vaesenc ymm0, ymm0, ymm12
-    vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
+    vbroadcasti128 ymm14, [r15 + 320]
+    vaesenc ymm0, ymm0, ymm14
+    vaesenc ymm2, ymm2, ymm14
+    vpclmulqdq ymm15, ymm12, ymm11, 16
+    vaesenc ymm3, ymm3, ymm14
+    vaesenc ymm4, ymm4, ymm14
+    vmovdqu [rsp + 32], ymm4                            ; spill
+    vpclmulqdq ymm4, ymm12, ymm11, 0
+    vaesenc ymm6, ymm6, ymm14
+    vpclmulqdq ymm11, ymm12, ymm11, 17
+    vaesenc ymm7, ymm7, ymm14
+    vaesenc ymm8, ymm8, ymm14
+    vpxor   ymm1, ymm1, ymm4
+    vaesenc ymm4, ymm9, ymm14
     vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vmovdqu xmm12, [rel AES_GCM_table_vector0]          ; reload
-    vinserti128 ymm1, ymm1, xmm12, 1
-    vpxor   ymm1, ymm13, ymm1
+.loop1.round.12:
+    vbroadcasti128 ymm9, [r15 + 336]
+    vaesenc ymm0, ymm0, ymm9
+    vaesenc ymm2, ymm2, ymm9
+    vpxor   ymm5, ymm5, ymm15
+    vaesenc ymm3, ymm3, ymm9
+    vpxor   ymm10, ymm10, ymm11
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm9
+    vaesenc ymm6, ymm6, ymm9
+    vaesenc ymm7, ymm7, ymm9
+    vaesenc ymm8, ymm8, ymm9
+    vmovdqu ymm12, [r11]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm4, ymm4, ymm9
+    vmovdqu xmm9, [rsp + 64]                            ; reload
+    vmovdqu xmm13, [rel AES_GCM_table_vector0]          ; reload
+    vinserti128 ymm9, ymm9, xmm13, 1
 .loop1.round.13:
-    vbroadcasti128 ymm12, [r15 + 352]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vpclmulqdq ymm13, ymm1, [r15 + 624], 0
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpshufd ymm14, ymm1, 78
-    vaesenc ymm9, ymm9, ymm12
-    vpxor   ymm12, ymm1, ymm14
+    vbroadcasti128 ymm13, [r15 + 352]
+    vaesenc ymm0, ymm0, ymm13
+    vpxor   ymm9, ymm12, ymm9
+    vaesenc ymm2, ymm2, ymm13
+    vaesenc ymm3, ymm3, ymm13
+    vaesenc ymm11, ymm11, ymm13
+    vaesenc ymm6, ymm6, ymm13
+    vmovdqu ymm12, [r15 + 624]
+    vpclmulqdq ymm14, ymm9, ymm12, 1
+    vaesenc ymm7, ymm7, ymm13
+    vaesenc ymm8, ymm8, ymm13
+    vpclmulqdq ymm15, ymm9, ymm12, 16
+    vaesenc ymm4, ymm4, ymm13
+    vpclmulqdq ymm13, ymm9, ymm12, 0
 .loop1.last_round.1:
-    vbroadcasti128 ymm14, [r15 + 368]
-    vaesenclast ymm0, ymm0, ymm14
-    vpclmulqdq ymm12, ymm12, [r15 + 880], 0
-    vaesenclast ymm2, ymm2, ymm14
-    vaesenclast ymm3, ymm3, ymm14
-    vpclmulqdq ymm1, ymm1, [r15 + 624], 17
-    vaesenclast ymm4, ymm4, ymm14
-    vpxor   ymm10, ymm10, ymm13
-    vaesenclast ymm6, ymm6, ymm14
-    vaesenclast ymm7, ymm7, ymm14
+    vmovdqu [rsp + 64], ymm10                           ; spill
+    vbroadcasti128 ymm10, [r15 + 368]
+    vaesenclast ymm0, ymm0, ymm10
+    vpclmulqdq ymm9, ymm9, ymm12, 17
+    vaesenclast ymm2, ymm2, ymm10
+    vaesenclast ymm3, ymm3, ymm10
+    vpxor   ymm1, ymm1, ymm13
+    vaesenclast ymm11, ymm11, ymm10
+    vaesenclast ymm6, ymm6, ymm10
+    vpxor   ymm5, ymm5, ymm14
+    vaesenclast ymm7, ymm7, ymm10
+    vpxor   ymm5, ymm5, ymm15
+    vaesenclast ymm8, ymm8, ymm10
+    vaesenclast ymm4, ymm4, ymm10
+    vpxor   ymm9, ymm9, [rsp + 64]
+    vpshufd ymm10, ymm1, 78
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm5, ymm5, ymm10
     vpxor   ymm1, ymm5, ymm1
-    vaesenclast ymm5, ymm8, ymm14
-    vpxor   ymm8, ymm11, ymm10
-    vaesenclast ymm9, ymm9, ymm14
-    vpxor   ymm8, ymm8, ymm1
-    vpxor   ymm8, ymm8, ymm12
-    vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm8, ymm8, ymm11
     vpxor   ymm0, ymm0, [r13]
-    vpxor   ymm8, ymm8, ymm10
+    vpshufd ymm5, ymm1, 78
     vpxor   ymm2, ymm2, [r13 + 32]
     vpxor   ymm3, ymm3, [r13 + 64]
-    vpshufd ymm10, ymm8, 78
-    vpxor   ymm4, ymm4, [r13 + 96]
-    vpclmulqdq ymm8, ymm8, [rel AES_GCM_table_vector29], 0
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm10, ymm11, [r13 + 96]
+    vpxor   ymm5, ymm9, ymm5
     vpxor   ymm6, ymm6, [r13 + 128]
     vpxor   ymm7, ymm7, [r13 + 160]
-    vpxor   ymm1, ymm1, ymm10
-    vpxor   ymm5, ymm5, [r13 + 192]
-    vpxor   ymm1, ymm1, ymm8
-    vpxor   ymm8, ymm9, [r13 + 224]
+    vpxor   ymm1, ymm5, ymm1
+    vpxor   ymm5, ymm8, [r13 + 192]
+    vpxor   ymm4, ymm4, [r13 + 224]
+    vmovdqa xmm8, xmm1
     vmovdqu [r12], ymm0
-    vmovdqa xmm0, xmm1
     vmovdqu [r12 + 32], ymm2
+    vextracti128 xmm0, ymm1, 1
     vmovdqu [r12 + 64], ymm3
-    vextracti128 xmm1, ymm1, 1
-    vmovdqu [r12 + 96], ymm4
-    vpxor   xmm1, xmm0, xmm1
+    vpxor   xmm1, xmm8, xmm0
+    vmovdqu [r12 + 96], ymm10
     vmovdqu [r12 + 128], ymm6
-    vmovdqu [r12 + 160], ymm7
     add     r11, 0x100
+    vmovdqu [r12 + 160], ymm7
     vmovdqu [r12 + 192], ymm5
-    vmovdqu [r12 + 224], ymm8
+    vmovdqu [r12 + 224], ymm4
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu ymm0, [rsp + 32]                            ; reload
+    vmovdqu ymm0, [rsp + 96]                            ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -51820,7 +51955,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 96], xmm0
     vzeroupper
-    mov     rsp, [rsp + 96]
+    mov     rsp, [rsp + 160]
 .frame7:
     pop     r15
 .frame8:
@@ -51830,7 +51965,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
 .frame10:
     pop     r12
 .frame11:
-    sub     rsp, 192
+    sub     rsp, 0x100
 .frame12:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
@@ -51839,8 +51974,10 @@ AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vmovups [rsp + 96], ymm0
     vmovups [rsp + 128], ymm0
     vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
     vzeroupper
-    add     rsp, 192
+    add     rsp, 0x100
 .frame13:
     ret
 .finish:
@@ -51857,9 +51994,9 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
 .frame4:
     mov     rax, rsp
 .frame5:
-    sub     rsp, 104
+    sub     rsp, 168
     and     rsp, -32
-    mov     [rsp + 96], rax
+    mov     [rsp + 160], rax
 .frame6:
     lea     r11, [rdi + 256]
     mov     r9, rsi                                     ; count
@@ -51895,7 +52032,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector32]
     vbroadcasti128 ymm3, [r8 + 144]
     vpxor   ymm2, ymm2, ymm3
-    vmovdqu [rsp + 64], ymm2
+    vmovdqu [rsp + 128], ymm2
     shr     esi, 4
     mov     [rsp + 8], r8
     mov     [rsp], rdx
@@ -51914,278 +52051,293 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vpaddd  ymm7, ymm0, [rel AES_GCM_table_vector37]
     vpaddd  ymm8, ymm0, [rel AES_GCM_table_vector38]
     vpaddd  ymm9, ymm0, [rel AES_GCM_table_vector39]
-    vpclmulqdq ymm10, ymm5, [r15 + 848], 0
+    vmovdqu ymm10, [r15 + 848]
+    vpclmulqdq ymm11, ymm5, ymm10, 1
     lea     r8, [r13 + 256]
+    vpclmulqdq ymm12, ymm5, ymm10, 16
     lea     r9, [r12 + 256]
-    vpshufd ymm11, ymm5, 78
-    vpaddd  ymm12, ymm0, [rel AES_GCM_table_vector41]
+    vpaddd  ymm13, ymm0, [rel AES_GCM_table_vector41]
+    vpxor   ymm11, ymm11, ymm12
 .loop1.round.1:
     vpshufb ymm0, ymm0, [rel AES_GCM_table_vector40]
-    vpxor   ymm11, ymm5, ymm11
     vpshufb ymm2, ymm2, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm11, ymm11, [r15 + 1104], 0
+    vpclmulqdq ymm12, ymm5, ymm10, 0
     vpshufb ymm3, ymm3, [rel AES_GCM_table_vector40]
     vpshufb ymm4, ymm4, [rel AES_GCM_table_vector40]
-    vpclmulqdq ymm5, ymm5, [r15 + 848], 17
+    vpclmulqdq ymm5, ymm5, ymm10, 17
     vpshufb ymm6, ymm6, [rel AES_GCM_table_vector40]
     vpshufb ymm7, ymm7, [rel AES_GCM_table_vector40]
     vpshufb ymm8, ymm8, [rel AES_GCM_table_vector40]
-    vmovdqu ymm13, [r11 + 192]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
+    vmovdqu ymm10, [r11 + 192]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector28]
     vpshufb ymm9, ymm9, [rel AES_GCM_table_vector40]
-    vpxor   ymm0, ymm0, [rsp + 64]
-    vpxor   ymm2, ymm2, [rsp + 64]
-    vpxor   ymm3, ymm3, [rsp + 64]
-    vpxor   ymm4, ymm4, [rsp + 64]
-    vpclmulqdq ymm14, ymm13, [r15 + 816], 0
-    vpxor   ymm6, ymm6, [rsp + 64]
-    vpshufd ymm15, ymm13, 78
-    vpxor   ymm7, ymm7, [rsp + 64]
-    vpxor   ymm8, ymm8, [rsp + 64]
-    vpxor   ymm15, ymm13, ymm15
-    vpxor   ymm9, ymm9, [rsp + 64]
-    vpclmulqdq ymm15, ymm15, [r15 + 1072], 0
-    vmovdqu [rsp + 32], ymm12                           ; spill
-    vbroadcasti128 ymm12, [r15 + 160]
-    vaesenc ymm0, ymm0, ymm12
-    vpclmulqdq ymm13, ymm13, [r15 + 816], 17
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm4, ymm4, ymm12
+    vpxor   ymm0, ymm0, [rsp + 128]
+    vpxor   ymm2, ymm2, [rsp + 128]
+    vpxor   ymm3, ymm3, [rsp + 128]
+    vmovdqu ymm14, [r15 + 816]
+    vpclmulqdq ymm15, ymm10, ymm14, 1
+    vpxor   ymm4, ymm4, [rsp + 128]
+    vmovdqu [rsp + 96], ymm13                           ; spill
+    vpclmulqdq ymm13, ymm10, ymm14, 16
+    vpxor   ymm6, ymm6, [rsp + 128]
+    vpxor   ymm7, ymm7, [rsp + 128]
+    vmovdqu [rsp + 64], xmm1                            ; spill
+    vpclmulqdq ymm1, ymm10, ymm14, 0
+    vpxor   ymm8, ymm8, [rsp + 128]
+    vpxor   ymm9, ymm9, [rsp + 128]
+    vpclmulqdq ymm10, ymm10, ymm14, 17
+    vbroadcasti128 ymm14, [r15 + 160]
+    vaesenc ymm0, ymm0, ymm14
+    vpxor   ymm1, ymm12, ymm1
+    vaesenc ymm2, ymm2, ymm14
     vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vmovdqu ymm12, [r11 + 160]
-    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
-.loop1.round.2:
-    vbroadcasti128 ymm13, [r15 + 176]
-    vaesenc ymm0, ymm0, ymm13
-    vaesenc ymm2, ymm2, ymm13
-    vaesenc ymm3, ymm3, ymm13
-    vaesenc ymm4, ymm4, ymm13
-    vaesenc ymm6, ymm6, ymm13
-    vpclmulqdq ymm14, ymm12, [r15 + 784], 0
-    vaesenc ymm7, ymm7, ymm13
-    vaesenc ymm8, ymm8, ymm13
-    vpshufd ymm15, ymm12, 78
-    vaesenc ymm9, ymm9, ymm13
-    vpxor   ymm13, ymm12, ymm15
-.loop1.round.3:
-    vbroadcasti128 ymm15, [r15 + 192]
-    vaesenc ymm0, ymm0, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 1040], 0
-    vaesenc ymm2, ymm2, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 784], 17
-    vaesenc ymm3, ymm3, ymm15
-    vaesenc ymm4, ymm4, ymm15
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm6, ymm6, ymm15
-    vaesenc ymm7, ymm7, ymm15
+    vaesenc ymm3, ymm3, ymm14
+    vaesenc ymm4, ymm4, ymm14
     vpxor   ymm11, ymm11, ymm13
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm5, ymm5, ymm12
-    vaesenc ymm9, ymm9, ymm15
+    vaesenc ymm6, ymm6, ymm14
+    vaesenc ymm7, ymm7, ymm14
+    vpxor   ymm5, ymm5, ymm10
+    vaesenc ymm8, ymm8, ymm14
+    vaesenc ymm9, ymm9, ymm14
+    vmovdqu ymm10, [r11 + 160]
+    vpshufb ymm10, ymm10, [rel AES_GCM_table_vector28]
+.loop1.round.2:
+    vbroadcasti128 ymm12, [r15 + 176]
+    vaesenc ymm0, ymm0, ymm12
+    vaesenc ymm2, ymm2, ymm12
+    vaesenc ymm3, ymm3, ymm12
+    vaesenc ymm4, ymm4, ymm12
+    vmovdqu ymm13, [r15 + 784]
+    vpclmulqdq ymm14, ymm10, ymm13, 1
+    vaesenc ymm6, ymm6, ymm12
+    vaesenc ymm7, ymm7, ymm12
+    vpclmulqdq ymm15, ymm10, ymm13, 16
+    vaesenc ymm8, ymm8, ymm12
+    vmovdqu [rsp + 32], ymm5                            ; spill
+    vpclmulqdq ymm5, ymm10, ymm13, 0
+    vaesenc ymm9, ymm9, ymm12
+    vpclmulqdq ymm10, ymm10, ymm13, 17
+.loop1.round.3:
+    vbroadcasti128 ymm12, [r15 + 192]
+    vaesenc ymm0, ymm0, ymm12
+    vaesenc ymm2, ymm2, ymm12
+    vpxor   ymm1, ymm1, ymm5
+    vaesenc ymm3, ymm3, ymm12
+    vaesenc ymm4, ymm4, ymm12
+    vpxor   ymm5, ymm11, ymm14
+    vaesenc ymm6, ymm6, ymm12
+    vpxor   ymm5, ymm5, ymm15
+    vaesenc ymm7, ymm7, ymm12
+    vaesenc ymm8, ymm8, ymm12
+    vpxor   ymm10, ymm10, [rsp + 32]
+    vaesenc ymm9, ymm9, ymm12
 .loop1.round.4:
-    vbroadcasti128 ymm12, [r15 + 208]
-    vaesenc ymm0, ymm0, ymm12
-    vmovdqu ymm13, [r11 + 128]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 752], 0
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpshufd ymm12, ymm13, 78
-    vpxor   ymm12, ymm13, ymm12
+    vbroadcasti128 ymm11, [r15 + 208]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vmovdqu ymm12, [r11 + 128]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm3, ymm3, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vmovdqu ymm13, [r15 + 752]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm7, ymm7, ymm11
+    vaesenc ymm8, ymm8, ymm11
+    vpclmulqdq ymm15, ymm12, ymm13, 16
+    vaesenc ymm9, ymm9, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 0
 .loop1.round.5:
-    vbroadcasti128 ymm15, [r15 + 224]
-    vaesenc ymm0, ymm0, ymm15
-    vaesenc ymm2, ymm2, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 1008], 0
-    vaesenc ymm3, ymm3, ymm15
-    vaesenc ymm4, ymm4, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 752], 17
-    vaesenc ymm6, ymm6, ymm15
-    vpxor   ymm10, ymm10, ymm14
-    vaesenc ymm7, ymm7, ymm15
-    vaesenc ymm8, ymm8, ymm15
-    vpxor   ymm11, ymm11, ymm12
-    vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm5, ymm5, ymm13
+    vmovdqu [rsp + 32], ymm10                           ; spill
+    vbroadcasti128 ymm10, [r15 + 224]
+    vaesenc ymm0, ymm0, ymm10
+    vpclmulqdq ymm12, ymm12, ymm13, 17
+    vaesenc ymm2, ymm2, ymm10
+    vaesenc ymm3, ymm3, ymm10
+    vpxor   ymm1, ymm1, ymm11
+    vaesenc ymm4, ymm4, ymm10
+    vaesenc ymm6, ymm6, ymm10
+    vpxor   ymm5, ymm5, ymm14
+    vaesenc ymm7, ymm7, ymm10
+    vaesenc ymm8, ymm8, ymm10
+    vpxor   ymm5, ymm5, ymm15
+    vaesenc ymm9, ymm9, ymm10
+    vpxor   ymm10, ymm12, [rsp + 32]
 .loop1.round.6:
-    vbroadcasti128 ymm12, [r15 + 240]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vmovdqu ymm13, [r11 + 96]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 720], 0
-    vaesenc ymm9, ymm9, ymm12
-    vpshufd ymm12, ymm13, 78
+    vbroadcasti128 ymm11, [r15 + 240]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vaesenc ymm3, ymm3, ymm11
+    vmovdqu ymm12, [r11 + 96]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vaesenc ymm7, ymm7, ymm11
+    vmovdqu ymm13, [r15 + 720]
+    vpclmulqdq ymm14, ymm12, ymm13, 1
+    vaesenc ymm8, ymm8, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vpclmulqdq ymm11, ymm12, ymm13, 16
 .loop1.round.7:
     vbroadcasti128 ymm15, [r15 + 256]
     vaesenc ymm0, ymm0, ymm15
+    vmovdqu [rsp + 32], ymm10                           ; spill
+    vpclmulqdq ymm10, ymm12, ymm13, 0
     vaesenc ymm2, ymm2, ymm15
-    vpxor   ymm12, ymm13, ymm12
     vaesenc ymm3, ymm3, ymm15
-    vpclmulqdq ymm12, ymm12, [r15 + 976], 0
+    vpclmulqdq ymm12, ymm12, ymm13, 17
     vaesenc ymm4, ymm4, ymm15
+    vpxor   ymm1, ymm1, ymm10
     vaesenc ymm6, ymm6, ymm15
-    vpclmulqdq ymm13, ymm13, [r15 + 720], 17
     vaesenc ymm7, ymm7, ymm15
-    vpxor   ymm10, ymm10, ymm14
+    vpxor   ymm5, ymm5, ymm14
     vaesenc ymm8, ymm8, ymm15
     vaesenc ymm9, ymm9, ymm15
-    vpxor   ymm11, ymm11, ymm12
+    vpxor   ymm5, ymm5, ymm11
 .loop1.round.8:
-    vbroadcasti128 ymm12, [r15 + 272]
-    vaesenc ymm0, ymm0, ymm12
-    vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vmovdqu ymm13, [r11 + 64]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vpclmulqdq ymm12, ymm13, [r15 + 688], 0
+    vbroadcasti128 ymm10, [r15 + 272]
+    vaesenc ymm0, ymm0, ymm10
+    vpxor   ymm11, ymm12, [rsp + 32]
+    vaesenc ymm2, ymm2, ymm10
+    vaesenc ymm3, ymm3, ymm10
+    vaesenc ymm4, ymm4, ymm10
+    vmovdqu ymm12, [r11 + 64]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm6, ymm6, ymm10
+    vaesenc ymm7, ymm7, ymm10
+    vaesenc ymm8, ymm8, ymm10
+    vaesenc ymm9, ymm9, ymm10
+    vmovdqu ymm10, [r15 + 688]
+    vpclmulqdq ymm13, ymm12, ymm10, 1
 .loop1.round.9:
     vbroadcasti128 ymm14, [r15 + 288]
     vaesenc ymm0, ymm0, ymm14
-    vpshufd ymm15, ymm13, 78
+    vpclmulqdq ymm15, ymm12, ymm10, 16
     vaesenc ymm2, ymm2, ymm14
+    vmovdqu [rsp + 32], ymm11                           ; spill
+    vpclmulqdq ymm11, ymm12, ymm10, 0
     vaesenc ymm3, ymm3, ymm14
-    vpxor   ymm15, ymm13, ymm15
     vaesenc ymm4, ymm4, ymm14
-    vpclmulqdq ymm15, ymm15, [r15 + 944], 0
+    vpclmulqdq ymm10, ymm12, ymm10, 17
     vaesenc ymm6, ymm6, ymm14
     vaesenc ymm7, ymm7, ymm14
-    vpclmulqdq ymm13, ymm13, [r15 + 688], 17
+    vpxor   ymm1, ymm1, ymm11
     vaesenc ymm8, ymm8, ymm14
     vaesenc ymm9, ymm9, ymm14
-    vpxor   ymm10, ymm10, ymm12
-    vpxor   ymm11, ymm11, ymm15
+    vpxor   ymm5, ymm5, ymm13
+    vpxor   ymm5, ymm5, ymm15
 .loop1.round.10:
-    vbroadcasti128 ymm12, [r15 + 304]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vmovdqu ymm13, [r11 + 32]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
+    vbroadcasti128 ymm11, [r15 + 304]
+    vaesenc ymm0, ymm0, ymm11
+    vaesenc ymm2, ymm2, ymm11
+    vpxor   ymm10, ymm10, [rsp + 32]
+    vaesenc ymm3, ymm3, ymm11
+    vaesenc ymm4, ymm4, ymm11
+    vaesenc ymm6, ymm6, ymm11
+    vaesenc ymm7, ymm7, ymm11
+    vmovdqu ymm12, [r11 + 32]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm8, ymm8, ymm11
+    vaesenc ymm9, ymm9, ymm11
+    vmovdqu ymm11, [r15 + 656]
+    vpclmulqdq ymm13, ymm12, ymm11, 1
 .loop1.round.11:
-    vbroadcasti128 ymm12, [r15 + 320]
-    vaesenc ymm0, ymm0, ymm12
-    vpclmulqdq ymm14, ymm13, [r15 + 656], 0
-    vaesenc ymm2, ymm2, ymm12
-    vpshufd ymm15, ymm13, 78
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vpxor   ymm15, ymm13, ymm15
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vpclmulqdq ymm15, ymm15, [r15 + 912], 0
-    vaesenc ymm8, ymm8, ymm12
-    vpclmulqdq ymm13, ymm13, [r15 + 656], 17
-    vaesenc ymm9, ymm9, ymm12
-    vpxor   ymm10, ymm10, ymm14
-.loop1.round.12:
-    vbroadcasti128 ymm12, [r15 + 336]
-    vaesenc ymm0, ymm0, ymm12
-    vpxor   ymm11, ymm11, ymm15
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
+    vbroadcasti128 ymm14, [r15 + 320]
+    vaesenc ymm0, ymm0, ymm14
+    vaesenc ymm2, ymm2, ymm14
+    vpclmulqdq ymm15, ymm12, ymm11, 16
+    vaesenc ymm3, ymm3, ymm14
+    vaesenc ymm4, ymm4, ymm14
+    vmovdqu [rsp + 32], ymm4                            ; spill
+    vpclmulqdq ymm4, ymm12, ymm11, 0
+    vaesenc ymm6, ymm6, ymm14
+    vpclmulqdq ymm11, ymm12, ymm11, 17
+    vaesenc ymm7, ymm7, ymm14
+    vaesenc ymm8, ymm8, ymm14
+    vpxor   ymm1, ymm1, ymm4
+    vaesenc ymm4, ymm9, ymm14
     vpxor   ymm5, ymm5, ymm13
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vaesenc ymm7, ymm7, ymm12
-    vmovdqu ymm13, [r11]
-    vpshufb ymm13, ymm13, [rel AES_GCM_table_vector28]
-    vaesenc ymm8, ymm8, ymm12
-    vaesenc ymm9, ymm9, ymm12
-    vmovdqu xmm12, [rel AES_GCM_table_vector0]          ; reload
-    vinserti128 ymm1, ymm1, xmm12, 1
-    vpxor   ymm1, ymm13, ymm1
+.loop1.round.12:
+    vbroadcasti128 ymm9, [r15 + 336]
+    vaesenc ymm0, ymm0, ymm9
+    vaesenc ymm2, ymm2, ymm9
+    vpxor   ymm5, ymm5, ymm15
+    vaesenc ymm3, ymm3, ymm9
+    vpxor   ymm10, ymm10, ymm11
+    vmovdqu ymm11, [rsp + 32]                           ; reload
+    vaesenc ymm11, ymm11, ymm9
+    vaesenc ymm6, ymm6, ymm9
+    vaesenc ymm7, ymm7, ymm9
+    vaesenc ymm8, ymm8, ymm9
+    vmovdqu ymm12, [r11]
+    vpshufb ymm12, ymm12, [rel AES_GCM_table_vector28]
+    vaesenc ymm4, ymm4, ymm9
+    vmovdqu xmm9, [rsp + 64]                            ; reload
+    vmovdqu xmm13, [rel AES_GCM_table_vector0]          ; reload
+    vinserti128 ymm9, ymm9, xmm13, 1
 .loop1.round.13:
-    vbroadcasti128 ymm12, [r15 + 352]
-    vaesenc ymm0, ymm0, ymm12
-    vaesenc ymm2, ymm2, ymm12
-    vaesenc ymm3, ymm3, ymm12
-    vaesenc ymm4, ymm4, ymm12
-    vaesenc ymm6, ymm6, ymm12
-    vpclmulqdq ymm13, ymm1, [r15 + 624], 0
-    vaesenc ymm7, ymm7, ymm12
-    vaesenc ymm8, ymm8, ymm12
-    vpshufd ymm14, ymm1, 78
-    vaesenc ymm9, ymm9, ymm12
-    vpxor   ymm12, ymm1, ymm14
+    vbroadcasti128 ymm13, [r15 + 352]
+    vaesenc ymm0, ymm0, ymm13
+    vpxor   ymm9, ymm12, ymm9
+    vaesenc ymm2, ymm2, ymm13
+    vaesenc ymm3, ymm3, ymm13
+    vaesenc ymm11, ymm11, ymm13
+    vaesenc ymm6, ymm6, ymm13
+    vmovdqu ymm12, [r15 + 624]
+    vpclmulqdq ymm14, ymm9, ymm12, 1
+    vaesenc ymm7, ymm7, ymm13
+    vaesenc ymm8, ymm8, ymm13
+    vpclmulqdq ymm15, ymm9, ymm12, 16
+    vaesenc ymm4, ymm4, ymm13
+    vpclmulqdq ymm13, ymm9, ymm12, 0
 .loop1.last_round.1:
-    vbroadcasti128 ymm14, [r15 + 368]
-    vaesenclast ymm0, ymm0, ymm14
-    vpclmulqdq ymm12, ymm12, [r15 + 880], 0
-    vaesenclast ymm2, ymm2, ymm14
-    vaesenclast ymm3, ymm3, ymm14
-    vpclmulqdq ymm1, ymm1, [r15 + 624], 17
-    vaesenclast ymm4, ymm4, ymm14
-    vpxor   ymm10, ymm10, ymm13
-    vaesenclast ymm6, ymm6, ymm14
-    vaesenclast ymm7, ymm7, ymm14
+    vmovdqu [rsp + 64], ymm10                           ; spill
+    vbroadcasti128 ymm10, [r15 + 368]
+    vaesenclast ymm0, ymm0, ymm10
+    vpclmulqdq ymm9, ymm9, ymm12, 17
+    vaesenclast ymm2, ymm2, ymm10
+    vaesenclast ymm3, ymm3, ymm10
+    vpxor   ymm1, ymm1, ymm13
+    vaesenclast ymm11, ymm11, ymm10
+    vaesenclast ymm6, ymm6, ymm10
+    vpxor   ymm5, ymm5, ymm14
+    vaesenclast ymm7, ymm7, ymm10
+    vpxor   ymm5, ymm5, ymm15
+    vaesenclast ymm8, ymm8, ymm10
+    vaesenclast ymm4, ymm4, ymm10
+    vpxor   ymm9, ymm9, [rsp + 64]
+    vpshufd ymm10, ymm1, 78
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm5, ymm5, ymm10
     vpxor   ymm1, ymm5, ymm1
-    vaesenclast ymm5, ymm8, ymm14
-    vpxor   ymm8, ymm11, ymm10
-    vaesenclast ymm9, ymm9, ymm14
-    vpxor   ymm8, ymm8, ymm1
-    vpxor   ymm8, ymm8, ymm12
-    vpshufd ymm11, ymm10, 78
-    vpclmulqdq ymm10, ymm10, [rel AES_GCM_table_vector29], 0
-    vpxor   ymm8, ymm8, ymm11
     vpxor   ymm0, ymm0, [r13]
-    vpxor   ymm8, ymm8, ymm10
+    vpshufd ymm5, ymm1, 78
     vpxor   ymm2, ymm2, [r13 + 32]
     vpxor   ymm3, ymm3, [r13 + 64]
-    vpshufd ymm10, ymm8, 78
-    vpxor   ymm4, ymm4, [r13 + 96]
-    vpclmulqdq ymm8, ymm8, [rel AES_GCM_table_vector29], 0
+    vpclmulqdq ymm1, ymm1, [rel AES_GCM_table_vector29], 0
+    vpxor   ymm10, ymm11, [r13 + 96]
+    vpxor   ymm5, ymm9, ymm5
     vpxor   ymm6, ymm6, [r13 + 128]
     vpxor   ymm7, ymm7, [r13 + 160]
-    vpxor   ymm1, ymm1, ymm10
-    vpxor   ymm5, ymm5, [r13 + 192]
-    vpxor   ymm1, ymm1, ymm8
-    vpxor   ymm8, ymm9, [r13 + 224]
+    vpxor   ymm1, ymm5, ymm1
+    vpxor   ymm5, ymm8, [r13 + 192]
+    vpxor   ymm4, ymm4, [r13 + 224]
+    vmovdqa xmm8, xmm1
     vmovdqu [r12], ymm0
-    vmovdqa xmm0, xmm1
     vmovdqu [r12 + 32], ymm2
+    vextracti128 xmm0, ymm1, 1
     vmovdqu [r12 + 64], ymm3
-    vextracti128 xmm1, ymm1, 1
-    vmovdqu [r12 + 96], ymm4
-    vpxor   xmm1, xmm0, xmm1
+    vpxor   xmm1, xmm8, xmm0
+    vmovdqu [r12 + 96], ymm10
     vmovdqu [r12 + 128], ymm6
-    vmovdqu [r12 + 160], ymm7
     add     r11, 0x100
+    vmovdqu [r12 + 160], ymm7
     vmovdqu [r12 + 192], ymm5
-    vmovdqu [r12 + 224], ymm8
+    vmovdqu [r12 + 224], ymm4
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu ymm0, [rsp + 32]                            ; reload
+    vmovdqu ymm0, [rsp + 96]                            ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -52199,7 +52351,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     mov     r8, [rsp]                                   ; reload eKey
     vmovdqu [r8 + 96], xmm0
     vzeroupper
-    mov     rsp, [rsp + 96]
+    mov     rsp, [rsp + 160]
 .frame7:
     pop     r15
 .frame8:
@@ -52209,7 +52361,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
 .frame10:
     pop     r12
 .frame11:
-    sub     rsp, 192
+    sub     rsp, 0x100
 .frame12:
     vpxor   xmm0, xmm0, xmm0
     vmovups [rsp], ymm0
@@ -52218,8 +52370,10 @@ AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vmovups [rsp + 96], ymm0
     vmovups [rsp + 128], ymm0
     vmovups [rsp + 160], ymm0
+    vmovups [rsp + 192], ymm0
+    vmovups [rsp + 224], ymm0
     vzeroupper
-    add     rsp, 192
+    add     rsp, 0x100
 .frame13:
     ret
 .finish:
@@ -53966,8 +54120,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_128:
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r8d
     vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
-    vpxor   xmm0, xmm0, [r15 + 144]
-    vpxor   xmm0, xmm0, xmm1
+    vpternlogd xmm0, xmm1, [r15 + 144], 150
     vaesenc xmm0, xmm0, [r15 + 160]
 .loop5.round.2:
     vaesenc xmm0, xmm0, [r15 + 176]
@@ -54529,8 +54682,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_192:
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r9d
     vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
-    vpxor   xmm0, xmm0, [r15 + 144]
-    vpxor   xmm0, xmm0, xmm1
+    vpternlogd xmm0, xmm1, [r15 + 144], 150
     vaesenc xmm0, xmm0, [r15 + 160]
 .loop5.round.2:
     vaesenc xmm0, xmm0, [r15 + 176]
@@ -55096,8 +55248,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_256:
     vpshufb xmm0, xmm0, [rel AES_GCM_table_vector24]
     vmovd   xmm1, r9d
     vpshufb xmm1, xmm1, [rel AES_GCM_table_vector25]
-    vpxor   xmm0, xmm0, [r15 + 144]
-    vpxor   xmm0, xmm0, xmm1
+    vpternlogd xmm0, xmm1, [r15 + 144], 150
     vaesenc xmm0, xmm0, [r15 + 160]
 .loop5.round.2:
     vaesenc xmm0, xmm0, [r15 + 176]
@@ -57883,9 +58034,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 1136], xmm0
-    vpshufd xmm1, xmm0, 78
-    vpxor   xmm1, xmm0, xmm1
-    vmovdqu [rdi + 1648], xmm1
     vpclmulqdq xmm1, xmm0, xmm0, 1
     vpclmulqdq xmm2, xmm0, xmm0, 16
     vpxor   xmm1, xmm1, xmm2
@@ -57900,9 +58048,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 1120], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm2, xmm1, xmm2
-    vmovdqu [rdi + 1632], xmm2
     vpclmulqdq xmm2, xmm0, xmm1, 1
     vpclmulqdq xmm3, xmm0, xmm1, 16
     vpxor   xmm2, xmm2, xmm3
@@ -57917,9 +58062,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm3
     vpxor   xmm0, xmm0, xmm2
     vmovdqu [rdi + 1104], xmm0
-    vpshufd xmm2, xmm0, 78
-    vpxor   xmm2, xmm0, xmm2
-    vmovdqu [rdi + 1616], xmm2
     vpclmulqdq xmm2, xmm1, xmm1, 1
     vpclmulqdq xmm3, xmm1, xmm1, 16
     vpxor   xmm2, xmm2, xmm3
@@ -57934,9 +58076,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm3, xmm4, xmm3
     vpxor   xmm2, xmm3, xmm2
     vmovdqu [rdi + 1088], xmm2
-    vpshufd xmm3, xmm2, 78
-    vpxor   xmm3, xmm2, xmm3
-    vmovdqu [rdi + 1600], xmm3
     vpclmulqdq xmm3, xmm1, xmm0, 1
     vpclmulqdq xmm4, xmm1, xmm0, 16
     vpxor   xmm3, xmm3, xmm4
@@ -57951,9 +58090,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm3
     vmovdqu [rdi + 1072], xmm1
-    vpshufd xmm3, xmm1, 78
-    vpxor   xmm3, xmm1, xmm3
-    vmovdqu [rdi + 1584], xmm3
     vpclmulqdq xmm3, xmm0, xmm0, 1
     vpclmulqdq xmm4, xmm0, xmm0, 16
     vpxor   xmm3, xmm3, xmm4
@@ -57968,9 +58104,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm3, xmm4, xmm3
     vmovdqu [rdi + 1056], xmm3
-    vpshufd xmm4, xmm3, 78
-    vpxor   xmm4, xmm3, xmm4
-    vmovdqu [rdi + 1568], xmm4
     vpclmulqdq xmm4, xmm0, xmm2, 1
     vpclmulqdq xmm5, xmm0, xmm2, 16
     vpxor   xmm4, xmm4, xmm5
@@ -57985,9 +58118,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm5
     vpxor   xmm0, xmm0, xmm4
     vmovdqu [rdi + 1040], xmm0
-    vpshufd xmm4, xmm0, 78
-    vpxor   xmm4, xmm0, xmm4
-    vmovdqu [rdi + 1552], xmm4
     vpclmulqdq xmm4, xmm2, xmm2, 1
     vpclmulqdq xmm5, xmm2, xmm2, 16
     vpxor   xmm4, xmm4, xmm5
@@ -58002,9 +58132,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm5, xmm6, xmm5
     vpxor   xmm4, xmm5, xmm4
     vmovdqu [rdi + 1024], xmm4
-    vpshufd xmm5, xmm4, 78
-    vpxor   xmm5, xmm4, xmm5
-    vmovdqu [rdi + 1536], xmm5
     vpclmulqdq xmm5, xmm2, xmm1, 1
     vpclmulqdq xmm6, xmm2, xmm1, 16
     vpxor   xmm5, xmm5, xmm6
@@ -58019,9 +58146,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm2, xmm6
     vpxor   xmm2, xmm2, xmm5
     vmovdqu [rdi + 1008], xmm2
-    vpshufd xmm5, xmm2, 78
-    vpxor   xmm5, xmm2, xmm5
-    vmovdqu [rdi + 1520], xmm5
     vpclmulqdq xmm5, xmm1, xmm1, 1
     vpclmulqdq xmm6, xmm1, xmm1, 16
     vpxor   xmm5, xmm5, xmm6
@@ -58036,9 +58160,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm6, xmm7, xmm6
     vpxor   xmm5, xmm6, xmm5
     vmovdqu [rdi + 992], xmm5
-    vpshufd xmm6, xmm5, 78
-    vpxor   xmm6, xmm5, xmm6
-    vmovdqu [rdi + 1504], xmm6
     vpclmulqdq xmm6, xmm1, xmm3, 1
     vpclmulqdq xmm7, xmm1, xmm3, 16
     vpxor   xmm6, xmm6, xmm7
@@ -58053,9 +58174,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm1, xmm7
     vpxor   xmm1, xmm1, xmm6
     vmovdqu [rdi + 976], xmm1
-    vpshufd xmm6, xmm1, 78
-    vpxor   xmm6, xmm1, xmm6
-    vmovdqu [rdi + 1488], xmm6
     vpclmulqdq xmm6, xmm3, xmm3, 1
     vpclmulqdq xmm7, xmm3, xmm3, 16
     vpxor   xmm6, xmm6, xmm7
@@ -58070,9 +58188,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm7, xmm8, xmm7
     vpxor   xmm6, xmm7, xmm6
     vmovdqu [rdi + 960], xmm6
-    vpshufd xmm7, xmm6, 78
-    vpxor   xmm7, xmm6, xmm7
-    vmovdqu [rdi + 1472], xmm7
     vpclmulqdq xmm7, xmm3, xmm0, 1
     vpclmulqdq xmm8, xmm3, xmm0, 16
     vpxor   xmm7, xmm7, xmm8
@@ -58087,9 +58202,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm3, xmm3, xmm8
     vpxor   xmm3, xmm3, xmm7
     vmovdqu [rdi + 944], xmm3
-    vpshufd xmm7, xmm3, 78
-    vpxor   xmm7, xmm3, xmm7
-    vmovdqu [rdi + 1456], xmm7
     vpclmulqdq xmm7, xmm0, xmm0, 1
     vpclmulqdq xmm8, xmm0, xmm0, 16
     vpxor   xmm7, xmm7, xmm8
@@ -58104,9 +58216,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm8, xmm9, xmm8
     vpxor   xmm7, xmm8, xmm7
     vmovdqu [rdi + 928], xmm7
-    vpshufd xmm8, xmm7, 78
-    vpxor   xmm8, xmm7, xmm8
-    vmovdqu [rdi + 1440], xmm8
     vpclmulqdq xmm8, xmm0, xmm4, 1
     vpclmulqdq xmm9, xmm0, xmm4, 16
     vpxor   xmm8, xmm8, xmm9
@@ -58121,9 +58230,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm9
     vpxor   xmm0, xmm0, xmm8
     vmovdqu [rdi + 912], xmm0
-    vpshufd xmm8, xmm0, 78
-    vpxor   xmm8, xmm0, xmm8
-    vmovdqu [rdi + 1424], xmm8
     vpclmulqdq xmm8, xmm4, xmm4, 1
     vpclmulqdq xmm9, xmm4, xmm4, 16
     vpxor   xmm8, xmm8, xmm9
@@ -58138,9 +58244,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm9, xmm10, xmm9
     vpxor   xmm8, xmm9, xmm8
     vmovdqu [rdi + 896], xmm8
-    vpshufd xmm9, xmm8, 78
-    vpxor   xmm9, xmm8, xmm9
-    vmovdqu [rdi + 1408], xmm9
     vpclmulqdq xmm9, xmm4, xmm2, 1
     vpclmulqdq xmm10, xmm4, xmm2, 16
     vpxor   xmm9, xmm9, xmm10
@@ -58155,9 +58258,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm4, xmm4, xmm10
     vpxor   xmm4, xmm4, xmm9
     vmovdqu [rdi + 880], xmm4
-    vpshufd xmm9, xmm4, 78
-    vpxor   xmm4, xmm4, xmm9
-    vmovdqu [rdi + 1392], xmm4
     vpclmulqdq xmm4, xmm2, xmm2, 1
     vpclmulqdq xmm9, xmm2, xmm2, 16
     vpxor   xmm4, xmm4, xmm9
@@ -58172,9 +58272,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm9, xmm10, xmm9
     vpxor   xmm4, xmm9, xmm4
     vmovdqu [rdi + 864], xmm4
-    vpshufd xmm9, xmm4, 78
-    vpxor   xmm4, xmm4, xmm9
-    vmovdqu [rdi + 1376], xmm4
     vpclmulqdq xmm4, xmm2, xmm5, 1
     vpclmulqdq xmm9, xmm2, xmm5, 16
     vpxor   xmm4, xmm4, xmm9
@@ -58189,9 +58286,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm2, xmm9
     vpxor   xmm2, xmm2, xmm4
     vmovdqu [rdi + 848], xmm2
-    vpshufd xmm4, xmm2, 78
-    vpxor   xmm2, xmm2, xmm4
-    vmovdqu [rdi + 1360], xmm2
     vpclmulqdq xmm2, xmm5, xmm5, 1
     vpclmulqdq xmm4, xmm5, xmm5, 16
     vpxor   xmm2, xmm2, xmm4
@@ -58206,9 +58300,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm4, xmm9, xmm4
     vpxor   xmm2, xmm4, xmm2
     vmovdqu [rdi + 832], xmm2
-    vpshufd xmm4, xmm2, 78
-    vpxor   xmm2, xmm2, xmm4
-    vmovdqu [rdi + 1344], xmm2
     vpclmulqdq xmm2, xmm5, xmm1, 1
     vpclmulqdq xmm4, xmm5, xmm1, 16
     vpxor   xmm2, xmm2, xmm4
@@ -58223,9 +58314,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm2, xmm4, xmm2
     vmovdqu [rdi + 816], xmm2
-    vpshufd xmm4, xmm2, 78
-    vpxor   xmm2, xmm2, xmm4
-    vmovdqu [rdi + 1328], xmm2
     vpclmulqdq xmm2, xmm1, xmm1, 1
     vpclmulqdq xmm4, xmm1, xmm1, 16
     vpxor   xmm2, xmm2, xmm4
@@ -58240,9 +58328,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm4, xmm5, xmm4
     vpxor   xmm2, xmm4, xmm2
     vmovdqu [rdi + 800], xmm2
-    vpshufd xmm4, xmm2, 78
-    vpxor   xmm2, xmm2, xmm4
-    vmovdqu [rdi + 1312], xmm2
     vpclmulqdq xmm2, xmm1, xmm6, 1
     vpclmulqdq xmm4, xmm1, xmm6, 16
     vpxor   xmm2, xmm2, xmm4
@@ -58257,9 +58342,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm1, xmm4
     vpxor   xmm1, xmm1, xmm2
     vmovdqu [rdi + 784], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1296], xmm1
     vpclmulqdq xmm1, xmm6, xmm6, 1
     vpclmulqdq xmm2, xmm6, xmm6, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58274,9 +58356,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm4, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 768], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1280], xmm1
     vpclmulqdq xmm1, xmm6, xmm3, 1
     vpclmulqdq xmm2, xmm6, xmm3, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58291,9 +58370,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm4, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 752], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1264], xmm1
     vpclmulqdq xmm1, xmm3, xmm3, 1
     vpclmulqdq xmm2, xmm3, xmm3, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58308,9 +58384,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm4, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 736], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1248], xmm1
     vpclmulqdq xmm1, xmm3, xmm7, 1
     vpclmulqdq xmm2, xmm3, xmm7, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58325,9 +58398,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 720], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1232], xmm1
     vpclmulqdq xmm1, xmm7, xmm7, 1
     vpclmulqdq xmm2, xmm7, xmm7, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58342,9 +58412,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 704], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1216], xmm1
     vpclmulqdq xmm1, xmm7, xmm0, 1
     vpclmulqdq xmm2, xmm7, xmm0, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58359,9 +58426,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 688], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1200], xmm1
     vpclmulqdq xmm1, xmm0, xmm0, 1
     vpclmulqdq xmm2, xmm0, xmm0, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58376,9 +58440,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm2, xmm3, xmm2
     vpxor   xmm1, xmm2, xmm1
     vmovdqu [rdi + 672], xmm1
-    vpshufd xmm2, xmm1, 78
-    vpxor   xmm1, xmm1, xmm2
-    vmovdqu [rdi + 1184], xmm1
     vpclmulqdq xmm1, xmm0, xmm8, 1
     vpclmulqdq xmm2, xmm0, xmm8, 16
     vpxor   xmm1, xmm1, xmm2
@@ -58393,9 +58454,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm0, xmm0, xmm2
     vpxor   xmm0, xmm0, xmm1
     vmovdqu [rdi + 656], xmm0
-    vpshufd xmm1, xmm0, 78
-    vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 1168], xmm0
     vpclmulqdq xmm0, xmm8, xmm8, 1
     vpclmulqdq xmm1, xmm8, xmm8, 16
     vpxor   xmm0, xmm0, xmm1
@@ -58410,9 +58468,6 @@ AES_GCM_avx512_vaes_vpclmulqdq_powers:
     vpxor   xmm1, xmm2, xmm1
     vpxor   xmm0, xmm1, xmm0
     vmovdqu [rdi + 640], xmm0
-    vpshufd xmm1, xmm0, 78
-    vpxor   xmm0, xmm0, xmm1
-    vmovdqu [rdi + 1152], xmm0
     ret
 .finish:
 
@@ -59607,96 +59662,87 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_wide:
 .loop1:
     vmovdqu32 zmm3, [r13 + 448]
     vpshufb zmm3, zmm3, zmm1
-    vpclmulqdq zmm4, zmm3, [r15 + 1088], 0
-    vpshufd zmm5, zmm3, 78
-    vpxord  zmm5, zmm3, zmm5
-    vpclmulqdq zmm5, zmm5, [r15 + 1600], 0
-    vpclmulqdq zmm3, zmm3, [r15 + 1088], 17
-    vmovdqu32 zmm6, [r13 + 384]
-    vpshufb zmm6, zmm6, zmm1
-    vpclmulqdq zmm7, zmm6, [r15 + 1024], 0
-    vpshufd zmm8, zmm6, 78
-    vpxord  zmm8, zmm6, zmm8
-    vpclmulqdq zmm8, zmm8, [r15 + 1536], 0
-    vpclmulqdq zmm6, zmm6, [r15 + 1024], 17
-    vpxord  zmm4, zmm4, zmm7
-    vpxord  zmm5, zmm5, zmm8
-    vpxord  zmm3, zmm3, zmm6
+    vmovdqu32 zmm4, [r15 + 1088]
+    vpclmulqdq zmm5, zmm3, zmm4, 1
+    vpclmulqdq zmm6, zmm3, zmm4, 16
+    vpclmulqdq zmm7, zmm3, zmm4, 0
+    vpclmulqdq zmm3, zmm3, zmm4, 17
+    vmovdqu32 zmm4, [r13 + 384]
+    vpshufb zmm4, zmm4, zmm1
+    vmovdqu32 zmm8, [r15 + 1024]
+    vpclmulqdq zmm9, zmm4, zmm8, 1
+    vpclmulqdq zmm10, zmm4, zmm8, 16
+    vpclmulqdq zmm11, zmm4, zmm8, 0
+    vpclmulqdq zmm4, zmm4, zmm8, 17
+    vpternlogd zmm5, zmm6, zmm9, 150
     vmovdqu32 zmm6, [r13 + 320]
     vpshufb zmm6, zmm6, zmm1
-    vpclmulqdq zmm7, zmm6, [r15 + 960], 0
-    vpshufd zmm8, zmm6, 78
-    vpxord  zmm8, zmm6, zmm8
-    vpclmulqdq zmm8, zmm8, [r15 + 1472], 0
-    vpclmulqdq zmm6, zmm6, [r15 + 960], 17
-    vpxord  zmm4, zmm4, zmm7
-    vpxord  zmm5, zmm5, zmm8
-    vpxord  zmm3, zmm3, zmm6
-    vmovdqu32 zmm6, [r13 + 256]
-    vpshufb zmm6, zmm6, zmm1
-    vpclmulqdq zmm7, zmm6, [r15 + 896], 0
-    vpshufd zmm8, zmm6, 78
-    vpxord  zmm8, zmm6, zmm8
-    vpclmulqdq zmm8, zmm8, [r15 + 1408], 0
-    vpclmulqdq zmm6, zmm6, [r15 + 896], 17
-    vpxord  zmm4, zmm4, zmm7
-    vpxord  zmm5, zmm5, zmm8
-    vpxord  zmm3, zmm3, zmm6
+    vmovdqu32 zmm8, [r15 + 960]
+    vpclmulqdq zmm9, zmm6, zmm8, 1
+    vpclmulqdq zmm12, zmm6, zmm8, 16
+    vpclmulqdq zmm13, zmm6, zmm8, 0
+    vpclmulqdq zmm6, zmm6, zmm8, 17
+    vpternlogd zmm7, zmm11, zmm13, 150
+    vpternlogd zmm5, zmm10, zmm9, 150
+    vpternlogd zmm3, zmm4, zmm6, 150
+    vmovdqu32 zmm4, [r13 + 256]
+    vpshufb zmm4, zmm4, zmm1
+    vmovdqu32 zmm6, [r15 + 896]
+    vpclmulqdq zmm8, zmm4, zmm6, 1
+    vpclmulqdq zmm9, zmm4, zmm6, 16
+    vpclmulqdq zmm10, zmm4, zmm6, 0
+    vpclmulqdq zmm4, zmm4, zmm6, 17
+    vpternlogd zmm5, zmm12, zmm8, 150
     vmovdqu32 zmm6, [r13 + 192]
     vpshufb zmm6, zmm6, zmm1
-    vpclmulqdq zmm7, zmm6, [r15 + 832], 0
-    vpshufd zmm8, zmm6, 78
-    vpxord  zmm8, zmm6, zmm8
-    vpclmulqdq zmm8, zmm8, [r15 + 1344], 0
-    vpclmulqdq zmm6, zmm6, [r15 + 832], 17
-    vpxord  zmm4, zmm4, zmm7
-    vpxord  zmm5, zmm5, zmm8
-    vpxord  zmm3, zmm3, zmm6
-    vmovdqu32 zmm6, [r13 + 128]
-    vpshufb zmm6, zmm6, zmm1
-    vpclmulqdq zmm7, zmm6, [r15 + 768], 0
-    vpshufd zmm8, zmm6, 78
-    vpxord  zmm8, zmm6, zmm8
-    vpclmulqdq zmm8, zmm8, [r15 + 1280], 0
-    vpclmulqdq zmm6, zmm6, [r15 + 768], 17
-    vpxord  zmm4, zmm4, zmm7
-    vpxord  zmm5, zmm5, zmm8
-    vpxord  zmm3, zmm3, zmm6
+    vmovdqu32 zmm8, [r15 + 832]
+    vpclmulqdq zmm11, zmm6, zmm8, 1
+    vpclmulqdq zmm12, zmm6, zmm8, 16
+    vpclmulqdq zmm13, zmm6, zmm8, 0
+    vpclmulqdq zmm6, zmm6, zmm8, 17
+    vpternlogd zmm7, zmm10, zmm13, 150
+    vpternlogd zmm5, zmm9, zmm11, 150
+    vpternlogd zmm3, zmm4, zmm6, 150
+    vmovdqu32 zmm4, [r13 + 128]
+    vpshufb zmm4, zmm4, zmm1
+    vmovdqu32 zmm6, [r15 + 768]
+    vpclmulqdq zmm8, zmm4, zmm6, 1
+    vpclmulqdq zmm9, zmm4, zmm6, 16
+    vpclmulqdq zmm10, zmm4, zmm6, 0
+    vpclmulqdq zmm4, zmm4, zmm6, 17
+    vpternlogd zmm5, zmm12, zmm8, 150
     vmovdqu32 zmm6, [r13 + 64]
     vpshufb zmm6, zmm6, zmm1
-    vpclmulqdq zmm7, zmm6, [r15 + 704], 0
-    vpshufd zmm8, zmm6, 78
-    vpxord  zmm8, zmm6, zmm8
-    vpclmulqdq zmm8, zmm8, [r15 + 1216], 0
-    vpclmulqdq zmm6, zmm6, [r15 + 704], 17
-    vpxord  zmm4, zmm4, zmm7
-    vpxord  zmm5, zmm5, zmm8
-    vpxord  zmm3, zmm3, zmm6
-    vmovdqu32 zmm6, [r13]
-    vpshufb zmm6, zmm6, zmm1
-    vmovdqu32 xmm7, [rel AES_GCM_table_vector0_2]       ; reload
-    vinserti128 ymm0, ymm0, xmm7, 1
-    vmovdqu32 ymm7, [rel AES_GCM_table_vector0_2]       ; reload
-    vinserti64x4 zmm0, zmm0, ymm7, 1
-    vpxord  zmm0, zmm6, zmm0
-    vpclmulqdq zmm6, zmm0, [r15 + 640], 0
-    vpshufd zmm7, zmm0, 78
-    vpxord  zmm7, zmm0, zmm7
-    vpclmulqdq zmm7, zmm7, [r15 + 1152], 0
-    vpclmulqdq zmm0, zmm0, [r15 + 640], 17
-    vpxord  zmm4, zmm4, zmm6
-    vpxord  zmm0, zmm3, zmm0
-    vpxord  zmm3, zmm5, zmm4
-    vpxord  zmm3, zmm3, zmm0
-    vpxord  zmm3, zmm3, zmm7
+    vmovdqu32 zmm8, [r15 + 704]
+    vpclmulqdq zmm11, zmm6, zmm8, 1
+    vpclmulqdq zmm12, zmm6, zmm8, 16
+    vpclmulqdq zmm13, zmm6, zmm8, 0
+    vpclmulqdq zmm6, zmm6, zmm8, 17
+    vpternlogd zmm7, zmm10, zmm13, 150
+    vpternlogd zmm5, zmm9, zmm11, 150
+    vpternlogd zmm3, zmm4, zmm6, 150
+    vmovdqu32 zmm4, [r13]
+    vpshufb zmm4, zmm4, zmm1
+    vmovdqu32 xmm6, [rel AES_GCM_table_vector0_2]       ; reload
+    vinserti128 ymm0, ymm0, xmm6, 1
+    vmovdqu32 ymm6, [rel AES_GCM_table_vector0_2]       ; reload
+    vinserti64x4 zmm0, zmm0, ymm6, 1
+    vpxord  zmm0, zmm4, zmm0
+    vmovdqu32 zmm4, [r15 + 640]
+    vpclmulqdq zmm6, zmm0, zmm4, 1
+    vpclmulqdq zmm8, zmm0, zmm4, 16
+    vpclmulqdq zmm9, zmm0, zmm4, 0
+    vpclmulqdq zmm0, zmm0, zmm4, 17
+    vpxord  zmm4, zmm7, zmm9
+    vpternlogd zmm5, zmm12, zmm6, 150
+    vpshufd zmm6, zmm4, 78
+    vpclmulqdq zmm4, zmm4, zmm2, 0
+    vpternlogd zmm5, zmm8, zmm6, 150
+    vpxord  zmm4, zmm5, zmm4
     vpshufd zmm5, zmm4, 78
     vpclmulqdq zmm4, zmm4, zmm2, 0
-    vpxord  zmm3, zmm3, zmm5
-    vpxord  zmm3, zmm3, zmm4
-    vpshufd zmm4, zmm3, 78
-    vpclmulqdq zmm3, zmm3, zmm2, 0
-    vpxord  zmm0, zmm0, zmm4
-    vpxord  zmm0, zmm0, zmm3
+    vpternlogd zmm3, zmm0, zmm5, 150
+    vpxord  zmm0, zmm3, zmm4
     vmovaps ymm3, ymm0
     vextracti64x4 ymm0, zmm0, 1
     vpxor   ymm0, ymm3, ymm0
@@ -59762,24 +59808,23 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
     vpand   xmm1, xmm1, [rel AES_GCM_table_vector1]
     vmovdqu xmm2, [rel AES_GCM_table_vector10]          ; reload
     vpshufb xmm1, xmm2, xmm1
-    vpxor   xmm0, xmm0, xmm1
     mov     r8d, 32
     sub     r8d, esi
     mov     [rsp], r8
     dec     esi
     mov     [rsp + 8], rsi
     add     r8d, r8d
-    vmovdqu xmm1, [rdi]
-    vpshufb xmm1, xmm1, [rel AES_GCM_table_vector23]
-    vpxor   xmm0, xmm1, xmm0
-    vmovdqu xmm1, [rcx + r8*8 + 640]
-    vpclmulqdq xmm2, xmm0, xmm1, 1
-    vpclmulqdq xmm3, xmm0, xmm1, 16
-    vpxor   xmm2, xmm2, xmm3
-    vmovdqu [rsp + 64], xmm2
-    vpclmulqdq xmm2, xmm0, xmm1, 0
-    vmovdqu [rsp + 80], xmm2
-    vpclmulqdq xmm0, xmm0, xmm1, 17
+    vmovdqu xmm2, [rdi]
+    vpshufb xmm2, xmm2, [rel AES_GCM_table_vector23]
+    vpternlogd xmm2, xmm0, xmm1, 150
+    vmovdqu xmm0, [rcx + r8*8 + 640]
+    vpclmulqdq xmm1, xmm2, xmm0, 1
+    vpclmulqdq xmm3, xmm2, xmm0, 16
+    vpxor   xmm1, xmm1, xmm3
+    vmovdqu [rsp + 64], xmm1
+    vpclmulqdq xmm1, xmm2, xmm0, 0
+    vmovdqu [rsp + 80], xmm1
+    vpclmulqdq xmm0, xmm2, xmm0, 17
     vmovdqu [rsp + 96], xmm0
     mov     [rsp + 16], rdi
     mov     [rsp + 24], rcx
@@ -59803,11 +59848,10 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
     vmovdqu xmm4, [r12 + r9*8 + 640]
     vpclmulqdq xmm5, xmm3, xmm4, 1
     vpclmulqdq xmm6, xmm3, xmm4, 16
-    vpxor   xmm5, xmm5, xmm6
-    vpclmulqdq xmm6, xmm3, xmm4, 0
+    vpclmulqdq xmm7, xmm3, xmm4, 0
     vpclmulqdq xmm3, xmm3, xmm4, 17
-    vpxor   xmm0, xmm0, xmm6
-    vpxor   xmm1, xmm1, xmm5
+    vpxor   xmm0, xmm0, xmm7
+    vpternlogd xmm1, xmm5, xmm6, 150
     vpxor   xmm2, xmm2, xmm3
     dec     r15d
     mov     r14, r8
@@ -59827,13 +59871,11 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_128_short:
     vpshufd xmm0, [rsp + 48], 78
     vmovdqu xmm1, [rsp + 48]                            ; reload
     vpclmulqdq xmm1, xmm1, [rel AES_GCM_table_vector27], 0
-    vpxor   xmm0, xmm0, [rsp + 112]
-    vpxor   xmm0, xmm0, xmm1
+    vpternlogd xmm0, xmm1, [rsp + 112], 150
     vpshufd xmm1, xmm0, 78
     vpclmulqdq xmm0, xmm0, [rel AES_GCM_table_vector27], 0
-    vpxor   xmm1, xmm1, [rsp + 128]
-    vpxor   xmm0, xmm1, xmm0
-    vpshufb xmm0, xmm0, [rel AES_GCM_table_vector23]
+    vpternlogd xmm1, xmm0, [rsp + 128], 150
+    vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector1]
     vmovdqu xmm2, [rel AES_GCM_table_vector9]           ; reload
@@ -60915,249 +60957,240 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched:
 .loop1:
     vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
     vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
-    vmovdqu32 zmm8, [r11 + 448]
-    vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector36_2]
+    vmovdqu32 zmm9, [r11 + 448]
+    vpshufb zmm9, zmm9, zmm2
     vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
     vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
     vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
-    vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
-    vpshufd zmm15, zmm8, 78
+    vmovdqu32 zmm13, [r15 + 1088]
+    vpclmulqdq zmm14, zmm9, zmm13, 1
+    vpaddd  zmm15, zmm0, [rel AES_GCM_table_vector40_2]
+    vpclmulqdq zmm16, zmm9, zmm13, 16
     lea     r8, [r13 + 512]
-    vpxord  zmm15, zmm8, zmm15
     lea     r9, [r12 + 512]
-    vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
+    vpclmulqdq zmm17, zmm9, zmm13, 0
+    vpaddd  zmm18, zmm0, [rel AES_GCM_table_vector41_2]
+    vpclmulqdq zmm9, zmm9, zmm13, 17
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
-    vpclmulqdq zmm8, zmm8, [r15 + 1088], 17
     vpshufb zmm6, zmm6, zmm3
     vpshufb zmm7, zmm7, zmm3
-    vmovdqu32 zmm17, [r11 + 384]
-    vpshufb zmm17, zmm17, zmm2
-    vpshufb zmm9, zmm9, zmm3
+    vpshufb zmm8, zmm8, zmm3
+    vmovdqu32 zmm13, [r11 + 384]
+    vpshufb zmm13, zmm13, zmm2
     vpshufb zmm10, zmm10, zmm3
     vpshufb zmm11, zmm11, zmm3
     vpshufb zmm12, zmm12, zmm3
-    vpclmulqdq zmm18, zmm17, [r15 + 1024], 0
-    vpshufb zmm14, zmm14, zmm3
-    vpshufd zmm19, zmm17, 78
+    vmovdqu32 zmm19, [r15 + 1024]
+    vpclmulqdq zmm20, zmm13, zmm19, 1
+    vpshufb zmm15, zmm15, zmm3
+    vpclmulqdq zmm21, zmm13, zmm19, 16
     vpxord  zmm0, zmm4, zmm0
-    vpxord  zmm19, zmm17, zmm19
     vpxord  zmm6, zmm4, zmm6
-    vpclmulqdq zmm19, zmm19, [r15 + 1536], 0
+    vpclmulqdq zmm22, zmm13, zmm19, 0
     vpxord  zmm7, zmm4, zmm7
-    vpxord  zmm9, zmm4, zmm9
-    vpclmulqdq zmm17, zmm17, [r15 + 1024], 17
+    vpclmulqdq zmm13, zmm13, zmm19, 17
+    vpxord  zmm8, zmm4, zmm8
     vpxord  zmm10, zmm4, zmm10
-    vpxord  zmm13, zmm13, zmm18
+    vpternlogd zmm14, zmm16, zmm20, 150
     vpxord  zmm11, zmm4, zmm11
-    vpxord  zmm15, zmm15, zmm19
     vpxord  zmm12, zmm4, zmm12
-    vpxord  zmm8, zmm8, zmm17
-    vpxord  zmm14, zmm4, zmm14
-    vbroadcasti32x4 zmm17, [r15 + 160]
-    vaesenc zmm0, zmm0, zmm17
-    vmovdqu32 zmm18, [r11 + 320]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm9, zmm9, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 960], 0
-    vaesenc zmm11, zmm11, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm12, zmm12, zmm17
-    vpxord  zmm20, zmm18, zmm20
-    vaesenc zmm14, zmm14, zmm17
-    vpclmulqdq zmm17, zmm20, [r15 + 1472], 0
-    vpclmulqdq zmm18, zmm18, [r15 + 960], 17
+    vpxord  zmm15, zmm4, zmm15
+    vmovdqu32 zmm16, [r11 + 320]
+    vpshufb zmm16, zmm16, zmm2
+    vbroadcasti32x4 zmm19, [r15 + 160]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vmovdqu32 zmm20, [r15 + 960]
+    vpclmulqdq zmm23, zmm16, zmm20, 1
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vpclmulqdq zmm24, zmm16, zmm20, 16
+    vaesenc zmm10, zmm10, zmm19
+    vpclmulqdq zmm25, zmm16, zmm20, 0
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vpclmulqdq zmm16, zmm16, zmm20, 17
+    vaesenc zmm15, zmm15, zmm19
+    vpternlogd zmm17, zmm22, zmm25, 150
 .loop1.round.2:
-    vbroadcasti32x4 zmm20, [r15 + 176]
-    vaesenc zmm0, zmm0, zmm20
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm8, zmm8, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vmovdqu32 zmm17, [r11 + 256]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm14, zmm14, zmm20
+    vbroadcasti32x4 zmm19, [r15 + 176]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm14, zmm21, zmm23, 150
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vpternlogd zmm9, zmm13, zmm16, 150
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vmovdqu32 zmm13, [r11 + 256]
+    vpshufb zmm13, zmm13, zmm2
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm15, zmm15, zmm19
+    vmovdqu32 zmm16, [r15 + 896]
+    vpclmulqdq zmm19, zmm13, zmm16, 1
 .loop1.round.3:
-    vbroadcasti32x4 zmm18, [r15 + 192]
-    vaesenc zmm0, zmm0, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 896], 0
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm9, zmm9, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm10, zmm10, zmm18
-    vpclmulqdq zmm20, zmm20, [r15 + 1408], 0
-    vaesenc zmm11, zmm11, zmm18
-    vpclmulqdq zmm17, zmm17, [r15 + 896], 17
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm14, zmm14, zmm18
-    vpxord  zmm13, zmm13, zmm19
-    vpxord  zmm15, zmm15, zmm20
+    vbroadcasti32x4 zmm20, [r15 + 192]
+    vaesenc zmm0, zmm0, zmm20
+    vaesenc zmm6, zmm6, zmm20
+    vpclmulqdq zmm21, zmm13, zmm16, 16
+    vaesenc zmm7, zmm7, zmm20
+    vpclmulqdq zmm22, zmm13, zmm16, 0
+    vaesenc zmm8, zmm8, zmm20
+    vaesenc zmm10, zmm10, zmm20
+    vpclmulqdq zmm13, zmm13, zmm16, 17
+    vaesenc zmm11, zmm11, zmm20
+    vpternlogd zmm14, zmm24, zmm19, 150
+    vaesenc zmm12, zmm12, zmm20
+    vaesenc zmm15, zmm15, zmm20
+    vmovdqu32 zmm16, [r11 + 192]
+    vpshufb zmm16, zmm16, zmm2
 .loop1.round.4:
-    vbroadcasti32x4 zmm18, [r15 + 208]
-    vaesenc zmm0, zmm0, zmm18
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vmovdqu32 zmm17, [r11 + 192]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm9, zmm9, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 832], 0
-    vaesenc zmm14, zmm14, zmm18
-    vpshufd zmm18, zmm17, 78
+    vbroadcasti32x4 zmm19, [r15 + 208]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vmovdqu32 zmm20, [r15 + 832]
+    vpclmulqdq zmm23, zmm16, zmm20, 1
+    vaesenc zmm10, zmm10, zmm19
+    vpclmulqdq zmm24, zmm16, zmm20, 16
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vpclmulqdq zmm25, zmm16, zmm20, 0
+    vaesenc zmm15, zmm15, zmm19
+    vpclmulqdq zmm16, zmm16, zmm20, 17
 .loop1.round.5:
-    vbroadcasti32x4 zmm20, [r15 + 224]
-    vaesenc zmm0, zmm0, zmm20
-    vpxord  zmm18, zmm17, zmm18
-    vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 1344], 0
-    vaesenc zmm7, zmm7, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 832], 17
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm14, zmm14, zmm20
-    vmovdqu32 zmm17, [r11 + 128]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm19, [r15 + 224]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm17, zmm22, zmm25, 150
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm14, zmm21, zmm23, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vpternlogd zmm9, zmm13, zmm16, 150
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vmovdqu32 zmm13, [r11 + 128]
+    vpshufb zmm13, zmm13, zmm2
+    vaesenc zmm15, zmm15, zmm19
 .loop1.round.6:
-    vbroadcasti32x4 zmm18, [r15 + 240]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm9, zmm9, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 768], 0
-    vaesenc zmm10, zmm10, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm11, zmm11, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1280], 0
-    vpclmulqdq zmm17, zmm17, [r15 + 768], 17
+    vbroadcasti32x4 zmm16, [r15 + 240]
+    vaesenc zmm0, zmm0, zmm16
+    vmovdqu32 zmm19, [r15 + 768]
+    vpclmulqdq zmm20, zmm13, zmm19, 1
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vpclmulqdq zmm21, zmm13, zmm19, 16
+    vaesenc zmm8, zmm8, zmm16
+    vpclmulqdq zmm22, zmm13, zmm19, 0
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm13, zmm13, zmm19, 17
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm15, zmm15, zmm16
+    vpternlogd zmm14, zmm24, zmm20, 150
 .loop1.round.7:
-    vbroadcasti32x4 zmm20, [r15 + 256]
-    vaesenc zmm0, zmm0, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vmovdqu32 zmm17, [r11 + 64]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm14, zmm14, zmm20
+    vbroadcasti32x4 zmm16, [r15 + 256]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vmovdqu32 zmm19, [r11 + 64]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vmovdqu32 zmm20, [r15 + 704]
+    vpclmulqdq zmm23, zmm19, zmm20, 1
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm24, zmm19, zmm20, 16
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm15, zmm15, zmm16
+    vpclmulqdq zmm16, zmm19, zmm20, 0
 .loop1.round.8:
-    vbroadcasti32x4 zmm18, [r15 + 272]
-    vaesenc zmm0, zmm0, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 704], 0
-    vaesenc zmm6, zmm6, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm7, zmm7, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm9, zmm9, zmm18
-    vpclmulqdq zmm20, zmm20, [r15 + 1216], 0
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vpclmulqdq zmm17, zmm17, [r15 + 704], 17
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm14, zmm14, zmm18
-    vpxord  zmm15, zmm15, zmm20
-    vpxord  zmm8, zmm8, zmm17
+    vbroadcasti32x4 zmm25, [r15 + 272]
+    vaesenc zmm0, zmm0, zmm25
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm6, zmm6, zmm25
+    vpternlogd zmm17, zmm22, zmm16, 150
+    vaesenc zmm7, zmm7, zmm25
+    vaesenc zmm8, zmm8, zmm25
+    vpternlogd zmm14, zmm21, zmm23, 150
+    vaesenc zmm10, zmm10, zmm25
+    vpternlogd zmm9, zmm13, zmm19, 150
+    vaesenc zmm11, zmm11, zmm25
+    vaesenc zmm12, zmm12, zmm25
+    vaesenc zmm13, zmm15, zmm25
+    vmovdqu32 zmm15, [r11]
+    vpshufb zmm15, zmm15, zmm2
 .loop1.round.9:
-    vbroadcasti32x4 zmm17, [r15 + 288]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vmovdqu32 zmm18, [r11]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm9, zmm9, zmm17
+    vbroadcasti32x4 zmm16, [r15 + 288]
+    vaesenc zmm0, zmm0, zmm16
     vmovdqu32 xmm2, [rel AES_GCM_table_vector0_2]       ; reload
     vinserti128 ymm1, ymm1, xmm2, 1
-    vaesenc zmm2, zmm10, zmm17
-    vmovdqu32 ymm10, [rel AES_GCM_table_vector0_2]      ; reload
-    vinserti64x4 zmm1, zmm1, ymm10, 1
-    vaesenc zmm10, zmm11, zmm17
-    vaesenc zmm11, zmm12, zmm17
-    vpxord  zmm1, zmm18, zmm1
-    vaesenc zmm12, zmm14, zmm17
+    vaesenc zmm2, zmm6, zmm16
+    vaesenc zmm6, zmm7, zmm16
+    vmovdqu32 ymm7, [rel AES_GCM_table_vector0_2]       ; reload
+    vinserti64x4 zmm1, zmm1, ymm7, 1
+    vaesenc zmm7, zmm8, zmm16
+    vpxord  zmm1, zmm15, zmm1
+    vaesenc zmm8, zmm10, zmm16
+    vaesenc zmm10, zmm11, zmm16
+    vaesenc zmm11, zmm12, zmm16
+    vmovdqu32 zmm12, [r15 + 640]
+    vpclmulqdq zmm15, zmm1, zmm12, 1
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm16, zmm1, zmm12, 16
 .loop1.last_round.1:
-    vbroadcasti32x4 zmm14, [r15 + 304]
-    vaesenclast zmm0, zmm0, zmm14
-    vpclmulqdq zmm17, zmm1, [r15 + 640], 0
-    vaesenclast zmm6, zmm6, zmm14
-    vpshufd zmm18, zmm1, 78
-    vaesenclast zmm7, zmm7, zmm14
-    vaesenclast zmm9, zmm9, zmm14
-    vpxord  zmm18, zmm1, zmm18
-    vaesenclast zmm2, zmm2, zmm14
-    vpclmulqdq zmm18, zmm18, [r15 + 1152], 0
-    vaesenclast zmm10, zmm10, zmm14
-    vpclmulqdq zmm1, zmm1, [r15 + 640], 17
-    vaesenclast zmm11, zmm11, zmm14
-    vpxord  zmm13, zmm13, zmm17
-    vaesenclast zmm12, zmm12, zmm14
-    vpxord  zmm1, zmm8, zmm1
-    vpxord  zmm8, zmm15, zmm13
-    vpxord  zmm8, zmm8, zmm1
-    vpxord  zmm8, zmm8, zmm18
-    vpshufd zmm14, zmm13, 78
-    vpclmulqdq zmm13, zmm13, zmm5, 0
-    vpxord  zmm8, zmm8, zmm14
+    vbroadcasti32x4 zmm19, [r15 + 304]
+    vaesenclast zmm0, zmm0, zmm19
+    vpclmulqdq zmm20, zmm1, zmm12, 0
+    vaesenclast zmm2, zmm2, zmm19
+    vaesenclast zmm6, zmm6, zmm19
+    vpclmulqdq zmm1, zmm1, zmm12, 17
+    vaesenclast zmm7, zmm7, zmm19
+    vaesenclast zmm8, zmm8, zmm19
+    vpxord  zmm12, zmm17, zmm20
+    vaesenclast zmm10, zmm10, zmm19
+    vpternlogd zmm14, zmm24, zmm15, 150
+    vaesenclast zmm11, zmm11, zmm19
+    vaesenclast zmm13, zmm13, zmm19
+    vpshufd zmm15, zmm12, 78
+    vpclmulqdq zmm12, zmm12, zmm5, 0
+    vpternlogd zmm14, zmm16, zmm15, 150
+    vpxord  zmm12, zmm14, zmm12
+    vpshufd zmm14, zmm12, 78
+    vpclmulqdq zmm12, zmm12, zmm5, 0
     vpxord  zmm0, zmm0, [r13]
-    vpxord  zmm8, zmm8, zmm13
-    vpxord  zmm6, zmm6, [r13 + 64]
-    vpshufd zmm13, zmm8, 78
-    vpxord  zmm7, zmm7, [r13 + 128]
-    vpxord  zmm9, zmm9, [r13 + 192]
-    vpclmulqdq zmm8, zmm8, zmm5, 0
-    vpxord  zmm2, zmm2, [r13 + 256]
-    vpxord  zmm1, zmm1, zmm13
+    vpternlogd zmm9, zmm1, zmm14, 150
+    vpxord  zmm1, zmm2, [r13 + 64]
+    vpxord  zmm2, zmm6, [r13 + 128]
+    vpxord  zmm6, zmm9, zmm12
+    vpxord  zmm7, zmm7, [r13 + 192]
+    vmovaps ymm9, ymm6
+    vpxord  zmm8, zmm8, [r13 + 256]
     vpxord  zmm10, zmm10, [r13 + 320]
-    vpxord  zmm1, zmm1, zmm8
-    vpxord  zmm8, zmm11, [r13 + 384]
-    vmovaps ymm11, ymm1
-    vpxord  zmm12, zmm12, [r13 + 448]
+    vextracti64x4 ymm6, zmm6, 1
+    vpxord  zmm11, zmm11, [r13 + 384]
+    vpxor   ymm6, ymm9, ymm6
+    vpxord  zmm9, zmm13, [r13 + 448]
     vmovdqu32 [r12], zmm0
-    vextracti64x4 ymm0, zmm1, 1
-    vmovdqu32 [r12 + 64], zmm6
-    vpxor   ymm0, ymm11, ymm0
-    vmovdqu32 [r12 + 128], zmm7
-    vmovdqa xmm1, xmm0
-    vmovdqu32 [r12 + 192], zmm9
-    vextracti128 xmm0, ymm0, 1
-    vmovdqu32 [r12 + 256], zmm2
+    vmovdqa xmm0, xmm6
+    vmovdqu32 [r12 + 64], zmm1
+    vmovdqu32 [r12 + 128], zmm2
+    vextracti128 xmm1, ymm6, 1
+    vmovdqu32 [r12 + 192], zmm7
+    vpxor   xmm1, xmm0, xmm1
+    vmovdqu32 [r12 + 256], zmm8
     vmovdqu32 [r12 + 320], zmm10
-    vpxor   xmm1, xmm1, xmm0
-    vmovdqu32 [r12 + 384], zmm8
     add     r11, 0x200
-    vmovdqu32 [r12 + 448], zmm12
+    vmovdqu32 [r12 + 384], zmm11
+    vmovdqu32 [r12 + 448], zmm9
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu32 zmm0, zmm16
+    vmovdqu32 zmm0, zmm18
     vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
@@ -61263,249 +61296,240 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched:
 .loop1:
     vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
     vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
-    vmovdqu32 zmm8, [r11 + 448]
-    vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector36_2]
+    vmovdqu32 zmm9, [r11 + 448]
+    vpshufb zmm9, zmm9, zmm2
     vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
     vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
     vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
-    vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
-    vpshufd zmm15, zmm8, 78
+    vmovdqu32 zmm13, [r15 + 1088]
+    vpclmulqdq zmm14, zmm9, zmm13, 1
+    vpaddd  zmm15, zmm0, [rel AES_GCM_table_vector40_2]
+    vpclmulqdq zmm16, zmm9, zmm13, 16
     lea     r8, [r13 + 512]
-    vpxord  zmm15, zmm8, zmm15
     lea     r9, [r12 + 512]
-    vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
+    vpclmulqdq zmm17, zmm9, zmm13, 0
+    vpaddd  zmm18, zmm0, [rel AES_GCM_table_vector41_2]
+    vpclmulqdq zmm9, zmm9, zmm13, 17
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
-    vpclmulqdq zmm8, zmm8, [r15 + 1088], 17
     vpshufb zmm6, zmm6, zmm3
     vpshufb zmm7, zmm7, zmm3
-    vmovdqu32 zmm17, [r11 + 384]
-    vpshufb zmm17, zmm17, zmm2
-    vpshufb zmm9, zmm9, zmm3
+    vpshufb zmm8, zmm8, zmm3
+    vmovdqu32 zmm13, [r11 + 384]
+    vpshufb zmm13, zmm13, zmm2
     vpshufb zmm10, zmm10, zmm3
     vpshufb zmm11, zmm11, zmm3
     vpshufb zmm12, zmm12, zmm3
-    vpclmulqdq zmm18, zmm17, [r15 + 1024], 0
-    vpshufb zmm14, zmm14, zmm3
-    vpshufd zmm19, zmm17, 78
+    vmovdqu32 zmm19, [r15 + 1024]
+    vpclmulqdq zmm20, zmm13, zmm19, 1
+    vpshufb zmm15, zmm15, zmm3
+    vpclmulqdq zmm21, zmm13, zmm19, 16
     vpxord  zmm0, zmm4, zmm0
-    vpxord  zmm19, zmm17, zmm19
     vpxord  zmm6, zmm4, zmm6
-    vpclmulqdq zmm19, zmm19, [r15 + 1536], 0
+    vpclmulqdq zmm22, zmm13, zmm19, 0
     vpxord  zmm7, zmm4, zmm7
-    vpxord  zmm9, zmm4, zmm9
-    vpclmulqdq zmm17, zmm17, [r15 + 1024], 17
+    vpclmulqdq zmm13, zmm13, zmm19, 17
+    vpxord  zmm8, zmm4, zmm8
     vpxord  zmm10, zmm4, zmm10
-    vpxord  zmm13, zmm13, zmm18
+    vpternlogd zmm14, zmm16, zmm20, 150
     vpxord  zmm11, zmm4, zmm11
-    vpxord  zmm15, zmm15, zmm19
     vpxord  zmm12, zmm4, zmm12
-    vpxord  zmm8, zmm8, zmm17
-    vpxord  zmm14, zmm4, zmm14
-    vbroadcasti32x4 zmm17, [r15 + 160]
-    vaesenc zmm0, zmm0, zmm17
-    vmovdqu32 zmm18, [r11 + 320]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm9, zmm9, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 960], 0
-    vaesenc zmm11, zmm11, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm12, zmm12, zmm17
-    vpxord  zmm20, zmm18, zmm20
-    vaesenc zmm14, zmm14, zmm17
-    vpclmulqdq zmm17, zmm20, [r15 + 1472], 0
-    vpclmulqdq zmm18, zmm18, [r15 + 960], 17
+    vpxord  zmm15, zmm4, zmm15
+    vmovdqu32 zmm16, [r11 + 320]
+    vpshufb zmm16, zmm16, zmm2
+    vbroadcasti32x4 zmm19, [r15 + 160]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vmovdqu32 zmm20, [r15 + 960]
+    vpclmulqdq zmm23, zmm16, zmm20, 1
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vpclmulqdq zmm24, zmm16, zmm20, 16
+    vaesenc zmm10, zmm10, zmm19
+    vpclmulqdq zmm25, zmm16, zmm20, 0
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vpclmulqdq zmm16, zmm16, zmm20, 17
+    vaesenc zmm15, zmm15, zmm19
+    vpternlogd zmm17, zmm22, zmm25, 150
 .loop1.round.2:
-    vbroadcasti32x4 zmm20, [r15 + 176]
-    vaesenc zmm0, zmm0, zmm20
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm8, zmm8, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vmovdqu32 zmm17, [r11 + 256]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm14, zmm14, zmm20
+    vbroadcasti32x4 zmm19, [r15 + 176]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm14, zmm21, zmm23, 150
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vpternlogd zmm9, zmm13, zmm16, 150
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vmovdqu32 zmm13, [r11 + 256]
+    vpshufb zmm13, zmm13, zmm2
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm15, zmm15, zmm19
+    vmovdqu32 zmm16, [r15 + 896]
+    vpclmulqdq zmm19, zmm13, zmm16, 1
 .loop1.round.3:
-    vbroadcasti32x4 zmm18, [r15 + 192]
-    vaesenc zmm0, zmm0, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 896], 0
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm9, zmm9, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm10, zmm10, zmm18
-    vpclmulqdq zmm20, zmm20, [r15 + 1408], 0
-    vaesenc zmm11, zmm11, zmm18
-    vpclmulqdq zmm17, zmm17, [r15 + 896], 17
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm14, zmm14, zmm18
-    vpxord  zmm13, zmm13, zmm19
-    vpxord  zmm15, zmm15, zmm20
+    vbroadcasti32x4 zmm20, [r15 + 192]
+    vaesenc zmm0, zmm0, zmm20
+    vaesenc zmm6, zmm6, zmm20
+    vpclmulqdq zmm21, zmm13, zmm16, 16
+    vaesenc zmm7, zmm7, zmm20
+    vpclmulqdq zmm22, zmm13, zmm16, 0
+    vaesenc zmm8, zmm8, zmm20
+    vaesenc zmm10, zmm10, zmm20
+    vpclmulqdq zmm13, zmm13, zmm16, 17
+    vaesenc zmm11, zmm11, zmm20
+    vpternlogd zmm14, zmm24, zmm19, 150
+    vaesenc zmm12, zmm12, zmm20
+    vaesenc zmm15, zmm15, zmm20
+    vmovdqu32 zmm16, [r11 + 192]
+    vpshufb zmm16, zmm16, zmm2
 .loop1.round.4:
-    vbroadcasti32x4 zmm18, [r15 + 208]
-    vaesenc zmm0, zmm0, zmm18
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vmovdqu32 zmm17, [r11 + 192]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm9, zmm9, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 832], 0
-    vaesenc zmm14, zmm14, zmm18
-    vpshufd zmm18, zmm17, 78
+    vbroadcasti32x4 zmm19, [r15 + 208]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vmovdqu32 zmm20, [r15 + 832]
+    vpclmulqdq zmm23, zmm16, zmm20, 1
+    vaesenc zmm10, zmm10, zmm19
+    vpclmulqdq zmm24, zmm16, zmm20, 16
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vpclmulqdq zmm25, zmm16, zmm20, 0
+    vaesenc zmm15, zmm15, zmm19
+    vpclmulqdq zmm16, zmm16, zmm20, 17
 .loop1.round.5:
-    vbroadcasti32x4 zmm20, [r15 + 224]
-    vaesenc zmm0, zmm0, zmm20
-    vpxord  zmm18, zmm17, zmm18
-    vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 1344], 0
-    vaesenc zmm7, zmm7, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 832], 17
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm14, zmm14, zmm20
-    vmovdqu32 zmm17, [r11 + 128]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm19, [r15 + 224]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm17, zmm22, zmm25, 150
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm14, zmm21, zmm23, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vpternlogd zmm9, zmm13, zmm16, 150
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vmovdqu32 zmm13, [r11 + 128]
+    vpshufb zmm13, zmm13, zmm2
+    vaesenc zmm15, zmm15, zmm19
 .loop1.round.6:
-    vbroadcasti32x4 zmm18, [r15 + 240]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm9, zmm9, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 768], 0
-    vaesenc zmm10, zmm10, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm11, zmm11, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1280], 0
-    vpclmulqdq zmm17, zmm17, [r15 + 768], 17
+    vbroadcasti32x4 zmm16, [r15 + 240]
+    vaesenc zmm0, zmm0, zmm16
+    vmovdqu32 zmm19, [r15 + 768]
+    vpclmulqdq zmm20, zmm13, zmm19, 1
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vpclmulqdq zmm21, zmm13, zmm19, 16
+    vaesenc zmm8, zmm8, zmm16
+    vpclmulqdq zmm22, zmm13, zmm19, 0
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm13, zmm13, zmm19, 17
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm15, zmm15, zmm16
+    vpternlogd zmm14, zmm24, zmm20, 150
 .loop1.round.7:
-    vbroadcasti32x4 zmm20, [r15 + 256]
-    vaesenc zmm0, zmm0, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vmovdqu32 zmm17, [r11 + 64]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm14, zmm14, zmm20
+    vbroadcasti32x4 zmm16, [r15 + 256]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vmovdqu32 zmm19, [r11 + 64]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vmovdqu32 zmm20, [r15 + 704]
+    vpclmulqdq zmm23, zmm19, zmm20, 1
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm24, zmm19, zmm20, 16
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm15, zmm15, zmm16
+    vpclmulqdq zmm16, zmm19, zmm20, 0
 .loop1.round.8:
-    vbroadcasti32x4 zmm18, [r15 + 272]
-    vaesenc zmm0, zmm0, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 704], 0
-    vaesenc zmm6, zmm6, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm7, zmm7, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm9, zmm9, zmm18
-    vpclmulqdq zmm20, zmm20, [r15 + 1216], 0
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vpclmulqdq zmm17, zmm17, [r15 + 704], 17
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm14, zmm14, zmm18
-    vpxord  zmm15, zmm15, zmm20
-    vpxord  zmm8, zmm8, zmm17
+    vbroadcasti32x4 zmm25, [r15 + 272]
+    vaesenc zmm0, zmm0, zmm25
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm6, zmm6, zmm25
+    vpternlogd zmm17, zmm22, zmm16, 150
+    vaesenc zmm7, zmm7, zmm25
+    vaesenc zmm8, zmm8, zmm25
+    vpternlogd zmm14, zmm21, zmm23, 150
+    vaesenc zmm10, zmm10, zmm25
+    vpternlogd zmm9, zmm13, zmm19, 150
+    vaesenc zmm11, zmm11, zmm25
+    vaesenc zmm12, zmm12, zmm25
+    vaesenc zmm13, zmm15, zmm25
+    vmovdqu32 zmm15, [r11]
+    vpshufb zmm15, zmm15, zmm2
 .loop1.round.9:
-    vbroadcasti32x4 zmm17, [r15 + 288]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vmovdqu32 zmm18, [r11]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm9, zmm9, zmm17
+    vbroadcasti32x4 zmm16, [r15 + 288]
+    vaesenc zmm0, zmm0, zmm16
     vmovdqu32 xmm2, [rel AES_GCM_table_vector0_2]       ; reload
     vinserti128 ymm1, ymm1, xmm2, 1
-    vaesenc zmm2, zmm10, zmm17
-    vmovdqu32 ymm10, [rel AES_GCM_table_vector0_2]      ; reload
-    vinserti64x4 zmm1, zmm1, ymm10, 1
-    vaesenc zmm10, zmm11, zmm17
-    vaesenc zmm11, zmm12, zmm17
-    vpxord  zmm1, zmm18, zmm1
-    vaesenc zmm12, zmm14, zmm17
+    vaesenc zmm2, zmm6, zmm16
+    vaesenc zmm6, zmm7, zmm16
+    vmovdqu32 ymm7, [rel AES_GCM_table_vector0_2]       ; reload
+    vinserti64x4 zmm1, zmm1, ymm7, 1
+    vaesenc zmm7, zmm8, zmm16
+    vpxord  zmm1, zmm15, zmm1
+    vaesenc zmm8, zmm10, zmm16
+    vaesenc zmm10, zmm11, zmm16
+    vaesenc zmm11, zmm12, zmm16
+    vmovdqu32 zmm12, [r15 + 640]
+    vpclmulqdq zmm15, zmm1, zmm12, 1
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm16, zmm1, zmm12, 16
 .loop1.last_round.1:
-    vbroadcasti32x4 zmm14, [r15 + 304]
-    vaesenclast zmm0, zmm0, zmm14
-    vpclmulqdq zmm17, zmm1, [r15 + 640], 0
-    vaesenclast zmm6, zmm6, zmm14
-    vpshufd zmm18, zmm1, 78
-    vaesenclast zmm7, zmm7, zmm14
-    vaesenclast zmm9, zmm9, zmm14
-    vpxord  zmm18, zmm1, zmm18
-    vaesenclast zmm2, zmm2, zmm14
-    vpclmulqdq zmm18, zmm18, [r15 + 1152], 0
-    vaesenclast zmm10, zmm10, zmm14
-    vpclmulqdq zmm1, zmm1, [r15 + 640], 17
-    vaesenclast zmm11, zmm11, zmm14
-    vpxord  zmm13, zmm13, zmm17
-    vaesenclast zmm12, zmm12, zmm14
-    vpxord  zmm1, zmm8, zmm1
-    vpxord  zmm8, zmm15, zmm13
-    vpxord  zmm8, zmm8, zmm1
-    vpxord  zmm8, zmm8, zmm18
-    vpshufd zmm14, zmm13, 78
-    vpclmulqdq zmm13, zmm13, zmm5, 0
-    vpxord  zmm8, zmm8, zmm14
+    vbroadcasti32x4 zmm19, [r15 + 304]
+    vaesenclast zmm0, zmm0, zmm19
+    vpclmulqdq zmm20, zmm1, zmm12, 0
+    vaesenclast zmm2, zmm2, zmm19
+    vaesenclast zmm6, zmm6, zmm19
+    vpclmulqdq zmm1, zmm1, zmm12, 17
+    vaesenclast zmm7, zmm7, zmm19
+    vaesenclast zmm8, zmm8, zmm19
+    vpxord  zmm12, zmm17, zmm20
+    vaesenclast zmm10, zmm10, zmm19
+    vpternlogd zmm14, zmm24, zmm15, 150
+    vaesenclast zmm11, zmm11, zmm19
+    vaesenclast zmm13, zmm13, zmm19
+    vpshufd zmm15, zmm12, 78
+    vpclmulqdq zmm12, zmm12, zmm5, 0
+    vpternlogd zmm14, zmm16, zmm15, 150
+    vpxord  zmm12, zmm14, zmm12
+    vpshufd zmm14, zmm12, 78
+    vpclmulqdq zmm12, zmm12, zmm5, 0
     vpxord  zmm0, zmm0, [r13]
-    vpxord  zmm8, zmm8, zmm13
-    vpxord  zmm6, zmm6, [r13 + 64]
-    vpshufd zmm13, zmm8, 78
-    vpxord  zmm7, zmm7, [r13 + 128]
-    vpxord  zmm9, zmm9, [r13 + 192]
-    vpclmulqdq zmm8, zmm8, zmm5, 0
-    vpxord  zmm2, zmm2, [r13 + 256]
-    vpxord  zmm1, zmm1, zmm13
+    vpternlogd zmm9, zmm1, zmm14, 150
+    vpxord  zmm1, zmm2, [r13 + 64]
+    vpxord  zmm2, zmm6, [r13 + 128]
+    vpxord  zmm6, zmm9, zmm12
+    vpxord  zmm7, zmm7, [r13 + 192]
+    vmovaps ymm9, ymm6
+    vpxord  zmm8, zmm8, [r13 + 256]
     vpxord  zmm10, zmm10, [r13 + 320]
-    vpxord  zmm1, zmm1, zmm8
-    vpxord  zmm8, zmm11, [r13 + 384]
-    vmovaps ymm11, ymm1
-    vpxord  zmm12, zmm12, [r13 + 448]
+    vextracti64x4 ymm6, zmm6, 1
+    vpxord  zmm11, zmm11, [r13 + 384]
+    vpxor   ymm6, ymm9, ymm6
+    vpxord  zmm9, zmm13, [r13 + 448]
     vmovdqu32 [r12], zmm0
-    vextracti64x4 ymm0, zmm1, 1
-    vmovdqu32 [r12 + 64], zmm6
-    vpxor   ymm0, ymm11, ymm0
-    vmovdqu32 [r12 + 128], zmm7
-    vmovdqa xmm1, xmm0
-    vmovdqu32 [r12 + 192], zmm9
-    vextracti128 xmm0, ymm0, 1
-    vmovdqu32 [r12 + 256], zmm2
+    vmovdqa xmm0, xmm6
+    vmovdqu32 [r12 + 64], zmm1
+    vmovdqu32 [r12 + 128], zmm2
+    vextracti128 xmm1, ymm6, 1
+    vmovdqu32 [r12 + 192], zmm7
+    vpxor   xmm1, xmm0, xmm1
+    vmovdqu32 [r12 + 256], zmm8
     vmovdqu32 [r12 + 320], zmm10
-    vpxor   xmm1, xmm1, xmm0
-    vmovdqu32 [r12 + 384], zmm8
     add     r11, 0x200
-    vmovdqu32 [r12 + 448], zmm12
+    vmovdqu32 [r12 + 384], zmm11
+    vmovdqu32 [r12 + 448], zmm9
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu32 zmm0, zmm16
+    vmovdqu32 zmm0, zmm18
     vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
@@ -61611,269 +61635,260 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched:
 .loop1:
     vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
     vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
-    vmovdqu32 zmm8, [r11 + 448]
-    vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector36_2]
+    vmovdqu32 zmm9, [r11 + 448]
+    vpshufb zmm9, zmm9, zmm2
     vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
     vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
     vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
-    vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
+    vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector40_2]
+    vmovdqu32 zmm14, [r15 + 1088]
+    vpclmulqdq zmm15, zmm9, zmm14, 1
     lea     r8, [r13 + 512]
-    vpshufd zmm15, zmm8, 78
+    vpclmulqdq zmm16, zmm9, zmm14, 16
     lea     r9, [r12 + 512]
-    vpxord  zmm15, zmm8, zmm15
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
+    vpaddd  zmm17, zmm0, [rel AES_GCM_table_vector41_2]
+    vpclmulqdq zmm18, zmm9, zmm14, 0
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
-    vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
     vpshufb zmm6, zmm6, zmm3
-    vpclmulqdq zmm8, zmm8, [r15 + 1088], 17
+    vpclmulqdq zmm9, zmm9, zmm14, 17
     vpshufb zmm7, zmm7, zmm3
-    vpshufb zmm9, zmm9, zmm3
+    vpshufb zmm8, zmm8, zmm3
     vpshufb zmm10, zmm10, zmm3
-    vmovdqu32 zmm17, [r11 + 384]
-    vpshufb zmm17, zmm17, zmm2
+    vmovdqu32 zmm14, [r11 + 384]
+    vpshufb zmm14, zmm14, zmm2
     vpshufb zmm11, zmm11, zmm3
     vpshufb zmm12, zmm12, zmm3
-    vpshufb zmm14, zmm14, zmm3
+    vpshufb zmm13, zmm13, zmm3
     vpxord  zmm0, zmm4, zmm0
-    vpclmulqdq zmm18, zmm17, [r15 + 1024], 0
+    vmovdqu32 zmm19, [r15 + 1024]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
     vpxord  zmm6, zmm4, zmm6
-    vpshufd zmm19, zmm17, 78
     vpxord  zmm7, zmm4, zmm7
-    vpxord  zmm9, zmm4, zmm9
-    vpxord  zmm19, zmm17, zmm19
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vpxord  zmm8, zmm4, zmm8
+    vpclmulqdq zmm22, zmm14, zmm19, 0
     vpxord  zmm10, zmm4, zmm10
-    vpclmulqdq zmm19, zmm19, [r15 + 1536], 0
     vpxord  zmm11, zmm4, zmm11
-    vpclmulqdq zmm17, zmm17, [r15 + 1024], 17
+    vpclmulqdq zmm14, zmm14, zmm19, 17
     vpxord  zmm12, zmm4, zmm12
-    vpxord  zmm14, zmm4, zmm14
-    vpxord  zmm13, zmm13, zmm18
-    vpxord  zmm15, zmm15, zmm19
-    vbroadcasti32x4 zmm18, [r15 + 160]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm9, zmm9, zmm18
-    vmovdqu32 zmm17, [r11 + 320]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm18, zmm17, [r15 + 960], 0
+    vpxord  zmm13, zmm4, zmm13
+    vpternlogd zmm15, zmm16, zmm20, 150
+    vbroadcasti32x4 zmm16, [r15 + 160]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vmovdqu32 zmm19, [r11 + 320]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vmovdqu32 zmm20, [r15 + 960]
+    vpclmulqdq zmm23, zmm19, zmm20, 1
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm16, zmm19, zmm20, 16
 .loop1.round.2:
-    vbroadcasti32x4 zmm19, [r15 + 176]
-    vaesenc zmm0, zmm0, zmm19
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm6, zmm6, zmm19
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm7, zmm7, zmm19
-    vaesenc zmm9, zmm9, zmm19
-    vpclmulqdq zmm20, zmm20, [r15 + 1472], 0
-    vaesenc zmm10, zmm10, zmm19
-    vpclmulqdq zmm17, zmm17, [r15 + 960], 17
-    vaesenc zmm11, zmm11, zmm19
-    vaesenc zmm12, zmm12, zmm19
-    vpxord  zmm13, zmm13, zmm18
-    vaesenc zmm14, zmm14, zmm19
-    vpxord  zmm15, zmm15, zmm20
-    vpxord  zmm8, zmm8, zmm17
+    vbroadcasti32x4 zmm24, [r15 + 176]
+    vaesenc zmm0, zmm0, zmm24
+    vpclmulqdq zmm25, zmm19, zmm20, 0
+    vaesenc zmm6, zmm6, zmm24
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm7, zmm7, zmm24
+    vaesenc zmm8, zmm8, zmm24
+    vpternlogd zmm18, zmm22, zmm25, 150
+    vaesenc zmm10, zmm10, zmm24
+    vaesenc zmm11, zmm11, zmm24
+    vpternlogd zmm15, zmm21, zmm23, 150
+    vaesenc zmm12, zmm12, zmm24
+    vaesenc zmm13, zmm13, zmm24
+    vpternlogd zmm9, zmm14, zmm19, 150
 .loop1.round.3:
-    vbroadcasti32x4 zmm17, [r15 + 192]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vmovdqu32 zmm18, [r11 + 256]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm9, zmm9, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vaesenc zmm11, zmm11, zmm17
-    vaesenc zmm12, zmm12, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 896], 0
-    vaesenc zmm14, zmm14, zmm17
-    vpshufd zmm17, zmm18, 78
+    vbroadcasti32x4 zmm14, [r15 + 192]
+    vaesenc zmm0, zmm0, zmm14
+    vaesenc zmm6, zmm6, zmm14
+    vmovdqu32 zmm19, [r11 + 256]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm7, zmm7, zmm14
+    vaesenc zmm8, zmm8, zmm14
+    vaesenc zmm10, zmm10, zmm14
+    vaesenc zmm11, zmm11, zmm14
+    vmovdqu32 zmm20, [r15 + 896]
+    vpclmulqdq zmm21, zmm19, zmm20, 1
+    vaesenc zmm12, zmm12, zmm14
+    vaesenc zmm13, zmm13, zmm14
+    vpclmulqdq zmm14, zmm19, zmm20, 16
+    vpclmulqdq zmm22, zmm19, zmm20, 0
 .loop1.round.4:
-    vbroadcasti32x4 zmm20, [r15 + 208]
+    vbroadcasti32x4 zmm23, [r15 + 208]
+    vaesenc zmm0, zmm0, zmm23
+    vaesenc zmm6, zmm6, zmm23
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm7, zmm7, zmm23
+    vaesenc zmm8, zmm8, zmm23
+    vpternlogd zmm15, zmm16, zmm21, 150
+    vaesenc zmm10, zmm10, zmm23
+    vaesenc zmm11, zmm11, zmm23
+    vaesenc zmm12, zmm12, zmm23
+    vmovdqu32 zmm16, [r11 + 192]
+    vpshufb zmm16, zmm16, zmm2
+    vaesenc zmm13, zmm13, zmm23
+.loop1.round.5:
+    vbroadcasti32x4 zmm20, [r15 + 224]
     vaesenc zmm0, zmm0, zmm20
-    vpxord  zmm17, zmm18, zmm17
     vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1408], 0
+    vmovdqu32 zmm21, [r15 + 832]
+    vpclmulqdq zmm23, zmm16, zmm21, 1
     vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 896], 17
+    vaesenc zmm8, zmm8, zmm20
+    vpclmulqdq zmm24, zmm16, zmm21, 16
     vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm13, zmm13, zmm19
+    vpclmulqdq zmm25, zmm16, zmm21, 0
     vaesenc zmm11, zmm11, zmm20
     vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm14, zmm14, zmm20
-    vpxord  zmm8, zmm8, zmm18
-.loop1.round.5:
-    vbroadcasti32x4 zmm17, [r15 + 224]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vmovdqu32 zmm18, [r11 + 192]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm9, zmm9, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vaesenc zmm11, zmm11, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 832], 0
-    vaesenc zmm12, zmm12, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm14, zmm14, zmm17
-    vpxord  zmm17, zmm18, zmm20
+    vpclmulqdq zmm16, zmm16, zmm21, 17
+    vaesenc zmm13, zmm13, zmm20
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.6:
     vbroadcasti32x4 zmm20, [r15 + 240]
     vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1344], 0
     vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 832], 17
+    vpternlogd zmm15, zmm14, zmm23, 150
     vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm13, zmm13, zmm19
+    vaesenc zmm8, zmm8, zmm20
+    vpternlogd zmm9, zmm19, zmm16, 150
     vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm15, zmm15, zmm17
     vaesenc zmm11, zmm11, zmm20
     vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm8, zmm8, zmm18
-    vaesenc zmm14, zmm14, zmm20
-    vmovdqu32 zmm17, [r11 + 128]
-    vpshufb zmm17, zmm17, zmm2
+    vmovdqu32 zmm14, [r11 + 128]
+    vpshufb zmm14, zmm14, zmm2
+    vaesenc zmm13, zmm13, zmm20
 .loop1.round.7:
-    vbroadcasti32x4 zmm18, [r15 + 256]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm9, zmm9, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 768], 0
-    vaesenc zmm11, zmm11, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1280], 0
+    vbroadcasti32x4 zmm16, [r15 + 256]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vmovdqu32 zmm19, [r15 + 768]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
+    vaesenc zmm7, zmm7, zmm16
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vpclmulqdq zmm22, zmm14, zmm19, 0
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vpclmulqdq zmm14, zmm14, zmm19, 17
+    vaesenc zmm13, zmm13, zmm16
+    vpternlogd zmm15, zmm24, zmm20, 150
 .loop1.round.8:
-    vbroadcasti32x4 zmm20, [r15 + 272]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 768], 17
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm14, zmm14, zmm20
-    vmovdqu32 zmm17, [r11 + 64]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm16, [r15 + 272]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vmovdqu32 zmm19, [r11 + 64]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vmovdqu32 zmm20, [r15 + 704]
+    vpclmulqdq zmm23, zmm19, zmm20, 1
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm16, zmm19, zmm20, 16
 .loop1.round.9:
-    vbroadcasti32x4 zmm18, [r15 + 288]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 704], 0
-    vaesenc zmm9, zmm9, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm11, zmm11, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm12, zmm12, zmm18
-    vpclmulqdq zmm20, zmm20, [r15 + 1216], 0
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm17, zmm17, [r15 + 704], 17
+    vbroadcasti32x4 zmm24, [r15 + 288]
+    vaesenc zmm0, zmm0, zmm24
+    vpclmulqdq zmm25, zmm19, zmm20, 0
+    vaesenc zmm6, zmm6, zmm24
+    vaesenc zmm7, zmm7, zmm24
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm8, zmm8, zmm24
+    vaesenc zmm10, zmm10, zmm24
+    vpternlogd zmm18, zmm22, zmm25, 150
+    vaesenc zmm11, zmm11, zmm24
+    vaesenc zmm12, zmm12, zmm24
+    vpternlogd zmm15, zmm21, zmm23, 150
+    vaesenc zmm13, zmm13, zmm24
+    vpternlogd zmm9, zmm14, zmm19, 150
 .loop1.round.10:
-    vbroadcasti32x4 zmm18, [r15 + 304]
-    vaesenc zmm0, zmm0, zmm18
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vpxord  zmm15, zmm15, zmm20
-    vaesenc zmm9, zmm9, zmm18
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vmovdqu32 zmm17, [r11]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm14, zmm14, zmm18
+    vbroadcasti32x4 zmm14, [r15 + 304]
+    vaesenc zmm0, zmm0, zmm14
+    vaesenc zmm6, zmm6, zmm14
+    vaesenc zmm7, zmm7, zmm14
+    vmovdqu32 zmm19, [r11]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm8, zmm8, zmm14
+    vaesenc zmm10, zmm10, zmm14
     vmovdqu32 xmm2, [rel AES_GCM_table_vector0_2]       ; reload
     vinserti128 ymm1, ymm1, xmm2, 1
-    vmovdqu32 ymm2, [rel AES_GCM_table_vector0_2]       ; reload
-    vinserti64x4 zmm1, zmm1, ymm2, 1
+    vaesenc zmm2, zmm11, zmm14
+    vmovdqu32 ymm11, [rel AES_GCM_table_vector0_2]      ; reload
+    vinserti64x4 zmm1, zmm1, ymm11, 1
+    vaesenc zmm11, zmm12, zmm14
+    vaesenc zmm12, zmm13, zmm14
+    vpxord  zmm1, zmm19, zmm1
 .loop1.round.11:
-    vbroadcasti32x4 zmm2, [r15 + 320]
-    vaesenc zmm0, zmm0, zmm2
-    vaesenc zmm6, zmm6, zmm2
-    vpxord  zmm1, zmm17, zmm1
-    vaesenc zmm7, zmm7, zmm2
-    vaesenc zmm9, zmm9, zmm2
-    vaesenc zmm10, zmm10, zmm2
-    vaesenc zmm11, zmm11, zmm2
-    vpclmulqdq zmm17, zmm1, [r15 + 640], 0
-    vaesenc zmm12, zmm12, zmm2
-    vpshufd zmm18, zmm1, 78
-    vaesenc zmm2, zmm14, zmm2
-    vpxord  zmm14, zmm1, zmm18
+    vbroadcasti32x4 zmm13, [r15 + 320]
+    vaesenc zmm0, zmm0, zmm13
+    vaesenc zmm6, zmm6, zmm13
+    vaesenc zmm7, zmm7, zmm13
+    vmovdqu32 zmm14, [r15 + 640]
+    vpclmulqdq zmm19, zmm1, zmm14, 1
+    vaesenc zmm8, zmm8, zmm13
+    vaesenc zmm10, zmm10, zmm13
+    vpclmulqdq zmm20, zmm1, zmm14, 16
+    vaesenc zmm2, zmm2, zmm13
+    vpclmulqdq zmm21, zmm1, zmm14, 0
+    vaesenc zmm11, zmm11, zmm13
+    vaesenc zmm12, zmm12, zmm13
+    vpclmulqdq zmm1, zmm1, zmm14, 17
 .loop1.last_round.1:
-    vbroadcasti32x4 zmm18, [r15 + 336]
-    vaesenclast zmm0, zmm0, zmm18
-    vpclmulqdq zmm14, zmm14, [r15 + 1152], 0
-    vaesenclast zmm6, zmm6, zmm18
-    vaesenclast zmm7, zmm7, zmm18
-    vpclmulqdq zmm1, zmm1, [r15 + 640], 17
-    vaesenclast zmm9, zmm9, zmm18
-    vpxord  zmm13, zmm13, zmm17
-    vaesenclast zmm10, zmm10, zmm18
-    vpxord  zmm1, zmm8, zmm1
-    vaesenclast zmm8, zmm11, zmm18
-    vaesenclast zmm11, zmm12, zmm18
-    vpxord  zmm12, zmm15, zmm13
-    vaesenclast zmm2, zmm2, zmm18
-    vpxord  zmm12, zmm12, zmm1
-    vpxord  zmm12, zmm12, zmm14
+    vbroadcasti32x4 zmm13, [r15 + 336]
+    vaesenclast zmm0, zmm0, zmm13
+    vpxord  zmm14, zmm18, zmm21
+    vaesenclast zmm6, zmm6, zmm13
+    vaesenclast zmm7, zmm7, zmm13
+    vpternlogd zmm15, zmm16, zmm19, 150
+    vaesenclast zmm8, zmm8, zmm13
+    vpshufd zmm16, zmm14, 78
+    vaesenclast zmm10, zmm10, zmm13
+    vaesenclast zmm2, zmm2, zmm13
+    vpclmulqdq zmm14, zmm14, zmm5, 0
+    vaesenclast zmm11, zmm11, zmm13
+    vaesenclast zmm12, zmm12, zmm13
+    vpternlogd zmm15, zmm20, zmm16, 150
+    vpxord  zmm13, zmm15, zmm14
     vpshufd zmm14, zmm13, 78
     vpclmulqdq zmm13, zmm13, zmm5, 0
-    vpxord  zmm12, zmm12, zmm14
-    vpxord  zmm12, zmm12, zmm13
-    vpshufd zmm13, zmm12, 78
+    vpternlogd zmm9, zmm1, zmm14, 150
     vpxord  zmm0, zmm0, [r13]
+    vpxord  zmm1, zmm9, zmm13
     vpxord  zmm6, zmm6, [r13 + 64]
-    vpclmulqdq zmm12, zmm12, zmm5, 0
     vpxord  zmm7, zmm7, [r13 + 128]
-    vpxord  zmm1, zmm1, zmm13
-    vpxord  zmm9, zmm9, [r13 + 192]
-    vpxord  zmm10, zmm10, [r13 + 256]
-    vpxord  zmm1, zmm1, zmm12
-    vpxord  zmm8, zmm8, [r13 + 320]
-    vmovaps ymm12, ymm1
-    vpxord  zmm11, zmm11, [r13 + 384]
+    vmovaps ymm9, ymm1
+    vpxord  zmm8, zmm8, [r13 + 192]
     vextracti64x4 ymm1, zmm1, 1
-    vpxord  zmm2, zmm2, [r13 + 448]
+    vpxord  zmm10, zmm10, [r13 + 256]
+    vpxord  zmm2, zmm2, [r13 + 320]
+    vpxor   ymm1, ymm9, ymm1
+    vpxord  zmm9, zmm11, [r13 + 384]
+    vpxord  zmm11, zmm12, [r13 + 448]
+    vmovdqa xmm12, xmm1
     vmovdqu32 [r12], zmm0
-    vpxor   ymm0, ymm12, ymm1
     vmovdqu32 [r12 + 64], zmm6
-    vmovdqa xmm1, xmm0
+    vextracti128 xmm0, ymm1, 1
     vmovdqu32 [r12 + 128], zmm7
-    vmovdqu32 [r12 + 192], zmm9
-    vextracti128 xmm0, ymm0, 1
+    vpxor   xmm1, xmm12, xmm0
+    vmovdqu32 [r12 + 192], zmm8
     vmovdqu32 [r12 + 256], zmm10
-    vpxor   xmm1, xmm1, xmm0
-    vmovdqu32 [r12 + 320], zmm8
     add     r11, 0x200
-    vmovdqu32 [r12 + 384], zmm11
-    vmovdqu32 [r12 + 448], zmm2
+    vmovdqu32 [r12 + 320], zmm2
+    vmovdqu32 [r12 + 384], zmm9
+    vmovdqu32 [r12 + 448], zmm11
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu32 zmm0, zmm16
+    vmovdqu32 zmm0, zmm17
     vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
@@ -61979,269 +61994,260 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched:
 .loop1:
     vpaddd  zmm6, zmm0, [rel AES_GCM_table_vector34_2]
     vpaddd  zmm7, zmm0, [rel AES_GCM_table_vector35_2]
-    vmovdqu32 zmm8, [r11 + 448]
-    vpshufb zmm8, zmm8, zmm2
-    vpaddd  zmm9, zmm0, [rel AES_GCM_table_vector36_2]
+    vpaddd  zmm8, zmm0, [rel AES_GCM_table_vector36_2]
+    vmovdqu32 zmm9, [r11 + 448]
+    vpshufb zmm9, zmm9, zmm2
     vpaddd  zmm10, zmm0, [rel AES_GCM_table_vector37_2]
     vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
     vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
-    vpclmulqdq zmm13, zmm8, [r15 + 1088], 0
-    vpaddd  zmm14, zmm0, [rel AES_GCM_table_vector40_2]
+    vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector40_2]
+    vmovdqu32 zmm14, [r15 + 1088]
+    vpclmulqdq zmm15, zmm9, zmm14, 1
     lea     r8, [r13 + 512]
-    vpshufd zmm15, zmm8, 78
+    vpclmulqdq zmm16, zmm9, zmm14, 16
     lea     r9, [r12 + 512]
-    vpxord  zmm15, zmm8, zmm15
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
+    vpaddd  zmm17, zmm0, [rel AES_GCM_table_vector41_2]
+    vpclmulqdq zmm18, zmm9, zmm14, 0
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
-    vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
     vpshufb zmm6, zmm6, zmm3
-    vpclmulqdq zmm8, zmm8, [r15 + 1088], 17
+    vpclmulqdq zmm9, zmm9, zmm14, 17
     vpshufb zmm7, zmm7, zmm3
-    vpshufb zmm9, zmm9, zmm3
+    vpshufb zmm8, zmm8, zmm3
     vpshufb zmm10, zmm10, zmm3
-    vmovdqu32 zmm17, [r11 + 384]
-    vpshufb zmm17, zmm17, zmm2
+    vmovdqu32 zmm14, [r11 + 384]
+    vpshufb zmm14, zmm14, zmm2
     vpshufb zmm11, zmm11, zmm3
     vpshufb zmm12, zmm12, zmm3
-    vpshufb zmm14, zmm14, zmm3
+    vpshufb zmm13, zmm13, zmm3
     vpxord  zmm0, zmm4, zmm0
-    vpclmulqdq zmm18, zmm17, [r15 + 1024], 0
+    vmovdqu32 zmm19, [r15 + 1024]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
     vpxord  zmm6, zmm4, zmm6
-    vpshufd zmm19, zmm17, 78
     vpxord  zmm7, zmm4, zmm7
-    vpxord  zmm9, zmm4, zmm9
-    vpxord  zmm19, zmm17, zmm19
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vpxord  zmm8, zmm4, zmm8
+    vpclmulqdq zmm22, zmm14, zmm19, 0
     vpxord  zmm10, zmm4, zmm10
-    vpclmulqdq zmm19, zmm19, [r15 + 1536], 0
     vpxord  zmm11, zmm4, zmm11
-    vpclmulqdq zmm17, zmm17, [r15 + 1024], 17
+    vpclmulqdq zmm14, zmm14, zmm19, 17
     vpxord  zmm12, zmm4, zmm12
-    vpxord  zmm14, zmm4, zmm14
-    vpxord  zmm13, zmm13, zmm18
-    vpxord  zmm15, zmm15, zmm19
-    vbroadcasti32x4 zmm18, [r15 + 160]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm9, zmm9, zmm18
-    vmovdqu32 zmm17, [r11 + 320]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm18, zmm17, [r15 + 960], 0
+    vpxord  zmm13, zmm4, zmm13
+    vpternlogd zmm15, zmm16, zmm20, 150
+    vbroadcasti32x4 zmm16, [r15 + 160]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vmovdqu32 zmm19, [r11 + 320]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vmovdqu32 zmm20, [r15 + 960]
+    vpclmulqdq zmm23, zmm19, zmm20, 1
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm16, zmm19, zmm20, 16
 .loop1.round.2:
-    vbroadcasti32x4 zmm19, [r15 + 176]
-    vaesenc zmm0, zmm0, zmm19
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm6, zmm6, zmm19
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm7, zmm7, zmm19
-    vaesenc zmm9, zmm9, zmm19
-    vpclmulqdq zmm20, zmm20, [r15 + 1472], 0
-    vaesenc zmm10, zmm10, zmm19
-    vpclmulqdq zmm17, zmm17, [r15 + 960], 17
-    vaesenc zmm11, zmm11, zmm19
-    vaesenc zmm12, zmm12, zmm19
-    vpxord  zmm13, zmm13, zmm18
-    vaesenc zmm14, zmm14, zmm19
-    vpxord  zmm15, zmm15, zmm20
-    vpxord  zmm8, zmm8, zmm17
+    vbroadcasti32x4 zmm24, [r15 + 176]
+    vaesenc zmm0, zmm0, zmm24
+    vpclmulqdq zmm25, zmm19, zmm20, 0
+    vaesenc zmm6, zmm6, zmm24
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm7, zmm7, zmm24
+    vaesenc zmm8, zmm8, zmm24
+    vpternlogd zmm18, zmm22, zmm25, 150
+    vaesenc zmm10, zmm10, zmm24
+    vaesenc zmm11, zmm11, zmm24
+    vpternlogd zmm15, zmm21, zmm23, 150
+    vaesenc zmm12, zmm12, zmm24
+    vaesenc zmm13, zmm13, zmm24
+    vpternlogd zmm9, zmm14, zmm19, 150
 .loop1.round.3:
-    vbroadcasti32x4 zmm17, [r15 + 192]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vmovdqu32 zmm18, [r11 + 256]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm9, zmm9, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vaesenc zmm11, zmm11, zmm17
-    vaesenc zmm12, zmm12, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 896], 0
-    vaesenc zmm14, zmm14, zmm17
-    vpshufd zmm17, zmm18, 78
+    vbroadcasti32x4 zmm14, [r15 + 192]
+    vaesenc zmm0, zmm0, zmm14
+    vaesenc zmm6, zmm6, zmm14
+    vmovdqu32 zmm19, [r11 + 256]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm7, zmm7, zmm14
+    vaesenc zmm8, zmm8, zmm14
+    vaesenc zmm10, zmm10, zmm14
+    vaesenc zmm11, zmm11, zmm14
+    vmovdqu32 zmm20, [r15 + 896]
+    vpclmulqdq zmm21, zmm19, zmm20, 1
+    vaesenc zmm12, zmm12, zmm14
+    vaesenc zmm13, zmm13, zmm14
+    vpclmulqdq zmm14, zmm19, zmm20, 16
+    vpclmulqdq zmm22, zmm19, zmm20, 0
 .loop1.round.4:
-    vbroadcasti32x4 zmm20, [r15 + 208]
+    vbroadcasti32x4 zmm23, [r15 + 208]
+    vaesenc zmm0, zmm0, zmm23
+    vaesenc zmm6, zmm6, zmm23
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm7, zmm7, zmm23
+    vaesenc zmm8, zmm8, zmm23
+    vpternlogd zmm15, zmm16, zmm21, 150
+    vaesenc zmm10, zmm10, zmm23
+    vaesenc zmm11, zmm11, zmm23
+    vaesenc zmm12, zmm12, zmm23
+    vmovdqu32 zmm16, [r11 + 192]
+    vpshufb zmm16, zmm16, zmm2
+    vaesenc zmm13, zmm13, zmm23
+.loop1.round.5:
+    vbroadcasti32x4 zmm20, [r15 + 224]
     vaesenc zmm0, zmm0, zmm20
-    vpxord  zmm17, zmm18, zmm17
     vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1408], 0
+    vmovdqu32 zmm21, [r15 + 832]
+    vpclmulqdq zmm23, zmm16, zmm21, 1
     vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 896], 17
+    vaesenc zmm8, zmm8, zmm20
+    vpclmulqdq zmm24, zmm16, zmm21, 16
     vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm13, zmm13, zmm19
+    vpclmulqdq zmm25, zmm16, zmm21, 0
     vaesenc zmm11, zmm11, zmm20
     vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm14, zmm14, zmm20
-    vpxord  zmm8, zmm8, zmm18
-.loop1.round.5:
-    vbroadcasti32x4 zmm17, [r15 + 224]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vmovdqu32 zmm18, [r11 + 192]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm9, zmm9, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vaesenc zmm11, zmm11, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 832], 0
-    vaesenc zmm12, zmm12, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm14, zmm14, zmm17
-    vpxord  zmm17, zmm18, zmm20
+    vpclmulqdq zmm16, zmm16, zmm21, 17
+    vaesenc zmm13, zmm13, zmm20
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.6:
     vbroadcasti32x4 zmm20, [r15 + 240]
     vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1344], 0
     vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 832], 17
+    vpternlogd zmm15, zmm14, zmm23, 150
     vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm13, zmm13, zmm19
+    vaesenc zmm8, zmm8, zmm20
+    vpternlogd zmm9, zmm19, zmm16, 150
     vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm15, zmm15, zmm17
     vaesenc zmm11, zmm11, zmm20
     vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm8, zmm8, zmm18
-    vaesenc zmm14, zmm14, zmm20
-    vmovdqu32 zmm17, [r11 + 128]
-    vpshufb zmm17, zmm17, zmm2
+    vmovdqu32 zmm14, [r11 + 128]
+    vpshufb zmm14, zmm14, zmm2
+    vaesenc zmm13, zmm13, zmm20
 .loop1.round.7:
-    vbroadcasti32x4 zmm18, [r15 + 256]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm9, zmm9, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 768], 0
-    vaesenc zmm11, zmm11, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1280], 0
+    vbroadcasti32x4 zmm16, [r15 + 256]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vmovdqu32 zmm19, [r15 + 768]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
+    vaesenc zmm7, zmm7, zmm16
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vpclmulqdq zmm22, zmm14, zmm19, 0
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vpclmulqdq zmm14, zmm14, zmm19, 17
+    vaesenc zmm13, zmm13, zmm16
+    vpternlogd zmm15, zmm24, zmm20, 150
 .loop1.round.8:
-    vbroadcasti32x4 zmm20, [r15 + 272]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 768], 17
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm9, zmm9, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm14, zmm14, zmm20
-    vmovdqu32 zmm17, [r11 + 64]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm16, [r15 + 272]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vmovdqu32 zmm19, [r11 + 64]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vmovdqu32 zmm20, [r15 + 704]
+    vpclmulqdq zmm23, zmm19, zmm20, 1
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm16, zmm19, zmm20, 16
 .loop1.round.9:
-    vbroadcasti32x4 zmm18, [r15 + 288]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 704], 0
-    vaesenc zmm9, zmm9, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm11, zmm11, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm12, zmm12, zmm18
-    vpclmulqdq zmm20, zmm20, [r15 + 1216], 0
-    vaesenc zmm14, zmm14, zmm18
-    vpclmulqdq zmm17, zmm17, [r15 + 704], 17
+    vbroadcasti32x4 zmm24, [r15 + 288]
+    vaesenc zmm0, zmm0, zmm24
+    vpclmulqdq zmm25, zmm19, zmm20, 0
+    vaesenc zmm6, zmm6, zmm24
+    vaesenc zmm7, zmm7, zmm24
+    vpclmulqdq zmm19, zmm19, zmm20, 17
+    vaesenc zmm8, zmm8, zmm24
+    vaesenc zmm10, zmm10, zmm24
+    vpternlogd zmm18, zmm22, zmm25, 150
+    vaesenc zmm11, zmm11, zmm24
+    vaesenc zmm12, zmm12, zmm24
+    vpternlogd zmm15, zmm21, zmm23, 150
+    vaesenc zmm13, zmm13, zmm24
+    vpternlogd zmm9, zmm14, zmm19, 150
 .loop1.round.10:
-    vbroadcasti32x4 zmm18, [r15 + 304]
-    vaesenc zmm0, zmm0, zmm18
-    vpxord  zmm13, zmm13, zmm19
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vpxord  zmm15, zmm15, zmm20
-    vaesenc zmm9, zmm9, zmm18
-    vpxord  zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vmovdqu32 zmm17, [r11]
-    vpshufb zmm17, zmm17, zmm2
-    vaesenc zmm14, zmm14, zmm18
+    vbroadcasti32x4 zmm14, [r15 + 304]
+    vaesenc zmm0, zmm0, zmm14
+    vaesenc zmm6, zmm6, zmm14
+    vaesenc zmm7, zmm7, zmm14
+    vmovdqu32 zmm19, [r11]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm8, zmm8, zmm14
+    vaesenc zmm10, zmm10, zmm14
     vmovdqu32 xmm2, [rel AES_GCM_table_vector0_2]       ; reload
     vinserti128 ymm1, ymm1, xmm2, 1
-    vmovdqu32 ymm2, [rel AES_GCM_table_vector0_2]       ; reload
-    vinserti64x4 zmm1, zmm1, ymm2, 1
+    vaesenc zmm2, zmm11, zmm14
+    vmovdqu32 ymm11, [rel AES_GCM_table_vector0_2]      ; reload
+    vinserti64x4 zmm1, zmm1, ymm11, 1
+    vaesenc zmm11, zmm12, zmm14
+    vaesenc zmm12, zmm13, zmm14
+    vpxord  zmm1, zmm19, zmm1
 .loop1.round.11:
-    vbroadcasti32x4 zmm2, [r15 + 320]
-    vaesenc zmm0, zmm0, zmm2
-    vaesenc zmm6, zmm6, zmm2
-    vpxord  zmm1, zmm17, zmm1
-    vaesenc zmm7, zmm7, zmm2
-    vaesenc zmm9, zmm9, zmm2
-    vaesenc zmm10, zmm10, zmm2
-    vaesenc zmm11, zmm11, zmm2
-    vpclmulqdq zmm17, zmm1, [r15 + 640], 0
-    vaesenc zmm12, zmm12, zmm2
-    vpshufd zmm18, zmm1, 78
-    vaesenc zmm2, zmm14, zmm2
-    vpxord  zmm14, zmm1, zmm18
+    vbroadcasti32x4 zmm13, [r15 + 320]
+    vaesenc zmm0, zmm0, zmm13
+    vaesenc zmm6, zmm6, zmm13
+    vaesenc zmm7, zmm7, zmm13
+    vmovdqu32 zmm14, [r15 + 640]
+    vpclmulqdq zmm19, zmm1, zmm14, 1
+    vaesenc zmm8, zmm8, zmm13
+    vaesenc zmm10, zmm10, zmm13
+    vpclmulqdq zmm20, zmm1, zmm14, 16
+    vaesenc zmm2, zmm2, zmm13
+    vpclmulqdq zmm21, zmm1, zmm14, 0
+    vaesenc zmm11, zmm11, zmm13
+    vaesenc zmm12, zmm12, zmm13
+    vpclmulqdq zmm1, zmm1, zmm14, 17
 .loop1.last_round.1:
-    vbroadcasti32x4 zmm18, [r15 + 336]
-    vaesenclast zmm0, zmm0, zmm18
-    vpclmulqdq zmm14, zmm14, [r15 + 1152], 0
-    vaesenclast zmm6, zmm6, zmm18
-    vaesenclast zmm7, zmm7, zmm18
-    vpclmulqdq zmm1, zmm1, [r15 + 640], 17
-    vaesenclast zmm9, zmm9, zmm18
-    vpxord  zmm13, zmm13, zmm17
-    vaesenclast zmm10, zmm10, zmm18
-    vpxord  zmm1, zmm8, zmm1
-    vaesenclast zmm8, zmm11, zmm18
-    vaesenclast zmm11, zmm12, zmm18
-    vpxord  zmm12, zmm15, zmm13
-    vaesenclast zmm2, zmm2, zmm18
-    vpxord  zmm12, zmm12, zmm1
-    vpxord  zmm12, zmm12, zmm14
+    vbroadcasti32x4 zmm13, [r15 + 336]
+    vaesenclast zmm0, zmm0, zmm13
+    vpxord  zmm14, zmm18, zmm21
+    vaesenclast zmm6, zmm6, zmm13
+    vaesenclast zmm7, zmm7, zmm13
+    vpternlogd zmm15, zmm16, zmm19, 150
+    vaesenclast zmm8, zmm8, zmm13
+    vpshufd zmm16, zmm14, 78
+    vaesenclast zmm10, zmm10, zmm13
+    vaesenclast zmm2, zmm2, zmm13
+    vpclmulqdq zmm14, zmm14, zmm5, 0
+    vaesenclast zmm11, zmm11, zmm13
+    vaesenclast zmm12, zmm12, zmm13
+    vpternlogd zmm15, zmm20, zmm16, 150
+    vpxord  zmm13, zmm15, zmm14
     vpshufd zmm14, zmm13, 78
     vpclmulqdq zmm13, zmm13, zmm5, 0
-    vpxord  zmm12, zmm12, zmm14
-    vpxord  zmm12, zmm12, zmm13
-    vpshufd zmm13, zmm12, 78
+    vpternlogd zmm9, zmm1, zmm14, 150
     vpxord  zmm0, zmm0, [r13]
+    vpxord  zmm1, zmm9, zmm13
     vpxord  zmm6, zmm6, [r13 + 64]
-    vpclmulqdq zmm12, zmm12, zmm5, 0
     vpxord  zmm7, zmm7, [r13 + 128]
-    vpxord  zmm1, zmm1, zmm13
-    vpxord  zmm9, zmm9, [r13 + 192]
-    vpxord  zmm10, zmm10, [r13 + 256]
-    vpxord  zmm1, zmm1, zmm12
-    vpxord  zmm8, zmm8, [r13 + 320]
-    vmovaps ymm12, ymm1
-    vpxord  zmm11, zmm11, [r13 + 384]
+    vmovaps ymm9, ymm1
+    vpxord  zmm8, zmm8, [r13 + 192]
     vextracti64x4 ymm1, zmm1, 1
-    vpxord  zmm2, zmm2, [r13 + 448]
+    vpxord  zmm10, zmm10, [r13 + 256]
+    vpxord  zmm2, zmm2, [r13 + 320]
+    vpxor   ymm1, ymm9, ymm1
+    vpxord  zmm9, zmm11, [r13 + 384]
+    vpxord  zmm11, zmm12, [r13 + 448]
+    vmovdqa xmm12, xmm1
     vmovdqu32 [r12], zmm0
-    vpxor   ymm0, ymm12, ymm1
     vmovdqu32 [r12 + 64], zmm6
-    vmovdqa xmm1, xmm0
+    vextracti128 xmm0, ymm1, 1
     vmovdqu32 [r12 + 128], zmm7
-    vmovdqu32 [r12 + 192], zmm9
-    vextracti128 xmm0, ymm0, 1
+    vpxor   xmm1, xmm12, xmm0
+    vmovdqu32 [r12 + 192], zmm8
     vmovdqu32 [r12 + 256], zmm10
-    vpxor   xmm1, xmm1, xmm0
-    vmovdqu32 [r12 + 320], zmm8
     add     r11, 0x200
-    vmovdqu32 [r12 + 384], zmm11
-    vmovdqu32 [r12 + 448], zmm2
+    vmovdqu32 [r12 + 320], zmm2
+    vmovdqu32 [r12 + 384], zmm9
+    vmovdqu32 [r12 + 448], zmm11
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu32 zmm0, zmm16
+    vmovdqu32 zmm0, zmm17
     vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
@@ -62354,283 +62360,275 @@ AES_GCM_avx512_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched:
     vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
     vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
     vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector40_2]
-    vpclmulqdq zmm14, zmm9, [r15 + 1088], 0
+    vmovdqu32 zmm14, [r15 + 1088]
+    vpclmulqdq zmm15, zmm9, zmm14, 1
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
-    vpshufd zmm15, zmm9, 78
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
-    vpxord  zmm15, zmm9, zmm15
+    vpclmulqdq zmm16, zmm9, zmm14, 16
+    vpaddd  zmm17, zmm0, [rel AES_GCM_table_vector41_2]
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
+    vpclmulqdq zmm18, zmm9, zmm14, 0
     vpshufb zmm6, zmm6, zmm3
-    vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
     vpshufb zmm7, zmm7, zmm3
-    vpclmulqdq zmm9, zmm9, [r15 + 1088], 17
+    vpclmulqdq zmm9, zmm9, zmm14, 17
     vpshufb zmm8, zmm8, zmm3
     vpshufb zmm10, zmm10, zmm3
     vpshufb zmm11, zmm11, zmm3
-    vmovdqu32 zmm17, [r11 + 384]
-    vpshufb zmm17, zmm17, zmm2
     vpshufb zmm12, zmm12, zmm3
+    vmovdqu32 zmm14, [r11 + 384]
+    vpshufb zmm14, zmm14, zmm2
     vpshufb zmm13, zmm13, zmm3
     vpxord  zmm0, zmm4, zmm0
     vpxord  zmm6, zmm4, zmm6
     vpxord  zmm7, zmm4, zmm7
-    vpclmulqdq zmm18, zmm17, [r15 + 1024], 0
+    vmovdqu32 zmm19, [r15 + 1024]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
     vpxord  zmm8, zmm4, zmm8
     vpxord  zmm10, zmm4, zmm10
-    vpshufd zmm19, zmm17, 78
+    vpclmulqdq zmm21, zmm14, zmm19, 16
     vpxord  zmm11, zmm4, zmm11
-    vpxord  zmm19, zmm17, zmm19
     vpxord  zmm12, zmm4, zmm12
+    vpclmulqdq zmm22, zmm14, zmm19, 0
     vpxord  zmm13, zmm4, zmm13
-    vpclmulqdq zmm19, zmm19, [r15 + 1536], 0
-    vpclmulqdq zmm17, zmm17, [r15 + 1024], 17
-    vbroadcasti32x4 zmm20, [r15 + 160]
-    vaesenc zmm0, zmm0, zmm20
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm14, zmm14, zmm18
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm15, zmm15, zmm19
-    vaesenc zmm8, zmm8, zmm20
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
-    vmovdqu32 zmm17, [r11 + 320]
-    vpshufb zmm17, zmm17, zmm2
+    vpclmulqdq zmm14, zmm14, zmm19, 17
+    vbroadcasti32x4 zmm19, [r15 + 160]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm15, zmm16, zmm20, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vmovdqu32 zmm16, [r11 + 320]
+    vpshufb zmm16, zmm16, zmm2
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm13, zmm13, zmm19
 .loop1.round.2:
-    vbroadcasti32x4 zmm18, [r15 + 176]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm8, zmm8, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 960], 0
-    vaesenc zmm10, zmm10, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm13, zmm13, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1472], 0
+    vbroadcasti32x4 zmm19, [r15 + 176]
+    vaesenc zmm0, zmm0, zmm19
+    vmovdqu32 zmm20, [r15 + 960]
+    vpclmulqdq zmm23, zmm16, zmm20, 1
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vpclmulqdq zmm24, zmm16, zmm20, 16
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vpclmulqdq zmm25, zmm16, zmm20, 0
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vpclmulqdq zmm16, zmm16, zmm20, 17
+    vaesenc zmm13, zmm13, zmm19
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.3:
-    vbroadcasti32x4 zmm20, [r15 + 192]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 960], 17
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
-    vmovdqu32 zmm17, [r11 + 256]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm19, [r15 + 192]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm15, zmm21, zmm23, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vpternlogd zmm9, zmm14, zmm16, 150
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm13, zmm13, zmm19
+    vmovdqu32 zmm14, [r11 + 256]
+    vpshufb zmm14, zmm14, zmm2
 .loop1.round.4:
-    vbroadcasti32x4 zmm18, [r15 + 208]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm8, zmm8, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 896], 0
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm13, zmm13, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1408], 0
+    vbroadcasti32x4 zmm16, [r15 + 208]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vmovdqu32 zmm19, [r15 + 896]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm22, zmm14, zmm19, 0
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm14, zmm14, zmm19, 17
 .loop1.round.5:
-    vbroadcasti32x4 zmm20, [r15 + 224]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 896], 17
-    vaesenc zmm6, zmm6, zmm20
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
-    vmovdqu32 zmm17, [r11 + 192]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm16, [r15 + 224]
+    vaesenc zmm0, zmm0, zmm16
+    vpternlogd zmm15, zmm24, zmm20, 150
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vmovdqu32 zmm19, [r11 + 192]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vmovdqu32 zmm16, [r15 + 832]
+    vpclmulqdq zmm20, zmm19, zmm16, 1
 .loop1.round.6:
-    vbroadcasti32x4 zmm18, [r15 + 240]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm8, zmm8, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 832], 0
-    vaesenc zmm11, zmm11, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm13, zmm13, zmm18
-    vpxord  zmm18, zmm17, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 1344], 0
+    vbroadcasti32x4 zmm23, [r15 + 240]
+    vaesenc zmm0, zmm0, zmm23
+    vaesenc zmm6, zmm6, zmm23
+    vpclmulqdq zmm24, zmm19, zmm16, 16
+    vaesenc zmm7, zmm7, zmm23
+    vaesenc zmm8, zmm8, zmm23
+    vpclmulqdq zmm25, zmm19, zmm16, 0
+    vaesenc zmm10, zmm10, zmm23
+    vaesenc zmm11, zmm11, zmm23
+    vpclmulqdq zmm16, zmm19, zmm16, 17
+    vaesenc zmm12, zmm12, zmm23
+    vaesenc zmm13, zmm13, zmm23
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.7:
-    vbroadcasti32x4 zmm20, [r15 + 256]
-    vaesenc zmm0, zmm0, zmm20
-    vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 832], 17
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm8, zmm8, zmm20
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
+    vbroadcasti32x4 zmm19, [r15 + 256]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm15, zmm21, zmm20, 150
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vpternlogd zmm9, zmm14, zmm16, 150
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vmovdqu32 zmm14, [r11 + 128]
+    vpshufb zmm14, zmm14, zmm2
+    vaesenc zmm13, zmm13, zmm19
 .loop1.round.8:
-    vbroadcasti32x4 zmm17, [r15 + 272]
-    vaesenc zmm0, zmm0, zmm17
-    vmovdqu32 zmm18, [r11 + 128]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 768], 0
-    vaesenc zmm11, zmm11, zmm17
-    vaesenc zmm12, zmm12, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm13, zmm13, zmm17
-    vpxord  zmm17, zmm18, zmm20
+    vbroadcasti32x4 zmm16, [r15 + 272]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vmovdqu32 zmm19, [r15 + 768]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm22, zmm14, zmm19, 0
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm14, zmm14, zmm19, 17
 .loop1.round.9:
-    vbroadcasti32x4 zmm20, [r15 + 288]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1280], 0
-    vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 768], 17
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm9, zmm9, zmm18
-    vaesenc zmm13, zmm13, zmm20
+    vbroadcasti32x4 zmm16, [r15 + 288]
+    vaesenc zmm0, zmm0, zmm16
+    vpternlogd zmm15, zmm24, zmm20, 150
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vmovdqu32 zmm19, [r11 + 64]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vmovdqu32 zmm16, [r15 + 704]
+    vpclmulqdq zmm20, zmm19, zmm16, 1
 .loop1.round.10:
-    vbroadcasti32x4 zmm17, [r15 + 304]
-    vaesenc zmm0, zmm0, zmm17
-    vmovdqu32 zmm18, [r11 + 64]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vaesenc zmm11, zmm11, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 704], 0
-    vaesenc zmm12, zmm12, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm13, zmm13, zmm17
-    vpxord  zmm17, zmm18, zmm20
+    vbroadcasti32x4 zmm23, [r15 + 304]
+    vaesenc zmm0, zmm0, zmm23
+    vaesenc zmm6, zmm6, zmm23
+    vpclmulqdq zmm24, zmm19, zmm16, 16
+    vaesenc zmm7, zmm7, zmm23
+    vaesenc zmm8, zmm8, zmm23
+    vpclmulqdq zmm25, zmm19, zmm16, 0
+    vaesenc zmm10, zmm10, zmm23
+    vaesenc zmm11, zmm11, zmm23
+    vpclmulqdq zmm16, zmm19, zmm16, 17
+    vaesenc zmm12, zmm12, zmm23
+    vaesenc zmm13, zmm13, zmm23
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.11:
-    vbroadcasti32x4 zmm20, [r15 + 320]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1216], 0
-    vaesenc zmm6, zmm6, zmm20
-    vaesenc zmm7, zmm7, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 704], 17
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm9, zmm9, zmm18
-    vaesenc zmm13, zmm13, zmm20
-.loop1.round.12:
-    vbroadcasti32x4 zmm17, [r15 + 336]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vmovdqu32 zmm18, [r11]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm7, zmm7, zmm17
+    vbroadcasti32x4 zmm19, [r15 + 320]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm15, zmm21, zmm20, 150
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm9, zmm14, zmm16, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vmovdqu32 zmm14, [r11]
+    vpshufb zmm14, zmm14, zmm2
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm13, zmm13, zmm19
     vmovdqu32 xmm2, [rel AES_GCM_table_vector0_2]       ; reload
     vinserti128 ymm1, ymm1, xmm2, 1
-    vaesenc zmm2, zmm8, zmm17
-    vaesenc zmm8, zmm10, zmm17
-    vmovdqu32 ymm10, [rel AES_GCM_table_vector0_2]      ; reload
-    vinserti64x4 zmm1, zmm1, ymm10, 1
-    vaesenc zmm10, zmm11, zmm17
-    vpxord  zmm1, zmm18, zmm1
-    vaesenc zmm11, zmm12, zmm17
-    vaesenc zmm12, zmm13, zmm17
+.loop1.round.12:
+    vbroadcasti32x4 zmm2, [r15 + 336]
+    vaesenc zmm0, zmm0, zmm2
+    vmovdqu32 ymm3, [rel AES_GCM_table_vector0_2]       ; reload
+    vinserti64x4 zmm1, zmm1, ymm3, 1
+    vaesenc zmm3, zmm6, zmm2
+    vaesenc zmm6, zmm7, zmm2
+    vpxord  zmm1, zmm14, zmm1
+    vaesenc zmm7, zmm8, zmm2
+    vaesenc zmm8, zmm10, zmm2
+    vaesenc zmm10, zmm11, zmm2
+    vaesenc zmm11, zmm12, zmm2
+    vmovdqu32 zmm12, [r15 + 640]
+    vpclmulqdq zmm14, zmm1, zmm12, 1
+    vaesenc zmm2, zmm13, zmm2
+    vpclmulqdq zmm13, zmm1, zmm12, 16
 .loop1.round.13:
-    vbroadcasti32x4 zmm13, [r15 + 352]
-    vaesenc zmm0, zmm0, zmm13
-    vaesenc zmm6, zmm6, zmm13
-    vpclmulqdq zmm17, zmm1, [r15 + 640], 0
-    vaesenc zmm7, zmm7, zmm13
-    vpshufd zmm18, zmm1, 78
-    vaesenc zmm2, zmm2, zmm13
-    vaesenc zmm8, zmm8, zmm13
-    vpxord  zmm18, zmm1, zmm18
-    vaesenc zmm10, zmm10, zmm13
-    vpclmulqdq zmm18, zmm18, [r15 + 1152], 0
-    vaesenc zmm11, zmm11, zmm13
-    vaesenc zmm12, zmm12, zmm13
-    vpclmulqdq zmm1, zmm1, [r15 + 640], 17
+    vbroadcasti32x4 zmm16, [r15 + 352]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm3, zmm3, zmm16
+    vpclmulqdq zmm19, zmm1, zmm12, 0
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vpclmulqdq zmm1, zmm1, zmm12, 17
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vpxord  zmm12, zmm18, zmm19
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm2, zmm2, zmm16
+    vpternlogd zmm15, zmm24, zmm14, 150
 .loop1.last_round.1:
-    vbroadcasti32x4 zmm13, [r15 + 368]
-    vaesenclast zmm0, zmm0, zmm13
-    vpxord  zmm14, zmm14, zmm17
-    vaesenclast zmm6, zmm6, zmm13
-    vpxord  zmm1, zmm9, zmm1
-    vaesenclast zmm7, zmm7, zmm13
-    vaesenclast zmm2, zmm2, zmm13
-    vpxord  zmm9, zmm15, zmm14
-    vaesenclast zmm8, zmm8, zmm13
-    vpxord  zmm9, zmm9, zmm1
-    vaesenclast zmm10, zmm10, zmm13
-    vaesenclast zmm11, zmm11, zmm13
-    vpxord  zmm9, zmm9, zmm18
-    vaesenclast zmm12, zmm12, zmm13
-    vpshufd zmm13, zmm14, 78
-    vpclmulqdq zmm14, zmm14, zmm5, 0
-    vpxord  zmm9, zmm9, zmm13
-    vpxord  zmm9, zmm9, zmm14
-    vpshufd zmm13, zmm9, 78
-    vpclmulqdq zmm9, zmm9, zmm5, 0
+    vbroadcasti32x4 zmm14, [r15 + 368]
+    vaesenclast zmm0, zmm0, zmm14
+    vpshufd zmm16, zmm12, 78
+    vaesenclast zmm3, zmm3, zmm14
+    vaesenclast zmm6, zmm6, zmm14
+    vpclmulqdq zmm12, zmm12, zmm5, 0
+    vaesenclast zmm7, zmm7, zmm14
+    vaesenclast zmm8, zmm8, zmm14
+    vpternlogd zmm15, zmm13, zmm16, 150
+    vaesenclast zmm10, zmm10, zmm14
+    vaesenclast zmm11, zmm11, zmm14
+    vpxord  zmm12, zmm15, zmm12
+    vaesenclast zmm2, zmm2, zmm14
+    vpshufd zmm13, zmm12, 78
+    vpclmulqdq zmm12, zmm12, zmm5, 0
+    vpternlogd zmm9, zmm1, zmm13, 150
+    vpxord  zmm1, zmm9, zmm12
     vpxord  zmm0, zmm0, [r13]
-    vpxord  zmm6, zmm6, [r13 + 64]
-    vpxord  zmm1, zmm1, zmm13
-    vpxord  zmm7, zmm7, [r13 + 128]
-    vpxord  zmm1, zmm1, zmm9
-    vpxord  zmm2, zmm2, [r13 + 192]
-    vpxord  zmm8, zmm8, [r13 + 256]
     vmovaps ymm9, ymm1
-    vpxord  zmm10, zmm10, [r13 + 320]
+    vpxord  zmm3, zmm3, [r13 + 64]
+    vpxord  zmm6, zmm6, [r13 + 128]
     vextracti64x4 ymm1, zmm1, 1
-    vpxord  zmm11, zmm11, [r13 + 384]
-    vpxord  zmm12, zmm12, [r13 + 448]
+    vpxord  zmm7, zmm7, [r13 + 192]
+    vpxord  zmm8, zmm8, [r13 + 256]
     vpxor   ymm1, ymm9, ymm1
+    vpxord  zmm9, zmm10, [r13 + 320]
+    vpxord  zmm10, zmm11, [r13 + 384]
+    vmovdqa xmm11, xmm1
+    vpxord  zmm2, zmm2, [r13 + 448]
     vmovdqu32 [r12], zmm0
-    vmovdqa xmm0, xmm1
-    vmovdqu32 [r12 + 64], zmm6
-    vmovdqu32 [r12 + 128], zmm7
-    vextracti128 xmm1, ymm1, 1
-    vmovdqu32 [r12 + 192], zmm2
-    vpxor   xmm1, xmm0, xmm1
+    vextracti128 xmm0, ymm1, 1
+    vmovdqu32 [r12 + 64], zmm3
+    vmovdqu32 [r12 + 128], zmm6
+    vpxor   xmm1, xmm11, xmm0
+    vmovdqu32 [r12 + 192], zmm7
     vmovdqu32 [r12 + 256], zmm8
-    vmovdqu32 [r12 + 320], zmm10
     add     r11, 0x200
-    vmovdqu32 [r12 + 384], zmm11
-    vmovdqu32 [r12 + 448], zmm12
+    vmovdqu32 [r12 + 320], zmm9
+    vmovdqu32 [r12 + 384], zmm10
+    vmovdqu32 [r12 + 448], zmm2
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu32 zmm0, zmm16
+    vmovdqu32 zmm0, zmm17
     vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -62742,283 +62740,275 @@ AES_GCM_avx512_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched:
     vpaddd  zmm11, zmm0, [rel AES_GCM_table_vector38_2]
     vpaddd  zmm12, zmm0, [rel AES_GCM_table_vector39_2]
     vpaddd  zmm13, zmm0, [rel AES_GCM_table_vector40_2]
-    vpclmulqdq zmm14, zmm9, [r15 + 1088], 0
+    vmovdqu32 zmm14, [r15 + 1088]
+    vpclmulqdq zmm15, zmm9, zmm14, 1
     lea     r8, [r13 + 512]
     lea     r9, [r12 + 512]
-    vpshufd zmm15, zmm9, 78
-    vpaddd  zmm16, zmm0, [rel AES_GCM_table_vector41_2]
-    vpxord  zmm15, zmm9, zmm15
+    vpclmulqdq zmm16, zmm9, zmm14, 16
+    vpaddd  zmm17, zmm0, [rel AES_GCM_table_vector41_2]
 .loop1.round.1:
     vpshufb zmm0, zmm0, zmm3
+    vpclmulqdq zmm18, zmm9, zmm14, 0
     vpshufb zmm6, zmm6, zmm3
-    vpclmulqdq zmm15, zmm15, [r15 + 1600], 0
     vpshufb zmm7, zmm7, zmm3
-    vpclmulqdq zmm9, zmm9, [r15 + 1088], 17
+    vpclmulqdq zmm9, zmm9, zmm14, 17
     vpshufb zmm8, zmm8, zmm3
     vpshufb zmm10, zmm10, zmm3
     vpshufb zmm11, zmm11, zmm3
-    vmovdqu32 zmm17, [r11 + 384]
-    vpshufb zmm17, zmm17, zmm2
     vpshufb zmm12, zmm12, zmm3
+    vmovdqu32 zmm14, [r11 + 384]
+    vpshufb zmm14, zmm14, zmm2
     vpshufb zmm13, zmm13, zmm3
     vpxord  zmm0, zmm4, zmm0
     vpxord  zmm6, zmm4, zmm6
     vpxord  zmm7, zmm4, zmm7
-    vpclmulqdq zmm18, zmm17, [r15 + 1024], 0
+    vmovdqu32 zmm19, [r15 + 1024]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
     vpxord  zmm8, zmm4, zmm8
     vpxord  zmm10, zmm4, zmm10
-    vpshufd zmm19, zmm17, 78
+    vpclmulqdq zmm21, zmm14, zmm19, 16
     vpxord  zmm11, zmm4, zmm11
-    vpxord  zmm19, zmm17, zmm19
     vpxord  zmm12, zmm4, zmm12
+    vpclmulqdq zmm22, zmm14, zmm19, 0
     vpxord  zmm13, zmm4, zmm13
-    vpclmulqdq zmm19, zmm19, [r15 + 1536], 0
-    vpclmulqdq zmm17, zmm17, [r15 + 1024], 17
-    vbroadcasti32x4 zmm20, [r15 + 160]
-    vaesenc zmm0, zmm0, zmm20
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm14, zmm14, zmm18
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm15, zmm15, zmm19
-    vaesenc zmm8, zmm8, zmm20
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
-    vmovdqu32 zmm17, [r11 + 320]
-    vpshufb zmm17, zmm17, zmm2
+    vpclmulqdq zmm14, zmm14, zmm19, 17
+    vbroadcasti32x4 zmm19, [r15 + 160]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm15, zmm16, zmm20, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vmovdqu32 zmm16, [r11 + 320]
+    vpshufb zmm16, zmm16, zmm2
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm13, zmm13, zmm19
 .loop1.round.2:
-    vbroadcasti32x4 zmm18, [r15 + 176]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm8, zmm8, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 960], 0
-    vaesenc zmm10, zmm10, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm11, zmm11, zmm18
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm13, zmm13, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1472], 0
+    vbroadcasti32x4 zmm19, [r15 + 176]
+    vaesenc zmm0, zmm0, zmm19
+    vmovdqu32 zmm20, [r15 + 960]
+    vpclmulqdq zmm23, zmm16, zmm20, 1
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vpclmulqdq zmm24, zmm16, zmm20, 16
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vpclmulqdq zmm25, zmm16, zmm20, 0
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vpclmulqdq zmm16, zmm16, zmm20, 17
+    vaesenc zmm13, zmm13, zmm19
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.3:
-    vbroadcasti32x4 zmm20, [r15 + 192]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 960], 17
-    vaesenc zmm6, zmm6, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
-    vmovdqu32 zmm17, [r11 + 256]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm19, [r15 + 192]
+    vaesenc zmm0, zmm0, zmm19
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm15, zmm21, zmm23, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vpternlogd zmm9, zmm14, zmm16, 150
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm13, zmm13, zmm19
+    vmovdqu32 zmm14, [r11 + 256]
+    vpshufb zmm14, zmm14, zmm2
 .loop1.round.4:
-    vbroadcasti32x4 zmm18, [r15 + 208]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm8, zmm8, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 896], 0
-    vaesenc zmm10, zmm10, zmm18
-    vaesenc zmm11, zmm11, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm12, zmm12, zmm18
-    vpxord  zmm20, zmm17, zmm20
-    vaesenc zmm13, zmm13, zmm18
-    vpclmulqdq zmm18, zmm20, [r15 + 1408], 0
+    vbroadcasti32x4 zmm16, [r15 + 208]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vmovdqu32 zmm19, [r15 + 896]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm22, zmm14, zmm19, 0
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm14, zmm14, zmm19, 17
 .loop1.round.5:
-    vbroadcasti32x4 zmm20, [r15 + 224]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 896], 17
-    vaesenc zmm6, zmm6, zmm20
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
-    vmovdqu32 zmm17, [r11 + 192]
-    vpshufb zmm17, zmm17, zmm2
+    vbroadcasti32x4 zmm16, [r15 + 224]
+    vaesenc zmm0, zmm0, zmm16
+    vpternlogd zmm15, zmm24, zmm20, 150
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vmovdqu32 zmm19, [r11 + 192]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vmovdqu32 zmm16, [r15 + 832]
+    vpclmulqdq zmm20, zmm19, zmm16, 1
 .loop1.round.6:
-    vbroadcasti32x4 zmm18, [r15 + 240]
-    vaesenc zmm0, zmm0, zmm18
-    vaesenc zmm6, zmm6, zmm18
-    vaesenc zmm7, zmm7, zmm18
-    vaesenc zmm8, zmm8, zmm18
-    vaesenc zmm10, zmm10, zmm18
-    vpclmulqdq zmm19, zmm17, [r15 + 832], 0
-    vaesenc zmm11, zmm11, zmm18
-    vpshufd zmm20, zmm17, 78
-    vaesenc zmm12, zmm12, zmm18
-    vaesenc zmm13, zmm13, zmm18
-    vpxord  zmm18, zmm17, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 1344], 0
+    vbroadcasti32x4 zmm23, [r15 + 240]
+    vaesenc zmm0, zmm0, zmm23
+    vaesenc zmm6, zmm6, zmm23
+    vpclmulqdq zmm24, zmm19, zmm16, 16
+    vaesenc zmm7, zmm7, zmm23
+    vaesenc zmm8, zmm8, zmm23
+    vpclmulqdq zmm25, zmm19, zmm16, 0
+    vaesenc zmm10, zmm10, zmm23
+    vaesenc zmm11, zmm11, zmm23
+    vpclmulqdq zmm16, zmm19, zmm16, 17
+    vaesenc zmm12, zmm12, zmm23
+    vaesenc zmm13, zmm13, zmm23
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.7:
-    vbroadcasti32x4 zmm20, [r15 + 256]
-    vaesenc zmm0, zmm0, zmm20
-    vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 832], 17
-    vaesenc zmm7, zmm7, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm8, zmm8, zmm20
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm15, zmm15, zmm18
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm9, zmm9, zmm17
-    vaesenc zmm12, zmm12, zmm20
-    vaesenc zmm13, zmm13, zmm20
+    vbroadcasti32x4 zmm19, [r15 + 256]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm15, zmm21, zmm20, 150
+    vaesenc zmm6, zmm6, zmm19
+    vaesenc zmm7, zmm7, zmm19
+    vpternlogd zmm9, zmm14, zmm16, 150
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vaesenc zmm12, zmm12, zmm19
+    vmovdqu32 zmm14, [r11 + 128]
+    vpshufb zmm14, zmm14, zmm2
+    vaesenc zmm13, zmm13, zmm19
 .loop1.round.8:
-    vbroadcasti32x4 zmm17, [r15 + 272]
-    vaesenc zmm0, zmm0, zmm17
-    vmovdqu32 zmm18, [r11 + 128]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 768], 0
-    vaesenc zmm11, zmm11, zmm17
-    vaesenc zmm12, zmm12, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm13, zmm13, zmm17
-    vpxord  zmm17, zmm18, zmm20
+    vbroadcasti32x4 zmm16, [r15 + 272]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm6, zmm6, zmm16
+    vmovdqu32 zmm19, [r15 + 768]
+    vpclmulqdq zmm20, zmm14, zmm19, 1
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vpclmulqdq zmm21, zmm14, zmm19, 16
+    vaesenc zmm10, zmm10, zmm16
+    vaesenc zmm11, zmm11, zmm16
+    vpclmulqdq zmm22, zmm14, zmm19, 0
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vpclmulqdq zmm14, zmm14, zmm19, 17
 .loop1.round.9:
-    vbroadcasti32x4 zmm20, [r15 + 288]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1280], 0
-    vaesenc zmm6, zmm6, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 768], 17
-    vaesenc zmm7, zmm7, zmm20
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm10, zmm10, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm11, zmm11, zmm20
-    vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm9, zmm9, zmm18
-    vaesenc zmm13, zmm13, zmm20
+    vbroadcasti32x4 zmm16, [r15 + 288]
+    vaesenc zmm0, zmm0, zmm16
+    vpternlogd zmm15, zmm24, zmm20, 150
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vmovdqu32 zmm19, [r11 + 64]
+    vpshufb zmm19, zmm19, zmm2
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm12, zmm12, zmm16
+    vaesenc zmm13, zmm13, zmm16
+    vmovdqu32 zmm16, [r15 + 704]
+    vpclmulqdq zmm20, zmm19, zmm16, 1
 .loop1.round.10:
-    vbroadcasti32x4 zmm17, [r15 + 304]
-    vaesenc zmm0, zmm0, zmm17
-    vmovdqu32 zmm18, [r11 + 64]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm6, zmm6, zmm17
-    vaesenc zmm7, zmm7, zmm17
-    vaesenc zmm8, zmm8, zmm17
-    vaesenc zmm10, zmm10, zmm17
-    vaesenc zmm11, zmm11, zmm17
-    vpclmulqdq zmm19, zmm18, [r15 + 704], 0
-    vaesenc zmm12, zmm12, zmm17
-    vpshufd zmm20, zmm18, 78
-    vaesenc zmm13, zmm13, zmm17
-    vpxord  zmm17, zmm18, zmm20
+    vbroadcasti32x4 zmm23, [r15 + 304]
+    vaesenc zmm0, zmm0, zmm23
+    vaesenc zmm6, zmm6, zmm23
+    vpclmulqdq zmm24, zmm19, zmm16, 16
+    vaesenc zmm7, zmm7, zmm23
+    vaesenc zmm8, zmm8, zmm23
+    vpclmulqdq zmm25, zmm19, zmm16, 0
+    vaesenc zmm10, zmm10, zmm23
+    vaesenc zmm11, zmm11, zmm23
+    vpclmulqdq zmm16, zmm19, zmm16, 17
+    vaesenc zmm12, zmm12, zmm23
+    vaesenc zmm13, zmm13, zmm23
+    vpternlogd zmm18, zmm22, zmm25, 150
 .loop1.round.11:
-    vbroadcasti32x4 zmm20, [r15 + 320]
-    vaesenc zmm0, zmm0, zmm20
-    vpclmulqdq zmm17, zmm17, [r15 + 1216], 0
-    vaesenc zmm6, zmm6, zmm20
-    vaesenc zmm7, zmm7, zmm20
-    vpclmulqdq zmm18, zmm18, [r15 + 704], 17
-    vaesenc zmm8, zmm8, zmm20
-    vpxord  zmm14, zmm14, zmm19
-    vaesenc zmm10, zmm10, zmm20
-    vaesenc zmm11, zmm11, zmm20
-    vpxord  zmm15, zmm15, zmm17
-    vaesenc zmm12, zmm12, zmm20
-    vpxord  zmm9, zmm9, zmm18
-    vaesenc zmm13, zmm13, zmm20
-.loop1.round.12:
-    vbroadcasti32x4 zmm17, [r15 + 336]
-    vaesenc zmm0, zmm0, zmm17
-    vaesenc zmm6, zmm6, zmm17
-    vmovdqu32 zmm18, [r11]
-    vpshufb zmm18, zmm18, zmm2
-    vaesenc zmm7, zmm7, zmm17
+    vbroadcasti32x4 zmm19, [r15 + 320]
+    vaesenc zmm0, zmm0, zmm19
+    vpternlogd zmm15, zmm21, zmm20, 150
+    vaesenc zmm6, zmm6, zmm19
+    vpternlogd zmm9, zmm14, zmm16, 150
+    vaesenc zmm7, zmm7, zmm19
+    vaesenc zmm8, zmm8, zmm19
+    vaesenc zmm10, zmm10, zmm19
+    vaesenc zmm11, zmm11, zmm19
+    vmovdqu32 zmm14, [r11]
+    vpshufb zmm14, zmm14, zmm2
+    vaesenc zmm12, zmm12, zmm19
+    vaesenc zmm13, zmm13, zmm19
     vmovdqu32 xmm2, [rel AES_GCM_table_vector0_2]       ; reload
     vinserti128 ymm1, ymm1, xmm2, 1
-    vaesenc zmm2, zmm8, zmm17
-    vaesenc zmm8, zmm10, zmm17
-    vmovdqu32 ymm10, [rel AES_GCM_table_vector0_2]      ; reload
-    vinserti64x4 zmm1, zmm1, ymm10, 1
-    vaesenc zmm10, zmm11, zmm17
-    vpxord  zmm1, zmm18, zmm1
-    vaesenc zmm11, zmm12, zmm17
-    vaesenc zmm12, zmm13, zmm17
+.loop1.round.12:
+    vbroadcasti32x4 zmm2, [r15 + 336]
+    vaesenc zmm0, zmm0, zmm2
+    vmovdqu32 ymm3, [rel AES_GCM_table_vector0_2]       ; reload
+    vinserti64x4 zmm1, zmm1, ymm3, 1
+    vaesenc zmm3, zmm6, zmm2
+    vaesenc zmm6, zmm7, zmm2
+    vpxord  zmm1, zmm14, zmm1
+    vaesenc zmm7, zmm8, zmm2
+    vaesenc zmm8, zmm10, zmm2
+    vaesenc zmm10, zmm11, zmm2
+    vaesenc zmm11, zmm12, zmm2
+    vmovdqu32 zmm12, [r15 + 640]
+    vpclmulqdq zmm14, zmm1, zmm12, 1
+    vaesenc zmm2, zmm13, zmm2
+    vpclmulqdq zmm13, zmm1, zmm12, 16
 .loop1.round.13:
-    vbroadcasti32x4 zmm13, [r15 + 352]
-    vaesenc zmm0, zmm0, zmm13
-    vaesenc zmm6, zmm6, zmm13
-    vpclmulqdq zmm17, zmm1, [r15 + 640], 0
-    vaesenc zmm7, zmm7, zmm13
-    vpshufd zmm18, zmm1, 78
-    vaesenc zmm2, zmm2, zmm13
-    vaesenc zmm8, zmm8, zmm13
-    vpxord  zmm18, zmm1, zmm18
-    vaesenc zmm10, zmm10, zmm13
-    vpclmulqdq zmm18, zmm18, [r15 + 1152], 0
-    vaesenc zmm11, zmm11, zmm13
-    vaesenc zmm12, zmm12, zmm13
-    vpclmulqdq zmm1, zmm1, [r15 + 640], 17
+    vbroadcasti32x4 zmm16, [r15 + 352]
+    vaesenc zmm0, zmm0, zmm16
+    vaesenc zmm3, zmm3, zmm16
+    vpclmulqdq zmm19, zmm1, zmm12, 0
+    vaesenc zmm6, zmm6, zmm16
+    vaesenc zmm7, zmm7, zmm16
+    vpclmulqdq zmm1, zmm1, zmm12, 17
+    vaesenc zmm8, zmm8, zmm16
+    vaesenc zmm10, zmm10, zmm16
+    vpxord  zmm12, zmm18, zmm19
+    vaesenc zmm11, zmm11, zmm16
+    vaesenc zmm2, zmm2, zmm16
+    vpternlogd zmm15, zmm24, zmm14, 150
 .loop1.last_round.1:
-    vbroadcasti32x4 zmm13, [r15 + 368]
-    vaesenclast zmm0, zmm0, zmm13
-    vpxord  zmm14, zmm14, zmm17
-    vaesenclast zmm6, zmm6, zmm13
-    vpxord  zmm1, zmm9, zmm1
-    vaesenclast zmm7, zmm7, zmm13
-    vaesenclast zmm2, zmm2, zmm13
-    vpxord  zmm9, zmm15, zmm14
-    vaesenclast zmm8, zmm8, zmm13
-    vpxord  zmm9, zmm9, zmm1
-    vaesenclast zmm10, zmm10, zmm13
-    vaesenclast zmm11, zmm11, zmm13
-    vpxord  zmm9, zmm9, zmm18
-    vaesenclast zmm12, zmm12, zmm13
-    vpshufd zmm13, zmm14, 78
-    vpclmulqdq zmm14, zmm14, zmm5, 0
-    vpxord  zmm9, zmm9, zmm13
-    vpxord  zmm9, zmm9, zmm14
-    vpshufd zmm13, zmm9, 78
-    vpclmulqdq zmm9, zmm9, zmm5, 0
+    vbroadcasti32x4 zmm14, [r15 + 368]
+    vaesenclast zmm0, zmm0, zmm14
+    vpshufd zmm16, zmm12, 78
+    vaesenclast zmm3, zmm3, zmm14
+    vaesenclast zmm6, zmm6, zmm14
+    vpclmulqdq zmm12, zmm12, zmm5, 0
+    vaesenclast zmm7, zmm7, zmm14
+    vaesenclast zmm8, zmm8, zmm14
+    vpternlogd zmm15, zmm13, zmm16, 150
+    vaesenclast zmm10, zmm10, zmm14
+    vaesenclast zmm11, zmm11, zmm14
+    vpxord  zmm12, zmm15, zmm12
+    vaesenclast zmm2, zmm2, zmm14
+    vpshufd zmm13, zmm12, 78
+    vpclmulqdq zmm12, zmm12, zmm5, 0
+    vpternlogd zmm9, zmm1, zmm13, 150
+    vpxord  zmm1, zmm9, zmm12
     vpxord  zmm0, zmm0, [r13]
-    vpxord  zmm6, zmm6, [r13 + 64]
-    vpxord  zmm1, zmm1, zmm13
-    vpxord  zmm7, zmm7, [r13 + 128]
-    vpxord  zmm1, zmm1, zmm9
-    vpxord  zmm2, zmm2, [r13 + 192]
-    vpxord  zmm8, zmm8, [r13 + 256]
     vmovaps ymm9, ymm1
-    vpxord  zmm10, zmm10, [r13 + 320]
+    vpxord  zmm3, zmm3, [r13 + 64]
+    vpxord  zmm6, zmm6, [r13 + 128]
     vextracti64x4 ymm1, zmm1, 1
-    vpxord  zmm11, zmm11, [r13 + 384]
-    vpxord  zmm12, zmm12, [r13 + 448]
+    vpxord  zmm7, zmm7, [r13 + 192]
+    vpxord  zmm8, zmm8, [r13 + 256]
     vpxor   ymm1, ymm9, ymm1
+    vpxord  zmm9, zmm10, [r13 + 320]
+    vpxord  zmm10, zmm11, [r13 + 384]
+    vmovdqa xmm11, xmm1
+    vpxord  zmm2, zmm2, [r13 + 448]
     vmovdqu32 [r12], zmm0
-    vmovdqa xmm0, xmm1
-    vmovdqu32 [r12 + 64], zmm6
-    vmovdqu32 [r12 + 128], zmm7
-    vextracti128 xmm1, ymm1, 1
-    vmovdqu32 [r12 + 192], zmm2
-    vpxor   xmm1, xmm0, xmm1
+    vextracti128 xmm0, ymm1, 1
+    vmovdqu32 [r12 + 64], zmm3
+    vmovdqu32 [r12 + 128], zmm6
+    vpxor   xmm1, xmm11, xmm0
+    vmovdqu32 [r12 + 192], zmm7
     vmovdqu32 [r12 + 256], zmm8
-    vmovdqu32 [r12 + 320], zmm10
     add     r11, 0x200
-    vmovdqu32 [r12 + 384], zmm11
-    vmovdqu32 [r12 + 448], zmm12
+    vmovdqu32 [r12 + 320], zmm9
+    vmovdqu32 [r12 + 384], zmm10
+    vmovdqu32 [r12 + 448], zmm2
     dec     r14d
     mov     r12, r9
     mov     r13, r8
-    vmovdqu32 zmm0, zmm16
+    vmovdqu32 zmm0, zmm17
     vmovdqu32 zmm2, [rel AES_GCM_table_vector28_2]      ; reload
+    vmovdqu32 zmm3, [rel AES_GCM_table_vector33_2]      ; reload
     jnz     near .loop1
     vpshufb xmm0, xmm1, [rel AES_GCM_table_vector23]
     vpsrlw  xmm1, xmm0, 4
@@ -65937,15 +65927,15 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame2, 0x0e, 0x20, 0x8e, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame3, 0x0e, 0x28, 0x8f, 0x05
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame4, 0x0c, 0x00, 0x28
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame5, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x28
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame5, 0x0f, 0x07, 0x77, 0xa0, 0x81, 0x00, 0x06, 0x23, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame6, 0x0c, 0x07, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame7, 0x0e, 0x20, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame8, 0x0e, 0x18, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame9, 0x0e, 0x10, 0xcd
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame10, 0x0e, 0x08, 0xcc
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame11, 0x0e, 0xc8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame11, 0x0e, 0x88, 0x02
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_128_stitched.frame12, 0x0e, 0x08
-    times 7 db 0
+    times 6 db 0
     dd 132
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched - $
@@ -65956,15 +65946,15 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame2, 0x0e, 0x20, 0x8e, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame3, 0x0e, 0x28, 0x8f, 0x05
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame4, 0x0c, 0x00, 0x28
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame5, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x28
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame5, 0x0f, 0x07, 0x77, 0xa0, 0x81, 0x00, 0x06, 0x23, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame6, 0x0c, 0x07, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame7, 0x0e, 0x20, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame8, 0x0e, 0x18, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame9, 0x0e, 0x10, 0xcd
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame10, 0x0e, 0x08, 0xcc
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame11, 0x0e, 0xc8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame11, 0x0e, 0x88, 0x02
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_128_stitched.frame12, 0x0e, 0x08
-    times 7 db 0
+    times 6 db 0
     dd 132
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched - $
@@ -65975,15 +65965,15 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame2, 0x0e, 0x20, 0x8e, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame3, 0x0e, 0x28, 0x8f, 0x05
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame4, 0x0c, 0x00, 0x28
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame5, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x28
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame5, 0x0f, 0x07, 0x77, 0xa0, 0x81, 0x00, 0x06, 0x23, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame6, 0x0c, 0x07, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame7, 0x0e, 0x20, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame8, 0x0e, 0x18, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame9, 0x0e, 0x10, 0xcd
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame10, 0x0e, 0x08, 0xcc
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame11, 0x0e, 0xc8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame11, 0x0e, 0x88, 0x02
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_192_stitched.frame12, 0x0e, 0x08
-    times 7 db 0
+    times 6 db 0
     dd 132
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched - $
@@ -65994,15 +65984,15 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame2, 0x0e, 0x20, 0x8e, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame3, 0x0e, 0x28, 0x8f, 0x05
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame4, 0x0c, 0x00, 0x28
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame5, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x28
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame5, 0x0f, 0x07, 0x77, 0xa0, 0x81, 0x00, 0x06, 0x23, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame6, 0x0c, 0x07, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame7, 0x0e, 0x20, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame8, 0x0e, 0x18, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame9, 0x0e, 0x10, 0xcd
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame10, 0x0e, 0x08, 0xcc
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame11, 0x0e, 0xc8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame11, 0x0e, 0x88, 0x02
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_192_stitched.frame12, 0x0e, 0x08
-    times 7 db 0
+    times 6 db 0
     dd 132
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched - $
@@ -66013,15 +66003,15 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame2, 0x0e, 0x20, 0x8e, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame3, 0x0e, 0x28, 0x8f, 0x05
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame4, 0x0c, 0x00, 0x28
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame5, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x28
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame5, 0x0f, 0x07, 0x77, 0xa0, 0x81, 0x00, 0x06, 0x23, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame6, 0x0c, 0x07, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame7, 0x0e, 0x20, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame8, 0x0e, 0x18, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame9, 0x0e, 0x10, 0xcd
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame10, 0x0e, 0x08, 0xcc
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame11, 0x0e, 0xc8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame11, 0x0e, 0x88, 0x02
     unwind AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_encrypt_and_authenticate_256_stitched.frame12, 0x0e, 0x08
-    times 7 db 0
+    times 6 db 0
     dd 132
     dd $ - $$
     dd AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched - $
@@ -66032,15 +66022,15 @@ section .eh_frame progbits alloc noexec nowrite align=8
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame3 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame2, 0x0e, 0x20, 0x8e, 0x04
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame4 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame3, 0x0e, 0x28, 0x8f, 0x05
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame5 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame4, 0x0c, 0x00, 0x28
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame5, 0x0f, 0x06, 0x77, 0xe0, 0x00, 0x06, 0x23, 0x28
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame6 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame5, 0x0f, 0x07, 0x77, 0xa0, 0x81, 0x00, 0x06, 0x23, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame7 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame6, 0x0c, 0x07, 0x28
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame8 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame7, 0x0e, 0x20, 0xcf
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame9 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame8, 0x0e, 0x18, 0xce
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame10 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame9, 0x0e, 0x10, 0xcd
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame11 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame10, 0x0e, 0x08, 0xcc
-    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame11, 0x0e, 0xc8, 0x01
+    unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame12 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame11, 0x0e, 0x88, 0x02
     unwind AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame13 - AES_GCM_avx2_vaes_vpclmulqdq_authenticate_and_decrypt_256_stitched.frame12, 0x0e, 0x08
-    times 7 db 0
+    times 6 db 0
     dd 164
     dd $ - $$
     dd AES_GCM_avx512_vaes_vpclmulqdq_schedule_128 - $

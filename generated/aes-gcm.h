@@ -13,7 +13,7 @@
    No call takes more than STACK_BYTES of stack; for C and LLVM IR, that is with optimisation on.
    Input and output may have any alignment, and must be the same memory or not overlap.
    A pointer may be null when its length is 0. */
-#define AES_GCM_EKEY_BYTES 1728
+#define AES_GCM_EKEY_BYTES 1216
 #define AES_GCM_EKEY_ALIGN 64
 #define AES_GCM_STACK_BYTES 45056
 #define AES_GCM_MIN_KEY_BITS 128

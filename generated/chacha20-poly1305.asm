@@ -30646,7 +30646,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     mov     r10, r8
     and     r10d, 0x3ffffff
     vpbroadcastq zmm0, r10
-    vmovdqu32 [rsp + 832], zmm0
+    vmovdqu32 [rsp + 64], zmm0
     mov     r10, r8
     shr     r10, 26
     and     r10d, 0x3ffffff
@@ -30723,6 +30723,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpsrlq  zmm5, zmm2, 26
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
     vpaddq  zmm3, zmm3, zmm5
+    vmovdqu32 [rsp + 1152], zmm3
     vpsrlq  zmm5, zmm0, 26
     vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
     vpsllq  zmm6, zmm5, 2
@@ -30730,16 +30731,15 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpaddq  zmm1, zmm1, zmm6
     vpsrlq  zmm5, zmm3, 26
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 1152], zmm3
     vpaddq  zmm4, zmm4, zmm5
+    vmovdqu32 [rsp + 1216], zmm4
     vpsrlq  zmm5, zmm1, 26
     vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 1216], zmm1
+    vmovdqu32 [rsp + 1280], zmm1
     vpaddq  zmm2, zmm2, zmm5
-    vmovdqu32 [rsp + 1280], zmm2
+    vmovdqu32 [rsp + 1344], zmm2
     vpsrlq  zmm5, zmm4, 26
     vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 1344], zmm4
     vpaddq  zmm0, zmm0, zmm5
     vmovdqu32 [rsp + 1408], zmm0
     vpmuludq zmm5, zmm1, zmm1
@@ -30798,6 +30798,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpsrlq  zmm5, zmm3, 26
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
     vpaddq  zmm4, zmm4, zmm5
+    vmovdqu32 [rsp + 1472], zmm4
     vpsrlq  zmm5, zmm1, 26
     vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
     vpsllq  zmm6, zmm5, 2
@@ -30805,16 +30806,15 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpaddq  zmm2, zmm2, zmm6
     vpsrlq  zmm5, zmm4, 26
     vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 1472], zmm4
     vpaddq  zmm0, zmm0, zmm5
+    vmovdqu32 [rsp + 1536], zmm0
     vpsrlq  zmm5, zmm2, 26
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 1536], zmm2
+    vmovdqu32 [rsp + 1600], zmm2
     vpaddq  zmm3, zmm3, zmm5
-    vmovdqu32 [rsp + 1600], zmm3
+    vmovdqu32 [rsp + 1664], zmm3
     vpsrlq  zmm5, zmm0, 26
     vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 1664], zmm0
     vpaddq  zmm1, zmm1, zmm5
     vmovdqu32 [rsp + 1728], zmm1
     vpmuludq zmm5, zmm2, zmm2
@@ -30880,7 +30880,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpaddq  zmm3, zmm3, zmm6
     vpsrlq  zmm5, zmm0, 26
     vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 384], zmm0
+    vmovdqu32 [rsp + 448], zmm0
     vpaddq  zmm1, zmm1, zmm5
     vpsrlq  zmm5, zmm3, 26
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
@@ -30889,7 +30889,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vmovdqu32 [rsp + 1856], zmm4
     vpsrlq  zmm5, zmm1, 26
     vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 448], zmm1
+    vmovdqu32 [rsp + 512], zmm1
     vpaddq  zmm2, zmm2, zmm5
     vmovdqu32 [rsp + 1920], zmm2
     vpmuludq zmm5, zmm3, zmm3
@@ -30979,8 +30979,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpandd  zmm8, zmm8, [rel ChaCha20_Poly1305_table_vector1_3]
     vpsrlq  zmm6, zmm6, 52
     vpsllq  zmm9, zmm5, 12
-    vpord   zmm6, zmm6, zmm9
-    vpandd  zmm6, zmm6, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpternlogd zmm6, zmm9, [rel ChaCha20_Poly1305_table_vector1_3], 168
     vpsrlq  zmm9, zmm5, 14
     vpandd  zmm9, zmm9, [rel ChaCha20_Poly1305_table_vector1_3]
     vpsrlq  zmm5, zmm5, 40
@@ -31027,8 +31026,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpandd  zmm16, zmm16, [rel ChaCha20_Poly1305_table_vector1_3]
     vpsrlq  zmm12, zmm12, 52
     vpsllq  zmm17, zmm11, 12
-    vpord   zmm12, zmm12, zmm17
-    vpandd  zmm12, zmm12, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpternlogd zmm12, zmm17, [rel ChaCha20_Poly1305_table_vector1_3], 168
     vpsrlq  zmm17, zmm11, 14
     vpandd  zmm17, zmm17, [rel ChaCha20_Poly1305_table_vector1_3]
     vpsrlq  zmm11, zmm11, 40
@@ -31099,18 +31097,18 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpaddq  zmm2, zmm2, zmm6
     vpsrlq  zmm5, zmm3, 26
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 512], zmm3
+    vmovdqu32 [rsp + 576], zmm3
     vpaddq  zmm3, zmm4, zmm5
     vpsrlq  zmm4, zmm2, 26
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 576], zmm2
+    vmovdqu32 [rsp + 640], zmm2
     vpaddq  zmm1, zmm1, zmm4
-    vmovdqu32 [rsp + 640], zmm1
+    vmovdqu32 [rsp + 704], zmm1
     vpsrlq  zmm1, zmm3, 26
     vpandd  zmm2, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vmovdqu32 [rsp + 704], zmm2
+    vmovdqu32 [rsp + 768], zmm2
     vpaddq  zmm0, zmm0, zmm1
-    vmovdqu32 [rsp + 768], zmm0
+    vmovdqu32 [rsp + 832], zmm0
     dec     esi
     mov     [rsp], rsi
     add     rdi, 0x100
@@ -31120,11 +31118,11 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     jz      near .else1
     mov     r14, [rsp + 8]                              ; reload
     mov     r15, [rsp]                                  ; reload
-    vmovdqu32 zmm0, [rsp + 576]                         ; reload
-    vmovdqu32 zmm1, [rsp + 640]                         ; reload
-    vmovdqu32 zmm2, [rsp + 512]                         ; reload
-    vmovdqu32 zmm3, [rsp + 704]                         ; reload
-    vmovdqu32 zmm4, [rsp + 768]                         ; reload
+    vmovdqu32 zmm0, [rsp + 640]                         ; reload
+    vmovdqu32 zmm1, [rsp + 704]                         ; reload
+    vmovdqu32 zmm2, [rsp + 576]                         ; reload
+    vmovdqu32 zmm3, [rsp + 768]                         ; reload
+    vmovdqu32 zmm4, [rsp + 832]                         ; reload
     vmovdqu32 zmm5, [rel ChaCha20_Poly1305_table_vector1_3] ; reload
     vmovdqu32 zmm6, [rsp + 2368]                        ; reload
     vmovdqu32 zmm7, [rsp + 1792]                        ; reload
@@ -31133,11 +31131,11 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vmovdqu32 zmm10, [rsp + 1856]                       ; reload
     vmovdqu32 zmm11, [rsp + 1984]                       ; reload
     vmovdqu32 zmm12, [rsp + 2432]                       ; reload
-    vmovdqu32 zmm13, [rsp + 384]                        ; reload
+    vmovdqu32 zmm13, [rsp + 448]                        ; reload
     vmovdqu32 zmm14, [rsp + 2048]                       ; reload
     vmovdqu32 zmm15, [rsp + 2496]                       ; reload
     vmovdqu32 zmm16, [rel ChaCha20_Poly1305_table_vector2_3] ; reload
-    vmovdqu32 zmm17, [rsp + 448]                        ; reload
+    vmovdqu32 zmm17, [rsp + 512]                        ; reload
     vmovdqu32 zmm18, [rsp + 2112]                       ; reload
     align   16
 .loop3:
@@ -31149,8 +31147,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpandd  zmm22, zmm22, zmm5
     vpsrlq  zmm20, zmm20, 52
     vpsllq  zmm23, zmm19, 12
-    vpord   zmm20, zmm20, zmm23
-    vpandd  zmm20, zmm20, zmm5
+    vpternlogd zmm20, zmm23, zmm5, 168
     vpsrlq  zmm23, zmm19, 14
     vpandd  zmm23, zmm23, zmm5
     vpsrlq  zmm19, zmm19, 40
@@ -31163,8 +31160,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vpandd  zmm27, zmm27, zmm5
     vpsrlq  zmm25, zmm25, 52
     vpsllq  zmm28, zmm24, 12
-    vpord   zmm25, zmm25, zmm28
-    vpandd  zmm25, zmm25, zmm5
+    vpternlogd zmm25, zmm28, zmm5, 168
     vpsrlq  zmm28, zmm24, 14
     vpandd  zmm28, zmm28, zmm5
     vpsrlq  zmm24, zmm24, 40
@@ -31303,9 +31299,9 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     add     r14, 0x100
     dec     r15d
     vmovdqu32 zmm5, [rel ChaCha20_Poly1305_table_vector1_3] ; reload
-    vmovdqu32 zmm13, [rsp + 384]                        ; reload
+    vmovdqu32 zmm13, [rsp + 448]                        ; reload
     vmovdqu32 zmm16, [rel ChaCha20_Poly1305_table_vector2_3] ; reload
-    vmovdqu32 zmm17, [rsp + 448]                        ; reload
+    vmovdqu32 zmm17, [rsp + 512]                        ; reload
     vmovdqu32 zmm19, zmm0
     vmovdqu32 zmm0, zmm3
     vmovdqu32 zmm20, zmm1
@@ -31314,363 +31310,364 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     vmovdqu32 zmm3, zmm4
     vmovdqu32 zmm4, zmm19
     jnz     near .loop3
-    vmovdqu32 [rsp + 64], zmm0
-    vmovdqu32 [rsp + 128], zmm1
-    vmovdqu32 [rsp + 192], zmm2
-    vmovdqu32 [rsp + 256], zmm3
-    vmovdqu32 [rsp + 320], zmm4
+    vmovdqu32 [rsp + 128], zmm0
+    vmovdqu32 [rsp + 192], zmm1
+    vmovdqu32 [rsp + 256], zmm2
+    vmovdqu32 [rsp + 320], zmm3
+    vmovdqu32 [rsp + 384], zmm4
     jmp     short .end2
 .else1:
-    vmovdqu32 zmm0, [rsp + 576]                         ; reload
-    vmovdqu32 [rsp + 64], zmm0
     vmovdqu32 zmm0, [rsp + 640]                         ; reload
     vmovdqu32 [rsp + 128], zmm0
-    vmovdqu32 zmm0, [rsp + 512]                         ; reload
-    vmovdqu32 [rsp + 192], zmm0
     vmovdqu32 zmm0, [rsp + 704]                         ; reload
+    vmovdqu32 [rsp + 192], zmm0
+    vmovdqu32 zmm0, [rsp + 576]                         ; reload
     vmovdqu32 [rsp + 256], zmm0
     vmovdqu32 zmm0, [rsp + 768]                         ; reload
     vmovdqu32 [rsp + 320], zmm0
-.end2:
     vmovdqu32 zmm0, [rsp + 832]                         ; reload
+    vmovdqu32 [rsp + 384], zmm0
+.end2:
+    vmovdqu32 zmm0, [rsp + 896]                         ; reload
     vpandd  zmm1, zmm0, [rel ChaCha20_Poly1305_table_vector4_3]
-    vmovdqu32 zmm2, [rsp + 896]                         ; reload
+    vmovdqu32 zmm2, [rsp + 960]                         ; reload
     vpandd  zmm3, zmm2, [rel ChaCha20_Poly1305_table_vector4_3]
-    vmovdqu32 zmm4, [rsp + 960]                         ; reload
+    vmovdqu32 zmm4, [rsp + 1024]                        ; reload
     vpandd  zmm5, zmm4, [rel ChaCha20_Poly1305_table_vector4_3]
-    vmovdqu32 zmm6, [rsp + 1024]                        ; reload
+    vmovdqu32 zmm6, [rsp + 1088]                        ; reload
     vpandd  zmm7, zmm6, [rel ChaCha20_Poly1305_table_vector4_3]
-    vmovdqu32 zmm8, [rsp + 1088]                        ; reload
-    vpandd  zmm9, zmm8, [rel ChaCha20_Poly1305_table_vector4_3]
-    vpord   zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector5_2]
-    vpmuludq zmm10, zmm0, zmm1
-    vpmuludq zmm11, zmm0, zmm3
-    vpmuludq zmm12, zmm0, zmm5
-    vpmuludq zmm13, zmm0, zmm7
-    vpmuludq zmm0, zmm0, zmm9
-    vpsllq  zmm14, zmm9, 2
+    vmovdqu32 zmm8, [rsp + 64]                          ; reload
+    vmovdqu32 zmm9, [rel ChaCha20_Poly1305_table_vector4_3] ; reload
+    vpternlogd zmm8, zmm9, [rel ChaCha20_Poly1305_table_vector5_2], 234
+    vpmuludq zmm9, zmm8, [rsp + 64]
+    vpmuludq zmm10, zmm1, [rsp + 64]
+    vpmuludq zmm11, zmm3, [rsp + 64]
+    vpmuludq zmm12, zmm5, [rsp + 64]
+    vpmuludq zmm13, zmm7, [rsp + 64]
+    vpsllq  zmm14, zmm7, 2
+    vpaddq  zmm7, zmm7, zmm14
+    vpmuludq zmm14, zmm0, zmm7
     vpaddq  zmm9, zmm9, zmm14
-    vpmuludq zmm14, zmm2, zmm9
+    vpmuludq zmm14, zmm0, zmm8
     vpaddq  zmm10, zmm10, zmm14
-    vpmuludq zmm14, zmm2, zmm1
-    vpaddq  zmm11, zmm11, zmm14
-    vpmuludq zmm14, zmm2, zmm3
-    vpaddq  zmm12, zmm14, zmm12
-    vpmuludq zmm14, zmm2, zmm5
-    vpmuludq zmm2, zmm2, zmm7
-    vpaddq  zmm0, zmm0, zmm2
-    vpsllq  zmm2, zmm7, 2
-    vpaddq  zmm2, zmm7, zmm2
-    vpmuludq zmm7, zmm4, zmm2
-    vpaddq  zmm7, zmm10, zmm7
-    vpmuludq zmm10, zmm4, zmm9
-    vpaddq  zmm10, zmm11, zmm10
-    vpmuludq zmm11, zmm4, zmm1
-    vpaddq  zmm11, zmm12, zmm11
-    vpmuludq zmm12, zmm4, zmm3
-    vpaddq  zmm12, zmm13, zmm12
-    vpaddq  zmm12, zmm12, zmm14
-    vpmuludq zmm4, zmm4, zmm5
+    vpmuludq zmm14, zmm0, zmm1
+    vpaddq  zmm11, zmm14, zmm11
+    vpmuludq zmm14, zmm0, zmm3
+    vpmuludq zmm0, zmm0, zmm5
+    vpaddq  zmm0, zmm13, zmm0
     vpsllq  zmm13, zmm5, 2
     vpaddq  zmm5, zmm5, zmm13
-    vpmuludq zmm13, zmm6, zmm5
-    vpmuludq zmm14, zmm6, zmm2
-    vpaddq  zmm10, zmm10, zmm14
-    vpmuludq zmm14, zmm6, zmm9
-    vpaddq  zmm11, zmm11, zmm14
-    vpmuludq zmm14, zmm6, zmm1
+    vpmuludq zmm13, zmm2, zmm5
+    vpaddq  zmm9, zmm9, zmm13
+    vpmuludq zmm13, zmm2, zmm7
+    vpaddq  zmm10, zmm10, zmm13
+    vpmuludq zmm13, zmm2, zmm8
+    vpaddq  zmm11, zmm11, zmm13
+    vpmuludq zmm13, zmm2, zmm1
+    vpaddq  zmm12, zmm12, zmm13
     vpaddq  zmm12, zmm12, zmm14
-    vpmuludq zmm6, zmm6, zmm3
-    vpaddq  zmm0, zmm0, zmm6
-    vpaddq  zmm0, zmm0, zmm4
-    vpsllq  zmm4, zmm3, 2
-    vpaddq  zmm3, zmm3, zmm4
-    vpmuludq zmm3, zmm8, zmm3
-    vpaddq  zmm3, zmm7, zmm3
+    vpmuludq zmm2, zmm2, zmm3
+    vpsllq  zmm13, zmm3, 2
     vpaddq  zmm3, zmm3, zmm13
-    vpmuludq zmm4, zmm8, zmm5
-    vpaddq  zmm4, zmm10, zmm4
-    vpmuludq zmm2, zmm8, zmm2
-    vpaddq  zmm2, zmm11, zmm2
-    vpmuludq zmm5, zmm8, zmm9
-    vpaddq  zmm5, zmm12, zmm5
-    vpmuludq zmm1, zmm8, zmm1
-    vpaddq  zmm0, zmm0, zmm1
-    vpsrlq  zmm1, zmm3, 26
-    vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm1, zmm4, zmm1
-    vpsrlq  zmm4, zmm5, 26
-    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpmuludq zmm13, zmm4, zmm3
+    vpmuludq zmm14, zmm4, zmm5
+    vpaddq  zmm10, zmm10, zmm14
+    vpmuludq zmm14, zmm4, zmm7
+    vpaddq  zmm11, zmm11, zmm14
+    vpmuludq zmm14, zmm4, zmm8
+    vpaddq  zmm12, zmm12, zmm14
+    vpmuludq zmm4, zmm4, zmm1
     vpaddq  zmm0, zmm0, zmm4
-    vpsrlq  zmm4, zmm1, 26
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm2, zmm2, zmm4
-    vpsrlq  zmm4, zmm0, 26
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpsllq  zmm6, zmm4, 2
-    vpaddq  zmm3, zmm3, zmm4
-    vpaddq  zmm3, zmm3, zmm6
-    vpsrlq  zmm4, zmm2, 26
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm4, zmm5, zmm4
-    vpsrlq  zmm5, zmm3, 26
-    vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm1, zmm1, zmm5
-    vpsrlq  zmm5, zmm4, 26
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm0, zmm0, zmm5
-    vmovdqu32 zmm5, [rsp + 1216]                        ; reload
-    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector6_2]
-    vmovdqu32 zmm6, [rsp + 1280]                        ; reload
-    vpandd  zmm6, zmm6, [rel ChaCha20_Poly1305_table_vector6_2]
-    vmovdqu32 zmm7, [rsp + 1152]                        ; reload
-    vpandd  zmm7, zmm7, [rel ChaCha20_Poly1305_table_vector6_2]
-    vmovdqu32 zmm8, [rsp + 1344]                        ; reload
-    vpandd  zmm8, zmm8, [rel ChaCha20_Poly1305_table_vector6_2]
-    vmovdqu32 zmm9, [rsp + 1408]                        ; reload
-    vpandd  zmm9, zmm9, [rel ChaCha20_Poly1305_table_vector6_2]
-    vpord   zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector7_2]
-    vpmuludq zmm10, zmm3, zmm5
-    vpmuludq zmm11, zmm3, zmm6
-    vpmuludq zmm12, zmm3, zmm7
-    vpmuludq zmm13, zmm3, zmm8
-    vpmuludq zmm3, zmm3, zmm9
-    vpsllq  zmm14, zmm9, 2
-    vpaddq  zmm9, zmm9, zmm14
-    vpmuludq zmm14, zmm1, zmm9
-    vpmuludq zmm15, zmm1, zmm5
-    vpaddq  zmm11, zmm11, zmm15
-    vpmuludq zmm15, zmm1, zmm6
-    vpaddq  zmm12, zmm12, zmm15
-    vpmuludq zmm15, zmm1, zmm7
-    vpmuludq zmm1, zmm1, zmm8
-    vpsllq  zmm16, zmm8, 2
-    vpaddq  zmm8, zmm8, zmm16
-    vpmuludq zmm16, zmm2, zmm8
-    vpmuludq zmm17, zmm2, zmm9
-    vpmuludq zmm18, zmm2, zmm5
-    vpaddq  zmm12, zmm12, zmm18
-    vpmuludq zmm18, zmm2, zmm6
-    vpaddq  zmm15, zmm15, zmm18
-    vpaddq  zmm13, zmm15, zmm13
-    vpmuludq zmm2, zmm2, zmm7
-    vpaddq  zmm1, zmm2, zmm1
-    vpsllq  zmm2, zmm7, 2
-    vpaddq  zmm2, zmm7, zmm2
-    vpmuludq zmm7, zmm4, zmm2
-    vpaddq  zmm7, zmm10, zmm7
-    vpmuludq zmm10, zmm4, zmm8
-    vpmuludq zmm15, zmm4, zmm9
-    vpmuludq zmm18, zmm4, zmm5
-    vpaddq  zmm13, zmm13, zmm18
-    vpmuludq zmm4, zmm4, zmm6
-    vpaddq  zmm1, zmm1, zmm4
-    vpaddq  zmm1, zmm1, zmm3
-    vpsllq  zmm3, zmm6, 2
-    vpaddq  zmm3, zmm6, zmm3
-    vpmuludq zmm3, zmm0, zmm3
-    vpaddq  zmm3, zmm7, zmm3
-    vpaddq  zmm3, zmm3, zmm16
-    vpaddq  zmm3, zmm3, zmm14
-    vpmuludq zmm2, zmm0, zmm2
-    vpaddq  zmm2, zmm11, zmm2
-    vpaddq  zmm2, zmm2, zmm10
-    vpaddq  zmm2, zmm2, zmm17
-    vpmuludq zmm4, zmm0, zmm8
-    vpaddq  zmm4, zmm12, zmm4
-    vpaddq  zmm4, zmm4, zmm15
-    vpmuludq zmm6, zmm0, zmm9
-    vpaddq  zmm6, zmm13, zmm6
-    vpmuludq zmm0, zmm0, zmm5
-    vpaddq  zmm0, zmm1, zmm0
-    vpsrlq  zmm1, zmm3, 26
-    vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm1, zmm2, zmm1
-    vpsrlq  zmm2, zmm6, 26
-    vpandd  zmm5, zmm6, [rel ChaCha20_Poly1305_table_vector1_3]
     vpaddq  zmm0, zmm0, zmm2
-    vpsrlq  zmm2, zmm1, 26
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm2, zmm4, zmm2
-    vpsrlq  zmm4, zmm0, 26
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpsllq  zmm6, zmm4, 2
-    vpaddq  zmm3, zmm3, zmm4
-    vpaddq  zmm3, zmm3, zmm6
-    vpsrlq  zmm4, zmm2, 26
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm4, zmm5, zmm4
-    vpsrlq  zmm5, zmm3, 26
-    vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm1, zmm1, zmm5
-    vpsrlq  zmm5, zmm4, 26
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm0, zmm0, zmm5
-    vmovdqu32 zmm5, [rsp + 1536]                        ; reload
-    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector8_2]
-    vmovdqu32 zmm6, [rsp + 1600]                        ; reload
-    vpandd  zmm6, zmm6, [rel ChaCha20_Poly1305_table_vector8_2]
-    vmovdqu32 zmm7, [rsp + 1472]                        ; reload
-    vpandd  zmm7, zmm7, [rel ChaCha20_Poly1305_table_vector8_2]
-    vmovdqu32 zmm8, [rsp + 1664]                        ; reload
-    vpandd  zmm8, zmm8, [rel ChaCha20_Poly1305_table_vector8_2]
-    vmovdqu32 zmm9, [rsp + 1728]                        ; reload
-    vpandd  zmm9, zmm9, [rel ChaCha20_Poly1305_table_vector8_2]
-    vpord   zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector9_2]
-    vpmuludq zmm10, zmm3, zmm5
-    vpmuludq zmm11, zmm3, zmm6
-    vpmuludq zmm12, zmm3, zmm7
-    vpmuludq zmm13, zmm3, zmm8
-    vpmuludq zmm3, zmm3, zmm9
-    vpsllq  zmm14, zmm9, 2
-    vpaddq  zmm9, zmm9, zmm14
-    vpmuludq zmm14, zmm1, zmm9
-    vpmuludq zmm15, zmm1, zmm5
-    vpaddq  zmm11, zmm11, zmm15
-    vpmuludq zmm15, zmm1, zmm6
-    vpaddq  zmm12, zmm12, zmm15
-    vpmuludq zmm15, zmm1, zmm7
-    vpaddq  zmm13, zmm13, zmm15
-    vpmuludq zmm1, zmm1, zmm8
-    vpsllq  zmm15, zmm8, 2
-    vpaddq  zmm8, zmm8, zmm15
-    vpmuludq zmm15, zmm2, zmm8
-    vpmuludq zmm16, zmm2, zmm9
-    vpmuludq zmm17, zmm2, zmm5
-    vpaddq  zmm12, zmm12, zmm17
-    vpmuludq zmm17, zmm2, zmm6
-    vpaddq  zmm13, zmm13, zmm17
-    vpmuludq zmm2, zmm2, zmm7
-    vpaddq  zmm1, zmm2, zmm1
-    vpsllq  zmm2, zmm7, 2
-    vpaddq  zmm2, zmm7, zmm2
-    vpmuludq zmm7, zmm4, zmm2
-    vpaddq  zmm7, zmm10, zmm7
-    vpaddq  zmm7, zmm7, zmm15
-    vpmuludq zmm10, zmm4, zmm8
-    vpmuludq zmm15, zmm4, zmm9
-    vpmuludq zmm17, zmm4, zmm5
-    vpaddq  zmm13, zmm13, zmm17
-    vpmuludq zmm4, zmm4, zmm6
-    vpaddq  zmm1, zmm1, zmm4
-    vpaddq  zmm1, zmm1, zmm3
-    vpsllq  zmm3, zmm6, 2
-    vpaddq  zmm3, zmm6, zmm3
-    vpmuludq zmm3, zmm0, zmm3
-    vpaddq  zmm3, zmm7, zmm3
-    vpaddq  zmm3, zmm3, zmm14
-    vpmuludq zmm2, zmm0, zmm2
-    vpaddq  zmm2, zmm11, zmm2
-    vpaddq  zmm2, zmm2, zmm10
-    vpaddq  zmm2, zmm2, zmm16
-    vpmuludq zmm4, zmm0, zmm8
+    vpsllq  zmm2, zmm1, 2
+    vpaddq  zmm1, zmm1, zmm2
+    vpmuludq zmm1, zmm6, zmm1
+    vpaddq  zmm1, zmm9, zmm1
+    vpaddq  zmm1, zmm1, zmm13
+    vpmuludq zmm2, zmm6, zmm3
+    vpaddq  zmm2, zmm10, zmm2
+    vpmuludq zmm3, zmm6, zmm5
+    vpaddq  zmm3, zmm11, zmm3
+    vpmuludq zmm4, zmm6, zmm7
     vpaddq  zmm4, zmm12, zmm4
-    vpaddq  zmm4, zmm4, zmm15
-    vpmuludq zmm6, zmm0, zmm9
-    vpaddq  zmm6, zmm13, zmm6
-    vpmuludq zmm0, zmm0, zmm5
-    vpaddq  zmm0, zmm1, zmm0
-    vpsrlq  zmm1, zmm3, 26
-    vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm1, zmm2, zmm1
-    vpsrlq  zmm2, zmm6, 26
-    vpandd  zmm5, zmm6, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm0, zmm0, zmm2
-    vpsrlq  zmm2, zmm1, 26
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm2, zmm4, zmm2
-    vpsrlq  zmm4, zmm0, 26
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpsllq  zmm6, zmm4, 2
-    vpaddq  zmm3, zmm3, zmm4
-    vpaddq  zmm3, zmm3, zmm6
-    vpsrlq  zmm4, zmm2, 26
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm4, zmm5, zmm4
-    vpsrlq  zmm5, zmm3, 26
-    vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm1, zmm1, zmm5
-    vpsrlq  zmm5, zmm4, 26
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpmuludq zmm5, zmm6, zmm8
     vpaddq  zmm0, zmm0, zmm5
-    vpmuludq zmm5, zmm3, [rsp + 64]
-    vpmuludq zmm6, zmm1, [rsp + 64]
-    vpmuludq zmm7, zmm2, [rsp + 64]
-    vpmuludq zmm8, zmm4, [rsp + 64]
-    vpmuludq zmm9, zmm0, [rsp + 64]
-    vpsllq  zmm10, zmm0, 2
-    vpaddq  zmm0, zmm0, zmm10
-    vpmuludq zmm10, zmm0, [rsp + 128]
-    vpmuludq zmm11, zmm3, [rsp + 128]
-    vpaddq  zmm6, zmm11, zmm6
-    vpmuludq zmm11, zmm1, [rsp + 128]
-    vpmuludq zmm12, zmm2, [rsp + 128]
-    vpmuludq zmm13, zmm4, [rsp + 128]
-    vpsllq  zmm14, zmm4, 2
-    vpaddq  zmm4, zmm4, zmm14
-    vpmuludq zmm14, zmm4, [rsp + 192]
-    vpmuludq zmm15, zmm0, [rsp + 192]
-    vpmuludq zmm16, zmm3, [rsp + 192]
-    vpaddq  zmm7, zmm7, zmm16
-    vpaddq  zmm7, zmm7, zmm11
-    vpmuludq zmm11, zmm1, [rsp + 192]
-    vpmuludq zmm16, zmm2, [rsp + 192]
-    vpsllq  zmm17, zmm2, 2
-    vpaddq  zmm2, zmm2, zmm17
-    vpmuludq zmm17, zmm2, [rsp + 256]
-    vpaddq  zmm5, zmm5, zmm17
-    vpmuludq zmm17, zmm4, [rsp + 256]
-    vpmuludq zmm18, zmm0, [rsp + 256]
-    vpmuludq zmm19, zmm3, [rsp + 256]
-    vpaddq  zmm12, zmm12, zmm19
-    vpaddq  zmm11, zmm12, zmm11
-    vpaddq  zmm8, zmm11, zmm8
-    vpmuludq zmm11, zmm1, [rsp + 256]
-    vpsllq  zmm12, zmm1, 2
-    vpaddq  zmm1, zmm1, zmm12
-    vpmuludq zmm1, zmm1, [rsp + 320]
-    vpaddq  zmm1, zmm5, zmm1
-    vpaddq  zmm1, zmm1, zmm14
-    vpaddq  zmm1, zmm1, zmm10
-    vpmuludq zmm2, zmm2, [rsp + 320]
-    vpaddq  zmm2, zmm6, zmm2
-    vpaddq  zmm2, zmm2, zmm17
-    vpaddq  zmm2, zmm2, zmm15
-    vpmuludq zmm4, zmm4, [rsp + 320]
-    vpaddq  zmm4, zmm7, zmm4
-    vpaddq  zmm4, zmm4, zmm18
-    vpmuludq zmm0, zmm0, [rsp + 320]
-    vpaddq  zmm0, zmm8, zmm0
-    vpmuludq zmm3, zmm3, [rsp + 320]
-    vpaddq  zmm3, zmm16, zmm3
-    vpaddq  zmm3, zmm3, zmm11
-    vpaddq  zmm3, zmm3, zmm13
-    vpaddq  zmm3, zmm3, zmm9
     vpsrlq  zmm5, zmm1, 26
     vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
     vpaddq  zmm2, zmm2, zmm5
-    vpsrlq  zmm5, zmm0, 26
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm3, zmm3, zmm5
+    vpsrlq  zmm5, zmm4, 26
+    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpaddq  zmm0, zmm0, zmm5
     vpsrlq  zmm5, zmm2, 26
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm4, zmm4, zmm5
+    vpaddq  zmm3, zmm3, zmm5
+    vpsrlq  zmm5, zmm0, 26
+    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpsllq  zmm6, zmm5, 2
+    vpaddq  zmm1, zmm1, zmm5
+    vpaddq  zmm1, zmm1, zmm6
     vpsrlq  zmm5, zmm3, 26
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpaddq  zmm4, zmm4, zmm5
+    vpsrlq  zmm5, zmm1, 26
+    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpaddq  zmm2, zmm2, zmm5
+    vpsrlq  zmm5, zmm4, 26
+    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpaddq  zmm0, zmm0, zmm5
+    vmovdqu32 zmm5, [rsp + 1344]                        ; reload
+    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector6_2]
+    vmovdqu32 zmm6, [rsp + 1152]                        ; reload
+    vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector1_3] ; reload
+    vpternlogd zmm6, zmm7, [rel ChaCha20_Poly1305_table_vector6_2], 128
+    vmovdqu32 zmm8, [rsp + 1216]                        ; reload
+    vpternlogd zmm8, zmm7, [rel ChaCha20_Poly1305_table_vector6_2], 128
+    vmovdqu32 zmm9, [rsp + 1408]                        ; reload
+    vpandd  zmm9, zmm9, [rel ChaCha20_Poly1305_table_vector6_2]
+    vmovdqu32 zmm10, [rsp + 1280]                       ; reload
+    vmovdqu32 zmm11, [rel ChaCha20_Poly1305_table_vector6_2] ; reload
+    vpternlogd zmm10, zmm11, [rel ChaCha20_Poly1305_table_vector7_2], 234
+    vpmuludq zmm11, zmm1, zmm10
+    vpmuludq zmm12, zmm1, zmm5
+    vpmuludq zmm13, zmm1, zmm6
+    vpmuludq zmm14, zmm1, zmm8
+    vpmuludq zmm1, zmm1, zmm9
+    vpsllq  zmm15, zmm9, 2
+    vpaddq  zmm9, zmm9, zmm15
+    vpmuludq zmm15, zmm2, zmm9
+    vpmuludq zmm16, zmm2, zmm10
+    vpaddq  zmm12, zmm12, zmm16
+    vpmuludq zmm16, zmm2, zmm5
+    vpaddq  zmm13, zmm13, zmm16
+    vpmuludq zmm16, zmm2, zmm6
+    vpmuludq zmm2, zmm2, zmm8
+    vpsllq  zmm17, zmm8, 2
+    vpaddq  zmm8, zmm8, zmm17
+    vpmuludq zmm17, zmm3, zmm8
+    vpmuludq zmm18, zmm3, zmm9
+    vpmuludq zmm19, zmm3, zmm10
+    vpaddq  zmm13, zmm13, zmm19
+    vpmuludq zmm19, zmm3, zmm5
+    vpaddq  zmm16, zmm16, zmm19
+    vpaddq  zmm14, zmm16, zmm14
+    vpmuludq zmm3, zmm3, zmm6
+    vpaddq  zmm2, zmm3, zmm2
+    vpsllq  zmm3, zmm6, 2
+    vpaddq  zmm3, zmm6, zmm3
+    vpmuludq zmm6, zmm4, zmm3
+    vpaddq  zmm6, zmm11, zmm6
+    vpmuludq zmm11, zmm4, zmm8
+    vpmuludq zmm16, zmm4, zmm9
+    vpmuludq zmm19, zmm4, zmm10
+    vpaddq  zmm14, zmm14, zmm19
+    vpmuludq zmm4, zmm4, zmm5
+    vpaddq  zmm2, zmm2, zmm4
+    vpaddq  zmm1, zmm2, zmm1
+    vpsllq  zmm2, zmm5, 2
+    vpaddq  zmm2, zmm5, zmm2
+    vpmuludq zmm2, zmm0, zmm2
+    vpaddq  zmm2, zmm6, zmm2
+    vpaddq  zmm2, zmm2, zmm17
+    vpaddq  zmm2, zmm2, zmm15
+    vpmuludq zmm3, zmm0, zmm3
+    vpaddq  zmm3, zmm12, zmm3
+    vpaddq  zmm3, zmm3, zmm11
+    vpaddq  zmm3, zmm3, zmm18
+    vpmuludq zmm4, zmm0, zmm8
+    vpaddq  zmm4, zmm13, zmm4
+    vpaddq  zmm4, zmm4, zmm16
+    vpmuludq zmm5, zmm0, zmm9
+    vpaddq  zmm5, zmm14, zmm5
+    vpmuludq zmm0, zmm0, zmm10
+    vpaddq  zmm0, zmm1, zmm0
+    vpsrlq  zmm1, zmm2, 26
+    vpandd  zmm2, zmm2, zmm7
+    vpaddq  zmm1, zmm3, zmm1
+    vpsrlq  zmm3, zmm5, 26
+    vpandd  zmm5, zmm5, zmm7
+    vpaddq  zmm0, zmm0, zmm3
+    vpsrlq  zmm3, zmm1, 26
+    vpandd  zmm1, zmm1, zmm7
+    vpaddq  zmm3, zmm4, zmm3
+    vpsrlq  zmm4, zmm0, 26
+    vpandd  zmm0, zmm0, zmm7
+    vpsllq  zmm6, zmm4, 2
+    vpaddq  zmm2, zmm2, zmm4
+    vpaddq  zmm2, zmm2, zmm6
+    vpsrlq  zmm4, zmm3, 26
+    vpandd  zmm3, zmm3, zmm7
+    vpaddq  zmm4, zmm5, zmm4
+    vpsrlq  zmm5, zmm2, 26
+    vpandd  zmm2, zmm2, zmm7
+    vpaddq  zmm1, zmm1, zmm5
+    vpsrlq  zmm5, zmm4, 26
+    vpandd  zmm4, zmm4, zmm7
+    vpaddq  zmm0, zmm0, zmm5
+    vmovdqu32 zmm5, [rsp + 1664]                        ; reload
+    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector8_2]
+    vmovdqu32 zmm6, [rsp + 1472]                        ; reload
+    vpternlogd zmm6, zmm7, [rel ChaCha20_Poly1305_table_vector8_2], 128
+    vmovdqu32 zmm8, [rsp + 1536]                        ; reload
+    vpternlogd zmm8, zmm7, [rel ChaCha20_Poly1305_table_vector8_2], 128
+    vmovdqu32 zmm9, [rsp + 1728]                        ; reload
+    vpandd  zmm9, zmm9, [rel ChaCha20_Poly1305_table_vector8_2]
+    vmovdqu32 zmm10, [rsp + 1600]                       ; reload
+    vmovdqu32 zmm11, [rel ChaCha20_Poly1305_table_vector8_2] ; reload
+    vpternlogd zmm10, zmm11, [rel ChaCha20_Poly1305_table_vector9_2], 234
+    vpmuludq zmm11, zmm2, zmm10
+    vpmuludq zmm12, zmm2, zmm5
+    vpmuludq zmm13, zmm2, zmm6
+    vpmuludq zmm14, zmm2, zmm8
+    vpmuludq zmm2, zmm2, zmm9
+    vpsllq  zmm15, zmm9, 2
+    vpaddq  zmm9, zmm9, zmm15
+    vpmuludq zmm15, zmm1, zmm9
+    vpmuludq zmm16, zmm1, zmm10
+    vpaddq  zmm12, zmm12, zmm16
+    vpmuludq zmm16, zmm1, zmm5
+    vpaddq  zmm13, zmm13, zmm16
+    vpmuludq zmm16, zmm1, zmm6
+    vpaddq  zmm14, zmm14, zmm16
+    vpmuludq zmm1, zmm1, zmm8
+    vpsllq  zmm16, zmm8, 2
+    vpaddq  zmm8, zmm8, zmm16
+    vpmuludq zmm16, zmm3, zmm8
+    vpmuludq zmm17, zmm3, zmm9
+    vpmuludq zmm18, zmm3, zmm10
+    vpaddq  zmm13, zmm13, zmm18
+    vpmuludq zmm18, zmm3, zmm5
+    vpaddq  zmm14, zmm14, zmm18
+    vpmuludq zmm3, zmm3, zmm6
+    vpaddq  zmm1, zmm3, zmm1
+    vpsllq  zmm3, zmm6, 2
+    vpaddq  zmm3, zmm6, zmm3
+    vpmuludq zmm6, zmm4, zmm3
+    vpaddq  zmm6, zmm11, zmm6
+    vpaddq  zmm6, zmm6, zmm16
+    vpmuludq zmm11, zmm4, zmm8
+    vpmuludq zmm16, zmm4, zmm9
+    vpmuludq zmm18, zmm4, zmm10
+    vpaddq  zmm14, zmm14, zmm18
+    vpmuludq zmm4, zmm4, zmm5
+    vpaddq  zmm1, zmm1, zmm4
+    vpaddq  zmm1, zmm1, zmm2
+    vpsllq  zmm2, zmm5, 2
+    vpaddq  zmm2, zmm5, zmm2
+    vpmuludq zmm2, zmm0, zmm2
+    vpaddq  zmm2, zmm6, zmm2
+    vpaddq  zmm2, zmm2, zmm15
+    vpmuludq zmm3, zmm0, zmm3
+    vpaddq  zmm3, zmm12, zmm3
+    vpaddq  zmm3, zmm3, zmm11
+    vpaddq  zmm3, zmm3, zmm17
+    vpmuludq zmm4, zmm0, zmm8
+    vpaddq  zmm4, zmm13, zmm4
+    vpaddq  zmm4, zmm4, zmm16
+    vpmuludq zmm5, zmm0, zmm9
+    vpaddq  zmm5, zmm14, zmm5
+    vpmuludq zmm0, zmm0, zmm10
+    vpaddq  zmm0, zmm1, zmm0
+    vpsrlq  zmm1, zmm2, 26
+    vpandd  zmm2, zmm2, zmm7
+    vpaddq  zmm1, zmm3, zmm1
+    vpsrlq  zmm3, zmm5, 26
+    vpandd  zmm5, zmm5, zmm7
+    vpaddq  zmm0, zmm0, zmm3
+    vpsrlq  zmm3, zmm1, 26
+    vpandd  zmm1, zmm1, zmm7
+    vpaddq  zmm3, zmm4, zmm3
+    vpsrlq  zmm4, zmm0, 26
+    vpandd  zmm0, zmm0, zmm7
+    vpsllq  zmm6, zmm4, 2
+    vpaddq  zmm2, zmm2, zmm4
+    vpaddq  zmm2, zmm2, zmm6
+    vpsrlq  zmm4, zmm3, 26
+    vpandd  zmm3, zmm3, zmm7
+    vpaddq  zmm4, zmm5, zmm4
+    vpsrlq  zmm5, zmm2, 26
+    vpandd  zmm2, zmm2, zmm7
+    vpaddq  zmm1, zmm1, zmm5
+    vpsrlq  zmm5, zmm4, 26
+    vpandd  zmm4, zmm4, zmm7
+    vpaddq  zmm0, zmm0, zmm5
+    vpmuludq zmm5, zmm2, [rsp + 128]
+    vpmuludq zmm6, zmm1, [rsp + 128]
+    vpmuludq zmm8, zmm3, [rsp + 128]
+    vpmuludq zmm9, zmm4, [rsp + 128]
+    vpmuludq zmm10, zmm0, [rsp + 128]
+    vpsllq  zmm11, zmm0, 2
+    vpaddq  zmm0, zmm0, zmm11
+    vpmuludq zmm11, zmm0, [rsp + 192]
+    vpmuludq zmm12, zmm2, [rsp + 192]
+    vpaddq  zmm6, zmm12, zmm6
+    vpmuludq zmm12, zmm1, [rsp + 192]
+    vpmuludq zmm13, zmm3, [rsp + 192]
+    vpmuludq zmm14, zmm4, [rsp + 192]
+    vpsllq  zmm15, zmm4, 2
+    vpaddq  zmm4, zmm4, zmm15
+    vpmuludq zmm15, zmm4, [rsp + 256]
+    vpmuludq zmm16, zmm0, [rsp + 256]
+    vpmuludq zmm17, zmm2, [rsp + 256]
+    vpaddq  zmm8, zmm8, zmm17
+    vpaddq  zmm8, zmm8, zmm12
+    vpmuludq zmm12, zmm1, [rsp + 256]
+    vpmuludq zmm17, zmm3, [rsp + 256]
+    vpsllq  zmm18, zmm3, 2
+    vpaddq  zmm3, zmm3, zmm18
+    vpmuludq zmm18, zmm3, [rsp + 320]
+    vpaddq  zmm5, zmm5, zmm18
+    vpmuludq zmm18, zmm4, [rsp + 320]
+    vpmuludq zmm19, zmm0, [rsp + 320]
+    vpmuludq zmm20, zmm2, [rsp + 320]
+    vpaddq  zmm13, zmm13, zmm20
+    vpaddq  zmm12, zmm13, zmm12
+    vpaddq  zmm9, zmm12, zmm9
+    vpmuludq zmm12, zmm1, [rsp + 320]
+    vpsllq  zmm13, zmm1, 2
+    vpaddq  zmm1, zmm1, zmm13
+    vpmuludq zmm1, zmm1, [rsp + 384]
+    vpaddq  zmm1, zmm5, zmm1
+    vpaddq  zmm1, zmm1, zmm15
+    vpaddq  zmm1, zmm1, zmm11
+    vpmuludq zmm3, zmm3, [rsp + 384]
+    vpaddq  zmm3, zmm6, zmm3
+    vpaddq  zmm3, zmm3, zmm18
+    vpaddq  zmm3, zmm3, zmm16
+    vpmuludq zmm4, zmm4, [rsp + 384]
+    vpaddq  zmm4, zmm8, zmm4
+    vpaddq  zmm4, zmm4, zmm19
+    vpmuludq zmm0, zmm0, [rsp + 384]
+    vpaddq  zmm0, zmm9, zmm0
+    vpmuludq zmm2, zmm2, [rsp + 384]
+    vpaddq  zmm2, zmm17, zmm2
+    vpaddq  zmm2, zmm2, zmm12
+    vpaddq  zmm2, zmm2, zmm14
+    vpaddq  zmm2, zmm2, zmm10
+    vpsrlq  zmm5, zmm1, 26
+    vpandd  zmm1, zmm1, zmm7
+    vpaddq  zmm3, zmm3, zmm5
+    vpsrlq  zmm5, zmm0, 26
+    vpandd  zmm0, zmm0, zmm7
+    vpaddq  zmm2, zmm2, zmm5
+    vpsrlq  zmm5, zmm3, 26
+    vpandd  zmm3, zmm3, zmm7
+    vpaddq  zmm4, zmm4, zmm5
+    vpsrlq  zmm5, zmm2, 26
+    vpandd  zmm2, zmm2, zmm7
     vpsllq  zmm6, zmm5, 2
     vpaddq  zmm1, zmm1, zmm5
     vpaddq  zmm1, zmm1, zmm6
     vpsrlq  zmm5, zmm4, 26
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpandd  zmm4, zmm4, zmm7
     vpaddq  zmm0, zmm0, zmm5
     vpsrlq  zmm5, zmm1, 26
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_3]
-    vpaddq  zmm2, zmm2, zmm5
-    vpsrlq  zmm5, zmm0, 26
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_3]
+    vpandd  zmm1, zmm1, zmm7
     vpaddq  zmm3, zmm3, zmm5
+    vpsrlq  zmm5, zmm0, 26
+    vpandd  zmm0, zmm0, zmm7
+    vpaddq  zmm2, zmm2, zmm5
     vmovdqu32 [rsp + 2560], zmm1
-    vmovdqu32 [rsp + 2624], zmm2
+    vmovdqu32 [rsp + 2624], zmm3
     mov     r8, [rsp + 2624]
     add     r8, [rsp + 2632]
     add     r8, [rsp + 2640]
@@ -31706,7 +31703,7 @@ ChaCha20_Poly1305_avx512_authenticate_wide:
     add     r10, [rsp + 2792]
     add     r10, [rsp + 2800]
     add     r10, [rsp + 2808]
-    vmovdqu32 [rsp + 2816], zmm3
+    vmovdqu32 [rsp + 2816], zmm2
     mov     r11, [rsp + 2816]
     add     r11, [rsp + 2824]
     add     r11, [rsp + 2832]
@@ -37580,7 +37577,7 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     mov     r11, r8
     and     r11, r10
     vpbroadcastq zmm0, r11
-    vmovdqu32 [rsp + 448], zmm0
+    vmovdqu32 [rsp + 64], zmm0
     mov     r10, r9
     shl     r10, 20
     shr     r8, 44
@@ -37642,13 +37639,13 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpsrlq  zmm3, zmm1, 44
     vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_4]
     vpaddq  zmm2, zmm2, zmm3
+    vmovdqu32 [rsp + 640], zmm2
     vpsrlq  zmm3, zmm0, 44
     vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
     vpaddq  zmm1, zmm1, zmm3
-    vmovdqu32 [rsp + 640], zmm1
+    vmovdqu32 [rsp + 704], zmm1
     vpsrlq  zmm3, zmm2, 44
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
-    vmovdqu32 [rsp + 704], zmm2
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
@@ -37704,13 +37701,13 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpsrlq  zmm3, zmm1, 44
     vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_4]
     vpaddq  zmm2, zmm2, zmm3
+    vmovdqu32 [rsp + 832], zmm2
     vpsrlq  zmm3, zmm0, 44
     vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
     vpaddq  zmm1, zmm1, zmm3
-    vmovdqu32 [rsp + 832], zmm1
+    vmovdqu32 [rsp + 896], zmm1
     vpsrlq  zmm3, zmm2, 44
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
-    vmovdqu32 [rsp + 896], zmm2
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
@@ -37848,8 +37845,7 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpandd  zmm5, zmm4, [rel ChaCha20_Poly1305_table_vector1_4]
     vpsrlq  zmm4, zmm4, 44
     vpsllq  zmm6, zmm3, 20
-    vpord   zmm4, zmm4, zmm6
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpternlogd zmm4, zmm6, [rel ChaCha20_Poly1305_table_vector1_4], 168
     vpsrlq  zmm3, zmm3, 24
     vpord   zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector2_4]
     mov     r8, [rdx + 112]
@@ -37882,8 +37878,7 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpandd  zmm8, zmm7, [rel ChaCha20_Poly1305_table_vector1_4]
     vpsrlq  zmm7, zmm7, 44
     vpsllq  zmm11, zmm6, 20
-    vpord   zmm7, zmm7, zmm11
-    vpandd  zmm7, zmm7, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpternlogd zmm7, zmm11, [rel ChaCha20_Poly1305_table_vector1_4], 168
     vpsrlq  zmm6, zmm6, 24
     vpord   zmm6, zmm6, [rel ChaCha20_Poly1305_table_vector2_4]
     vpmadd52luq zmm8, zmm5, zmm0
@@ -37930,15 +37925,15 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpsrlq  zmm3, zmm0, 44
     vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
     vpaddq  zmm1, zmm1, zmm3
-    vmovdqu32 [rsp + 64], zmm1
+    vmovdqu32 [rsp + 128], zmm1
     vpsrlq  zmm1, zmm2, 44
     vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
-    vmovdqu32 [rsp + 128], zmm2
+    vmovdqu32 [rsp + 192], zmm2
     vpsllq  zmm2, zmm1, 2
     vpsllq  zmm1, zmm1, 4
     vpaddq  zmm0, zmm0, zmm2
     vpaddq  zmm0, zmm0, zmm1
-    vmovdqu32 [rsp + 192], zmm0
+    vmovdqu32 [rsp + 256], zmm0
     dec     esi
     mov     [rsp], rsi
     add     rdi, 0x100
@@ -37948,9 +37943,9 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     jz      near .else1
     mov     r14, [rsp + 8]                              ; reload
     mov     r15, [rsp]                                  ; reload
-    vmovdqu32 zmm0, [rsp + 192]                         ; reload
-    vmovdqu32 zmm1, [rsp + 64]                          ; reload
-    vmovdqu32 zmm2, [rsp + 128]                         ; reload
+    vmovdqu32 zmm0, [rsp + 256]                         ; reload
+    vmovdqu32 zmm1, [rsp + 128]                         ; reload
+    vmovdqu32 zmm2, [rsp + 192]                         ; reload
     vmovdqu32 zmm3, [rel ChaCha20_Poly1305_table_vector1_4] ; reload
     vmovdqu32 zmm4, [rsp + 1152]                        ; reload
     vmovdqu32 zmm5, [rsp + 1472]                        ; reload
@@ -37970,8 +37965,7 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpandd  zmm16, zmm15, zmm3
     vpsrlq  zmm15, zmm15, 44
     vpsllq  zmm17, zmm14, 20
-    vpord   zmm15, zmm15, zmm17
-    vpandd  zmm15, zmm15, zmm3
+    vpternlogd zmm15, zmm17, zmm3, 168
     vpsrlq  zmm14, zmm14, 24
     vpord   zmm14, zmm14, zmm11
     vmovdqu32 zmm17, [r14 + 128]
@@ -37980,8 +37974,7 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpandd  zmm19, zmm18, zmm3
     vpsrlq  zmm18, zmm18, 44
     vpsllq  zmm20, zmm17, 20
-    vpord   zmm18, zmm18, zmm20
-    vpandd  zmm18, zmm18, zmm3
+    vpternlogd zmm18, zmm20, zmm3, 168
     vpsrlq  zmm17, zmm17, 24
     vpord   zmm17, zmm17, zmm11
     vpmadd52luq zmm19, zmm16, zmm4
@@ -38061,58 +38054,59 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     dec     r15d
     vmovdqu32 zmm10, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
     jnz     near .loop3
-    vmovdqu32 [rsp + 256], zmm0
-    vmovdqu32 [rsp + 320], zmm1
-    vmovdqu32 [rsp + 384], zmm2
+    vmovdqu32 [rsp + 320], zmm0
+    vmovdqu32 [rsp + 384], zmm1
+    vmovdqu32 [rsp + 448], zmm2
     jmp     short .end2
 .else1:
-    vmovdqu32 zmm0, [rsp + 192]                         ; reload
-    vmovdqu32 [rsp + 256], zmm0
-    vmovdqu32 zmm0, [rsp + 64]                          ; reload
+    vmovdqu32 zmm0, [rsp + 256]                         ; reload
     vmovdqu32 [rsp + 320], zmm0
     vmovdqu32 zmm0, [rsp + 128]                         ; reload
     vmovdqu32 [rsp + 384], zmm0
+    vmovdqu32 zmm0, [rsp + 192]                         ; reload
+    vmovdqu32 [rsp + 448], zmm0
 .end2:
-    vmovdqu32 zmm0, [rsp + 448]                         ; reload
+    vmovdqu32 zmm0, [rsp + 512]                         ; reload
     vpandd  zmm1, zmm0, [rel ChaCha20_Poly1305_table_vector4_3]
-    vmovdqu32 zmm2, [rsp + 512]                         ; reload
+    vmovdqu32 zmm2, [rsp + 576]                         ; reload
     vpandd  zmm3, zmm2, [rel ChaCha20_Poly1305_table_vector4_3]
-    vmovdqu32 zmm4, [rsp + 576]                         ; reload
-    vpandd  zmm5, zmm4, [rel ChaCha20_Poly1305_table_vector4_3]
-    vpord   zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector5_2]
-    vmovdqu32 zmm6, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm6, zmm0, zmm1
+    vmovdqu32 zmm4, [rsp + 64]                          ; reload
+    vmovdqu32 zmm5, [rel ChaCha20_Poly1305_table_vector4_3] ; reload
+    vpternlogd zmm4, zmm5, [rel ChaCha20_Poly1305_table_vector5_2], 234
+    vmovdqu32 zmm5, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
+    vmovdqu32 zmm6, [rsp + 64]                          ; reload
+    vpmadd52luq zmm5, zmm6, zmm4
     vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm7, zmm0, zmm1
+    vpmadd52huq zmm7, zmm6, zmm4
     vmovdqu32 zmm8, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm8, zmm0, zmm3
+    vpmadd52luq zmm8, zmm6, zmm1
     vmovdqu32 zmm9, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm9, zmm0, zmm3
+    vpmadd52huq zmm9, zmm6, zmm1
     vmovdqu32 zmm10, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm10, zmm0, zmm5
+    vpmadd52luq zmm10, zmm6, zmm3
     vmovdqu32 zmm11, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm11, zmm0, zmm5
-    vpsllq  zmm0, zmm5, 2
-    vpsllq  zmm5, zmm5, 4
-    vpaddq  zmm0, zmm0, zmm5
-    vpmadd52luq zmm6, zmm2, zmm0
-    vpmadd52huq zmm7, zmm2, zmm0
-    vpmadd52luq zmm8, zmm2, zmm1
-    vpmadd52huq zmm9, zmm2, zmm1
-    vpmadd52luq zmm10, zmm2, zmm3
-    vpmadd52huq zmm11, zmm2, zmm3
-    vpsllq  zmm2, zmm3, 2
+    vpmadd52huq zmm11, zmm6, zmm3
+    vpsllq  zmm6, zmm3, 2
     vpsllq  zmm3, zmm3, 4
-    vpaddq  zmm2, zmm2, zmm3
-    vpmadd52luq zmm6, zmm4, zmm2
-    vpmadd52huq zmm7, zmm4, zmm2
-    vpmadd52luq zmm8, zmm4, zmm0
-    vpmadd52huq zmm9, zmm4, zmm0
-    vpmadd52luq zmm10, zmm4, zmm1
-    vpmadd52huq zmm11, zmm4, zmm1
+    vpaddq  zmm3, zmm6, zmm3
+    vpmadd52luq zmm5, zmm0, zmm3
+    vpmadd52huq zmm7, zmm0, zmm3
+    vpmadd52luq zmm8, zmm0, zmm4
+    vpmadd52huq zmm9, zmm0, zmm4
+    vpmadd52luq zmm10, zmm0, zmm1
+    vpmadd52huq zmm11, zmm0, zmm1
+    vpsllq  zmm0, zmm1, 2
+    vpsllq  zmm1, zmm1, 4
+    vpaddq  zmm0, zmm0, zmm1
+    vpmadd52luq zmm5, zmm2, zmm0
+    vpmadd52huq zmm7, zmm2, zmm0
+    vpmadd52luq zmm8, zmm2, zmm3
+    vpmadd52huq zmm9, zmm2, zmm3
+    vpmadd52luq zmm10, zmm2, zmm4
+    vpmadd52huq zmm11, zmm2, zmm4
     vpsllq  zmm0, zmm11, 10
     vpsllq  zmm1, zmm11, 12
-    vpaddq  zmm0, zmm6, zmm0
+    vpaddq  zmm0, zmm5, zmm0
     vpaddq  zmm0, zmm0, zmm1
     vpsllq  zmm1, zmm7, 8
     vpaddq  zmm1, zmm8, zmm1
@@ -38139,196 +38133,197 @@ ChaCha20_Poly1305_avx512_ifma_authenticate_wide:
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
     vpaddq  zmm0, zmm0, zmm3
-    vmovdqu32 zmm3, [rsp + 768]                         ; reload
+    vmovdqu32 zmm3, [rsp + 704]                         ; reload
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector6_2]
     vmovdqu32 zmm4, [rsp + 640]                         ; reload
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector6_2]
-    vmovdqu32 zmm5, [rsp + 704]                         ; reload
-    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector6_2]
-    vpord   zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector7_2]
-    vmovdqu32 zmm6, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm6, zmm0, zmm3
+    vmovdqu32 zmm5, [rel ChaCha20_Poly1305_table_vector1_4] ; reload
+    vpternlogd zmm4, zmm5, [rel ChaCha20_Poly1305_table_vector6_2], 128
+    vmovdqu32 zmm6, [rsp + 768]                         ; reload
+    vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector6_2] ; reload
+    vpternlogd zmm6, zmm7, [rel ChaCha20_Poly1305_table_vector7_2], 234
     vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm7, zmm0, zmm3
+    vpmadd52luq zmm7, zmm0, zmm6
     vmovdqu32 zmm8, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm8, zmm0, zmm4
+    vpmadd52huq zmm8, zmm0, zmm6
     vmovdqu32 zmm9, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm9, zmm0, zmm4
+    vpmadd52luq zmm9, zmm0, zmm3
     vmovdqu32 zmm10, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm10, zmm0, zmm5
+    vpmadd52huq zmm10, zmm0, zmm3
     vmovdqu32 zmm11, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm11, zmm0, zmm5
-    vpsllq  zmm0, zmm5, 2
-    vpsllq  zmm5, zmm5, 4
-    vpaddq  zmm0, zmm0, zmm5
-    vpmadd52luq zmm6, zmm1, zmm0
-    vpmadd52huq zmm7, zmm1, zmm0
-    vpmadd52luq zmm8, zmm1, zmm3
-    vpmadd52huq zmm9, zmm1, zmm3
-    vpmadd52luq zmm10, zmm1, zmm4
-    vpmadd52huq zmm11, zmm1, zmm4
-    vpsllq  zmm1, zmm4, 2
+    vpmadd52luq zmm11, zmm0, zmm4
+    vmovdqu32 zmm12, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
+    vpmadd52huq zmm12, zmm0, zmm4
+    vpsllq  zmm0, zmm4, 2
     vpsllq  zmm4, zmm4, 4
-    vpaddq  zmm1, zmm1, zmm4
-    vpmadd52luq zmm6, zmm2, zmm1
-    vpmadd52huq zmm7, zmm2, zmm1
-    vpmadd52luq zmm8, zmm2, zmm0
-    vpmadd52huq zmm9, zmm2, zmm0
-    vpmadd52luq zmm10, zmm2, zmm3
-    vpmadd52huq zmm11, zmm2, zmm3
-    vpsllq  zmm0, zmm11, 10
-    vpsllq  zmm1, zmm11, 12
-    vpaddq  zmm0, zmm6, zmm0
+    vpaddq  zmm0, zmm0, zmm4
+    vpmadd52luq zmm7, zmm1, zmm0
+    vpmadd52huq zmm8, zmm1, zmm0
+    vpmadd52luq zmm9, zmm1, zmm6
+    vpmadd52huq zmm10, zmm1, zmm6
+    vpmadd52luq zmm11, zmm1, zmm3
+    vpmadd52huq zmm12, zmm1, zmm3
+    vpsllq  zmm1, zmm3, 2
+    vpsllq  zmm3, zmm3, 4
+    vpaddq  zmm1, zmm1, zmm3
+    vpmadd52luq zmm7, zmm2, zmm1
+    vpmadd52huq zmm8, zmm2, zmm1
+    vpmadd52luq zmm9, zmm2, zmm0
+    vpmadd52huq zmm10, zmm2, zmm0
+    vpmadd52luq zmm11, zmm2, zmm6
+    vpmadd52huq zmm12, zmm2, zmm6
+    vpsllq  zmm0, zmm12, 10
+    vpsllq  zmm1, zmm12, 12
+    vpaddq  zmm0, zmm7, zmm0
     vpaddq  zmm0, zmm0, zmm1
-    vpsllq  zmm1, zmm7, 8
-    vpaddq  zmm1, zmm8, zmm1
-    vpsllq  zmm2, zmm9, 8
-    vpaddq  zmm2, zmm10, zmm2
+    vpsllq  zmm1, zmm8, 8
+    vpaddq  zmm1, zmm9, zmm1
+    vpsllq  zmm2, zmm10, 8
+    vpaddq  zmm2, zmm11, zmm2
     vpsrlq  zmm3, zmm0, 44
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm0, zmm0, zmm5
     vpaddq  zmm1, zmm1, zmm3
     vpsrlq  zmm3, zmm2, 44
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm2, zmm2, zmm5
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
     vpaddq  zmm0, zmm0, zmm3
     vpsrlq  zmm3, zmm1, 44
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm1, zmm1, zmm5
     vpaddq  zmm2, zmm2, zmm3
     vpsrlq  zmm3, zmm0, 44
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm0, zmm0, zmm5
     vpaddq  zmm1, zmm1, zmm3
     vpsrlq  zmm3, zmm2, 44
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm2, zmm2, zmm5
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
     vpaddq  zmm0, zmm0, zmm3
-    vmovdqu32 zmm3, [rsp + 960]                         ; reload
+    vmovdqu32 zmm3, [rsp + 896]                         ; reload
     vpandd  zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector8_2]
     vmovdqu32 zmm4, [rsp + 832]                         ; reload
-    vpandd  zmm4, zmm4, [rel ChaCha20_Poly1305_table_vector8_2]
-    vmovdqu32 zmm5, [rsp + 896]                         ; reload
-    vpandd  zmm5, zmm5, [rel ChaCha20_Poly1305_table_vector8_2]
-    vpord   zmm3, zmm3, [rel ChaCha20_Poly1305_table_vector9_2]
-    vmovdqu32 zmm6, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm6, zmm0, zmm3
+    vpternlogd zmm4, zmm5, [rel ChaCha20_Poly1305_table_vector8_2], 128
+    vmovdqu32 zmm6, [rsp + 960]                         ; reload
+    vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector8_2] ; reload
+    vpternlogd zmm6, zmm7, [rel ChaCha20_Poly1305_table_vector9_2], 234
     vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm7, zmm0, zmm3
+    vpmadd52luq zmm7, zmm0, zmm6
     vmovdqu32 zmm8, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm8, zmm0, zmm4
+    vpmadd52huq zmm8, zmm0, zmm6
     vmovdqu32 zmm9, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm9, zmm0, zmm4
+    vpmadd52luq zmm9, zmm0, zmm3
     vmovdqu32 zmm10, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm10, zmm0, zmm5
+    vpmadd52huq zmm10, zmm0, zmm3
     vmovdqu32 zmm11, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm11, zmm0, zmm5
-    vpsllq  zmm0, zmm5, 2
-    vpsllq  zmm5, zmm5, 4
-    vpaddq  zmm0, zmm0, zmm5
-    vpmadd52luq zmm6, zmm1, zmm0
-    vpmadd52huq zmm7, zmm1, zmm0
-    vpmadd52luq zmm8, zmm1, zmm3
-    vpmadd52huq zmm9, zmm1, zmm3
-    vpmadd52luq zmm10, zmm1, zmm4
-    vpmadd52huq zmm11, zmm1, zmm4
-    vpsllq  zmm1, zmm4, 2
+    vpmadd52luq zmm11, zmm0, zmm4
+    vmovdqu32 zmm12, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
+    vpmadd52huq zmm12, zmm0, zmm4
+    vpsllq  zmm0, zmm4, 2
     vpsllq  zmm4, zmm4, 4
-    vpaddq  zmm1, zmm1, zmm4
-    vpmadd52luq zmm6, zmm2, zmm1
-    vpmadd52huq zmm7, zmm2, zmm1
-    vpmadd52luq zmm8, zmm2, zmm0
-    vpmadd52huq zmm9, zmm2, zmm0
-    vpmadd52luq zmm10, zmm2, zmm3
-    vpmadd52huq zmm11, zmm2, zmm3
-    vpsllq  zmm0, zmm11, 10
-    vpsllq  zmm1, zmm11, 12
-    vpaddq  zmm0, zmm6, zmm0
+    vpaddq  zmm0, zmm0, zmm4
+    vpmadd52luq zmm7, zmm1, zmm0
+    vpmadd52huq zmm8, zmm1, zmm0
+    vpmadd52luq zmm9, zmm1, zmm6
+    vpmadd52huq zmm10, zmm1, zmm6
+    vpmadd52luq zmm11, zmm1, zmm3
+    vpmadd52huq zmm12, zmm1, zmm3
+    vpsllq  zmm1, zmm3, 2
+    vpsllq  zmm3, zmm3, 4
+    vpaddq  zmm1, zmm1, zmm3
+    vpmadd52luq zmm7, zmm2, zmm1
+    vpmadd52huq zmm8, zmm2, zmm1
+    vpmadd52luq zmm9, zmm2, zmm0
+    vpmadd52huq zmm10, zmm2, zmm0
+    vpmadd52luq zmm11, zmm2, zmm6
+    vpmadd52huq zmm12, zmm2, zmm6
+    vpsllq  zmm0, zmm12, 10
+    vpsllq  zmm1, zmm12, 12
+    vpaddq  zmm0, zmm7, zmm0
     vpaddq  zmm0, zmm0, zmm1
-    vpsllq  zmm1, zmm7, 8
-    vpaddq  zmm1, zmm8, zmm1
-    vpsllq  zmm2, zmm9, 8
-    vpaddq  zmm2, zmm10, zmm2
+    vpsllq  zmm1, zmm8, 8
+    vpaddq  zmm1, zmm9, zmm1
+    vpsllq  zmm2, zmm10, 8
+    vpaddq  zmm2, zmm11, zmm2
     vpsrlq  zmm3, zmm0, 44
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm0, zmm0, zmm5
     vpaddq  zmm1, zmm1, zmm3
     vpsrlq  zmm3, zmm2, 44
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm2, zmm2, zmm5
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
     vpaddq  zmm0, zmm0, zmm3
     vpsrlq  zmm3, zmm1, 44
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm1, zmm1, zmm5
     vpaddq  zmm2, zmm2, zmm3
     vpsrlq  zmm3, zmm0, 44
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm0, zmm0, zmm5
     vpaddq  zmm1, zmm1, zmm3
     vpsrlq  zmm3, zmm2, 44
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm2, zmm2, zmm5
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4
     vpaddq  zmm0, zmm0, zmm3
     vmovdqu32 zmm3, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vmovdqu32 zmm4, [rsp + 256]                         ; reload
+    vmovdqu32 zmm4, [rsp + 320]                         ; reload
     vpmadd52luq zmm3, zmm4, zmm0
-    vmovdqu32 zmm5, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm5, zmm4, zmm0
     vmovdqu32 zmm6, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm6, zmm4, zmm1
+    vpmadd52huq zmm6, zmm4, zmm0
     vmovdqu32 zmm7, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm7, zmm4, zmm1
+    vpmadd52luq zmm7, zmm4, zmm1
     vmovdqu32 zmm8, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52luq zmm8, zmm4, zmm2
+    vpmadd52huq zmm8, zmm4, zmm1
     vmovdqu32 zmm9, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
-    vpmadd52huq zmm9, zmm4, zmm2
+    vpmadd52luq zmm9, zmm4, zmm2
+    vmovdqu32 zmm10, [rel ChaCha20_Poly1305_table_vector0_3] ; reload
+    vpmadd52huq zmm10, zmm4, zmm2
     vpsllq  zmm4, zmm2, 2
     vpsllq  zmm2, zmm2, 4
     vpaddq  zmm2, zmm4, zmm2
-    vmovdqu32 zmm4, [rsp + 320]                         ; reload
+    vmovdqu32 zmm4, [rsp + 384]                         ; reload
     vpmadd52luq zmm3, zmm4, zmm2
-    vpmadd52huq zmm5, zmm4, zmm2
-    vpmadd52luq zmm6, zmm4, zmm0
-    vpmadd52huq zmm7, zmm4, zmm0
-    vpmadd52luq zmm8, zmm4, zmm1
-    vpmadd52huq zmm9, zmm4, zmm1
+    vpmadd52huq zmm6, zmm4, zmm2
+    vpmadd52luq zmm7, zmm4, zmm0
+    vpmadd52huq zmm8, zmm4, zmm0
+    vpmadd52luq zmm9, zmm4, zmm1
+    vpmadd52huq zmm10, zmm4, zmm1
     vpsllq  zmm4, zmm1, 2
     vpsllq  zmm1, zmm1, 4
     vpaddq  zmm1, zmm4, zmm1
-    vmovdqu32 zmm4, [rsp + 384]                         ; reload
+    vmovdqu32 zmm4, [rsp + 448]                         ; reload
     vpmadd52luq zmm3, zmm4, zmm1
-    vpmadd52huq zmm5, zmm4, zmm1
-    vpmadd52luq zmm6, zmm4, zmm2
-    vpmadd52huq zmm7, zmm4, zmm2
-    vpmadd52luq zmm8, zmm4, zmm0
-    vpmadd52huq zmm9, zmm4, zmm0
-    vpsllq  zmm0, zmm9, 10
-    vpsllq  zmm1, zmm9, 12
+    vpmadd52huq zmm6, zmm4, zmm1
+    vpmadd52luq zmm7, zmm4, zmm2
+    vpmadd52huq zmm8, zmm4, zmm2
+    vpmadd52luq zmm9, zmm4, zmm0
+    vpmadd52huq zmm10, zmm4, zmm0
+    vpsllq  zmm0, zmm10, 10
+    vpsllq  zmm1, zmm10, 12
     vpaddq  zmm0, zmm0, zmm1
     vpaddq  zmm0, zmm0, zmm3
-    vpsllq  zmm1, zmm5, 8
-    vpaddq  zmm1, zmm6, zmm1
-    vpsllq  zmm2, zmm7, 8
-    vpaddq  zmm2, zmm8, zmm2
+    vpsllq  zmm1, zmm6, 8
+    vpaddq  zmm1, zmm7, zmm1
+    vpsllq  zmm2, zmm8, 8
+    vpaddq  zmm2, zmm9, zmm2
     vpsrlq  zmm3, zmm0, 44
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm0, zmm0, zmm5
     vpaddq  zmm1, zmm1, zmm3
     vpsrlq  zmm3, zmm2, 44
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm2, zmm2, zmm5
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm3, zmm4, zmm3
     vpaddq  zmm0, zmm3, zmm0
     vpsrlq  zmm3, zmm1, 44
-    vpandd  zmm1, zmm1, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm1, zmm1, zmm5
     vpaddq  zmm2, zmm2, zmm3
     vpsrlq  zmm3, zmm0, 44
-    vpandd  zmm0, zmm0, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm0, zmm0, zmm5
     vpaddq  zmm1, zmm1, zmm3
     vpsrlq  zmm3, zmm2, 44
-    vpandd  zmm2, zmm2, [rel ChaCha20_Poly1305_table_vector1_4]
+    vpandd  zmm2, zmm2, zmm5
     vpsllq  zmm4, zmm3, 2
     vpsllq  zmm3, zmm3, 4
     vpaddq  zmm0, zmm0, zmm4

@@ -7176,28 +7176,25 @@ SHA_256_avx512_compress:
     vpalignr xmm5, xmm4, xmm3, 8
     vprold  xmm6, xmm5, 15
     vprold  xmm7, xmm5, 13
-    vpxor   xmm6, xmm6, xmm7
     vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm6, xmm5
-    vpalignr xmm6, xmm3, xmm2, 4
+    vpternlogd xmm6, xmm7, xmm5, 150
+    vpalignr xmm5, xmm3, xmm2, 4
     vpalignr xmm7, xmm1, xmm0, 4
-    vpaddd  xmm0, xmm0, xmm6
+    vpaddd  xmm0, xmm0, xmm5
     vprold  xmm8, xmm7, 25
     vprold  xmm9, xmm7, 14
-    vpxor   xmm8, xmm8, xmm9
     vpsrld  xmm7, xmm7, 3
-    vpxor   xmm7, xmm8, xmm7
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm0, xmm0, xmm8
+    vpaddd  xmm6, xmm6, xmm0
+    vpalignr xmm6, xmm6, xmm3, 8
+    vprold  xmm7, xmm6, 15
+    vprold  xmm8, xmm6, 13
+    vpsrld  xmm6, xmm6, 10
+    vpternlogd xmm7, xmm8, xmm6, 150
     vpaddd  xmm0, xmm0, xmm7
-    vpaddd  xmm5, xmm5, xmm0
-    vpalignr xmm5, xmm5, xmm3, 8
-    vprold  xmm7, xmm5, 15
-    vprold  xmm8, xmm5, 13
-    vpxor   xmm7, xmm7, xmm8
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm7, xmm5
-    vpaddd  xmm0, xmm0, xmm5
-    vpaddd  xmm5, xmm0, [rel SHA_256_table_vector6]
-    vmovdqu [rsp + 144], xmm5
+    vpaddd  xmm6, xmm0, [rel SHA_256_table_vector6]
+    vmovdqu [rsp + 144], xmm6
     add     edx, [rsp + 96]                             ; T1
     add     edx, r9d                                    ; T1
     add     edx, ebx                                    ; T1
@@ -7298,34 +7295,31 @@ SHA_256_avx512_compress:
     xor     ebx, eax
     and     ebx, ebp
     xor     ebx, eax
-    vpalignr xmm5, xmm4, xmm0, 8
-    vprold  xmm7, xmm5, 15
+    vpalignr xmm6, xmm4, xmm0, 8
+    vprold  xmm7, xmm6, 15
     vpalignr xmm8, xmm2, xmm1, 4
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm7, xmm7, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm7, xmm5
-    vprold  xmm7, xmm8, 25
-    vprold  xmm9, xmm8, 14
-    vpxor   xmm7, xmm7, xmm9
+    vprold  xmm9, xmm8, 25
+    vprold  xmm10, xmm6, 13
+    vpsrld  xmm6, xmm6, 10
+    vpternlogd xmm7, xmm10, xmm6, 150
+    vprold  xmm6, xmm8, 14
     vpsrld  xmm8, xmm8, 3
-    vpxor   xmm7, xmm7, xmm8
-    vpaddd  xmm1, xmm1, xmm7
-    vpalignr xmm7, xmm0, xmm3, 4
-    vpaddd  xmm1, xmm1, xmm7
-    vpaddd  xmm5, xmm1, xmm5
-    vpalignr xmm5, xmm5, xmm0, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vpaddd  xmm1, xmm1, xmm5
-    vpaddd  xmm5, xmm1, [rel SHA_256_table_vector7]
-    vmovdqu [rsp + 160], xmm5
-    add     edi, [rsp + 112]                            ; T1
+    vpternlogd xmm9, xmm6, xmm8, 150
+    vpaddd  xmm1, xmm1, xmm9
+    vpalignr xmm6, xmm0, xmm3, 4
+    vpaddd  xmm1, xmm1, xmm6
+    vpaddd  xmm7, xmm1, xmm7
+    vpalignr xmm7, xmm7, xmm0, 8
+    vprold  xmm8, xmm7, 15
     add     edi, ebx                                    ; T1
     add     edi, r8d                                    ; T1
+    add     edi, [rsp + 112]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm1, xmm1, xmm8
+    vpaddd  xmm7, xmm1, [rel SHA_256_table_vector7]
+    vmovdqu [rsp + 160], xmm7
     rorx    r8d, esi, 2
     rorx    ebx, esi, 13
     xor     r8d, ebx
@@ -7423,33 +7417,30 @@ SHA_256_avx512_compress:
     xor     eax, edx
     and     eax, esi
     xor     eax, edx
-    vpalignr xmm5, xmm4, xmm1, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm6, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm6, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm6, xmm6, 3
-    vpxor   xmm6, xmm8, xmm6
-    vpaddd  xmm2, xmm2, xmm6
-    vpalignr xmm6, xmm1, xmm0, 4
-    vpaddd  xmm2, xmm2, xmm6
-    vpaddd  xmm5, xmm2, xmm5
-    vpalignr xmm5, xmm5, xmm1, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
+    vpalignr xmm7, xmm4, xmm1, 8
+    vprold  xmm8, xmm5, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm5, 14
+    vpsrld  xmm5, xmm5, 3
+    vpternlogd xmm8, xmm10, xmm5, 150
+    vpaddd  xmm2, xmm2, xmm8
+    vprold  xmm5, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm5, xmm7, 150
+    vpalignr xmm5, xmm1, xmm0, 4
     vpaddd  xmm2, xmm2, xmm5
-    vpaddd  xmm5, xmm2, [rel SHA_256_table_vector8]
-    vmovdqu [rsp + 176], xmm5
-    add     r9d, [rsp + 128]                            ; T1
+    vpaddd  xmm7, xmm2, xmm9
+    vpalignr xmm7, xmm7, xmm1, 8
+    vprold  xmm8, xmm7, 15
     add     r9d, eax                                    ; T1
     add     r9d, ebp                                    ; T1
+    add     r9d, [rsp + 128]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm2, xmm2, xmm8
+    vpaddd  xmm7, xmm2, [rel SHA_256_table_vector8]
+    vmovdqu [rsp + 176], xmm7
     rorx    ebp, r14d, 2
     rorx    eax, r14d, 13
     xor     ebp, eax
@@ -7547,33 +7538,30 @@ SHA_256_avx512_compress:
     xor     eax, edi
     and     eax, r14d
     xor     eax, edi
-    vpalignr xmm5, xmm4, xmm2, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm7, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm7, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm7, xmm7, 3
-    vpxor   xmm7, xmm8, xmm7
-    vpaddd  xmm3, xmm3, xmm7
-    vpalignr xmm7, xmm2, xmm1, 4
-    vpaddd  xmm3, xmm3, xmm7
-    vpaddd  xmm5, xmm3, xmm5
-    vpalignr xmm5, xmm5, xmm2, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vpaddd  xmm3, xmm3, xmm5
-    vpaddd  xmm5, xmm3, [rel SHA_256_table_vector9]
-    vmovdqu [rsp + 192], xmm5
-    add     r8d, [rsp + 144]                            ; T1
+    vpalignr xmm7, xmm4, xmm2, 8
+    vprold  xmm8, xmm6, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm6, 14
+    vpsrld  xmm6, xmm6, 3
+    vpternlogd xmm8, xmm10, xmm6, 150
+    vpaddd  xmm3, xmm3, xmm8
+    vprold  xmm6, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm6, xmm7, 150
+    vpalignr xmm6, xmm2, xmm1, 4
+    vpaddd  xmm3, xmm3, xmm6
+    vpaddd  xmm7, xmm3, xmm9
+    vpalignr xmm7, xmm7, xmm2, 8
+    vprold  xmm8, xmm7, 15
     add     r8d, eax                                    ; T1
     add     r8d, esi                                    ; T1
+    add     r8d, [rsp + 144]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm3, xmm3, xmm8
+    vpaddd  xmm7, xmm3, [rel SHA_256_table_vector9]
+    vmovdqu [rsp + 192], xmm7
     rorx    esi, r15d, 2
     rorx    eax, r15d, 13
     xor     esi, eax
@@ -7671,33 +7659,30 @@ SHA_256_avx512_compress:
     xor     eax, r9d
     and     eax, r15d
     xor     eax, r9d
-    vpalignr xmm5, xmm4, xmm3, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm6, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm6, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm6, xmm6, 3
-    vpxor   xmm6, xmm8, xmm6
-    vpaddd  xmm0, xmm0, xmm6
-    vpalignr xmm6, xmm3, xmm2, 4
-    vpaddd  xmm0, xmm0, xmm6
-    vpaddd  xmm5, xmm0, xmm5
-    vpalignr xmm5, xmm5, xmm3, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
+    vpalignr xmm7, xmm4, xmm3, 8
+    vprold  xmm8, xmm5, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm5, 14
+    vpsrld  xmm5, xmm5, 3
+    vpternlogd xmm8, xmm10, xmm5, 150
+    vpaddd  xmm0, xmm0, xmm8
+    vprold  xmm5, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm5, xmm7, 150
+    vpalignr xmm5, xmm3, xmm2, 4
     vpaddd  xmm0, xmm0, xmm5
-    vpaddd  xmm5, xmm0, [rel SHA_256_table_vector10]
-    vmovdqu [rsp + 208], xmm5
-    add     ebp, [rsp + 160]                            ; T1
+    vpaddd  xmm7, xmm0, xmm9
+    vpalignr xmm7, xmm7, xmm3, 8
+    vprold  xmm8, xmm7, 15
     add     ebp, eax                                    ; T1
     add     ebp, r14d                                   ; T1
+    add     ebp, [rsp + 160]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm0, xmm0, xmm8
+    vpaddd  xmm7, xmm0, [rel SHA_256_table_vector10]
+    vmovdqu [rsp + 208], xmm7
     rorx    r14d, ebx, 2
     rorx    eax, ebx, 13
     xor     r14d, eax
@@ -7795,33 +7780,30 @@ SHA_256_avx512_compress:
     xor     eax, r8d
     and     eax, ebx
     xor     eax, r8d
-    vpalignr xmm5, xmm4, xmm0, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm7, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm7, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm7, xmm7, 3
-    vpxor   xmm7, xmm8, xmm7
-    vpaddd  xmm1, xmm1, xmm7
-    vpalignr xmm7, xmm0, xmm3, 4
-    vpaddd  xmm1, xmm1, xmm7
-    vpaddd  xmm5, xmm1, xmm5
-    vpalignr xmm5, xmm5, xmm0, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vpaddd  xmm1, xmm1, xmm5
-    vpaddd  xmm5, xmm1, [rel SHA_256_table_vector11]
-    vmovdqu [rsp + 224], xmm5
-    add     esi, [rsp + 176]                            ; T1
+    vpalignr xmm7, xmm4, xmm0, 8
+    vprold  xmm8, xmm6, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm6, 14
+    vpsrld  xmm6, xmm6, 3
+    vpternlogd xmm8, xmm10, xmm6, 150
+    vpaddd  xmm1, xmm1, xmm8
+    vprold  xmm6, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm6, xmm7, 150
+    vpalignr xmm6, xmm0, xmm3, 4
+    vpaddd  xmm1, xmm1, xmm6
+    vpaddd  xmm7, xmm1, xmm9
+    vpalignr xmm7, xmm7, xmm0, 8
+    vprold  xmm8, xmm7, 15
     add     esi, eax                                    ; T1
     add     esi, r15d                                   ; T1
+    add     esi, [rsp + 176]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm1, xmm1, xmm8
+    vpaddd  xmm7, xmm1, [rel SHA_256_table_vector11]
+    vmovdqu [rsp + 224], xmm7
     rorx    r15d, edx, 2
     rorx    eax, edx, 13
     xor     r15d, eax
@@ -7919,33 +7901,30 @@ SHA_256_avx512_compress:
     xor     eax, ebp
     and     eax, edx
     xor     eax, ebp
-    vpalignr xmm5, xmm4, xmm1, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm6, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm6, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm6, xmm6, 3
-    vpxor   xmm6, xmm8, xmm6
-    vpaddd  xmm2, xmm2, xmm6
-    vpalignr xmm6, xmm1, xmm0, 4
-    vpaddd  xmm2, xmm2, xmm6
-    vpaddd  xmm5, xmm2, xmm5
-    vpalignr xmm5, xmm5, xmm1, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
+    vpalignr xmm7, xmm4, xmm1, 8
+    vprold  xmm8, xmm5, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm5, 14
+    vpsrld  xmm5, xmm5, 3
+    vpternlogd xmm8, xmm10, xmm5, 150
+    vpaddd  xmm2, xmm2, xmm8
+    vprold  xmm5, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm5, xmm7, 150
+    vpalignr xmm5, xmm1, xmm0, 4
     vpaddd  xmm2, xmm2, xmm5
-    vpaddd  xmm5, xmm2, [rel SHA_256_table_vector12]
-    vmovdqu [rsp + 240], xmm5
-    add     r14d, [rsp + 192]                           ; T1
+    vpaddd  xmm7, xmm2, xmm9
+    vpalignr xmm7, xmm7, xmm1, 8
+    vprold  xmm8, xmm7, 15
     add     r14d, eax                                   ; T1
     add     r14d, ebx                                   ; T1
+    add     r14d, [rsp + 192]                           ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm2, xmm2, xmm8
+    vpaddd  xmm7, xmm2, [rel SHA_256_table_vector12]
+    vmovdqu [rsp + 240], xmm7
     rorx    ebx, edi, 2
     rorx    eax, edi, 13
     xor     ebx, eax
@@ -8043,33 +8022,30 @@ SHA_256_avx512_compress:
     xor     eax, esi
     and     eax, edi
     xor     eax, esi
-    vpalignr xmm5, xmm4, xmm2, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm7, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm7, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm7, xmm7, 3
-    vpxor   xmm7, xmm8, xmm7
-    vpaddd  xmm3, xmm3, xmm7
-    vpalignr xmm7, xmm2, xmm1, 4
-    vpaddd  xmm3, xmm3, xmm7
-    vpaddd  xmm5, xmm3, xmm5
-    vpalignr xmm5, xmm5, xmm2, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vpaddd  xmm3, xmm3, xmm5
-    vpaddd  xmm5, xmm3, [rel SHA_256_table_vector13]
-    vmovdqu [rsp + 256], xmm5
-    add     r15d, [rsp + 208]                           ; T1
+    vpalignr xmm7, xmm4, xmm2, 8
+    vprold  xmm8, xmm6, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm6, 14
+    vpsrld  xmm6, xmm6, 3
+    vpternlogd xmm8, xmm10, xmm6, 150
+    vpaddd  xmm3, xmm3, xmm8
+    vprold  xmm6, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm6, xmm7, 150
+    vpalignr xmm6, xmm2, xmm1, 4
+    vpaddd  xmm3, xmm3, xmm6
+    vpaddd  xmm7, xmm3, xmm9
+    vpalignr xmm7, xmm7, xmm2, 8
+    vprold  xmm8, xmm7, 15
     add     r15d, eax                                   ; T1
     add     r15d, edx                                   ; T1
+    add     r15d, [rsp + 208]                           ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm3, xmm3, xmm8
+    vpaddd  xmm7, xmm3, [rel SHA_256_table_vector13]
+    vmovdqu [rsp + 256], xmm7
     rorx    edx, r9d, 2
     rorx    eax, r9d, 13
     xor     edx, eax
@@ -8167,33 +8143,30 @@ SHA_256_avx512_compress:
     xor     eax, r14d
     and     eax, r9d
     xor     eax, r14d
-    vpalignr xmm5, xmm4, xmm3, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm6, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm6, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm6, xmm6, 3
-    vpxor   xmm6, xmm8, xmm6
-    vpaddd  xmm0, xmm0, xmm6
-    vpalignr xmm6, xmm3, xmm2, 4
-    vpaddd  xmm0, xmm0, xmm6
-    vpaddd  xmm5, xmm0, xmm5
-    vpalignr xmm5, xmm5, xmm3, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
+    vpalignr xmm7, xmm4, xmm3, 8
+    vprold  xmm8, xmm5, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm5, 14
+    vpsrld  xmm5, xmm5, 3
+    vpternlogd xmm8, xmm10, xmm5, 150
+    vpaddd  xmm0, xmm0, xmm8
+    vprold  xmm5, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm5, xmm7, 150
+    vpalignr xmm5, xmm3, xmm2, 4
     vpaddd  xmm0, xmm0, xmm5
-    vpaddd  xmm5, xmm0, [rel SHA_256_table_vector14]
-    vmovdqu [rsp + 272], xmm5
-    add     ebx, [rsp + 224]                            ; T1
+    vpaddd  xmm7, xmm0, xmm9
+    vpalignr xmm7, xmm7, xmm3, 8
+    vprold  xmm8, xmm7, 15
     add     ebx, eax                                    ; T1
     add     ebx, edi                                    ; T1
+    add     ebx, [rsp + 224]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm0, xmm0, xmm8
+    vpaddd  xmm7, xmm0, [rel SHA_256_table_vector14]
+    vmovdqu [rsp + 272], xmm7
     rorx    edi, r8d, 2
     rorx    eax, r8d, 13
     xor     edi, eax
@@ -8291,33 +8264,30 @@ SHA_256_avx512_compress:
     xor     eax, r15d
     and     eax, r8d
     xor     eax, r15d
-    vpalignr xmm5, xmm4, xmm0, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm7, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm7, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm7, xmm7, 3
-    vpxor   xmm7, xmm8, xmm7
-    vpaddd  xmm1, xmm1, xmm7
-    vpalignr xmm7, xmm0, xmm3, 4
-    vpaddd  xmm1, xmm1, xmm7
-    vpaddd  xmm5, xmm1, xmm5
-    vpalignr xmm5, xmm5, xmm0, 8
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm5, 13
-    vpxor   xmm8, xmm8, xmm9
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vpaddd  xmm1, xmm1, xmm5
-    vpaddd  xmm5, xmm1, [rel SHA_256_table_vector15]
-    vmovdqu [rsp + 288], xmm5
-    add     edx, [rsp + 240]                            ; T1
+    vpalignr xmm7, xmm4, xmm0, 8
+    vprold  xmm8, xmm6, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm6, 14
+    vpsrld  xmm6, xmm6, 3
+    vpternlogd xmm8, xmm10, xmm6, 150
+    vpaddd  xmm1, xmm1, xmm8
+    vprold  xmm6, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm9, xmm6, xmm7, 150
+    vpalignr xmm6, xmm0, xmm3, 4
+    vpaddd  xmm1, xmm1, xmm6
+    vpaddd  xmm7, xmm1, xmm9
+    vpalignr xmm7, xmm7, xmm0, 8
+    vprold  xmm8, xmm7, 15
     add     edx, eax                                    ; T1
     add     edx, r9d                                    ; T1
+    add     edx, [rsp + 240]                            ; T1
+    vprold  xmm9, xmm7, 13
+    vpsrld  xmm7, xmm7, 10
+    vpternlogd xmm8, xmm9, xmm7, 150
+    vpaddd  xmm1, xmm1, xmm8
+    vpaddd  xmm7, xmm1, [rel SHA_256_table_vector15]
+    vmovdqu [rsp + 288], xmm7
     rorx    r9d, ebp, 2
     rorx    eax, ebp, 13
     xor     r9d, eax
@@ -8415,28 +8385,25 @@ SHA_256_avx512_compress:
     xor     eax, ebx
     and     eax, ebp
     xor     eax, ebx
-    vpalignr xmm5, xmm4, xmm1, 8
+    vpalignr xmm7, xmm4, xmm1, 8
     vpalignr xmm0, xmm1, xmm0, 4
-    vprold  xmm8, xmm5, 15
-    vprold  xmm9, xmm6, 25
-    vprold  xmm10, xmm5, 13
-    vpxor   xmm8, xmm8, xmm10
-    vpsrld  xmm5, xmm5, 10
-    vpxor   xmm5, xmm8, xmm5
-    vprold  xmm8, xmm6, 14
-    vpxor   xmm8, xmm9, xmm8
-    vpsrld  xmm6, xmm6, 3
-    vpxor   xmm6, xmm8, xmm6
-    vpaddd  xmm2, xmm2, xmm6
+    vprold  xmm8, xmm5, 25
+    vprold  xmm9, xmm7, 15
+    vprold  xmm10, xmm5, 14
+    vpsrld  xmm5, xmm5, 3
+    vpternlogd xmm8, xmm10, xmm5, 150
+    vpaddd  xmm2, xmm2, xmm8
     vpaddd  xmm0, xmm2, xmm0
-    vpaddd  xmm2, xmm0, xmm5
+    vprold  xmm2, xmm7, 13
+    vpsrld  xmm5, xmm7, 10
+    vpternlogd xmm9, xmm2, xmm5, 150
+    vpaddd  xmm2, xmm0, xmm9
     vpalignr xmm2, xmm2, xmm1, 8
     vprold  xmm5, xmm2, 15
-    vprold  xmm6, xmm2, 13
-    vpxor   xmm5, xmm5, xmm6
+    vprold  xmm7, xmm2, 13
     vpsrld  xmm2, xmm2, 10
-    vpxor   xmm2, xmm5, xmm2
-    vpaddd  xmm0, xmm0, xmm2
+    vpternlogd xmm5, xmm7, xmm2, 150
+    vpaddd  xmm0, xmm0, xmm5
     vpaddd  xmm2, xmm0, [rel SHA_256_table_vector16]
     vmovdqu [rsp + 304], xmm2
     add     edi, [rsp + 256]                            ; T1
@@ -8543,25 +8510,22 @@ SHA_256_avx512_compress:
     vprold  xmm4, xmm2, 15
     vprold  xmm5, xmm2, 13
     vpsrld  xmm2, xmm2, 10
-    vpxor   xmm4, xmm4, xmm5
-    vpxor   xmm2, xmm4, xmm2
+    vpternlogd xmm4, xmm5, xmm2, 150
     vpalignr xmm1, xmm0, xmm1, 4
-    vprold  xmm4, xmm7, 25
-    vprold  xmm5, xmm7, 14
-    vpsrld  xmm6, xmm7, 3
-    vpxor   xmm4, xmm4, xmm5
-    vpxor   xmm4, xmm4, xmm6
-    vpaddd  xmm3, xmm3, xmm4
-    vpaddd  xmm1, xmm3, xmm1
-    vpaddd  xmm2, xmm1, xmm2
+    vprold  xmm2, xmm6, 25
+    vprold  xmm5, xmm6, 14
+    vpsrld  xmm6, xmm6, 3
+    vpternlogd xmm2, xmm5, xmm6, 150
+    vpaddd  xmm2, xmm3, xmm2
+    vpaddd  xmm1, xmm2, xmm1
+    vpaddd  xmm2, xmm1, xmm4
     vpalignr xmm0, xmm2, xmm0, 8
     vprold  xmm2, xmm0, 15
     vprold  xmm3, xmm0, 13
     vpsrld  xmm0, xmm0, 10
-    vpxor   xmm2, xmm2, xmm3
-    vpxor   xmm0, xmm2, xmm0
-    vpaddd  xmm1, xmm1, [rel SHA_256_table_vector17]
-    vpaddd  xmm0, xmm1, xmm0
+    vpternlogd xmm2, xmm3, xmm0, 150
+    vpaddd  xmm0, xmm1, [rel SHA_256_table_vector17]
+    vpaddd  xmm0, xmm0, xmm2
     vmovdqu [rsp + 320], xmm0
     add     r9d, [rsp + 272]                            ; T1
     add     r9d, eax                                    ; T1
