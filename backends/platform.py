@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from roundsmith.compiler.machines import Machine
+from roundsmith.compiler.machines.features import without_mmx
 from roundsmith.dsl.diagnostics import InputError
 
 _X86_TRIPLES = {32: "i686-unknown-linux-gnu", 64: "x86_64-unknown-linux-gnu"}
@@ -28,7 +29,7 @@ class Platform:
 
 
 def platform_of_machine(machine: Machine) -> Platform:
-    features = machine.cpuid_features - {"MMX"}
+    features = without_mmx(machine.cpuid_features, machine.bits)
     return Platform(_X86_TRIPLES[machine.bits], machine.bits, "", machine.llvm_cpu, features)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from roundsmith.backends.artifact import SUFFIXES, Abi, Emit, Visibility
 from roundsmith.compiler.ir.exports import MODES
 from roundsmith.compiler.machines import Machine, load_machine
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES, without_mmx
 from roundsmith.compiler.machines.host import LEVELS
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.compiler.x86.select.target import X86
@@ -126,5 +126,5 @@ def tag_of(machine: Machine) -> str:
 
 
 def features_of(machine: Machine, options: Options) -> frozenset[str]:
-    features = machine.cpuid_features if options.mmx else machine.cpuid_features - {"MMX"}
+    features = machine.cpuid_features if options.mmx else without_mmx(machine.cpuid_features, machine.bits)
     return features | {"CET_IBT"} if options.cet else features

@@ -35,6 +35,8 @@ def _late(register: str, bit: int, spelling: str, beside: str) -> Feature:
 FEATURES = {
     "CMOV": Feature(1, "edx", 15, "cmov", "base", denial="cmov"),
     "MMX": Feature(1, "edx", 23, "mmx", "base", denial="mmx"),
+    "SSE": Feature(1, "edx", 25, "sse", "base"),
+    "SSE2": Feature(1, "edx", 26, "sse2", "base"),
     "SSSE3": Feature(1, "ecx", 9, "ssse3", "vector"),
     "SSE4_1": Feature(1, "ecx", 19, "sse4.1", "vector"),
     "SSE4_2": Feature(1, "ecx", 20, "sse4.2", "vector"),
@@ -62,6 +64,12 @@ EXTENSIONS = {row.extension: name for name, row in FEATURES.items() if row.exten
 WITH_ANY_EXTENSION = frozenset({"SSE3", "SSSE3", "SSE4_1"})
 """No CPU has one of the extensions without these."""
 _HAS_XGETBV = 1 << 27
+_FOR_VECTORS = {"SSE", "SSE2", "SSE3", *(name for name, row in FEATURES.items() if row.kind == "vector")}
+
+
+def without_mmx(features: frozenset[str], bits: int) -> frozenset[str]:
+    """On x86-32 the XMM registers go with MMX's, which leaves code that any caller can afford."""
+    return features - {"MMX", *(_FOR_VECTORS if bits == 32 else ())}
 
 
 class Probe(NamedTuple):

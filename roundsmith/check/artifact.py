@@ -177,7 +177,7 @@ class _Checker:
 
     def _deniable(self, image: run.Image) -> list[str]:
         """What the code uses and a CPU or its system may lack. Supported itself must do without it."""
-        asked = self.features & (OPTIONAL_FEATURES | _PART_OF_X86_64)
+        asked = self.features & OPTIONAL_FEATURES
         # A library with several targets is supported wherever its first is.
         asked &= self.artifact.cpuid_features if self.artifact.choices else asked
         asked -= _PART_OF_X86_64 if image.bits == 64 else set()

@@ -41,8 +41,7 @@ def skeleton_of(module: Module, function: Function, target: X86) -> Skeleton:
     """Works on a copy: other stages go on to use `function`, and know nothing of x86's operations."""
     function = Copier(Module({}, module.tables), function).run()
     prepare(module, function, target.pic, target.bits, target.machine.is_wide and target.bits == 64)
-    features = target.machine.cpuid_features - (set() if target.uses_mmx else {"MMX"})
-    return lower(module, function, target.bits // 8, requirements(features), target.pic)
+    return lower(module, function, target.bits // 8, requirements(target.instruction_sets), target.pic)
 
 
 def routine_of(

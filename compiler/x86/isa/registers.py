@@ -35,6 +35,6 @@ def registers_in(mask: int) -> tuple[int, ...]:
     return tuple(number for number in range(mask.bit_length()) if mask >> number & 1)
 
 
-def vector_register_count(size: int) -> int:
-    """Those of 8 bytes are MMX's. Neither VEX nor SSE can name more than 16."""
-    return {0: 0, 8: 8, 64: 32}.get(size, 16)
+def vector_register_count(size: int, word: int) -> int:
+    """Those of 8 bytes are MMX's. Neither VEX nor SSE can name more than 16, or 8 on x86-32."""
+    return {0: 0, 8: 8, 64: 32}.get(size, 2 * word)

@@ -249,7 +249,7 @@ def _kept_in_registers(body: Block, word: int) -> dict[Op, int]:
     kept = dict(zip([*often, *carried, *seldom], general[:room], strict=False))
     read = Counter(value for value in body.uses() if value.bits > bits and value not in inside)
     vectors = [value for value in body.parameters if value.bits > bits]
-    count = max((vector_register_count(value.bits // 8) for value in (*vectors, *read)), default=0)
+    count = max((vector_register_count(value.bits // 8, word) for value in (*vectors, *read)), default=0)
     steady = [value for value, uses in read.most_common() if uses > 1]
     vectors += steady[: max(0, count - len(vectors) - _VECTORS_AT_WORK)] if count > 16 else []
     return kept | dict(zip(vectors, range(V0, V0 + count - _SPARE_VECTORS), strict=False))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from roundsmith.compiler.ir.core import READS, WIDE, Op
 from roundsmith.compiler.ir.operations import SHIFTS, work_of
 from roundsmith.compiler.machines import Machine
-from roundsmith.compiler.machines.features import EXTENSIONS
+from roundsmith.compiler.machines.features import EXTENSIONS, without_mmx
 from roundsmith.compiler.machines.target import Cost
 from roundsmith.compiler.x86.isa import forms, vector_forms
 from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
@@ -56,6 +56,12 @@ class X86:
         """With 15 general registers, parking does not repay `emms`."""
         return self.mmx and self.bits == 32
 
+    @cached_property
+    def instruction_sets(self) -> frozenset[str]:
+        """Those that the code may use."""
+        every = self.machine.cpuid_features
+        return every if self.uses_mmx else without_mmx(every, self.bits)
+
     @property
     def has_select(self) -> bool:
         return "CMOV" in self.machine.cpuid_features
@@ -72,13 +78,13 @@ class X86:
 
     @cached_property
     def vector_bits(self) -> int:
-        """x86-32 code gets none, but for bitslicing in MMX."""
-        has = self.machine.cpuid_features if self.bits == 64 else frozenset()
+        """x86-32 code keeps to SSE's."""
+        has = self.instruction_sets if self.bits == 64 else self.instruction_sets & {"SSE2"}
         return 512 if has >= _AVX512 else 256 if "AVX2" in has else 128 if "SSE2" in has else 0
 
     def registers(self, vector_bytes: int) -> int:
         # On x86-32 the blocks that wait their turn are on the stack, which costs little more.
-        return vector_register_count(vector_bytes) or GENERAL.bit_count()
+        return vector_register_count(vector_bytes, self.bits // 8) or GENERAL.bit_count()
 
     def has(self, name: str, lane: int, bits: int) -> bool:
         if bits == 64:

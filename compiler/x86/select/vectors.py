@@ -29,7 +29,7 @@ class _Selector(ScalarSelector):
         leaving = [*run.entry.values(), *run.exit.values(), *(op for _, op in run.stores)]
         everything = (value for op in (*run.ops, *leaving) for value in (op, *op.args))
         size = max((value.bits // 8 for value in everything if self._is_vector(value)), default=0)
-        self.graph.registers |= (1 << vector_register_count(size)) - 1 << V0 | MASKS * (size == 64)
+        self.graph.registers |= (1 << vector_register_count(size, run.word)) - 1 << V0 | MASKS * (size == 64)
         self.graph.moves = moves(run.word, size, vector_forms.move_name(size, features.avx))
         self.loaded: dict[Op, tuple[int, Value]] = {}
 

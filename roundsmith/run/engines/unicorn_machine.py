@@ -39,7 +39,7 @@ _INTERRUPTS = {0: "a division fault", 3: "a breakpoint"}
 _INTERRUPTS |= {6: "an illegal instruction", 13: "a protection fault"}
 _LONGEST_INSTRUCTION, _XGETBV = 15, b"\x0f\x01\xd0"
 # Bits of edx that Unicorn executes but does not all announce, and that our own kernels never ask for.
-_OLD_FEATURES = {"FPU": 0, "TSC": 4, "CX8": 8, "FXSR": 24, "SSE": 25, "SSE2": 26}
+_OLD_FEATURES = {"FPU": 0, "TSC": 4, "CX8": 8, "FXSR": 24}
 _HAS_XGETBV = 1 << 27
 _ENABLED_STATE = {"AVX state": 0x03, "AVX512F state": 0x07}
 
