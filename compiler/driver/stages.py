@@ -79,9 +79,7 @@ def legal_ir(
     offers = {"aes_round": ROW, "sha_rounds": 32}
     instructions = frozenset(name for name, lane in offers.items() if target.has(name, lane, ROW))
     alignment = 64 if target.vector_bits == 512 else ALIGNMENT
-    source = Elaboration(
-        program, Plan(True, instructions, alignment, is_constant_time, word_bits, machine.is_wide)
-    )
+    source = Elaboration(program, Plan(True, instructions, alignment, is_constant_time, word_bits))
     chains = Chains(source.module, target, word_bits)
     source.layout, made_from = chains.store_powers(source.module, source.layout)
     source.of_the_key.update(powers for powers, origin in made_from.items() if origin in source.of_the_key)

@@ -326,14 +326,15 @@ class Elaborator(ExpressionElaborator):
             self.circuits_made,
             self.operations_to_come,
         )
-        straight = _STRAIGHT_SETUP_BUDGET * self.plan.unrolls_setup
         for trip in range(count):
             self._trip(node, start, trip)
             self._work += 1
             so_far = max(self.b.op_count - made, (self._work - work) // 16)
             size = so_far * count // (trip + 1)
             so_far += self.operations_to_come - to_come
-            stays_straight = so_far * count < straight * max(trip + 1, min(count, _TRIPS_TO_JUDGE))
+            stays_straight = so_far * count < _STRAIGHT_SETUP_BUDGET * max(
+                trip + 1, min(count, _TRIPS_TO_JUDGE)
+            )
             if self.circuits_made > circuits:
                 # Rolled, it might no longer know its tables.
                 budget = max(budget, _SHORT_LOOP_BUDGET)

@@ -33,8 +33,6 @@ class Plan:
     """Then a look-up is dear, and only a long or an affine function is worth one."""
     size_bits: int = 32
     """Of a `size_t`."""
-    unrolls_setup: bool = False
-    """Whether the CPU has the caches for setup code that is long and straight."""
     most_carried: int = 16
     """The elements of an array that a rolled loop carries. A longer one goes to memory."""
     carries_bits: bool = True
