@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from roundsmith.compiler.ir.core import Access, Function, Module, Op
 from roundsmith.compiler.ir.text import print_function
 from roundsmith.compiler.lanes.costs import Costs
+from roundsmith.compiler.machines import Core
 from roundsmith.compiler.passes.dead_code import remove_dead_code
 from roundsmith.compiler.passes.interleave import can_interleave, interleave
 from roundsmith.compiler.schedule.decisions import Decisions, LoopDecisions, code_digest, digest, steps_from
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
-from roundsmith.compiler.schedule.scheduler import schedule
+from roundsmith.compiler.schedule.scheduler import allocations
+from roundsmith.compiler.schedule.settling import settled
 from roundsmith.compiler.x86.allocate.clock import cycles_a_trip
 from roundsmith.compiler.x86.allocate.dependences import reordered
 from roundsmith.compiler.x86.allocate.following import follow
@@ -21,6 +22,7 @@ from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.compiler.x86.isa.vectors import instruction_of
 from roundsmith.compiler.x86.select.estimates import Estimates
+from roundsmith.compiler.x86.select.graph import Graph
 from roundsmith.compiler.x86.select.lower import Kernel, Skeleton
 from roundsmith.compiler.x86.select.run import Run
 from roundsmith.compiler.x86.select.target import X86
@@ -38,7 +40,8 @@ class Preferences:
     """How many blocks to interleave; None leaves it to the compiler."""
     decisions: Decisions | None = None
     is_default: bool = False
-    """Then a kernel with hidden look-ups keeps the order that it was given, which needs fewest registers."""
+    """Then source order is tried too, and the code is settled. A kernel with hidden look-ups keeps to source
+    order, which needs fewest registers."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,8 @@ def schedule_function(module: Module, function: Function, target: X86, preferenc
     if not function.is_hot:
         return Scheduled(skeleton_of(module, function, target), {})
     loops = saved_loops(function, target, preferences.decisions or Decisions())
-    settled = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
-    widths = [settled] if settled else widths_to_try(module, function, target, None)
+    given = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
+    widths = [given] if given else widths_to_try(module, function, target, None)
     skeletons = (widened(module, function, width, target) for width in widths)
     trials = [_schedule_width(skeleton, target, preferences, loops) for skeleton in skeletons]
 
@@ -145,19 +148,25 @@ def _schedule_width(
         ):
             kernels[kernel.run] = follow(graph, Policy(mmx=False)).code
         else:
-            picked = schedule(graph, effects, policy, preferences.make_heuristic())
-            trials.append(picked.code)
-            if effects.machine.is_wide:
-                # A heuristic may stray far from source order, which is all that eviction has to go by.
-                policies = dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)])
-                trials += [follow(graph, each, picked.steps).code for each in policies]
-            cycles = partial(cycles_a_trip, effects=effects)
-            if effects.machine.is_wide and preferences.is_default and skeleton.function.lanes == 1:
-                trials.append(follow(graph, policy).code)
-                cycles = partial(_with_its_length, effects=effects)
-            is_settled = all(code == trials[0] for code in trials)
-            kernels[kernel.run] = trials[0] if is_settled else min(trials, key=cycles)
+            kernels[kernel.run] = _best_of(graph, trials, target, preferences, skeleton.function)
     return Scheduled(skeleton, kernels)
+
+
+def _best_of(
+    graph: Graph, hinted: list[list[Instruction]], target: X86, preferences: Preferences, function: Function
+) -> list[Instruction]:
+    effects, is_wide = target.effects, target.machine.is_wide
+    policies = list(dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)]))
+    made = allocations(graph, effects, policies, preferences.make_heuristic())
+    trials, cycles = [*hinted, *(each.code for each in made)], cycles_a_trip
+    if preferences.is_default and function.lanes == 1:
+        trials.append(follow(graph, policies[0]).code)
+        cycles = _with_its_length if is_wide else cycles
+    distinct = list(map(list, dict.fromkeys(map(tuple, trials))))
+    best = min(distinct, key=lambda code: cycles(code, effects)) if len(distinct) > 1 else distinct[0]
+    if preferences.is_default and target.machine.core is not Core.PAIRED and not is_wide:
+        return min(best, settled(best, effects), key=lambda code: cycles(code, effects))
+    return best
 
 
 def _with_its_length(code: Sequence[Instruction], effects: EffectsTable) -> float:

@@ -44,7 +44,7 @@ def test_no_figure_gets_worse(name):
             built = build(spec, replace(options, **changes))
         else:
             decisions = saved_decisions(spec, default.machine) if changes.get("tuning", True) else None
-            preferences = Preferences(load_heuristic(DEFAULT), changes.get("interleave"), decisions)
+            preferences = Preferences(load_heuristic(DEFAULT), changes.get("interleave"), decisions, True)
             built = default.rescheduled(preferences) if changes else default
         subject = subject_of_build(built, "Enc")
         assert cycles_per_block(subject) <= ceilings[0], variant

@@ -1,14 +1,55 @@
 """The heuristics that come with Roundsmith. Each is a function that makes a `pick` from its parameters."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from roundsmith.compiler.schedule.heuristics.options import Option
+from roundsmith.compiler.schedule.heuristics.strategy import Strategy
 from roundsmith.compiler.schedule.heuristics.turns import in_turns
 from roundsmith.compiler.schedule.heuristics.view import Candidate, Heuristic, State
 
 _PLENTY = 8
+
+
+class _Weights(NamedTuple):
+    moves: float
+    sunk: float
+    haste: float
+    opening: float
+    live: float
+    stall: float
+    patience: float
+    ports: float
+    height: float
+    order: float
+
+
+def _cheapest(
+    ready: Sequence[Candidate], state: State, w: _Weights, gain: Callable[[Candidate], float] = lambda op: 0
+) -> Candidate:
+    crowding = w.live / max(1, state.free_registers)
+    is_impatient = not state.machine.is_wide
+    has_plenty = state.free_registers > _PLENTY or state.registers > 2 * _PLENTY
+    if len(ready) == 1 or (has_plenty and not is_impatient):
+        # A large window hides the waiting, and nothing is short of a register.
+        return ready[0]
+
+    def cost(c: Candidate, extra_moves: float) -> float:
+        # A reload has to be paid for some time, whatever is picked now.
+        avoidable = w.moves * (extra_moves - w.sunk * c.reloads) + crowding * c.live_change
+        avoidable += w.haste * (c.overwrites_too_soon or c.makes_mask) + w.opening * c.opens_sum
+        waiting = w.stall * max(0, c.stall - w.patience) + w.ports * c.port_wait if is_impatient else 0
+        return avoidable + waiting - w.height * c.height + w.order * c.position - gain(c)
+
+    # Moves take long to count, so they are counted only for what could still win.
+    best = math.inf, 0
+    for least, rank in sorted((cost(c, 0), rank) for rank, c in enumerate(ready)):
+        if least <= best[0] or w.moves < 0:
+            extra_moves = ready[rank].extra_moves
+            best = min(best, (cost(ready[rank], extra_moves) if extra_moves else least, rank))
+    return ready[best[1]]
 
 
 def source() -> Heuristic:
@@ -26,9 +67,50 @@ def critical_path(reach: int = 16) -> Heuristic:
     return lambda ready, state: min(ready[:reach], key=lambda op: (op.stall, -op.height))
 
 
-def port_pressure(reach: int = 16) -> Heuristic:
-    """What needs the least busy ports."""
-    return lambda ready, state: min(ready[:reach], key=lambda op: op.port_wait)
+def port_pressure(reach: int = 16, feed: float = 0.6, margin: float = 0.6) -> Heuristic:
+    """Keeps the ports with the most work to come fed, and spares them in its forms and spills."""
+    weights = _Weights(1.8, 0.3, 14, 1.3, 1.6, 1.25, 0.8, 0.5, 0.04, 0.022)
+
+    def pick(ready: Sequence[Candidate], state: State) -> Candidate:
+        demand, booked = state.port_demand, state.port_pressure
+        most = max(demand.values())
+        hunger = {port: feed * _price(demand[port], most) / (1 + booked[port]) for port in demand}
+        return _cheapest(ready[:reach], state, weights, lambda op: _at(hunger, op.ports))
+
+    def select(options: Sequence[Option], state: State) -> Option:
+        usual = options[0]
+        return _lightest(
+            [o for o in options if o.registers == usual.registers and o.uops <= usual.uops], state
+        )
+
+    def evict(options: Sequence[Option], state: State) -> Option:
+        places = [o for o in options if _but_for_places(o) == _but_for_places(options[0])]
+        # A value comes back from MMX sooner than from memory, which no price shows.
+        return _lightest(places, state, margin)
+
+    return Strategy(pick, select=select, evict=evict)
+
+
+def _but_for_places(option: Option) -> object:
+    """The allocator knows best which value can go, and which register later operations want."""
+    return [each.register for each in option.evictions], option.registers[-1:], len(option.mnemonics)
+
+
+def _lightest(options: Sequence[Option], state: State, margin: float = 0.1) -> Option:
+    """On the ports and the issue slots. The first stays unless another saves `margin` cycles."""
+    demand, width = state.port_demand, state.machine.issue_width
+    most = max(*demand.values(), issuing := state.uops_left / width)
+    prices, slot = {port: _price(demand[port], most) for port in demand}, _price(issuing, most) / width
+    return min(options, key=lambda o: _at(prices, o.ports) + slot * o.uops + margin * (o is not options[0]))
+
+
+def _price(demand: float, most: float) -> float:
+    """1 for the bottleneck, and next to nothing for what has half as much to do."""
+    return (demand / most) ** 4 if most else 0
+
+
+def _at(prices: Mapping[str, float], uops: Mapping[str, float]) -> float:
+    return sum(prices[port] * count for port, count in uops.items())
 
 
 def register_pressure(reach: int = 16) -> Heuristic:
@@ -68,29 +150,10 @@ def balanced(
     turn: int = 32,
 ) -> Heuristic:
     """Weighs extra moves, register and port pressure, waiting, the critical path and source order."""
+    weights = _Weights(moves, sunk, haste, opening, live, stall, patience, ports, height, order)
 
     def pick(ready: Sequence[Candidate], state: State) -> Candidate:
-        crowding = live / max(1, state.free_registers)
-        is_impatient = not state.machine.is_wide
-        has_plenty = state.free_registers > _PLENTY or state.registers > 2 * _PLENTY
-        if len(ready) == 1 or (has_plenty and not is_impatient):
-            # A large window hides the waiting, and nothing is short of a register.
-            return ready[0]
-
-        def cost(c: Candidate, extra_moves: float) -> float:
-            # A reload has to be paid for some time, whatever is picked now.
-            avoidable = moves * (extra_moves - sunk * c.reloads) + crowding * c.live_change
-            avoidable += haste * (c.overwrites_too_soon or c.makes_mask) + opening * c.opens_sum
-            waiting = stall * max(0, c.stall - patience) + ports * c.port_wait if is_impatient else 0
-            return avoidable + waiting - height * c.height + order * c.position
-
-        # Moves take long to count, so they are counted only for what could still win.
-        best = math.inf, 0
-        for least, rank in sorted((cost(c, 0), rank) for rank, c in enumerate(ready[:reach])):
-            if least <= best[0] or moves < 0:
-                extra_moves = ready[rank].extra_moves
-                best = min(best, (cost(ready[rank], extra_moves) if extra_moves else least, rank))
-        return ready[best[1]]
+        return _cheapest(ready[:reach], state, weights)
 
     by_round = in_turns(pick, turn) if turn else pick
     return lambda ready, state: (by_round if state.machine.is_wide else pick)(ready, state)

@@ -13,7 +13,7 @@ from roundsmith.compiler.machines.document import suggestion
 from roundsmith.compiler.schedule.heuristics.blame import blame, guarded, place_of
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 from roundsmith.compiler.schedule.heuristics.parameters import Parameter, Parameters, joined, split
-from roundsmith.compiler.schedule.heuristics.strategy import HOOKS, Strategy
+from roundsmith.compiler.schedule.heuristics.strategy import HOOKS, Strategy, strategy_of
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.dsl.diagnostics import InputError, bad_input
 
@@ -49,7 +49,7 @@ class Recipe:
             self._check(key, value, defaults, counts)
         taken = {name: {key: given[key] for key in keys if key in given} for name, keys in accepted.items()}
         if is_builtin:
-            return lambda: Strategy(functions["make"](**taken["make"]), seed=given["seed"])
+            return lambda: replace(strategy_of(functions["make"](**taken["make"])), seed=given["seed"])
         wrapped: _Functions = {name: guarded(each, name, taken[name]) for name, each in functions.items()}
         return lambda: Strategy(**wrapped, seed=given["seed"])
 

@@ -16,6 +16,7 @@ from roundsmith.compiler.x86.allocate.registers import (
 from roundsmith.compiler.x86.isa.forms import MEMORY
 from roundsmith.compiler.x86.isa.instructions import Instruction, register
 from roundsmith.compiler.x86.isa.registers import MMX, registers_in
+from roundsmith.compiler.x86.select.estimates import shares_of
 from roundsmith.compiler.x86.select.graph import Operation
 
 FORMS = [rank << FORM_CHOICE for rank in range(4)]
@@ -47,6 +48,8 @@ class Option:
     registers: tuple[str, ...]
     """Those that it writes."""
     uops: int
+    ports: dict[str, float] = field(hash=False)
+    """Its µops on each port, as for an operation."""
     length: int
     """In bytes."""
     evictions: tuple[Eviction, ...]
@@ -69,6 +72,7 @@ def options_of(progress: Progress, operation: Operation, choices: Iterable[int])
                 tuple(instruction.mnemonic for instruction in code),
                 tuple(_name(number) for number in dict.fromkeys(written)),
                 sum(len(each.timing.uops) for each in effects),
+                shares_of((each.timing for each in effects), progress.effects.machine),
                 sum(each.length for each in effects),
                 tuple(_evictions(progress.emitter, trial, operation)),
                 choice,

@@ -6,9 +6,10 @@ import bisect
 import copy
 from collections.abc import Iterable
 
+from roundsmith.compiler.x86.allocate import allocator
 from roundsmith.compiler.x86.allocate.clock import Clock
 from roundsmith.compiler.x86.allocate.emitter import Emitter
-from roundsmith.compiler.x86.allocate.problem import Policy
+from roundsmith.compiler.x86.allocate.problem import FIRST_FORM, Policy
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.registers import GENERAL, VECTOR
 from roundsmith.compiler.x86.select.estimates import Estimates
@@ -41,7 +42,20 @@ class Progress:
         self._heights_left = len(self._by_height)
         self.scheduled = 0
         self.uops_left = sum(map(self.least_uops, graph.operations))
-        self.uops_left -= len({operation.total for operation in graph.operations if operation.total})
+        # One term of each sum needs no instruction to add it.
+        terms = {operation.total: operation.number for operation in graph.operations if operation.total}
+        self.uops_left -= len(terms)
+        self._work = [
+            [(uop.ports, max(1, uop.busy)) for timing in timings for uop in timing.uops if uop.ports]
+            for timings in self.estimates.timings
+        ]
+        for number in terms.values():
+            del self._work[number][-1:]
+        work = [each for own in self._work for each in own]
+        self.work_left = dict.fromkeys(sorted(dict(work), key=lambda ports: (ports.bit_count(), ports)), 0)
+        """The cycles for each set of ports, from the smallest set up."""
+        for ports, cycles in work:
+            self.work_left[ports] += cycles
 
     @property
     def clock(self) -> Clock:
@@ -73,6 +87,8 @@ class Progress:
         opens = operation.total is not None and not emitter.is_open(operation)
         self.uops_left -= self.least_uops(operation) - opens
         self.scheduled += 1
+        for ports, cycles in self._work[operation.number]:
+            self.work_left[ports] -= cycles
         emitter.run(operation, choice)
         if opens and operation.total:
             self._unblock(operation.total.users)
@@ -94,8 +110,16 @@ class Progress:
     def fork(self) -> Progress:
         twin = copy.copy(self)
         twin.emitter, twin._clock, twin._timed = self.forked_emitter(), self.clock.copy(), 0
-        twin.waiting, twin.unblocked = self.waiting[:], self.unblocked[:]
+        twin.waiting, twin.unblocked, twin.work_left = self.waiting[:], self.unblocked[:], {**self.work_left}
         return twin
+
+    def forms_on_offer(self, operation: Operation) -> int:
+        problem, state, number = self.emitter.problem, self.emitter.state, operation.number
+        dying, first = allocator.survey(problem, state, number), problem.operations[number][FIRST_FORM]
+        costs = (
+            allocator.cost_of(problem, state, number, first + n, dying) for n in range(len(operation.forms))
+        )
+        return sum(cost < allocator.IMPOSSIBLE for cost in costs)
 
     def forked_emitter(self) -> Emitter:
         """Its code starts empty."""

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from random import Random
 
 from roundsmith.compiler.machines import Machine
+from roundsmith.compiler.schedule.heuristics.nodes import FILES, Operation
 from roundsmith.compiler.schedule.heuristics.progress import Progress, main_file
 from roundsmith.compiler.x86.allocate import allocator
 from roundsmith.compiler.x86.allocate.problem import FREE, NONE
 from roundsmith.compiler.x86.isa.forms import MEMORY, UOP
-from roundsmith.compiler.x86.isa.registers import GENERAL, MASKS, MMX, VECTOR, WORKING, registers_in
-from roundsmith.compiler.x86.select.graph import Operation
-
-_FILES = {"general": GENERAL, "mmx": MMX, "vector": VECTOR, "mask": MASKS}
+from roundsmith.compiler.x86.isa.registers import WORKING, registers_in
+from roundsmith.compiler.x86.select import graph
 
 
 class State:
@@ -35,7 +35,7 @@ class State:
 
     def after(self, candidate: Candidate) -> State:
         """The state that picking it would lead to. This one stays as it is."""
-        if candidate not in self.ready:
+        if not any(candidate is each for each in self.ready):
             raise ValueError(f"`after` takes an item of that state's `ready`, not {candidate!r:.60}")
         progress = self._progress.fork()
         for part in candidate._parts:
@@ -86,7 +86,7 @@ class State:
         """How many values are in each register file, and only in memory."""
         where = self._emitter.state.where
         held = [where[value] for value in set(self._emitter.state.held) - {NONE}]
-        counts = {name: sum(1 for places in held if places & file) for name, file in _FILES.items()}
+        counts = {name: sum(1 for places in held if places & file) for name, file in FILES.items()}
         return counts | {"memory": where.count(MEMORY)}
 
     @property
@@ -103,6 +103,19 @@ class State:
     def port_pressure(self) -> dict[str, int]:
         """For each port, the cycles from now on that it is already booked for."""
         return dict(zip(self.machine.ports, self._bookings(), strict=True))
+
+    @property
+    def port_demand(self) -> dict[str, float]:
+        """For each port, the cycles of work still to come, spread as evenly as its µops allow."""
+        levels = [0.0] * len(self.machine.ports)
+        for ports, work in self._progress.work_left.items():
+            lowest = sorted(registers_in(ports), key=levels.__getitem__)
+            # As water fills a basin: the lowest ports come to one level, and those above it get none.
+            totals = accumulate((levels[port] for port in lowest), initial=work)
+            level = min(total / count for count, total in enumerate(totals) if count)
+            for port in lowest:
+                levels[port] = max(levels[port], level)
+        return dict(zip(self.machine.ports, levels, strict=True))
 
     def _bookings(self) -> list[int]:
         if self._booked is None:
@@ -123,44 +136,14 @@ class State:
         return self._progress.scheduled
 
 
-class Candidate:
-    """One operation, which may be several instructions: a look-up comes with the `movzx` of its index."""
+class Candidate(Operation):
+    """An operation that is ready, with what it would cost now."""
 
-    __slots__ = ("_operation", "_parts", "_state")
+    __slots__ = ("_state",)
 
-    def __init__(self, operation: Operation, state: State) -> None:
-        self._operation, self._state = operation, state
-        self._parts = state._estimates.parts[operation.number]
-
-    def __repr__(self) -> str:
-        return f"<{self.mnemonic} at {self.position}>"
-
-    @property
-    def mnemonic(self) -> str:
-        return self._operation.mnemonic
-
-    @property
-    def section(self) -> str:
-        return self._operation.origin.section
-
-    @property
-    def block(self) -> int:
-        """Which of the interleaved blocks it is for, counting from 1; or 0 if it is for all."""
-        return self._operation.block
-
-    @property
-    def position(self) -> int:
-        """Its place in the spec's own order."""
-        return self._operation.number
-
-    @property
-    def latency(self) -> int:
-        return sum(self._state._estimates.latency[part.number] for part in self._parts)
-
-    @property
-    def height(self) -> int:
-        """The cycles of the longest chain that starts with it."""
-        return self._state._estimates.height[self._parts[0].number]
+    def __init__(self, operation: graph.Operation, state: State) -> None:
+        self._operation, self._progress, self._estimates = operation, state._progress, state._estimates
+        self._state, self._parts = state, state._estimates.parts[operation.number]
 
     @property
     def slack(self) -> int:
@@ -168,26 +151,16 @@ class Candidate:
         return max(0, self._state.critical_path - self.height)
 
     @property
-    def ports(self) -> dict[str, float]:
-        """Its µops on each port. One that two ports can take counts half for each."""
-        load = map(sum, zip(*map(self._state._estimates.port_load, self._parts), strict=True))
-        return dict(zip(self._state.machine.ports, load, strict=True))
-
-    @property
     def port_wait(self) -> int:
         """The pressure on the least busy port of the µop that has the worst choice of ports."""
-        booked, timings = self._state._bookings(), self._state._estimates.timings
+        booked, timings = self._state._bookings(), self._estimates.timings
         choices = {uop.ports for part in self._parts for each in timings[part.number] for uop in each.uops}
         return max((min(booked[n] for n in registers_in(ports)) for ports in choices if ports), default=0)
 
     @property
-    def needs_first_decoder(self) -> bool:
-        return len(self._state._estimates.timings[self._parts[0].number][0].uops) > 1
-
-    @property
     def stall(self) -> int:
         """The cycles that it would wait for its operands after issuing."""
-        clock, where = self._state._progress.clock, self._state._emitter.state.where
+        clock, where = self._progress.clock, self._state._emitter.state.where
         latest = clock.cycle + 1
         for value in self._inputs:
             for number in registers_in(where[value] & ~MEMORY)[:1]:
@@ -196,7 +169,7 @@ class Candidate:
 
     @property
     def _inputs(self) -> list[int]:
-        inputs, total = self._state._estimates.inputs[self._operation.number], self._operation.total
+        inputs, total = self._estimates.inputs[self._operation.number], self._operation.total
         so_far = self._state._emitter.state.total[total.number] if total else NONE
         return inputs if so_far == NONE else [*inputs, so_far]
 
@@ -206,7 +179,7 @@ class Candidate:
         emitter, inputs, number = self._state._emitter, self._inputs, self._operation.number
         if self._operation.total and allocator.only_stands_in(emitter.problem, emitter.state, number):
             return len(self._parts) - 1
-        uses, change = emitter.state.uses, self._state._estimates.results[number]
+        uses, change = emitter.state.uses, self._estimates.results[number]
         for value in set(inputs):
             change -= uses[value] == inputs.count(value)
         return change
@@ -215,12 +188,7 @@ class Candidate:
     def overwrites_too_soon(self) -> bool:
         """It needs a copy of an input, which waiting for that input's other readers would save."""
         done = self._state._emitter.state.done
-        return not all(map(done.__getitem__, self._state._estimates.rivals[self._operation.number]))
-
-    @property
-    def makes_mask(self) -> bool:
-        """It takes one of the few mask registers."""
-        return self._operation.forms[0].gives == (MASKS,)
+        return not all(map(done.__getitem__, self._estimates.rivals[self._operation.number]))
 
     @property
     def opens_sum(self) -> bool:

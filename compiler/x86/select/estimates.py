@@ -1,8 +1,9 @@
 """What each operation costs with its operands in registers, and how long the paths through it are."""
 
+from collections.abc import Iterable
 from functools import cache
 
-from roundsmith.compiler.machines import Timing
+from roundsmith.compiler.machines import Machine, Timing
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.forms import INPUTS, MEMORY, RESULTS, Form, filled
 from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg, register
@@ -39,6 +40,16 @@ def _places(
 def sample_instructions(form: Form) -> list[Instruction]:
     places = sample_places(form)
     return [Instruction(*filled(line, places)) for line in form.lines]
+
+
+def shares_of(timings: Iterable[Timing], machine: Machine) -> dict[str, float]:
+    """The cycles of each port. A µop that several can take counts for a share of each."""
+    load = [0.0] * len(machine.ports)
+    for timing in timings:
+        for uop in timing.uops:
+            for port in registers_in(uop.ports):
+                load[port] += max(1, uop.busy) / uop.ports.bit_count()
+    return dict(zip(machine.ports, load, strict=True))
 
 
 def _rivals(operations: list[Operation]) -> list[list[int]]:
@@ -84,19 +95,9 @@ class Estimates:
         self.results = [sum(len(part.results) for part in parts) for parts in self.parts]
         self.rivals = _rivals(operations)
         self.critical_path = max(self.height, default=0)
-        self.port_count = len(effects.machine.ports)
 
     def _latency(self, operation: Operation) -> int:
         """A load whose address is known long before does not hold anything up."""
         timings = self.timings[operation.number]
         waits_for_address = any(value.makers for value in operation.inputs.values())
         return sum(timing.latency if waits_for_address else timing.compute_latency for timing in timings)
-
-    def port_load(self, operation: Operation) -> list[float]:
-        """A µop that several ports can take counts for a share of each."""
-        load = [0.0] * self.port_count
-        for timing in self.timings[operation.number]:
-            for uop in timing.uops:
-                for port in registers_in(uop.ports):
-                    load[port] += max(1, uop.busy) / uop.ports.bit_count()
-        return load

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import random
 import re
 from dataclasses import fields
@@ -10,6 +11,7 @@ from tools import manual
 from roundsmith.build import build, load_spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN
 from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
+from roundsmith.compiler.schedule.heuristics.nodes import Operand
 from roundsmith.compiler.schedule.heuristics.options import Eviction, Option
 from roundsmith.compiler.schedule.heuristics.strategy import HOOKS, Strategy
 from roundsmith.compiler.schedule.heuristics.view import Candidate, State
@@ -41,8 +43,16 @@ def is_right(built):
     return calls.encrypt(built.artifact, key, blocks) == Interpreter(built.program).encrypt(key, blocks)
 
 
+def is_within(mnemonics, answers):
+    for answer in answers:
+        _, found, mnemonics = mnemonics.partition(" ".join(answer.mnemonics) or " ")
+        if not found:
+            return False
+    return True
+
+
 def public_names(kind):
-    return [name for name in vars(kind) if not name.startswith("_")]
+    return [name for name in dir(kind) if not name.startswith("_")]
 
 
 @pytest.fixture
@@ -80,11 +90,61 @@ def test_all_that_a_heuristic_can_see_is_documented_and_can_be_read():
         return ready[-1]
 
     built_with(pick)
-    names = [*public_names(State), *public_names(Candidate), *HOOKS]
+    names = [*public_names(State), *public_names(Candidate), *Operand._fields, *HOOKS]
     names += [field.name for field in (*fields(Option), *fields(Eviction)) if field.name[0] != "_"]
     assert [name for name in names if not re.search(rf"`{name}[`(]", PAGE)] == []
     assert any(item.get("mnemonic") == "imul" and item["ports"]["p0"] == 1 for item in seen)
     assert any(item.get("port_pressure", {}).get("p0") for item in seen)
+
+
+def test_a_heuristic_can_walk_the_graph():
+    def walk(start):
+        seen, edge = set(start), list(start)
+        while edge:
+            op = edge.pop()
+            new = {*op.successors, *op.predecessors} - seen
+            seen |= new
+            edge += new
+        return seen
+
+    picked, reached = [], []
+
+    def pick(ready, state):
+        if not state.scheduled:
+            reached.append(walk(ready))
+            picked.append(set())
+        op = max(ready, key=lambda op: len(op.successors))
+        assert not op.is_done
+        assert all(other.is_done and op in other.successors for other in op.predecessors)
+        assert all(not other.is_done and op in other.predecessors for other in op.successors)
+        for operand in op.operands:
+            assert operand.places
+            assert op in operand.users
+            assert set(operand.makers) <= set(op.predecessors)
+        picked[-1].add(op)
+        return op
+
+    assert is_right(built_with(pick))
+    assert picked == reached != []
+
+
+def test_the_demand_on_the_ports_is_the_work_to_come():
+    demands = []
+
+    def pick(ready, state):
+        demands.append((state.scheduled, state.port_demand, ready[0].ports))
+        return ready[0]
+
+    built_with(pick)
+    for (_, before, ports), (scheduled, after, _) in itertools.pairwise(demands):
+        if scheduled:
+            # The first term of a sum may need no instruction.
+            assert -1e-9 <= sum(before.values()) - sum(after.values()) <= sum(ports.values()) + 1e-9
+            assert after["p2"] <= before["p2"]
+    first, last = demands[0][1], demands[-1][1]
+    # RC6 multiplies and rotates on p0 alone, so the µops that either ALU can take go to p1.
+    assert first["p0"] >= first["p1"] > 10
+    assert sum(last.values()) <= 2
 
 
 def test_looking_ahead_foretells_the_next_state_and_changes_nothing():
@@ -116,11 +176,12 @@ def test_the_hook_of_the_docs_keeps_evictions_out_of_mmx(mine):
 
 @pytest.mark.parametrize("hook", HOOKS)
 def test_a_hook_is_obeyed_and_any_answer_is_right(hook):
-    rng, answers = random.Random(0), []
+    rng, passes = random.Random(0), {}
 
     def any_option(options, state):
-        answers.append(rng.choice(options))
-        return answers[-1]
+        # Each allocation has a source of chance of its own.
+        passes.setdefault(state.random, []).append(answer := rng.choice(options))
+        return answer
 
     def built_asking(function):
         return built_with(Strategy(lambda ready, state: ready[0], **{hook: function}))
@@ -128,8 +189,9 @@ def test_a_hook_is_obeyed_and_any_answer_is_right(hook):
     built, plain = built_asking(any_option), built_with("source").artifact.content
     assert is_right(built)
     assert built.artifact.content != plain == built_asking(lambda options, state: options[0]).artifact.content
-    mnemonics = " ".join(instruction.mnemonic for instruction in code_of(built))
-    assert all(" ".join(answer.mnemonics) in mnemonics for answer in answers)
+    for code in built.compiled.functions["Enc"].kernels.values():
+        mnemonics = " ".join(instruction.mnemonic for instruction in code)
+        assert any(is_within(mnemonics, answers) for answers in passes.values())
 
 
 def test_an_installed_heuristic_is_found_by_its_name(tmp_path, monkeypatch):
