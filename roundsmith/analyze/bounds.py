@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from typing import NamedTuple
 
+from iced_x86 import Instruction, Mnemonic, OpKind, Register
+
 from roundsmith.analyze.uops import Executed
 from roundsmith.compiler.machines import Core, Machine, Role
 from roundsmith.compiler.simulator import columns as c
@@ -15,6 +17,11 @@ from roundsmith.compiler.simulator.simulation import Simulator
 from roundsmith.compiler.simulator.trace import Trace
 
 _LOW_HALF = 0xFFFF_FFFF
+_MOVES = {
+    Mnemonic.MOV, Mnemonic.MOVD, Mnemonic.MOVQ, Mnemonic.MOVDQA, Mnemonic.MOVDQU, Mnemonic.VMOVDQA,
+    Mnemonic.VMOVDQU, Mnemonic.VMOVDQA32, Mnemonic.VMOVDQA64, Mnemonic.VMOVDQU32, Mnemonic.VMOVDQU64,
+    Mnemonic.KMOVQ,
+}  # fmt: skip
 
 
 def port_bound(executed: Executed, machine: Machine) -> tuple[float, tuple[str, ...]]:
@@ -35,6 +42,19 @@ def port_bound(executed: Executed, machine: Machine) -> tuple[float, tuple[str, 
     cycles = {p: sum(n for mask, n in work.items() if mask and not mask & ~p) / p.bit_count() for p in sets}
     busiest = max(cycles, key=cycles.__getitem__)
     return cycles[busiest], machine.port_names(busiest)
+
+
+def floor_cycles(executed: Executed, machine: Machine) -> float:
+    """What the ports and the issue width would allow if no value were ever copied or spilled."""
+    needed = [(instruction, often) for instruction, often in executed if not _only_moves(instruction)]
+    slots = sum(often * machine.timing(instruction).slots for instruction, often in needed)
+    return max(port_bound(needed, machine)[0], slots / machine.issue_width)
+
+
+def _only_moves(instruction: Instruction) -> bool:
+    is_local = instruction.op0_kind == instruction.op1_kind == OpKind.REGISTER
+    is_slot = instruction.memory_base in (Register.ESP, Register.RSP) and not instruction.memory_index
+    return instruction.mnemonic in _MOVES and (is_local or is_slot)
 
 
 def decoding_cycles(trace: Trace, machine: Machine) -> float:

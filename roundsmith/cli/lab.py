@@ -50,7 +50,8 @@ def lab(
     targets: Annotated[list[str] | None, option("T", _TARGET_HELP, "--target")] = None,
     seeds: Annotated[int, option("N", "For heuristics that take chances.", min=1)] = 1,
     decrypt: Decrypt = False,
-    effort: Annotated[float | None, option("X", "The exact scheduler's; 0 leaves it out.", min=0)] = None,
+    measure: Annotated[bool, flag("Also rank by timing the kernels on this CPU.", "--measure")] = False,
+    effort: Annotated[float, option("X", "Also run the exact scheduler, this long; try 0.2.", min=0)] = 0,
     results: Annotated[str, option("FILE", "Where results are kept, to resume from.")] = "lab-results.jsonl",
     fresh: Annotated[bool, flag("Use no earlier result.", "--fresh")] = False,
     as_json: AsJson = False,
@@ -70,7 +71,7 @@ def lab(
             found = run(
                 specs or FINALISTS, schedulers or "builtin", targets or options.target, seeds=seeds,
                 options=options, decrypt=decrypt, effort=effort, jobs=jobs or os.cpu_count() or 1,
-                cluster=cluster, results=results, fresh=fresh, command=command,
+                cluster=cluster, results=results, fresh=fresh, command=command, measure=measure,
                 progress=lambda done, total: update(completed=done, total=total),
             )  # fmt: skip
     except KeyboardInterrupt:

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from roundsmith import __version__
-from roundsmith.analyze.distance import USUAL_EFFORT, has_solver, require_solver
+from roundsmith.analyze.distance import require_solver
 from roundsmith.build import Spec
 from roundsmith.compiler.schedule.heuristics.builtin import BUILTIN, CHANCY
 from roundsmith.compiler.schedule.heuristics.loader import Recipe, recipes_of
@@ -19,9 +19,11 @@ from roundsmith.compiler.schedule.heuristics.view import Heuristic
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.lab.ciphers import FINALISTS, ciphers_of
 from roundsmith.lab.journal import Journal
+from roundsmith.lab.measuring import measured, require_host
 from roundsmith.lab.ranking import BASELINE, Results
 from roundsmith.lab.targets import settings_of
-from roundsmith.lab.trial import Trial, run_trial
+from roundsmith.lab.trial import Outcome, Trial, run_trial
+from roundsmith.measure import cpu_name
 from roundsmith.options import Options, validate
 from roundsmith.workers import as_done, code_digest
 
@@ -38,6 +40,7 @@ def run(
     options: Options = Options(constant_time=False),  # noqa: B008
     decrypt: bool = False,
     effort: float | None = None,
+    measure: bool = False,
     jobs: int = 1,
     cluster: str | None = None,
     results: str | Path | None = None,
@@ -47,14 +50,16 @@ def run(
 ) -> Results:
     """The arguments are those of `roundsmith lab`. `progress` gets the trials done, and their total."""
     validate(options)
-    if seeds < 1 or not 0 <= (effort or 0) < math.inf:
+    effort = effort or 0
+    if seeds < 1 or not 0 <= effort < math.inf:
         raise InputError("lab: give 1 or more seeds, and an effort of 0 or more")
     if effort:
         require_solver()
-    effort = USUAL_EFFORT * has_solver() if effort is None else effort
     recipes = _recipes(heuristics)
     named = (each for name in _several(targets) for each in settings_of(name, replace(options, defines={})))
     settings = list({setting.label: setting for setting in named}.values())
+    for setting in settings if measure else ():
+        require_host(setting)
     ciphers = ciphers_of([specs] if isinstance(specs, str | Path | Spec) else specs, options)
     seeded = [(recipe, seed) for recipe in recipes for seed in range(seeds if _may_vary(recipe) else 1)]
     trials = [Trial(each, on, *how, decrypt, effort) for each in ciphers for on in settings for how in seeded]
@@ -68,6 +73,7 @@ def run(
         "decrypt": decrypt,
         "effort": effort,
         "seeds": seeds,
+        "cpu": cpu_name() if measure else None,
         "ciphers": {
             c.label: {"params": c.params, "key_bits": c.key_bits, "files": c.sources} for c in ciphers
         },
@@ -75,7 +81,8 @@ def run(
         "heuristics": texts,
     }
     journal, keys = Journal(Path(results)) if results else None, [_key(trial, record) for trial in trials]
-    saved = journal.rows if journal and not fresh else {}
+    # Times compare only within one run, and the file does not hold the kernels.
+    saved = journal.rows if journal and not (fresh or measure) else {}
     # A check that could not run then may be able to now.
     rows = {n: saved[key] for n, key in enumerate(keys) if key in saved and saved[key].check == "passed"}
     reused, report = len(rows), progress or (lambda done, total: None)
@@ -86,12 +93,19 @@ def run(
     # A function of a notebook cannot be sent to another process, except by Dask.
     has_functions = any(recipe.function for recipe in recipes)
     finished = as_done(run_trial, [trials[n] for n in pending], 1 if has_functions else jobs, cluster)
+    to_time: dict[int, Outcome] = {}
     with contextlib.closing(finished):
-        for position, row in finished:
-            rows[pending[position]] = row
+        for position, outcome in finished:
+            rows[number := pending[position]] = outcome.row
+            if measure:
+                to_time[number] = outcome
             if journal:
-                journal.add(keys[pending[position]], row)
+                journal.add(keys[number], outcome.row)
             report(len(rows), len(trials))
+    for number, row in enumerate(measured([to_time[number] for number in sorted(to_time)])):
+        rows[number] = row
+        if journal:
+            journal.add(None, row)
     return Results([rows[number] for number in range(len(trials))], record, reused)
 
 

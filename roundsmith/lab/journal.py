@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import MISSING, asdict, fields
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
@@ -12,6 +12,7 @@ from roundsmith.lab.trial import Row
 
 FORMAT = 1
 _HEADER = {"roundsmith": "lab", "format": FORMAT}
+_REQUIRED = {field.name for field in fields(Row) if field.default is MISSING}
 
 
 class Journal:
@@ -70,6 +71,6 @@ def _parsed(line: bytes) -> dict[str, Any]:
 def _is_row(row: object, kinds: Mapping[str, Any]) -> bool:
     return (
         isinstance(row, dict)
-        and row.keys() == kinds.keys()
-        and all(row[k] in get_args(Status) if k == "check" else isinstance(row[k], kinds[k]) for k in kinds)
+        and _REQUIRED <= row.keys() <= kinds.keys()
+        and all(row[k] in get_args(Status) if k == "check" else isinstance(row[k], kinds[k]) for k in row)
     )

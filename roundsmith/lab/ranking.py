@@ -25,9 +25,12 @@ class Standing:
     """The baseline's cycles on the same target, over these."""
     spills: float
     """The arithmetic mean, since it is often 0."""
-    distance: float | None
+    distance: float
+    """From the geometric mean of the cycles over their floor."""
     seconds: float
     """The sum over ciphers."""
+    measured: float | None = None
+    """Cycles on this CPU, as a mean like `cycles`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,10 +67,11 @@ def mean_cycles(rows: Iterable[Row]) -> float:
 
 def _standing(rows: Sequence[Row], baseline: float | None) -> Standing:
     seeds = [mean_cycles(row for row in rows if row.seed == seed) for seed in {row.seed for row in rows}]
-    cycles, ratios = mean_cycles(rows), [1 + row.distance for row in rows if row.distance is not None]
+    cycles, ratios = mean_cycles(rows), [1 + (row.distance or 0) for row in rows]
+    times = [row.measured for row in rows if row.measured]
     return Standing(
         rows[0].target, rows[0].heuristic, round(cycles, 2), round(min(seeds), 2), round(max(seeds), 2),
         round(baseline / cycles, 4) if baseline else None, round(fmean(row.spills or 0 for row in rows), 2),
-        round(geometric_mean(ratios) - 1, 4) if ratios else None,
-        round(sum(row.seconds for row in rows) / len(seeds), 2),
+        round(geometric_mean(ratios) - 1, 4), round(sum(row.seconds for row in rows) / len(seeds), 2),
+        round(geometric_mean(times), 2) if len(times) == len(rows) else None,
     )  # fmt: skip

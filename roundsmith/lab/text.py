@@ -29,7 +29,7 @@ def ranking_cells(standing: Standing) -> list[str]:
         "-" if is_steady else f"{standing.best_seed:.1f} to {standing.worst_seed:.1f}",
         f"{standing.speedup:.3f}x" if standing.speedup else "-",
         f"{standing.spills:.1f}",
-        "-" if standing.distance is None else f"{standing.distance:.1%}",
+        f"{standing.distance:.1%}",
         f"{standing.seconds:.1f}",
     ]
 
@@ -41,6 +41,8 @@ def _target_text(results: Results, target: str) -> str:
     scope = ciphers[0] if len(ciphers) == 1 else f"the geometric mean of {len(ciphers)} ciphers"
     lines = [f"{target}: cycles a block (simulated), {scope}"]
     lines += aligned([HEADING, *map(ranking_cells, standings)], range(1, len(HEADING)))
+    if timed := [(each.measured, each) for each in standings if each.measured]:
+        lines += ["", f"{target}: cycles a block (measured on {results.record['cpu']})", *_beside(timed)]
 
     def cell(cipher: str, name: str) -> str:
         return f"{mean_cycles(row for row in rows if (row.cipher, row.heuristic) == (cipher, name)):.1f}"
@@ -50,6 +52,22 @@ def _target_text(results: Results, target: str) -> str:
         table = [["", *shown], *([name, *(cell(cipher, name) for cipher in shown)] for name in names)]
         lines += ["", *aligned(table, range(1, len(shown) + 1))]
     return "\n".join(lines)
+
+
+def _beside(timed: list[tuple[float, Standing]]) -> list[str]:
+    """By measured cycles. Equal figures share a rank."""
+    baseline = next((cycles for cycles, each in timed if each.heuristic == BASELINE), None)
+    table = [
+        [
+            each.heuristic,
+            f"{cycles:.1f}",
+            f"{baseline / cycles:.3f}x" if baseline else "-",
+            str(1 + sum(other < cycles for other, _ in timed)),
+            str(1 + sum(other.cycles < each.cycles for _, other in timed)),
+        ]
+        for cycles, each in sorted(timed, key=lambda pair: pair[0])
+    ]
+    return aligned([["heuristic", "cycles", f"vs {BASELINE}", "rank", "simulated rank"], *table], range(1, 5))
 
 
 def _across_targets(results: Results, targets: list[str]) -> str:
@@ -69,14 +87,10 @@ def _notes(results: Results) -> Iterator[str]:
             yield f"{verdict}: {kernel}: {row.problem}"
     passed = sum(row.check == "passed" for row in rows)
     yield f"{passed} of {len(rows)} kernels ran and gave the right answers."
+    yield "distance: above what the ports and the issue width allow a kernel with no copy or spill."
     if bounded := [row for row in rows if row.bound is not None]:
-        yield (
-            "distance: one section in the exact model, above its optimum "
-            f"({sum(bool(row.is_optimal) for row in bounded)} kernels) or above a proven lower bound "
-            f"({sum(not row.is_optimal for row in bounded)})."
-        )
-    else:
-        yield "distance: left out; it takes the extra `[exact]`, and an --effort above 0."
+        best = sum(row.model_cycles == row.bound for row in bounded)
+        yield f"The exact scheduler proves one section optimal in {best} of {len(bounded)} kernels."
 
 
 def results_csv(results: Results) -> str:

@@ -3,21 +3,23 @@
 import hashlib
 import time
 from dataclasses import astuple, dataclass, field, replace
+from typing import NamedTuple
 
-from roundsmith.analyze import footprint
+from roundsmith.analyze import bounds, footprint
 from roundsmith.analyze.distance import distance_of_order, main_kernel
 from roundsmith.analyze.steady import Steady
 from roundsmith.analyze.subject import subject_of_build, timed_function
-from roundsmith.build import build, compiling
+from roundsmith.backends.artifact import Artifact
+from roundsmith.build import Build, build, compiling
 from roundsmith.check import Status
 from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.schedule.heuristics.loader import Recipe
 from roundsmith.compiler.schedule.heuristics.strategy import Strategy
 from roundsmith.compiler.schedule.kernels import Preferences
 from roundsmith.compiler.x86.allocate.emitter import Step
+from roundsmith.compiler.x86.allocate.following import Schedule
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.isa.effects import EffectsTable
-from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.compiler.x86.isa.registers import EAX, GENERAL, registers_in
 from roundsmith.compiler.x86.select.graph import Graph
 from roundsmith.compiler.x86.select.vectors import select
@@ -30,7 +32,7 @@ from roundsmith.options import target_of
 
 @dataclass(frozen=True)
 class Row:
-    """Figures are simulated and for one block, except `seconds`. Those of a wrong kernel are None."""
+    """Figures are for one block, and simulated but for `seconds` and `measured`. A wrong kernel has none."""
 
     cipher: str
     target: str
@@ -52,6 +54,16 @@ class Row:
     bound: float | None = None
     is_optimal: bool | None = None
     distance: float | None = None
+    """How far `cycles` is above `floor`, as a share of it."""
+    floor: float | None = None
+    measured: float | None = None
+    """Cycles on this CPU."""
+
+
+class Outcome(NamedTuple):
+    row: Row
+    artifact: Artifact
+    function: str
 
 
 @dataclass(frozen=True)
@@ -92,15 +104,13 @@ class _Watched(Strategy):
     registers: int | None = None
     made: list[tuple[Graph, list[Step]]] = field(default_factory=list)
 
-    def run(
-        self, graph: Graph, effects: EffectsTable, policy: Policy
-    ) -> tuple[list[Instruction], list[Step]]:
+    def run(self, graph: Graph, effects: EffectsTable, policy: Policy) -> Schedule:
         if self.registers:
             # In place, since the build may allocate the same order again.
             graph.registers = _limited(graph, self.registers)
-        code, steps = super().run(graph, effects, policy)
-        self.made.append((graph, steps))
-        return code, steps
+        schedule = super().run(graph, effects, policy)
+        self.made.append((graph, schedule.steps))
+        return schedule
 
 
 def _limited(graph: Graph, count: int) -> int:
@@ -121,9 +131,9 @@ def _outline(graph: Graph) -> list[object]:
     return [(operation.mnemonic, operation.origin) for operation in graph.operations]
 
 
-def run_trial(trial: Trial) -> Row:
+def run_trial(trial: Trial) -> Outcome:
     try:
-        return _row_of(trial)
+        return _outcome_of(trial)
     except Exception as failure:
         where = f"{trial.cipher.label} with {trial.recipe} on {trial.setting.label}"
         if type(failure) is InputError:
@@ -132,7 +142,7 @@ def run_trial(trial: Trial) -> Row:
         raise
 
 
-def _row_of(trial: Trial) -> Row:
+def _outcome_of(trial: Trial) -> Outcome:
     key = (trial.cipher.packed, repr(trial.setting), trial.decrypt)
     if key not in _latest:
         _latest.clear()
@@ -152,22 +162,29 @@ def _row_of(trial: Trial) -> Row:
         *verdict(artifact, ground.answers, ground.function), max(1, kernel.blocks if kernel else 1),
         round(seconds, 3), hashlib.sha256(artifact.content).hexdigest()[:16],
     )  # fmt: skip
-    if row.check == "failed":
-        return row
-    steady = Steady(subject_of_build(built, ground.function))
-    row = replace(
+    if row.check != "failed":
+        row = _simulated(row, built, ground.function)
+    if row.check != "failed" and kernel and trial.effort:
+        with compiling():
+            outline = _outline(select(kernel.run, ground.target.features))
+        for graph, steps in [each for each in made if _outline(each[0]) == outline][:1]:
+            found = distance_of_order(graph, steps, ground.target.effects, trial.effort)
+            row = replace(row, model_cycles=found.cycles, bound=found.bound, is_optimal=found.is_optimal)
+    # A copy lacks the cached exports, which cannot be sent to another process.
+    return Outcome(row, replace(artifact), ground.function)
+
+
+def _simulated(row: Row, built: Build, function: str) -> Row:
+    steady = Steady(subject_of_build(built, function))
+    cycles, floor = (
+        steady.simulated(lambda run: run.cycles),
+        bounds.floor_cycles(steady.executed, built.machine),
+    )
+    return replace(
         row,
-        cycles=round(steady.simulated(lambda run: run.cycles), 2),
+        cycles=round(cycles, 2),
         uops=round(steady.simulated(lambda run: run.uops), 2),
         spills=round(sum(astuple(footprint.spills(steady))), 2),
+        floor=round(floor, 2),
+        distance=round(cycles / floor - 1, 4),
     )
-    with compiling():
-        outline = kernel and trial.effort and _outline(select(kernel.run, ground.target.features))
-    for graph, steps in made:
-        if outline and _outline(graph) == outline:
-            found = distance_of_order(graph, steps, ground.target.effects, trial.effort)
-            return replace(
-                row, model_cycles=found.cycles, bound=found.bound, is_optimal=found.is_optimal,
-                distance=found.distance,
-            )  # fmt: skip
-    return row

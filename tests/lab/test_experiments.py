@@ -16,7 +16,10 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import locate
 from roundsmith.lab import experiment
 from roundsmith.lab.targets import settings_of
+from roundsmith.lab.text import results_text
 from roundsmith.options import Options
+from roundsmith.run import CannotRun
+from roundsmith.run.engines.choice import host_obstacle
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +49,7 @@ def test_the_python_example_runs(capsys):
     table = names["table"]
     assert list(table.heuristic) == ["source", "longest", "balanced"] * 2
     assert set(table.check) == {"passed"}
-    assert all(table.model_cycles >= table.bound)
+    assert all(table.cycles >= table.floor)
     assert all(f"`{column}`" in PAGE for column in table.columns)
 
 
@@ -68,6 +71,32 @@ def test_the_ranking_is_the_geometric_mean_with_the_spread_over_seeds():
     assert [random.best_seed, random.worst_seed] == pytest.approx(by_seed, abs=0.01)
     assert random.best_seed < random.worst_seed
     assert random.speedup == pytest.approx(source.cycles / random.cycles, abs=0.001)
+
+
+def test_the_distance_follows_the_speed():
+    results = run(["balanced", "random"], specs="rc6", options=replace(SMALL, interleave=1))
+    fastest, *_, slowest = results.ranking
+    assert 0 < fastest.distance < slowest.distance
+    assert all(row.distance == pytest.approx(row.cycles / row.floor - 1, abs=0.002) for row in results.rows)
+
+
+@pytest.mark.skipif(bool(host_obstacle(64, set())), reason="needs an x86-64 host")
+def test_measuring_gives_a_rank_beside_the_simulated_one():
+    Path("same.py").write_text("pick = lambda ready, state: ready[0]")
+    run("same.py", "x86-64", results="r.jsonl")
+    results = run("same.py", "x86-64", measure=True, results="r.jsonl", jobs=2)
+    source, same = results.rows
+    assert source.code == same.code
+    assert source.measured == same.measured > 0
+    assert results.reused == 0
+    assert re.search(r"\(measured on .*\n.*simulated rank\n.* 1 +1\n.* 1 +1\n", results_text(results))
+
+
+def test_measuring_what_this_cpu_cannot_run_is_refused_before_any_build(tried, monkeypatch):
+    monkeypatch.setattr("roundsmith.run.engines.choice.host_features", frozenset)
+    with pytest.raises(CannotRun, match="avx2 code cannot be timed here"):
+        run(targets="avx2", measure=True)
+    assert tried == []
 
 
 def test_a_copied_machine_file_with_one_more_port_changes_the_schedule_and_the_figures():

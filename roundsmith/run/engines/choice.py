@@ -27,6 +27,12 @@ def host_lacks(features: Set[str]) -> list[str]:
     return sorted((OPTIONAL_FEATURES & features) - host_features())
 
 
+def host_obstacle(bits: int, features: Set[str]) -> str:
+    if not native.available(bits):
+        return f"this host does not run {bits}-bit x86 Linux programs"
+    return f"this CPU lacks {', '.join(lacking)}" if (lacking := host_lacks(features)) else ""
+
+
 def choose_engine(artifact: Artifact) -> Engine:
     """Native if it can be and ROUNDSMITH_EMULATE is not 1, else an emulator."""
     order: list[Engine] = ["emulated", "qemu", "bochs"]
@@ -48,13 +54,10 @@ def obstacle(engine: Engine, artifact: Artifact) -> str:
     if engine == "emulated":
         beyond_unicorn = (OPTIONAL_FEATURES & artifact.every_feature) - emulated.TRUSTED_FEATURES
     if engine == "native":
-        if not native.available(artifact.bits):
-            return f"this host does not run {artifact.bits}-bit x86 Linux programs"
-        if lacking := host_lacks(artifact.cpuid_features):
-            return f"this CPU lacks {', '.join(lacking)}"
-    elif engine == "emulated" and beyond_unicorn:
+        return host_obstacle(artifact.bits, artifact.cpuid_features)
+    if engine == "emulated" and beyond_unicorn:
         return f"the emulator cannot be trusted with {', '.join(sorted(beyond_unicorn))}"
-    elif engine == "qemu":
+    if engine == "qemu":
         if unknown := beyond_unicorn - QEMU_FEATURES:
             return f"qemu lacks {', '.join(sorted(unknown))}"
         if not qemu_launcher(artifact.bits):
