@@ -17440,7 +17440,7 @@ AES_GCM_x86_64_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     cmp     edx, 1
     sbb     eax, eax
     neg     eax
@@ -37580,7 +37580,7 @@ AES_GCM_x86_64_aes_pclmulqdq_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid
@@ -47414,7 +47414,7 @@ AES_GCM_avx2_vaes_vpclmulqdq_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid
@@ -57966,7 +57966,7 @@ AES_GCM_avx512_vaes_vpclmulqdq_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid

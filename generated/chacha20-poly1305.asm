@@ -5583,7 +5583,7 @@ ChaCha20_Poly1305_x86_64_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     cmp     edx, 1
     sbb     eax, eax
     neg     eax
@@ -17422,7 +17422,7 @@ ChaCha20_Poly1305_avx2_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid
@@ -29983,7 +29983,7 @@ ChaCha20_Poly1305_avx512_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid
@@ -36913,7 +36913,7 @@ ChaCha20_Poly1305_avx512_ifma_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid

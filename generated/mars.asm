@@ -34,155 +34,74 @@ MARS_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x49c
+    sub     esp, 0x540
 .frame5:
-    mov     esi, [esp + 1200]                           ; reload master
+    mov     esi, [esp + 1364]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
-    mov     [esp + 32], edi
+    mov     [esp + 84], edi
     rol     edi, 3
     xor     edi, 8                                      ; T[2]
     xor     edi, [esi + 8]                              ; T[2]
-    mov     [esp + 168], edi
+    mov     [esp + 204], edi
     mov     ebp, [esi + 4]                              ; T[1]
     xor     ebp, 4                                      ; T[1]
-    mov     [esp + 36], ebp
+    mov     [esp + 88], ebp
     rol     ebp, 3
     xor     ebp, 12                                     ; T[3]
     xor     ebp, [esi + 12]                             ; T[3]
-    mov     [esp + 40], ebp
+    mov     [esp + 92], ebp
     rol     ebp, 3
     xor     ebp, 20                                     ; T[5]
-    mov     [esp + 172], ebp
-    mov     esi, [esp + 32]                             ; reload T[0]
+    mov     [esp + 208], ebp
+    mov     esi, [esp + 84]                             ; reload T[0]
     xor     esi, ebp
     mov     ebx, edi                                    ; T[2]
     rol     ebx, 3
     xor     ebx, 20                                     ; T[4]
-    mov     [esp + 44], ebx
+    mov     [esp + 96], ebx
     rol     ebx, 3
     xor     ebx, 24                                     ; T[6]
-    mov     [esp + 176], ebx
-    mov     edx, [esp + 36]                             ; reload T[1]
+    mov     [esp + 212], ebx
+    mov     edx, [esp + 88]                             ; reload T[1]
     xor     edx, ebx
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp + 180], esi
+    mov     [esp + 216], esi
     xor     edi, esi
     rol     edx, 3
     xor     edx, 32                                     ; T[8]
-    mov     [esp + 184], edx
-    xor     edx, [esp + 40]
+    mov     [esp + 220], edx
+    xor     edx, [esp + 92]
     rol     edi, 3
     xor     edi, 36                                     ; T[9]
-    mov     [esp + 188], edi
-    xor     edi, [esp + 44]
+    mov     [esp + 224], edi
+    xor     edi, [esp + 96]
     rol     edx, 3
     xor     edx, 40                                     ; T[10]
-    mov     [esp + 192], edx
+    mov     [esp + 228], edx
     xor     ebp, edx
     rol     edi, 3
     xor     edi, 44                                     ; T[11]
-    mov     [esp + 196], edi
+    mov     [esp + 232], edi
     xor     ebx, edi
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 200], ebp
+    mov     [esp + 236], ebp
     xor     esi, ebp
     rol     ebx, 3
     xor     ebx, 52                                     ; T[13]
-    mov     [esp + 204], ebx
+    mov     [esp + 240], ebx
     rol     esi, 3
     xor     esi, 56                                     ; T[14]
-    mov     [esp + 208], esi
+    mov     [esp + 244], esi
     and     esi, 0x1ff
     shl     esi, 2
     mov     [esp + 4], esi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 32]
+    add     eax, [esp + 84]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 212], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 36]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 216], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 168]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 220], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 40]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 224], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 44]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 228], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 172]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 232], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 176]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 236], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 180]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 240], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 184]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 244], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 188]
-    rol     eax, 9                                      ; T[9]
     mov     [esp + 248], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -190,8 +109,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 192]
-    rol     eax, 9                                      ; T[10]
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 252], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -199,8 +118,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 196]
-    rol     eax, 9                                      ; T[11]
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 256], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -208,8 +127,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 200]
-    rol     eax, 9                                      ; T[12]
+    add     eax, [esp + 92]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 260], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -217,8 +136,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 204]
-    rol     eax, 9                                      ; T[13]
+    add     eax, [esp + 96]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 264], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -227,7 +146,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 208]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 268], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -236,7 +155,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 212]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 272], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -245,7 +164,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 216]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 276], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -254,7 +173,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 220]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 280], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -263,7 +182,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 224]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 284], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -272,7 +191,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 228]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 288], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -281,7 +200,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 232]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 292], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -290,7 +209,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 236]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 296], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -299,7 +218,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 240]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 300], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -308,7 +227,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 244]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 304], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -317,7 +236,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 248]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 308], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -326,7 +245,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 252]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 312], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -335,7 +254,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 256]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 316], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -344,7 +263,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 260]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 320], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -353,7 +272,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 264]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 324], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -362,7 +281,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 268]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 328], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -371,7 +290,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 272]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 332], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -380,7 +299,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 276]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 336], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -389,7 +308,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 280]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 340], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -398,7 +317,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 284]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 344], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -407,7 +326,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 288]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 348], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -416,7 +335,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 292]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 352], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -425,7 +344,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 296]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 356], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -434,7 +353,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 300]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 360], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -443,7 +362,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 304]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 364], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -452,7 +371,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 308]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 368], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -461,7 +380,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 312]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 372], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -470,7 +389,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 316]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 376], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -479,7 +398,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 320]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 380], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -488,7 +407,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 324]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 384], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -497,7 +416,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 328]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 388], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -506,7 +425,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 332]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 392], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -515,25 +434,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 336]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 48], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 340]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 52], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 344]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 396], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -541,26 +442,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 348]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 56], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 352]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 60], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 356]
-    rol     eax, 9                                      ; T[6]
+    add     eax, [esp + 340]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 400], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -568,8 +451,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 360]
-    rol     eax, 9                                      ; T[7]
+    add     eax, [esp + 344]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 404], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -577,9 +460,45 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 348]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 408], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 352]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 412], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 356]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 416], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 360]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 420], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 364]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 64], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 424], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -587,8 +506,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 368]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 68], eax
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 428], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -596,602 +515,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 372]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 72], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 376]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 76], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 380]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 12], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 384]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 80], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     esi, [esp + 392]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 16], esi
-    mov     ebp, [esp + 56]                             ; reload T[4]
-    mov     [edi + 20], ebp
-    mov     ebx, [esp + 64]                             ; reload T[8]
-    mov     [edi + 24], ebx
-    mov     edx, [esp + 12]                             ; reload T[12]
-    mov     [edi + 28], edx
-    mov     ecx, [esp + 48]                             ; reload T[1]
-    mov     [edi + 32], ecx
-    mov     ebp, [esp + 60]                             ; reload T[5]
-    mov     [edi + 36], ebp
-    mov     ebp, [esp + 68]                             ; reload T[9]
-    mov     [edi + 40], ebp
-    mov     edx, [esp + 80]                             ; reload T[13]
-    mov     [edi + 44], edx
-    mov     ecx, [esp + 52]                             ; reload T[2]
-    mov     [edi + 48], ecx
-    mov     ecx, [esp + 400]                            ; reload T[6]
-    mov     [edi + 52], ecx
-    add     eax, [esp + 388]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 1                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 408], ebx
-    rol     eax, 9                                      ; T[14]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 5                                      ; T[1]
-    xor     ebp, [esp + 48]                             ; T[1]
-    mov     [esp + 84], ebp
-    mov     esi, [esp + 72]                             ; reload T[10]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 9                                      ; T[2]
-    xor     esi, [esp + 52]                             ; T[2]
-    mov     [esp + 412], esi
-    mov     edi, [esp + 76]                             ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 13                                     ; T[3]
-    xor     edi, [esp + 396]                            ; T[3]
-    mov     [esp + 416], edi
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 17                                     ; T[4]
-    xor     ebp, [esp + 56]                             ; T[4]
-    mov     [esp + 420], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 60]                             ; T[5]
-    mov     [esp + 424], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 25                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 428], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 29                                     ; T[7]
-    xor     ebx, [esp + 404]                            ; T[7]
-    mov     [esp + 432], ebx
-    mov     ecx, [esp + 84]                             ; reload T[1]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 33                                     ; T[8]
-    xor     ecx, [esp + 64]                             ; T[8]
-    mov     [esp + 436], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 37                                     ; T[9]
-    xor     esi, [esp + 68]                             ; T[9]
-    mov     [esp + 440], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 41                                     ; T[10]
-    xor     edi, [esp + 72]                             ; T[10]
-    mov     [esp + 444], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 45                                     ; T[11]
-    xor     ebp, [esp + 76]                             ; T[11]
-    mov     [esp + 448], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 49                                     ; T[12]
-    xor     edx, [esp + 12]                             ; T[12]
-    mov     [esp + 452], edx
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 53                                     ; T[13]
-    xor     eax, [esp + 80]                             ; T[13]
-    mov     [esp + 456], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 57                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 460], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 408]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 464], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 84]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 468], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 412]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 472], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 416]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 476], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 420]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 480], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 424]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 484], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 428]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 488], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 432]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 492], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 436]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 496], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 440]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 500], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 444]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 504], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 448]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 508], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 452]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 512], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 456]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 516], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 460]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 520], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 464]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 524], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 468]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 528], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 472]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 532], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 476]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 536], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 480]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 540], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 484]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 544], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 488]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 548], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 492]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 552], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 496]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 556], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 500]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 560], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 504]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 564], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 508]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 568], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 512]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 572], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 516]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 576], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 520]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 580], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 524]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 584], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 528]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 588], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 532]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 592], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 536]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 596], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 540]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 600], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 544]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 604], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 548]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 608], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 552]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 612], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 556]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 616], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 560]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 620], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 564]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 624], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 568]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 628], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 572]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 632], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 576]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 636], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 580]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 640], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 584]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 644], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 588]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 88], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 592]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 92], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 596]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 648], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 600]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 96], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 604]
-    rol     eax, 9                                      ; T[5]
     mov     [esp + 100], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1199,26 +523,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 608]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 652], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 612]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 656], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 616]
-    rol     eax, 9                                      ; T[8]
+    add     eax, [esp + 376]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 104], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1226,8 +532,17 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 620]
-    rol     eax, 9                                      ; T[9]
+    add     eax, [esp + 380]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 432], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 108], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1235,7 +550,52 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 624]
+    add     eax, [esp + 388]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 32], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 392]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 36], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 396]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 436], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 400]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 440], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 404]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 40], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 408]
     rol     eax, 9                                      ; T[10]
     mov     [esp + 112], eax
     and     eax, 0x1ff
@@ -1244,7 +604,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 628]
+    add     eax, [esp + 412]
     rol     eax, 9                                      ; T[11]
     mov     [esp + 116], eax
     and     eax, 0x1ff
@@ -1253,548 +613,544 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 632]
+    add     eax, [esp + 416]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 16], eax
+    mov     [esp + 44], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 636]
+    add     eax, [esp + 420]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 120], eax
+    mov     [esp + 12], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 644]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 56], esi
-    mov     ebp, [esp + 96]                             ; reload T[4]
-    mov     [edi + 60], ebp
-    mov     ebx, [esp + 104]                            ; reload T[8]
-    mov     [edi + 64], ebx
-    mov     edx, [esp + 16]                             ; reload T[12]
-    mov     [edi + 68], edx
-    mov     ecx, [esp + 88]                             ; reload T[1]
-    mov     [edi + 72], ecx
-    mov     ebp, [esp + 100]                            ; reload T[5]
-    mov     [edi + 76], ebp
-    mov     ebp, [esp + 108]                            ; reload T[9]
-    mov     [edi + 80], ebp
-    mov     edx, [esp + 120]                            ; reload T[13]
-    mov     [edi + 84], edx
-    mov     ecx, [esp + 92]                             ; reload T[2]
-    mov     [edi + 88], ecx
-    mov     ecx, [esp + 652]                            ; reload T[6]
-    mov     [edi + 92], ecx
-    add     eax, [esp + 640]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 660], ebx
+    mov     esi, [esp + 428]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 108]                            ; reload T[4]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 440]                            ; reload T[8]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 44]                             ; reload T[12]
+    mov     [edi + 28], edx
+    mov     ecx, [esp + 100]                            ; reload T[1]
+    mov     [edi + 32], ecx
+    mov     ebp, [esp + 40]                             ; reload T[9]
+    mov     [edi + 40], ebp
+    mov     edx, [esp + 104]                            ; reload T[2]
+    mov     [edi + 48], edx
+    add     eax, [esp + 424]
+    mov     edi, [esp + 12]                             ; reload T[13]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 444], edi
     rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
-    xor     ebp, 6                                      ; T[1]
-    xor     ebp, [esp + 88]                             ; T[1]
-    mov     [esp + 124], ebp
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, ecx                                    ; T[1]
+    mov     [esp + 448], ebp
     mov     esi, [esp + 112]                            ; reload T[10]
-    xor     esi, ebx
+    xor     esi, edi
     rol     esi, 3
-    xor     esi, 10                                     ; T[2]
-    xor     esi, [esp + 92]                             ; T[2]
-    mov     [esp + 664], esi
-    mov     edi, [esp + 116]                            ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 14                                     ; T[3]
-    xor     edi, [esp + 648]                            ; T[3]
-    mov     [esp + 668], edi
-    mov     ebp, [esp + 16]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 18                                     ; T[4]
-    xor     ebp, [esp + 96]                             ; T[4]
-    mov     [esp + 672], ebp
-    xor     edx, edi
+    xor     esi, 9                                      ; T[2]
+    xor     esi, edx                                    ; T[2]
+    mov     [esp + 120], esi
+    mov     edx, [esp + 116]                            ; reload T[11]
+    xor     edx, ebp
     rol     edx, 3
-    xor     edx, 22                                     ; T[5]
-    xor     edx, [esp + 100]                            ; T[5]
-    mov     [esp + 676], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 680], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 656]                            ; T[7]
-    mov     [esp + 684], ebx
-    mov     ecx, [esp + 124]                            ; reload T[1]
-    xor     ecx, eax
+    xor     edx, 13                                     ; T[3]
+    xor     edx, [esp + 432]                            ; T[3]
+    mov     [esp + 452], edx
+    mov     ecx, [esp + 44]                             ; reload T[12]
+    xor     ecx, esi
     rol     ecx, 3
-    xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 104]                            ; T[8]
-    mov     [esp + 688], ecx
-    xor     esi, ebx
+    xor     ecx, 17                                     ; T[4]
+    xor     ecx, [esp + 108]                            ; T[4]
+    mov     [esp + 456], ecx
+    mov     esi, [esp + 12]                             ; reload T[13]
+    xor     esi, edx
     rol     esi, 3
-    xor     esi, 38                                     ; T[9]
-    xor     esi, [esp + 108]                            ; T[9]
-    mov     [esp + 692], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 42                                     ; T[10]
-    xor     edi, [esp + 112]                            ; T[10]
-    mov     [esp + 696], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 46                                     ; T[11]
-    xor     ebp, [esp + 116]                            ; T[11]
-    mov     [esp + 700], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 50                                     ; T[12]
-    xor     edx, [esp + 16]                             ; T[12]
-    mov     [esp + 704], edx
-    xor     eax, ebp
+    xor     esi, 21                                     ; T[5]
+    xor     esi, [esp + 32]                             ; T[5]
+    mov     [esp + 460], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
     rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 120]                            ; T[13]
-    mov     [esp + 708], eax
-    xor     ebx, edx
+    xor     eax, 25                                     ; T[6]
+    xor     eax, [esp + 36]                             ; T[6]
+    mov     [esp + 464], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 436]                            ; T[7]
+    mov     [esp + 468], edi
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 33                                     ; T[8]
+    xor     ebp, ebx                                    ; T[8]
+    mov     [esp + 472], ebp
+    mov     ebx, [esp + 120]                            ; reload T[2]
+    xor     ebx, edi
     rol     ebx, 3
-    xor     ebx, 58                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 712], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
+    xor     ebx, 37                                     ; T[9]
+    xor     ebx, [esp + 40]                             ; T[9]
+    mov     [esp + 476], ebx
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 41                                     ; T[10]
+    xor     edx, [esp + 112]                            ; T[10]
+    mov     [esp + 480], edx
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 45                                     ; T[11]
+    xor     ecx, [esp + 116]                            ; T[11]
+    mov     [esp + 484], ecx
+    xor     esi, edx
+    rol     esi, 3
+    xor     esi, 49                                     ; T[12]
+    xor     esi, [esp + 44]                             ; T[12]
+    mov     [esp + 488], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 53                                     ; T[13]
+    xor     eax, [esp + 12]                             ; T[13]
+    mov     [esp + 492], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 57                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 496], edi
+    and     edi, 0x1ff
+    shl     edi, 2
+    mov     [esp + 4], edi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 660]
+    add     eax, [esp + 444]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 716], eax
+    mov     [esp + 500], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 124]
+    add     eax, [esp + 448]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 720], eax
+    mov     [esp + 504], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 664]
+    add     eax, [esp + 120]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 724], eax
+    mov     [esp + 508], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 668]
+    add     eax, [esp + 452]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 728], eax
+    mov     [esp + 512], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 672]
+    add     eax, [esp + 456]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 732], eax
+    mov     [esp + 516], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 676]
+    add     eax, [esp + 460]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 736], eax
+    mov     [esp + 520], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 680]
+    add     eax, [esp + 464]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 740], eax
+    mov     [esp + 524], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 684]
+    add     eax, [esp + 468]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 744], eax
+    mov     [esp + 528], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 688]
+    add     eax, [esp + 472]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 748], eax
+    mov     [esp + 532], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 692]
+    add     eax, [esp + 476]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 752], eax
+    mov     [esp + 536], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 696]
+    add     eax, [esp + 480]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 756], eax
+    mov     [esp + 540], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 700]
+    add     eax, [esp + 484]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 760], eax
+    mov     [esp + 544], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 704]
+    add     eax, [esp + 488]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 764], eax
+    mov     [esp + 548], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 708]
+    add     eax, [esp + 492]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 768], eax
+    mov     [esp + 552], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 712]
+    add     eax, [esp + 496]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 772], eax
+    mov     [esp + 556], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 716]
+    add     eax, [esp + 500]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 776], eax
+    mov     [esp + 560], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 720]
+    add     eax, [esp + 504]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 780], eax
+    mov     [esp + 564], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 724]
+    add     eax, [esp + 508]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 784], eax
+    mov     [esp + 568], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 728]
+    add     eax, [esp + 512]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 788], eax
+    mov     [esp + 572], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 732]
+    add     eax, [esp + 516]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 792], eax
+    mov     [esp + 576], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 736]
+    add     eax, [esp + 520]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 796], eax
+    mov     [esp + 580], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 740]
+    add     eax, [esp + 524]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 800], eax
+    mov     [esp + 584], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 744]
+    add     eax, [esp + 528]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 804], eax
+    mov     [esp + 588], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 748]
+    add     eax, [esp + 532]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 808], eax
+    mov     [esp + 592], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 752]
+    add     eax, [esp + 536]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 812], eax
+    mov     [esp + 596], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 756]
+    add     eax, [esp + 540]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 816], eax
+    mov     [esp + 600], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 760]
+    add     eax, [esp + 544]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 820], eax
+    mov     [esp + 604], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 764]
+    add     eax, [esp + 548]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 824], eax
+    mov     [esp + 608], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 768]
+    add     eax, [esp + 552]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 828], eax
+    mov     [esp + 612], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 772]
+    add     eax, [esp + 556]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 832], eax
+    mov     [esp + 616], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 776]
+    add     eax, [esp + 560]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 836], eax
+    mov     [esp + 620], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 780]
+    add     eax, [esp + 564]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 840], eax
+    mov     [esp + 624], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 784]
+    add     eax, [esp + 568]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 844], eax
+    mov     [esp + 628], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 788]
+    add     eax, [esp + 572]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 848], eax
+    mov     [esp + 632], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 792]
+    add     eax, [esp + 576]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 852], eax
+    mov     [esp + 636], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 796]
+    add     eax, [esp + 580]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 856], eax
+    mov     [esp + 640], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 800]
+    add     eax, [esp + 584]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 860], eax
+    mov     [esp + 644], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 804]
+    add     eax, [esp + 588]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 864], eax
+    mov     [esp + 648], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 808]
+    add     eax, [esp + 592]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 868], eax
+    mov     [esp + 652], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 812]
+    add     eax, [esp + 596]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 872], eax
+    mov     [esp + 656], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 816]
+    add     eax, [esp + 600]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 876], eax
+    mov     [esp + 660], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 820]
+    add     eax, [esp + 604]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 880], eax
+    mov     [esp + 664], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 824]
+    add     eax, [esp + 608]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 884], eax
+    mov     [esp + 668], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 828]
+    add     eax, [esp + 612]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 888], eax
+    mov     [esp + 672], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 832]
+    add     eax, [esp + 616]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 892], eax
+    mov     [esp + 676], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 836]
+    add     eax, [esp + 620]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 896], eax
+    mov     [esp + 124], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 840]
+    add     eax, [esp + 624]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 128], eax
     and     eax, 0x1ff
@@ -1803,7 +1159,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 844]
+    add     eax, [esp + 628]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 132], eax
     and     eax, 0x1ff
@@ -1812,9 +1168,549 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 632]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 680], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 48], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 640]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 52], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 644]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 56], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 648]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 684], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 652]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 656]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 60], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 24], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 16], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 124]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 136]                            ; reload T[8]
+    mov     [edi + 64], ebp
+    mov     ebx, [esp + 128]                            ; reload T[1]
+    mov     [edi + 72], ebx
+    mov     edx, [esp + 60]                             ; reload T[9]
+    mov     [edi + 80], edx
+    mov     ecx, [esp + 132]                            ; reload T[2]
+    mov     [edi + 88], ecx
+    add     eax, [esp + 676]
+    mov     edi, [esp + 16]                             ; reload T[13]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 2                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 688], edi
+    rol     eax, 9                                      ; T[14]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 6                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     [esp + 692], edx
+    mov     esi, [esp + 140]                            ; reload T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, ecx                                    ; T[2]
+    mov     [esp + 148], esi
+    mov     ebx, [esp + 144]                            ; reload T[11]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 14                                     ; T[3]
+    xor     ebx, [esp + 680]                            ; T[3]
+    mov     [esp + 696], ebx
+    mov     ecx, [esp + 24]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 18                                     ; T[4]
+    xor     ecx, [esp + 48]                             ; T[4]
+    mov     [esp + 700], ecx
+    mov     esi, [esp + 16]                             ; reload T[13]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 22                                     ; T[5]
+    xor     esi, [esp + 52]                             ; T[5]
+    mov     [esp + 704], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, [esp + 56]                             ; T[6]
+    mov     [esp + 708], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 30                                     ; T[7]
+    xor     edi, [esp + 684]                            ; T[7]
+    mov     [esp + 712], edi
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 34                                     ; T[8]
+    xor     edx, ebp                                    ; T[8]
+    mov     [esp + 716], edx
+    mov     ebp, [esp + 148]                            ; reload T[2]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 38                                     ; T[9]
+    xor     ebp, [esp + 60]                             ; T[9]
+    mov     [esp + 720], ebp
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 42                                     ; T[10]
+    xor     ebx, [esp + 140]                            ; T[10]
+    mov     [esp + 724], ebx
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 46                                     ; T[11]
+    xor     ecx, [esp + 144]                            ; T[11]
+    mov     [esp + 728], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 50                                     ; T[12]
+    xor     esi, [esp + 24]                             ; T[12]
+    mov     [esp + 732], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 16]                             ; T[13]
+    mov     [esp + 736], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 58                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 740], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 32]                             ; reload T[5]
+    and     esi, 3
+    mov     [esp + 744], esi
+    mov     esi, [esp + 12]                             ; reload T[13]
+    and     esi, 3
+    mov     [esp + 748], esi
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 744]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 752], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 748]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 756], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 688]                            ; reload T[0]
+    add     edx, [esp + 752]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 760], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 764], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 768], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 148]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 772], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 696]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 776], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 700]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 704]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 708]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 712]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 716]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 36]                             ; reload T[6]
+    and     edx, 3
+    mov     [esp + 800], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 800]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 804], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 720]                            ; reload T[9]
+    add     edx, [esp + 804]
+    rol     edx, 9                                      ; T[9]
+    mov     [esp + 808], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 812], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 816], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 820], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 824], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 828], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 832], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 760]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 836], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 768]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 840], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 772]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 844], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 776]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 848], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 780]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 852], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 48]                             ; reload T[4]
+    and     edx, 3
+    mov     [esp + 856], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 856]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 860], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 784]                            ; reload T[5]
+    add     edx, [esp + 860]
+    rol     edx, 9                                      ; T[5]
+    mov     [esp + 864], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 868], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 788]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 872], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 792]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 876], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 796]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 880], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 884], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 816]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 888], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 820]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 892], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 824]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 896], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 828]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 900], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 832]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 904], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 836]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 24]                             ; reload T[12]
+    and     edx, 3
+    mov     [esp + 912], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 912]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 916], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 840]                            ; reload T[1]
+    add     edx, [esp + 916]
+    rol     edx, 9                                      ; T[1]
+    mov     [esp + 920], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 924], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 844]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 928], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 848]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 900], eax
+    mov     [esp + 932], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1823,25 +1719,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 852]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 136], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 856]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 860]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 904], eax
+    mov     [esp + 936], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1849,17 +1727,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 864]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 908], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 868]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 144], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 940], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1867,8 +1736,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 872]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 148], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 944], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1876,8 +1745,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 876]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 152], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 948], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1885,8 +1754,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 880]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 156], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 952], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1894,8 +1763,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 884]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 20], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 956], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1903,161 +1772,43 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 888]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 160], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     esi, [esp + 896]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 96], esi
-    mov     ebp, [esp + 136]                            ; reload T[4]
-    mov     [edi + 100], ebp
-    mov     ebx, [esp + 144]                            ; reload T[8]
-    mov     [edi + 104], ebx
-    mov     edx, [esp + 20]                             ; reload T[12]
-    mov     [edi + 108], edx
-    mov     ecx, [esp + 128]                            ; reload T[1]
-    mov     [edi + 112], ecx
-    mov     ebp, [esp + 140]                            ; reload T[5]
-    mov     [edi + 116], ebp
-    mov     ebp, [esp + 148]                            ; reload T[9]
-    mov     [edi + 120], ebp
-    mov     edx, [esp + 160]                            ; reload T[13]
-    mov     [edi + 124], edx
-    mov     ecx, [esp + 132]                            ; reload T[2]
-    mov     [edi + 128], ecx
-    mov     ecx, [esp + 904]                            ; reload T[6]
-    mov     [edi + 132], ecx
-    add     eax, [esp + 892]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 3                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 912], ebx
-    rol     eax, 9                                      ; T[14]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 7                                      ; T[1]
-    xor     ebp, [esp + 128]                            ; T[1]
-    mov     [esp + 164], ebp
-    mov     esi, [esp + 152]                            ; reload T[10]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, [esp + 132]                            ; T[2]
-    mov     [esp + 916], esi
-    mov     edi, [esp + 156]                            ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 15                                     ; T[3]
-    xor     edi, [esp + 900]                            ; T[3]
-    mov     [esp + 920], edi
-    mov     ebp, [esp + 20]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 19                                     ; T[4]
-    xor     ebp, [esp + 136]                            ; T[4]
-    mov     [esp + 924], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 23                                     ; T[5]
-    xor     edx, [esp + 140]                            ; T[5]
-    mov     [esp + 928], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 932], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 31                                     ; T[7]
-    xor     ebx, [esp + 908]                            ; T[7]
-    mov     [esp + 936], ebx
-    mov     ecx, [esp + 164]                            ; reload T[1]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 35                                     ; T[8]
-    xor     ecx, [esp + 144]                            ; T[8]
-    mov     [esp + 940], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 39                                     ; T[9]
-    xor     esi, [esp + 148]                            ; T[9]
-    mov     [esp + 944], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 152]                            ; T[10]
-    mov     [esp + 948], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 47                                     ; T[11]
-    xor     ebp, [esp + 156]                            ; T[11]
-    mov     [esp + 952], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 51                                     ; T[12]
-    xor     edx, [esp + 20]                             ; T[12]
-    mov     [esp + 956], edx
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 55                                     ; T[13]
-    xor     eax, [esp + 160]                            ; T[13]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 960], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 59                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 964], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 912]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 968], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 164]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 892]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 964], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 52]                             ; reload T[5]
+    and     edx, 3
+    mov     [esp + 968], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 968]                            ; reload
+    mov     [esp], edx
     mov     [esp + 972], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 916]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 976], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 920]
-    rol     eax, 9                                      ; T[3]
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 896]                            ; reload T[12]
+    add     edx, [esp + 972]
+    rol     edx, 9                                      ; T[12]
+    mov     [esp + 976], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 980], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 924]
-    rol     eax, 9                                      ; T[4]
+    add     eax, [esp + 900]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 984], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2065,8 +1816,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 928]
-    rol     eax, 9                                      ; T[5]
+    add     eax, [esp + 904]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 988], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2074,8 +1825,35 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 908]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 932]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 992], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2084,8 +1862,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 936]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 996], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 64], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2093,8 +1871,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 940]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1000], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 68], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2102,26 +1880,35 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 944]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1004], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 72], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 16]                             ; reload T[13]
+    and     edx, 3
+    mov     [esp + 996], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 948]
-    rol     eax, 9                                      ; T[10]
+    mov     edx, [esp + 996]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 1000], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 948]                            ; reload T[7]
+    add     edx, [esp + 1000]
+    rol     edx, 9                                      ; T[7]
+    mov     [esp + 1004], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 1008], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 952]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1012], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2129,8 +1916,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 956]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1016], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 76], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2138,8 +1925,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 960]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1020], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 168], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2147,26 +1934,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 964]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1024], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 968]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 1028], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 972]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 1032], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 172], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2174,17 +1943,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 976]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1036], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 980]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1040], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 28], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2192,114 +1952,141 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 984]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1044], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 20], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     esi, [esp + 152]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 164]                            ; reload T[8]
+    mov     [edi + 104], ebp
+    mov     ebx, [esp + 156]                            ; reload T[1]
+    mov     [edi + 112], ebx
+    mov     edx, [esp + 76]                             ; reload T[9]
+    mov     [edi + 120], edx
+    mov     ecx, [esp + 160]                            ; reload T[2]
+    mov     [edi + 128], ecx
     add     eax, [esp + 988]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 1048], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 992]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 1052], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 996]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1056], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1000]
-    rol     eax, 9                                      ; T[8]
+    mov     edi, [esp + 20]                             ; reload T[13]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 3                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 1012], edi
+    rol     eax, 9                                      ; T[14]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 7                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     [esp + 1016], edx
+    mov     esi, [esp + 168]                            ; reload T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, ecx                                    ; T[2]
+    mov     [esp + 176], esi
+    mov     ebx, [esp + 172]                            ; reload T[11]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 15                                     ; T[3]
+    xor     ebx, [esp + 992]                            ; T[3]
+    mov     [esp + 1020], ebx
+    mov     ecx, [esp + 28]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 19                                     ; T[4]
+    xor     ecx, [esp + 64]                             ; T[4]
+    mov     [esp + 1024], ecx
+    mov     esi, [esp + 20]                             ; reload T[13]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 23                                     ; T[5]
+    xor     esi, [esp + 68]                             ; T[5]
+    mov     [esp + 1028], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, [esp + 72]                             ; T[6]
+    mov     [esp + 1032], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 31                                     ; T[7]
+    xor     edi, [esp + 1004]                           ; T[7]
+    mov     [esp + 1036], edi
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 35                                     ; T[8]
+    xor     edx, ebp                                    ; T[8]
+    mov     [esp + 1040], edx
+    mov     ebp, [esp + 176]                            ; reload T[2]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 39                                     ; T[9]
+    xor     ebp, [esp + 76]                             ; T[9]
+    mov     [esp + 1044], ebp
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 43                                     ; T[10]
+    xor     ebx, [esp + 168]                            ; T[10]
+    mov     [esp + 1048], ebx
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 47                                     ; T[11]
+    xor     ecx, [esp + 172]                            ; T[11]
+    mov     [esp + 1052], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 51                                     ; T[12]
+    xor     esi, [esp + 28]                             ; T[12]
+    mov     [esp + 1056], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 20]                             ; T[13]
     mov     [esp + 1060], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 59                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 1064], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 56]                             ; reload T[6]
+    and     esi, 3
+    mov     [esp + 1068], esi
+    mov     esi, [esp + 64]                             ; reload T[4]
+    and     esi, 3
+    mov     [esp + 1072], esi
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1004]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1064], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1008]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1068], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1012]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1072], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
+    mov     edx, [esp + 1068]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1076], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1072]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1080], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1012]                           ; reload T[0]
+    add     edx, [esp + 1076]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 1084], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1088], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1016]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1076], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1020]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1080], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1024]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1084], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1028]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 1088], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 1092], eax
     and     eax, 0x1ff
@@ -2308,7 +2095,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1036]
+    add     eax, [esp + 176]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 1096], eax
     and     eax, 0x1ff
@@ -2317,7 +2104,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1040]
+    add     eax, [esp + 1020]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 1100], eax
     and     eax, 0x1ff
@@ -2326,7 +2113,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1044]
+    add     eax, [esp + 1024]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 1104], eax
     and     eax, 0x1ff
@@ -2335,7 +2122,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1048]
+    add     eax, [esp + 1028]
     rol     eax, 9                                      ; T[5]
     mov     [esp + 1108], eax
     and     eax, 0x1ff
@@ -2344,7 +2131,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1052]
+    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[6]
     mov     [esp + 1112], eax
     and     eax, 0x1ff
@@ -2353,53 +2140,35 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1056]
+    add     eax, [esp + 1036]
     rol     eax, 9                                      ; T[7]
     mov     [esp + 1116], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 28]                             ; reload T[12]
+    and     edx, 3
+    mov     [esp + 1120], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1060]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1120], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1064]
-    rol     eax, 9                                      ; T[9]
+    mov     edx, [esp + 1120]                           ; reload
+    mov     [esp], edx
     mov     [esp + 1124], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1068]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1128], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1072]
-    rol     eax, 9                                      ; T[11]
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1040]                           ; reload T[8]
+    add     edx, [esp + 1124]
+    rol     edx, 9                                      ; T[8]
+    mov     [esp + 1128], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 1132], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1076]
-    rol     eax, 9                                      ; T[12]
+    add     eax, [esp + 1044]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 1136], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2407,8 +2176,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1080]
-    rol     eax, 9                                      ; T[13]
+    add     eax, [esp + 1048]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 1140], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2416,16 +2185,45 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1084]
-    shr     eax, 21
-    and     eax, 0x7fc
+    add     eax, [esp + 1052]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1088]
+    add     eax, [esp + 1056]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1060]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1064]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1084]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 1144], eax
+    mov     [esp + 1160], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2434,7 +2232,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1092]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 1148], eax
+    mov     [esp + 1164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2443,7 +2241,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1096]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 1152], eax
+    mov     [esp + 1168], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2451,24 +2249,35 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1100]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1104]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1156], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1172], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 68]                             ; reload T[5]
+    and     edx, 3
+    mov     [esp + 1176], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1176]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1180], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1104]                           ; reload T[4]
+    add     edx, [esp + 1180]
+    rol     edx, 9                                      ; T[4]
+    mov     [esp + 1184], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1188], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 1108]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 1160], eax
+    mov     [esp + 1192], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2477,7 +2286,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1112]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 1164], eax
+    mov     [esp + 1196], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2485,24 +2294,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1116]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1120]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1168], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1124]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1172], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1200], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2510,68 +2303,1303 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1128]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1132]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1136]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1176], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1204], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 1144]                           ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 136], esi
-    mov     esi, [esp + 1156]                           ; reload T[4]
-    mov     [edi + 140], esi
-    mov     esi, [esp + 1168]                           ; reload T[8]
-    mov     [edi + 144], esi
-    mov     esi, [esp + 1176]                           ; reload T[12]
-    mov     [edi + 148], esi
-    mov     esi, [esp + 1148]                           ; reload T[1]
-    mov     [edi + 152], esi
-    mov     esi, [esp + 1160]                           ; reload T[5]
-    mov     [edi + 156], esi
-    mov     esi, [esp + 1172]                           ; reload T[9]
-    mov     [edi + 160], esi
-    mov     esi, [esp + 1152]                           ; reload T[2]
-    mov     [edi + 168], esi
-    mov     esi, [esp + 1164]                           ; reload T[6]
-    mov     [edi + 172], esi
-    add     eax, [esp + 1140]
-    rol     eax, 9                                      ; T[13]
-    mov     [edi + 164], eax
-    mov     dword [esp + 24], 5
-.loop1:
-    mov     eax, [esp + 1208]                           ; reload eKey
-    mov     edx, [esp + 24]                             ; reload i
-    mov     eax, [eax + edx*4 + 16]
-    mov     edx, eax
-    or      edx, 3                                      ; w
-    mov     [esp + 28], edx
-    and     eax, 3
+    add     eax, [esp + 1136]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1208], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1140]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1144]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1148]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1152]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1156]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1228], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 20]                             ; reload T[13]
+    and     edx, 3
+    mov     [esp + 1232], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1232]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1236], eax
     call    MARS_choose_cffdafdaf1b2a387
-    mov     esi, [esp + 1208]                           ; reload eKey
-    mov     edi, [esp + 24]                             ; reload i
-    mov     ecx, [esi + edi*4 + 12]
-    rol     eax, cl
-    mov     ebp, [esp + 28]                             ; reload w
+    mov     edx, [esp + 1160]                           ; reload T[0]
+    add     edx, [esp + 1236]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 1240], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1244], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1164]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1248], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1168]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1252], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1172]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1256], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1184]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1260], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1192]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1264], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1196]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1268], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1200]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1272], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1204]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1276], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1208]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1280], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1212]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1284], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 72]                             ; reload T[6]
+    and     edx, 3
+    mov     [esp + 1288], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1288]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1292], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1216]                           ; reload T[11]
+    add     edx, [esp + 1292]
+    rol     edx, 9                                      ; T[11]
+    mov     [esp + 1296], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1300], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1220]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1304], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1224]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1308], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1228]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1240]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 180], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1248]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 184], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1252]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1312], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1256]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1260]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 188], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1264]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 192], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 188]                            ; reload T[4]
+    and     edx, 3
+    mov     [esp + 1316], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1316]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1320], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1268]                           ; reload T[6]
+    add     edx, [esp + 1320]
+    rol     edx, 9                                      ; T[6]
+    mov     [esp + 1324], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1328], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1272]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1276]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 196], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1280]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1332], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1284]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1296]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1304]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 200], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     ecx, [esp + 180]                            ; reload T[0]
+    mov     esi, [esp + 1372]                           ; reload eKey
+    mov     [esi + 136], ecx
+    mov     edi, [esp + 196]                            ; reload T[8]
+    mov     [esi + 144], edi
+    mov     edi, [esp + 184]                            ; reload T[1]
+    mov     [esi + 152], edi
+    mov     edi, [esp + 1332]                           ; reload T[9]
+    mov     [esi + 160], edi
+    mov     edi, [esp + 1312]                           ; reload T[2]
+    mov     [esi + 168], edi
+    mov     edi, [esp + 1324]                           ; reload T[6]
+    mov     [esi + 172], edi
+    add     eax, [esp + 1308]
+    rol     eax, 9                                      ; T[13]
+    mov     [esi + 164], eax
+    mov     ecx, [esp + 100]                            ; reload T[1]
+    mov     edi, [esp + 756]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 36], ebp
+    mov     ecx, [esp + 40]                             ; reload T[9]
+    mov     edi, [esp + 764]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 44], ebp
+    mov     ecx, [esp + 104]                            ; reload T[2]
+    mov     edi, [esp + 812]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 36]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 52], ebp
+    mov     ecx, [esp + 124]                            ; reload T[0]
+    mov     edi, [esp + 868]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 48]                             ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 60], ebp
+    mov     ecx, [esp + 136]                            ; reload T[8]
+    mov     edi, [esp + 924]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 24]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 68], ebp
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    mov     edi, [esp + 980]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 52]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 76], ebp
+    mov     ecx, [esp + 60]                             ; reload T[9]
+    mov     edi, [esp + 1008]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 16]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 84], ebp
+    mov     ecx, [esp + 132]                            ; reload T[2]
+    mov     edi, [esp + 1080]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 56]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 92], ebp
+    mov     ecx, [esp + 152]                            ; reload T[0]
+    mov     edi, [esp + 1088]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 64]                             ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 100], ebp
+    mov     ecx, [esp + 164]                            ; reload T[8]
+    mov     edi, [esp + 1132]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 28]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 108], ebp
+    mov     ecx, [esp + 156]                            ; reload T[1]
+    mov     edi, [esp + 1188]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 68]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 116], ebp
+    mov     ecx, [esp + 76]                             ; reload T[9]
+    mov     edi, [esp + 1244]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 20]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 124], ebp
+    mov     ecx, [esp + 160]                            ; reload T[2]
+    mov     edi, [esp + 1300]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 72]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 132], ebp
+    mov     ecx, [esp + 180]                            ; reload T[0]
+    mov     edi, [esp + 1328]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 188]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 140], ebp
+    mov     esi, [esp + 200]                            ; reload T[12]
+    or      esi, 3                                      ; w
+    mov     [esp + 80], esi
+    mov     esi, [esp + 200]                            ; reload T[12]
+    and     esi, 3
+    mov     [esp], esi
+    mov     esi, [esp + 192]                            ; reload T[5]
+    and     esi, 3
+    mov     [esp + 1336], esi
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1336]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1340], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     ecx, [esp + 196]                            ; reload T[8]
+    mov     esi, [esp + 1340]                           ; reload
+    rol     esi, cl
+    mov     edi, [esp + 80]                             ; reload w
+    shr     edi, 1
+    xor     edi, [esp + 80]                             ; equal
+    not     edi                                         ; equal
+    mov     ebp, edi                                    ; equal
     shr     ebp, 1
-    xor     ebp, [esp + 28]                             ; equal
+    and     ebp, edi                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 2
+    and     ebx, 0x1fffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 3
+    and     ebx, 0xfffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 4
+    and     ebx, 0x7ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 5
+    and     ebx, 0x3ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 6
+    and     ebx, 0x1ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 7
+    and     ebx, 0xffffff
+    and     ebp, ebx                                    ; starts
+    shr     edi, 8
+    and     edi, 0x7fffff
+    and     ebp, edi                                    ; starts
+    lea     edi, [ebp + ebp]                            ; mask
+    lea     ebx, [ebp*4]
+    or      edi, ebx                                    ; mask
+    lea     ebx, [ebp*8]
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 4
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 5
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 6
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 7
+    or      edi, ebx                                    ; mask
+    shl     ebp, 8
+    or      edi, ebp                                    ; mask
+    and     edi, 0x7ffffffc
+    and     edi, esi
+    xor     edi, [esp + 80]
+    mov     esi, [esp + 1372]                           ; reload eKey
+    mov     [esi + 148], edi
+    mov     ecx, [esp + 184]                            ; reload T[1]
+    rol     eax, cl
+    mov     edi, [esp + 192]                            ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
     not     ebp                                         ; equal
     mov     ebx, ebp                                    ; equal
     shr     ebx, 1
@@ -2624,13 +3652,9 @@ MARS_schedule_128:
     or      ebp, ebx                                    ; mask
     and     ebp, 0x7ffffffc
     and     ebp, eax
-    xor     ebp, [esp + 28]
-    mov     [esi + edi*4 + 16], ebp
-    add     edi, 2
-    mov     [esp + 24], edi
-    cmp     edi, 37
-    jnz     near .loop1
-    add     esp, 0x49c
+    xor     edi, ebp
+    mov     [esi + 156], edi
+    add     esp, 0x540
 .frame6:
     pop     edi
 .frame7:
@@ -2640,10 +3664,10 @@ MARS_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x520
+    sub     esp, 0x5c0
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x520
+    mov     ecx, 0x5c0
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -2655,7 +3679,7 @@ MARS_schedule_128:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x520
+    add     esp, 0x5c0
 .frame12:
     ret
 .finish:
@@ -2670,157 +3694,76 @@ MARS_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x49c
+    sub     esp, 0x540
 .frame5:
-    mov     esi, [esp + 1200]                           ; reload master
+    mov     esi, [esp + 1364]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
-    mov     [esp + 32], edi
+    mov     [esp + 84], edi
     rol     edi, 3
     xor     edi, 8                                      ; T[2]
     xor     edi, [esi + 8]                              ; T[2]
-    mov     [esp + 36], edi
+    mov     [esp + 88], edi
     mov     ebp, [esi + 4]                              ; T[1]
     xor     ebp, 4                                      ; T[1]
-    mov     [esp + 40], ebp
+    mov     [esp + 92], ebp
     rol     ebp, 3
     xor     ebp, 12                                     ; T[3]
     xor     ebp, [esi + 12]                             ; T[3]
-    mov     [esp + 44], ebp
+    mov     [esp + 96], ebp
     rol     edi, 3
     xor     edi, 16                                     ; T[4]
     xor     edi, [esi + 16]                             ; T[4]
-    mov     [esp + 48], edi
+    mov     [esp + 100], edi
     rol     ebp, 3
     xor     ebp, 20                                     ; T[5]
     xor     ebp, [esi + 20]                             ; T[5]
-    mov     [esp + 172], ebp
-    mov     esi, [esp + 32]                             ; reload T[0]
+    mov     [esp + 208], ebp
+    mov     esi, [esp + 84]                             ; reload T[0]
     xor     esi, ebp
     rol     edi, 3
     xor     edi, 30                                     ; T[6]
-    mov     [esp + 176], edi
-    mov     ebx, [esp + 40]                             ; reload T[1]
+    mov     [esp + 212], edi
+    mov     ebx, [esp + 92]                             ; reload T[1]
     xor     ebx, edi
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp + 180], esi
-    mov     edx, [esp + 36]                             ; reload T[2]
+    mov     [esp + 216], esi
+    mov     edx, [esp + 88]                             ; reload T[2]
     xor     edx, esi
     rol     ebx, 3
     xor     ebx, 32                                     ; T[8]
-    mov     [esp + 184], ebx
-    xor     ebx, [esp + 44]
+    mov     [esp + 220], ebx
+    xor     ebx, [esp + 96]
     rol     edx, 3
     xor     edx, 36                                     ; T[9]
-    mov     [esp + 188], edx
-    xor     edx, [esp + 48]
+    mov     [esp + 224], edx
+    xor     edx, [esp + 100]
     rol     ebx, 3
     xor     ebx, 40                                     ; T[10]
-    mov     [esp + 192], ebx
+    mov     [esp + 228], ebx
     xor     ebp, ebx
     rol     edx, 3
     xor     edx, 44                                     ; T[11]
-    mov     [esp + 196], edx
+    mov     [esp + 232], edx
     xor     edi, edx
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 200], ebp
+    mov     [esp + 236], ebp
     xor     esi, ebp
     rol     edi, 3
     xor     edi, 52                                     ; T[13]
-    mov     [esp + 204], edi
+    mov     [esp + 240], edi
     rol     esi, 3
     xor     esi, 56                                     ; T[14]
-    mov     [esp + 208], esi
+    mov     [esp + 244], esi
     and     esi, 0x1ff
     shl     esi, 2
     mov     [esp + 4], esi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 32]
+    add     eax, [esp + 84]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 212], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 40]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 216], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 36]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 220], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 44]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 224], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 48]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 228], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 172]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 232], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 176]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 236], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 180]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 240], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 184]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 244], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 188]
-    rol     eax, 9                                      ; T[9]
     mov     [esp + 248], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2828,8 +3771,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 192]
-    rol     eax, 9                                      ; T[10]
+    add     eax, [esp + 92]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 252], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2837,8 +3780,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 196]
-    rol     eax, 9                                      ; T[11]
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 256], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2846,8 +3789,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 200]
-    rol     eax, 9                                      ; T[12]
+    add     eax, [esp + 96]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 260], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2855,8 +3798,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 204]
-    rol     eax, 9                                      ; T[13]
+    add     eax, [esp + 100]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 264], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2865,7 +3808,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 208]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 268], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2874,7 +3817,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 212]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 272], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2883,7 +3826,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 216]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 276], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2892,7 +3835,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 220]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 280], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2901,7 +3844,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 224]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 284], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2910,7 +3853,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 228]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 288], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2919,7 +3862,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 232]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 292], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2928,7 +3871,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 236]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 296], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2937,7 +3880,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 240]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 300], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2946,7 +3889,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 244]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 304], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2955,7 +3898,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 248]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 308], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2964,7 +3907,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 252]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 312], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2973,7 +3916,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 256]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 316], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2982,7 +3925,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 260]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 320], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -2991,7 +3934,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 264]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 324], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3000,7 +3943,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 268]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 328], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3009,7 +3952,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 272]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 332], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3018,7 +3961,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 276]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 336], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3027,7 +3970,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 280]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 340], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3036,7 +3979,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 284]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 344], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3045,7 +3988,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 288]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 348], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3054,7 +3997,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 292]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 352], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3063,7 +4006,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 296]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 356], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3072,7 +4015,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 300]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 360], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3081,7 +4024,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 304]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 364], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3090,7 +4033,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 308]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 368], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3099,7 +4042,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 312]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 372], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3108,7 +4051,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 316]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 376], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3117,7 +4060,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 320]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 380], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3126,7 +4069,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 324]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 384], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3135,7 +4078,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 328]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 388], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3144,7 +4087,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 332]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 392], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3153,25 +4096,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 336]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 52], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 340]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 56], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 344]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 396], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3179,26 +4104,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 348]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 60], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 352]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 64], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 356]
-    rol     eax, 9                                      ; T[6]
+    add     eax, [esp + 340]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 400], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3206,8 +4113,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 360]
-    rol     eax, 9                                      ; T[7]
+    add     eax, [esp + 344]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 404], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3215,9 +4122,45 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 348]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 408], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 352]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 412], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 356]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 416], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 360]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 420], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 364]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 68], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 424], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -3225,8 +4168,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 368]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 72], eax
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 428], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -3234,602 +4177,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 372]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 76], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 376]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 80], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 380]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 12], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 384]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 84], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     esi, [esp + 392]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 16], esi
-    mov     ebp, [esp + 60]                             ; reload T[4]
-    mov     [edi + 20], ebp
-    mov     ebx, [esp + 68]                             ; reload T[8]
-    mov     [edi + 24], ebx
-    mov     edx, [esp + 12]                             ; reload T[12]
-    mov     [edi + 28], edx
-    mov     ecx, [esp + 52]                             ; reload T[1]
-    mov     [edi + 32], ecx
-    mov     ebp, [esp + 64]                             ; reload T[5]
-    mov     [edi + 36], ebp
-    mov     ebp, [esp + 72]                             ; reload T[9]
-    mov     [edi + 40], ebp
-    mov     edx, [esp + 84]                             ; reload T[13]
-    mov     [edi + 44], edx
-    mov     ecx, [esp + 56]                             ; reload T[2]
-    mov     [edi + 48], ecx
-    mov     ecx, [esp + 400]                            ; reload T[6]
-    mov     [edi + 52], ecx
-    add     eax, [esp + 388]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 1                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 408], ebx
-    rol     eax, 9                                      ; T[14]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 5                                      ; T[1]
-    xor     ebp, [esp + 52]                             ; T[1]
-    mov     [esp + 88], ebp
-    mov     esi, [esp + 76]                             ; reload T[10]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 9                                      ; T[2]
-    xor     esi, [esp + 56]                             ; T[2]
-    mov     [esp + 412], esi
-    mov     edi, [esp + 80]                             ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 13                                     ; T[3]
-    xor     edi, [esp + 396]                            ; T[3]
-    mov     [esp + 416], edi
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 17                                     ; T[4]
-    xor     ebp, [esp + 60]                             ; T[4]
-    mov     [esp + 420], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 64]                             ; T[5]
-    mov     [esp + 424], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 25                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 428], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 29                                     ; T[7]
-    xor     ebx, [esp + 404]                            ; T[7]
-    mov     [esp + 432], ebx
-    mov     ecx, [esp + 88]                             ; reload T[1]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 33                                     ; T[8]
-    xor     ecx, [esp + 68]                             ; T[8]
-    mov     [esp + 436], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 37                                     ; T[9]
-    xor     esi, [esp + 72]                             ; T[9]
-    mov     [esp + 440], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 41                                     ; T[10]
-    xor     edi, [esp + 76]                             ; T[10]
-    mov     [esp + 444], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 45                                     ; T[11]
-    xor     ebp, [esp + 80]                             ; T[11]
-    mov     [esp + 448], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 49                                     ; T[12]
-    xor     edx, [esp + 12]                             ; T[12]
-    mov     [esp + 452], edx
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 53                                     ; T[13]
-    xor     eax, [esp + 84]                             ; T[13]
-    mov     [esp + 456], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 57                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 460], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 408]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 464], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 88]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 468], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 412]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 472], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 416]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 476], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 420]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 480], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 424]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 484], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 428]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 488], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 432]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 492], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 436]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 496], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 440]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 500], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 444]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 504], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 448]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 508], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 452]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 512], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 456]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 516], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 460]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 520], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 464]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 524], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 468]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 528], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 472]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 532], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 476]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 536], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 480]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 540], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 484]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 544], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 488]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 548], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 492]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 552], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 496]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 556], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 500]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 560], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 504]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 564], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 508]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 568], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 512]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 572], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 516]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 576], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 520]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 580], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 524]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 584], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 528]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 588], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 532]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 592], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 536]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 596], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 540]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 600], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 544]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 604], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 548]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 608], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 552]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 612], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 556]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 616], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 560]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 620], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 564]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 624], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 568]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 628], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 572]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 632], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 576]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 636], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 580]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 640], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 584]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 644], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 588]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 92], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 592]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 96], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 596]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 648], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 600]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 100], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 604]
-    rol     eax, 9                                      ; T[5]
     mov     [esp + 104], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3837,26 +4185,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 608]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 652], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 612]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 656], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 616]
-    rol     eax, 9                                      ; T[8]
+    add     eax, [esp + 376]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 108], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3864,8 +4194,17 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 620]
-    rol     eax, 9                                      ; T[9]
+    add     eax, [esp + 380]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 432], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 112], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3873,7 +4212,52 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 624]
+    add     eax, [esp + 388]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 32], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 392]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 36], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 396]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 436], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 400]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 440], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 404]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 40], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 408]
     rol     eax, 9                                      ; T[10]
     mov     [esp + 116], eax
     and     eax, 0x1ff
@@ -3882,7 +4266,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 628]
+    add     eax, [esp + 412]
     rol     eax, 9                                      ; T[11]
     mov     [esp + 120], eax
     and     eax, 0x1ff
@@ -3891,548 +4275,544 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 632]
+    add     eax, [esp + 416]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 16], eax
+    mov     [esp + 44], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 636]
+    add     eax, [esp + 420]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 124], eax
+    mov     [esp + 12], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 644]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 56], esi
-    mov     ebp, [esp + 100]                            ; reload T[4]
-    mov     [edi + 60], ebp
-    mov     ebx, [esp + 108]                            ; reload T[8]
-    mov     [edi + 64], ebx
-    mov     edx, [esp + 16]                             ; reload T[12]
-    mov     [edi + 68], edx
-    mov     ecx, [esp + 92]                             ; reload T[1]
-    mov     [edi + 72], ecx
-    mov     ebp, [esp + 104]                            ; reload T[5]
-    mov     [edi + 76], ebp
-    mov     ebp, [esp + 112]                            ; reload T[9]
-    mov     [edi + 80], ebp
-    mov     edx, [esp + 124]                            ; reload T[13]
-    mov     [edi + 84], edx
-    mov     ecx, [esp + 96]                             ; reload T[2]
-    mov     [edi + 88], ecx
-    mov     ecx, [esp + 652]                            ; reload T[6]
-    mov     [edi + 92], ecx
-    add     eax, [esp + 640]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 660], ebx
+    mov     esi, [esp + 428]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 112]                            ; reload T[4]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 440]                            ; reload T[8]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 44]                             ; reload T[12]
+    mov     [edi + 28], edx
+    mov     ecx, [esp + 104]                            ; reload T[1]
+    mov     [edi + 32], ecx
+    mov     ebp, [esp + 40]                             ; reload T[9]
+    mov     [edi + 40], ebp
+    mov     edx, [esp + 108]                            ; reload T[2]
+    mov     [edi + 48], edx
+    add     eax, [esp + 424]
+    mov     edi, [esp + 12]                             ; reload T[13]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 444], edi
     rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
-    xor     ebp, 6                                      ; T[1]
-    xor     ebp, [esp + 92]                             ; T[1]
-    mov     [esp + 128], ebp
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, ecx                                    ; T[1]
+    mov     [esp + 448], ebp
     mov     esi, [esp + 116]                            ; reload T[10]
-    xor     esi, ebx
+    xor     esi, edi
     rol     esi, 3
-    xor     esi, 10                                     ; T[2]
-    xor     esi, [esp + 96]                             ; T[2]
-    mov     [esp + 664], esi
-    mov     edi, [esp + 120]                            ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 14                                     ; T[3]
-    xor     edi, [esp + 648]                            ; T[3]
-    mov     [esp + 668], edi
-    mov     ebp, [esp + 16]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 18                                     ; T[4]
-    xor     ebp, [esp + 100]                            ; T[4]
-    mov     [esp + 672], ebp
-    xor     edx, edi
+    xor     esi, 9                                      ; T[2]
+    xor     esi, edx                                    ; T[2]
+    mov     [esp + 124], esi
+    mov     edx, [esp + 120]                            ; reload T[11]
+    xor     edx, ebp
     rol     edx, 3
-    xor     edx, 22                                     ; T[5]
-    xor     edx, [esp + 104]                            ; T[5]
-    mov     [esp + 676], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 680], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 656]                            ; T[7]
-    mov     [esp + 684], ebx
-    mov     ecx, [esp + 128]                            ; reload T[1]
-    xor     ecx, eax
+    xor     edx, 13                                     ; T[3]
+    xor     edx, [esp + 432]                            ; T[3]
+    mov     [esp + 452], edx
+    mov     ecx, [esp + 44]                             ; reload T[12]
+    xor     ecx, esi
     rol     ecx, 3
-    xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 108]                            ; T[8]
-    mov     [esp + 688], ecx
-    xor     esi, ebx
+    xor     ecx, 17                                     ; T[4]
+    xor     ecx, [esp + 112]                            ; T[4]
+    mov     [esp + 456], ecx
+    mov     esi, [esp + 12]                             ; reload T[13]
+    xor     esi, edx
     rol     esi, 3
-    xor     esi, 38                                     ; T[9]
-    xor     esi, [esp + 112]                            ; T[9]
-    mov     [esp + 692], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 42                                     ; T[10]
-    xor     edi, [esp + 116]                            ; T[10]
-    mov     [esp + 696], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 46                                     ; T[11]
-    xor     ebp, [esp + 120]                            ; T[11]
-    mov     [esp + 700], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 50                                     ; T[12]
-    xor     edx, [esp + 16]                             ; T[12]
-    mov     [esp + 704], edx
-    xor     eax, ebp
+    xor     esi, 21                                     ; T[5]
+    xor     esi, [esp + 32]                             ; T[5]
+    mov     [esp + 460], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
     rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 124]                            ; T[13]
-    mov     [esp + 708], eax
-    xor     ebx, edx
+    xor     eax, 25                                     ; T[6]
+    xor     eax, [esp + 36]                             ; T[6]
+    mov     [esp + 464], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 436]                            ; T[7]
+    mov     [esp + 468], edi
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 33                                     ; T[8]
+    xor     ebp, ebx                                    ; T[8]
+    mov     [esp + 472], ebp
+    mov     ebx, [esp + 124]                            ; reload T[2]
+    xor     ebx, edi
     rol     ebx, 3
-    xor     ebx, 58                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 712], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
+    xor     ebx, 37                                     ; T[9]
+    xor     ebx, [esp + 40]                             ; T[9]
+    mov     [esp + 476], ebx
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 41                                     ; T[10]
+    xor     edx, [esp + 116]                            ; T[10]
+    mov     [esp + 480], edx
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 45                                     ; T[11]
+    xor     ecx, [esp + 120]                            ; T[11]
+    mov     [esp + 484], ecx
+    xor     esi, edx
+    rol     esi, 3
+    xor     esi, 49                                     ; T[12]
+    xor     esi, [esp + 44]                             ; T[12]
+    mov     [esp + 488], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 53                                     ; T[13]
+    xor     eax, [esp + 12]                             ; T[13]
+    mov     [esp + 492], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 57                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 496], edi
+    and     edi, 0x1ff
+    shl     edi, 2
+    mov     [esp + 4], edi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 660]
+    add     eax, [esp + 444]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 716], eax
+    mov     [esp + 500], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 128]
+    add     eax, [esp + 448]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 720], eax
+    mov     [esp + 504], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 664]
+    add     eax, [esp + 124]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 724], eax
+    mov     [esp + 508], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 668]
+    add     eax, [esp + 452]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 728], eax
+    mov     [esp + 512], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 672]
+    add     eax, [esp + 456]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 732], eax
+    mov     [esp + 516], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 676]
+    add     eax, [esp + 460]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 736], eax
+    mov     [esp + 520], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 680]
+    add     eax, [esp + 464]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 740], eax
+    mov     [esp + 524], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 684]
+    add     eax, [esp + 468]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 744], eax
+    mov     [esp + 528], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 688]
+    add     eax, [esp + 472]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 748], eax
+    mov     [esp + 532], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 692]
+    add     eax, [esp + 476]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 752], eax
+    mov     [esp + 536], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 696]
+    add     eax, [esp + 480]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 756], eax
+    mov     [esp + 540], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 700]
+    add     eax, [esp + 484]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 760], eax
+    mov     [esp + 544], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 704]
+    add     eax, [esp + 488]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 764], eax
+    mov     [esp + 548], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 708]
+    add     eax, [esp + 492]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 768], eax
+    mov     [esp + 552], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 712]
+    add     eax, [esp + 496]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 772], eax
+    mov     [esp + 556], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 716]
+    add     eax, [esp + 500]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 776], eax
+    mov     [esp + 560], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 720]
+    add     eax, [esp + 504]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 780], eax
+    mov     [esp + 564], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 724]
+    add     eax, [esp + 508]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 784], eax
+    mov     [esp + 568], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 728]
+    add     eax, [esp + 512]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 788], eax
+    mov     [esp + 572], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 732]
+    add     eax, [esp + 516]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 792], eax
+    mov     [esp + 576], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 736]
+    add     eax, [esp + 520]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 796], eax
+    mov     [esp + 580], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 740]
+    add     eax, [esp + 524]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 800], eax
+    mov     [esp + 584], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 744]
+    add     eax, [esp + 528]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 804], eax
+    mov     [esp + 588], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 748]
+    add     eax, [esp + 532]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 808], eax
+    mov     [esp + 592], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 752]
+    add     eax, [esp + 536]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 812], eax
+    mov     [esp + 596], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 756]
+    add     eax, [esp + 540]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 816], eax
+    mov     [esp + 600], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 760]
+    add     eax, [esp + 544]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 820], eax
+    mov     [esp + 604], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 764]
+    add     eax, [esp + 548]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 824], eax
+    mov     [esp + 608], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 768]
+    add     eax, [esp + 552]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 828], eax
+    mov     [esp + 612], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 772]
+    add     eax, [esp + 556]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 832], eax
+    mov     [esp + 616], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 776]
+    add     eax, [esp + 560]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 836], eax
+    mov     [esp + 620], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 780]
+    add     eax, [esp + 564]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 840], eax
+    mov     [esp + 624], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 784]
+    add     eax, [esp + 568]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 844], eax
+    mov     [esp + 628], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 788]
+    add     eax, [esp + 572]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 848], eax
+    mov     [esp + 632], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 792]
+    add     eax, [esp + 576]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 852], eax
+    mov     [esp + 636], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 796]
+    add     eax, [esp + 580]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 856], eax
+    mov     [esp + 640], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 800]
+    add     eax, [esp + 584]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 860], eax
+    mov     [esp + 644], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 804]
+    add     eax, [esp + 588]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 864], eax
+    mov     [esp + 648], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 808]
+    add     eax, [esp + 592]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 868], eax
+    mov     [esp + 652], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 812]
+    add     eax, [esp + 596]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 872], eax
+    mov     [esp + 656], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 816]
+    add     eax, [esp + 600]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 876], eax
+    mov     [esp + 660], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 820]
+    add     eax, [esp + 604]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 880], eax
+    mov     [esp + 664], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 824]
+    add     eax, [esp + 608]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 884], eax
+    mov     [esp + 668], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 828]
+    add     eax, [esp + 612]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 888], eax
+    mov     [esp + 672], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 832]
+    add     eax, [esp + 616]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 892], eax
+    mov     [esp + 676], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 836]
+    add     eax, [esp + 620]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 896], eax
+    mov     [esp + 128], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 840]
+    add     eax, [esp + 624]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 132], eax
     and     eax, 0x1ff
@@ -4441,7 +4821,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 844]
+    add     eax, [esp + 628]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 136], eax
     and     eax, 0x1ff
@@ -4450,9 +4830,549 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 632]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 680], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 48], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 640]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 52], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 644]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 56], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 648]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 684], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 652]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 656]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 60], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 24], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 16], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 128]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 140]                            ; reload T[8]
+    mov     [edi + 64], ebp
+    mov     ebx, [esp + 132]                            ; reload T[1]
+    mov     [edi + 72], ebx
+    mov     edx, [esp + 60]                             ; reload T[9]
+    mov     [edi + 80], edx
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     [edi + 88], ecx
+    add     eax, [esp + 676]
+    mov     edi, [esp + 16]                             ; reload T[13]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 2                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 688], edi
+    rol     eax, 9                                      ; T[14]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 6                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     [esp + 692], edx
+    mov     esi, [esp + 144]                            ; reload T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, ecx                                    ; T[2]
+    mov     [esp + 152], esi
+    mov     ebx, [esp + 148]                            ; reload T[11]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 14                                     ; T[3]
+    xor     ebx, [esp + 680]                            ; T[3]
+    mov     [esp + 696], ebx
+    mov     ecx, [esp + 24]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 18                                     ; T[4]
+    xor     ecx, [esp + 48]                             ; T[4]
+    mov     [esp + 700], ecx
+    mov     esi, [esp + 16]                             ; reload T[13]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 22                                     ; T[5]
+    xor     esi, [esp + 52]                             ; T[5]
+    mov     [esp + 704], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, [esp + 56]                             ; T[6]
+    mov     [esp + 708], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 30                                     ; T[7]
+    xor     edi, [esp + 684]                            ; T[7]
+    mov     [esp + 712], edi
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 34                                     ; T[8]
+    xor     edx, ebp                                    ; T[8]
+    mov     [esp + 716], edx
+    mov     ebp, [esp + 152]                            ; reload T[2]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 38                                     ; T[9]
+    xor     ebp, [esp + 60]                             ; T[9]
+    mov     [esp + 720], ebp
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 42                                     ; T[10]
+    xor     ebx, [esp + 144]                            ; T[10]
+    mov     [esp + 724], ebx
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 46                                     ; T[11]
+    xor     ecx, [esp + 148]                            ; T[11]
+    mov     [esp + 728], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 50                                     ; T[12]
+    xor     esi, [esp + 24]                             ; T[12]
+    mov     [esp + 732], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 16]                             ; T[13]
+    mov     [esp + 736], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 58                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 740], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 32]                             ; reload T[5]
+    and     esi, 3
+    mov     [esp + 744], esi
+    mov     esi, [esp + 12]                             ; reload T[13]
+    and     esi, 3
+    mov     [esp + 748], esi
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 744]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 752], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 748]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 756], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 688]                            ; reload T[0]
+    add     edx, [esp + 752]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 760], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 764], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 768], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 152]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 772], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 696]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 776], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 700]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 704]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 708]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 712]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 716]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 36]                             ; reload T[6]
+    and     edx, 3
+    mov     [esp + 800], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 800]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 804], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 720]                            ; reload T[9]
+    add     edx, [esp + 804]
+    rol     edx, 9                                      ; T[9]
+    mov     [esp + 808], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 812], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 816], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 820], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 824], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 828], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 832], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 760]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 836], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 768]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 840], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 772]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 844], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 776]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 848], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 780]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 852], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 48]                             ; reload T[4]
+    and     edx, 3
+    mov     [esp + 856], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 856]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 860], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 784]                            ; reload T[5]
+    add     edx, [esp + 860]
+    rol     edx, 9                                      ; T[5]
+    mov     [esp + 864], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 868], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 788]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 872], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 792]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 876], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 796]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 880], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 884], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 816]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 888], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 820]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 892], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 824]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 896], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 828]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 900], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 832]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 904], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 836]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 24]                             ; reload T[12]
+    and     edx, 3
+    mov     [esp + 912], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 912]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 916], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 840]                            ; reload T[1]
+    add     edx, [esp + 916]
+    rol     edx, 9                                      ; T[1]
+    mov     [esp + 920], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 924], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 844]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 928], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 848]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 900], eax
+    mov     [esp + 932], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4461,25 +5381,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 852]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 856]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 860]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 904], eax
+    mov     [esp + 936], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4487,17 +5389,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 864]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 908], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 868]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 148], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 940], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4505,8 +5398,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 872]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 152], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 944], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4514,8 +5407,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 876]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 156], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 948], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4523,8 +5416,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 880]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 160], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 952], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4532,8 +5425,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 884]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 20], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 956], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4541,161 +5434,43 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 888]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 164], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     esi, [esp + 896]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 96], esi
-    mov     ebp, [esp + 140]                            ; reload T[4]
-    mov     [edi + 100], ebp
-    mov     ebx, [esp + 148]                            ; reload T[8]
-    mov     [edi + 104], ebx
-    mov     edx, [esp + 20]                             ; reload T[12]
-    mov     [edi + 108], edx
-    mov     ecx, [esp + 132]                            ; reload T[1]
-    mov     [edi + 112], ecx
-    mov     ebp, [esp + 144]                            ; reload T[5]
-    mov     [edi + 116], ebp
-    mov     ebp, [esp + 152]                            ; reload T[9]
-    mov     [edi + 120], ebp
-    mov     edx, [esp + 164]                            ; reload T[13]
-    mov     [edi + 124], edx
-    mov     ecx, [esp + 136]                            ; reload T[2]
-    mov     [edi + 128], ecx
-    mov     ecx, [esp + 904]                            ; reload T[6]
-    mov     [edi + 132], ecx
-    add     eax, [esp + 892]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 3                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 912], ebx
-    rol     eax, 9                                      ; T[14]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 7                                      ; T[1]
-    xor     ebp, [esp + 132]                            ; T[1]
-    mov     [esp + 168], ebp
-    mov     esi, [esp + 156]                            ; reload T[10]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, [esp + 136]                            ; T[2]
-    mov     [esp + 916], esi
-    mov     edi, [esp + 160]                            ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 15                                     ; T[3]
-    xor     edi, [esp + 900]                            ; T[3]
-    mov     [esp + 920], edi
-    mov     ebp, [esp + 20]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 19                                     ; T[4]
-    xor     ebp, [esp + 140]                            ; T[4]
-    mov     [esp + 924], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 23                                     ; T[5]
-    xor     edx, [esp + 144]                            ; T[5]
-    mov     [esp + 928], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 932], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 31                                     ; T[7]
-    xor     ebx, [esp + 908]                            ; T[7]
-    mov     [esp + 936], ebx
-    mov     ecx, [esp + 168]                            ; reload T[1]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 35                                     ; T[8]
-    xor     ecx, [esp + 148]                            ; T[8]
-    mov     [esp + 940], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 39                                     ; T[9]
-    xor     esi, [esp + 152]                            ; T[9]
-    mov     [esp + 944], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 156]                            ; T[10]
-    mov     [esp + 948], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 47                                     ; T[11]
-    xor     ebp, [esp + 160]                            ; T[11]
-    mov     [esp + 952], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 51                                     ; T[12]
-    xor     edx, [esp + 20]                             ; T[12]
-    mov     [esp + 956], edx
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 55                                     ; T[13]
-    xor     eax, [esp + 164]                            ; T[13]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 960], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 59                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 964], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 912]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 968], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 168]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 892]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 964], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 52]                             ; reload T[5]
+    and     edx, 3
+    mov     [esp + 968], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 968]                            ; reload
+    mov     [esp], edx
     mov     [esp + 972], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 916]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 976], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 920]
-    rol     eax, 9                                      ; T[3]
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 896]                            ; reload T[12]
+    add     edx, [esp + 972]
+    rol     edx, 9                                      ; T[12]
+    mov     [esp + 976], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 980], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 924]
-    rol     eax, 9                                      ; T[4]
+    add     eax, [esp + 900]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 984], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4703,8 +5478,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 928]
-    rol     eax, 9                                      ; T[5]
+    add     eax, [esp + 904]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 988], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4712,8 +5487,35 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 908]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 932]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 992], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4722,8 +5524,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 936]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 996], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 64], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4731,8 +5533,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 940]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1000], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 68], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4740,26 +5542,35 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 944]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1004], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 72], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 16]                             ; reload T[13]
+    and     edx, 3
+    mov     [esp + 996], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 948]
-    rol     eax, 9                                      ; T[10]
+    mov     edx, [esp + 996]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 1000], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 948]                            ; reload T[7]
+    add     edx, [esp + 1000]
+    rol     edx, 9                                      ; T[7]
+    mov     [esp + 1004], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 1008], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 952]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1012], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 168], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4767,8 +5578,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 956]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1016], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 76], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4776,8 +5587,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 960]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1020], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 172], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4785,26 +5596,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 964]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1024], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 968]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 1028], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 972]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 1032], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 176], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4812,17 +5605,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 976]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1036], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 980]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1040], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 28], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4830,114 +5614,141 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 984]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1044], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 20], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     esi, [esp + 156]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 168]                            ; reload T[8]
+    mov     [edi + 104], ebp
+    mov     ebx, [esp + 160]                            ; reload T[1]
+    mov     [edi + 112], ebx
+    mov     edx, [esp + 76]                             ; reload T[9]
+    mov     [edi + 120], edx
+    mov     ecx, [esp + 164]                            ; reload T[2]
+    mov     [edi + 128], ecx
     add     eax, [esp + 988]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 1048], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 992]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 1052], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 996]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1056], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1000]
-    rol     eax, 9                                      ; T[8]
+    mov     edi, [esp + 20]                             ; reload T[13]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 3                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 1012], edi
+    rol     eax, 9                                      ; T[14]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 7                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     [esp + 1016], edx
+    mov     esi, [esp + 172]                            ; reload T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, ecx                                    ; T[2]
+    mov     [esp + 180], esi
+    mov     ebx, [esp + 176]                            ; reload T[11]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 15                                     ; T[3]
+    xor     ebx, [esp + 992]                            ; T[3]
+    mov     [esp + 1020], ebx
+    mov     ecx, [esp + 28]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 19                                     ; T[4]
+    xor     ecx, [esp + 64]                             ; T[4]
+    mov     [esp + 1024], ecx
+    mov     esi, [esp + 20]                             ; reload T[13]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 23                                     ; T[5]
+    xor     esi, [esp + 68]                             ; T[5]
+    mov     [esp + 1028], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, [esp + 72]                             ; T[6]
+    mov     [esp + 1032], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 31                                     ; T[7]
+    xor     edi, [esp + 1004]                           ; T[7]
+    mov     [esp + 1036], edi
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 35                                     ; T[8]
+    xor     edx, ebp                                    ; T[8]
+    mov     [esp + 1040], edx
+    mov     ebp, [esp + 180]                            ; reload T[2]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 39                                     ; T[9]
+    xor     ebp, [esp + 76]                             ; T[9]
+    mov     [esp + 1044], ebp
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 43                                     ; T[10]
+    xor     ebx, [esp + 172]                            ; T[10]
+    mov     [esp + 1048], ebx
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 47                                     ; T[11]
+    xor     ecx, [esp + 176]                            ; T[11]
+    mov     [esp + 1052], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 51                                     ; T[12]
+    xor     esi, [esp + 28]                             ; T[12]
+    mov     [esp + 1056], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 20]                             ; T[13]
     mov     [esp + 1060], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 59                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 1064], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 56]                             ; reload T[6]
+    and     esi, 3
+    mov     [esp + 1068], esi
+    mov     esi, [esp + 64]                             ; reload T[4]
+    and     esi, 3
+    mov     [esp + 1072], esi
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1004]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1064], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1008]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1068], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1012]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1072], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
+    mov     edx, [esp + 1068]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1076], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1072]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1080], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1012]                           ; reload T[0]
+    add     edx, [esp + 1076]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 1084], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1088], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1016]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1076], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1020]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1080], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1024]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1084], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1028]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 1088], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 1092], eax
     and     eax, 0x1ff
@@ -4946,7 +5757,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1036]
+    add     eax, [esp + 180]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 1096], eax
     and     eax, 0x1ff
@@ -4955,7 +5766,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1040]
+    add     eax, [esp + 1020]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 1100], eax
     and     eax, 0x1ff
@@ -4964,7 +5775,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1044]
+    add     eax, [esp + 1024]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 1104], eax
     and     eax, 0x1ff
@@ -4973,7 +5784,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1048]
+    add     eax, [esp + 1028]
     rol     eax, 9                                      ; T[5]
     mov     [esp + 1108], eax
     and     eax, 0x1ff
@@ -4982,7 +5793,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1052]
+    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[6]
     mov     [esp + 1112], eax
     and     eax, 0x1ff
@@ -4991,53 +5802,35 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1056]
+    add     eax, [esp + 1036]
     rol     eax, 9                                      ; T[7]
     mov     [esp + 1116], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 28]                             ; reload T[12]
+    and     edx, 3
+    mov     [esp + 1120], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1060]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1120], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1064]
-    rol     eax, 9                                      ; T[9]
+    mov     edx, [esp + 1120]                           ; reload
+    mov     [esp], edx
     mov     [esp + 1124], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1068]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1128], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1072]
-    rol     eax, 9                                      ; T[11]
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1040]                           ; reload T[8]
+    add     edx, [esp + 1124]
+    rol     edx, 9                                      ; T[8]
+    mov     [esp + 1128], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 1132], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1076]
-    rol     eax, 9                                      ; T[12]
+    add     eax, [esp + 1044]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 1136], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5045,8 +5838,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1080]
-    rol     eax, 9                                      ; T[13]
+    add     eax, [esp + 1048]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 1140], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5054,16 +5847,45 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1084]
-    shr     eax, 21
-    and     eax, 0x7fc
+    add     eax, [esp + 1052]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1088]
+    add     eax, [esp + 1056]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1060]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1064]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1084]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 1144], eax
+    mov     [esp + 1160], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5072,7 +5894,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1092]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 1148], eax
+    mov     [esp + 1164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5081,7 +5903,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1096]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 1152], eax
+    mov     [esp + 1168], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5089,24 +5911,35 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1100]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1104]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1156], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1172], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 68]                             ; reload T[5]
+    and     edx, 3
+    mov     [esp + 1176], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1176]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1180], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1104]                           ; reload T[4]
+    add     edx, [esp + 1180]
+    rol     edx, 9                                      ; T[4]
+    mov     [esp + 1184], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1188], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 1108]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 1160], eax
+    mov     [esp + 1192], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5115,7 +5948,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1112]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 1164], eax
+    mov     [esp + 1196], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5123,24 +5956,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1116]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1120]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1168], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1124]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1172], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1200], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5148,68 +5965,1303 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1128]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1132]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1136]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1176], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1204], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 1144]                           ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 136], esi
-    mov     esi, [esp + 1156]                           ; reload T[4]
-    mov     [edi + 140], esi
-    mov     esi, [esp + 1168]                           ; reload T[8]
-    mov     [edi + 144], esi
-    mov     esi, [esp + 1176]                           ; reload T[12]
-    mov     [edi + 148], esi
-    mov     esi, [esp + 1148]                           ; reload T[1]
-    mov     [edi + 152], esi
-    mov     esi, [esp + 1160]                           ; reload T[5]
-    mov     [edi + 156], esi
-    mov     esi, [esp + 1172]                           ; reload T[9]
-    mov     [edi + 160], esi
-    mov     esi, [esp + 1152]                           ; reload T[2]
-    mov     [edi + 168], esi
-    mov     esi, [esp + 1164]                           ; reload T[6]
-    mov     [edi + 172], esi
-    add     eax, [esp + 1140]
-    rol     eax, 9                                      ; T[13]
-    mov     [edi + 164], eax
-    mov     dword [esp + 24], 5
-.loop1:
-    mov     eax, [esp + 1208]                           ; reload eKey
-    mov     edx, [esp + 24]                             ; reload i
-    mov     eax, [eax + edx*4 + 16]
-    mov     edx, eax
-    or      edx, 3                                      ; w
-    mov     [esp + 28], edx
-    and     eax, 3
+    add     eax, [esp + 1136]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1208], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1140]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1144]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1148]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1152]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1156]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1228], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 20]                             ; reload T[13]
+    and     edx, 3
+    mov     [esp + 1232], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1232]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1236], eax
     call    MARS_choose_cffdafdaf1b2a387
-    mov     esi, [esp + 1208]                           ; reload eKey
-    mov     edi, [esp + 24]                             ; reload i
-    mov     ecx, [esi + edi*4 + 12]
-    rol     eax, cl
-    mov     ebp, [esp + 28]                             ; reload w
+    mov     edx, [esp + 1160]                           ; reload T[0]
+    add     edx, [esp + 1236]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 1240], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1244], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1164]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1248], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1168]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1252], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1172]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1256], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1184]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1260], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1192]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1264], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1196]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1268], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1200]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1272], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1204]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1276], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1208]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1280], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1212]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1284], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 72]                             ; reload T[6]
+    and     edx, 3
+    mov     [esp + 1288], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1288]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1292], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1216]                           ; reload T[11]
+    add     edx, [esp + 1292]
+    rol     edx, 9                                      ; T[11]
+    mov     [esp + 1296], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1300], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1220]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1304], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1224]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1308], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1228]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1240]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 184], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1248]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 188], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1252]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1312], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1256]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1260]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 192], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1264]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 196], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 192]                            ; reload T[4]
+    and     edx, 3
+    mov     [esp + 1316], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1316]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1320], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1268]                           ; reload T[6]
+    add     edx, [esp + 1320]
+    rol     edx, 9                                      ; T[6]
+    mov     [esp + 1324], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1328], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1272]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1276]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 200], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1280]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1332], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1284]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1296]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1304]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 204], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     ecx, [esp + 184]                            ; reload T[0]
+    mov     esi, [esp + 1372]                           ; reload eKey
+    mov     [esi + 136], ecx
+    mov     edi, [esp + 200]                            ; reload T[8]
+    mov     [esi + 144], edi
+    mov     edi, [esp + 188]                            ; reload T[1]
+    mov     [esi + 152], edi
+    mov     edi, [esp + 1332]                           ; reload T[9]
+    mov     [esi + 160], edi
+    mov     edi, [esp + 1312]                           ; reload T[2]
+    mov     [esi + 168], edi
+    mov     edi, [esp + 1324]                           ; reload T[6]
+    mov     [esi + 172], edi
+    add     eax, [esp + 1308]
+    rol     eax, 9                                      ; T[13]
+    mov     [esi + 164], eax
+    mov     ecx, [esp + 104]                            ; reload T[1]
+    mov     edi, [esp + 756]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 36], ebp
+    mov     ecx, [esp + 40]                             ; reload T[9]
+    mov     edi, [esp + 764]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 44], ebp
+    mov     ecx, [esp + 108]                            ; reload T[2]
+    mov     edi, [esp + 812]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 36]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 52], ebp
+    mov     ecx, [esp + 128]                            ; reload T[0]
+    mov     edi, [esp + 868]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 48]                             ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 60], ebp
+    mov     ecx, [esp + 140]                            ; reload T[8]
+    mov     edi, [esp + 924]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 24]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 68], ebp
+    mov     ecx, [esp + 132]                            ; reload T[1]
+    mov     edi, [esp + 980]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 52]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 76], ebp
+    mov     ecx, [esp + 60]                             ; reload T[9]
+    mov     edi, [esp + 1008]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 16]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 84], ebp
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     edi, [esp + 1080]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 56]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 92], ebp
+    mov     ecx, [esp + 156]                            ; reload T[0]
+    mov     edi, [esp + 1088]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 64]                             ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 100], ebp
+    mov     ecx, [esp + 168]                            ; reload T[8]
+    mov     edi, [esp + 1132]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 28]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 108], ebp
+    mov     ecx, [esp + 160]                            ; reload T[1]
+    mov     edi, [esp + 1188]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 68]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 116], ebp
+    mov     ecx, [esp + 76]                             ; reload T[9]
+    mov     edi, [esp + 1244]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 20]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 124], ebp
+    mov     ecx, [esp + 164]                            ; reload T[2]
+    mov     edi, [esp + 1300]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 72]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 132], ebp
+    mov     ecx, [esp + 184]                            ; reload T[0]
+    mov     edi, [esp + 1328]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 192]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 140], ebp
+    mov     esi, [esp + 204]                            ; reload T[12]
+    or      esi, 3                                      ; w
+    mov     [esp + 80], esi
+    mov     esi, [esp + 204]                            ; reload T[12]
+    and     esi, 3
+    mov     [esp], esi
+    mov     esi, [esp + 196]                            ; reload T[5]
+    and     esi, 3
+    mov     [esp + 1336], esi
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1336]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1340], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     ecx, [esp + 200]                            ; reload T[8]
+    mov     esi, [esp + 1340]                           ; reload
+    rol     esi, cl
+    mov     edi, [esp + 80]                             ; reload w
+    shr     edi, 1
+    xor     edi, [esp + 80]                             ; equal
+    not     edi                                         ; equal
+    mov     ebp, edi                                    ; equal
     shr     ebp, 1
-    xor     ebp, [esp + 28]                             ; equal
+    and     ebp, edi                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 2
+    and     ebx, 0x1fffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 3
+    and     ebx, 0xfffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 4
+    and     ebx, 0x7ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 5
+    and     ebx, 0x3ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 6
+    and     ebx, 0x1ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 7
+    and     ebx, 0xffffff
+    and     ebp, ebx                                    ; starts
+    shr     edi, 8
+    and     edi, 0x7fffff
+    and     ebp, edi                                    ; starts
+    lea     edi, [ebp + ebp]                            ; mask
+    lea     ebx, [ebp*4]
+    or      edi, ebx                                    ; mask
+    lea     ebx, [ebp*8]
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 4
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 5
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 6
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 7
+    or      edi, ebx                                    ; mask
+    shl     ebp, 8
+    or      edi, ebp                                    ; mask
+    and     edi, 0x7ffffffc
+    and     edi, esi
+    xor     edi, [esp + 80]
+    mov     esi, [esp + 1372]                           ; reload eKey
+    mov     [esi + 148], edi
+    mov     ecx, [esp + 188]                            ; reload T[1]
+    rol     eax, cl
+    mov     edi, [esp + 196]                            ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
     not     ebp                                         ; equal
     mov     ebx, ebp                                    ; equal
     shr     ebx, 1
@@ -5262,13 +7314,9 @@ MARS_schedule_192:
     or      ebp, ebx                                    ; mask
     and     ebp, 0x7ffffffc
     and     ebp, eax
-    xor     ebp, [esp + 28]
-    mov     [esi + edi*4 + 16], ebp
-    add     edi, 2
-    mov     [esp + 24], edi
-    cmp     edi, 37
-    jnz     near .loop1
-    add     esp, 0x49c
+    xor     edi, ebp
+    mov     [esi + 156], edi
+    add     esp, 0x540
 .frame6:
     pop     edi
 .frame7:
@@ -5278,10 +7326,10 @@ MARS_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x520
+    sub     esp, 0x5c0
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x520
+    mov     ecx, 0x5c0
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -5293,7 +7341,7 @@ MARS_schedule_192:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x520
+    add     esp, 0x5c0
 .frame12:
     ret
 .finish:
@@ -5308,160 +7356,79 @@ MARS_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x49c
+    sub     esp, 0x540
 .frame5:
-    mov     esi, [esp + 1200]                           ; reload master
+    mov     esi, [esp + 1364]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
     xor     edi, 64                                     ; T[0]
-    mov     [esp + 32], edi
+    mov     [esp + 84], edi
     rol     edi, 3
     xor     edi, 8                                      ; T[2]
     xor     edi, [esi + 8]                              ; T[2]
-    mov     [esp + 36], edi
+    mov     [esp + 88], edi
     mov     ebp, [esi + 4]                              ; T[1]
     xor     ebp, 4                                      ; T[1]
-    mov     [esp + 40], ebp
+    mov     [esp + 92], ebp
     rol     ebp, 3
     xor     ebp, 12                                     ; T[3]
     xor     ebp, [esi + 12]                             ; T[3]
-    mov     [esp + 44], ebp
+    mov     [esp + 96], ebp
     rol     edi, 3
     xor     edi, 16                                     ; T[4]
     xor     edi, [esi + 16]                             ; T[4]
-    mov     [esp + 48], edi
+    mov     [esp + 100], edi
     rol     ebp, 3
     xor     ebp, 20                                     ; T[5]
     xor     ebp, [esi + 20]                             ; T[5]
-    mov     [esp + 172], ebp
+    mov     [esp + 208], ebp
     rol     edi, 3
     xor     edi, 24                                     ; T[6]
     xor     edi, [esi + 24]                             ; T[6]
-    mov     [esp + 176], edi
-    mov     ebx, [esp + 32]                             ; reload T[0]
+    mov     [esp + 212], edi
+    mov     ebx, [esp + 84]                             ; reload T[0]
     xor     ebx, ebp
     rol     ebx, 3
     xor     ebx, 28                                     ; T[7]
     xor     ebx, [esi + 28]                             ; T[7]
-    mov     [esp + 180], ebx
-    mov     esi, [esp + 40]                             ; reload T[1]
+    mov     [esp + 216], ebx
+    mov     esi, [esp + 92]                             ; reload T[1]
     xor     esi, edi
-    mov     edx, [esp + 36]                             ; reload T[2]
+    mov     edx, [esp + 88]                             ; reload T[2]
     xor     edx, ebx
     rol     esi, 3
     xor     esi, 40                                     ; T[8]
-    mov     [esp + 184], esi
-    xor     esi, [esp + 44]
+    mov     [esp + 220], esi
+    xor     esi, [esp + 96]
     rol     edx, 3
     xor     edx, 36                                     ; T[9]
-    mov     [esp + 188], edx
-    xor     edx, [esp + 48]
+    mov     [esp + 224], edx
+    xor     edx, [esp + 100]
     rol     esi, 3
     xor     esi, 40                                     ; T[10]
-    mov     [esp + 192], esi
+    mov     [esp + 228], esi
     xor     ebp, esi
     rol     edx, 3
     xor     edx, 44                                     ; T[11]
-    mov     [esp + 196], edx
+    mov     [esp + 232], edx
     xor     edi, edx
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 200], ebp
+    mov     [esp + 236], ebp
     xor     ebx, ebp
     rol     edi, 3
     xor     edi, 52                                     ; T[13]
-    mov     [esp + 204], edi
+    mov     [esp + 240], edi
     rol     ebx, 3
     xor     ebx, 56                                     ; T[14]
-    mov     [esp + 208], ebx
+    mov     [esp + 244], ebx
     and     ebx, 0x1ff
     shl     ebx, 2
     mov     [esp + 4], ebx
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 32]
+    add     eax, [esp + 84]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 212], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 40]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 216], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 36]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 220], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 44]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 224], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 48]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 228], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 172]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 232], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 176]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 236], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 180]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 240], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 184]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 244], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 188]
-    rol     eax, 9                                      ; T[9]
     mov     [esp + 248], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5469,8 +7436,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 192]
-    rol     eax, 9                                      ; T[10]
+    add     eax, [esp + 92]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 252], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5478,8 +7445,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 196]
-    rol     eax, 9                                      ; T[11]
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 256], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5487,8 +7454,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 200]
-    rol     eax, 9                                      ; T[12]
+    add     eax, [esp + 96]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 260], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5496,8 +7463,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 204]
-    rol     eax, 9                                      ; T[13]
+    add     eax, [esp + 100]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 264], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5506,7 +7473,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 208]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 268], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5515,7 +7482,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 212]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 272], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5524,7 +7491,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 216]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 276], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5533,7 +7500,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 220]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 280], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5542,7 +7509,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 224]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 284], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5551,7 +7518,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 228]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 288], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5560,7 +7527,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 232]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 292], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5569,7 +7536,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 236]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 296], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5578,7 +7545,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 240]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 300], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5587,7 +7554,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 244]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 304], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5596,7 +7563,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 248]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 308], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5605,7 +7572,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 252]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 312], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5614,7 +7581,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 256]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 316], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5623,7 +7590,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 260]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 320], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5632,7 +7599,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 264]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 324], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5641,7 +7608,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 268]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 328], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5650,7 +7617,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 272]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 332], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5659,7 +7626,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 276]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 336], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5668,7 +7635,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 280]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 340], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5677,7 +7644,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 284]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 344], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5686,7 +7653,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 288]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 348], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5695,7 +7662,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 292]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 352], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5704,7 +7671,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 296]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 356], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5713,7 +7680,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 300]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 360], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5722,7 +7689,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 304]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 364], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5731,7 +7698,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 308]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 368], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5740,7 +7707,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 312]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 372], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5749,7 +7716,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 316]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 376], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5758,7 +7725,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 320]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 380], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5767,7 +7734,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 324]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 384], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5776,7 +7743,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 328]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 388], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5785,7 +7752,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 332]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 392], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5794,25 +7761,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 336]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 52], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 340]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 56], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 344]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 396], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5820,26 +7769,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 348]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 60], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 352]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 64], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 356]
-    rol     eax, 9                                      ; T[6]
+    add     eax, [esp + 340]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 400], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5847,8 +7778,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 360]
-    rol     eax, 9                                      ; T[7]
+    add     eax, [esp + 344]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 404], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5856,9 +7787,45 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 348]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 408], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 352]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 412], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 356]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 416], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 360]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 420], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 364]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 68], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 424], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5866,8 +7833,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 368]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 72], eax
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 428], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5875,602 +7842,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 372]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 76], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 376]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 80], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 380]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 12], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 384]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 84], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     esi, [esp + 392]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 16], esi
-    mov     ebp, [esp + 60]                             ; reload T[4]
-    mov     [edi + 20], ebp
-    mov     ebx, [esp + 68]                             ; reload T[8]
-    mov     [edi + 24], ebx
-    mov     edx, [esp + 12]                             ; reload T[12]
-    mov     [edi + 28], edx
-    mov     ecx, [esp + 52]                             ; reload T[1]
-    mov     [edi + 32], ecx
-    mov     ebp, [esp + 64]                             ; reload T[5]
-    mov     [edi + 36], ebp
-    mov     ebp, [esp + 72]                             ; reload T[9]
-    mov     [edi + 40], ebp
-    mov     edx, [esp + 84]                             ; reload T[13]
-    mov     [edi + 44], edx
-    mov     ecx, [esp + 56]                             ; reload T[2]
-    mov     [edi + 48], ecx
-    mov     ecx, [esp + 400]                            ; reload T[6]
-    mov     [edi + 52], ecx
-    add     eax, [esp + 388]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 1                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 408], ebx
-    rol     eax, 9                                      ; T[14]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 5                                      ; T[1]
-    xor     ebp, [esp + 52]                             ; T[1]
-    mov     [esp + 88], ebp
-    mov     esi, [esp + 76]                             ; reload T[10]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 9                                      ; T[2]
-    xor     esi, [esp + 56]                             ; T[2]
-    mov     [esp + 412], esi
-    mov     edi, [esp + 80]                             ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 13                                     ; T[3]
-    xor     edi, [esp + 396]                            ; T[3]
-    mov     [esp + 416], edi
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 17                                     ; T[4]
-    xor     ebp, [esp + 60]                             ; T[4]
-    mov     [esp + 420], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 64]                             ; T[5]
-    mov     [esp + 424], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 25                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 428], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 29                                     ; T[7]
-    xor     ebx, [esp + 404]                            ; T[7]
-    mov     [esp + 432], ebx
-    mov     ecx, [esp + 88]                             ; reload T[1]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 33                                     ; T[8]
-    xor     ecx, [esp + 68]                             ; T[8]
-    mov     [esp + 436], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 37                                     ; T[9]
-    xor     esi, [esp + 72]                             ; T[9]
-    mov     [esp + 440], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 41                                     ; T[10]
-    xor     edi, [esp + 76]                             ; T[10]
-    mov     [esp + 444], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 45                                     ; T[11]
-    xor     ebp, [esp + 80]                             ; T[11]
-    mov     [esp + 448], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 49                                     ; T[12]
-    xor     edx, [esp + 12]                             ; T[12]
-    mov     [esp + 452], edx
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 53                                     ; T[13]
-    xor     eax, [esp + 84]                             ; T[13]
-    mov     [esp + 456], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 57                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 460], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 408]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 464], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 88]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 468], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 412]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 472], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 416]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 476], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 420]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 480], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 424]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 484], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 428]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 488], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 432]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 492], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 436]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 496], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 440]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 500], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 444]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 504], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 448]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 508], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 452]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 512], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 456]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 516], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 460]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 520], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 464]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 524], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 468]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 528], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 472]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 532], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 476]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 536], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 480]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 540], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 484]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 544], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 488]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 548], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 492]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 552], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 496]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 556], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 500]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 560], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 504]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 564], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 508]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 568], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 512]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 572], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 516]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 576], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 520]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 580], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 524]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 584], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 528]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 588], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 532]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 592], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 536]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 596], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 540]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 600], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 544]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 604], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 548]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 608], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 552]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 612], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 556]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 616], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 560]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 620], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 564]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 624], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 568]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 628], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 572]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 632], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 576]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 636], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 580]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 640], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 584]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 644], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 588]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 92], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 592]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 96], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 596]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 648], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 600]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 100], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 604]
-    rol     eax, 9                                      ; T[5]
     mov     [esp + 104], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -6478,26 +7850,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 608]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 652], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 612]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 656], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 616]
-    rol     eax, 9                                      ; T[8]
+    add     eax, [esp + 376]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 108], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -6505,8 +7859,17 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 620]
-    rol     eax, 9                                      ; T[9]
+    add     eax, [esp + 380]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 432], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 112], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -6514,7 +7877,52 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 624]
+    add     eax, [esp + 388]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 32], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 392]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 36], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 396]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 436], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 400]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 440], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 404]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 40], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 408]
     rol     eax, 9                                      ; T[10]
     mov     [esp + 116], eax
     and     eax, 0x1ff
@@ -6523,7 +7931,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 628]
+    add     eax, [esp + 412]
     rol     eax, 9                                      ; T[11]
     mov     [esp + 120], eax
     and     eax, 0x1ff
@@ -6532,548 +7940,544 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 632]
+    add     eax, [esp + 416]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 16], eax
+    mov     [esp + 44], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 636]
+    add     eax, [esp + 420]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 124], eax
+    mov     [esp + 12], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 644]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 56], esi
-    mov     ebp, [esp + 100]                            ; reload T[4]
-    mov     [edi + 60], ebp
-    mov     ebx, [esp + 108]                            ; reload T[8]
-    mov     [edi + 64], ebx
-    mov     edx, [esp + 16]                             ; reload T[12]
-    mov     [edi + 68], edx
-    mov     ecx, [esp + 92]                             ; reload T[1]
-    mov     [edi + 72], ecx
-    mov     ebp, [esp + 104]                            ; reload T[5]
-    mov     [edi + 76], ebp
-    mov     ebp, [esp + 112]                            ; reload T[9]
-    mov     [edi + 80], ebp
-    mov     edx, [esp + 124]                            ; reload T[13]
-    mov     [edi + 84], edx
-    mov     ecx, [esp + 96]                             ; reload T[2]
-    mov     [edi + 88], ecx
-    mov     ecx, [esp + 652]                            ; reload T[6]
-    mov     [edi + 92], ecx
-    add     eax, [esp + 640]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 660], ebx
+    mov     esi, [esp + 428]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 112]                            ; reload T[4]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 440]                            ; reload T[8]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 44]                             ; reload T[12]
+    mov     [edi + 28], edx
+    mov     ecx, [esp + 104]                            ; reload T[1]
+    mov     [edi + 32], ecx
+    mov     ebp, [esp + 40]                             ; reload T[9]
+    mov     [edi + 40], ebp
+    mov     edx, [esp + 108]                            ; reload T[2]
+    mov     [edi + 48], edx
+    add     eax, [esp + 424]
+    mov     edi, [esp + 12]                             ; reload T[13]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 444], edi
     rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
-    xor     ebp, 6                                      ; T[1]
-    xor     ebp, [esp + 92]                             ; T[1]
-    mov     [esp + 128], ebp
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, ecx                                    ; T[1]
+    mov     [esp + 448], ebp
     mov     esi, [esp + 116]                            ; reload T[10]
-    xor     esi, ebx
+    xor     esi, edi
     rol     esi, 3
-    xor     esi, 10                                     ; T[2]
-    xor     esi, [esp + 96]                             ; T[2]
-    mov     [esp + 664], esi
-    mov     edi, [esp + 120]                            ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 14                                     ; T[3]
-    xor     edi, [esp + 648]                            ; T[3]
-    mov     [esp + 668], edi
-    mov     ebp, [esp + 16]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 18                                     ; T[4]
-    xor     ebp, [esp + 100]                            ; T[4]
-    mov     [esp + 672], ebp
-    xor     edx, edi
+    xor     esi, 9                                      ; T[2]
+    xor     esi, edx                                    ; T[2]
+    mov     [esp + 124], esi
+    mov     edx, [esp + 120]                            ; reload T[11]
+    xor     edx, ebp
     rol     edx, 3
-    xor     edx, 22                                     ; T[5]
-    xor     edx, [esp + 104]                            ; T[5]
-    mov     [esp + 676], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 680], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 656]                            ; T[7]
-    mov     [esp + 684], ebx
-    mov     ecx, [esp + 128]                            ; reload T[1]
-    xor     ecx, eax
+    xor     edx, 13                                     ; T[3]
+    xor     edx, [esp + 432]                            ; T[3]
+    mov     [esp + 452], edx
+    mov     ecx, [esp + 44]                             ; reload T[12]
+    xor     ecx, esi
     rol     ecx, 3
-    xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 108]                            ; T[8]
-    mov     [esp + 688], ecx
-    xor     esi, ebx
+    xor     ecx, 17                                     ; T[4]
+    xor     ecx, [esp + 112]                            ; T[4]
+    mov     [esp + 456], ecx
+    mov     esi, [esp + 12]                             ; reload T[13]
+    xor     esi, edx
     rol     esi, 3
-    xor     esi, 38                                     ; T[9]
-    xor     esi, [esp + 112]                            ; T[9]
-    mov     [esp + 692], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 42                                     ; T[10]
-    xor     edi, [esp + 116]                            ; T[10]
-    mov     [esp + 696], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 46                                     ; T[11]
-    xor     ebp, [esp + 120]                            ; T[11]
-    mov     [esp + 700], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 50                                     ; T[12]
-    xor     edx, [esp + 16]                             ; T[12]
-    mov     [esp + 704], edx
-    xor     eax, ebp
+    xor     esi, 21                                     ; T[5]
+    xor     esi, [esp + 32]                             ; T[5]
+    mov     [esp + 460], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
     rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 124]                            ; T[13]
-    mov     [esp + 708], eax
-    xor     ebx, edx
+    xor     eax, 25                                     ; T[6]
+    xor     eax, [esp + 36]                             ; T[6]
+    mov     [esp + 464], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 436]                            ; T[7]
+    mov     [esp + 468], edi
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 33                                     ; T[8]
+    xor     ebp, ebx                                    ; T[8]
+    mov     [esp + 472], ebp
+    mov     ebx, [esp + 124]                            ; reload T[2]
+    xor     ebx, edi
     rol     ebx, 3
-    xor     ebx, 58                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 712], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
+    xor     ebx, 37                                     ; T[9]
+    xor     ebx, [esp + 40]                             ; T[9]
+    mov     [esp + 476], ebx
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 41                                     ; T[10]
+    xor     edx, [esp + 116]                            ; T[10]
+    mov     [esp + 480], edx
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 45                                     ; T[11]
+    xor     ecx, [esp + 120]                            ; T[11]
+    mov     [esp + 484], ecx
+    xor     esi, edx
+    rol     esi, 3
+    xor     esi, 49                                     ; T[12]
+    xor     esi, [esp + 44]                             ; T[12]
+    mov     [esp + 488], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 53                                     ; T[13]
+    xor     eax, [esp + 12]                             ; T[13]
+    mov     [esp + 492], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 57                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 496], edi
+    and     edi, 0x1ff
+    shl     edi, 2
+    mov     [esp + 4], edi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 660]
+    add     eax, [esp + 444]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 716], eax
+    mov     [esp + 500], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 128]
+    add     eax, [esp + 448]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 720], eax
+    mov     [esp + 504], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 664]
+    add     eax, [esp + 124]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 724], eax
+    mov     [esp + 508], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 668]
+    add     eax, [esp + 452]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 728], eax
+    mov     [esp + 512], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 672]
+    add     eax, [esp + 456]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 732], eax
+    mov     [esp + 516], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 676]
+    add     eax, [esp + 460]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 736], eax
+    mov     [esp + 520], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 680]
+    add     eax, [esp + 464]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 740], eax
+    mov     [esp + 524], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 684]
+    add     eax, [esp + 468]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 744], eax
+    mov     [esp + 528], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 688]
+    add     eax, [esp + 472]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 748], eax
+    mov     [esp + 532], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 692]
+    add     eax, [esp + 476]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 752], eax
+    mov     [esp + 536], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 696]
+    add     eax, [esp + 480]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 756], eax
+    mov     [esp + 540], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 700]
+    add     eax, [esp + 484]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 760], eax
+    mov     [esp + 544], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 704]
+    add     eax, [esp + 488]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 764], eax
+    mov     [esp + 548], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 708]
+    add     eax, [esp + 492]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 768], eax
+    mov     [esp + 552], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 712]
+    add     eax, [esp + 496]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 772], eax
+    mov     [esp + 556], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 716]
+    add     eax, [esp + 500]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 776], eax
+    mov     [esp + 560], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 720]
+    add     eax, [esp + 504]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 780], eax
+    mov     [esp + 564], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 724]
+    add     eax, [esp + 508]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 784], eax
+    mov     [esp + 568], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 728]
+    add     eax, [esp + 512]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 788], eax
+    mov     [esp + 572], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 732]
+    add     eax, [esp + 516]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 792], eax
+    mov     [esp + 576], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 736]
+    add     eax, [esp + 520]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 796], eax
+    mov     [esp + 580], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 740]
+    add     eax, [esp + 524]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 800], eax
+    mov     [esp + 584], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 744]
+    add     eax, [esp + 528]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 804], eax
+    mov     [esp + 588], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 748]
+    add     eax, [esp + 532]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 808], eax
+    mov     [esp + 592], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 752]
+    add     eax, [esp + 536]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 812], eax
+    mov     [esp + 596], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 756]
+    add     eax, [esp + 540]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 816], eax
+    mov     [esp + 600], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 760]
+    add     eax, [esp + 544]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 820], eax
+    mov     [esp + 604], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 764]
+    add     eax, [esp + 548]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 824], eax
+    mov     [esp + 608], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 768]
+    add     eax, [esp + 552]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 828], eax
+    mov     [esp + 612], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 772]
+    add     eax, [esp + 556]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 832], eax
+    mov     [esp + 616], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 776]
+    add     eax, [esp + 560]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 836], eax
+    mov     [esp + 620], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 780]
+    add     eax, [esp + 564]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 840], eax
+    mov     [esp + 624], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 784]
+    add     eax, [esp + 568]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 844], eax
+    mov     [esp + 628], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 788]
+    add     eax, [esp + 572]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 848], eax
+    mov     [esp + 632], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 792]
+    add     eax, [esp + 576]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 852], eax
+    mov     [esp + 636], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 796]
+    add     eax, [esp + 580]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 856], eax
+    mov     [esp + 640], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 800]
+    add     eax, [esp + 584]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 860], eax
+    mov     [esp + 644], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 804]
+    add     eax, [esp + 588]
     rol     eax, 9                                      ; T[7]
-    mov     [esp + 864], eax
+    mov     [esp + 648], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 808]
+    add     eax, [esp + 592]
     rol     eax, 9                                      ; T[8]
-    mov     [esp + 868], eax
+    mov     [esp + 652], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 812]
+    add     eax, [esp + 596]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 872], eax
+    mov     [esp + 656], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 816]
+    add     eax, [esp + 600]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 876], eax
+    mov     [esp + 660], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 820]
+    add     eax, [esp + 604]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 880], eax
+    mov     [esp + 664], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 824]
+    add     eax, [esp + 608]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 884], eax
+    mov     [esp + 668], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 828]
+    add     eax, [esp + 612]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 888], eax
+    mov     [esp + 672], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 832]
+    add     eax, [esp + 616]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 892], eax
+    mov     [esp + 676], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 836]
+    add     eax, [esp + 620]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 896], eax
+    mov     [esp + 128], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 840]
+    add     eax, [esp + 624]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 132], eax
     and     eax, 0x1ff
@@ -7082,7 +8486,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 844]
+    add     eax, [esp + 628]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 136], eax
     and     eax, 0x1ff
@@ -7091,9 +8495,549 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 632]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 680], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 48], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 640]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 52], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 644]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 56], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 648]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 684], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 652]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 656]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 60], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 24], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 16], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 128]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 140]                            ; reload T[8]
+    mov     [edi + 64], ebp
+    mov     ebx, [esp + 132]                            ; reload T[1]
+    mov     [edi + 72], ebx
+    mov     edx, [esp + 60]                             ; reload T[9]
+    mov     [edi + 80], edx
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     [edi + 88], ecx
+    add     eax, [esp + 676]
+    mov     edi, [esp + 16]                             ; reload T[13]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 2                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 688], edi
+    rol     eax, 9                                      ; T[14]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 6                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     [esp + 692], edx
+    mov     esi, [esp + 144]                            ; reload T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, ecx                                    ; T[2]
+    mov     [esp + 152], esi
+    mov     ebx, [esp + 148]                            ; reload T[11]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 14                                     ; T[3]
+    xor     ebx, [esp + 680]                            ; T[3]
+    mov     [esp + 696], ebx
+    mov     ecx, [esp + 24]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 18                                     ; T[4]
+    xor     ecx, [esp + 48]                             ; T[4]
+    mov     [esp + 700], ecx
+    mov     esi, [esp + 16]                             ; reload T[13]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 22                                     ; T[5]
+    xor     esi, [esp + 52]                             ; T[5]
+    mov     [esp + 704], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, [esp + 56]                             ; T[6]
+    mov     [esp + 708], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 30                                     ; T[7]
+    xor     edi, [esp + 684]                            ; T[7]
+    mov     [esp + 712], edi
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 34                                     ; T[8]
+    xor     edx, ebp                                    ; T[8]
+    mov     [esp + 716], edx
+    mov     ebp, [esp + 152]                            ; reload T[2]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 38                                     ; T[9]
+    xor     ebp, [esp + 60]                             ; T[9]
+    mov     [esp + 720], ebp
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 42                                     ; T[10]
+    xor     ebx, [esp + 144]                            ; T[10]
+    mov     [esp + 724], ebx
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 46                                     ; T[11]
+    xor     ecx, [esp + 148]                            ; T[11]
+    mov     [esp + 728], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 50                                     ; T[12]
+    xor     esi, [esp + 24]                             ; T[12]
+    mov     [esp + 732], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 16]                             ; T[13]
+    mov     [esp + 736], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 58                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 740], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 32]                             ; reload T[5]
+    and     esi, 3
+    mov     [esp + 744], esi
+    mov     esi, [esp + 12]                             ; reload T[13]
+    and     esi, 3
+    mov     [esp + 748], esi
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 744]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 752], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 748]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 756], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 688]                            ; reload T[0]
+    add     edx, [esp + 752]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 760], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 764], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 768], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 152]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 772], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 696]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 776], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 700]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 704]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 708]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 712]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 716]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 36]                             ; reload T[6]
+    and     edx, 3
+    mov     [esp + 800], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 800]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 804], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 720]                            ; reload T[9]
+    add     edx, [esp + 804]
+    rol     edx, 9                                      ; T[9]
+    mov     [esp + 808], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 812], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 816], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 820], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 824], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 828], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 832], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 760]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 836], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 768]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 840], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 772]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 844], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 776]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 848], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 780]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 852], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 48]                             ; reload T[4]
+    and     edx, 3
+    mov     [esp + 856], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 856]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 860], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 784]                            ; reload T[5]
+    add     edx, [esp + 860]
+    rol     edx, 9                                      ; T[5]
+    mov     [esp + 864], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 868], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 788]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 872], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 792]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 876], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 796]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 880], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 884], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 816]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 888], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 820]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 892], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 824]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 896], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 828]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 900], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 832]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 904], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 836]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 24]                             ; reload T[12]
+    and     edx, 3
+    mov     [esp + 912], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 912]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 916], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 840]                            ; reload T[1]
+    add     edx, [esp + 916]
+    rol     edx, 9                                      ; T[1]
+    mov     [esp + 920], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 924], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 844]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 928], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 848]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 900], eax
+    mov     [esp + 932], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7102,25 +9046,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 852]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 856]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 860]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 904], eax
+    mov     [esp + 936], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7128,17 +9054,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 864]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 908], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 868]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 148], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 940], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7146,8 +9063,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 872]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 152], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 944], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7155,8 +9072,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 876]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 156], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 948], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7164,8 +9081,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 880]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 160], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 952], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7173,8 +9090,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 884]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 20], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 956], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7182,161 +9099,43 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 888]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 164], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     esi, [esp + 896]                            ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 96], esi
-    mov     ebp, [esp + 140]                            ; reload T[4]
-    mov     [edi + 100], ebp
-    mov     ebx, [esp + 148]                            ; reload T[8]
-    mov     [edi + 104], ebx
-    mov     edx, [esp + 20]                             ; reload T[12]
-    mov     [edi + 108], edx
-    mov     ecx, [esp + 132]                            ; reload T[1]
-    mov     [edi + 112], ecx
-    mov     ebp, [esp + 144]                            ; reload T[5]
-    mov     [edi + 116], ebp
-    mov     ebp, [esp + 152]                            ; reload T[9]
-    mov     [edi + 120], ebp
-    mov     edx, [esp + 164]                            ; reload T[13]
-    mov     [edi + 124], edx
-    mov     ecx, [esp + 136]                            ; reload T[2]
-    mov     [edi + 128], ecx
-    mov     ecx, [esp + 904]                            ; reload T[6]
-    mov     [edi + 132], ecx
-    add     eax, [esp + 892]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 3                                      ; T[0]
-    xor     ebx, esi                                    ; T[0]
-    mov     [esp + 912], ebx
-    rol     eax, 9                                      ; T[14]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 7                                      ; T[1]
-    xor     ebp, [esp + 132]                            ; T[1]
-    mov     [esp + 168], ebp
-    mov     esi, [esp + 156]                            ; reload T[10]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, [esp + 136]                            ; T[2]
-    mov     [esp + 916], esi
-    mov     edi, [esp + 160]                            ; reload T[11]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 15                                     ; T[3]
-    xor     edi, [esp + 900]                            ; T[3]
-    mov     [esp + 920], edi
-    mov     ebp, [esp + 20]                             ; reload T[12]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 19                                     ; T[4]
-    xor     ebp, [esp + 140]                            ; T[4]
-    mov     [esp + 924], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 23                                     ; T[5]
-    xor     edx, [esp + 144]                            ; T[5]
-    mov     [esp + 928], edx
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, ecx                                    ; T[6]
-    mov     [esp + 932], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 31                                     ; T[7]
-    xor     ebx, [esp + 908]                            ; T[7]
-    mov     [esp + 936], ebx
-    mov     ecx, [esp + 168]                            ; reload T[1]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 35                                     ; T[8]
-    xor     ecx, [esp + 148]                            ; T[8]
-    mov     [esp + 940], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 39                                     ; T[9]
-    xor     esi, [esp + 152]                            ; T[9]
-    mov     [esp + 944], esi
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 156]                            ; T[10]
-    mov     [esp + 948], edi
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 47                                     ; T[11]
-    xor     ebp, [esp + 160]                            ; T[11]
-    mov     [esp + 952], ebp
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 51                                     ; T[12]
-    xor     edx, [esp + 20]                             ; T[12]
-    mov     [esp + 956], edx
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 55                                     ; T[13]
-    xor     eax, [esp + 164]                            ; T[13]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 960], eax
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 59                                     ; T[14]
-    xor     ebx, [esp + 8]                              ; T[14]
-    mov     [esp + 964], ebx
-    and     ebx, 0x1ff
-    shl     ebx, 2
-    mov     [esp + 4], ebx
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 912]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 968], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 168]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 892]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 964], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 52]                             ; reload T[5]
+    and     edx, 3
+    mov     [esp + 968], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 968]                            ; reload
+    mov     [esp], edx
     mov     [esp + 972], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 916]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 976], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 920]
-    rol     eax, 9                                      ; T[3]
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 896]                            ; reload T[12]
+    add     edx, [esp + 972]
+    rol     edx, 9                                      ; T[12]
+    mov     [esp + 976], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 980], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 924]
-    rol     eax, 9                                      ; T[4]
+    add     eax, [esp + 900]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 984], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7344,8 +9143,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 928]
-    rol     eax, 9                                      ; T[5]
+    add     eax, [esp + 904]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 988], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7353,8 +9152,35 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    add     eax, [esp + 908]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 160], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 164], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 932]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 992], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7363,8 +9189,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 936]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 996], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 64], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7372,8 +9198,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 940]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1000], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 68], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7381,26 +9207,35 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 944]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1004], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 72], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 16]                             ; reload T[13]
+    and     edx, 3
+    mov     [esp + 996], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 948]
-    rol     eax, 9                                      ; T[10]
+    mov     edx, [esp + 996]                            ; reload
+    mov     [esp], edx
+    mov     [esp + 1000], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 948]                            ; reload T[7]
+    add     edx, [esp + 1000]
+    rol     edx, 9                                      ; T[7]
+    mov     [esp + 1004], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 1008], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 952]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1012], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 168], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7408,8 +9243,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 956]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1016], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 76], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7417,8 +9252,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 960]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1020], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 172], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7426,26 +9261,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 964]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1024], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 968]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 1028], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 972]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 1032], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 176], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7453,17 +9270,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 976]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1036], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 980]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1040], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 28], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7471,114 +9279,141 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 984]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1044], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 20], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     esi, [esp + 156]                            ; reload T[0]
+    mov     edi, [esp + 1372]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 168]                            ; reload T[8]
+    mov     [edi + 104], ebp
+    mov     ebx, [esp + 160]                            ; reload T[1]
+    mov     [edi + 112], ebx
+    mov     edx, [esp + 76]                             ; reload T[9]
+    mov     [edi + 120], edx
+    mov     ecx, [esp + 164]                            ; reload T[2]
+    mov     [edi + 128], ecx
     add     eax, [esp + 988]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 1048], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 992]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 1052], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 996]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1056], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1000]
-    rol     eax, 9                                      ; T[8]
+    mov     edi, [esp + 20]                             ; reload T[13]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 3                                      ; T[0]
+    xor     edi, esi                                    ; T[0]
+    mov     [esp + 1012], edi
+    rol     eax, 9                                      ; T[14]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 7                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     [esp + 1016], edx
+    mov     esi, [esp + 172]                            ; reload T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, ecx                                    ; T[2]
+    mov     [esp + 180], esi
+    mov     ebx, [esp + 176]                            ; reload T[11]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 15                                     ; T[3]
+    xor     ebx, [esp + 992]                            ; T[3]
+    mov     [esp + 1020], ebx
+    mov     ecx, [esp + 28]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 19                                     ; T[4]
+    xor     ecx, [esp + 64]                             ; T[4]
+    mov     [esp + 1024], ecx
+    mov     esi, [esp + 20]                             ; reload T[13]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 23                                     ; T[5]
+    xor     esi, [esp + 68]                             ; T[5]
+    mov     [esp + 1028], esi
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, [esp + 72]                             ; T[6]
+    mov     [esp + 1032], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 31                                     ; T[7]
+    xor     edi, [esp + 1004]                           ; T[7]
+    mov     [esp + 1036], edi
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 35                                     ; T[8]
+    xor     edx, ebp                                    ; T[8]
+    mov     [esp + 1040], edx
+    mov     ebp, [esp + 180]                            ; reload T[2]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 39                                     ; T[9]
+    xor     ebp, [esp + 76]                             ; T[9]
+    mov     [esp + 1044], ebp
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 43                                     ; T[10]
+    xor     ebx, [esp + 172]                            ; T[10]
+    mov     [esp + 1048], ebx
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 47                                     ; T[11]
+    xor     ecx, [esp + 176]                            ; T[11]
+    mov     [esp + 1052], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 51                                     ; T[12]
+    xor     esi, [esp + 28]                             ; T[12]
+    mov     [esp + 1056], esi
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 20]                             ; T[13]
     mov     [esp + 1060], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 59                                     ; T[14]
+    xor     edi, [esp + 8]                              ; T[14]
+    mov     [esp + 1064], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 56]                             ; reload T[6]
+    and     esi, 3
+    mov     [esp + 1068], esi
+    mov     esi, [esp + 64]                             ; reload T[4]
+    and     esi, 3
+    mov     [esp + 1072], esi
+    shl     edi, 2
+    mov     [esp + 4], edi
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1004]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1064], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1008]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1068], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1012]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1072], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
+    mov     edx, [esp + 1068]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1076], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1072]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1080], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1012]                           ; reload T[0]
+    add     edx, [esp + 1076]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 1084], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1088], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1016]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1076], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1020]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1080], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1024]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1084], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1028]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 1088], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 1092], eax
     and     eax, 0x1ff
@@ -7587,7 +9422,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1036]
+    add     eax, [esp + 180]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 1096], eax
     and     eax, 0x1ff
@@ -7596,7 +9431,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1040]
+    add     eax, [esp + 1020]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 1100], eax
     and     eax, 0x1ff
@@ -7605,7 +9440,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1044]
+    add     eax, [esp + 1024]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 1104], eax
     and     eax, 0x1ff
@@ -7614,7 +9449,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1048]
+    add     eax, [esp + 1028]
     rol     eax, 9                                      ; T[5]
     mov     [esp + 1108], eax
     and     eax, 0x1ff
@@ -7623,7 +9458,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1052]
+    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[6]
     mov     [esp + 1112], eax
     and     eax, 0x1ff
@@ -7632,53 +9467,35 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1056]
+    add     eax, [esp + 1036]
     rol     eax, 9                                      ; T[7]
     mov     [esp + 1116], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 28]                             ; reload T[12]
+    and     edx, 3
+    mov     [esp + 1120], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1060]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1120], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1064]
-    rol     eax, 9                                      ; T[9]
+    mov     edx, [esp + 1120]                           ; reload
+    mov     [esp], edx
     mov     [esp + 1124], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1068]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1128], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1072]
-    rol     eax, 9                                      ; T[11]
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1040]                           ; reload T[8]
+    add     edx, [esp + 1124]
+    rol     edx, 9                                      ; T[8]
+    mov     [esp + 1128], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
     mov     [esp + 1132], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1076]
-    rol     eax, 9                                      ; T[12]
+    add     eax, [esp + 1044]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 1136], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7686,8 +9503,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1080]
-    rol     eax, 9                                      ; T[13]
+    add     eax, [esp + 1048]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 1140], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7695,16 +9512,45 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1084]
-    shr     eax, 21
-    and     eax, 0x7fc
+    add     eax, [esp + 1052]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1088]
+    add     eax, [esp + 1056]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1148], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1060]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1152], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1064]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1156], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1084]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 1144], eax
+    mov     [esp + 1160], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7713,7 +9559,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1092]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 1148], eax
+    mov     [esp + 1164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7722,7 +9568,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1096]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 1152], eax
+    mov     [esp + 1168], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7730,24 +9576,35 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1100]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1104]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1156], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1172], eax
     and     eax, 0x1ff
+    mov     edx, [esp + 68]                             ; reload T[5]
+    and     edx, 3
+    mov     [esp + 1176], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1176]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1180], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1104]                           ; reload T[4]
+    add     edx, [esp + 1180]
+    rol     edx, 9                                      ; T[4]
+    mov     [esp + 1184], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1188], eax
+    call    MARS_scan_4_of_2048
     add     eax, [esp + 1108]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 1160], eax
+    mov     [esp + 1192], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7756,7 +9613,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1112]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 1164], eax
+    mov     [esp + 1196], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7764,24 +9621,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1116]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1120]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1168], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1124]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1172], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1200], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7789,68 +9630,1303 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1128]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1132]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1136]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1176], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1204], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 1144]                           ; reload T[0]
-    mov     edi, [esp + 1208]                           ; reload eKey
-    mov     [edi + 136], esi
-    mov     esi, [esp + 1156]                           ; reload T[4]
-    mov     [edi + 140], esi
-    mov     esi, [esp + 1168]                           ; reload T[8]
-    mov     [edi + 144], esi
-    mov     esi, [esp + 1176]                           ; reload T[12]
-    mov     [edi + 148], esi
-    mov     esi, [esp + 1148]                           ; reload T[1]
-    mov     [edi + 152], esi
-    mov     esi, [esp + 1160]                           ; reload T[5]
-    mov     [edi + 156], esi
-    mov     esi, [esp + 1172]                           ; reload T[9]
-    mov     [edi + 160], esi
-    mov     esi, [esp + 1152]                           ; reload T[2]
-    mov     [edi + 168], esi
-    mov     esi, [esp + 1164]                           ; reload T[6]
-    mov     [edi + 172], esi
-    add     eax, [esp + 1140]
-    rol     eax, 9                                      ; T[13]
-    mov     [edi + 164], eax
-    mov     dword [esp + 24], 5
-.loop1:
-    mov     eax, [esp + 1208]                           ; reload eKey
-    mov     edx, [esp + 24]                             ; reload i
-    mov     eax, [eax + edx*4 + 16]
-    mov     edx, eax
-    or      edx, 3                                      ; w
-    mov     [esp + 28], edx
-    and     eax, 3
+    add     eax, [esp + 1136]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1208], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1140]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1144]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1148]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1152]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1156]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1228], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 20]                             ; reload T[13]
+    and     edx, 3
+    mov     [esp + 1232], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1232]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1236], eax
     call    MARS_choose_cffdafdaf1b2a387
-    mov     esi, [esp + 1208]                           ; reload eKey
-    mov     edi, [esp + 24]                             ; reload i
-    mov     ecx, [esi + edi*4 + 12]
-    rol     eax, cl
-    mov     ebp, [esp + 28]                             ; reload w
+    mov     edx, [esp + 1160]                           ; reload T[0]
+    add     edx, [esp + 1236]
+    rol     edx, 9                                      ; T[0]
+    mov     [esp + 1240], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1244], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1164]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1248], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1168]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1252], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1172]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1256], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1184]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1260], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1192]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1264], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1196]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1268], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1200]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1272], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1204]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1276], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1208]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1280], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1212]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1284], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 72]                             ; reload T[6]
+    and     edx, 3
+    mov     [esp + 1288], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1288]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1292], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1216]                           ; reload T[11]
+    add     edx, [esp + 1292]
+    rol     edx, 9                                      ; T[11]
+    mov     [esp + 1296], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1300], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1220]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1304], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1224]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1308], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1228]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1240]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 184], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1248]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 188], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1252]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1312], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1256]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1260]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 192], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1264]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 196], eax
+    and     eax, 0x1ff
+    mov     edx, [esp + 192]                            ; reload T[4]
+    and     edx, 3
+    mov     [esp + 1316], edx
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     edx, [esp + 1316]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1320], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1268]                           ; reload T[6]
+    add     edx, [esp + 1320]
+    rol     edx, 9                                      ; T[6]
+    mov     [esp + 1324], edx
+    and     edx, 0x1ff
+    shl     edx, 2
+    mov     [esp + 4], edx
+    lea     edx, [MARS_table_S_bytes]
+    mov     [esp], edx
+    mov     [esp + 1328], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1272]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1276]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 200], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1280]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1332], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1284]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1296]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1304]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 204], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     ecx, [esp + 184]                            ; reload T[0]
+    mov     esi, [esp + 1372]                           ; reload eKey
+    mov     [esi + 136], ecx
+    mov     edi, [esp + 200]                            ; reload T[8]
+    mov     [esi + 144], edi
+    mov     edi, [esp + 188]                            ; reload T[1]
+    mov     [esi + 152], edi
+    mov     edi, [esp + 1332]                           ; reload T[9]
+    mov     [esi + 160], edi
+    mov     edi, [esp + 1312]                           ; reload T[2]
+    mov     [esi + 168], edi
+    mov     edi, [esp + 1324]                           ; reload T[6]
+    mov     [esi + 172], edi
+    add     eax, [esp + 1308]
+    rol     eax, 9                                      ; T[13]
+    mov     [esi + 164], eax
+    mov     ecx, [esp + 104]                            ; reload T[1]
+    mov     edi, [esp + 756]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 36], ebp
+    mov     ecx, [esp + 40]                             ; reload T[9]
+    mov     edi, [esp + 764]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 44], ebp
+    mov     ecx, [esp + 108]                            ; reload T[2]
+    mov     edi, [esp + 812]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 36]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 52], ebp
+    mov     ecx, [esp + 128]                            ; reload T[0]
+    mov     edi, [esp + 868]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 48]                             ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 60], ebp
+    mov     ecx, [esp + 140]                            ; reload T[8]
+    mov     edi, [esp + 924]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 24]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 68], ebp
+    mov     ecx, [esp + 132]                            ; reload T[1]
+    mov     edi, [esp + 980]                            ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 52]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 76], ebp
+    mov     ecx, [esp + 60]                             ; reload T[9]
+    mov     edi, [esp + 1008]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 16]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 84], ebp
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     edi, [esp + 1080]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 56]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 92], ebp
+    mov     ecx, [esp + 156]                            ; reload T[0]
+    mov     edi, [esp + 1088]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 64]                             ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 100], ebp
+    mov     ecx, [esp + 168]                            ; reload T[8]
+    mov     edi, [esp + 1132]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 28]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 108], ebp
+    mov     ecx, [esp + 160]                            ; reload T[1]
+    mov     edi, [esp + 1188]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 68]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 116], ebp
+    mov     ecx, [esp + 76]                             ; reload T[9]
+    mov     edi, [esp + 1244]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 20]                             ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 124], ebp
+    mov     ecx, [esp + 164]                            ; reload T[2]
+    mov     edi, [esp + 1300]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 72]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 132], ebp
+    mov     ecx, [esp + 184]                            ; reload T[0]
+    mov     edi, [esp + 1328]                           ; reload
+    rol     edi, cl
+    mov     ebp, [esp + 192]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 140], ebp
+    mov     esi, [esp + 204]                            ; reload T[12]
+    or      esi, 3                                      ; w
+    mov     [esp + 80], esi
+    mov     esi, [esp + 204]                            ; reload T[12]
+    and     esi, 3
+    mov     [esp], esi
+    mov     esi, [esp + 196]                            ; reload T[5]
+    and     esi, 3
+    mov     [esp + 1336], esi
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     edx, [esp + 1336]                           ; reload
+    mov     [esp], edx
+    mov     [esp + 1340], eax
+    call    MARS_choose_cffdafdaf1b2a387
+    mov     ecx, [esp + 200]                            ; reload T[8]
+    mov     esi, [esp + 1340]                           ; reload
+    rol     esi, cl
+    mov     edi, [esp + 80]                             ; reload w
+    shr     edi, 1
+    xor     edi, [esp + 80]                             ; equal
+    not     edi                                         ; equal
+    mov     ebp, edi                                    ; equal
     shr     ebp, 1
-    xor     ebp, [esp + 28]                             ; equal
+    and     ebp, edi                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 2
+    and     ebx, 0x1fffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 3
+    and     ebx, 0xfffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 4
+    and     ebx, 0x7ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 5
+    and     ebx, 0x3ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 6
+    and     ebx, 0x1ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 7
+    and     ebx, 0xffffff
+    and     ebp, ebx                                    ; starts
+    shr     edi, 8
+    and     edi, 0x7fffff
+    and     ebp, edi                                    ; starts
+    lea     edi, [ebp + ebp]                            ; mask
+    lea     ebx, [ebp*4]
+    or      edi, ebx                                    ; mask
+    lea     ebx, [ebp*8]
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 4
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 5
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 6
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 7
+    or      edi, ebx                                    ; mask
+    shl     ebp, 8
+    or      edi, ebp                                    ; mask
+    and     edi, 0x7ffffffc
+    and     edi, esi
+    xor     edi, [esp + 80]
+    mov     esi, [esp + 1372]                           ; reload eKey
+    mov     [esi + 148], edi
+    mov     ecx, [esp + 188]                            ; reload T[1]
+    rol     eax, cl
+    mov     edi, [esp + 196]                            ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
     not     ebp                                         ; equal
     mov     ebx, ebp                                    ; equal
     shr     ebx, 1
@@ -7903,13 +10979,9 @@ MARS_schedule_256:
     or      ebp, ebx                                    ; mask
     and     ebp, 0x7ffffffc
     and     ebp, eax
-    xor     ebp, [esp + 28]
-    mov     [esi + edi*4 + 16], ebp
-    add     edi, 2
-    mov     [esp + 24], edi
-    cmp     edi, 37
-    jnz     near .loop1
-    add     esp, 0x49c
+    xor     edi, ebp
+    mov     [esi + 156], edi
+    add     esp, 0x540
 .frame6:
     pop     edi
 .frame7:
@@ -7919,10 +10991,10 @@ MARS_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x520
+    sub     esp, 0x5c0
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x520
+    mov     ecx, 0x5c0
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -7934,7 +11006,7 @@ MARS_schedule_256:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x520
+    add     esp, 0x5c0
 .frame12:
     ret
 .finish:
@@ -11011,13 +14083,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_128.frame2 - MARS_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_128.frame3 - MARS_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_128.frame4 - MARS_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xb0, 0x09
+    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xd4, 0x0a
     unwind MARS_schedule_128.frame6 - MARS_schedule_128.frame5, 0x0e, 0x14
     unwind MARS_schedule_128.frame7 - MARS_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_128.frame8 - MARS_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_128.frame9 - MARS_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_128.frame10 - MARS_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xa4, 0x0a
+    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xc4, 0x0b
     unwind MARS_schedule_128.frame12 - MARS_schedule_128.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -11029,13 +14101,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_192.frame2 - MARS_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_192.frame3 - MARS_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_192.frame4 - MARS_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xb0, 0x09
+    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xd4, 0x0a
     unwind MARS_schedule_192.frame6 - MARS_schedule_192.frame5, 0x0e, 0x14
     unwind MARS_schedule_192.frame7 - MARS_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_192.frame8 - MARS_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_192.frame9 - MARS_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_192.frame10 - MARS_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xa4, 0x0a
+    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xc4, 0x0b
     unwind MARS_schedule_192.frame12 - MARS_schedule_192.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -11047,13 +14119,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_256.frame2 - MARS_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_256.frame3 - MARS_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_256.frame4 - MARS_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xb0, 0x09
+    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xd4, 0x0a
     unwind MARS_schedule_256.frame6 - MARS_schedule_256.frame5, 0x0e, 0x14
     unwind MARS_schedule_256.frame7 - MARS_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_256.frame8 - MARS_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_256.frame9 - MARS_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_256.frame10 - MARS_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xa4, 0x0a
+    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xc4, 0x0b
     unwind MARS_schedule_256.frame12 - MARS_schedule_256.frame11, 0x0e, 0x04
     times 1 db 0
     dd 44

@@ -26,89 +26,1165 @@ RC6_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 16
+    sub     esp, 172
 .frame5:
-    mov     esi, [esp + 36]                             ; reload master
+    mov     esi, [esp + 192]                            ; reload master
     mov     edi, [esi]
-    mov     [esp], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 4], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 8], edi
-    mov     esi, [esi + 12]
-    mov     [esp + 12], esi
-    mov     ebx, [esp + 44]                             ; reload eKey
-    mov     dword [ebx + 16], 0xb7e15163
-    mov     dword [ebx + 20], 0x5618cb1c
-    mov     dword [ebx + 24], 0xf45044d5
-    mov     dword [ebx + 28], 0x9287be8e
-    mov     dword [ebx + 32], 0x30bf3847
-    mov     dword [ebx + 36], 0xcef6b200
-    mov     dword [ebx + 40], 0x6d2e2bb9
-    mov     dword [ebx + 44], 0xb65a572
-    mov     dword [ebx + 48], 0xa99d1f2b
-    mov     dword [ebx + 52], 0x47d498e4
-    mov     dword [ebx + 56], 0xe60c129d
-    mov     dword [ebx + 60], 0x84438c56
-    mov     dword [ebx + 64], 0x227b060f
-    mov     dword [ebx + 68], 0xc0b27fc8
-    mov     dword [ebx + 72], 0x5ee9f981
-    mov     dword [ebx + 76], 0xfd21733a
-    mov     dword [ebx + 80], 0x9b58ecf3
-    mov     dword [ebx + 84], 0x399066ac
-    mov     dword [ebx + 88], 0xd7c7e065
-    mov     dword [ebx + 92], 0x75ff5a1e
-    mov     dword [ebx + 96], 0x1436d3d7
-    mov     dword [ebx + 100], 0xb26e4d90
-    mov     dword [ebx + 104], 0x50a5c749
-    mov     dword [ebx + 108], 0xeedd4102
-    mov     dword [ebx + 112], 0x8d14babb
-    mov     dword [ebx + 116], 0x2b4c3474
-    mov     dword [ebx + 120], 0xc983ae2d
-    mov     dword [ebx + 124], 0x67bb27e6
-    mov     dword [ebx + 128], 0x5f2a19f
-    mov     dword [ebx + 132], 0xa42a1b58
-    mov     dword [ebx + 136], 0x42619511
-    mov     dword [ebx + 140], 0xe0990eca
-    mov     dword [ebx + 144], 0x7ed08883
-    mov     dword [ebx + 148], 0x1d08023c
-    mov     dword [ebx + 152], 0xbb3f7bf5
-    mov     dword [ebx + 156], 0x5976f5ae
-    mov     dword [ebx + 160], 0xf7ae6f67
-    mov     dword [ebx + 164], 0x95e5e920
-    mov     dword [ebx + 168], 0x341d62d9
-    mov     dword [ebx + 172], 0xd254dc92
-    mov     dword [ebx + 176], 0x708c564b
-    mov     dword [ebx + 180], 0xec3d004
-    mov     dword [ebx + 184], 0xacfb49bd
-    mov     dword [ebx + 188], 0x4b32c376
-    mov     ebp, 0
-    mov     esi, 0
-    mov     edi, 0
-.loop1:
-    imul    edx, ebp, 0x175
-    shr     edx, 14
-    imul    edx, edx, 44
-    mov     eax, ebp                                    ; k
-    sub     eax, edx                                    ; i
-    mov     edx, [ebx + eax*4 + 16]
-    add     esi, edx
-    add     esi, edi
-    mov     edx, ebp                                    ; k
-    and     edx, 3                                      ; j
-    rol     esi, 3                                      ; a
-    mov     [ebx + eax*4 + 16], esi
-    mov     eax, [esp + edx*4]
-    lea     eax, [eax + esi]
-    lea     eax, [eax + edi]
-    lea     ecx, [esi + edi]
+    add     edi, 0xbf0a8b1d
+    ror     edi, 3                                      ; b
+    lea     ebp, [edi + 354637369]
+    rol     ebp, 3                                      ; a
+    mov     ebx, [esi + 4]
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    lea     edx, [ebp - 196066091]
+    add     edx, ebx
+    rol     edx, 3                                      ; a
+    mov     eax, [esi + 8]
+    add     eax, edx
+    add     eax, ebx
+    lea     ecx, [edx + ebx]
     rol     eax, cl                                     ; b
-    mov     [esp + edx*4], eax
-    inc     ebp
-    cmp     ebp, 132
-    mov     edi, eax                                    ; b
-    jnz     short .loop1
-    add     esp, 16
+    lea     ecx, [edx - 1836597618]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    mov     [esp + 164], edx                            ; spill a
+    mov     edx, [esi + 12]
+    add     edx, ecx
+    add     edx, eax
+    lea     esi, [ecx + eax]
+    mov     [esp], ecx                                  ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp]                                  ; reload a
+    add     esi, 0x30bf3847
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi - 822693376]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 4], esi                              ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 8], ecx                              ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 8]                              ; reload a
+    add     esi, 0x6d2e2bb9
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi + 191210866]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 12], esi                             ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 16], ecx                             ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 16]                             ; reload a
+    add     esi, 0xa99d1f2b
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 1205115108]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 20], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 24], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 24]                             ; reload a
+    add     esi, 0xe60c129d
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi - 2075947946]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 28], esi                             ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 32], ecx                             ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 32]                             ; reload a
+    add     esi, 0x227b060f
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi - 1062043704]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 36], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 40], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 40]                             ; reload a
+    add     esi, 0x5ee9f981
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi - 48139462]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 44], esi                             ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 48], ecx                             ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 48]                             ; reload a
+    add     esi, 0x9b58ecf3
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 965764780]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 52], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 56], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 56]                             ; reload a
+    add     esi, 0xd7c7e065
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi + 1979669022]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 60], esi                             ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 64], ecx                             ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 64]                             ; reload a
+    add     esi, 0x1436d3d7
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi - 1301394032]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 68], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 72], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 72]                             ; reload a
+    add     esi, 0x50a5c749
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi - 287489790]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 76], esi                             ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 80], ecx                             ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 80]                             ; reload a
+    add     esi, 0x8d14babb
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 726414452]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 84], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 88], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 88]                             ; reload a
+    add     esi, 0xc983ae2d
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi + 1740318694]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 92], esi                             ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 96], ecx                             ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 96]                             ; reload a
+    add     esi, 0x5f2a19f
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi - 1540744360]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 100], esi                            ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 104], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 104]                            ; reload a
+    add     esi, 0x42619511
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi - 526840118]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 108], esi                            ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 112], ecx                            ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 112]                            ; reload a
+    add     esi, 0x7ed08883
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 487064124]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 116], esi                            ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 120], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 120]                            ; reload a
+    add     esi, 0xbb3f7bf5
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi + 1500968366]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 124], esi                            ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 128], ecx                            ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 128]                            ; reload a
+    add     esi, 0xf7ae6f67
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi - 1780094688]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 132], esi                            ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 136], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 136]                            ; reload a
+    add     esi, 0x341d62d9
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi - 766190446]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 140], esi                            ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 144], ecx                            ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 144]                            ; reload a
+    add     esi, 0x708c564b
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 247713796]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 148], esi                            ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 152], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 152]                            ; reload a
+    add     esi, 0xacfb49bd
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [esi + 1261618038]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 156], esi                            ; spill a
+    lea     esi, [ecx + eax]
+    mov     [esp + 160], ecx                            ; spill a
+    mov     ecx, esi
+    rol     edx, cl                                     ; b
+    mov     esi, [esp + 160]                            ; reload a
+    add     esi, 0xbf0a8b1d
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     ebp, esi
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 164]                            ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 164], ebp                            ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 168], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp]                                  ; reload a
+    add     ebp, [esp + 168]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 4]                              ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp], ebp                                  ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 4], ecx                              ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 8]                              ; reload a
+    add     ebp, [esp + 4]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 12]                             ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 8], ebp                              ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 12], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 16]                             ; reload a
+    add     ebp, [esp + 12]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 20]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 16], ebp                             ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 20], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 24]                             ; reload a
+    add     ebp, [esp + 20]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 28]                             ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 24], ebp                             ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 28], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 32]                             ; reload a
+    add     ebp, [esp + 28]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 36]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 32], ebp                             ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 36], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 40]                             ; reload a
+    add     ebp, [esp + 36]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 44]                             ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 40], ebp                             ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 44], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 48]                             ; reload a
+    add     ebp, [esp + 44]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 52]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 48], ebp                             ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 52], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 56]                             ; reload a
+    add     ebp, [esp + 52]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 60]                             ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 56], ebp                             ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 60], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 64]                             ; reload a
+    add     ebp, [esp + 60]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 68]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 64], ebp                             ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 68], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 72]                             ; reload a
+    add     ebp, [esp + 68]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 76]                             ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 72], ebp                             ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 76], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 80]                             ; reload a
+    add     ebp, [esp + 76]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 84]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 80], ebp                             ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 84], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 88]                             ; reload a
+    add     ebp, [esp + 84]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 92]                             ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 88], ebp                             ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 92], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 96]                             ; reload a
+    add     ebp, [esp + 92]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 100]                            ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 96], ebp                             ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 100], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 104]                            ; reload a
+    add     ebp, [esp + 100]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 108]                            ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 104], ebp                            ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 108], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 112]                            ; reload a
+    add     ebp, [esp + 108]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 116]                            ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 112], ebp                            ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 116], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 120]                            ; reload a
+    add     ebp, [esp + 116]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 124]                            ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 120], ebp                            ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 124], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 128]                            ; reload a
+    add     ebp, [esp + 124]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 132]                            ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 128], ebp                            ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 132], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 136]                            ; reload a
+    add     ebp, [esp + 132]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 140]                            ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 136], ebp                            ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 140], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 144]                            ; reload a
+    add     ebp, [esp + 140]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 148]                            ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, edx
+    mov     [esp + 144], ebp                            ; spill a
+    lea     ebp, [ecx + edx]
+    mov     [esp + 148], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 152]                            ; reload a
+    add     ebp, [esp + 148]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 156]                            ; reload a
+    add     ecx, ebp
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     eax, ecx
+    add     eax, ebx
+    mov     [esp + 152], ebp                            ; spill a
+    lea     ebp, [ecx + ebx]
+    mov     [esp + 156], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp + 160]                            ; reload a
+    add     ebp, [esp + 156]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, eax
+    lea     ecx, [ebp + eax]
+    rol     edx, cl                                     ; b
+    add     esi, ebp
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     ecx, [esp + 200]                            ; reload eKey
+    mov     [ecx + 16], esi
+    add     edi, esi
+    add     edi, edx
+    mov     [esp + 160], ebp                            ; spill a
+    lea     ebp, [esi + edx]
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 164]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     ebp, [esp + 200]                            ; reload eKey
+    mov     [ebp + 20], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 168]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 24], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 28], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 4]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 32], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 8]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 36], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 12]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 40], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 16]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 44], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 20]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 48], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 24]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 52], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 28]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 56], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 32]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 60], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 36]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 64], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 40]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 68], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 44]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 72], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 48]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 76], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 52]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 80], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 56]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 84], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 60]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 88], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 64]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 92], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 68]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 96], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 72]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 100], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 76]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 104], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 80]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 108], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 84]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 112], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 88]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 116], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 92]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 120], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 96]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 124], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 100]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 128], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 104]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 132], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 108]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 136], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 112]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 140], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 116]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 144], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 120]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 148], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 124]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 152], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 128]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 156], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 132]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 160], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 136]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 164], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 140]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 168], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 144]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 172], esi
+    add     edx, esi
+    add     edx, eax
+    lea     ecx, [esi + eax]
+    rol     edx, cl                                     ; b
+    add     esi, [esp + 148]
+    add     esi, edx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 176], esi
+    add     edi, esi
+    add     edi, edx
+    lea     ecx, [esi + edx]
+    rol     edi, cl                                     ; b
+    add     esi, [esp + 152]
+    add     esi, edi
+    rol     esi, 3                                      ; a
+    mov     [ebp + 180], esi
+    add     ebx, esi
+    add     ebx, edi
+    lea     ecx, [esi + edi]
+    rol     ebx, cl                                     ; b
+    add     esi, [esp + 156]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     [ebp + 184], esi
+    add     eax, esi
+    add     eax, ebx
+    lea     ecx, [esi + ebx]
+    rol     eax, cl                                     ; b
+    add     esi, [esp + 160]
+    add     esi, eax
+    rol     esi, 3                                      ; a
+    mov     [ebp + 188], esi
+    add     esp, 172
 .frame6:
     pop     edi
 .frame7:
@@ -118,18 +1194,22 @@ RC6_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 32
+    sub     esp, 192
 .frame11:
     xor     edx, edx
-    mov     [esp], edx
-    mov     [esp + 4], edx
-    mov     [esp + 8], edx
-    mov     [esp + 12], edx
-    mov     [esp + 16], edx
-    mov     [esp + 20], edx
-    mov     [esp + 24], edx
-    mov     [esp + 28], edx
-    add     esp, 32
+    mov     ecx, 192
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 192
 .frame12:
     ret
 .finish:
@@ -144,98 +1224,1355 @@ RC6_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 24
+    sub     esp, 184
 .frame5:
-    mov     esi, [esp + 44]                             ; reload master
+    mov     esi, [esp + 204]                            ; reload master
     mov     edi, [esi]
-    mov     [esp], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 4], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 8], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 12], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 16], edi
-    mov     esi, [esi + 20]
-    mov     [esp + 20], esi
-    mov     ebx, [esp + 52]                             ; reload eKey
-    mov     dword [ebx + 16], 0xb7e15163
-    mov     dword [ebx + 20], 0x5618cb1c
-    mov     dword [ebx + 24], 0xf45044d5
-    mov     dword [ebx + 28], 0x9287be8e
-    mov     dword [ebx + 32], 0x30bf3847
-    mov     dword [ebx + 36], 0xcef6b200
-    mov     dword [ebx + 40], 0x6d2e2bb9
-    mov     dword [ebx + 44], 0xb65a572
-    mov     dword [ebx + 48], 0xa99d1f2b
-    mov     dword [ebx + 52], 0x47d498e4
-    mov     dword [ebx + 56], 0xe60c129d
-    mov     dword [ebx + 60], 0x84438c56
-    mov     dword [ebx + 64], 0x227b060f
-    mov     dword [ebx + 68], 0xc0b27fc8
-    mov     dword [ebx + 72], 0x5ee9f981
-    mov     dword [ebx + 76], 0xfd21733a
-    mov     dword [ebx + 80], 0x9b58ecf3
-    mov     dword [ebx + 84], 0x399066ac
-    mov     dword [ebx + 88], 0xd7c7e065
-    mov     dword [ebx + 92], 0x75ff5a1e
-    mov     dword [ebx + 96], 0x1436d3d7
-    mov     dword [ebx + 100], 0xb26e4d90
-    mov     dword [ebx + 104], 0x50a5c749
-    mov     dword [ebx + 108], 0xeedd4102
-    mov     dword [ebx + 112], 0x8d14babb
-    mov     dword [ebx + 116], 0x2b4c3474
-    mov     dword [ebx + 120], 0xc983ae2d
-    mov     dword [ebx + 124], 0x67bb27e6
-    mov     dword [ebx + 128], 0x5f2a19f
-    mov     dword [ebx + 132], 0xa42a1b58
-    mov     dword [ebx + 136], 0x42619511
-    mov     dword [ebx + 140], 0xe0990eca
-    mov     dword [ebx + 144], 0x7ed08883
-    mov     dword [ebx + 148], 0x1d08023c
-    mov     dword [ebx + 152], 0xbb3f7bf5
-    mov     dword [ebx + 156], 0x5976f5ae
-    mov     dword [ebx + 160], 0xf7ae6f67
-    mov     dword [ebx + 164], 0x95e5e920
-    mov     dword [ebx + 168], 0x341d62d9
-    mov     dword [ebx + 172], 0xd254dc92
-    mov     dword [ebx + 176], 0x708c564b
-    mov     dword [ebx + 180], 0xec3d004
-    mov     dword [ebx + 184], 0xacfb49bd
-    mov     dword [ebx + 188], 0x4b32c376
-    mov     ebp, 0
-    mov     esi, 0
-    mov     edi, 0
-.loop1:
-    imul    edx, ebp, 0x175
-    shr     edx, 14
-    imul    edx, edx, 44
-    mov     eax, ebp                                    ; k
-    sub     eax, edx                                    ; i
-    imul    edx, ebp, 171
-    shr     edx, 10
-    imul    edx, edx, 6
-    mov     ecx, ebp                                    ; k
-    sub     ecx, edx                                    ; j
-    mov     edx, [ebx + eax*4 + 16]
-    add     esi, edx
-    add     esi, edi
+    add     edi, 0xbf0a8b1d
+    ror     edi, 3                                      ; b
+    lea     ebp, [edi + 354637369]
+    rol     ebp, 3                                      ; a
+    mov     ebx, [esi + 4]
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    lea     edx, [ebp - 196066091]
+    add     edx, ebx
+    rol     edx, 3                                      ; a
+    mov     eax, [esi + 8]
+    add     eax, edx
+    add     eax, ebx
+    lea     ecx, [edx + ebx]
+    rol     eax, cl                                     ; b
+    lea     ecx, [edx - 1836597618]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    mov     [esp], edx                                  ; spill a
+    mov     edx, [esi + 12]
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 4], ebp                              ; spill a
+    lea     ebp, [ecx + eax]
+    mov     [esp + 20], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     edx, cl                                     ; b
+    mov     ebp, [esp + 20]                             ; reload a
+    add     ebp, 0x30bf3847
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     ecx, [esi + 16]
+    add     ecx, ebp
+    add     ecx, edx
+    mov     [esp + 16], eax                             ; spill b
+    lea     eax, [ebp + edx]
+    mov     [esp + 28], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 88], edx                             ; spill b
+    mov     edx, [esp + 28]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     eax, [ebp - 822693376]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esi + 20]
+    add     ecx, eax
+    add     ecx, edx
+    lea     esi, [eax + edx]
+    mov     [esp + 28], ecx                             ; spill
+    mov     ecx, esi
+    mov     [esp + 92], ebp                             ; spill a
+    mov     ebp, [esp + 28]                             ; reload
+    rol     ebp, cl                                     ; b
+    lea     esi, [eax + 1831742393]
+    add     esi, ebp
     rol     esi, 3                                      ; a
-    mov     [ebx + eax*4 + 16], esi
-    mov     edx, [esp + ecx*4]
-    lea     edx, [edx + esi]
-    lea     edx, [edx + edi]
-    lea     edi, [esi + edi]
-    mov     eax, ecx                                    ; j
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 191210866]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 28], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 96], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 96]                             ; reload a
+    add     esi, 0xa99d1f2b
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, esi
+    add     ecx, ebx
+    mov     [esp + 16], eax                             ; spill a
+    lea     eax, [esi + ebx]
+    mov     [esp + 24], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 80], ebx                             ; spill b
+    mov     ebx, [esp + 24]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     eax, [esi + 1205115108]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 88]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 88], esi                             ; spill a
+    lea     esi, [eax + ebx]
+    mov     [esp + 24], ecx                             ; spill
+    mov     ecx, esi
+    mov     [esp + 32], ebx                             ; spill b
+    mov     ebx, [esp + 24]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     esi, [eax - 435416419]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    lea     ecx, [esi - 2075947946]
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 24], esi                             ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 124], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 124]                            ; reload a
+    add     esi, 0x227b060f
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi - 1062043704]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 128], esi                            ; spill a
+    mov     esi, [esp + 80]                             ; reload b
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 80], eax                             ; spill a
+    lea     eax, [ecx + edi]
+    mov     [esp + 100], ecx                            ; spill a
+    mov     ecx, eax
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 100]                            ; reload a
+    add     eax, 0x5ee9f981
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 32]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 32], edi                             ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 36], ecx                             ; spill
+    mov     ecx, edi
+    mov     [esp + 40], esi                             ; spill b
+    mov     esi, [esp + 36]                             ; reload
+    rol     esi, cl                                     ; b
+    lea     edi, [eax - 48139462]
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    add     ebx, edi
+    add     ebx, esi
+    lea     ecx, [edi + esi]
+    rol     ebx, cl                                     ; b
+    lea     ecx, [edi - 1688670989]
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 36], edi                             ; spill a
+    lea     edi, [ecx + ebx]
+    mov     [esp + 132], ecx                            ; spill a
     mov     ecx, edi
     rol     edx, cl                                     ; b
-    mov     [esp + eax*4], edx
-    inc     ebp
-    cmp     ebp, 132
-    mov     edi, edx                                    ; b
-    jnz     short .loop1
-    add     esp, 24
+    mov     edi, [esp + 132]                            ; reload a
+    add     edi, 0x399066ac
+    add     edi, edx
+    rol     edi, 3                                      ; a
+    add     ebp, edi
+    add     ebp, edx
+    lea     ecx, [edi + edx]
+    rol     ebp, cl                                     ; b
+    lea     ecx, [edi - 674766747]
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    mov     [esp + 136], edi                            ; spill a
+    mov     edi, [esp + 32]                             ; reload b
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 32], eax                             ; spill a
+    lea     eax, [ecx + ebp]
+    mov     [esp + 104], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edi, cl                                     ; b
+    mov     eax, [esp + 104]                            ; reload a
+    add     eax, 0x75ff5a1e
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 40]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 40], ebp                             ; spill b
+    lea     ebp, [eax + edi]
+    mov     [esp + 44], ecx                             ; spill
+    mov     ecx, ebp
+    mov     [esp + 48], edi                             ; spill b
+    mov     edi, [esp + 44]                             ; reload
+    rol     edi, cl                                     ; b
+    lea     ebp, [eax + 339137495]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     esi, ebp
+    add     esi, edi
+    lea     ecx, [ebp + edi]
+    rol     esi, cl                                     ; b
+    lea     ecx, [ebp - 1301394032]
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 44], ebp                             ; spill a
+    lea     ebp, [ecx + esi]
+    mov     [esp + 140], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     ebx, cl                                     ; b
+    mov     ebp, [esp + 140]                            ; reload a
+    add     ebp, 0x50a5c749
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    lea     ecx, [ebp - 287489790]
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 144], ebp                            ; spill a
+    mov     ebp, [esp + 40]                             ; reload b
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 40], eax                             ; spill a
+    lea     eax, [ecx + edx]
+    mov     [esp + 108], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebp, cl                                     ; b
+    mov     eax, [esp + 108]                            ; reload a
+    add     eax, 0x8d14babb
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 48]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 48], edx                             ; spill b
+    lea     edx, [eax + ebp]
+    mov     [esp + 52], ecx                             ; spill
+    mov     ecx, edx
+    mov     [esp + 56], ebp                             ; spill b
+    mov     ebp, [esp + 52]                             ; reload
+    rol     ebp, cl                                     ; b
+    lea     edx, [eax + 726414452]
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    add     edi, edx
+    add     edi, ebp
+    lea     ecx, [edx + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [edx - 914117075]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 52], edx                             ; spill a
+    lea     edx, [ecx + edi]
+    mov     [esp + 148], ecx                            ; spill a
+    mov     ecx, edx
+    rol     esi, cl                                     ; b
+    mov     edx, [esp + 148]                            ; reload a
+    add     edx, 0x67bb27e6
+    add     edx, esi
+    rol     edx, 3                                      ; a
+    add     ebx, edx
+    add     ebx, esi
+    lea     ecx, [edx + esi]
+    rol     ebx, cl                                     ; b
+    lea     ecx, [edx + 99787167]
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 152], edx                            ; spill a
+    mov     edx, [esp + 48]                             ; reload b
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 48], eax                             ; spill a
+    lea     eax, [ecx + ebx]
+    mov     [esp + 112], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edx, cl                                     ; b
+    mov     eax, [esp + 112]                            ; reload a
+    add     eax, 0xa42a1b58
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 56]                             ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 56], ebx                             ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 60], ecx                             ; spill
+    mov     ecx, ebx
+    mov     [esp + 64], edx                             ; spill b
+    mov     edx, [esp + 60]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     ebx, [eax + 1113691409]
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    add     ebp, ebx
+    add     ebp, edx
+    lea     ecx, [ebx + edx]
+    rol     ebp, cl                                     ; b
+    lea     ecx, [ebx - 526840118]
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 60], ebx                             ; spill a
+    lea     ebx, [ecx + ebp]
+    mov     [esp + 156], ecx                            ; spill a
+    mov     ecx, ebx
+    rol     edi, cl                                     ; b
+    mov     ebx, [esp + 156]                            ; reload a
+    add     ebx, 0x7ed08883
+    add     ebx, edi
+    rol     ebx, 3                                      ; a
+    add     esi, ebx
+    add     esi, edi
+    lea     ecx, [ebx + edi]
+    rol     esi, cl                                     ; b
+    lea     ecx, [ebx + 487064124]
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 160], ebx                            ; spill a
+    mov     ebx, [esp + 56]                             ; reload b
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 56], eax                             ; spill a
+    lea     eax, [ecx + esi]
+    mov     [esp + 116], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 116]                            ; reload a
+    add     eax, 0xbb3f7bf5
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 64]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 64], esi                             ; spill b
+    lea     esi, [eax + ebx]
+    mov     [esp + 68], ecx                             ; spill
+    mov     ecx, esi
+    mov     [esp + 72], ebx                             ; spill b
+    mov     ebx, [esp + 68]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     esi, [eax + 1500968366]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    lea     ecx, [esi - 139563161]
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 68], esi                             ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 164], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 164]                            ; reload a
+    add     esi, 0x95e5e920
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 874341081]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 168], esi                            ; spill a
+    mov     esi, [esp + 64]                             ; reload b
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 64], eax                             ; spill a
+    lea     eax, [ecx + edi]
+    mov     [esp + 120], ecx                            ; spill a
+    mov     ecx, eax
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 120]                            ; reload a
+    add     eax, 0xd254dc92
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 72]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 72], edi                             ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 76], ecx                             ; spill
+    mov     ecx, edi
+    mov     [esp + 84], esi                             ; spill b
+    mov     esi, [esp + 76]                             ; reload
+    rol     esi, cl                                     ; b
+    lea     edi, [eax + 1888245323]
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    add     ebx, edi
+    add     ebx, esi
+    lea     ecx, [edi + esi]
+    rol     ebx, cl                                     ; b
+    lea     ecx, [edi + 247713796]
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 76], edi                             ; spill a
+    lea     edi, [ecx + ebx]
+    mov     [esp + 172], ecx                            ; spill a
+    mov     ecx, edi
+    rol     edx, cl                                     ; b
+    mov     edi, [esp + 172]                            ; reload a
+    add     edi, 0xacfb49bd
+    add     edi, edx
+    rol     edi, 3                                      ; a
+    add     ebp, edi
+    add     ebp, edx
+    lea     ecx, [edi + edx]
+    rol     ebp, cl                                     ; b
+    lea     ecx, [edi + 1261618038]
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    mov     [esp + 176], edi                            ; spill a
+    mov     edi, [esp + 72]                             ; reload b
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 72], eax                             ; spill a
+    lea     eax, [ecx + ebp]
+    mov     [esp + 180], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edi, cl                                     ; b
+    mov     eax, [esp + 180]                            ; reload a
+    add     eax, 0xbf0a8b1d
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 84]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 84], ebp                             ; spill b
+    lea     ebp, [eax + edi]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, ebp
+    mov     [esp + 12], edi                             ; spill b
+    mov     edi, [esp + 8]                              ; reload
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 4]                              ; reload a
+    add     ebp, eax
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     esi, ebp
+    add     esi, edi
+    lea     ecx, [ebp + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp]                                  ; reload a
+    add     ecx, ebp
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp], ebp                                  ; spill a
+    lea     ebp, [ecx + esi]
+    mov     [esp + 4], ecx                              ; spill a
+    mov     ecx, ebp
+    rol     ebx, cl                                     ; b
+    mov     ebp, [esp + 20]                             ; reload a
+    add     ebp, [esp + 4]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 92]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 20], ebp                             ; spill a
+    mov     ebp, [esp + 84]                             ; reload b
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 92], eax                             ; spill a
+    lea     eax, [ecx + edx]
+    mov     [esp + 84], ecx                             ; spill a
+    mov     ecx, eax
+    rol     ebp, cl                                     ; b
+    mov     eax, [esp + 16]                             ; reload a
+    add     eax, [esp + 84]
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 16], edx                             ; spill b
+    lea     edx, [eax + ebp]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 12], ebp                             ; spill b
+    mov     ebp, [esp + 8]                              ; reload
+    rol     ebp, cl                                     ; b
+    mov     edx, [esp + 28]                             ; reload a
+    add     edx, eax
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    add     edi, edx
+    add     edi, ebp
+    lea     ecx, [edx + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 96]                             ; reload a
+    add     ecx, edx
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 28], edx                             ; spill a
+    lea     edx, [ecx + edi]
+    mov     [esp + 96], ecx                             ; spill a
+    mov     ecx, edx
+    rol     esi, cl                                     ; b
+    mov     edx, [esp + 88]                             ; reload a
+    add     edx, [esp + 96]
+    add     edx, esi
+    rol     edx, 3                                      ; a
+    add     ebx, edx
+    add     ebx, esi
+    lea     ecx, [edx + esi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 80]                             ; reload a
+    add     ecx, edx
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 88], edx                             ; spill a
+    mov     edx, [esp + 16]                             ; reload b
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 16], eax                             ; spill a
+    lea     eax, [ecx + ebx]
+    mov     [esp + 80], ecx                             ; spill a
+    mov     ecx, eax
+    rol     edx, cl                                     ; b
+    mov     eax, [esp + 24]                             ; reload a
+    add     eax, [esp + 80]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 24], ebx                             ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 12], edx                             ; spill b
+    mov     edx, [esp + 8]                              ; reload
+    rol     edx, cl                                     ; b
+    mov     ebx, [esp + 124]                            ; reload a
+    add     ebx, eax
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    add     ebp, ebx
+    add     ebp, edx
+    lea     ecx, [ebx + edx]
+    rol     ebp, cl                                     ; b
+    mov     ecx, [esp + 128]                            ; reload a
+    add     ecx, ebx
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 124], ebx                            ; spill a
+    lea     ebx, [ecx + ebp]
+    mov     [esp + 128], ecx                            ; spill a
+    mov     ecx, ebx
+    rol     edi, cl                                     ; b
+    mov     ebx, [esp + 100]                            ; reload a
+    add     ebx, [esp + 128]
+    add     ebx, edi
+    rol     ebx, 3                                      ; a
+    add     esi, ebx
+    add     esi, edi
+    lea     ecx, [ebx + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp + 32]                             ; reload a
+    add     ecx, ebx
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 32], ebx                             ; spill a
+    mov     ebx, [esp + 24]                             ; reload b
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 24], eax                             ; spill a
+    lea     eax, [ecx + esi]
+    mov     [esp + 100], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 36]                             ; reload a
+    add     eax, [esp + 100]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 36], esi                             ; spill b
+    lea     esi, [eax + ebx]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, esi
+    mov     [esp + 12], ebx                             ; spill b
+    mov     ebx, [esp + 8]                              ; reload
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 132]                            ; reload a
+    add     esi, eax
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 136]                            ; reload a
+    add     ecx, esi
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 132], esi                            ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 136], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 104]                            ; reload a
+    add     esi, [esp + 136]
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 40]                             ; reload a
+    add     ecx, esi
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 40], esi                             ; spill a
+    mov     esi, [esp + 36]                             ; reload b
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 36], eax                             ; spill a
+    lea     eax, [ecx + edi]
+    mov     [esp + 104], ecx                            ; spill a
+    mov     ecx, eax
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 44]                             ; reload a
+    add     eax, [esp + 104]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 44], edi                             ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 12], esi                             ; spill b
+    mov     esi, [esp + 8]                              ; reload
+    rol     esi, cl                                     ; b
+    mov     edi, [esp + 140]                            ; reload a
+    add     edi, eax
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    add     ebx, edi
+    add     ebx, esi
+    lea     ecx, [edi + esi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 144]                            ; reload a
+    add     ecx, edi
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 140], edi                            ; spill a
+    lea     edi, [ecx + ebx]
+    mov     [esp + 144], ecx                            ; spill a
+    mov     ecx, edi
+    rol     edx, cl                                     ; b
+    mov     edi, [esp + 108]                            ; reload a
+    add     edi, [esp + 144]
+    add     edi, edx
+    rol     edi, 3                                      ; a
+    add     ebp, edi
+    add     ebp, edx
+    lea     ecx, [edi + edx]
+    rol     ebp, cl                                     ; b
+    mov     ecx, [esp + 48]                             ; reload a
+    add     ecx, edi
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    mov     [esp + 48], edi                             ; spill a
+    mov     edi, [esp + 44]                             ; reload b
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 44], eax                             ; spill a
+    lea     eax, [ecx + ebp]
+    mov     [esp + 108], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edi, cl                                     ; b
+    mov     eax, [esp + 52]                             ; reload a
+    add     eax, [esp + 108]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 52], ebp                             ; spill b
+    lea     ebp, [eax + edi]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, ebp
+    mov     [esp + 12], edi                             ; spill b
+    mov     edi, [esp + 8]                              ; reload
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 148]                            ; reload a
+    add     ebp, eax
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     esi, ebp
+    add     esi, edi
+    lea     ecx, [ebp + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp + 152]                            ; reload a
+    add     ecx, ebp
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 148], ebp                            ; spill a
+    lea     ebp, [ecx + esi]
+    mov     [esp + 152], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     ebx, cl                                     ; b
+    mov     ebp, [esp + 112]                            ; reload a
+    add     ebp, [esp + 152]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 56]                             ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 56], ebp                             ; spill a
+    mov     ebp, [esp + 52]                             ; reload b
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 52], eax                             ; spill a
+    lea     eax, [ecx + edx]
+    mov     [esp + 112], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebp, cl                                     ; b
+    mov     eax, [esp + 60]                             ; reload a
+    add     eax, [esp + 112]
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 60], edx                             ; spill b
+    lea     edx, [eax + ebp]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 12], ebp                             ; spill b
+    mov     ebp, [esp + 8]                              ; reload
+    rol     ebp, cl                                     ; b
+    mov     edx, [esp + 156]                            ; reload a
+    add     edx, eax
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    add     edi, edx
+    add     edi, ebp
+    lea     ecx, [edx + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 160]                            ; reload a
+    add     ecx, edx
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 156], edx                            ; spill a
+    lea     edx, [ecx + edi]
+    mov     [esp + 160], ecx                            ; spill a
+    mov     ecx, edx
+    rol     esi, cl                                     ; b
+    mov     edx, [esp + 116]                            ; reload a
+    add     edx, [esp + 160]
+    add     edx, esi
+    rol     edx, 3                                      ; a
+    add     ebx, edx
+    add     ebx, esi
+    lea     ecx, [edx + esi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 64]                             ; reload a
+    add     ecx, edx
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 64], edx                             ; spill a
+    mov     edx, [esp + 60]                             ; reload b
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 60], eax                             ; spill a
+    lea     eax, [ecx + ebx]
+    mov     [esp + 116], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edx, cl                                     ; b
+    mov     eax, [esp + 68]                             ; reload a
+    add     eax, [esp + 116]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 68], ebx                             ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 12], edx                             ; spill b
+    mov     edx, [esp + 8]                              ; reload
+    rol     edx, cl                                     ; b
+    mov     ebx, [esp + 164]                            ; reload a
+    add     ebx, eax
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    add     ebp, ebx
+    add     ebp, edx
+    lea     ecx, [ebx + edx]
+    rol     ebp, cl                                     ; b
+    mov     ecx, [esp + 168]                            ; reload a
+    add     ecx, ebx
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 164], ebx                            ; spill a
+    lea     ebx, [ecx + ebp]
+    mov     [esp + 168], ecx                            ; spill a
+    mov     ecx, ebx
+    rol     edi, cl                                     ; b
+    mov     ebx, [esp + 120]                            ; reload a
+    add     ebx, [esp + 168]
+    add     ebx, edi
+    rol     ebx, 3                                      ; a
+    add     esi, ebx
+    add     esi, edi
+    lea     ecx, [ebx + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp + 72]                             ; reload a
+    add     ecx, ebx
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 72], ebx                             ; spill a
+    mov     ebx, [esp + 68]                             ; reload b
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 68], eax                             ; spill a
+    lea     eax, [ecx + esi]
+    mov     [esp + 120], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 76]                             ; reload a
+    add     eax, [esp + 120]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 76], esi                             ; spill b
+    lea     esi, [eax + ebx]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, esi
+    mov     [esp + 12], ebx                             ; spill b
+    mov     ebx, [esp + 8]                              ; reload
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 172]                            ; reload a
+    add     esi, eax
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 176]                            ; reload a
+    add     ecx, esi
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 172], esi                            ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 176], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 180]                            ; reload a
+    add     esi, [esp + 176]
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 92]                             ; reload a
+    add     ecx, esi
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 92], esi                             ; spill a
+    mov     esi, [esp + 212]                            ; reload eKey
+    mov     [esi + 16], ecx
+    mov     [esp + 180], eax                            ; spill a
+    mov     eax, [esp + 76]                             ; reload b
+    add     eax, ecx
+    add     eax, edi
+    mov     [esp + 76], ebp                             ; spill b
+    lea     ebp, [ecx + edi]
+    mov     [esp + 8], ecx                              ; spill a
+    mov     ecx, ebp
+    rol     eax, cl                                     ; b
+    mov     ebp, [esp]                                  ; reload a
+    add     ebp, [esp + 8]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 20], ebp
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, ebp
+    add     ecx, eax
+    mov     [esp], edi                                  ; spill b
+    lea     edi, [ebp + eax]
+    mov     [esp + 8], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 12], eax                             ; spill b
+    mov     eax, [esp + 8]                              ; reload
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 4]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 24], ebp
+    add     ebx, ebp
+    add     ebx, eax
+    lea     ecx, [ebp + eax]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 20]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 28], ebp
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 84]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 32], ebp
+    mov     edi, [esp + 76]                             ; reload b
+    add     edi, ebp
+    add     edi, edx
+    lea     ecx, [ebp + edx]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 16]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 36], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, edi
+    mov     [esp], edx                                  ; spill b
+    lea     edx, [ebp + edi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 20], edi                             ; spill b
+    mov     edi, [esp + 4]                              ; reload
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 28]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 40], ebp
+    mov     edx, [esp + 12]                             ; reload b
+    add     edx, ebp
+    add     edx, edi
+    lea     ecx, [ebp + edi]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 96]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 44], ebp
+    add     eax, ebp
+    add     eax, edx
+    lea     ecx, [ebp + edx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 88]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 48], ebp
+    add     ebx, ebp
+    add     ebx, eax
+    lea     ecx, [ebp + eax]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 80]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 52], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, ebx
+    mov     [esp], eax                                  ; spill b
+    lea     eax, [ebp + ebx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, eax
+    mov     [esp + 16], ebx                             ; spill b
+    mov     ebx, [esp + 4]                              ; reload
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 24]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 56], ebp
+    mov     eax, [esp + 20]                             ; reload b
+    add     eax, ebp
+    add     eax, ebx
+    lea     ecx, [ebp + ebx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 124]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 60], ebp
+    add     edi, ebp
+    add     edi, eax
+    lea     ecx, [ebp + eax]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 128]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 64], ebp
+    add     edx, ebp
+    add     edx, edi
+    lea     ecx, [ebp + edi]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 32]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 68], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, edx
+    mov     [esp], edi                                  ; spill b
+    lea     edi, [ebp + edx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 20], edx                             ; spill b
+    mov     edx, [esp + 4]                              ; reload
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 100]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 72], ebp
+    mov     edi, [esp + 16]                             ; reload b
+    add     edi, ebp
+    add     edi, edx
+    lea     ecx, [ebp + edx]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 36]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 76], ebp
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 132]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 80], ebp
+    add     eax, ebp
+    add     eax, ebx
+    lea     ecx, [ebp + ebx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 136]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 84], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, eax
+    mov     [esp], ebx                                  ; spill b
+    lea     ebx, [ebp + eax]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 16], eax                             ; spill b
+    mov     eax, [esp + 4]                              ; reload
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 40]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 88], ebp
+    mov     ebx, [esp + 20]                             ; reload b
+    add     ebx, ebp
+    add     ebx, eax
+    lea     ecx, [ebp + eax]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 104]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 92], ebp
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 44]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 96], ebp
+    add     edi, ebp
+    add     edi, edx
+    lea     ecx, [ebp + edx]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 140]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 100], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, edi
+    mov     [esp], edx                                  ; spill b
+    lea     edx, [ebp + edi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 20], edi                             ; spill b
+    mov     edi, [esp + 4]                              ; reload
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 144]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 104], ebp
+    mov     edx, [esp + 16]                             ; reload b
+    add     edx, ebp
+    add     edx, edi
+    lea     ecx, [ebp + edi]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 48]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 108], ebp
+    add     eax, ebp
+    add     eax, edx
+    lea     ecx, [ebp + edx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 108]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 112], ebp
+    add     ebx, ebp
+    add     ebx, eax
+    lea     ecx, [ebp + eax]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 52]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 116], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, ebx
+    mov     [esp], eax                                  ; spill b
+    lea     eax, [ebp + ebx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, eax
+    mov     [esp + 16], ebx                             ; spill b
+    mov     ebx, [esp + 4]                              ; reload
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 148]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 120], ebp
+    mov     eax, [esp + 20]                             ; reload b
+    add     eax, ebp
+    add     eax, ebx
+    lea     ecx, [ebp + ebx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 152]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 124], ebp
+    add     edi, ebp
+    add     edi, eax
+    lea     ecx, [ebp + eax]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 56]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 128], ebp
+    add     edx, ebp
+    add     edx, edi
+    lea     ecx, [ebp + edi]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 112]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 132], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, edx
+    mov     [esp], edi                                  ; spill b
+    lea     edi, [ebp + edx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 20], edx                             ; spill b
+    mov     edx, [esp + 4]                              ; reload
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 60]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 136], ebp
+    mov     edi, [esp + 16]                             ; reload b
+    add     edi, ebp
+    add     edi, edx
+    lea     ecx, [ebp + edx]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 156]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 140], ebp
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 160]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 144], ebp
+    add     eax, ebp
+    add     eax, ebx
+    lea     ecx, [ebp + ebx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 64]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 148], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, eax
+    mov     [esp], ebx                                  ; spill b
+    lea     ebx, [ebp + eax]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 16], eax                             ; spill b
+    mov     eax, [esp + 4]                              ; reload
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 116]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 152], ebp
+    mov     ebx, [esp + 20]                             ; reload b
+    add     ebx, ebp
+    add     ebx, eax
+    lea     ecx, [ebp + eax]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 68]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 156], ebp
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 164]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 160], ebp
+    add     edi, ebp
+    add     edi, edx
+    lea     ecx, [ebp + edx]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 168]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 164], ebp
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, ebp
+    add     ecx, edi
+    mov     [esp], edx                                  ; spill b
+    lea     edx, [ebp + edi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 20], edi                             ; spill b
+    mov     edi, [esp + 4]                              ; reload
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 72]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 168], ebp
+    mov     edx, [esp + 16]                             ; reload b
+    add     edx, ebp
+    add     edx, edi
+    lea     ecx, [ebp + edi]
+    rol     edx, cl                                     ; b
+    add     ebp, [esp + 120]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 172], ebp
+    add     eax, ebp
+    add     eax, edx
+    lea     ecx, [ebp + edx]
+    rol     eax, cl                                     ; b
+    add     ebp, [esp + 180]
+    add     ebp, eax
+    rol     ebp, 3                                      ; a
+    mov     [esi + 176], ebp
+    add     ebx, ebp
+    add     ebx, eax
+    lea     ecx, [ebp + eax]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 172]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 180], ebp
+    mov     edi, [esp]                                  ; reload b
+    add     edi, ebp
+    add     edi, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edi, cl                                     ; b
+    add     ebp, [esp + 176]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     [esi + 184], ebp
+    mov     ebx, [esp + 20]                             ; reload b
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    add     ebp, [esp + 92]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    mov     [esi + 188], ebp
+    add     esp, 184
 .frame6:
     pop     edi
 .frame7:
@@ -245,20 +2582,22 @@ RC6_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 40
+    sub     esp, 224
 .frame11:
     xor     edx, edx
-    mov     [esp], edx
-    mov     [esp + 4], edx
-    mov     [esp + 8], edx
-    mov     [esp + 12], edx
-    mov     [esp + 16], edx
-    mov     [esp + 20], edx
-    mov     [esp + 24], edx
-    mov     [esp + 28], edx
-    mov     [esp + 32], edx
-    mov     [esp + 36], edx
-    add     esp, 40
+    mov     ecx, 224
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 224
 .frame12:
     ret
 .finish:
@@ -273,97 +2612,1443 @@ RC6_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 32
+    sub     esp, 192
 .frame5:
-    mov     esi, [esp + 52]                             ; reload master
+    mov     esi, [esp + 212]                            ; reload master
     mov     edi, [esi]
-    mov     [esp], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 4], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 8], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 12], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 16], edi
-    mov     edi, [esi + 20]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 24]
-    mov     [esp + 24], edi
-    mov     esi, [esi + 28]
-    mov     [esp + 28], esi
-    mov     ebx, [esp + 60]                             ; reload eKey
-    mov     dword [ebx + 16], 0xb7e15163
-    mov     dword [ebx + 20], 0x5618cb1c
-    mov     dword [ebx + 24], 0xf45044d5
-    mov     dword [ebx + 28], 0x9287be8e
-    mov     dword [ebx + 32], 0x30bf3847
-    mov     dword [ebx + 36], 0xcef6b200
-    mov     dword [ebx + 40], 0x6d2e2bb9
-    mov     dword [ebx + 44], 0xb65a572
-    mov     dword [ebx + 48], 0xa99d1f2b
-    mov     dword [ebx + 52], 0x47d498e4
-    mov     dword [ebx + 56], 0xe60c129d
-    mov     dword [ebx + 60], 0x84438c56
-    mov     dword [ebx + 64], 0x227b060f
-    mov     dword [ebx + 68], 0xc0b27fc8
-    mov     dword [ebx + 72], 0x5ee9f981
-    mov     dword [ebx + 76], 0xfd21733a
-    mov     dword [ebx + 80], 0x9b58ecf3
-    mov     dword [ebx + 84], 0x399066ac
-    mov     dword [ebx + 88], 0xd7c7e065
-    mov     dword [ebx + 92], 0x75ff5a1e
-    mov     dword [ebx + 96], 0x1436d3d7
-    mov     dword [ebx + 100], 0xb26e4d90
-    mov     dword [ebx + 104], 0x50a5c749
-    mov     dword [ebx + 108], 0xeedd4102
-    mov     dword [ebx + 112], 0x8d14babb
-    mov     dword [ebx + 116], 0x2b4c3474
-    mov     dword [ebx + 120], 0xc983ae2d
-    mov     dword [ebx + 124], 0x67bb27e6
-    mov     dword [ebx + 128], 0x5f2a19f
-    mov     dword [ebx + 132], 0xa42a1b58
-    mov     dword [ebx + 136], 0x42619511
-    mov     dword [ebx + 140], 0xe0990eca
-    mov     dword [ebx + 144], 0x7ed08883
-    mov     dword [ebx + 148], 0x1d08023c
-    mov     dword [ebx + 152], 0xbb3f7bf5
-    mov     dword [ebx + 156], 0x5976f5ae
-    mov     dword [ebx + 160], 0xf7ae6f67
-    mov     dword [ebx + 164], 0x95e5e920
-    mov     dword [ebx + 168], 0x341d62d9
-    mov     dword [ebx + 172], 0xd254dc92
-    mov     dword [ebx + 176], 0x708c564b
-    mov     dword [ebx + 180], 0xec3d004
-    mov     dword [ebx + 184], 0xacfb49bd
-    mov     dword [ebx + 188], 0x4b32c376
-    mov     ebp, 0
-    mov     esi, 0
-    mov     edi, 0
-.loop1:
-    imul    edx, ebp, 0x175
-    shr     edx, 14
-    imul    edx, edx, 44
-    mov     eax, ebp                                    ; k
-    sub     eax, edx                                    ; i
-    mov     edx, [ebx + eax*4 + 16]
-    add     esi, edx
-    add     esi, edi
-    mov     edx, ebp                                    ; k
-    and     edx, 7                                      ; j
-    rol     esi, 3                                      ; a
-    mov     [ebx + eax*4 + 16], esi
-    mov     eax, [esp + edx*4]
-    lea     eax, [eax + esi]
-    lea     eax, [eax + edi]
-    lea     ecx, [esi + edi]
+    add     edi, 0xbf0a8b1d
+    ror     edi, 3                                      ; b
+    lea     ebp, [edi + 354637369]
+    rol     ebp, 3                                      ; a
+    mov     ebx, [esi + 4]
+    add     ebx, ebp
+    add     ebx, edi
+    lea     ecx, [ebp + edi]
+    rol     ebx, cl                                     ; b
+    lea     edx, [ebp - 196066091]
+    add     edx, ebx
+    rol     edx, 3                                      ; a
+    mov     eax, [esi + 8]
+    add     eax, edx
+    add     eax, ebx
+    lea     ecx, [edx + ebx]
     rol     eax, cl                                     ; b
-    mov     [esp + edx*4], eax
-    inc     ebp
-    cmp     ebp, 132
-    mov     edi, eax                                    ; b
-    jnz     short .loop1
-    add     esp, 32
+    lea     ecx, [edx - 1836597618]
+    add     ecx, eax
+    rol     ecx, 3                                      ; a
+    mov     [esp + 8], edx                              ; spill a
+    mov     edx, [esi + 12]
+    add     edx, ecx
+    add     edx, eax
+    mov     [esp + 12], ebp                             ; spill a
+    lea     ebp, [ecx + eax]
+    mov     [esp + 4], ecx                              ; spill a
+    mov     ecx, ebp
+    rol     edx, cl                                     ; b
+    mov     ebp, [esp + 4]                              ; reload a
+    add     ebp, 0x30bf3847
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     ecx, [esi + 16]
+    add     ecx, ebp
+    add     ecx, edx
+    mov     [esp + 20], eax                             ; spill b
+    lea     eax, [ebp + edx]
+    mov     [esp + 24], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 36], edx                             ; spill b
+    mov     edx, [esp + 24]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     eax, [ebp - 822693376]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esi + 20]
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 24], ebp                             ; spill a
+    lea     ebp, [eax + edx]
+    mov     [esp + 104], ecx                            ; spill
+    mov     ecx, ebp
+    mov     [esp + 108], edx                            ; spill b
+    mov     edx, [esp + 104]                            ; reload
+    rol     edx, cl                                     ; b
+    lea     ebp, [eax + 1831742393]
+    add     ebp, edx
+    rol     ebp, 3                                      ; a
+    mov     ecx, [esi + 24]
+    add     ecx, ebp
+    add     ecx, edx
+    mov     [esp + 104], eax                            ; spill a
+    lea     eax, [ebp + edx]
+    mov     [esp + 60], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 112], edx                            ; spill b
+    mov     edx, [esp + 60]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     eax, [ebp + 191210866]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esi + 28]
+    add     ecx, eax
+    add     ecx, edx
+    lea     esi, [eax + edx]
+    mov     [esp + 60], ecx                             ; spill
+    mov     ecx, esi
+    mov     [esp + 164], ebp                            ; spill a
+    mov     ebp, [esp + 60]                             ; reload
+    rol     ebp, cl                                     ; b
+    lea     esi, [eax - 1449320661]
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 1205115108]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, edi
+    mov     [esp + 60], esi                             ; spill a
+    lea     esi, [ecx + edi]
+    mov     [esp + 80], ecx                             ; spill a
+    mov     ecx, esi
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 80]                             ; reload a
+    add     esi, 0xe60c129d
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     ecx, [esp + 20]                             ; reload b
+    add     ecx, esi
+    add     ecx, ebx
+    mov     [esp + 20], eax                             ; spill a
+    lea     eax, [esi + ebx]
+    mov     [esp + 40], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 84], ebx                             ; spill b
+    mov     ebx, [esp + 40]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     eax, [esi - 2075947946]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 36]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 36], esi                             ; spill a
+    lea     esi, [eax + ebx]
+    mov     [esp + 40], ecx                             ; spill
+    mov     ecx, esi
+    mov     [esp + 64], ebx                             ; spill b
+    mov     ebx, [esp + 40]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     esi, [eax + 578487823]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     ecx, [esp + 108]                            ; reload b
+    add     ecx, esi
+    add     ecx, ebx
+    mov     [esp + 108], eax                            ; spill a
+    lea     eax, [esi + ebx]
+    mov     [esp + 40], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 116], ebx                            ; spill b
+    mov     ebx, [esp + 40]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     eax, [esi - 1062043704]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 112]                            ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 112], esi                            ; spill a
+    lea     esi, [eax + ebx]
+    mov     [esp + 40], ecx                             ; spill
+    mov     ecx, esi
+    mov     [esp + 88], ebx                             ; spill b
+    mov     ebx, [esp + 40]                             ; reload
+    rol     ebx, cl                                     ; b
+    lea     esi, [eax + 1592392065]
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    lea     ecx, [esi - 48139462]
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 40], esi                             ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 120], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 120]                            ; reload a
+    add     esi, 0x9b58ecf3
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [esi + 965764780]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 124], esi                            ; spill a
+    mov     esi, [esp + 84]                             ; reload b
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 84], eax                             ; spill a
+    lea     eax, [ecx + edi]
+    mov     [esp + 168], ecx                            ; spill a
+    mov     ecx, eax
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 168]                            ; reload a
+    add     eax, 0xd7c7e065
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 64]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 64], edi                             ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 44], ecx                             ; spill
+    mov     ecx, edi
+    mov     [esp + 68], esi                             ; spill b
+    mov     esi, [esp + 44]                             ; reload
+    rol     esi, cl                                     ; b
+    lea     edi, [eax + 1979669022]
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    mov     ecx, [esp + 116]                            ; reload b
+    add     ecx, edi
+    add     ecx, esi
+    mov     [esp + 116], eax                            ; spill a
+    lea     eax, [edi + esi]
+    mov     [esp + 44], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 128], esi                            ; spill b
+    mov     esi, [esp + 44]                             ; reload
+    rol     esi, cl                                     ; b
+    lea     eax, [edi + 339137495]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 88]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 88], edi                             ; spill a
+    lea     edi, [eax + esi]
+    mov     [esp + 44], ecx                             ; spill
+    mov     ecx, edi
+    mov     [esp + 92], esi                             ; spill b
+    mov     esi, [esp + 44]                             ; reload
+    rol     esi, cl                                     ; b
+    lea     edi, [eax - 1301394032]
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    add     ebx, edi
+    add     ebx, esi
+    lea     ecx, [edi + esi]
+    rol     ebx, cl                                     ; b
+    lea     ecx, [edi + 1353041737]
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 44], edi                             ; spill a
+    lea     edi, [ecx + ebx]
+    mov     [esp + 132], ecx                            ; spill a
+    mov     ecx, edi
+    rol     edx, cl                                     ; b
+    mov     edi, [esp + 132]                            ; reload a
+    add     edi, 0xeedd4102
+    add     edi, edx
+    rol     edi, 3                                      ; a
+    add     ebp, edi
+    add     ebp, edx
+    lea     ecx, [edi + edx]
+    rol     ebp, cl                                     ; b
+    lea     ecx, [edi - 1928021317]
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    mov     [esp + 136], edi                            ; spill a
+    mov     edi, [esp + 64]                             ; reload b
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 64], eax                             ; spill a
+    lea     eax, [ecx + ebp]
+    mov     [esp + 172], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edi, cl                                     ; b
+    mov     eax, [esp + 172]                            ; reload a
+    add     eax, 0x2b4c3474
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 68]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 68], ebp                             ; spill b
+    lea     ebp, [eax + edi]
+    mov     [esp + 48], ecx                             ; spill
+    mov     ecx, ebp
+    mov     [esp + 72], edi                             ; spill b
+    mov     edi, [esp + 48]                             ; reload
+    rol     edi, cl                                     ; b
+    lea     ebp, [eax - 914117075]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     ecx, [esp + 128]                            ; reload b
+    add     ecx, ebp
+    add     ecx, edi
+    mov     [esp + 128], eax                            ; spill a
+    lea     eax, [ebp + edi]
+    mov     [esp + 48], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 140], edi                            ; spill b
+    mov     edi, [esp + 48]                             ; reload
+    rol     edi, cl                                     ; b
+    lea     eax, [ebp + 1740318694]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 92]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 92], ebp                             ; spill a
+    lea     ebp, [eax + edi]
+    mov     [esp + 48], ecx                             ; spill
+    mov     ecx, ebp
+    mov     [esp + 96], edi                             ; spill b
+    mov     edi, [esp + 48]                             ; reload
+    rol     edi, cl                                     ; b
+    lea     ebp, [eax + 99787167]
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     esi, ebp
+    add     esi, edi
+    lea     ecx, [ebp + edi]
+    rol     esi, cl                                     ; b
+    lea     ecx, [ebp - 1540744360]
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 48], ebp                             ; spill a
+    lea     ebp, [ecx + esi]
+    mov     [esp + 144], ecx                            ; spill a
+    mov     ecx, ebp
+    rol     ebx, cl                                     ; b
+    mov     ebp, [esp + 144]                            ; reload a
+    add     ebp, 0x42619511
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    lea     ecx, [ebp - 526840118]
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 148], ebp                            ; spill a
+    mov     ebp, [esp + 68]                             ; reload b
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 68], eax                             ; spill a
+    lea     eax, [ecx + edx]
+    mov     [esp + 176], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebp, cl                                     ; b
+    mov     eax, [esp + 176]                            ; reload a
+    add     eax, 0x7ed08883
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 72]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 72], edx                             ; spill b
+    lea     edx, [eax + ebp]
+    mov     [esp + 52], ecx                             ; spill
+    mov     ecx, edx
+    mov     [esp + 76], ebp                             ; spill b
+    mov     ebp, [esp + 52]                             ; reload
+    rol     ebp, cl                                     ; b
+    lea     edx, [eax + 487064124]
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    mov     ecx, [esp + 140]                            ; reload b
+    add     ecx, edx
+    add     ecx, ebp
+    mov     [esp + 140], eax                            ; spill a
+    lea     eax, [edx + ebp]
+    mov     [esp + 52], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 152], ebp                            ; spill b
+    mov     ebp, [esp + 52]                             ; reload
+    rol     ebp, cl                                     ; b
+    lea     eax, [edx - 1153467403]
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 96]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 96], edx                             ; spill a
+    lea     edx, [eax + ebp]
+    mov     [esp + 52], ecx                             ; spill
+    mov     ecx, edx
+    mov     [esp + 100], ebp                            ; spill b
+    mov     ebp, [esp + 52]                             ; reload
+    rol     ebp, cl                                     ; b
+    lea     edx, [eax + 1500968366]
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    add     edi, edx
+    add     edi, ebp
+    lea     ecx, [edx + ebp]
+    rol     edi, cl                                     ; b
+    lea     ecx, [edx - 139563161]
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 52], edx                             ; spill a
+    lea     edx, [ecx + edi]
+    mov     [esp + 156], ecx                            ; spill a
+    mov     ecx, edx
+    rol     esi, cl                                     ; b
+    mov     edx, [esp + 156]                            ; reload a
+    add     edx, 0x95e5e920
+    add     edx, esi
+    rol     edx, 3                                      ; a
+    add     ebx, edx
+    add     ebx, esi
+    lea     ecx, [edx + esi]
+    rol     ebx, cl                                     ; b
+    lea     ecx, [edx + 874341081]
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 160], edx                            ; spill a
+    mov     edx, [esp + 72]                             ; reload b
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 72], eax                             ; spill a
+    lea     eax, [ecx + ebx]
+    mov     [esp + 180], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edx, cl                                     ; b
+    mov     eax, [esp + 180]                            ; reload a
+    add     eax, 0xd254dc92
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 76]                             ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 76], ebx                             ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 56], ecx                             ; spill
+    mov     ecx, ebx
+    mov     [esp], edx                                  ; spill b
+    mov     edx, [esp + 56]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     ebx, [eax + 1888245323]
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    mov     ecx, [esp + 152]                            ; reload b
+    add     ecx, ebx
+    add     ecx, edx
+    mov     [esp + 152], eax                            ; spill a
+    lea     eax, [ebx + edx]
+    mov     [esp + 56], ecx                             ; spill
+    mov     ecx, eax
+    mov     [esp + 16], edx                             ; spill b
+    mov     edx, [esp + 56]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     eax, [ebx + 247713796]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 100]                            ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 100], ebx                            ; spill a
+    lea     ebx, [eax + edx]
+    mov     [esp + 56], ecx                             ; spill
+    mov     ecx, ebx
+    mov     [esp + 28], edx                             ; spill b
+    mov     edx, [esp + 56]                             ; reload
+    rol     edx, cl                                     ; b
+    lea     ebx, [eax - 1392817731]
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    add     ebp, ebx
+    add     ebp, edx
+    lea     ecx, [ebx + edx]
+    rol     ebp, cl                                     ; b
+    lea     ecx, [ebx + 1261618038]
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 56], ebx                             ; spill a
+    lea     ebx, [ecx + ebp]
+    mov     [esp + 184], ecx                            ; spill a
+    mov     ecx, ebx
+    rol     edi, cl                                     ; b
+    mov     ebx, [esp + 184]                            ; reload a
+    add     ebx, 0xbf0a8b1d
+    add     ebx, edi
+    rol     ebx, 3                                      ; a
+    add     esi, ebx
+    add     esi, edi
+    lea     ecx, [ebx + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp + 12]                             ; reload a
+    add     ecx, ebx
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 12], ebx                             ; spill a
+    mov     ebx, [esp + 76]                             ; reload b
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 76], eax                             ; spill a
+    lea     eax, [ecx + esi]
+    mov     [esp + 188], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 8]                              ; reload a
+    add     eax, [esp + 188]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp]                                  ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 8], esi                              ; spill b
+    lea     esi, [eax + ebx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, esi
+    mov     [esp + 32], ebx                             ; spill b
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 4]                              ; reload a
+    add     esi, eax
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, esi
+    add     ecx, ebx
+    mov     [esp + 4], eax                              ; spill a
+    lea     eax, [esi + ebx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, eax
+    mov     [esp + 16], ebx                             ; spill b
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 24]                             ; reload a
+    add     eax, esi
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 28]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 24], esi                             ; spill a
+    lea     esi, [eax + ebx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, esi
+    mov     [esp + 28], ebx                             ; spill b
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 104]                            ; reload a
+    add     esi, eax
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 164]                            ; reload a
+    add     ecx, esi
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 104], esi                            ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 164], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 20]                             ; reload a
+    add     esi, [esp + 164]
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 60]                             ; reload a
+    add     ecx, esi
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 20], esi                             ; spill a
+    mov     esi, [esp + 8]                              ; reload b
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 8], eax                              ; spill a
+    lea     eax, [ecx + edi]
+    mov     [esp + 60], ecx                             ; spill a
+    mov     ecx, eax
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 80]                             ; reload a
+    add     eax, [esp + 60]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 32]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 80], edi                             ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, edi
+    mov     [esp + 32], esi                             ; spill b
+    mov     esi, [esp]                                  ; reload
+    rol     esi, cl                                     ; b
+    mov     edi, [esp + 36]                             ; reload a
+    add     edi, eax
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, edi
+    add     ecx, esi
+    mov     [esp + 36], eax                             ; spill a
+    lea     eax, [edi + esi]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, eax
+    mov     [esp + 16], esi                             ; spill b
+    mov     esi, [esp]                                  ; reload
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 108]                            ; reload a
+    add     eax, edi
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 28]                             ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 108], edi                            ; spill a
+    lea     edi, [eax + esi]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, edi
+    mov     [esp + 28], esi                             ; spill b
+    mov     esi, [esp]                                  ; reload
+    rol     esi, cl                                     ; b
+    mov     edi, [esp + 112]                            ; reload a
+    add     edi, eax
+    add     edi, esi
+    rol     edi, 3                                      ; a
+    add     ebx, edi
+    add     ebx, esi
+    lea     ecx, [edi + esi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 84]                             ; reload a
+    add     ecx, edi
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 112], edi                            ; spill a
+    lea     edi, [ecx + ebx]
+    mov     [esp + 84], ecx                             ; spill a
+    mov     ecx, edi
+    rol     edx, cl                                     ; b
+    mov     edi, [esp + 40]                             ; reload a
+    add     edi, [esp + 84]
+    add     edi, edx
+    rol     edi, 3                                      ; a
+    add     ebp, edi
+    add     ebp, edx
+    lea     ecx, [edi + edx]
+    rol     ebp, cl                                     ; b
+    mov     ecx, [esp + 120]                            ; reload a
+    add     ecx, edi
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    mov     [esp + 40], edi                             ; spill a
+    mov     edi, [esp + 80]                             ; reload b
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 80], eax                             ; spill a
+    lea     eax, [ecx + ebp]
+    mov     [esp + 120], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edi, cl                                     ; b
+    mov     eax, [esp + 124]                            ; reload a
+    add     eax, [esp + 120]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 32]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 124], ebp                            ; spill b
+    lea     ebp, [eax + edi]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, ebp
+    mov     [esp + 32], edi                             ; spill b
+    mov     edi, [esp]                                  ; reload
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 168]                            ; reload a
+    add     ebp, eax
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, ebp
+    add     ecx, edi
+    mov     [esp + 168], eax                            ; spill a
+    lea     eax, [ebp + edi]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, eax
+    mov     [esp + 16], edi                             ; spill b
+    mov     edi, [esp]                                  ; reload
+    rol     edi, cl                                     ; b
+    mov     eax, [esp + 116]                            ; reload a
+    add     eax, ebp
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 28]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 116], ebp                            ; spill a
+    lea     ebp, [eax + edi]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, ebp
+    mov     [esp + 28], edi                             ; spill b
+    mov     edi, [esp]                                  ; reload
+    rol     edi, cl                                     ; b
+    mov     ebp, [esp + 88]                             ; reload a
+    add     ebp, eax
+    add     ebp, edi
+    rol     ebp, 3                                      ; a
+    add     esi, ebp
+    add     esi, edi
+    lea     ecx, [ebp + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp + 64]                             ; reload a
+    add     ecx, ebp
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 64], ebp                             ; spill a
+    lea     ebp, [ecx + esi]
+    mov     [esp + 88], ecx                             ; spill a
+    mov     ecx, ebp
+    rol     ebx, cl                                     ; b
+    mov     ebp, [esp + 44]                             ; reload a
+    add     ebp, [esp + 88]
+    add     ebp, ebx
+    rol     ebp, 3                                      ; a
+    add     edx, ebp
+    add     edx, ebx
+    lea     ecx, [ebp + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 132]                            ; reload a
+    add     ecx, ebp
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 44], ebp                             ; spill a
+    mov     ebp, [esp + 124]                            ; reload b
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 124], eax                            ; spill a
+    lea     eax, [ecx + edx]
+    mov     [esp + 132], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebp, cl                                     ; b
+    mov     eax, [esp + 136]                            ; reload a
+    add     eax, [esp + 132]
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 32]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 136], edx                            ; spill b
+    lea     edx, [eax + ebp]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, edx
+    mov     [esp + 32], ebp                             ; spill b
+    mov     ebp, [esp]                                  ; reload
+    rol     ebp, cl                                     ; b
+    mov     edx, [esp + 172]                            ; reload a
+    add     edx, eax
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, edx
+    add     ecx, ebp
+    mov     [esp + 172], eax                            ; spill a
+    lea     eax, [edx + ebp]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, eax
+    mov     [esp + 16], ebp                             ; spill b
+    mov     ebp, [esp]                                  ; reload
+    rol     ebp, cl                                     ; b
+    mov     eax, [esp + 128]                            ; reload a
+    add     eax, edx
+    add     eax, ebp
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 28]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebp
+    mov     [esp + 128], edx                            ; spill a
+    lea     edx, [eax + ebp]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, edx
+    mov     [esp + 28], ebp                             ; spill b
+    mov     ebp, [esp]                                  ; reload
+    rol     ebp, cl                                     ; b
+    mov     edx, [esp + 92]                             ; reload a
+    add     edx, eax
+    add     edx, ebp
+    rol     edx, 3                                      ; a
+    add     edi, edx
+    add     edi, ebp
+    lea     ecx, [edx + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 68]                             ; reload a
+    add     ecx, edx
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 68], edx                             ; spill a
+    lea     edx, [ecx + edi]
+    mov     [esp + 92], ecx                             ; spill a
+    mov     ecx, edx
+    rol     esi, cl                                     ; b
+    mov     edx, [esp + 48]                             ; reload a
+    add     edx, [esp + 92]
+    add     edx, esi
+    rol     edx, 3                                      ; a
+    add     ebx, edx
+    add     ebx, esi
+    lea     ecx, [edx + esi]
+    rol     ebx, cl                                     ; b
+    mov     ecx, [esp + 144]                            ; reload a
+    add     ecx, edx
+    add     ecx, ebx
+    rol     ecx, 3                                      ; a
+    mov     [esp + 48], edx                             ; spill a
+    mov     edx, [esp + 136]                            ; reload b
+    add     edx, ecx
+    add     edx, ebx
+    mov     [esp + 136], eax                            ; spill a
+    lea     eax, [ecx + ebx]
+    mov     [esp + 144], ecx                            ; spill a
+    mov     ecx, eax
+    rol     edx, cl                                     ; b
+    mov     eax, [esp + 148]                            ; reload a
+    add     eax, [esp + 144]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 32]                             ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 148], ebx                            ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, ebx
+    mov     [esp + 32], edx                             ; spill b
+    mov     edx, [esp]                                  ; reload
+    rol     edx, cl                                     ; b
+    mov     ebx, [esp + 176]                            ; reload a
+    add     ebx, eax
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, ebx
+    add     ecx, edx
+    mov     [esp + 176], eax                            ; spill a
+    lea     eax, [ebx + edx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, eax
+    mov     [esp + 16], edx                             ; spill b
+    mov     edx, [esp]                                  ; reload
+    rol     edx, cl                                     ; b
+    mov     eax, [esp + 140]                            ; reload a
+    add     eax, ebx
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 28]                             ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 140], ebx                            ; spill a
+    lea     ebx, [eax + edx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, ebx
+    mov     [esp + 28], edx                             ; spill b
+    mov     edx, [esp]                                  ; reload
+    rol     edx, cl                                     ; b
+    mov     ebx, [esp + 96]                             ; reload a
+    add     ebx, eax
+    add     ebx, edx
+    rol     ebx, 3                                      ; a
+    add     ebp, ebx
+    add     ebp, edx
+    lea     ecx, [ebx + edx]
+    rol     ebp, cl                                     ; b
+    mov     ecx, [esp + 72]                             ; reload a
+    add     ecx, ebx
+    add     ecx, ebp
+    rol     ecx, 3                                      ; a
+    add     edi, ecx
+    add     edi, ebp
+    mov     [esp + 72], ebx                             ; spill a
+    lea     ebx, [ecx + ebp]
+    mov     [esp + 96], ecx                             ; spill a
+    mov     ecx, ebx
+    rol     edi, cl                                     ; b
+    mov     ebx, [esp + 52]                             ; reload a
+    add     ebx, [esp + 96]
+    add     ebx, edi
+    rol     ebx, 3                                      ; a
+    add     esi, ebx
+    add     esi, edi
+    lea     ecx, [ebx + edi]
+    rol     esi, cl                                     ; b
+    mov     ecx, [esp + 156]                            ; reload a
+    add     ecx, ebx
+    add     ecx, esi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 52], ebx                             ; spill a
+    mov     ebx, [esp + 148]                            ; reload b
+    add     ebx, ecx
+    add     ebx, esi
+    mov     [esp + 148], eax                            ; spill a
+    lea     eax, [ecx + esi]
+    mov     [esp + 156], ecx                            ; spill a
+    mov     ecx, eax
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 160]                            ; reload a
+    add     eax, [esp + 156]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 32]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 160], esi                            ; spill b
+    lea     esi, [eax + ebx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, esi
+    mov     [esp + 32], ebx                             ; spill b
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 180]                            ; reload a
+    add     esi, eax
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, esi
+    add     ecx, ebx
+    mov     [esp + 180], eax                            ; spill a
+    lea     eax, [esi + ebx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, eax
+    mov     [esp + 16], ebx                             ; spill b
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, cl                                     ; b
+    mov     eax, [esp + 152]                            ; reload a
+    add     eax, esi
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 28]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 152], esi                            ; spill a
+    lea     esi, [eax + ebx]
+    mov     [esp], ecx                                  ; spill
+    mov     ecx, esi
+    mov     [esp + 28], ebx                             ; spill b
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, cl                                     ; b
+    mov     esi, [esp + 100]                            ; reload a
+    add     esi, eax
+    add     esi, ebx
+    rol     esi, 3                                      ; a
+    add     edx, esi
+    add     edx, ebx
+    lea     ecx, [esi + ebx]
+    rol     edx, cl                                     ; b
+    mov     ecx, [esp + 76]                             ; reload a
+    add     ecx, esi
+    add     ecx, edx
+    rol     ecx, 3                                      ; a
+    add     ebp, ecx
+    add     ebp, edx
+    mov     [esp + 76], esi                             ; spill a
+    lea     esi, [ecx + edx]
+    mov     [esp + 100], ecx                            ; spill a
+    mov     ecx, esi
+    rol     ebp, cl                                     ; b
+    mov     esi, [esp + 56]                             ; reload a
+    add     esi, [esp + 100]
+    add     esi, ebp
+    rol     esi, 3                                      ; a
+    add     edi, esi
+    add     edi, ebp
+    lea     ecx, [esi + ebp]
+    rol     edi, cl                                     ; b
+    mov     ecx, [esp + 184]                            ; reload a
+    add     ecx, esi
+    add     ecx, edi
+    rol     ecx, 3                                      ; a
+    mov     [esp + 56], esi                             ; spill a
+    mov     esi, [esp + 160]                            ; reload b
+    add     esi, ecx
+    add     esi, edi
+    mov     [esp + 160], eax                            ; spill a
+    lea     eax, [ecx + edi]
+    mov     [esp], ecx                                  ; spill a
+    mov     ecx, eax
+    rol     esi, cl                                     ; b
+    mov     eax, [esp + 12]                             ; reload a
+    add     eax, [esp]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     ecx, [esp + 220]                            ; reload eKey
+    mov     [ecx + 16], eax
+    mov     [esp + 12], edi                             ; spill b
+    mov     edi, [esp + 32]                             ; reload b
+    add     edi, eax
+    add     edi, esi
+    mov     [esp + 184], ebp                            ; spill b
+    lea     ebp, [eax + esi]
+    mov     ecx, ebp
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 188]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     ebp, [esp + 220]                            ; reload eKey
+    mov     [ebp + 20], eax
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 16], esi                             ; spill b
+    lea     esi, [eax + edi]
+    mov     [esp + 188], ecx                            ; spill
+    mov     ecx, esi
+    mov     [esp + 32], edi                             ; spill b
+    mov     edi, [esp + 188]                            ; reload
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 4]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 24], eax
+    mov     esi, [esp + 28]                             ; reload b
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 24]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 28], eax
+    add     ebx, eax
+    add     ebx, esi
+    lea     ecx, [eax + esi]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 8]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 32], eax
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 104]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 36], eax
+    mov     ecx, [esp + 184]                            ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 8], ebx                              ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 24], edx                             ; spill b
+    mov     edx, [esp + 4]                              ; reload
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 164]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 40], eax
+    mov     ebx, [esp + 12]                             ; reload b
+    add     ebx, eax
+    add     ebx, edx
+    lea     ecx, [eax + edx]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 20]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 44], eax
+    mov     ecx, [esp + 16]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 12], edx                             ; spill b
+    lea     edx, [eax + ebx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 20], ebx                             ; spill b
+    mov     ebx, [esp + 4]                              ; reload
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 60]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 48], eax
+    mov     edx, [esp + 32]                             ; reload b
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 36]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 52], eax
+    add     edi, eax
+    add     edi, edx
+    lea     ecx, [eax + edx]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 108]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 56], eax
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 80]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 60], eax
+    mov     ecx, [esp + 8]                              ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 8], edi                              ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 36], esi                             ; spill b
+    mov     esi, [esp + 4]                              ; reload
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 112]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 64], eax
+    mov     edi, [esp + 24]                             ; reload b
+    add     edi, eax
+    add     edi, esi
+    lea     ecx, [eax + esi]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 84]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 68], eax
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 12], esi                             ; spill b
+    lea     esi, [eax + edi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, esi
+    mov     [esp + 24], edi                             ; spill b
+    mov     edi, [esp + 4]                              ; reload
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 40]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 72], eax
+    mov     esi, [esp + 20]                             ; reload b
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 120]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 76], eax
+    add     ebx, eax
+    add     ebx, esi
+    lea     ecx, [eax + esi]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 168]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 80], eax
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 116]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 84], eax
+    mov     ecx, [esp + 8]                              ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 8], ebx                              ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 20], edx                             ; spill b
+    mov     edx, [esp + 4]                              ; reload
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 124]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 88], eax
+    mov     ebx, [esp + 36]                             ; reload b
+    add     ebx, eax
+    add     ebx, edx
+    lea     ecx, [eax + edx]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 64]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 92], eax
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 12], edx                             ; spill b
+    lea     edx, [eax + ebx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 36], ebx                             ; spill b
+    mov     ebx, [esp + 4]                              ; reload
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 88]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 96], eax
+    mov     edx, [esp + 24]                             ; reload b
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 44]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 100], eax
+    add     edi, eax
+    add     edi, edx
+    lea     ecx, [eax + edx]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 132]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 104], eax
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 172]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 108], eax
+    mov     ecx, [esp + 8]                              ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 8], edi                              ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 24], esi                             ; spill b
+    mov     esi, [esp + 4]                              ; reload
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 128]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 112], eax
+    mov     edi, [esp + 20]                             ; reload b
+    add     edi, eax
+    add     edi, esi
+    lea     ecx, [eax + esi]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 136]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 116], eax
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, edi
+    mov     [esp + 12], esi                             ; spill b
+    lea     esi, [eax + edi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, esi
+    mov     [esp + 20], edi                             ; spill b
+    mov     edi, [esp + 4]                              ; reload
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 68]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 120], eax
+    mov     esi, [esp + 36]                             ; reload b
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 92]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 124], eax
+    add     ebx, eax
+    add     ebx, esi
+    lea     ecx, [eax + esi]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 48]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 128], eax
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 144]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 132], eax
+    mov     ecx, [esp + 8]                              ; reload b
+    add     ecx, eax
+    add     ecx, edx
+    mov     [esp + 8], ebx                              ; spill b
+    lea     ebx, [eax + edx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, ebx
+    mov     [esp + 36], edx                             ; spill b
+    mov     edx, [esp + 4]                              ; reload
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 176]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 136], eax
+    mov     ebx, [esp + 24]                             ; reload b
+    add     ebx, eax
+    add     ebx, edx
+    lea     ecx, [eax + edx]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 140]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 140], eax
+    mov     ecx, [esp + 12]                             ; reload b
+    add     ecx, eax
+    add     ecx, ebx
+    mov     [esp + 12], edx                             ; spill b
+    lea     edx, [eax + ebx]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edx
+    mov     [esp + 24], ebx                             ; spill b
+    mov     ebx, [esp + 4]                              ; reload
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 148]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 144], eax
+    mov     edx, [esp + 20]                             ; reload b
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 72]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 148], eax
+    add     edi, eax
+    add     edi, edx
+    lea     ecx, [eax + edx]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 96]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 152], eax
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 52]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 156], eax
+    mov     ecx, [esp + 8]                              ; reload b
+    add     ecx, eax
+    add     ecx, esi
+    mov     [esp + 8], edi                              ; spill b
+    lea     edi, [eax + esi]
+    mov     [esp + 4], ecx                              ; spill
+    mov     ecx, edi
+    mov     [esp + 20], esi                             ; spill b
+    mov     esi, [esp + 4]                              ; reload
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 156]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 160], eax
+    mov     edi, [esp + 36]                             ; reload b
+    add     edi, eax
+    add     edi, esi
+    lea     ecx, [eax + esi]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 180]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 164], eax
+    mov     esi, [esp + 12]                             ; reload b
+    add     esi, eax
+    add     esi, edi
+    lea     ecx, [eax + edi]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 152]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 168], eax
+    mov     edi, [esp + 24]                             ; reload b
+    add     edi, eax
+    add     edi, esi
+    lea     ecx, [eax + esi]
+    rol     edi, cl                                     ; b
+    add     eax, [esp + 160]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 172], eax
+    add     ebx, eax
+    add     ebx, edi
+    lea     ecx, [eax + edi]
+    rol     ebx, cl                                     ; b
+    add     eax, [esp + 76]
+    add     eax, ebx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 176], eax
+    add     edx, eax
+    add     edx, ebx
+    lea     ecx, [eax + ebx]
+    rol     edx, cl                                     ; b
+    add     eax, [esp + 100]
+    add     eax, edx
+    rol     eax, 3                                      ; a
+    mov     [ebp + 180], eax
+    mov     esi, [esp + 8]                              ; reload b
+    add     esi, eax
+    add     esi, edx
+    lea     ecx, [eax + edx]
+    rol     esi, cl                                     ; b
+    add     eax, [esp + 56]
+    add     eax, esi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 184], eax
+    mov     edi, [esp + 20]                             ; reload b
+    add     edi, eax
+    add     edi, esi
+    lea     ecx, [eax + esi]
+    rol     edi, cl                                     ; b
+    add     eax, [esp]
+    add     eax, edi
+    rol     eax, 3                                      ; a
+    mov     [ebp + 188], eax
+    add     esp, 192
 .frame6:
     pop     edi
 .frame7:
@@ -373,22 +4058,22 @@ RC6_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 48
+    sub     esp, 224
 .frame11:
     xor     edx, edx
-    mov     [esp], edx
-    mov     [esp + 4], edx
-    mov     [esp + 8], edx
-    mov     [esp + 12], edx
-    mov     [esp + 16], edx
-    mov     [esp + 20], edx
-    mov     [esp + 24], edx
-    mov     [esp + 28], edx
-    mov     [esp + 32], edx
-    mov     [esp + 36], edx
-    mov     [esp + 40], edx
-    mov     [esp + 44], edx
-    add     esp, 48
+    mov     ecx, 224
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 224
 .frame12:
     ret
 .finish:
@@ -3109,15 +6794,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6_schedule_128.frame2 - RC6_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind RC6_schedule_128.frame3 - RC6_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind RC6_schedule_128.frame4 - RC6_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind RC6_schedule_128.frame5 - RC6_schedule_128.frame4, 0x0e, 0x24
+    unwind RC6_schedule_128.frame5 - RC6_schedule_128.frame4, 0x0e, 0xc0, 0x01
     unwind RC6_schedule_128.frame6 - RC6_schedule_128.frame5, 0x0e, 0x14
     unwind RC6_schedule_128.frame7 - RC6_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind RC6_schedule_128.frame8 - RC6_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6_schedule_128.frame9 - RC6_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind RC6_schedule_128.frame10 - RC6_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind RC6_schedule_128.frame11 - RC6_schedule_128.frame10, 0x0e, 0x24
+    unwind RC6_schedule_128.frame11 - RC6_schedule_128.frame10, 0x0e, 0xc4, 0x01
     unwind RC6_schedule_128.frame12 - RC6_schedule_128.frame11, 0x0e, 0x04
-    times 3 db 0
+    times 1 db 0
     dd 112
     dd $ - $$
     dd RC6_schedule_192 - $
@@ -3127,15 +6812,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6_schedule_192.frame2 - RC6_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind RC6_schedule_192.frame3 - RC6_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind RC6_schedule_192.frame4 - RC6_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind RC6_schedule_192.frame5 - RC6_schedule_192.frame4, 0x0e, 0x2c
+    unwind RC6_schedule_192.frame5 - RC6_schedule_192.frame4, 0x0e, 0xcc, 0x01
     unwind RC6_schedule_192.frame6 - RC6_schedule_192.frame5, 0x0e, 0x14
     unwind RC6_schedule_192.frame7 - RC6_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind RC6_schedule_192.frame8 - RC6_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6_schedule_192.frame9 - RC6_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind RC6_schedule_192.frame10 - RC6_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind RC6_schedule_192.frame11 - RC6_schedule_192.frame10, 0x0e, 0x2c
+    unwind RC6_schedule_192.frame11 - RC6_schedule_192.frame10, 0x0e, 0xe4, 0x01
     unwind RC6_schedule_192.frame12 - RC6_schedule_192.frame11, 0x0e, 0x04
-    times 3 db 0
+    times 1 db 0
     dd 112
     dd $ - $$
     dd RC6_schedule_256 - $
@@ -3145,15 +6830,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6_schedule_256.frame2 - RC6_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind RC6_schedule_256.frame3 - RC6_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind RC6_schedule_256.frame4 - RC6_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind RC6_schedule_256.frame5 - RC6_schedule_256.frame4, 0x0e, 0x34
+    unwind RC6_schedule_256.frame5 - RC6_schedule_256.frame4, 0x0e, 0xd4, 0x01
     unwind RC6_schedule_256.frame6 - RC6_schedule_256.frame5, 0x0e, 0x14
     unwind RC6_schedule_256.frame7 - RC6_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind RC6_schedule_256.frame8 - RC6_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6_schedule_256.frame9 - RC6_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind RC6_schedule_256.frame10 - RC6_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    unwind RC6_schedule_256.frame11 - RC6_schedule_256.frame10, 0x0e, 0x34
+    unwind RC6_schedule_256.frame11 - RC6_schedule_256.frame10, 0x0e, 0xe4, 0x01
     unwind RC6_schedule_256.frame12 - RC6_schedule_256.frame11, 0x0e, 0x04
-    times 3 db 0
+    times 1 db 0
     dd 44
     dd $ - $$
     dd RC6KS - $

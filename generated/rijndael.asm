@@ -35,9 +35,9 @@ static Rijndael_decrypt_256_lanes:function (Rijndael_decrypt_256_lanes.finish - 
 static Rijndael_substitute_4_d7a4b1d03b18d5e2:function (Rijndael_substitute_4_d7a4b1d03b18d5e2.finish - Rijndael_substitute_4_d7a4b1d03b18d5e2)
 static Rijndael_substitute_16_d7a4b1d03b18d5e2:function (Rijndael_substitute_16_d7a4b1d03b18d5e2.finish - Rijndael_substitute_16_d7a4b1d03b18d5e2)
 static Rijndael_substitute_16_50474727abb801ca:function (Rijndael_substitute_16_50474727abb801ca.finish - Rijndael_substitute_16_50474727abb801ca)
-static Rijndael_table_RCON:data 12
-static Rijndael_table_RCON_2:data 9
-static Rijndael_table_RCON_3:data 8
+static Rijndael_table_RCON:data 8
+static Rijndael_table_RCON_2:data 12
+static Rijndael_table_RCON_3:data 9
 static Rijndael_table_vector0:data 8
 static Rijndael_table_vector1:data 8
 static Rijndael_table_vector2:data 8
@@ -57,524 +57,4209 @@ Rijndael_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 196
+    sub     esp, 232
 .frame5:
-    mov     esi, [esp + 216]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 28], edi
-    mov     esi, [esi + 12]
-    mov     [esp + 32], esi
-    mov     dword [esp + 4], 4
-.loop1:
-    mov     eax, [esp + 4]                              ; reload i
-    mov     edx, [esp + eax*4 + 16]                     ; temp
-    mov     [esp + 8], edx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     eax, [esp + 8]                              ; reload temp
-    ror     eax, 8
-    mov     [esp + 16], eax
-    lea     eax, [esp + 16]
+    mov     eax, [esp + 252]                            ; reload master
+    mov     edx, [eax + 12]                             ; w[3]
+    mov     [esp + 152], edx
+    ror     edx, 8
+    mov     [esp + 228], edx
+    mov     edx, [eax]                                  ; w[0]
+    mov     [esp + 156], edx
+    mov     edx, [eax + 4]                              ; w[1]
+    mov     [esp + 160], edx
+    mov     eax, [eax + 8]                              ; w[2]
+    mov     [esp + 164], eax
+    lea     eax, [esp + 228]
     mov     [esp], eax
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
-    mov     eax, [esp + 4]                              ; reload i
-    shr     eax, 2
-    movzx   eax, byte [Rijndael_table_RCON + eax - 1]   ; temp
-    xor     eax, [esp + 16]                             ; temp
-    mov     [esp + 12], eax
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 8]                              ; reload temp
-    mov     [esp + 12], eax
-.end4:
-    mov     eax, [esp + 4]                              ; reload i
-    mov     edx, [esp + eax*4 + 4]
-    xor     edx, [esp + 12]
-    mov     [esp + eax*4 + 20], edx
-    inc     eax
-    mov     [esp + 4], eax
-    cmp     eax, 44
-    jnz     short .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 224]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 11
-    jnz     short .loop8
-    mov     ebp, [esp + 224]                            ; reload eKey
-    mov     esi, [ebp + 176]
-    mov     [ebp + 192], esi
-    mov     esi, [ebp + 180]
-    mov     [ebp + 196], esi
-    mov     esi, [ebp + 184]
-    mov     [ebp + 200], esi
-    mov     esi, [ebp + 188]
-    mov     [ebp + 204], esi
-    mov     esi, [ebp + 16]
-    mov     [ebp + 352], esi
-    mov     esi, [ebp + 20]
-    mov     [ebp + 356], esi
-    mov     esi, [ebp + 24]
-    mov     [ebp + 360], esi
-    mov     esi, [ebp + 28]
-    mov     [ebp + 364], esi
-    mov     esi, 1
-.loop9:
-    mov     edi, 10
-    sub     edi, esi
-    add     edi, edi
-    mov     ebx, [ebp + edi*8 + 16]
-    mov     edx, ebx
-    ror     edx, 5
-    and     edx, 0xf9f9f9f9
-    mov     eax, ebx
-    ror     eax, 7
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 8
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 9
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 10
-    and     eax, 0x38383838
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 11
-    and     eax, 0x10101010
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 12
-    and     eax, 0x6060606
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 13
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 14
-    and     eax, 0xfefefefe
-    xor     edx, eax
-    mov     eax, ebx
-    ror     eax, 15
-    and     eax, 0x1010101
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 16
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 15
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 14
-    and     eax, 0x8080808
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 13
-    and     eax, 0x18181818
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 12
-    and     eax, 0xe0e0e0e
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 11
-    and     eax, 0xf9f9f9f9
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 10
-    and     eax, 0x3030303
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 8
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 7
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 6
-    and     eax, 0x38383838
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 4
-    and     eax, 0xe0e0e0e
-    xor     edx, eax
-    mov     eax, ebx
-    rol     eax, 3
-    xor     edx, eax
-    lea     eax, [ebx*4]
-    and     eax, 0xfcfcfcfc
-    xor     edx, eax
-    lea     eax, [ebx + ebx]
-    and     eax, 0xfefefefe
-    xor     edx, eax
-    mov     eax, ebx
-    shr     eax, 1
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, ebx
-    shr     eax, 2
-    and     eax, 0x8080808
-    xor     edx, eax
-    mov     eax, ebx
-    shr     eax, 3
-    and     eax, 0x8080808
-    xor     edx, eax
-    mov     eax, ebx
+    mov     esi, [esp + 156]                            ; reload w[0]
+    xor     esi, [esp + 228]
+    mov     [esp + 140], esi
+    xor     esi, 1                                      ; w[4]
+    mov     [esp + 136], esi
+    xor     esi, [esp + 160]                            ; w[5]
+    mov     [esp + 4], esi
+    xor     esi, [esp + 164]                            ; w[6]
+    mov     [esp + 8], esi
+    xor     esi, [esp + 152]                            ; w[7]
+    mov     [esp + 84], esi
+    ror     esi, 8
+    mov     [esp + 172], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 136]                            ; reload w[4]
+    xor     esi, [esp + 228]
+    mov     [esp + 144], esi
+    xor     esi, 2                                      ; w[8]
+    mov     [esp + 132], esi
+    xor     esi, [esp + 4]                              ; w[9]
+    mov     [esp + 12], esi
+    xor     esi, [esp + 8]                              ; w[10]
+    mov     [esp + 16], esi
+    xor     esi, [esp + 84]                             ; w[11]
+    mov     [esp + 88], esi
+    ror     esi, 8
+    mov     [esp + 176], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 132]                            ; reload w[8]
+    xor     esi, [esp + 228]
+    mov     [esp + 148], esi
+    xor     esi, 4                                      ; w[12]
+    mov     [esp + 128], esi
+    xor     esi, [esp + 12]                             ; w[13]
+    mov     [esp + 20], esi
+    xor     esi, [esp + 16]                             ; w[14]
+    mov     [esp + 24], esi
+    xor     esi, [esp + 88]                             ; w[15]
+    mov     [esp + 92], esi
+    ror     esi, 8
+    mov     [esp + 180], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 128]                            ; reload w[12]
+    xor     esi, [esp + 228]
+    mov     [esp + 168], esi
+    xor     esi, 8                                      ; w[16]
+    mov     [esp + 124], esi
+    xor     esi, [esp + 20]                             ; w[17]
+    mov     [esp + 28], esi
+    xor     esi, [esp + 24]                             ; w[18]
+    mov     [esp + 32], esi
+    xor     esi, [esp + 92]                             ; w[19]
+    mov     [esp + 96], esi
+    ror     esi, 8
+    mov     [esp + 184], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 124]                            ; reload w[16]
+    xor     esi, [esp + 228]
+    mov     [esp + 188], esi
+    xor     esi, 16                                     ; w[20]
+    mov     [esp + 100], esi
+    xor     esi, [esp + 28]                             ; w[21]
+    mov     [esp + 36], esi
+    xor     esi, [esp + 32]                             ; w[22]
+    mov     [esp + 40], esi
+    xor     esi, [esp + 96]                             ; w[23]
+    mov     [esp + 104], esi
+    ror     esi, 8
+    mov     [esp + 192], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 100]                            ; reload w[20]
+    xor     esi, [esp + 228]
+    mov     [esp + 196], esi
+    xor     esi, 32                                     ; w[24]
+    mov     [esp + 108], esi
+    xor     esi, [esp + 36]                             ; w[25]
+    mov     [esp + 44], esi
+    xor     esi, [esp + 40]                             ; w[26]
+    mov     [esp + 48], esi
+    xor     esi, [esp + 104]                            ; w[27]
+    mov     [esp + 112], esi
+    ror     esi, 8
+    mov     [esp + 200], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 108]                            ; reload w[24]
+    xor     esi, [esp + 228]                            ; w[28]
+    xor     esi, 64                                     ; w[28]
+    mov     [esp + 52], esi
+    xor     esi, [esp + 44]                             ; w[29]
+    mov     [esp + 56], esi
+    xor     esi, [esp + 48]                             ; w[30]
+    mov     [esp + 60], esi
+    xor     esi, [esp + 112]                            ; w[31]
+    mov     [esp + 116], esi
+    ror     esi, 8
+    mov     [esp + 204], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 52]                             ; reload w[28]
+    xor     esi, [esp + 228]                            ; w[32]
+    xor     esi, 128                                    ; w[32]
+    mov     [esp + 64], esi
+    xor     esi, [esp + 56]                             ; w[33]
+    mov     [esp + 68], esi
+    xor     esi, [esp + 60]                             ; w[34]
+    mov     [esp + 72], esi
+    xor     esi, [esp + 116]                            ; w[35]
+    mov     [esp + 120], esi
+    ror     esi, 8
+    mov     [esp + 208], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 64]                             ; reload w[32]
+    xor     esi, [esp + 228]
+    mov     [esp + 212], esi
+    xor     esi, 27                                     ; w[36]
+    mov     [esp + 216], esi
+    xor     esi, [esp + 68]                             ; w[37]
+    mov     [esp + 76], esi
+    xor     esi, [esp + 72]                             ; w[38]
+    mov     [esp + 80], esi
+    xor     esi, [esp + 120]                            ; w[39]
+    mov     [esp + 220], esi
+    ror     esi, 8
+    mov     [esp + 224], esi
+    mov     [esp + 228], esi
+    lea     esi, [esp + 228]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 156]                            ; reload w[0]
+    mov     edi, [esp + 260]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     ebp, [esp + 160]                            ; reload w[1]
+    mov     [edi + 20], ebp
+    mov     ebx, [esp + 164]                            ; reload w[2]
+    mov     [edi + 24], ebx
+    mov     edx, [esp + 152]                            ; reload w[3]
+    mov     [edi + 28], edx
+    mov     eax, [esp + 136]                            ; reload w[4]
+    mov     [edi + 32], eax
+    mov     ecx, [esp + 4]                              ; reload w[5]
+    mov     [edi + 36], ecx
+    mov     ecx, [esp + 8]                              ; reload w[6]
+    mov     [edi + 40], ecx
+    mov     ecx, [esp + 84]                             ; reload w[7]
+    mov     [edi + 44], ecx
+    mov     ecx, [esp + 132]                            ; reload w[8]
+    mov     [edi + 48], ecx
+    mov     eax, [esp + 12]                             ; reload w[9]
+    mov     [edi + 52], eax
+    mov     eax, [esp + 16]                             ; reload w[10]
+    mov     [edi + 56], eax
+    mov     eax, [esp + 88]                             ; reload w[11]
+    mov     [edi + 60], eax
+    mov     eax, [esp + 128]                            ; reload w[12]
+    mov     [edi + 64], eax
+    mov     ecx, [esp + 20]                             ; reload w[13]
+    mov     [edi + 68], ecx
+    mov     ecx, [esp + 24]                             ; reload w[14]
+    mov     [edi + 72], ecx
+    mov     ecx, [esp + 92]                             ; reload w[15]
+    mov     [edi + 76], ecx
+    mov     ecx, [esp + 124]                            ; reload w[16]
+    mov     [edi + 80], ecx
+    mov     eax, [esp + 28]                             ; reload w[17]
+    mov     [edi + 84], eax
+    mov     eax, [esp + 32]                             ; reload w[18]
+    mov     [edi + 88], eax
+    mov     eax, [esp + 96]                             ; reload w[19]
+    mov     [edi + 92], eax
+    mov     eax, [esp + 100]                            ; reload w[20]
+    mov     [edi + 96], eax
+    mov     ecx, [esp + 36]                             ; reload w[21]
+    mov     [edi + 100], ecx
+    mov     ecx, [esp + 40]                             ; reload w[22]
+    mov     [edi + 104], ecx
+    mov     ecx, [esp + 104]                            ; reload w[23]
+    mov     [edi + 108], ecx
+    mov     ecx, [esp + 108]                            ; reload w[24]
+    mov     [edi + 112], ecx
+    mov     eax, [esp + 44]                             ; reload w[25]
+    mov     [edi + 116], eax
+    mov     eax, [esp + 48]                             ; reload w[26]
+    mov     [edi + 120], eax
+    mov     eax, [esp + 112]                            ; reload w[27]
+    mov     [edi + 124], eax
+    mov     eax, [esp + 52]                             ; reload w[28]
+    mov     [edi + 128], eax
+    mov     ecx, [esp + 56]                             ; reload w[29]
+    mov     [edi + 132], ecx
+    mov     ecx, [esp + 60]                             ; reload w[30]
+    mov     [edi + 136], ecx
+    mov     ecx, [esp + 116]                            ; reload w[31]
+    mov     [edi + 140], ecx
+    mov     ecx, [esp + 64]                             ; reload w[32]
+    mov     [edi + 144], ecx
+    mov     eax, [esp + 68]                             ; reload w[33]
+    mov     [edi + 148], eax
+    mov     eax, [esp + 72]                             ; reload w[34]
+    mov     [edi + 152], eax
+    mov     eax, [esp + 120]                            ; reload w[35]
+    mov     [edi + 156], eax
+    mov     eax, [esp + 216]                            ; reload w[36]
+    mov     [edi + 160], eax
+    mov     ecx, [esp + 76]                             ; reload w[37]
+    mov     [edi + 164], ecx
+    mov     ecx, [esp + 80]                             ; reload w[38]
+    mov     [edi + 168], ecx
+    mov     ecx, [esp + 220]                            ; reload w[39]
+    mov     [edi + 172], ecx
+    mov     [edi + 352], esi
+    mov     [edi + 356], ebp
+    mov     [edi + 360], ebx
+    mov     [edi + 364], edx
+    mov     esi, [esp + 228]
+    xor     esi, eax                                    ; w[40]
+    xor     esi, 54                                     ; w[40]
+    mov     [edi + 176], esi
+    mov     [edi + 192], esi
+    xor     esi, [esp + 76]                             ; w[41]
+    mov     [edi + 180], esi
+    mov     [edi + 196], esi
+    xor     esi, [esp + 80]                             ; w[42]
+    mov     [edi + 184], esi
+    mov     [edi + 200], esi
+    xor     esi, ecx                                    ; w[43]
+    mov     [edi + 188], esi
+    mov     [edi + 204], esi
+    mov     esi, eax                                    ; w[36]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    rol     ebp, 3
+    xor     esi, ebp
+    lea     ebp, [eax*4]
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    lea     ebp, [eax + eax]
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, eax                                    ; w[36]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
     shr     eax, 4
     and     eax, 0x6060606
-    xor     edx, eax
-    shr     ebx, 6
-    and     ebx, 0x1010101
-    xor     edx, ebx
-    lea     ebx, [esi + esi]
-    mov     [ebp + ebx*8 + 192], edx
-    mov     edx, [ebp + edi*8 + 20]
-    mov     eax, edx
-    ror     eax, 5
-    and     eax, 0xf9f9f9f9
-    mov     ecx, edx
-    ror     ecx, 7
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 8
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 9
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 10
-    and     ecx, 0x38383838
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 11
-    and     ecx, 0x10101010
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 12
-    and     ecx, 0x6060606
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 13
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 14
-    and     ecx, 0xfefefefe
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 15
+    xor     esi, eax
+    mov     ebp, [esp + 212]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 208], esi
+    mov     esi, [esp + 76]                             ; reload w[37]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 76]                             ; reload w[37]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 212], esi
+    mov     esi, [esp + 80]                             ; reload w[38]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 80]                             ; reload w[38]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 216], esi
+    mov     esi, ecx                                    ; w[39]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 224]
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    rol     ebp, 3
+    xor     esi, ebp
+    lea     ebp, [ecx*4]
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    lea     ebp, [ecx + ecx]
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, ecx                                    ; w[39]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    shr     ecx, 6
     and     ecx, 0x1010101
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 16
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 15
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 14
-    and     ecx, 0x8080808
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 13
-    and     ecx, 0x18181818
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 12
-    and     ecx, 0xe0e0e0e
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 11
-    and     ecx, 0xf9f9f9f9
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 10
-    and     ecx, 0x3030303
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 8
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 7
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 6
-    and     ecx, 0x38383838
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 4
-    and     ecx, 0xe0e0e0e
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 3
-    xor     eax, ecx
-    lea     ecx, [edx*4]
-    and     ecx, 0xfcfcfcfc
-    xor     eax, ecx
-    lea     ecx, [edx + edx]
-    and     ecx, 0xfefefefe
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 1
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 2
-    and     ecx, 0x8080808
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 3
-    and     ecx, 0x8080808
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 4
-    and     ecx, 0x6060606
-    xor     eax, ecx
-    shr     edx, 6
-    and     edx, 0x1010101
-    xor     eax, edx
-    mov     [ebp + ebx*8 + 196], eax
-    mov     edx, [ebp + edi*8 + 24]
-    mov     eax, edx
-    ror     eax, 5
-    and     eax, 0xf9f9f9f9
-    mov     ecx, edx
-    ror     ecx, 7
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 8
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 9
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 10
-    and     ecx, 0x38383838
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 11
-    and     ecx, 0x10101010
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 12
-    and     ecx, 0x6060606
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 13
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 14
-    and     ecx, 0xfefefefe
-    xor     eax, ecx
-    mov     ecx, edx
-    ror     ecx, 15
-    and     ecx, 0x1010101
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 16
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 15
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 14
-    and     ecx, 0x8080808
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 13
-    and     ecx, 0x18181818
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 12
-    and     ecx, 0xe0e0e0e
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 11
-    and     ecx, 0xf9f9f9f9
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 10
-    and     ecx, 0x3030303
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 8
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 7
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 6
-    and     ecx, 0x38383838
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 4
-    and     ecx, 0xe0e0e0e
-    xor     eax, ecx
-    mov     ecx, edx
-    rol     ecx, 3
-    xor     eax, ecx
-    lea     ecx, [edx*4]
-    and     ecx, 0xfcfcfcfc
-    xor     eax, ecx
-    lea     ecx, [edx + edx]
-    and     ecx, 0xfefefefe
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 1
-    and     ecx, 0x70707070
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 2
-    and     ecx, 0x8080808
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 3
-    and     ecx, 0x8080808
-    xor     eax, ecx
-    mov     ecx, edx
-    shr     ecx, 4
-    and     ecx, 0x6060606
-    xor     eax, ecx
-    shr     edx, 6
-    and     edx, 0x1010101
-    xor     eax, edx
-    mov     [ebp + ebx*8 + 200], eax
-    mov     edi, [ebp + edi*8 + 28]
-    mov     edx, edi
-    ror     edx, 5
-    and     edx, 0xf9f9f9f9
-    mov     eax, edi
-    ror     eax, 7
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 8
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 9
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 10
-    and     eax, 0x38383838
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 11
-    and     eax, 0x10101010
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 12
-    and     eax, 0x6060606
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 13
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 14
-    and     eax, 0xfefefefe
-    xor     edx, eax
-    mov     eax, edi
-    ror     eax, 15
-    and     eax, 0x1010101
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 16
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 15
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 14
-    and     eax, 0x8080808
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 13
-    and     eax, 0x18181818
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 12
-    and     eax, 0xe0e0e0e
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 11
-    and     eax, 0xf9f9f9f9
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 10
-    and     eax, 0x3030303
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 8
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 7
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 6
-    and     eax, 0x38383838
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 4
-    and     eax, 0xe0e0e0e
-    xor     edx, eax
-    mov     eax, edi
-    rol     eax, 3
-    xor     edx, eax
-    lea     eax, [edi*4]
-    and     eax, 0xfcfcfcfc
-    xor     edx, eax
-    lea     eax, [edi + edi]
-    and     eax, 0xfefefefe
-    xor     edx, eax
-    mov     eax, edi
-    shr     eax, 1
-    and     eax, 0x70707070
-    xor     edx, eax
-    mov     eax, edi
-    shr     eax, 2
-    and     eax, 0x8080808
-    xor     edx, eax
-    mov     eax, edi
-    shr     eax, 3
-    and     eax, 0x8080808
-    xor     edx, eax
-    mov     eax, edi
-    shr     eax, 4
-    and     eax, 0x6060606
-    xor     edx, eax
-    shr     edi, 6
-    and     edi, 0x1010101
-    xor     edx, edi
-    mov     [ebp + ebx*8 + 204], edx
-    inc     esi
-    cmp     esi, 10
-    jnz     near .loop9
-    add     esp, 196
+    xor     esi, ecx
+    mov     [edi + 220], esi
+    mov     esi, [esp + 64]                             ; reload w[32]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 64]                             ; reload w[32]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 224], esi
+    mov     esi, [esp + 68]                             ; reload w[33]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 68]                             ; reload w[33]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 228], esi
+    mov     esi, [esp + 72]                             ; reload w[34]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 72]                             ; reload w[34]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 232], esi
+    mov     esi, [esp + 120]                            ; reload w[35]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 208]
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 120]                            ; reload w[35]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 236], esi
+    mov     esi, [esp + 52]                             ; reload w[28]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 52]                             ; reload w[28]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 240], esi
+    mov     esi, [esp + 56]                             ; reload w[29]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 56]                             ; reload w[29]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 244], esi
+    mov     esi, [esp + 60]                             ; reload w[30]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 60]                             ; reload w[30]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 248], esi
+    mov     esi, [esp + 116]                            ; reload w[31]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 204]
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 116]                            ; reload w[31]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 252], esi
+    mov     esi, [esp + 108]                            ; reload w[24]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 108]                            ; reload w[24]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 196]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 256], esi
+    mov     esi, [esp + 44]                             ; reload w[25]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 44]                             ; reload w[25]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 260], esi
+    mov     esi, [esp + 48]                             ; reload w[26]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 48]                             ; reload w[26]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 264], esi
+    mov     esi, [esp + 112]                            ; reload w[27]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 200]
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 112]                            ; reload w[27]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 268], esi
+    mov     esi, [esp + 100]                            ; reload w[20]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 100]                            ; reload w[20]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 188]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 272], esi
+    mov     esi, [esp + 36]                             ; reload w[21]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 36]                             ; reload w[21]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 276], esi
+    mov     esi, [esp + 40]                             ; reload w[22]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 40]                             ; reload w[22]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 280], esi
+    mov     esi, [esp + 104]                            ; reload w[23]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 192]
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 104]                            ; reload w[23]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 284], esi
+    mov     esi, [esp + 124]                            ; reload w[16]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 124]                            ; reload w[16]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 168]                            ; reload
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 168]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 288], esi
+    mov     esi, [esp + 28]                             ; reload w[17]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 28]                             ; reload w[17]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 292], esi
+    mov     esi, [esp + 32]                             ; reload w[18]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 32]                             ; reload w[18]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 296], esi
+    mov     esi, [esp + 96]                             ; reload w[19]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 184]
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 96]                             ; reload w[19]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 300], esi
+    mov     esi, [esp + 128]                            ; reload w[12]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 128]                            ; reload w[12]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 148]                            ; reload
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 148]                            ; reload
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 148]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 304], esi
+    mov     esi, [esp + 20]                             ; reload w[13]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 20]                             ; reload w[13]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 308], esi
+    mov     esi, [esp + 24]                             ; reload w[14]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 24]                             ; reload w[14]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 312], esi
+    mov     esi, [esp + 92]                             ; reload w[15]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 180]
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 92]                             ; reload w[15]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 316], esi
+    mov     esi, [esp + 132]                            ; reload w[8]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 132]                            ; reload w[8]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 144]                            ; reload
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 144]                            ; reload
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 144]                            ; reload
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 144]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 320], esi
+    mov     esi, [esp + 12]                             ; reload w[9]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 12]                             ; reload w[9]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 324], esi
+    mov     esi, [esp + 16]                             ; reload w[10]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 16]                             ; reload w[10]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 328], esi
+    mov     esi, [esp + 88]                             ; reload w[11]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 176]
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 88]                             ; reload w[11]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 332], esi
+    mov     esi, [esp + 136]                            ; reload w[4]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 136]                            ; reload w[4]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 140]                            ; reload
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 140]                            ; reload
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 140]                            ; reload
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 140]                            ; reload
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 140]                            ; reload
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 336], esi
+    mov     esi, [esp + 4]                              ; reload w[5]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 4]                              ; reload w[5]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 340], esi
+    mov     esi, [esp + 8]                              ; reload w[6]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 7
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 8]                              ; reload w[6]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 344], esi
+    mov     esi, [esp + 84]                             ; reload w[7]
+    ror     esi, 5
+    and     esi, 0xf9f9f9f9
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 7
+    xor     esi, ebp
+    xor     esi, [esp + 172]
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 9
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 10
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 11
+    and     ebp, 0x10101010
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 12
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 13
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 14
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    ror     ebp, 15
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 16
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 15
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 14
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 13
+    and     ebp, 0x18181818
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 12
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 11
+    and     ebp, 0xf9f9f9f9
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 10
+    and     ebp, 0x3030303
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 8
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 7
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 6
+    and     ebp, 0x38383838
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 4
+    and     ebp, 0xe0e0e0e
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    rol     ebp, 3
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    shl     ebp, 2
+    and     ebp, 0xfcfcfcfc
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    add     ebp, ebp
+    and     ebp, 0xfefefefe
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    shr     ebp, 1
+    and     ebp, 0x70707070
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    shr     ebp, 2
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    shr     ebp, 3
+    and     ebp, 0x8080808
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    shr     ebp, 4
+    and     ebp, 0x6060606
+    xor     esi, ebp
+    mov     ebp, [esp + 84]                             ; reload w[7]
+    shr     ebp, 6
+    and     ebp, 0x1010101
+    xor     esi, ebp
+    mov     [edi + 348], esi
+    add     esp, 232
 .frame6:
     pop     edi
 .frame7:
@@ -584,10 +4269,10 @@ Rijndael_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x140
+    sub     esp, 0x180
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x140
+    mov     ecx, 0x180
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -599,7 +4284,7 @@ Rijndael_schedule_128:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x140
+    add     esp, 0x180
 .frame12:
     ret
 .finish:
@@ -614,92 +4299,285 @@ Rijndael_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 232
+    sub     esp, 200
 .frame5:
-    mov     esi, [esp + 252]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 28], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 32], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 36], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 40], edi
-    mov     esi, [esi + 20]
-    mov     [esp + 44], esi
-    mov     dword [esp + 4], 6
-.loop1:
-    imul    eax, [esp + 4], 43
-    movzx   eax, ah
-    mov     [esp + 16], eax
-    imul    eax, eax, 6
-    mov     edx, [esp + 4]                              ; reload i
-    sub     edx, eax
-    mov     eax, [esp + 4]                              ; reload i
-    mov     eax, [esp + eax*4 + 20]                     ; temp
-    mov     [esp + 8], eax
-    test    edx, edx
-    jnz     short .else3
-    mov     eax, [esp + 8]                              ; reload temp
-    ror     eax, 8
-    mov     [esp + 20], eax
-    lea     eax, [esp + 20]
-    mov     [esp], eax
+    mov     esi, [esp + 220]                            ; reload master
+    mov     edi, [esi + 20]                             ; w[5]
+    mov     [esp + 8], edi
+    ror     edi, 8
+    mov     [esp + 196], edi
+    mov     edi, [esi]                                  ; w[0]
+    mov     [esp + 12], edi
+    mov     edi, [esi + 4]                              ; w[1]
+    mov     [esp + 4], edi
+    mov     edi, [esi + 8]                              ; w[2]
+    mov     [esp + 16], edi
+    mov     edi, [esi + 12]                             ; w[3]
+    mov     [esp + 20], edi
+    mov     esi, [esi + 16]                             ; w[4]
+    mov     [esp + 24], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
-    mov     eax, [esp + 16]                             ; reload
-    movzx   eax, byte [Rijndael_table_RCON_2 + eax - 1] ; temp
-    xor     eax, [esp + 20]                             ; temp
-    mov     [esp + 12], eax
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 8]                              ; reload temp
-    mov     [esp + 12], eax
-.end4:
-    mov     eax, [esp + 4]                              ; reload i
-    mov     edx, [esp + eax*4]
-    xor     edx, [esp + 12]
-    mov     [esp + eax*4 + 24], edx
-    inc     eax
-    mov     [esp + 4], eax
-    cmp     eax, 52
-    jnz     short .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 260]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 36]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 13
-    jnz     short .loop8
-    mov     ebp, [esp + 260]                            ; reload eKey
-    mov     esi, [ebp + 208]
-    mov     [ebp + 224], esi
-    mov     esi, [ebp + 212]
-    mov     [ebp + 228], esi
-    mov     esi, [ebp + 216]
-    mov     [ebp + 232], esi
-    mov     esi, [ebp + 220]
-    mov     [ebp + 236], esi
-    mov     esi, [ebp + 16]
+    mov     esi, [esp + 12]                             ; reload w[0]
+    xor     esi, [esp + 196]                            ; w[6]
+    xor     esi, 1                                      ; w[6]
+    mov     [esp + 28], esi
+    xor     esi, [esp + 4]                              ; w[7]
+    mov     [esp + 32], esi
+    xor     esi, [esp + 16]                             ; w[8]
+    mov     [esp + 36], esi
+    xor     esi, [esp + 20]                             ; w[9]
+    mov     [esp + 40], esi
+    xor     esi, [esp + 24]                             ; w[10]
+    mov     [esp + 44], esi
+    xor     esi, [esp + 8]                              ; w[11]
+    mov     [esp + 48], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 28]                             ; reload w[6]
+    xor     esi, [esp + 196]                            ; w[12]
+    xor     esi, 2                                      ; w[12]
+    mov     [esp + 52], esi
+    xor     esi, [esp + 32]                             ; w[13]
+    mov     [esp + 56], esi
+    xor     esi, [esp + 36]                             ; w[14]
+    mov     [esp + 60], esi
+    xor     esi, [esp + 40]                             ; w[15]
+    mov     [esp + 64], esi
+    xor     esi, [esp + 44]                             ; w[16]
+    mov     [esp + 68], esi
+    xor     esi, [esp + 48]                             ; w[17]
+    mov     [esp + 72], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 52]                             ; reload w[12]
+    xor     esi, [esp + 196]                            ; w[18]
+    xor     esi, 4                                      ; w[18]
+    mov     [esp + 76], esi
+    xor     esi, [esp + 56]                             ; w[19]
+    mov     [esp + 80], esi
+    xor     esi, [esp + 60]                             ; w[20]
+    mov     [esp + 84], esi
+    xor     esi, [esp + 64]                             ; w[21]
+    mov     [esp + 88], esi
+    xor     esi, [esp + 68]                             ; w[22]
+    mov     [esp + 92], esi
+    xor     esi, [esp + 72]                             ; w[23]
+    mov     [esp + 96], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 76]                             ; reload w[18]
+    xor     esi, [esp + 196]                            ; w[24]
+    xor     esi, 8                                      ; w[24]
+    mov     [esp + 100], esi
+    xor     esi, [esp + 80]                             ; w[25]
+    mov     [esp + 104], esi
+    xor     esi, [esp + 84]                             ; w[26]
+    mov     [esp + 108], esi
+    xor     esi, [esp + 88]                             ; w[27]
+    mov     [esp + 112], esi
+    xor     esi, [esp + 92]                             ; w[28]
+    mov     [esp + 116], esi
+    xor     esi, [esp + 96]                             ; w[29]
+    mov     [esp + 120], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 100]                            ; reload w[24]
+    xor     esi, [esp + 196]                            ; w[30]
+    xor     esi, 16                                     ; w[30]
+    mov     [esp + 124], esi
+    xor     esi, [esp + 104]                            ; w[31]
+    mov     [esp + 128], esi
+    xor     esi, [esp + 108]                            ; w[32]
+    mov     [esp + 132], esi
+    xor     esi, [esp + 112]                            ; w[33]
+    mov     [esp + 136], esi
+    xor     esi, [esp + 116]                            ; w[34]
+    mov     [esp + 140], esi
+    xor     esi, [esp + 120]                            ; w[35]
+    mov     [esp + 144], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 124]                            ; reload w[30]
+    xor     esi, [esp + 196]                            ; w[36]
+    xor     esi, 32                                     ; w[36]
+    mov     [esp + 148], esi
+    xor     esi, [esp + 128]                            ; w[37]
+    mov     [esp + 152], esi
+    xor     esi, [esp + 132]                            ; w[38]
+    mov     [esp + 156], esi
+    xor     esi, [esp + 136]                            ; w[39]
+    mov     [esp + 160], esi
+    xor     esi, [esp + 140]                            ; w[40]
+    mov     [esp + 164], esi
+    xor     esi, [esp + 144]                            ; w[41]
+    mov     [esp + 168], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 148]                            ; reload w[36]
+    xor     esi, [esp + 196]                            ; w[42]
+    xor     esi, 64                                     ; w[42]
+    mov     [esp + 180], esi
+    xor     esi, [esp + 152]                            ; w[43]
+    mov     [esp + 184], esi
+    xor     esi, [esp + 156]                            ; w[44]
+    mov     [esp + 172], esi
+    xor     esi, [esp + 160]                            ; w[45]
+    mov     [esp + 176], esi
+    xor     esi, [esp + 164]                            ; w[46]
+    mov     [esp + 188], esi
+    xor     esi, [esp + 168]                            ; w[47]
+    mov     [esp + 192], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 12]                             ; reload w[0]
+    mov     ebp, [esp + 228]                            ; reload eKey
+    mov     [ebp + 16], esi
+    mov     edi, [esp + 4]                              ; reload w[1]
+    mov     [ebp + 20], edi
+    mov     ebx, [esp + 16]                             ; reload w[2]
+    mov     [ebp + 24], ebx
+    mov     edx, [esp + 20]                             ; reload w[3]
+    mov     [ebp + 28], edx
+    mov     eax, [esp + 24]                             ; reload w[4]
+    mov     [ebp + 32], eax
+    mov     eax, [esp + 8]                              ; reload w[5]
+    mov     [ebp + 36], eax
+    mov     eax, [esp + 28]                             ; reload w[6]
+    mov     [ebp + 40], eax
+    mov     eax, [esp + 32]                             ; reload w[7]
+    mov     [ebp + 44], eax
+    mov     eax, [esp + 36]                             ; reload w[8]
+    mov     [ebp + 48], eax
+    mov     eax, [esp + 40]                             ; reload w[9]
+    mov     [ebp + 52], eax
+    mov     eax, [esp + 44]                             ; reload w[10]
+    mov     [ebp + 56], eax
+    mov     eax, [esp + 48]                             ; reload w[11]
+    mov     [ebp + 60], eax
+    mov     eax, [esp + 52]                             ; reload w[12]
+    mov     [ebp + 64], eax
+    mov     eax, [esp + 56]                             ; reload w[13]
+    mov     [ebp + 68], eax
+    mov     eax, [esp + 60]                             ; reload w[14]
+    mov     [ebp + 72], eax
+    mov     eax, [esp + 64]                             ; reload w[15]
+    mov     [ebp + 76], eax
+    mov     eax, [esp + 68]                             ; reload w[16]
+    mov     [ebp + 80], eax
+    mov     eax, [esp + 72]                             ; reload w[17]
+    mov     [ebp + 84], eax
+    mov     eax, [esp + 76]                             ; reload w[18]
+    mov     [ebp + 88], eax
+    mov     eax, [esp + 80]                             ; reload w[19]
+    mov     [ebp + 92], eax
+    mov     eax, [esp + 84]                             ; reload w[20]
+    mov     [ebp + 96], eax
+    mov     eax, [esp + 88]                             ; reload w[21]
+    mov     [ebp + 100], eax
+    mov     eax, [esp + 92]                             ; reload w[22]
+    mov     [ebp + 104], eax
+    mov     eax, [esp + 96]                             ; reload w[23]
+    mov     [ebp + 108], eax
+    mov     eax, [esp + 100]                            ; reload w[24]
+    mov     [ebp + 112], eax
+    mov     eax, [esp + 104]                            ; reload w[25]
+    mov     [ebp + 116], eax
+    mov     eax, [esp + 108]                            ; reload w[26]
+    mov     [ebp + 120], eax
+    mov     eax, [esp + 112]                            ; reload w[27]
+    mov     [ebp + 124], eax
+    mov     eax, [esp + 116]                            ; reload w[28]
+    mov     [ebp + 128], eax
+    mov     eax, [esp + 120]                            ; reload w[29]
+    mov     [ebp + 132], eax
+    mov     eax, [esp + 124]                            ; reload w[30]
+    mov     [ebp + 136], eax
+    mov     eax, [esp + 128]                            ; reload w[31]
+    mov     [ebp + 140], eax
+    mov     eax, [esp + 132]                            ; reload w[32]
+    mov     [ebp + 144], eax
+    mov     eax, [esp + 136]                            ; reload w[33]
+    mov     [ebp + 148], eax
+    mov     eax, [esp + 140]                            ; reload w[34]
+    mov     [ebp + 152], eax
+    mov     eax, [esp + 144]                            ; reload w[35]
+    mov     [ebp + 156], eax
+    mov     eax, [esp + 148]                            ; reload w[36]
+    mov     [ebp + 160], eax
+    mov     eax, [esp + 152]                            ; reload w[37]
+    mov     [ebp + 164], eax
+    mov     eax, [esp + 156]                            ; reload w[38]
+    mov     [ebp + 168], eax
+    mov     eax, [esp + 160]                            ; reload w[39]
+    mov     [ebp + 172], eax
+    mov     eax, [esp + 164]                            ; reload w[40]
+    mov     [ebp + 176], eax
+    mov     eax, [esp + 168]                            ; reload w[41]
+    mov     [ebp + 180], eax
+    mov     eax, [esp + 180]                            ; reload w[42]
+    mov     [ebp + 184], eax
+    mov     ecx, [esp + 184]                            ; reload w[43]
+    mov     [ebp + 188], ecx
+    mov     edi, [esp + 172]                            ; reload w[44]
+    mov     [ebp + 192], edi
+    mov     edi, [esp + 176]                            ; reload w[45]
+    mov     [ebp + 196], edi
+    mov     edi, [esp + 188]                            ; reload w[46]
+    mov     [ebp + 200], edi
+    mov     edi, [esp + 192]                            ; reload w[47]
+    mov     [ebp + 204], edi
     mov     [ebp + 416], esi
-    mov     esi, [ebp + 20]
-    mov     [ebp + 420], esi
-    mov     esi, [ebp + 24]
-    mov     [ebp + 424], esi
-    mov     esi, [ebp + 28]
-    mov     [ebp + 428], esi
+    mov     [ebp + 424], ebx
+    mov     [ebp + 428], edx
+    xor     eax, [esp + 196]                            ; w[48]
+    xor     eax, 128                                    ; w[48]
+    mov     [ebp + 208], eax
+    mov     [ebp + 224], eax
+    xor     ecx, eax                                    ; w[49]
+    mov     [ebp + 212], ecx
+    mov     [ebp + 228], ecx
+    xor     ecx, [esp + 172]                            ; w[50]
+    mov     [ebp + 216], ecx
+    mov     [ebp + 232], ecx
+    xor     ecx, [esp + 176]                            ; w[51]
+    mov     [ebp + 220], ecx
+    mov     [ebp + 236], ecx
+    movzx   esi, byte [ebp + 21]
+    shl     esi, 8
+    movzx   edi, byte [ebp + 20]
+    xor     edi, esi
+    movzx   esi, byte [ebp + 22]
+    shl     esi, 16
+    xor     edi, esi
+    mov     esi, [esp + 4]                              ; reload w[1]
+    and     esi, 0xff000000
+    xor     edi, esi
+    mov     [ebp + 420], edi
     mov     esi, 1
-.loop9:
+.loop1:
     mov     edi, 12
     sub     edi, esi
     add     edi, edi
@@ -1138,8 +5016,8 @@ Rijndael_schedule_192:
     mov     [ebp + ebx*8 + 236], edx
     inc     esi
     cmp     esi, 12
-    jnz     near .loop9
-    add     esp, 232
+    jnz     near .loop1
+    add     esp, 200
 .frame6:
     pop     edi
 .frame7:
@@ -1149,10 +5027,10 @@ Rijndael_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x180
+    sub     esp, 0x160
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x180
+    mov     ecx, 0x160
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -1164,7 +5042,7 @@ Rijndael_schedule_192:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x180
+    add     esp, 0x160
 .frame12:
     ret
 .finish:
@@ -1215,7 +5093,7 @@ Rijndael_schedule_256:
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
     mov     eax, [esp + 4]                              ; reload i
     shr     eax, 3
-    movzx   eax, byte [Rijndael_table_RCON_3 + eax - 1] ; temp
+    movzx   eax, byte [Rijndael_table_RCON + eax - 1]   ; temp
     xor     eax, [esp + 24]                             ; temp
     mov     [esp + 12], eax
     jmp     short .end4
@@ -1245,41 +5123,137 @@ Rijndael_schedule_256:
     mov     [esp + 4], eax
     cmp     eax, 60
     jnz     near .loop1
-    mov     esi, 0
+    mov     esi, [esp + 28]                             ; x
     mov     ebp, [esp + 296]                            ; reload eKey
-.loop12:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 36]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 40]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 15
-    jnz     short .loop12
-    mov     ebp, [esp + 296]                            ; reload eKey
-    mov     esi, [ebp + 240]
-    mov     [ebp + 256], esi
-    mov     esi, [ebp + 244]
-    mov     [ebp + 260], esi
-    mov     esi, [ebp + 248]
-    mov     [ebp + 264], esi
-    mov     esi, [ebp + 252]
-    mov     [ebp + 268], esi
-    mov     esi, [ebp + 16]
+    mov     [ebp + 16], esi
     mov     [ebp + 480], esi
-    mov     esi, [ebp + 20]
+    mov     esi, [esp + 32]                             ; x
+    mov     [ebp + 20], esi
     mov     [ebp + 484], esi
-    mov     esi, [ebp + 24]
+    mov     esi, [esp + 36]                             ; x
+    mov     [ebp + 24], esi
     mov     [ebp + 488], esi
-    mov     esi, [ebp + 28]
+    mov     esi, [esp + 40]                             ; x
+    mov     [ebp + 28], esi
     mov     [ebp + 492], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [ebp + 32], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [ebp + 36], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [ebp + 40], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [ebp + 44], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [ebp + 48], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [ebp + 52], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [ebp + 56], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [ebp + 60], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [ebp + 64], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [ebp + 68], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [ebp + 72], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [ebp + 76], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [ebp + 80], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [ebp + 84], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [ebp + 88], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [ebp + 92], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [ebp + 96], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [ebp + 100], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [ebp + 104], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [ebp + 108], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [ebp + 112], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [ebp + 116], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [ebp + 120], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [ebp + 124], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [ebp + 128], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [ebp + 132], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [ebp + 136], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [ebp + 140], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [ebp + 144], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [ebp + 148], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [ebp + 152], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [ebp + 156], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [ebp + 160], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [ebp + 164], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [ebp + 168], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [ebp + 172], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [ebp + 176], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [ebp + 180], esi
+    mov     esi, [esp + 196]                            ; x
+    mov     [ebp + 184], esi
+    mov     esi, [esp + 200]                            ; x
+    mov     [ebp + 188], esi
+    mov     esi, [esp + 204]                            ; x
+    mov     [ebp + 192], esi
+    mov     esi, [esp + 208]                            ; x
+    mov     [ebp + 196], esi
+    mov     esi, [esp + 212]                            ; x
+    mov     [ebp + 200], esi
+    mov     esi, [esp + 216]                            ; x
+    mov     [ebp + 204], esi
+    mov     esi, [esp + 220]                            ; x
+    mov     [ebp + 208], esi
+    mov     esi, [esp + 224]                            ; x
+    mov     [ebp + 212], esi
+    mov     esi, [esp + 228]                            ; x
+    mov     [ebp + 216], esi
+    mov     esi, [esp + 232]                            ; x
+    mov     [ebp + 220], esi
+    mov     esi, [esp + 236]                            ; x
+    mov     [ebp + 224], esi
+    mov     esi, [esp + 240]                            ; x
+    mov     [ebp + 228], esi
+    mov     esi, [esp + 244]                            ; x
+    mov     [ebp + 232], esi
+    mov     esi, [esp + 248]                            ; x
+    mov     [ebp + 236], esi
+    mov     esi, [esp + 252]                            ; x
+    mov     [ebp + 240], esi
+    mov     [ebp + 256], esi
+    mov     esi, [esp + 256]                            ; x
+    mov     [ebp + 244], esi
+    mov     [ebp + 260], esi
+    mov     esi, [esp + 260]                            ; x
+    mov     [ebp + 248], esi
+    mov     [ebp + 264], esi
+    mov     esi, [esp + 264]                            ; x
+    mov     [ebp + 252], esi
+    mov     [ebp + 268], esi
     mov     esi, 1
-.loop13:
+.loop12:
     mov     edi, 14
     sub     edi, esi
     add     edi, edi
@@ -1718,7 +5692,7 @@ Rijndael_schedule_256:
     mov     [ebp + ebx*8 + 268], edx
     inc     esi
     cmp     esi, 14
-    jnz     near .loop13
+    jnz     near .loop12
     add     esp, 0x10c
 .frame6:
     pop     edi
@@ -1825,17 +5799,13 @@ RijndaelKS:
 
 align 16
 Rijndael_schedule_enc_128:
-    push    ebx
-.frame1:
-    push    ebp
-.frame2:
     push    esi
-.frame3:
+.frame1:
     push    edi
-.frame4:
+.frame2:
     sub     esp, 196
-.frame5:
-    mov     esi, [esp + 216]                            ; reload master
+.frame3:
+    mov     esi, [esp + 208]                            ; reload master
     mov     edi, [esi]
     mov     [esp + 20], edi
     mov     edi, [esi + 4]
@@ -1860,7 +5830,7 @@ Rijndael_schedule_enc_128:
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
     mov     eax, [esp + 4]                              ; reload i
     shr     eax, 2
-    movzx   eax, byte [Rijndael_table_RCON + eax - 1]   ; temp
+    movzx   eax, byte [Rijndael_table_RCON_2 + eax - 1] ; temp
     xor     eax, [esp + 16]                             ; temp
     mov     [esp + 12], eax
     jmp     short .end4
@@ -1876,34 +5846,103 @@ Rijndael_schedule_enc_128:
     mov     [esp + 4], eax
     cmp     eax, 44
     jnz     short .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 224]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 11
-    jnz     short .loop8
+    mov     esi, [esp + 20]                             ; x
+    mov     edi, [esp + 216]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 24]                             ; x
+    mov     [edi + 20], esi
+    mov     esi, [esp + 28]                             ; x
+    mov     [edi + 24], esi
+    mov     esi, [esp + 32]                             ; x
+    mov     [edi + 28], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [edi + 32], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [edi + 36], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [edi + 40], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [edi + 44], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [edi + 48], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [edi + 52], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [edi + 56], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [edi + 60], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [edi + 64], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [edi + 68], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [edi + 72], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [edi + 76], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [edi + 80], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [edi + 84], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [edi + 88], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [edi + 92], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [edi + 96], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [edi + 100], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [edi + 104], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [edi + 108], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [edi + 112], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [edi + 116], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [edi + 120], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [edi + 124], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [edi + 128], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [edi + 132], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [edi + 136], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [edi + 140], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [edi + 144], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [edi + 148], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [edi + 152], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [edi + 156], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [edi + 160], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [edi + 164], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [edi + 168], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [edi + 172], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [edi + 176], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [edi + 180], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [edi + 184], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [edi + 188], esi
     add     esp, 196
-.frame6:
+.frame4:
     pop     edi
-.frame7:
+.frame5:
     pop     esi
-.frame8:
-    pop     ebp
-.frame9:
-    pop     ebx
-.frame10:
+.frame6:
     sub     esp, 0x140
-.frame11:
+.frame7:
     xor     edx, edx
     mov     ecx, 0x140
 .clear:
@@ -1918,23 +5957,19 @@ Rijndael_schedule_enc_128:
     sub     ecx, 32
     jnz     short .clear
     add     esp, 0x140
-.frame12:
+.frame8:
     ret
 .finish:
 
 align 16
 Rijndael_schedule_enc_192:
-    push    ebx
-.frame1:
-    push    ebp
-.frame2:
     push    esi
-.frame3:
+.frame1:
     push    edi
-.frame4:
+.frame2:
     sub     esp, 232
-.frame5:
-    mov     esi, [esp + 252]                            ; reload master
+.frame3:
+    mov     esi, [esp + 244]                            ; reload master
     mov     edi, [esi]
     mov     [esp + 24], edi
     mov     edi, [esi + 4]
@@ -1967,7 +6002,7 @@ Rijndael_schedule_enc_192:
     mov     [esp], eax
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
     mov     eax, [esp + 16]                             ; reload
-    movzx   eax, byte [Rijndael_table_RCON_2 + eax - 1] ; temp
+    movzx   eax, byte [Rijndael_table_RCON_3 + eax - 1] ; temp
     xor     eax, [esp + 20]                             ; temp
     mov     [esp + 12], eax
     jmp     short .end4
@@ -1983,36 +6018,121 @@ Rijndael_schedule_enc_192:
     mov     [esp + 4], eax
     cmp     eax, 52
     jnz     short .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 260]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 36]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 13
-    jnz     short .loop8
+    mov     esi, [esp + 24]                             ; x
+    mov     edi, [esp + 252]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 28]                             ; x
+    mov     [edi + 20], esi
+    mov     esi, [esp + 32]                             ; x
+    mov     [edi + 24], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [edi + 28], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [edi + 32], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [edi + 36], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [edi + 40], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [edi + 44], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [edi + 48], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [edi + 52], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [edi + 56], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [edi + 60], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [edi + 64], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [edi + 68], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [edi + 72], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [edi + 76], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [edi + 80], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [edi + 84], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [edi + 88], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [edi + 92], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [edi + 96], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [edi + 100], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [edi + 104], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [edi + 108], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [edi + 112], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [edi + 116], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [edi + 120], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [edi + 124], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [edi + 128], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [edi + 132], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [edi + 136], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [edi + 140], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [edi + 144], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [edi + 148], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [edi + 152], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [edi + 156], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [edi + 160], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [edi + 164], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [edi + 168], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [edi + 172], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [edi + 176], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [edi + 180], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [edi + 184], esi
+    mov     esi, [esp + 196]                            ; x
+    mov     [edi + 188], esi
+    mov     esi, [esp + 200]                            ; x
+    mov     [edi + 192], esi
+    mov     esi, [esp + 204]                            ; x
+    mov     [edi + 196], esi
+    mov     esi, [esp + 208]                            ; x
+    mov     [edi + 200], esi
+    mov     esi, [esp + 212]                            ; x
+    mov     [edi + 204], esi
+    mov     esi, [esp + 216]                            ; x
+    mov     [edi + 208], esi
+    mov     esi, [esp + 220]                            ; x
+    mov     [edi + 212], esi
+    mov     esi, [esp + 224]                            ; x
+    mov     [edi + 216], esi
+    mov     esi, [esp + 228]                            ; x
+    mov     [edi + 220], esi
     add     esp, 232
-.frame6:
+.frame4:
     pop     edi
-.frame7:
+.frame5:
     pop     esi
-.frame8:
-    pop     ebp
-.frame9:
-    pop     ebx
-.frame10:
-    sub     esp, 0x180
-.frame11:
+.frame6:
+    sub     esp, 0x160
+.frame7:
     xor     edx, edx
-    mov     ecx, 0x180
+    mov     ecx, 0x160
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -2024,24 +6144,20 @@ Rijndael_schedule_enc_192:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x180
-.frame12:
+    add     esp, 0x160
+.frame8:
     ret
 .finish:
 
 align 16
 Rijndael_schedule_enc_256:
-    push    ebx
-.frame1:
-    push    ebp
-.frame2:
     push    esi
-.frame3:
+.frame1:
     push    edi
-.frame4:
+.frame2:
     sub     esp, 0x10c
-.frame5:
-    mov     esi, [esp + 288]                            ; reload master
+.frame3:
+    mov     esi, [esp + 280]                            ; reload master
     mov     edi, [esi]
     mov     [esp + 28], edi
     mov     edi, [esi + 4]
@@ -2075,7 +6191,7 @@ Rijndael_schedule_enc_256:
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
     mov     eax, [esp + 4]                              ; reload i
     shr     eax, 3
-    movzx   eax, byte [Rijndael_table_RCON_3 + eax - 1] ; temp
+    movzx   eax, byte [Rijndael_table_RCON + eax - 1]   ; temp
     xor     eax, [esp + 24]                             ; temp
     mov     [esp + 12], eax
     jmp     short .end4
@@ -2105,36 +6221,137 @@ Rijndael_schedule_enc_256:
     mov     [esp + 4], eax
     cmp     eax, 60
     jnz     near .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 296]                            ; reload eKey
-.loop12:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 36]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 40]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 15
-    jnz     short .loop12
+    mov     esi, [esp + 28]                             ; x
+    mov     edi, [esp + 288]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 32]                             ; x
+    mov     [edi + 20], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [edi + 24], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [edi + 28], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [edi + 32], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [edi + 36], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [edi + 40], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [edi + 44], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [edi + 48], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [edi + 52], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [edi + 56], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [edi + 60], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [edi + 64], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [edi + 68], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [edi + 72], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [edi + 76], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [edi + 80], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [edi + 84], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [edi + 88], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [edi + 92], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [edi + 96], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [edi + 100], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [edi + 104], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [edi + 108], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [edi + 112], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [edi + 116], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [edi + 120], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [edi + 124], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [edi + 128], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [edi + 132], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [edi + 136], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [edi + 140], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [edi + 144], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [edi + 148], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [edi + 152], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [edi + 156], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [edi + 160], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [edi + 164], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [edi + 168], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [edi + 172], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [edi + 176], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [edi + 180], esi
+    mov     esi, [esp + 196]                            ; x
+    mov     [edi + 184], esi
+    mov     esi, [esp + 200]                            ; x
+    mov     [edi + 188], esi
+    mov     esi, [esp + 204]                            ; x
+    mov     [edi + 192], esi
+    mov     esi, [esp + 208]                            ; x
+    mov     [edi + 196], esi
+    mov     esi, [esp + 212]                            ; x
+    mov     [edi + 200], esi
+    mov     esi, [esp + 216]                            ; x
+    mov     [edi + 204], esi
+    mov     esi, [esp + 220]                            ; x
+    mov     [edi + 208], esi
+    mov     esi, [esp + 224]                            ; x
+    mov     [edi + 212], esi
+    mov     esi, [esp + 228]                            ; x
+    mov     [edi + 216], esi
+    mov     esi, [esp + 232]                            ; x
+    mov     [edi + 220], esi
+    mov     esi, [esp + 236]                            ; x
+    mov     [edi + 224], esi
+    mov     esi, [esp + 240]                            ; x
+    mov     [edi + 228], esi
+    mov     esi, [esp + 244]                            ; x
+    mov     [edi + 232], esi
+    mov     esi, [esp + 248]                            ; x
+    mov     [edi + 236], esi
+    mov     esi, [esp + 252]                            ; x
+    mov     [edi + 240], esi
+    mov     esi, [esp + 256]                            ; x
+    mov     [edi + 244], esi
+    mov     esi, [esp + 260]                            ; x
+    mov     [edi + 248], esi
+    mov     esi, [esp + 264]                            ; x
+    mov     [edi + 252], esi
     add     esp, 0x10c
-.frame6:
+.frame4:
     pop     edi
-.frame7:
+.frame5:
     pop     esi
-.frame8:
-    pop     ebp
-.frame9:
-    pop     ebx
-.frame10:
-    sub     esp, 0x1a0
-.frame11:
+.frame6:
+    sub     esp, 0x180
+.frame7:
     xor     edx, edx
-    mov     ecx, 0x1a0
+    mov     ecx, 0x180
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -2146,8 +6363,8 @@ Rijndael_schedule_enc_256:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x1a0
-.frame12:
+    add     esp, 0x180
+.frame8:
     ret
 .finish:
 
@@ -39756,15 +43973,15 @@ section .rodata align=64
 
 align 64, db 0
 Rijndael_table_RCON:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
+    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
 
 align 64, db 0
 Rijndael_table_RCON_2:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
+    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
 
 align 64, db 0
 Rijndael_table_RCON_3:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
+    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
 
 align 64, db 0
 Rijndael_table_vector0:
@@ -39807,13 +44024,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_128.frame2 - Rijndael_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_128.frame3 - Rijndael_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_128.frame4 - Rijndael_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_128.frame5 - Rijndael_schedule_128.frame4, 0x0e, 0xd8, 0x01
+    unwind Rijndael_schedule_128.frame5 - Rijndael_schedule_128.frame4, 0x0e, 0xfc, 0x01
     unwind Rijndael_schedule_128.frame6 - Rijndael_schedule_128.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_128.frame7 - Rijndael_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_128.frame8 - Rijndael_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_128.frame9 - Rijndael_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_128.frame10 - Rijndael_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_128.frame11 - Rijndael_schedule_128.frame10, 0x0e, 0xc4, 0x02
+    unwind Rijndael_schedule_128.frame11 - Rijndael_schedule_128.frame10, 0x0e, 0x84, 0x03
     unwind Rijndael_schedule_128.frame12 - Rijndael_schedule_128.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -39825,13 +44042,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_192.frame2 - Rijndael_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_192.frame3 - Rijndael_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_192.frame4 - Rijndael_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_192.frame5 - Rijndael_schedule_192.frame4, 0x0e, 0xfc, 0x01
+    unwind Rijndael_schedule_192.frame5 - Rijndael_schedule_192.frame4, 0x0e, 0xdc, 0x01
     unwind Rijndael_schedule_192.frame6 - Rijndael_schedule_192.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_192.frame7 - Rijndael_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_192.frame8 - Rijndael_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_192.frame9 - Rijndael_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_192.frame10 - Rijndael_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_192.frame11 - Rijndael_schedule_192.frame10, 0x0e, 0x84, 0x03
+    unwind Rijndael_schedule_192.frame11 - Rijndael_schedule_192.frame10, 0x0e, 0xe4, 0x02
     unwind Rijndael_schedule_192.frame12 - Rijndael_schedule_192.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -39862,60 +44079,48 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RijndaelKS.frame3 - RijndaelKS.frame2, 0x0e, 0x1c
     unwind RijndaelKS.frame4 - RijndaelKS.frame3, 0x0e, 0x04
     times 3 db 0
-    dd 112
+    dd 80
     dd $ - $$
     dd Rijndael_schedule_enc_128 - $
     dd Rijndael_schedule_enc_128.finish - Rijndael_schedule_enc_128
     db 0
-    unwind Rijndael_schedule_enc_128.frame1 - Rijndael_schedule_enc_128, 0x0e, 0x08, 0x83, 0x02
-    unwind Rijndael_schedule_enc_128.frame2 - Rijndael_schedule_enc_128.frame1, 0x0e, 0x0c, 0x85, 0x03
-    unwind Rijndael_schedule_enc_128.frame3 - Rijndael_schedule_enc_128.frame2, 0x0e, 0x10, 0x86, 0x04
-    unwind Rijndael_schedule_enc_128.frame4 - Rijndael_schedule_enc_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_enc_128.frame5 - Rijndael_schedule_enc_128.frame4, 0x0e, 0xd8, 0x01
-    unwind Rijndael_schedule_enc_128.frame6 - Rijndael_schedule_enc_128.frame5, 0x0e, 0x14
-    unwind Rijndael_schedule_enc_128.frame7 - Rijndael_schedule_enc_128.frame6, 0x0e, 0x10, 0xc7
-    unwind Rijndael_schedule_enc_128.frame8 - Rijndael_schedule_enc_128.frame7, 0x0e, 0x0c, 0xc6
-    unwind Rijndael_schedule_enc_128.frame9 - Rijndael_schedule_enc_128.frame8, 0x0e, 0x08, 0xc5
-    unwind Rijndael_schedule_enc_128.frame10 - Rijndael_schedule_enc_128.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_enc_128.frame11 - Rijndael_schedule_enc_128.frame10, 0x0e, 0xc4, 0x02
-    unwind Rijndael_schedule_enc_128.frame12 - Rijndael_schedule_enc_128.frame11, 0x0e, 0x04
-    times 1 db 0
-    dd 112
+    unwind Rijndael_schedule_enc_128.frame1 - Rijndael_schedule_enc_128, 0x0e, 0x08, 0x86, 0x02
+    unwind Rijndael_schedule_enc_128.frame2 - Rijndael_schedule_enc_128.frame1, 0x0e, 0x0c, 0x87, 0x03
+    unwind Rijndael_schedule_enc_128.frame3 - Rijndael_schedule_enc_128.frame2, 0x0e, 0xd0, 0x01
+    unwind Rijndael_schedule_enc_128.frame4 - Rijndael_schedule_enc_128.frame3, 0x0e, 0x0c
+    unwind Rijndael_schedule_enc_128.frame5 - Rijndael_schedule_enc_128.frame4, 0x0e, 0x08, 0xc7
+    unwind Rijndael_schedule_enc_128.frame6 - Rijndael_schedule_enc_128.frame5, 0x0e, 0x04, 0xc6
+    unwind Rijndael_schedule_enc_128.frame7 - Rijndael_schedule_enc_128.frame6, 0x0e, 0xc4, 0x02
+    unwind Rijndael_schedule_enc_128.frame8 - Rijndael_schedule_enc_128.frame7, 0x0e, 0x04
+    times 3 db 0
+    dd 80
     dd $ - $$
     dd Rijndael_schedule_enc_192 - $
     dd Rijndael_schedule_enc_192.finish - Rijndael_schedule_enc_192
     db 0
-    unwind Rijndael_schedule_enc_192.frame1 - Rijndael_schedule_enc_192, 0x0e, 0x08, 0x83, 0x02
-    unwind Rijndael_schedule_enc_192.frame2 - Rijndael_schedule_enc_192.frame1, 0x0e, 0x0c, 0x85, 0x03
-    unwind Rijndael_schedule_enc_192.frame3 - Rijndael_schedule_enc_192.frame2, 0x0e, 0x10, 0x86, 0x04
-    unwind Rijndael_schedule_enc_192.frame4 - Rijndael_schedule_enc_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_enc_192.frame5 - Rijndael_schedule_enc_192.frame4, 0x0e, 0xfc, 0x01
-    unwind Rijndael_schedule_enc_192.frame6 - Rijndael_schedule_enc_192.frame5, 0x0e, 0x14
-    unwind Rijndael_schedule_enc_192.frame7 - Rijndael_schedule_enc_192.frame6, 0x0e, 0x10, 0xc7
-    unwind Rijndael_schedule_enc_192.frame8 - Rijndael_schedule_enc_192.frame7, 0x0e, 0x0c, 0xc6
-    unwind Rijndael_schedule_enc_192.frame9 - Rijndael_schedule_enc_192.frame8, 0x0e, 0x08, 0xc5
-    unwind Rijndael_schedule_enc_192.frame10 - Rijndael_schedule_enc_192.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_enc_192.frame11 - Rijndael_schedule_enc_192.frame10, 0x0e, 0x84, 0x03
-    unwind Rijndael_schedule_enc_192.frame12 - Rijndael_schedule_enc_192.frame11, 0x0e, 0x04
-    times 1 db 0
-    dd 112
+    unwind Rijndael_schedule_enc_192.frame1 - Rijndael_schedule_enc_192, 0x0e, 0x08, 0x86, 0x02
+    unwind Rijndael_schedule_enc_192.frame2 - Rijndael_schedule_enc_192.frame1, 0x0e, 0x0c, 0x87, 0x03
+    unwind Rijndael_schedule_enc_192.frame3 - Rijndael_schedule_enc_192.frame2, 0x0e, 0xf4, 0x01
+    unwind Rijndael_schedule_enc_192.frame4 - Rijndael_schedule_enc_192.frame3, 0x0e, 0x0c
+    unwind Rijndael_schedule_enc_192.frame5 - Rijndael_schedule_enc_192.frame4, 0x0e, 0x08, 0xc7
+    unwind Rijndael_schedule_enc_192.frame6 - Rijndael_schedule_enc_192.frame5, 0x0e, 0x04, 0xc6
+    unwind Rijndael_schedule_enc_192.frame7 - Rijndael_schedule_enc_192.frame6, 0x0e, 0xe4, 0x02
+    unwind Rijndael_schedule_enc_192.frame8 - Rijndael_schedule_enc_192.frame7, 0x0e, 0x04
+    times 3 db 0
+    dd 80
     dd $ - $$
     dd Rijndael_schedule_enc_256 - $
     dd Rijndael_schedule_enc_256.finish - Rijndael_schedule_enc_256
     db 0
-    unwind Rijndael_schedule_enc_256.frame1 - Rijndael_schedule_enc_256, 0x0e, 0x08, 0x83, 0x02
-    unwind Rijndael_schedule_enc_256.frame2 - Rijndael_schedule_enc_256.frame1, 0x0e, 0x0c, 0x85, 0x03
-    unwind Rijndael_schedule_enc_256.frame3 - Rijndael_schedule_enc_256.frame2, 0x0e, 0x10, 0x86, 0x04
-    unwind Rijndael_schedule_enc_256.frame4 - Rijndael_schedule_enc_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_enc_256.frame5 - Rijndael_schedule_enc_256.frame4, 0x0e, 0xa0, 0x02
-    unwind Rijndael_schedule_enc_256.frame6 - Rijndael_schedule_enc_256.frame5, 0x0e, 0x14
-    unwind Rijndael_schedule_enc_256.frame7 - Rijndael_schedule_enc_256.frame6, 0x0e, 0x10, 0xc7
-    unwind Rijndael_schedule_enc_256.frame8 - Rijndael_schedule_enc_256.frame7, 0x0e, 0x0c, 0xc6
-    unwind Rijndael_schedule_enc_256.frame9 - Rijndael_schedule_enc_256.frame8, 0x0e, 0x08, 0xc5
-    unwind Rijndael_schedule_enc_256.frame10 - Rijndael_schedule_enc_256.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_enc_256.frame11 - Rijndael_schedule_enc_256.frame10, 0x0e, 0xa4, 0x03
-    unwind Rijndael_schedule_enc_256.frame12 - Rijndael_schedule_enc_256.frame11, 0x0e, 0x04
-    times 1 db 0
+    unwind Rijndael_schedule_enc_256.frame1 - Rijndael_schedule_enc_256, 0x0e, 0x08, 0x86, 0x02
+    unwind Rijndael_schedule_enc_256.frame2 - Rijndael_schedule_enc_256.frame1, 0x0e, 0x0c, 0x87, 0x03
+    unwind Rijndael_schedule_enc_256.frame3 - Rijndael_schedule_enc_256.frame2, 0x0e, 0x98, 0x02
+    unwind Rijndael_schedule_enc_256.frame4 - Rijndael_schedule_enc_256.frame3, 0x0e, 0x0c
+    unwind Rijndael_schedule_enc_256.frame5 - Rijndael_schedule_enc_256.frame4, 0x0e, 0x08, 0xc7
+    unwind Rijndael_schedule_enc_256.frame6 - Rijndael_schedule_enc_256.frame5, 0x0e, 0x04, 0xc6
+    unwind Rijndael_schedule_enc_256.frame7 - Rijndael_schedule_enc_256.frame6, 0x0e, 0x84, 0x03
+    unwind Rijndael_schedule_enc_256.frame8 - Rijndael_schedule_enc_256.frame7, 0x0e, 0x04
+    times 3 db 0
     dd 44
     dd $ - $$
     dd RijndaelKSEnc - $

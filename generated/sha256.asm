@@ -4243,7 +4243,7 @@ SHA_256_x86_64_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     cmp     edx, 1
     sbb     eax, eax
     neg     eax
@@ -6959,7 +6959,7 @@ SHA_256_avx2_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid
@@ -9515,7 +9515,7 @@ SHA_256_avx512_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid
@@ -10284,7 +10284,7 @@ SHA_256_x86_64_sha_Supported:
     mov     eax, 1
     cpuid
     not     edx
-    and     edx, 0x8000
+    and     edx, 0x6008000
     jnz     short .known1
     mov     eax, 1
     cpuid

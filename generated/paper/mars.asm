@@ -30,172 +30,94 @@ MARS_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 44
+    sub     esp, 144
 .frame5:
-    mov     esi, [esp + 64]                             ; reload master
+    mov     esi, [esp + 164]                            ; reload master
     mov     edi, [esi]                                  ; T[0]
     mov     ebp, edi                                    ; T[0]
     rol     ebp, 3
     xor     ebp, 8                                      ; T[2]
-    xor     ebp, [esi + 8]                              ; T[2]
-    mov     ebx, [esi + 4]                              ; T[1]
-    xor     ebx, 4                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
-    rol     edx, 3
-    xor     edx, 12                                     ; T[3]
-    xor     edx, [esi + 12]                             ; T[3]
-    mov     esi, edx                                    ; T[3]
+    mov     ecx, [esi + 8]
+    xor     ecx, ebp                                    ; T[2]
+    mov     ebp, [esi + 4]                              ; T[1]
+    xor     ebp, 4                                      ; T[1]
+    mov     ebx, ebp                                    ; T[1]
+    rol     ebx, 3
+    xor     ebx, 12                                     ; T[3]
+    xor     ebx, [esi + 12]                             ; T[3]
+    mov     esi, ebx                                    ; T[3]
     rol     esi, 3
     xor     esi, 20                                     ; T[5]
-    mov     eax, edi                                    ; T[0]
-    xor     eax, esi
-    mov     ecx, ebp                                    ; T[2]
-    rol     ecx, 3
-    xor     ecx, 20                                     ; T[4]
-    mov     [esp + 16], edi                             ; spill T[0]
-    mov     edi, ecx                                    ; T[4]
+    mov     edx, edi                                    ; T[0]
+    xor     edx, esi
+    mov     eax, ecx                                    ; T[2]
+    rol     eax, 3
+    xor     eax, 20                                     ; T[4]
+    mov     [esp + 36], edi                             ; spill T[0]
+    mov     edi, eax                                    ; T[4]
     rol     edi, 3
     xor     edi, 24                                     ; T[6]
-    mov     [esp + 20], ebx                             ; spill T[1]
-    xor     ebx, edi
-    rol     eax, 3
-    xor     eax, 28                                     ; T[7]
-    mov     [esp], ebp                                  ; spill T[2]
-    xor     ebp, eax
-    rol     ebx, 3
-    xor     ebx, 32                                     ; T[8]
-    mov     [esp + 24], edx                             ; spill T[3]
-    xor     edx, ebx
+    mov     [esp + 32], ebp                             ; spill T[1]
+    xor     ebp, edi
+    rol     edx, 3
+    xor     edx, 28                                     ; T[7]
+    mov     [esp + 56], ecx                             ; spill T[2]
+    xor     ecx, edx
     rol     ebp, 3
-    xor     ebp, 36                                     ; T[9]
-    mov     [esp + 4], ebx                              ; spill T[8]
-    mov     ebx, ecx                                    ; T[4]
+    xor     ebp, 32                                     ; T[8]
+    mov     [esp + 20], ebx                             ; spill T[3]
     xor     ebx, ebp
-    rol     edx, 3
-    xor     edx, 40                                     ; T[10]
-    mov     [esp + 8], ebp                              ; spill T[9]
-    mov     ebp, esi                                    ; T[5]
-    xor     ebp, edx
+    rol     ecx, 3
+    xor     ecx, 36                                     ; T[9]
+    mov     [esp + 4], ebp                              ; spill T[8]
+    mov     ebp, eax                                    ; T[4]
+    xor     ebp, ecx
     rol     ebx, 3
-    xor     ebx, 44                                     ; T[11]
-    mov     [esp + 12], edx                             ; spill T[10]
-    mov     edx, edi                                    ; T[6]
-    xor     edx, ebx
+    xor     ebx, 40                                     ; T[10]
+    mov     [esp + 64], ecx                             ; spill T[9]
+    mov     ecx, esi                                    ; T[5]
+    xor     ecx, ebx
     rol     ebp, 3
-    xor     ebp, 48                                     ; T[12]
-    mov     [esp + 28], edx                             ; spill
-    mov     edx, eax                                    ; T[7]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 56                                     ; T[14]
-    mov     [esp + 36], edx                             ; spill T[14]
-    and     edx, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 16]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edx, ebp                                    ; T[0]
-    and     edx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edx, ebp                                    ; T[1]
-    and     edx, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[1]
-    mov     ebp, [esp]                                  ; reload T[2]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     edx, ebp                                    ; T[2]
-    and     edx, 0x1ff
-    mov     [esp], ebp                                  ; spill T[2]
-    mov     ebp, [esp + 24]                             ; reload T[3]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edx, ebp                                    ; T[3]
-    and     edx, 0x1ff
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edx, ecx                                    ; T[4]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edx, esi                                    ; T[5]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     edx, edi                                    ; T[6]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     edx, eax                                    ; T[7]
-    and     edx, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[8]
-    mov     edx, eax                                    ; T[8]
-    and     edx, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 8]                              ; reload T[9]
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     edx, eax                                    ; T[9]
-    and     edx, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[9]
-    mov     eax, [esp + 12]                             ; reload T[10]
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     edx, eax                                    ; T[10]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edx, ebx                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + edx*4]
-    mov     edx, [esp + 28]                             ; reload
-    rol     edx, 3
-    xor     edx, 52                                     ; T[13]
-    rol     ebx, 9                                      ; T[12]
-    mov     [esp + 28], ebx                             ; spill T[12]
+    xor     ebp, 44                                     ; T[11]
+    mov     [esp + 8], ebx                              ; spill T[10]
+    mov     ebx, edi                                    ; T[6]
+    xor     ebx, ebp
+    rol     ecx, 3
+    xor     ecx, 48                                     ; T[12]
+    mov     [esp], ebx                                  ; spill
+    mov     ebx, edx                                    ; T[7]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 56                                     ; T[14]
+    mov     [esp + 40], ebx                             ; spill T[14]
     and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebx, edx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[13]
-    mov     edx, [esp + 36]                             ; reload T[14]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ebx, edx                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[14]
-    mov     edx, [esp + 16]                             ; reload T[0]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ebx, edx                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ebx, edx                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
-    and     ebx, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[12]
+    mov     ecx, [esp + 36]                             ; reload T[0]
     add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebx, ecx                                    ; T[4]
+    rol     ecx, 9                                      ; T[0]
+    mov     ebx, ecx                                    ; T[0]
+    and     ebx, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[0]
+    mov     ecx, [esp + 32]                             ; reload T[1]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[1]
+    mov     ebx, ecx                                    ; T[1]
+    and     ebx, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[1]
+    mov     ecx, [esp + 56]                             ; reload T[2]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     ebx, ecx                                    ; T[2]
+    and     ebx, 0x1ff
+    mov     [esp + 56], ecx                             ; spill T[2]
+    mov     ecx, [esp + 20]                             ; reload T[3]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     ebx, ecx                                    ; T[3]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ebx, eax                                    ; T[4]
     and     ebx, 0x1ff
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[5]
@@ -205,1491 +127,2521 @@ MARS_schedule_128:
     rol     edi, 9                                      ; T[6]
     mov     ebx, edi                                    ; T[6]
     and     ebx, 0x1ff
-    mov     [esp], edi                                  ; spill T[6]
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebx, edi                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebx, edi                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ebx, eax                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[10]
-    mov     eax, [esp + 12]                             ; reload T[11]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ebx, eax                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[11]
-    mov     eax, [esp + 28]                             ; reload T[12]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ebx, eax                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[12]
-    mov     eax, [esp + 32]                             ; reload T[13]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ebx, eax                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[13]
-    mov     eax, [esp + 36]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ebx, eax                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[14]
-    mov     eax, [esp + 16]                             ; reload T[0]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebx, eax                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[0]
-    mov     eax, [esp + 20]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebx, eax                                    ; T[1]
-    and     ebx, 0x1ff
     add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
+    rol     edx, 9                                      ; T[7]
+    mov     ebx, edx                                    ; T[7]
+    and     ebx, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[7]
+    mov     edx, [esp + 4]                              ; reload T[8]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ebx, edx                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[8]
+    mov     edx, [esp + 64]                             ; reload T[9]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[9]
+    mov     ebx, edx                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     [esp + 64], edx                             ; spill T[9]
+    mov     edx, [esp + 8]                              ; reload T[10]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[10]
+    mov     ebx, edx                                    ; T[10]
     and     ebx, 0x1ff
     add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
+    rol     ebp, 9                                      ; T[11]
+    mov     ebx, ebp                                    ; T[11]
     and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebx, ecx                                    ; T[4]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ebx, esi                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[5]
-    mov     esi, [esp]                                  ; reload T[6]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebx, esi                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp], esi                                  ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebx, esi                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ebx, esi                                    ; T[8]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[9]
-    mov     edi, [esp + 8]                              ; reload T[10]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebx, edi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp + 12]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebx, edi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[11]
-    mov     edi, [esp + 28]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebx, edi                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[12]
-    mov     edi, [esp + 32]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebx, edi                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[13]
-    mov     edi, [esp + 36]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebx, edi                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[14]
-    mov     edi, [esp + 16]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebx, [esp + 72]                             ; reload eKey
-    mov     [ebx + 16], edi
-    mov     [esp + 16], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[1]
-    mov     [ebx + 32], eax
-    mov     edi, eax                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [ebx + 48], edx
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edi, ebp                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [ebx + 20], ecx
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[4]
-    mov     ecx, [esp + 20]                             ; reload T[5]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     [ebx + 36], ecx
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [ebx + 52], ecx
-    mov     edi, ecx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 24]                             ; reload T[7]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     edi, ecx                                    ; T[7]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [ebx + 24], esi
-    mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[9]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[9]
-    mov     [ebx + 40], ecx
-    mov     edi, ecx                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[3]
-    mov     ebp, [esp + 8]                              ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[2]
-    mov     edx, [esp + 12]                             ; reload T[11]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[11]
-    mov     edx, [esp + 28]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     [ebx + 28], edx
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[12]
-    mov     edx, [esp + 32]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [ebx + 44], edx
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     ebx, [esp + 36]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, esi                                    ; T[8]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 16]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 16], ecx                             ; spill T[9]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 5                                      ; T[1]
-    xor     ecx, eax                                    ; T[1]
-    mov     eax, ebp                                    ; T[10]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 9                                      ; T[2]
-    xor     eax, [esp + 8]                              ; T[2]
-    mov     [esp + 8], ebp                              ; spill T[10]
-    mov     ebp, [esp + 12]                             ; reload T[11]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 13                                     ; T[3]
-    xor     ebp, [esp + 4]                              ; T[3]
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[12]
-    xor     esi, eax
-    rol     esi, 3
-    xor     esi, 17                                     ; T[4]
-    xor     esi, [esp + 40]                             ; T[4]
-    mov     [esp + 36], edx                             ; spill T[13]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 20]                             ; T[5]
-    mov     [esp + 20], ebx                             ; spill T[14]
-    xor     ebx, esi
+    mov     [esp + 8], ebp                              ; spill T[11]
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    add     ebp, [MARS_table_S + ebx*4]
+    mov     ebx, [esp]                                  ; reload
     rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp]                                  ; T[6]
-    mov     [esp], edi                                  ; spill T[0]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 24]                             ; T[7]
-    mov     [esp + 24], ecx                             ; spill T[1]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 33                                     ; T[8]
-    xor     ecx, [esp + 4]                              ; T[8]
-    mov     [esp + 4], eax                              ; spill T[2]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 37                                     ; T[9]
-    xor     eax, [esp + 16]                             ; T[9]
-    mov     [esp + 16], ebp                             ; spill T[3]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 41                                     ; T[10]
-    xor     ebp, [esp + 8]                              ; T[10]
-    mov     [esp + 8], ecx                              ; spill T[8]
-    mov     ecx, esi                                    ; T[4]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 45                                     ; T[11]
-    xor     ecx, [esp + 12]                             ; T[11]
-    mov     [esp + 12], eax                             ; spill T[9]
-    mov     eax, edx                                    ; T[5]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 49                                     ; T[12]
-    xor     eax, [esp + 28]                             ; T[12]
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, ebx                                    ; T[6]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 53                                     ; T[13]
-    xor     ebp, [esp + 36]                             ; T[13]
-    mov     [esp + 36], ebp                             ; spill T[13]
-    mov     ebp, edi                                    ; T[7]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 57                                     ; T[14]
-    xor     ebp, [esp + 20]                             ; T[14]
-    mov     [esp + 20], ebp                             ; spill T[14]
+    xor     ebx, 52                                     ; T[13]
+    rol     ebp, 9                                      ; T[12]
+    mov     [esp], ebp                                  ; spill T[12]
     and     ebp, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp]                                  ; reload T[0]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebp, eax                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], eax                                  ; spill T[0]
-    mov     eax, [esp + 24]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebp, eax                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[2]
-    mov     eax, [esp + 16]                             ; reload T[3]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[7]
-    mov     edi, [esp + 8]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[8]
-    mov     edi, [esp + 12]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[9]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebp, ecx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     ebp, ecx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[13]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     ebp, ecx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[13]
-    mov     ecx, [esp + 20]                             ; reload T[14]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[14]
-    mov     ebp, ecx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[14]
-    mov     ecx, [esp]                                  ; reload T[0]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     ebp, ecx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], ecx                                  ; spill T[0]
-    mov     ecx, [esp + 24]                             ; reload T[1]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     ebp, ecx                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[1]
-    mov     ecx, [esp + 4]                              ; reload T[2]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     ebp, ecx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 16]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ebp, ebx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[7]
-    mov     ebx, [esp + 8]                              ; reload T[8]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ebp, ebx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[8]
-    mov     ebx, [esp + 12]                             ; reload T[9]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[10]
-    mov     edi, [esp + 28]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[11]
-    mov     edi, [esp + 32]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 36]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[13]
-    mov     edi, [esp + 20]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[14]
-    mov     edi, [esp]                                  ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ebp, edi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     ebp, ecx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 4]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[6]
-    mov     edx, [esp + 16]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[7]
-    mov     edx, [esp + 8]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebp, edx                                    ; T[8]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[9]
-    mov     ebx, [esp + 12]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ebp, ebx                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[10]
-    mov     ebx, [esp + 28]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ebp, ebx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ebp, ebx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 36]                             ; reload T[13]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[13]
     mov     ebp, ebx                                    ; T[13]
     and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[13]
-    mov     ebx, [esp + 20]                             ; reload T[14]
+    mov     [esp + 12], ebx                             ; spill T[13]
+    mov     ebx, [esp + 40]                             ; reload T[14]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[14]
     mov     ebp, ebx                                    ; T[14]
     and     ebp, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[14]
-    mov     ebx, [esp]                                  ; reload T[0]
+    mov     [esp + 40], ebx                             ; spill T[14]
+    mov     ebx, [esp + 36]                             ; reload T[0]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[0]
-    mov     ebp, [esp + 72]                             ; reload eKey
-    mov     [ebp + 56], ebx
-    mov     [esp], ebx                                  ; spill T[0]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ebp + 72], edi
-    mov     ebx, edi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     [ebp + 88], ecx
-    mov     ebx, ecx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebx, eax                                    ; T[3]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     [ebp + 60], esi
-    mov     ebx, esi                                    ; T[4]
-    and     ebx, 0x1ff
-    mov     [esp + 40], esi                             ; spill T[4]
-    mov     esi, [esp + 24]                             ; reload T[5]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     [ebp + 76], esi
-    mov     ebx, esi                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[5]
-    mov     esi, [esp + 4]                              ; reload T[6]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     [ebp + 92], esi
-    mov     ebx, esi                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[6]
-    mov     esi, [esp + 16]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebx, esi                                    ; T[7]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ebp + 64], edx
-    mov     ebx, edx                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[7]
-    mov     esi, [esp + 8]                              ; reload T[9]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     [ebp + 80], esi
-    mov     ebx, esi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[3]
-    mov     eax, [esp + 12]                             ; reload T[10]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ebx, eax                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[2]
-    mov     ecx, [esp + 28]                             ; reload T[11]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebx, ecx                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     [ebp + 68], ecx
-    mov     ebx, ecx                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[13]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     [ebp + 84], ecx
-    mov     ebx, ecx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     ebp, [esp + 20]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, edx                                    ; T[8]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp]                                  ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 20], esi                             ; spill T[9]
-    xor     esi, ebp
-    rol     esi, 3
-    xor     esi, 6                                      ; T[1]
-    xor     esi, edi                                    ; T[1]
-    mov     edi, eax                                    ; T[10]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 12]                             ; T[2]
-    mov     [esp], eax                                  ; spill T[10]
-    mov     eax, [esp + 28]                             ; reload T[11]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 14                                     ; T[3]
-    xor     eax, [esp + 8]                              ; T[3]
-    mov     [esp + 8], edx                              ; spill T[8]
-    mov     edx, [esp + 32]                             ; reload T[12]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 18                                     ; T[4]
-    xor     edx, [esp + 40]                             ; T[4]
-    mov     [esp + 12], ecx                             ; spill T[13]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 22                                     ; T[5]
-    xor     ecx, [esp + 24]                             ; T[5]
-    mov     [esp + 24], ebp                             ; spill T[14]
-    xor     ebp, edx
-    rol     ebp, 3
-    xor     ebp, 26                                     ; T[6]
-    xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 4], ebx                              ; spill T[0]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 16]                             ; T[7]
-    mov     [esp + 16], esi                             ; spill T[1]
-    xor     esi, ebp
-    rol     esi, 3
-    xor     esi, 34                                     ; T[8]
-    xor     esi, [esp + 8]                              ; T[8]
-    mov     [esp + 8], edi                              ; spill T[2]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 20]                             ; T[9]
-    mov     [esp + 20], eax                             ; spill T[3]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 42                                     ; T[10]
-    xor     eax, [esp]                                  ; T[10]
-    mov     [esp], esi                                  ; spill T[8]
-    mov     esi, edx                                    ; T[4]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 46                                     ; T[11]
-    xor     esi, [esp + 28]                             ; T[11]
-    mov     [esp + 28], edi                             ; spill T[9]
-    mov     edi, ecx                                    ; T[5]
-    xor     edi, eax
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 32]                             ; T[12]
-    mov     [esp + 36], eax                             ; spill T[10]
-    mov     eax, ebp                                    ; T[6]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 12]                             ; T[13]
-    mov     [esp + 12], eax                             ; spill T[13]
-    mov     eax, ebx                                    ; T[7]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 58                                     ; T[14]
-    xor     eax, [esp + 24]                             ; T[14]
-    mov     [esp + 24], eax                             ; spill T[14]
-    and     eax, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 4]                              ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, edi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[0]
-    mov     edi, [esp + 16]                             ; reload T[1]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[1]
-    mov     eax, edi                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[1]
-    mov     edi, [esp + 8]                              ; reload T[2]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[2]
-    mov     eax, edi                                    ; T[2]
-    and     eax, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[2]
-    mov     edi, [esp + 20]                             ; reload T[3]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     eax, ecx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     eax, ebx                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[7]
-    mov     ebx, [esp]                                  ; reload T[8]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     eax, ebx                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], ebx                                  ; spill T[8]
-    mov     ebx, [esp + 28]                             ; reload T[9]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     eax, ebx                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, [esp + 36]                             ; reload T[10]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     eax, ebx                                    ; T[10]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[11]
-    mov     eax, esi                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[11]
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[12]
-    mov     eax, esi                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[13]
-    mov     eax, esi                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, [esp + 24]                             ; reload T[14]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[14]
-    mov     eax, esi                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[14]
-    mov     esi, [esp + 4]                              ; reload T[0]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[0]
-    mov     eax, esi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[0]
-    mov     esi, [esp + 16]                             ; reload T[1]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[1]
-    mov     eax, esi                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[1]
-    mov     esi, [esp + 8]                              ; reload T[2]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[2]
-    mov     eax, esi                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     eax, ecx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[6]
-    mov     ebp, [esp + 20]                             ; reload T[7]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     eax, ebp                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[7]
-    mov     ebp, [esp]                                  ; reload T[8]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     eax, ebp                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     eax, ebx                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[10]
-    mov     ebx, [esp + 36]                             ; reload T[11]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     eax, ebx                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     eax, ebx                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 12]                             ; reload T[13]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     eax, ebx                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[13]
-    mov     ebx, [esp + 24]                             ; reload T[14]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     eax, ebx                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[14]
-    mov     ebx, [esp + 4]                              ; reload T[0]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     eax, ebx                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[0]
-    mov     ebx, [esp + 16]                             ; reload T[1]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     eax, ebx                                    ; T[1]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[2]
-    mov     eax, esi                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     eax, ecx                                    ; T[5]
-    and     eax, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[5]
-    mov     ecx, [esp + 8]                              ; reload T[6]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     eax, ecx                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 8], ecx                              ; spill T[6]
-    mov     ecx, [esp + 20]                             ; reload T[7]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     eax, ecx                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[7]
-    mov     ecx, [esp]                                  ; reload T[8]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     eax, ecx                                    ; T[8]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[9]
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     eax, ebp                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     eax, ebp                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     eax, ebp                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     eax, ebp                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 24]                             ; reload T[14]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     eax, ebp                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[14]
-    mov     ebp, [esp + 4]                              ; reload T[0]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 96], ebp
-    mov     [esp + 4], ebp                              ; spill T[0]
+    mov     ebp, ebx                                    ; T[0]
     and     ebp, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[0]
+    mov     ebx, [esp + 32]                             ; reload T[1]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[1]
-    mov     [eax + 112], ebx
     mov     ebp, ebx                                    ; T[1]
     and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[2]
-    mov     [eax + 128], esi
-    mov     ebp, esi                                    ; T[2]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ebp, edi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     [eax + 100], edx
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[4]
-    mov     edx, [esp + 16]                             ; reload T[5]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     [eax + 116], edx
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[5]
-    mov     edx, [esp + 8]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     [eax + 132], edx
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[6]
-    mov     edx, [esp + 20]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
+    mov     [esp + 32], ebx                             ; spill T[1]
+    mov     ebx, [esp + 56]                             ; reload T[2]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ebp, ebx                                    ; T[2]
     and     ebp, 0x1ff
     add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [eax + 104], ecx
-    mov     ebp, ecx                                    ; T[8]
+    rol     ecx, 9                                      ; T[3]
+    mov     ebp, ecx                                    ; T[3]
     and     ebp, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[7]
-    mov     edx, [esp]                                  ; reload T[9]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ebp, eax                                    ; T[4]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ebp, esi                                    ; T[5]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[6]
+    mov     ebp, edi                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 56], edi                             ; spill T[6]
+    mov     edi, [esp + 20]                             ; reload T[7]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ebp, edi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[7]
+    mov     edi, [esp + 4]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebp, edi                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[8]
+    mov     edi, [esp + 64]                             ; reload T[9]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
+    and     ebp, 0x1ff
     add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [eax + 120], edx
-    mov     ebp, edx                                    ; T[9]
+    rol     edx, 9                                      ; T[10]
+    mov     ebp, edx                                    ; T[10]
     and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 28]                             ; reload T[10]
+    mov     [esp + 64], edx                             ; spill T[10]
+    mov     edx, [esp + 8]                              ; reload T[11]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[11]
+    mov     ebp, edx                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[11]
+    mov     edx, [esp]                                  ; reload T[12]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[12]
+    mov     ebp, edx                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp], edx                                  ; spill T[12]
+    mov     edx, [esp + 12]                             ; reload T[13]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ebp, edx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[13]
+    mov     edx, [esp + 40]                             ; reload T[14]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[14]
+    mov     ebp, edx                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 40], edx                             ; spill T[14]
+    mov     edx, [esp + 36]                             ; reload T[0]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ebp, edx                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[0]
+    mov     edx, [esp + 32]                             ; reload T[1]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ebp, edx                                    ; T[1]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ebp, ebx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     ebp, ecx                                    ; T[3]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ebp, eax                                    ; T[4]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ebp, esi                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 32], esi                             ; spill T[5]
+    mov     esi, [esp + 56]                             ; reload T[6]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ebp, esi                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 56], esi                             ; spill T[6]
+    mov     esi, [esp + 20]                             ; reload T[7]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ebp, esi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 20], esi                             ; spill T[7]
+    mov     esi, [esp + 4]                              ; reload T[8]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ebp, esi                                    ; T[8]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[9]
+    mov     edi, [esp + 64]                             ; reload T[10]
     add     edi, [MARS_table_S + ebp*4]
     rol     edi, 9                                      ; T[10]
     mov     ebp, edi                                    ; T[10]
     and     ebp, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[2]
-    mov     esi, [esp + 36]                             ; reload T[11]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebp, esi                                    ; T[11]
+    mov     [esp + 64], edi                             ; spill T[10]
+    mov     edi, [esp + 8]                              ; reload T[11]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebp, edi                                    ; T[11]
     and     ebp, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[11]
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[12]
-    mov     [eax + 108], esi
-    mov     ebp, esi                                    ; T[12]
+    mov     [esp + 8], edi                              ; spill T[11]
+    mov     edi, [esp]                                  ; reload T[12]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
     and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[13]
-    mov     [eax + 124], esi
-    mov     ebp, esi                                    ; T[13]
+    mov     [esp], edi                                  ; spill T[12]
+    mov     edi, [esp + 12]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebp, edi                                    ; T[13]
     and     ebp, 0x1ff
-    mov     eax, [esp + 24]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebp*4]
-    mov     ebp, ecx                                    ; T[8]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 4]                              ; T[0]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 24], edx                             ; spill T[9]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     ebx, edi                                    ; T[10]
-    xor     ebx, ebp
-    rol     ebx, 3
-    xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 28]                             ; T[2]
-    mov     [esp + 4], edi                              ; spill T[10]
-    mov     edi, [esp + 36]                             ; reload T[11]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 15                                     ; T[3]
-    xor     edi, [esp]                                  ; T[3]
-    mov     [esp], ecx                                  ; spill T[8]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 19                                     ; T[4]
-    xor     ecx, [esp + 40]                             ; T[4]
-    mov     [esp + 12], esi                             ; spill T[13]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 23                                     ; T[5]
-    xor     esi, [esp + 16]                             ; T[5]
-    mov     [esp + 16], eax                             ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 8]                              ; T[6]
-    mov     [esp + 8], ebp                              ; spill T[0]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 20]                             ; T[7]
-    mov     [esp + 20], edx                             ; spill T[1]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, [esp]                                  ; T[8]
-    mov     [esp], ebx                                  ; spill T[2]
-    xor     ebx, ebp
-    rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 24]                             ; T[9]
-    mov     [esp + 24], edi                             ; spill T[3]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 4]                              ; T[10]
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, ecx                                    ; T[4]
-    xor     edx, ebx
-    rol     edx, 3
-    xor     edx, 47                                     ; T[11]
-    xor     edx, [esp + 36]                             ; T[11]
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, esi                                    ; T[5]
-    xor     ebx, edi
-    rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 32]                             ; T[12]
-    mov     [esp + 36], edi                             ; spill T[10]
-    mov     edi, eax                                    ; T[6]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 55                                     ; T[13]
-    xor     edi, [esp + 12]                             ; T[13]
     mov     [esp + 12], edi                             ; spill T[13]
-    mov     edi, ebp                                    ; T[7]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 16]                             ; T[14]
-    mov     [esp + 16], edi                             ; spill T[14]
+    mov     edi, [esp + 40]                             ; reload T[14]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebp, edi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 40], edi                             ; spill T[14]
+    mov     edi, [esp + 36]                             ; reload T[0]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebp, [esp + 172]                            ; reload eKey
+    mov     [ebp + 16], edi
+    mov     [esp + 36], edi                             ; spill T[0]
     and     edi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 8]                              ; reload T[0]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     edi, ebx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[0]
-    mov     ebx, [esp + 20]                             ; reload T[1]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     edi, ebx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[1]
-    mov     ebx, [esp]                                  ; reload T[2]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     edi, ebx                                    ; T[2]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[2]
-    mov     ebx, [esp + 24]                             ; reload T[3]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edi, esi                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[8]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     edi, ebp                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     edi, ebp                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[9]
-    mov     ebp, [esp + 36]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[11]
-    mov     edx, [esp + 32]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[12]
-    mov     edx, [esp + 12]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[13]
-    mov     edx, [esp + 16]                             ; reload T[14]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     edi, edx                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[14]
-    mov     edx, [esp + 8]                              ; reload T[0]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     edi, edx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
     add     edx, [MARS_table_S + edi*4]
     rol     edx, 9                                      ; T[1]
+    mov     [ebp + 32], edx
     mov     edi, edx                                    ; T[1]
     and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
     add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
+    rol     ebx, 9                                      ; T[2]
+    mov     [ebp + 48], ebx
+    mov     edi, ebx                                    ; T[2]
     and     edi, 0x1ff
     add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edi, ecx                                    ; T[4]
+    rol     ecx, 9                                      ; T[3]
+    mov     edi, ecx                                    ; T[3]
     and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edi, esi                                    ; T[5]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[4]
+    mov     [ebp + 20], eax
+    mov     edi, eax                                    ; T[4]
     and     edi, 0x1ff
+    mov     [esp + 124], eax                            ; spill T[4]
+    mov     eax, [esp + 32]                             ; reload T[5]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     edi, eax                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[5]
+    mov     eax, [esp + 56]                             ; reload T[6]
     add     eax, [MARS_table_S + edi*4]
     rol     eax, 9                                      ; T[6]
     mov     edi, eax                                    ; T[6]
     and     edi, 0x1ff
-    mov     [esp], eax                                  ; spill T[6]
-    mov     eax, [esp + 24]                             ; reload T[7]
+    mov     [esp + 56], eax                             ; spill T[6]
+    mov     eax, [esp + 20]                             ; reload T[7]
     add     eax, [MARS_table_S + edi*4]
     rol     eax, 9                                      ; T[7]
     mov     edi, eax                                    ; T[7]
     and     edi, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     edi, eax                                    ; T[8]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[8]
+    mov     [ebp + 24], esi
+    mov     edi, esi                                    ; T[8]
     and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 28]                             ; reload T[9]
+    mov     [esp + 20], eax                             ; spill T[7]
+    mov     eax, [esp + 4]                              ; reload T[9]
     add     eax, [MARS_table_S + edi*4]
     rol     eax, 9                                      ; T[9]
+    mov     [ebp + 40], eax
     mov     edi, eax                                    ; T[9]
     and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
+    mov     [esp + 4], ecx                              ; spill T[3]
+    mov     ecx, [esp + 64]                             ; reload T[10]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     edi, ecx                                    ; T[10]
     and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     edi, ebp                                    ; T[11]
+    mov     [esp + 64], ebx                             ; spill T[2]
+    mov     ebx, [esp + 8]                              ; reload T[11]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     edi, ebx                                    ; T[11]
     and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     edi, ebp                                    ; T[12]
+    mov     [esp + 8], ebx                              ; spill T[11]
+    mov     ebx, [esp]                                  ; reload T[12]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     [ebp + 28], ebx
+    mov     edi, ebx                                    ; T[12]
     and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
     mov     ebp, [esp + 12]                             ; reload T[13]
     add     ebp, [MARS_table_S + edi*4]
     rol     ebp, 9                                      ; T[13]
     mov     edi, ebp                                    ; T[13]
     and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 16]                             ; reload T[14]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     edi, ebp                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[14]
-    mov     ebp, [esp + 8]                              ; reload T[0]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edi, ebp                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edi, ebp                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[12]
+    mov     ebx, [esp + 40]                             ; reload T[14]
     add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     edi, ecx                                    ; T[4]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[5]
-    mov     edi, esi                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[5]
-    mov     esi, [esp]                                  ; reload T[6]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[6]
-    mov     edi, esi                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], esi                                  ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[7]
-    mov     edi, esi                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
     mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[9]
-    mov     eax, [esp + 28]                             ; reload T[10]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[10]
-    mov     edi, eax                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[10]
-    mov     eax, [esp + 36]                             ; reload T[11]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[11]
-    mov     edi, eax                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[11]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[12]
-    mov     edi, eax                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp + 12]                             ; reload T[13]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[13]
-    mov     edi, eax                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[13]
-    mov     eax, [esp + 16]                             ; reload T[14]
-    add     eax, [MARS_table_S + edi*4]
-    shr     eax, 23
-    mov     edi, [esp + 8]                              ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 136], edi
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     [eax + 152], ebp
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [eax + 168], edx
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    shr     ebx, 23
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [eax + 140], ecx
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, [esp + 36]                             ; T[0]
+    rol     ebx, 9                                      ; T[14]
+    mov     [esp + 36], eax                             ; spill T[9]
+    xor     eax, ebx
+    rol     eax, 3
+    xor     eax, 5                                      ; T[1]
+    xor     eax, edx                                    ; T[1]
+    mov     [esp + 40], edx                             ; spill T[1]
+    mov     edx, ecx                                    ; T[10]
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 9                                      ; T[2]
+    xor     edx, [esp + 64]                             ; T[2]
+    mov     [esp + 12], ecx                             ; spill T[10]
+    mov     ecx, [esp + 8]                              ; reload T[11]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 13                                     ; T[3]
+    xor     ecx, [esp + 4]                              ; T[3]
+    mov     [esp + 4], esi                              ; spill T[8]
+    mov     esi, [esp]                                  ; reload T[12]
+    xor     esi, edx
+    rol     esi, 3
+    xor     esi, 17                                     ; T[4]
+    xor     esi, [esp + 124]                            ; T[4]
+    mov     [esp + 124], ebp                            ; spill T[13]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 21                                     ; T[5]
+    xor     ebp, [esp + 32]                             ; T[5]
+    mov     [esp + 44], ebx                             ; spill T[14]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 25                                     ; T[6]
+    xor     ebx, [esp + 56]                             ; T[6]
+    mov     [esp + 68], edi                             ; spill T[0]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 20]                             ; T[7]
+    mov     [esp + 20], eax                             ; spill T[1]
+    xor     eax, ebx
+    rol     eax, 3
+    xor     eax, 33                                     ; T[8]
+    xor     eax, [esp + 4]                              ; T[8]
+    mov     [esp + 4], edx                              ; spill T[2]
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 37                                     ; T[9]
+    xor     edx, [esp + 36]                             ; T[9]
+    mov     [esp + 24], ecx                             ; spill T[3]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 41                                     ; T[10]
+    xor     ecx, [esp + 12]                             ; T[10]
+    mov     [esp + 12], eax                             ; spill T[8]
+    mov     eax, esi                                    ; T[4]
+    xor     eax, edx
+    rol     eax, 3
+    xor     eax, 45                                     ; T[11]
+    xor     eax, [esp + 8]                              ; T[11]
+    mov     [esp + 8], edx                              ; spill T[9]
+    mov     edx, ebp                                    ; T[5]
+    xor     edx, ecx
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp]                                  ; T[12]
+    mov     [esp], ecx                                  ; spill T[10]
+    mov     ecx, ebx                                    ; T[6]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 53                                     ; T[13]
+    xor     ecx, [esp + 124]                            ; T[13]
+    mov     [esp + 72], ecx                             ; spill T[13]
+    mov     ecx, edi                                    ; T[7]
+    xor     ecx, edx
+    rol     ecx, 3
+    xor     ecx, 57                                     ; T[14]
+    xor     ecx, [esp + 44]                             ; T[14]
+    mov     [esp + 44], ecx                             ; spill T[14]
     and     ecx, 0x1ff
-    mov     edi, [esp + 20]                             ; reload T[5]
+    mov     [esp + 84], edx                             ; spill T[12]
+    mov     edx, [esp + 68]                             ; reload T[0]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ecx, edx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 68], edx                             ; spill T[0]
+    mov     edx, [esp + 20]                             ; reload T[1]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ecx, edx                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[1]
+    mov     edx, [esp + 4]                              ; reload T[2]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     ecx, edx                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[2]
+    mov     edx, [esp + 24]                             ; reload T[3]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ecx, edx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     ecx, ebp                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ecx, ebx                                    ; T[6]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ecx, edi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[7]
+    mov     edi, [esp + 12]                             ; reload T[8]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ecx, edi                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[8]
+    mov     edi, [esp + 8]                              ; reload T[9]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ecx, edi                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[9]
+    mov     edi, [esp]                                  ; reload T[10]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ecx, edi                                    ; T[10]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], eax                                  ; spill T[11]
+    mov     eax, [esp + 84]                             ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 84], eax                             ; spill T[12]
+    mov     eax, [esp + 72]                             ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 72], eax                             ; spill T[13]
+    mov     eax, [esp + 44]                             ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ecx, eax                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], eax                             ; spill T[14]
+    mov     eax, [esp + 68]                             ; reload T[0]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ecx, eax                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 68], eax                             ; spill T[0]
+    mov     eax, [esp + 20]                             ; reload T[1]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ecx, eax                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[1]
+    mov     eax, [esp + 4]                              ; reload T[2]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ecx, eax                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ecx, edx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     ecx, ebp                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ecx, ebx                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[6]
+    mov     ebx, [esp + 24]                             ; reload T[7]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ecx, ebx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[7]
+    mov     ebx, [esp + 12]                             ; reload T[8]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ecx, ebx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[8]
+    mov     ebx, [esp + 8]                              ; reload T[9]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ecx, edi                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[10]
+    mov     edi, [esp]                                  ; reload T[11]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ecx, edi                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], edi                                  ; spill T[11]
+    mov     edi, [esp + 84]                             ; reload T[12]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ecx, edi                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 84], edi                             ; spill T[12]
+    mov     edi, [esp + 72]                             ; reload T[13]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ecx, edi                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 72], edi                             ; spill T[13]
+    mov     edi, [esp + 44]                             ; reload T[14]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ecx, edi                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], edi                             ; spill T[14]
+    mov     edi, [esp + 68]                             ; reload T[0]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ecx, edi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 68], edi                             ; spill T[0]
+    mov     edi, [esp + 20]                             ; reload T[1]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ecx, edi                                    ; T[1]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ecx, eax                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ecx, edx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     ecx, ebp                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[5]
+    mov     ebp, [esp + 4]                              ; reload T[6]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     ecx, ebp                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[6]
+    mov     ebp, [esp + 24]                             ; reload T[7]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     ecx, ebp                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[7]
+    mov     ebp, [esp + 12]                             ; reload T[8]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     ecx, ebp                                    ; T[8]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[9]
+    mov     ebx, [esp + 8]                              ; reload T[10]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[10]
+    mov     ebx, [esp]                                  ; reload T[11]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ecx, ebx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[11]
+    mov     ebx, [esp + 84]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ecx, ebx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 84], ebx                             ; spill T[12]
+    mov     ebx, [esp + 72]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ecx, ebx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 72], ebx                             ; spill T[13]
+    mov     ebx, [esp + 44]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ecx, ebx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], ebx                             ; spill T[14]
+    mov     ebx, [esp + 68]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, [esp + 172]                            ; reload eKey
+    mov     [ecx + 56], ebx
+    mov     [esp + 68], ebx                             ; spill T[0]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     [ecx + 72], edi
+    mov     ebx, edi                                    ; T[1]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     [ecx + 88], eax
+    mov     ebx, eax                                    ; T[2]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ebx, edx                                    ; T[3]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ebx, esi                                    ; T[4]
+    and     ebx, 0x1ff
+    mov     [esp + 128], esi                            ; spill T[4]
+    mov     esi, [esp + 20]                             ; reload T[5]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ebx, esi                                    ; T[5]
+    and     ebx, 0x1ff
+    mov     [esp + 20], esi                             ; spill T[5]
+    mov     esi, [esp + 4]                              ; reload T[6]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ebx, esi                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[6]
+    mov     esi, [esp + 24]                             ; reload T[7]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ebx, esi                                    ; T[7]
+    and     ebx, 0x1ff
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     [ecx + 64], ebp
+    mov     ebx, ebp                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[7]
+    mov     esi, [esp + 12]                             ; reload T[9]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[9]
+    mov     [ecx + 80], esi
+    mov     ebx, esi                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     ecx, [esp + 8]                              ; reload T[10]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     ebx, ecx                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[3]
+    mov     edx, [esp]                                  ; reload T[11]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[11]
+    mov     ebx, edx                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp], edx                                  ; spill T[11]
+    mov     edx, [esp + 84]                             ; reload T[12]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[12]
+    mov     ebx, edx                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[12]
+    mov     edx, [esp + 72]                             ; reload T[13]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ebx, edx                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 72], eax                             ; spill T[2]
+    mov     eax, [esp + 44]                             ; reload T[14]
+    add     eax, [MARS_table_S + ebx*4]
+    mov     ebx, ebp                                    ; T[8]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, [esp + 68]                             ; T[0]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 44], esi                             ; spill T[9]
+    xor     esi, eax
+    rol     esi, 3
+    xor     esi, 6                                      ; T[1]
+    xor     esi, edi                                    ; T[1]
+    mov     [esp + 84], edi                             ; spill T[1]
+    mov     edi, ecx                                    ; T[10]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 10                                     ; T[2]
+    xor     edi, [esp + 72]                             ; T[2]
+    mov     [esp + 16], ecx                             ; spill T[10]
+    mov     ecx, [esp]                                  ; reload T[11]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 14                                     ; T[3]
+    xor     ecx, [esp + 8]                              ; T[3]
+    mov     [esp + 8], ebp                              ; spill T[8]
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 128]                            ; T[4]
+    mov     [esp + 132], edx                            ; spill T[13]
+    xor     edx, ecx
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 20]                             ; T[5]
+    mov     [esp + 48], eax                             ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, [esp + 4]                              ; T[6]
+    mov     [esp + 76], ebx                             ; spill T[0]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 24]                             ; T[7]
+    mov     [esp + 24], esi                             ; spill T[1]
+    xor     esi, eax
+    rol     esi, 3
+    xor     esi, 34                                     ; T[8]
+    xor     esi, [esp + 8]                              ; T[8]
+    mov     [esp + 60], edi                             ; spill T[2]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 38                                     ; T[9]
+    xor     edi, [esp + 44]                             ; T[9]
+    mov     [esp + 28], ecx                             ; spill T[3]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 42                                     ; T[10]
+    xor     ecx, [esp + 16]                             ; T[10]
+    mov     [esp + 16], esi                             ; spill T[8]
+    mov     esi, ebp                                    ; T[4]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 46                                     ; T[11]
+    xor     esi, [esp]                                  ; T[11]
+    mov     [esp], edi                                  ; spill T[9]
+    mov     edi, edx                                    ; T[5]
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 50                                     ; T[12]
+    xor     edi, [esp + 12]                             ; T[12]
+    mov     [esp + 52], ecx                             ; spill T[10]
+    mov     ecx, eax                                    ; T[6]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 54                                     ; T[13]
+    xor     ecx, [esp + 132]                            ; T[13]
+    mov     [esp + 80], ecx                             ; spill T[13]
+    mov     ecx, ebx                                    ; T[7]
+    xor     ecx, edi
+    rol     ecx, 3
+    xor     ecx, 58                                     ; T[14]
+    xor     ecx, [esp + 48]                             ; T[14]
+    mov     [esp + 48], ecx                             ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 88], edi                             ; spill T[12]
+    mov     edi, [esp + 76]                             ; reload T[0]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ecx, edi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 76], edi                             ; spill T[0]
+    mov     edi, [esp + 24]                             ; reload T[1]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ecx, edi                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[1]
+    mov     edi, [esp + 60]                             ; reload T[2]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[2]
+    mov     ecx, edi                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 60], edi                             ; spill T[2]
+    mov     edi, [esp + 28]                             ; reload T[3]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ecx, ebp                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ecx, edx                                    ; T[5]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ecx, eax                                    ; T[6]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ecx, ebx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[7]
+    mov     ebx, [esp + 16]                             ; reload T[8]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ecx, ebx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[8]
+    mov     ebx, [esp]                                  ; reload T[9]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[9]
+    mov     ebx, [esp + 52]                             ; reload T[10]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ecx, esi                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], esi                             ; spill T[11]
+    mov     esi, [esp + 88]                             ; reload T[12]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[12]
+    mov     ecx, esi                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], esi                             ; spill T[12]
+    mov     esi, [esp + 80]                             ; reload T[13]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[13]
+    mov     ecx, esi                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 80], esi                             ; spill T[13]
+    mov     esi, [esp + 48]                             ; reload T[14]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[14]
+    mov     ecx, esi                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], esi                             ; spill T[14]
+    mov     esi, [esp + 76]                             ; reload T[0]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ecx, esi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 76], esi                             ; spill T[0]
+    mov     esi, [esp + 24]                             ; reload T[1]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[1]
+    mov     ecx, esi                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[1]
+    mov     esi, [esp + 60]                             ; reload T[2]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[2]
+    mov     ecx, esi                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ecx, ebp                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ecx, edx                                    ; T[5]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ecx, eax                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 60], eax                             ; spill T[6]
+    mov     eax, [esp + 28]                             ; reload T[7]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[7]
+    mov     ecx, eax                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 28], eax                             ; spill T[7]
+    mov     eax, [esp + 16]                             ; reload T[8]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[8]
+    mov     ecx, eax                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[8]
+    mov     eax, [esp]                                  ; reload T[9]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[10]
+    mov     ebx, [esp + 52]                             ; reload T[11]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ecx, ebx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], ebx                             ; spill T[11]
+    mov     ebx, [esp + 88]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ecx, ebx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], ebx                             ; spill T[12]
+    mov     ebx, [esp + 80]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ecx, ebx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 80], ebx                             ; spill T[13]
+    mov     ebx, [esp + 48]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ecx, ebx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], ebx                             ; spill T[14]
+    mov     ebx, [esp + 76]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, ebx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 76], ebx                             ; spill T[0]
+    mov     ebx, [esp + 24]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ecx, ebx                                    ; T[1]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[2]
+    mov     ecx, esi                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ecx, ebp                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ecx, edx                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edx                             ; spill T[5]
+    mov     edx, [esp + 60]                             ; reload T[6]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ecx, edx                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 60], edx                             ; spill T[6]
+    mov     edx, [esp + 28]                             ; reload T[7]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ecx, edx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[7]
+    mov     edx, [esp + 16]                             ; reload T[8]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ecx, edx                                    ; T[8]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[9]
+    mov     eax, [esp]                                  ; reload T[10]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[10]
+    mov     ecx, eax                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp], eax                                  ; spill T[10]
+    mov     eax, [esp + 52]                             ; reload T[11]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], eax                             ; spill T[11]
+    mov     eax, [esp + 88]                             ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], eax                             ; spill T[12]
+    mov     eax, [esp + 80]                             ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 80], eax                             ; spill T[13]
+    mov     eax, [esp + 48]                             ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ecx, eax                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], eax                             ; spill T[14]
+    mov     eax, [esp + 76]                             ; reload T[0]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ecx, [esp + 172]                            ; reload eKey
+    mov     [ecx + 96], eax
+    mov     [esp + 76], eax                             ; spill T[0]
+    and     eax, 0x1ff
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     [ecx + 112], ebx
+    mov     eax, ebx                                    ; T[1]
+    and     eax, 0x1ff
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[2]
+    mov     [ecx + 128], esi
+    mov     eax, esi                                    ; T[2]
+    and     eax, 0x1ff
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[3]
+    mov     eax, edi                                    ; T[3]
+    and     eax, 0x1ff
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     eax, ebp                                    ; T[4]
+    and     eax, 0x1ff
+    mov     [esp + 136], ebp                            ; spill T[4]
+    mov     ebp, [esp + 24]                             ; reload T[5]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     eax, ebp                                    ; T[5]
+    and     eax, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[5]
+    mov     ebp, [esp + 60]                             ; reload T[6]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     eax, ebp                                    ; T[6]
+    and     eax, 0x1ff
+    mov     [esp + 60], ebp                             ; spill T[6]
+    mov     ebp, [esp + 28]                             ; reload T[7]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     eax, ebp                                    ; T[7]
+    and     eax, 0x1ff
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[8]
+    mov     [ecx + 104], edx
+    mov     eax, edx                                    ; T[8]
+    and     eax, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[7]
+    mov     ebp, [esp + 16]                             ; reload T[9]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     [ecx + 120], ebp
+    mov     eax, ebp                                    ; T[9]
+    and     eax, 0x1ff
+    mov     ecx, [esp]                                  ; reload T[10]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     eax, ecx                                    ; T[10]
+    and     eax, 0x1ff
+    mov     [esp], edi                                  ; spill T[3]
+    mov     edi, [esp + 52]                             ; reload T[11]
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[11]
+    mov     eax, edi                                    ; T[11]
+    and     eax, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[11]
+    mov     edi, [esp + 88]                             ; reload T[12]
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[12]
+    mov     eax, edi                                    ; T[12]
+    and     eax, 0x1ff
+    mov     [esp + 52], edi                             ; spill T[12]
+    mov     edi, [esp + 80]                             ; reload T[13]
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[13]
+    mov     eax, edi                                    ; T[13]
+    and     eax, 0x1ff
+    mov     [esp + 80], esi                             ; spill T[2]
+    mov     esi, [esp + 48]                             ; reload T[14]
+    add     esi, [MARS_table_S + eax*4]
+    mov     eax, edx                                    ; T[8]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 3                                      ; T[0]
+    xor     eax, [esp + 76]                             ; T[0]
+    rol     esi, 9                                      ; T[14]
+    mov     [esp + 48], ebp                             ; spill T[9]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, ebx                                    ; T[1]
+    mov     [esp + 88], ebx                             ; spill T[1]
+    mov     ebx, ecx                                    ; T[10]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 11                                     ; T[2]
+    xor     ebx, [esp + 80]                             ; T[2]
+    mov     [esp + 92], ecx                             ; spill T[10]
+    mov     ecx, [esp + 16]                             ; reload T[11]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 15                                     ; T[3]
+    xor     ecx, [esp]                                  ; T[3]
+    mov     [esp], edx                                  ; spill T[8]
+    mov     edx, [esp + 52]                             ; reload T[12]
+    xor     edx, ebx
+    rol     edx, 3
+    xor     edx, 19                                     ; T[4]
+    xor     edx, [esp + 136]                            ; T[4]
+    mov     [esp + 140], edi                            ; spill T[13]
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 23                                     ; T[5]
+    xor     edi, [esp + 24]                             ; T[5]
+    mov     [esp + 96], esi                             ; spill T[14]
+    xor     esi, edx
+    rol     esi, 3
+    xor     esi, 27                                     ; T[6]
+    xor     esi, [esp + 60]                             ; T[6]
+    mov     [esp + 100], eax                            ; spill T[0]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 31                                     ; T[7]
+    xor     eax, [esp + 28]                             ; T[7]
+    mov     [esp + 28], ebp                             ; spill T[1]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 35                                     ; T[8]
+    xor     ebp, [esp]                                  ; T[8]
+    mov     [esp + 104], ebx                            ; spill T[2]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 39                                     ; T[9]
+    xor     ebx, [esp + 48]                             ; T[9]
+    mov     [esp + 108], ecx                            ; spill T[3]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 43                                     ; T[10]
+    xor     ecx, [esp + 92]                             ; T[10]
+    mov     [esp + 92], ebp                             ; spill T[8]
+    mov     ebp, edx                                    ; T[4]
+    xor     ebp, ebx
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 16]                             ; T[11]
+    mov     [esp + 16], ebx                             ; spill T[9]
+    mov     ebx, edi                                    ; T[5]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 51                                     ; T[12]
+    xor     ebx, [esp + 52]                             ; T[12]
+    mov     [esp + 112], ecx                            ; spill T[10]
+    mov     ecx, esi                                    ; T[6]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 55                                     ; T[13]
+    xor     ecx, [esp + 140]                            ; T[13]
+    mov     [esp + 116], ecx                            ; spill T[13]
+    mov     ecx, eax                                    ; T[7]
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 59                                     ; T[14]
+    xor     ecx, [esp + 96]                             ; T[14]
+    mov     [esp + 96], ecx                             ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 120], ebx                            ; spill T[12]
+    mov     ebx, [esp + 100]                            ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, ebx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 100], ebx                            ; spill T[0]
+    mov     ebx, [esp + 28]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ecx, ebx                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[1]
+    mov     ebx, [esp + 104]                            ; reload T[2]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ecx, ebx                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 104], ebx                            ; spill T[2]
+    mov     ebx, [esp + 108]                            ; reload T[3]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ecx, edx                                    ; T[4]
+    and     ecx, 0x1ff
     add     edi, [MARS_table_S + ecx*4]
     rol     edi, 9                                      ; T[5]
-    mov     [eax + 156], edi
-    and     edi, 0x1ff
-    mov     ebp, [esp]                                  ; reload T[6]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     [eax + 172], ebp
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ecx, esi                                    ; T[6]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[7]
+    mov     ecx, eax                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 108], eax                            ; spill T[7]
+    mov     eax, [esp + 92]                             ; reload T[8]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[8]
+    mov     ecx, eax                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 92], eax                             ; spill T[8]
+    mov     eax, [esp + 16]                             ; reload T[9]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[9]
+    mov     eax, [esp + 112]                            ; reload T[10]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[10]
+    mov     ecx, eax                                    ; T[10]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     ecx, ebp                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 112], ebp                            ; spill T[11]
+    mov     ebp, [esp + 120]                            ; reload T[12]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     ecx, ebp                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 120], ebp                            ; spill T[12]
+    mov     ebp, [esp + 116]                            ; reload T[13]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     ecx, ebp                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 116], ebp                            ; spill T[13]
+    mov     ebp, [esp + 96]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     ecx, ebp                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 96], ebp                             ; spill T[14]
+    mov     ebp, [esp + 100]                            ; reload T[0]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     ecx, ebp                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 100], ebp                            ; spill T[0]
+    mov     ebp, [esp + 28]                             ; reload T[1]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     ecx, ebp                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[1]
+    mov     ebp, [esp + 104]                            ; reload T[2]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ecx, ebp                                    ; T[2]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ecx, edx                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ecx, esi                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 104], esi                            ; spill T[6]
+    mov     esi, [esp + 108]                            ; reload T[7]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ecx, esi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 108], esi                            ; spill T[7]
+    mov     esi, [esp + 92]                             ; reload T[8]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ecx, esi                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 92], esi                             ; spill T[8]
+    mov     esi, [esp + 16]                             ; reload T[9]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[9]
+    mov     ecx, esi                                    ; T[9]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[10]
+    mov     ecx, eax                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[10]
+    mov     eax, [esp + 112]                            ; reload T[11]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 112], eax                            ; spill T[11]
+    mov     eax, [esp + 120]                            ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 120], eax                            ; spill T[12]
+    mov     eax, [esp + 116]                            ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 116], eax                            ; spill T[13]
+    mov     eax, [esp + 96]                             ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ecx, eax                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 96], eax                             ; spill T[14]
+    mov     eax, [esp + 100]                            ; reload T[0]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ecx, eax                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 100], eax                            ; spill T[0]
+    mov     eax, [esp + 28]                             ; reload T[1]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ecx, eax                                    ; T[1]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ecx, ebp                                    ; T[2]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ecx, edx                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[5]
+    mov     edi, [esp + 104]                            ; reload T[6]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[6]
+    mov     ecx, edi                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 104], edi                            ; spill T[6]
+    mov     edi, [esp + 108]                            ; reload T[7]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ecx, edi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 108], edi                            ; spill T[7]
+    mov     edi, [esp + 92]                             ; reload T[8]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ecx, edi                                    ; T[8]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[9]
+    mov     ecx, esi                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 92], esi                             ; spill T[9]
+    mov     esi, [esp + 16]                             ; reload T[10]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[10]
+    mov     ecx, esi                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[10]
+    mov     esi, [esp + 112]                            ; reload T[11]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ecx, esi                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 112], esi                            ; spill T[11]
+    mov     esi, [esp + 120]                            ; reload T[12]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[12]
+    mov     ecx, esi                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 120], esi                            ; spill T[12]
+    mov     esi, [esp + 116]                            ; reload T[13]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[13]
+    mov     ecx, esi                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 116], esi                            ; spill T[13]
+    mov     esi, [esp + 96]                             ; reload T[14]
+    add     esi, [MARS_table_S + ecx*4]
+    shr     esi, 23
+    mov     ecx, [esp + 100]                            ; reload T[0]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     esi, [esp + 172]                            ; reload eKey
+    mov     [esi + 136], ecx
+    mov     [esp + 96], ecx                             ; spill T[0]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[1]
+    mov     [esi + 152], eax
+    mov     ecx, eax                                    ; T[1]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     [esi + 168], ebp
     and     ebp, 0x1ff
-    mov     edi, [esp + 24]                             ; reload T[7]
+    add     ebx, [MARS_table_S + ebp*4]
+    shr     ebx, 23
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ebp, edx                                    ; T[4]
+    and     ebp, 0x1ff
+    mov     ebx, [esp + 28]                             ; reload T[5]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     ebp, ebx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     ecx, [esp + 104]                            ; reload T[6]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     [esi + 172], ecx
+    and     ecx, 0x1ff
+    mov     ebp, [esp + 108]                            ; reload T[7]
+    add     ebp, [MARS_table_S + ecx*4]
+    shr     ebp, 23
+    mov     ecx, [MARS_table_S + ebp*4]
+    add     ecx, edi
+    rol     ecx, 9                                      ; T[8]
+    mov     [esi + 144], ecx
+    mov     edi, ecx                                    ; T[8]
+    and     edi, 0x1ff
+    mov     ebp, [esp + 92]                             ; reload T[9]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     [esi + 160], ebp
+    and     ebp, 0x1ff
+    mov     edi, [esp + 16]                             ; reload T[10]
     add     edi, [MARS_table_S + ebp*4]
     shr     edi, 23
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [eax + 144], esi
-    and     esi, 0x1ff
-    mov     edi, [esp + 4]                              ; reload T[9]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[9]
-    mov     [eax + 160], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 28]                             ; reload T[10]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    mov     edi, [esp + 36]                             ; reload T[11]
-    add     edi, [MARS_table_S + esi*4]
-    shr     edi, 23
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[12]
-    mov     [eax + 148], esi
-    and     esi, 0x1ff
-    mov     edi, [esp + 12]                             ; reload T[13]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[13]
-    mov     [eax + 164], edi
-    mov     esi, 5
-    mov     ebp, eax                                    ; eKey
-.loop1:
-    mov     edi, [ebp + esi*4 + 16]
-    mov     ebx, edi
-    and     ebx, 3
-    mov     ebx, [MARS_table_B + ebx*4]
-    mov     ecx, [ebp + esi*4 + 12]
-    rol     ebx, cl
-    or      edi, 3                                      ; w
-    mov     edx, edi                                    ; w
-    shr     edx, 1
-    xor     edx, edi                                    ; equal
-    not     edx                                         ; equal
-    mov     eax, edx                                    ; equal
+    mov     ebp, [esp + 112]                            ; reload T[11]
+    add     ebp, [MARS_table_S + edi*4]
+    shr     ebp, 23
+    mov     edi, [esp + 120]                            ; reload T[12]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[1]
+    mov     eax, [esp + 116]                            ; reload T[13]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[13]
+    mov     [esi + 164], eax
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    and     ebp, 3
+    mov     ebp, [MARS_table_B + ebp*4]
+    mov     [esp + 28], ecx                             ; spill T[8]
+    mov     ecx, [esp + 40]                             ; reload T[1]
+    rol     ebp, cl
+    mov     eax, [esp + 32]                             ; reload T[5]
+    or      eax, 3                                      ; w
+    mov     ecx, eax                                    ; w
+    shr     ecx, 1
+    xor     ecx, eax                                    ; equal
+    not     ecx                                         ; equal
+    mov     [esp + 32], ebx                             ; spill T[5]
+    mov     ebx, ecx                                    ; equal
+    shr     ebx, 1
+    and     ebx, ecx                                    ; starts
+    mov     [esp + 40], edi                             ; spill T[12]
+    mov     edi, ecx                                    ; equal
+    shr     edi, 2
+    and     edi, 0x1fffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 3
+    and     edi, 0xfffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 4
+    and     edi, 0x7ffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 5
+    and     edi, 0x3ffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 6
+    and     edi, 0x1ffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 7
+    and     edi, 0xffffff
+    and     ebx, edi                                    ; starts
+    shr     ecx, 8
+    and     ecx, 0x7fffff
+    and     ebx, ecx                                    ; starts
+    lea     edi, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      edi, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      edi, ecx                                    ; mask
+    shl     ebx, 8
+    or      edi, ebx                                    ; mask
+    and     edi, 0x7ffffffc
+    and     edi, ebp
+    xor     eax, edi
+    mov     [esi + 36], eax
+    mov     edi, [esp + 124]                            ; reload T[13]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 36]                             ; reload T[9]
+    rol     edi, cl
+    mov     ebp, [esp + 124]                            ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
     shr     eax, 1
-    and     eax, edx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 2
     and     ecx, 0x1fffffff
     and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 3
     and     ecx, 0xfffffff
     and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 4
     and     ecx, 0x7ffffff
     and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 5
     and     ecx, 0x3ffffff
     and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 6
     and     ecx, 0x1ffffff
     and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 7
     and     ecx, 0xffffff
     and     eax, ecx                                    ; starts
-    shr     edx, 8
-    and     edx, 0x7fffff
-    and     eax, edx                                    ; starts
-    lea     edx, [eax + eax]                            ; mask
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
     lea     ecx, [eax*4]
-    or      edx, ecx                                    ; mask
+    or      ebx, ecx                                    ; mask
     lea     ecx, [eax*8]
-    or      edx, ecx                                    ; mask
+    or      ebx, ecx                                    ; mask
     mov     ecx, eax                                    ; starts
     shl     ecx, 4
-    or      edx, ecx                                    ; mask
+    or      ebx, ecx                                    ; mask
     mov     ecx, eax                                    ; starts
     shl     ecx, 5
-    or      edx, ecx                                    ; mask
+    or      ebx, ecx                                    ; mask
     mov     ecx, eax                                    ; starts
     shl     ecx, 6
-    or      edx, ecx                                    ; mask
+    or      ebx, ecx                                    ; mask
     mov     ecx, eax                                    ; starts
     shl     ecx, 7
-    or      edx, ecx                                    ; mask
+    or      ebx, ecx                                    ; mask
     shl     eax, 8
-    or      edx, eax                                    ; mask
-    and     edx, 0x7ffffffc
-    and     edx, ebx
-    xor     edi, edx
-    mov     [ebp + esi*4 + 16], edi
-    add     esi, 2
-    cmp     esi, 37
-    jnz     near .loop1
-    add     esp, 44
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 44], ebp
+    mov     edi, [esp + 56]                             ; reload T[6]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 64]                             ; reload T[2]
+    rol     edi, cl
+    mov     ebp, [esp + 56]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 52], ebp
+    mov     edi, [esp + 128]                            ; reload T[4]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 68]                             ; reload T[0]
+    rol     edi, cl
+    mov     ebp, [esp + 128]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 60], ebp
+    mov     edi, [esp + 12]                             ; reload T[12]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 8]                              ; reload T[8]
+    rol     edi, cl
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 68], ebp
+    mov     edi, [esp + 20]                             ; reload T[5]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 84]                             ; reload T[1]
+    rol     edi, cl
+    mov     ebp, [esp + 20]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 76], ebp
+    mov     edi, [esp + 132]                            ; reload T[13]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 44]                             ; reload T[9]
+    rol     edi, cl
+    mov     ebp, [esp + 132]                            ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 84], ebp
+    mov     edi, [esp + 4]                              ; reload T[6]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 72]                             ; reload T[2]
+    rol     edi, cl
+    mov     ebp, [esp + 4]                              ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 92], ebp
+    mov     edi, [esp + 136]                            ; reload T[4]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 76]                             ; reload T[0]
+    rol     edi, cl
+    mov     ebp, [esp + 136]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 100], ebp
+    mov     edi, [esp + 52]                             ; reload T[12]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp]                                  ; reload T[8]
+    rol     edi, cl
+    mov     ebp, [esp + 52]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 108], ebp
+    mov     edi, [esp + 24]                             ; reload T[5]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    rol     edi, cl
+    mov     ebp, [esp + 24]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 116], ebp
+    mov     edi, [esp + 140]                            ; reload T[13]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 48]                             ; reload T[9]
+    rol     edi, cl
+    mov     ebp, [esp + 140]                            ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 124], ebp
+    mov     edi, [esp + 60]                             ; reload T[6]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 80]                             ; reload T[2]
+    rol     edi, cl
+    mov     ebp, [esp + 60]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     eax, ebx                                    ; equal
+    shr     eax, 1
+    and     eax, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     eax, ebx                                    ; starts
+    lea     ebx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     eax, 8
+    or      ebx, eax                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 132], ebp
+    mov     edi, edx                                    ; T[4]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 96]                             ; reload T[0]
+    rol     edi, cl
+    or      edx, 3                                      ; w
+    mov     ebp, edx                                    ; w
+    shr     ebp, 1
+    xor     ebp, edx                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     eax, ebp                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     ebx, eax                                    ; starts
+    mov     eax, ebp                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     ebx, eax                                    ; starts
+    mov     eax, ebp                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     ebx, eax                                    ; starts
+    mov     eax, ebp                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     ebx, eax                                    ; starts
+    mov     eax, ebp                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     ebx, eax                                    ; starts
+    mov     eax, ebp                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     ebx, eax                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     eax, [ebx*4]
+    or      ebp, eax                                    ; mask
+    lea     eax, [ebx*8]
+    or      ebp, eax                                    ; mask
+    mov     eax, ebx                                    ; starts
+    shl     eax, 4
+    or      ebp, eax                                    ; mask
+    mov     eax, ebx                                    ; starts
+    shl     eax, 5
+    or      ebp, eax                                    ; mask
+    mov     eax, ebx                                    ; starts
+    shl     eax, 6
+    or      ebp, eax                                    ; mask
+    mov     eax, ebx                                    ; starts
+    shl     eax, 7
+    or      ebp, eax                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, edi
+    xor     edx, ebp
+    mov     [esi + 140], edx
+    mov     edi, [esp + 40]                             ; reload T[12]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 28]                             ; reload T[8]
+    rol     edi, cl
+    mov     ebp, [esp + 40]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 148], ebp
+    mov     edi, [esp + 32]                             ; reload T[5]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 16]                             ; reload T[1]
+    rol     edi, cl
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 2
+    and     eax, 0x1fffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 3
+    and     eax, 0xfffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 4
+    and     eax, 0x7ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 5
+    and     eax, 0x3ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 6
+    and     eax, 0x1ffffff
+    and     edx, eax                                    ; starts
+    mov     eax, ebx                                    ; equal
+    shr     eax, 7
+    and     eax, 0xffffff
+    and     edx, eax                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     eax, [edx*4]
+    or      ebx, eax                                    ; mask
+    lea     eax, [edx*8]
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 4
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 5
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 6
+    or      ebx, eax                                    ; mask
+    mov     eax, edx                                    ; starts
+    shl     eax, 7
+    or      ebx, eax                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [esi + 156], ebp
+    add     esp, 144
 .frame6:
     pop     edi
 .frame7:
@@ -1699,25 +2651,22 @@ MARS_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 60
+    sub     esp, 160
 .frame11:
     xor     edx, edx
-    mov     [esp], edx
-    mov     [esp + 4], edx
-    mov     [esp + 8], edx
-    mov     [esp + 12], edx
-    mov     [esp + 16], edx
-    mov     [esp + 20], edx
-    mov     [esp + 24], edx
-    mov     [esp + 28], edx
-    mov     [esp + 32], edx
-    mov     [esp + 36], edx
-    mov     [esp + 40], edx
-    mov     [esp + 44], edx
-    mov     [esp + 48], edx
-    mov     [esp + 52], edx
-    mov     [esp + 56], edx
-    add     esp, 60
+    mov     ecx, 160
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 160
 .frame12:
     ret
 .finish:
@@ -1732,1669 +2681,2620 @@ MARS_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 44
+    sub     esp, 144
 .frame5:
-    mov     esi, [esp + 64]                             ; reload master
+    mov     esi, [esp + 164]                            ; reload master
     mov     edi, [esi]                                  ; T[0]
     mov     ebp, edi                                    ; T[0]
     rol     ebp, 3
     xor     ebp, 8                                      ; T[2]
-    xor     ebp, [esi + 8]                              ; T[2]
-    mov     ebx, [esi + 4]                              ; T[1]
-    xor     ebx, 4                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
+    mov     ecx, [esi + 8]
+    xor     ecx, ebp                                    ; T[2]
+    mov     ebp, [esi + 4]                              ; T[1]
+    xor     ebp, 4                                      ; T[1]
+    mov     ebx, ebp                                    ; T[1]
+    rol     ebx, 3
+    xor     ebx, 12                                     ; T[3]
+    xor     ebx, [esi + 12]                             ; T[3]
+    mov     edx, ecx                                    ; T[2]
     rol     edx, 3
-    xor     edx, 12                                     ; T[3]
-    xor     edx, [esi + 12]                             ; T[3]
-    mov     eax, ebp                                    ; T[2]
+    xor     edx, 16                                     ; T[4]
+    xor     edx, [esi + 16]                             ; T[4]
+    mov     eax, ebx                                    ; T[3]
     rol     eax, 3
-    xor     eax, 16                                     ; T[4]
-    xor     eax, [esi + 16]                             ; T[4]
-    mov     ecx, edx                                    ; T[3]
-    rol     ecx, 3
-    xor     ecx, 20                                     ; T[5]
-    xor     ecx, [esi + 20]                             ; T[5]
+    xor     eax, 20                                     ; T[5]
+    xor     eax, [esi + 20]                             ; T[5]
     mov     esi, edi                                    ; T[0]
-    xor     esi, ecx
-    mov     [esp + 16], edi                             ; spill T[0]
-    mov     edi, eax                                    ; T[4]
+    xor     esi, eax
+    mov     [esp + 36], edi                             ; spill T[0]
+    mov     edi, edx                                    ; T[4]
     rol     edi, 3
     xor     edi, 30                                     ; T[6]
-    mov     [esp + 20], ebx                             ; spill T[1]
-    xor     ebx, edi
+    mov     [esp + 32], ebp                             ; spill T[1]
+    xor     ebp, edi
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp], ebp                                  ; spill T[2]
-    xor     ebp, esi
-    rol     ebx, 3
-    xor     ebx, 32                                     ; T[8]
-    mov     [esp + 24], edx                             ; spill T[3]
-    xor     edx, ebx
+    mov     [esp + 56], ecx                             ; spill T[2]
+    xor     ecx, esi
     rol     ebp, 3
-    xor     ebp, 36                                     ; T[9]
-    mov     [esp + 4], ebx                              ; spill T[8]
-    mov     ebx, eax                                    ; T[4]
+    xor     ebp, 32                                     ; T[8]
+    mov     [esp + 20], ebx                             ; spill T[3]
     xor     ebx, ebp
-    rol     edx, 3
-    xor     edx, 40                                     ; T[10]
-    mov     [esp + 8], ebp                              ; spill T[9]
-    mov     ebp, ecx                                    ; T[5]
-    xor     ebp, edx
+    rol     ecx, 3
+    xor     ecx, 36                                     ; T[9]
+    mov     [esp + 4], ebp                              ; spill T[8]
+    mov     ebp, edx                                    ; T[4]
+    xor     ebp, ecx
     rol     ebx, 3
-    xor     ebx, 44                                     ; T[11]
-    mov     [esp + 12], edx                             ; spill T[10]
-    mov     edx, edi                                    ; T[6]
-    xor     edx, ebx
+    xor     ebx, 40                                     ; T[10]
+    mov     [esp + 64], ecx                             ; spill T[9]
+    mov     ecx, eax                                    ; T[5]
+    xor     ecx, ebx
     rol     ebp, 3
-    xor     ebp, 48                                     ; T[12]
-    mov     [esp + 28], edx                             ; spill
-    mov     edx, esi                                    ; T[7]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 56                                     ; T[14]
-    mov     [esp + 36], edx                             ; spill T[14]
-    and     edx, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 16]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edx, ebp                                    ; T[0]
-    and     edx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edx, ebp                                    ; T[1]
-    and     edx, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[1]
-    mov     ebp, [esp]                                  ; reload T[2]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     edx, ebp                                    ; T[2]
-    and     edx, 0x1ff
-    mov     [esp], ebp                                  ; spill T[2]
-    mov     ebp, [esp + 24]                             ; reload T[3]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edx, ebp                                    ; T[3]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edx, eax                                    ; T[4]
-    and     edx, 0x1ff
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edx, ecx                                    ; T[5]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     edx, edi                                    ; T[6]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     edx, esi                                    ; T[7]
-    and     edx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     edx, esi                                    ; T[8]
-    and     edx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 8]                              ; reload T[9]
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     edx, esi                                    ; T[9]
-    and     edx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[9]
-    mov     esi, [esp + 12]                             ; reload T[10]
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     edx, esi                                    ; T[10]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edx, ebx                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + edx*4]
-    mov     edx, [esp + 28]                             ; reload
-    rol     edx, 3
-    xor     edx, 52                                     ; T[13]
-    rol     ebx, 9                                      ; T[12]
-    mov     [esp + 28], ebx                             ; spill T[12]
+    xor     ebp, 44                                     ; T[11]
+    mov     [esp + 8], ebx                              ; spill T[10]
+    mov     ebx, edi                                    ; T[6]
+    xor     ebx, ebp
+    rol     ecx, 3
+    xor     ecx, 48                                     ; T[12]
+    mov     [esp], ebx                                  ; spill
+    mov     ebx, esi                                    ; T[7]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 56                                     ; T[14]
+    mov     [esp + 40], ebx                             ; spill T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[12]
+    mov     ecx, [esp + 36]                             ; reload T[0]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     ebx, ecx                                    ; T[0]
+    and     ebx, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[0]
+    mov     ecx, [esp + 32]                             ; reload T[1]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[1]
+    mov     ebx, ecx                                    ; T[1]
+    and     ebx, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[1]
+    mov     ecx, [esp + 56]                             ; reload T[2]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     ebx, ecx                                    ; T[2]
+    and     ebx, 0x1ff
+    mov     [esp + 56], ecx                             ; spill T[2]
+    mov     ecx, [esp + 20]                             ; reload T[3]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     ebx, ecx                                    ; T[3]
     and     ebx, 0x1ff
     add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebx, edx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[13]
-    mov     edx, [esp + 36]                             ; reload T[14]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ebx, edx                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[14]
-    mov     edx, [esp + 16]                             ; reload T[0]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ebx, edx                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ebx, edx                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
+    rol     edx, 9                                      ; T[4]
+    mov     ebx, edx                                    ; T[4]
     and     ebx, 0x1ff
     add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebx, eax                                    ; T[4]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     ebx, ecx                                    ; T[5]
+    rol     eax, 9                                      ; T[5]
+    mov     ebx, eax                                    ; T[5]
     and     ebx, 0x1ff
     add     edi, [MARS_table_S + ebx*4]
     rol     edi, 9                                      ; T[6]
     mov     ebx, edi                                    ; T[6]
     and     ebx, 0x1ff
-    mov     [esp], edi                                  ; spill T[6]
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebx, edi                                    ; T[7]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ebx, esi                                    ; T[7]
     and     ebx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebx, edi                                    ; T[8]
+    mov     [esp + 20], esi                             ; spill T[7]
+    mov     esi, [esp + 4]                              ; reload T[8]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ebx, esi                                    ; T[8]
     and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
+    mov     [esp + 4], esi                              ; spill T[8]
+    mov     esi, [esp + 64]                             ; reload T[9]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[9]
+    mov     ebx, esi                                    ; T[9]
     and     ebx, 0x1ff
+    mov     [esp + 64], esi                             ; spill T[9]
+    mov     esi, [esp + 8]                              ; reload T[10]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[10]
     mov     ebx, esi                                    ; T[10]
     and     ebx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[10]
-    mov     esi, [esp + 12]                             ; reload T[11]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebx, esi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[11]
-    mov     esi, [esp + 28]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ebx, esi                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[12]
-    mov     esi, [esp + 32]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ebx, esi                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[13]
-    mov     esi, [esp + 36]                             ; reload T[14]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ebx, esi                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[14]
-    mov     esi, [esp + 16]                             ; reload T[0]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebx, esi                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[0]
-    mov     esi, [esp + 20]                             ; reload T[1]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ebx, esi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ebx, edx                                    ; T[2]
-    and     ebx, 0x1ff
     add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
+    rol     ebp, 9                                      ; T[11]
+    mov     ebx, ebp                                    ; T[11]
     and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebx, eax                                    ; T[4]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     ebx, ecx                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     ebx, ecx                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 24]                             ; reload T[7]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     ebx, ecx                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     ebx, ecx                                    ; T[8]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[9]
-    mov     edi, [esp + 8]                              ; reload T[10]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebx, edi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp + 12]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebx, edi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[11]
-    mov     edi, [esp + 28]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebx, edi                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[12]
-    mov     edi, [esp + 32]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebx, edi                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[13]
-    mov     edi, [esp + 36]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebx, edi                                    ; T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[14]
-    mov     edi, [esp + 16]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebx, [esp + 72]                             ; reload eKey
-    mov     [ebx + 16], edi
-    mov     [esp + 16], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[1]
-    mov     [ebx + 32], esi
-    mov     edi, esi                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [ebx + 48], edx
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edi, ebp                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     [ebx + 20], eax
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 40], eax                             ; spill T[4]
-    mov     eax, [esp + 20]                             ; reload T[5]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     [ebx + 36], eax
-    mov     edi, eax                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[5]
-    mov     eax, [esp]                                  ; reload T[6]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     [ebx + 52], eax
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], eax                                  ; spill T[6]
-    mov     eax, [esp + 24]                             ; reload T[7]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     edi, eax                                    ; T[7]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [ebx + 24], ecx
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[9]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     [ebx + 40], eax
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[3]
-    mov     ebp, [esp + 8]                              ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[2]
-    mov     edx, [esp + 12]                             ; reload T[11]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[11]
-    mov     edx, [esp + 28]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     [ebx + 28], edx
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[12]
-    mov     edx, [esp + 32]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [ebx + 44], edx
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     ebx, [esp + 36]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, ecx                                    ; T[8]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 16]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 16], eax                             ; spill T[9]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 5                                      ; T[1]
-    xor     eax, esi                                    ; T[1]
-    mov     esi, ebp                                    ; T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 9                                      ; T[2]
-    xor     esi, [esp + 8]                              ; T[2]
-    mov     [esp + 8], ebp                              ; spill T[10]
-    mov     ebp, [esp + 12]                             ; reload T[11]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 13                                     ; T[3]
-    xor     ebp, [esp + 4]                              ; T[3]
-    mov     [esp + 4], ecx                              ; spill T[8]
-    mov     ecx, [esp + 28]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 40]                             ; T[4]
-    mov     [esp + 36], edx                             ; spill T[13]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp + 20]                             ; T[5]
-    mov     [esp + 20], ebx                             ; spill T[14]
-    xor     ebx, ecx
+    mov     [esp + 8], ebp                              ; spill T[11]
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    add     ebp, [MARS_table_S + ebx*4]
+    mov     ebx, [esp]                                  ; reload
     rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp]                                  ; T[6]
-    mov     [esp], edi                                  ; spill T[0]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 24]                             ; T[7]
-    mov     [esp + 24], eax                             ; spill T[1]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 33                                     ; T[8]
-    xor     eax, [esp + 4]                              ; T[8]
-    mov     [esp + 4], esi                              ; spill T[2]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 37                                     ; T[9]
-    xor     esi, [esp + 16]                             ; T[9]
-    mov     [esp + 16], ebp                             ; spill T[3]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 41                                     ; T[10]
-    xor     ebp, [esp + 8]                              ; T[10]
-    mov     [esp + 8], eax                              ; spill T[8]
-    mov     eax, ecx                                    ; T[4]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 45                                     ; T[11]
-    xor     eax, [esp + 12]                             ; T[11]
-    mov     [esp + 12], esi                             ; spill T[9]
-    mov     esi, edx                                    ; T[5]
-    xor     esi, ebp
-    rol     esi, 3
-    xor     esi, 49                                     ; T[12]
-    xor     esi, [esp + 28]                             ; T[12]
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, ebx                                    ; T[6]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 53                                     ; T[13]
-    xor     ebp, [esp + 36]                             ; T[13]
-    mov     [esp + 36], ebp                             ; spill T[13]
-    mov     ebp, edi                                    ; T[7]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 57                                     ; T[14]
-    xor     ebp, [esp + 20]                             ; T[14]
-    mov     [esp + 20], ebp                             ; spill T[14]
+    xor     ebx, 52                                     ; T[13]
+    rol     ebp, 9                                      ; T[12]
+    mov     [esp], ebp                                  ; spill T[12]
     and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp]                                  ; reload T[0]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebp, esi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], esi                                  ; spill T[0]
-    mov     esi, [esp + 24]                             ; reload T[1]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ebp, esi                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[1]
-    mov     esi, [esp + 4]                              ; reload T[2]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[2]
-    mov     ebp, esi                                    ; T[2]
-    and     ebp, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[2]
-    mov     esi, [esp + 16]                             ; reload T[3]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebp, esi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[7]
-    mov     edi, [esp + 8]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[8]
-    mov     edi, [esp + 12]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[9]
-    mov     edi, [esp + 28]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ebp, eax                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[11]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ebp, eax                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp + 36]                             ; reload T[13]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ebp, eax                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[13]
-    mov     eax, [esp + 20]                             ; reload T[14]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ebp, eax                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[14]
-    mov     eax, [esp]                                  ; reload T[0]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebp, eax                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], eax                                  ; spill T[0]
-    mov     eax, [esp + 24]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebp, eax                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebp, esi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ebp, ebx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 16]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ebp, ebx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[7]
-    mov     ebx, [esp + 8]                              ; reload T[8]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ebp, ebx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[8]
-    mov     ebx, [esp + 12]                             ; reload T[9]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[10]
-    mov     edi, [esp + 28]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[11]
-    mov     edi, [esp + 32]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 36]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[13]
-    mov     edi, [esp + 20]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[14]
-    mov     edi, [esp]                                  ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ebp, edi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebp, esi                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 4]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[6]
-    mov     edx, [esp + 16]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[7]
-    mov     edx, [esp + 8]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebp, edx                                    ; T[8]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ebp, ebx                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[9]
-    mov     ebx, [esp + 12]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ebp, ebx                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[10]
-    mov     ebx, [esp + 28]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ebp, ebx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ebp, ebx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 36]                             ; reload T[13]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[13]
     mov     ebp, ebx                                    ; T[13]
     and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[13]
-    mov     ebx, [esp + 20]                             ; reload T[14]
+    mov     [esp + 12], ebx                             ; spill T[13]
+    mov     ebx, [esp + 40]                             ; reload T[14]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[14]
     mov     ebp, ebx                                    ; T[14]
     and     ebp, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[14]
-    mov     ebx, [esp]                                  ; reload T[0]
+    mov     [esp + 40], ebx                             ; spill T[14]
+    mov     ebx, [esp + 36]                             ; reload T[0]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[0]
-    mov     ebp, [esp + 72]                             ; reload eKey
-    mov     [ebp + 56], ebx
-    mov     [esp], ebx                                  ; spill T[0]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ebp + 72], edi
-    mov     ebx, edi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     [ebp + 88], eax
-    mov     ebx, eax                                    ; T[2]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebx, esi                                    ; T[3]
-    and     ebx, 0x1ff
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [ebp + 60], ecx
-    mov     ebx, ecx                                    ; T[4]
-    and     ebx, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[4]
-    mov     ecx, [esp + 24]                             ; reload T[5]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     [ebp + 76], ecx
-    mov     ebx, ecx                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[5]
-    mov     ecx, [esp + 4]                              ; reload T[6]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [ebp + 92], ecx
-    mov     ebx, ecx                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[6]
-    mov     ecx, [esp + 16]                             ; reload T[7]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     ebx, ecx                                    ; T[7]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ebp + 64], edx
-    mov     ebx, edx                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[7]
-    mov     ecx, [esp + 8]                              ; reload T[9]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[9]
-    mov     [ebp + 80], ecx
-    mov     ebx, ecx                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[3]
-    mov     esi, [esp + 12]                             ; reload T[10]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebx, esi                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[2]
-    mov     eax, [esp + 28]                             ; reload T[11]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ebx, eax                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[11]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     [ebp + 68], eax
-    mov     ebx, eax                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[12]
-    mov     eax, [esp + 36]                             ; reload T[13]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     [ebp + 84], eax
-    mov     ebx, eax                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     ebp, [esp + 20]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, edx                                    ; T[8]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp]                                  ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 20], ecx                             ; spill T[9]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 6                                      ; T[1]
-    xor     ecx, edi                                    ; T[1]
-    mov     edi, esi                                    ; T[10]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 12]                             ; T[2]
-    mov     [esp], esi                                  ; spill T[10]
-    mov     esi, [esp + 28]                             ; reload T[11]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 14                                     ; T[3]
-    xor     esi, [esp + 8]                              ; T[3]
-    mov     [esp + 8], edx                              ; spill T[8]
-    mov     edx, [esp + 32]                             ; reload T[12]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 18                                     ; T[4]
-    xor     edx, [esp + 40]                             ; T[4]
-    mov     [esp + 12], eax                             ; spill T[13]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 22                                     ; T[5]
-    xor     eax, [esp + 24]                             ; T[5]
-    mov     [esp + 24], ebp                             ; spill T[14]
-    xor     ebp, edx
-    rol     ebp, 3
-    xor     ebp, 26                                     ; T[6]
-    xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 4], ebx                              ; spill T[0]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 16]                             ; T[7]
-    mov     [esp + 16], ecx                             ; spill T[1]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 8]                              ; T[8]
-    mov     [esp + 8], edi                              ; spill T[2]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 20]                             ; T[9]
-    mov     [esp + 20], esi                             ; spill T[3]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 42                                     ; T[10]
-    xor     esi, [esp]                                  ; T[10]
-    mov     [esp], ecx                                  ; spill T[8]
-    mov     ecx, edx                                    ; T[4]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 28]                             ; T[11]
-    mov     [esp + 28], edi                             ; spill T[9]
-    mov     edi, eax                                    ; T[5]
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 32]                             ; T[12]
-    mov     [esp + 36], esi                             ; spill T[10]
-    mov     esi, ebp                                    ; T[6]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 54                                     ; T[13]
-    xor     esi, [esp + 12]                             ; T[13]
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, ebx                                    ; T[7]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 58                                     ; T[14]
-    xor     esi, [esp + 24]                             ; T[14]
-    mov     [esp + 24], esi                             ; spill T[14]
-    and     esi, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[12]
-    mov     edi, [esp + 4]                              ; reload T[0]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[0]
-    mov     esi, edi                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[0]
-    mov     edi, [esp + 16]                             ; reload T[1]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[1]
-    mov     esi, edi                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[1]
-    mov     edi, [esp + 8]                              ; reload T[2]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[2]
-    mov     esi, edi                                    ; T[2]
-    and     esi, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[2]
-    mov     edi, [esp + 20]                             ; reload T[3]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[3]
-    mov     esi, edi                                    ; T[3]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     esi, ebp                                    ; T[6]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     esi, ebx                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[7]
-    mov     ebx, [esp]                                  ; reload T[8]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     esi, ebx                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[8]
-    mov     ebx, [esp + 28]                             ; reload T[9]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     esi, ebx                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, [esp + 36]                             ; reload T[10]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     esi, ebx                                    ; T[10]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     esi, ecx                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     esi, ecx                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 12]                             ; reload T[13]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     esi, ecx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[13]
-    mov     ecx, [esp + 24]                             ; reload T[14]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[14]
-    mov     esi, ecx                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[14]
-    mov     ecx, [esp + 4]                              ; reload T[0]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     esi, ecx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[0]
-    mov     ecx, [esp + 16]                             ; reload T[1]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     esi, ecx                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[1]
-    mov     ecx, [esp + 8]                              ; reload T[2]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     esi, ecx                                    ; T[2]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[3]
-    mov     esi, edi                                    ; T[3]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     esi, ebp                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[6]
-    mov     ebp, [esp + 20]                             ; reload T[7]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     esi, ebp                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[7]
-    mov     ebp, [esp]                                  ; reload T[8]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     esi, ebp                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp], ebp                                  ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     esi, ebp                                    ; T[9]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     esi, ebx                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[10]
-    mov     ebx, [esp + 36]                             ; reload T[11]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     esi, ebx                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[11]
-    mov     ebx, [esp + 32]                             ; reload T[12]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     esi, ebx                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 12]                             ; reload T[13]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     esi, ebx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[13]
-    mov     ebx, [esp + 24]                             ; reload T[14]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     esi, ebx                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[14]
-    mov     ebx, [esp + 4]                              ; reload T[0]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     esi, ebx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[0]
-    mov     ebx, [esp + 16]                             ; reload T[1]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     esi, ebx                                    ; T[1]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     esi, ecx                                    ; T[2]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[3]
-    mov     esi, edi                                    ; T[3]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[5]
-    mov     eax, [esp + 8]                              ; reload T[6]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     esi, eax                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[6]
-    mov     eax, [esp + 20]                             ; reload T[7]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     esi, eax                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[7]
-    mov     eax, [esp]                                  ; reload T[8]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     esi, eax                                    ; T[8]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     esi, ebp                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp], ebp                                  ; spill T[9]
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     esi, ebp                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     esi, ebp                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     esi, ebp                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     esi, ebp                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 24]                             ; reload T[14]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     esi, ebp                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[14]
-    mov     ebp, [esp + 4]                              ; reload T[0]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     esi, [esp + 72]                             ; reload eKey
-    mov     [esi + 96], ebp
-    mov     [esp + 4], ebp                              ; spill T[0]
+    mov     ebp, ebx                                    ; T[0]
     and     ebp, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[0]
+    mov     ebx, [esp + 32]                             ; reload T[1]
     add     ebx, [MARS_table_S + ebp*4]
     rol     ebx, 9                                      ; T[1]
-    mov     [esi + 112], ebx
     mov     ebp, ebx                                    ; T[1]
     and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     [esi + 128], ecx
-    mov     ebp, ecx                                    ; T[2]
+    mov     [esp + 32], ebx                             ; spill T[1]
+    mov     ebx, [esp + 56]                             ; reload T[2]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ebp, ebx                                    ; T[2]
     and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ebp, edi                                    ; T[3]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     ebp, ecx                                    ; T[3]
     and     ebp, 0x1ff
     add     edx, [MARS_table_S + ebp*4]
     rol     edx, 9                                      ; T[4]
-    mov     [esi + 100], edx
     mov     ebp, edx                                    ; T[4]
     and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[4]
-    mov     edx, [esp + 16]                             ; reload T[5]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     [esi + 116], edx
-    mov     ebp, edx                                    ; T[5]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[5]
+    mov     ebp, eax                                    ; T[5]
     and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[5]
-    mov     edx, [esp + 8]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     [esi + 132], edx
-    mov     ebp, edx                                    ; T[6]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[6]
+    mov     ebp, edi                                    ; T[6]
     and     ebp, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[6]
-    mov     edx, [esp + 20]                             ; reload T[7]
+    mov     [esp + 56], edi                             ; spill T[6]
+    mov     edi, [esp + 20]                             ; reload T[7]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ebp, edi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[7]
+    mov     edi, [esp + 4]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebp, edi                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[8]
+    mov     edi, [esp + 64]                             ; reload T[9]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[10]
+    mov     ebp, esi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 64], esi                             ; spill T[10]
+    mov     esi, [esp + 8]                              ; reload T[11]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ebp, esi                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[11]
+    mov     esi, [esp]                                  ; reload T[12]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[12]
+    mov     ebp, esi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp], esi                                  ; spill T[12]
+    mov     esi, [esp + 12]                             ; reload T[13]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[13]
+    mov     ebp, esi                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 12], esi                             ; spill T[13]
+    mov     esi, [esp + 40]                             ; reload T[14]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[14]
+    mov     ebp, esi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 40], esi                             ; spill T[14]
+    mov     esi, [esp + 36]                             ; reload T[0]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ebp, esi                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[0]
+    mov     esi, [esp + 32]                             ; reload T[1]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[1]
+    mov     ebp, esi                                    ; T[1]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ebp, ebx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     ebp, ecx                                    ; T[3]
+    and     ebp, 0x1ff
     add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
+    rol     edx, 9                                      ; T[4]
+    mov     ebp, edx                                    ; T[4]
     and     ebp, 0x1ff
     add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[5]
+    mov     ebp, eax                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[5]
+    mov     eax, [esp + 56]                             ; reload T[6]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ebp, eax                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 56], eax                             ; spill T[6]
+    mov     eax, [esp + 20]                             ; reload T[7]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[7]
+    mov     ebp, eax                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[7]
+    mov     eax, [esp + 4]                              ; reload T[8]
+    add     eax, [MARS_table_S + ebp*4]
     rol     eax, 9                                      ; T[8]
-    mov     [esi + 104], eax
     mov     ebp, eax                                    ; T[8]
     and     ebp, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[7]
-    mov     edx, [esp]                                  ; reload T[9]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [esi + 120], edx
-    mov     ebp, edx                                    ; T[9]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
     and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 28]                             ; reload T[10]
+    mov     [esp + 4], edi                              ; spill T[9]
+    mov     edi, [esp + 64]                             ; reload T[10]
     add     edi, [MARS_table_S + ebp*4]
     rol     edi, 9                                      ; T[10]
     mov     ebp, edi                                    ; T[10]
     and     ebp, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[2]
-    mov     ecx, [esp + 36]                             ; reload T[11]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebp, ecx                                    ; T[11]
+    mov     [esp + 64], edi                             ; spill T[10]
+    mov     edi, [esp + 8]                              ; reload T[11]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebp, edi                                    ; T[11]
     and     ebp, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[11]
-    mov     ecx, [esp + 32]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     [esi + 108], ecx
-    mov     ebp, ecx                                    ; T[12]
+    mov     [esp + 8], edi                              ; spill T[11]
+    mov     edi, [esp]                                  ; reload T[12]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
     and     ebp, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[12]
-    mov     ecx, [esp + 12]                             ; reload T[13]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     [esi + 124], ecx
-    mov     ebp, ecx                                    ; T[13]
+    mov     [esp], edi                                  ; spill T[12]
+    mov     edi, [esp + 12]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebp, edi                                    ; T[13]
     and     ebp, 0x1ff
-    mov     esi, [esp + 24]                             ; reload T[14]
-    add     esi, [MARS_table_S + ebp*4]
-    mov     ebp, eax                                    ; T[8]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 4]                              ; T[0]
-    rol     esi, 9                                      ; T[14]
-    mov     [esp + 24], edx                             ; spill T[9]
-    xor     edx, esi
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     ebx, edi                                    ; T[10]
-    xor     ebx, ebp
-    rol     ebx, 3
-    xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 28]                             ; T[2]
-    mov     [esp + 4], edi                              ; spill T[10]
-    mov     edi, [esp + 36]                             ; reload T[11]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 15                                     ; T[3]
-    xor     edi, [esp]                                  ; T[3]
-    mov     [esp], eax                                  ; spill T[8]
-    mov     eax, [esp + 32]                             ; reload T[12]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 19                                     ; T[4]
-    xor     eax, [esp + 40]                             ; T[4]
-    mov     [esp + 12], ecx                             ; spill T[13]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 23                                     ; T[5]
-    xor     ecx, [esp + 16]                             ; T[5]
-    mov     [esp + 16], esi                             ; spill T[14]
-    xor     esi, eax
-    rol     esi, 3
-    xor     esi, 27                                     ; T[6]
-    xor     esi, [esp + 8]                              ; T[6]
-    mov     [esp + 8], ebp                              ; spill T[0]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 20]                             ; T[7]
-    mov     [esp + 20], edx                             ; spill T[1]
-    xor     edx, esi
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, [esp]                                  ; T[8]
-    mov     [esp], ebx                                  ; spill T[2]
-    xor     ebx, ebp
-    rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 24]                             ; T[9]
-    mov     [esp + 24], edi                             ; spill T[3]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 4]                              ; T[10]
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, eax                                    ; T[4]
-    xor     edx, ebx
-    rol     edx, 3
-    xor     edx, 47                                     ; T[11]
-    xor     edx, [esp + 36]                             ; T[11]
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, ecx                                    ; T[5]
-    xor     ebx, edi
-    rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 32]                             ; T[12]
-    mov     [esp + 36], edi                             ; spill T[10]
-    mov     edi, esi                                    ; T[6]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 55                                     ; T[13]
-    xor     edi, [esp + 12]                             ; T[13]
     mov     [esp + 12], edi                             ; spill T[13]
-    mov     edi, ebp                                    ; T[7]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 16]                             ; T[14]
-    mov     [esp + 16], edi                             ; spill T[14]
+    mov     edi, [esp + 40]                             ; reload T[14]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebp, edi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 40], edi                             ; spill T[14]
+    mov     edi, [esp + 36]                             ; reload T[0]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebp, [esp + 172]                            ; reload eKey
+    mov     [ebp + 16], edi
+    mov     [esp + 36], edi                             ; spill T[0]
     and     edi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[12]
-    mov     ebx, [esp + 8]                              ; reload T[0]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     edi, ebx                                    ; T[0]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[1]
+    mov     [ebp + 32], esi
+    mov     edi, esi                                    ; T[1]
     and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[0]
-    mov     ebx, [esp + 20]                             ; reload T[1]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     edi, ebx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[1]
-    mov     ebx, [esp]                                  ; reload T[2]
     add     ebx, [MARS_table_S + edi*4]
     rol     ebx, 9                                      ; T[2]
+    mov     [ebp + 48], ebx
     mov     edi, ebx                                    ; T[2]
     and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[2]
-    mov     ebx, [esp + 24]                             ; reload T[3]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     edi, ecx                                    ; T[3]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[4]
+    mov     [ebp + 20], edx
+    mov     edi, edx                                    ; T[4]
+    and     edi, 0x1ff
+    mov     [esp + 124], edx                            ; spill T[4]
+    mov     edx, [esp + 32]                             ; reload T[5]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[5]
+    mov     edi, edx                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[5]
+    mov     edx, [esp + 56]                             ; reload T[6]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[6]
+    mov     edi, edx                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp + 56], edx                             ; spill T[6]
+    mov     edx, [esp + 20]                             ; reload T[7]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[7]
+    mov     edi, edx                                    ; T[7]
     and     edi, 0x1ff
     add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edi, eax                                    ; T[4]
+    rol     eax, 9                                      ; T[8]
+    mov     [ebp + 24], eax
+    mov     edi, eax                                    ; T[8]
     and     edi, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[7]
+    mov     edx, [esp + 4]                              ; reload T[9]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[9]
+    mov     [ebp + 40], edx
+    mov     edi, edx                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], ecx                              ; spill T[3]
+    mov     ecx, [esp + 64]                             ; reload T[10]
     add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
+    rol     ecx, 9                                      ; T[10]
+    mov     edi, ecx                                    ; T[10]
     and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[6]
-    mov     edi, esi                                    ; T[6]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[8]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     edi, ebp                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     edi, ebp                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[9]
-    mov     ebp, [esp + 36]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[11]
-    mov     edx, [esp + 32]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[12]
-    mov     edx, [esp + 12]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[13]
-    mov     edx, [esp + 16]                             ; reload T[14]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     edi, edx                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[14]
-    mov     edx, [esp + 8]                              ; reload T[0]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     edi, edx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
+    mov     [esp + 64], ebx                             ; spill T[2]
+    mov     ebx, [esp + 8]                              ; reload T[11]
     add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
+    rol     ebx, 9                                      ; T[11]
+    mov     edi, ebx                                    ; T[11]
     and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edi, eax                                    ; T[4]
+    mov     [esp + 8], ebx                              ; spill T[11]
+    mov     ebx, [esp]                                  ; reload T[12]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     [ebp + 28], ebx
+    mov     edi, ebx                                    ; T[12]
     and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[6]
-    mov     edi, esi                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], esi                                  ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[7]
-    mov     edi, esi                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[9]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[9]
-    mov     edi, esi                                    ; T[9]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 36]                             ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     edi, ebp                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[11]
-    mov     ebp, [esp + 32]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     edi, ebp                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[12]
     mov     ebp, [esp + 12]                             ; reload T[13]
     add     ebp, [MARS_table_S + edi*4]
     rol     ebp, 9                                      ; T[13]
     mov     edi, ebp                                    ; T[13]
     and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[13]
-    mov     ebp, [esp + 16]                             ; reload T[14]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     edi, ebp                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[14]
-    mov     ebp, [esp + 8]                              ; reload T[0]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edi, ebp                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[0]
-    mov     ebp, [esp + 20]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     edi, ebp                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[12]
+    mov     ebx, [esp + 40]                             ; reload T[14]
     add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edi, ebx                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     edi, ecx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 24]                             ; reload T[7]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     edi, ecx                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[9]
-    mov     edi, esi                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[9]
-    mov     esi, [esp + 28]                             ; reload T[10]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[10]
-    mov     edi, esi                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[10]
-    mov     esi, [esp + 36]                             ; reload T[11]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[11]
-    mov     edi, esi                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[11]
-    mov     esi, [esp + 32]                             ; reload T[12]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[12]
-    mov     edi, esi                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[13]
-    mov     edi, esi                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, [esp + 16]                             ; reload T[14]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    mov     edi, [esp + 8]                              ; reload T[0]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[0]
-    mov     esi, [esp + 72]                             ; reload eKey
-    mov     [esi + 136], edi
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     [esi + 152], ebp
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [esi + 168], edx
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    shr     ebx, 23
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     [esi + 140], eax
-    and     eax, 0x1ff
-    mov     edi, [esp + 20]                             ; reload T[5]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[5]
-    mov     [esi + 156], edi
-    and     edi, 0x1ff
-    mov     ebp, [esp]                                  ; reload T[6]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     [esi + 172], ebp
-    and     ebp, 0x1ff
-    mov     edi, [esp + 24]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebp*4]
-    shr     edi, 23
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [esi + 144], ecx
+    mov     edi, eax                                    ; T[8]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, [esp + 36]                             ; T[0]
+    rol     ebx, 9                                      ; T[14]
+    mov     [esp + 36], edx                             ; spill T[9]
+    xor     edx, ebx
+    rol     edx, 3
+    xor     edx, 5                                      ; T[1]
+    xor     edx, esi                                    ; T[1]
+    mov     [esp + 40], esi                             ; spill T[1]
+    mov     esi, ecx                                    ; T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 9                                      ; T[2]
+    xor     esi, [esp + 64]                             ; T[2]
+    mov     [esp + 12], ecx                             ; spill T[10]
+    mov     ecx, [esp + 8]                              ; reload T[11]
+    xor     ecx, edx
+    rol     ecx, 3
+    xor     ecx, 13                                     ; T[3]
+    xor     ecx, [esp + 4]                              ; T[3]
+    mov     [esp + 4], eax                              ; spill T[8]
+    mov     eax, [esp]                                  ; reload T[12]
+    xor     eax, esi
+    rol     eax, 3
+    xor     eax, 17                                     ; T[4]
+    xor     eax, [esp + 124]                            ; T[4]
+    mov     [esp + 124], ebp                            ; spill T[13]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 21                                     ; T[5]
+    xor     ebp, [esp + 32]                             ; T[5]
+    mov     [esp + 44], ebx                             ; spill T[14]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 25                                     ; T[6]
+    xor     ebx, [esp + 56]                             ; T[6]
+    mov     [esp + 68], edi                             ; spill T[0]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 20]                             ; T[7]
+    mov     [esp + 20], edx                             ; spill T[1]
+    xor     edx, ebx
+    rol     edx, 3
+    xor     edx, 33                                     ; T[8]
+    xor     edx, [esp + 4]                              ; T[8]
+    mov     [esp + 4], esi                              ; spill T[2]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 36]                             ; T[9]
+    mov     [esp + 24], ecx                             ; spill T[3]
+    xor     ecx, edx
+    rol     ecx, 3
+    xor     ecx, 41                                     ; T[10]
+    xor     ecx, [esp + 12]                             ; T[10]
+    mov     [esp + 12], edx                             ; spill T[8]
+    mov     edx, eax                                    ; T[4]
+    xor     edx, esi
+    rol     edx, 3
+    xor     edx, 45                                     ; T[11]
+    xor     edx, [esp + 8]                              ; T[11]
+    mov     [esp + 8], esi                              ; spill T[9]
+    mov     esi, ebp                                    ; T[5]
+    xor     esi, ecx
+    rol     esi, 3
+    xor     esi, 49                                     ; T[12]
+    xor     esi, [esp]                                  ; T[12]
+    mov     [esp], ecx                                  ; spill T[10]
+    mov     ecx, ebx                                    ; T[6]
+    xor     ecx, edx
+    rol     ecx, 3
+    xor     ecx, 53                                     ; T[13]
+    xor     ecx, [esp + 124]                            ; T[13]
+    mov     [esp + 72], ecx                             ; spill T[13]
+    mov     ecx, edi                                    ; T[7]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 57                                     ; T[14]
+    xor     ecx, [esp + 44]                             ; T[14]
+    mov     [esp + 44], ecx                             ; spill T[14]
     and     ecx, 0x1ff
-    mov     edi, [esp + 4]                              ; reload T[9]
+    mov     [esp + 84], esi                             ; spill T[12]
+    mov     esi, [esp + 68]                             ; reload T[0]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ecx, esi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 68], esi                             ; spill T[0]
+    mov     esi, [esp + 20]                             ; reload T[1]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[1]
+    mov     ecx, esi                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 20], esi                             ; spill T[1]
+    mov     esi, [esp + 4]                              ; reload T[2]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[2]
+    mov     ecx, esi                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[2]
+    mov     esi, [esp + 24]                             ; reload T[3]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ecx, esi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ecx, eax                                    ; T[4]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     ecx, ebp                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ecx, ebx                                    ; T[6]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ecx, edi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[7]
+    mov     edi, [esp + 12]                             ; reload T[8]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ecx, edi                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[8]
+    mov     edi, [esp + 8]                              ; reload T[9]
     add     edi, [MARS_table_S + ecx*4]
     rol     edi, 9                                      ; T[9]
-    mov     [esi + 160], edi
-    and     edi, 0x1ff
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, edi                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[9]
+    mov     edi, [esp]                                  ; reload T[10]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ecx, edi                                    ; T[10]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[11]
+    mov     ecx, edx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], edx                                  ; spill T[11]
+    mov     edx, [esp + 84]                             ; reload T[12]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[12]
+    mov     ecx, edx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 84], edx                             ; spill T[12]
+    mov     edx, [esp + 72]                             ; reload T[13]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ecx, edx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 72], edx                             ; spill T[13]
+    mov     edx, [esp + 44]                             ; reload T[14]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[14]
+    mov     ecx, edx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], edx                             ; spill T[14]
+    mov     edx, [esp + 68]                             ; reload T[0]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ecx, edx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 68], edx                             ; spill T[0]
+    mov     edx, [esp + 20]                             ; reload T[1]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ecx, edx                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[1]
+    mov     edx, [esp + 4]                              ; reload T[2]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     ecx, edx                                    ; T[2]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ecx, esi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ecx, eax                                    ; T[4]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     ecx, ebp                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ecx, ebx                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[6]
+    mov     ebx, [esp + 24]                             ; reload T[7]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ecx, ebx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[7]
+    mov     ebx, [esp + 12]                             ; reload T[8]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ecx, ebx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[8]
+    mov     ebx, [esp + 8]                              ; reload T[9]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ecx, edi                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[10]
+    mov     edi, [esp]                                  ; reload T[11]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ecx, edi                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], edi                                  ; spill T[11]
+    mov     edi, [esp + 84]                             ; reload T[12]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ecx, edi                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 84], edi                             ; spill T[12]
+    mov     edi, [esp + 72]                             ; reload T[13]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ecx, edi                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 72], edi                             ; spill T[13]
+    mov     edi, [esp + 44]                             ; reload T[14]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ecx, edi                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], edi                             ; spill T[14]
+    mov     edi, [esp + 68]                             ; reload T[0]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ecx, edi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 68], edi                             ; spill T[0]
+    mov     edi, [esp + 20]                             ; reload T[1]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ecx, edi                                    ; T[1]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     ecx, edx                                    ; T[2]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ecx, esi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ecx, eax                                    ; T[4]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     ecx, ebp                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[5]
+    mov     ebp, [esp + 4]                              ; reload T[6]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     ecx, ebp                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[6]
+    mov     ebp, [esp + 24]                             ; reload T[7]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     ecx, ebp                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[7]
+    mov     ebp, [esp + 12]                             ; reload T[8]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     ecx, ebp                                    ; T[8]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[9]
+    mov     ebx, [esp + 8]                              ; reload T[10]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[10]
+    mov     ebx, [esp]                                  ; reload T[11]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ecx, ebx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[11]
+    mov     ebx, [esp + 84]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ecx, ebx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 84], ebx                             ; spill T[12]
+    mov     ebx, [esp + 72]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ecx, ebx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 72], ebx                             ; spill T[13]
+    mov     ebx, [esp + 44]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ecx, ebx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], ebx                             ; spill T[14]
+    mov     ebx, [esp + 68]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, [esp + 172]                            ; reload eKey
+    mov     [ecx + 56], ebx
+    mov     [esp + 68], ebx                             ; spill T[0]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     [ecx + 72], edi
+    mov     ebx, edi                                    ; T[1]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [ecx + 88], edx
+    mov     ebx, edx                                    ; T[2]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ebx, esi                                    ; T[3]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ebx, eax                                    ; T[4]
+    and     ebx, 0x1ff
+    mov     [esp + 128], eax                            ; spill T[4]
+    mov     eax, [esp + 20]                             ; reload T[5]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[5]
+    mov     ebx, eax                                    ; T[5]
+    and     ebx, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[5]
+    mov     eax, [esp + 4]                              ; reload T[6]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ebx, eax                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[6]
+    mov     eax, [esp + 24]                             ; reload T[7]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[7]
+    mov     ebx, eax                                    ; T[7]
+    and     ebx, 0x1ff
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     [ecx + 64], ebp
+    mov     ebx, ebp                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[7]
+    mov     eax, [esp + 12]                             ; reload T[9]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     [ecx + 80], eax
+    mov     ebx, eax                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     ecx, [esp + 8]                              ; reload T[10]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     ebx, ecx                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[3]
+    mov     esi, [esp]                                  ; reload T[11]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ebx, esi                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp], esi                                  ; spill T[11]
+    mov     esi, [esp + 84]                             ; reload T[12]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[12]
+    mov     ebx, esi                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 12], esi                             ; spill T[12]
+    mov     esi, [esp + 72]                             ; reload T[13]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[13]
+    mov     ebx, esi                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 72], edx                             ; spill T[2]
+    mov     edx, [esp + 44]                             ; reload T[14]
+    add     edx, [MARS_table_S + ebx*4]
+    mov     ebx, ebp                                    ; T[8]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, [esp + 68]                             ; T[0]
+    rol     edx, 9                                      ; T[14]
+    mov     [esp + 44], eax                             ; spill T[9]
+    xor     eax, edx
+    rol     eax, 3
+    xor     eax, 6                                      ; T[1]
+    xor     eax, edi                                    ; T[1]
+    mov     [esp + 84], edi                             ; spill T[1]
+    mov     edi, ecx                                    ; T[10]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 10                                     ; T[2]
+    xor     edi, [esp + 72]                             ; T[2]
+    mov     [esp + 16], ecx                             ; spill T[10]
+    mov     ecx, [esp]                                  ; reload T[11]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 14                                     ; T[3]
+    xor     ecx, [esp + 8]                              ; T[3]
+    mov     [esp + 8], ebp                              ; spill T[8]
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, edi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 128]                            ; T[4]
+    mov     [esp + 132], esi                            ; spill T[13]
+    xor     esi, ecx
+    rol     esi, 3
+    xor     esi, 22                                     ; T[5]
+    xor     esi, [esp + 20]                             ; T[5]
+    mov     [esp + 48], edx                             ; spill T[14]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 26                                     ; T[6]
+    xor     edx, [esp + 4]                              ; T[6]
+    mov     [esp + 76], ebx                             ; spill T[0]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 24]                             ; T[7]
+    mov     [esp + 24], eax                             ; spill T[1]
+    xor     eax, edx
+    rol     eax, 3
+    xor     eax, 34                                     ; T[8]
+    xor     eax, [esp + 8]                              ; T[8]
+    mov     [esp + 60], edi                             ; spill T[2]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 38                                     ; T[9]
+    xor     edi, [esp + 44]                             ; T[9]
+    mov     [esp + 28], ecx                             ; spill T[3]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 42                                     ; T[10]
+    xor     ecx, [esp + 16]                             ; T[10]
+    mov     [esp + 16], eax                             ; spill T[8]
+    mov     eax, ebp                                    ; T[4]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 46                                     ; T[11]
+    xor     eax, [esp]                                  ; T[11]
+    mov     [esp], edi                                  ; spill T[9]
+    mov     edi, esi                                    ; T[5]
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 50                                     ; T[12]
+    xor     edi, [esp + 12]                             ; T[12]
+    mov     [esp + 52], ecx                             ; spill T[10]
+    mov     ecx, edx                                    ; T[6]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 54                                     ; T[13]
+    xor     ecx, [esp + 132]                            ; T[13]
+    mov     [esp + 80], ecx                             ; spill T[13]
+    mov     ecx, ebx                                    ; T[7]
+    xor     ecx, edi
+    rol     ecx, 3
+    xor     ecx, 58                                     ; T[14]
+    xor     ecx, [esp + 48]                             ; T[14]
+    mov     [esp + 48], ecx                             ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 88], edi                             ; spill T[12]
+    mov     edi, [esp + 76]                             ; reload T[0]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ecx, edi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 76], edi                             ; spill T[0]
+    mov     edi, [esp + 24]                             ; reload T[1]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ecx, edi                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[1]
+    mov     edi, [esp + 60]                             ; reload T[2]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[2]
+    mov     ecx, edi                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 60], edi                             ; spill T[2]
+    mov     edi, [esp + 28]                             ; reload T[3]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ecx, ebp                                    ; T[4]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ecx, esi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ecx, edx                                    ; T[6]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ecx, ebx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[7]
+    mov     ebx, [esp + 16]                             ; reload T[8]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ecx, ebx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[8]
+    mov     ebx, [esp]                                  ; reload T[9]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[9]
+    mov     ebx, [esp + 52]                             ; reload T[10]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], eax                             ; spill T[11]
+    mov     eax, [esp + 88]                             ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], eax                             ; spill T[12]
+    mov     eax, [esp + 80]                             ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 80], eax                             ; spill T[13]
+    mov     eax, [esp + 48]                             ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ecx, eax                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], eax                             ; spill T[14]
+    mov     eax, [esp + 76]                             ; reload T[0]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ecx, eax                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 76], eax                             ; spill T[0]
+    mov     eax, [esp + 24]                             ; reload T[1]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ecx, eax                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[1]
+    mov     eax, [esp + 60]                             ; reload T[2]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ecx, eax                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ecx, ebp                                    ; T[4]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ecx, esi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ecx, edx                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 60], edx                             ; spill T[6]
+    mov     edx, [esp + 28]                             ; reload T[7]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ecx, edx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[7]
+    mov     edx, [esp + 16]                             ; reload T[8]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ecx, edx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[8]
+    mov     edx, [esp]                                  ; reload T[9]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[9]
+    mov     ecx, edx                                    ; T[9]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[10]
+    mov     ebx, [esp + 52]                             ; reload T[11]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ecx, ebx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], ebx                             ; spill T[11]
+    mov     ebx, [esp + 88]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ecx, ebx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], ebx                             ; spill T[12]
+    mov     ebx, [esp + 80]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ecx, ebx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 80], ebx                             ; spill T[13]
+    mov     ebx, [esp + 48]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ecx, ebx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], ebx                             ; spill T[14]
+    mov     ebx, [esp + 76]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, ebx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 76], ebx                             ; spill T[0]
+    mov     ebx, [esp + 24]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ecx, ebx                                    ; T[1]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ecx, eax                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ecx, ebp                                    ; T[4]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ecx, esi                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[5]
+    mov     esi, [esp + 60]                             ; reload T[6]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ecx, esi                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 60], esi                             ; spill T[6]
+    mov     esi, [esp + 28]                             ; reload T[7]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ecx, esi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 28], esi                             ; spill T[7]
+    mov     esi, [esp + 16]                             ; reload T[8]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ecx, esi                                    ; T[8]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[9]
+    mov     ecx, edx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[9]
+    mov     edx, [esp]                                  ; reload T[10]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[10]
+    mov     ecx, edx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp], edx                                  ; spill T[10]
+    mov     edx, [esp + 52]                             ; reload T[11]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[11]
+    mov     ecx, edx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], edx                             ; spill T[11]
+    mov     edx, [esp + 88]                             ; reload T[12]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[12]
+    mov     ecx, edx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], edx                             ; spill T[12]
+    mov     edx, [esp + 80]                             ; reload T[13]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ecx, edx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 80], edx                             ; spill T[13]
+    mov     edx, [esp + 48]                             ; reload T[14]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[14]
+    mov     ecx, edx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], edx                             ; spill T[14]
+    mov     edx, [esp + 76]                             ; reload T[0]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ecx, [esp + 172]                            ; reload eKey
+    mov     [ecx + 96], edx
+    mov     [esp + 76], edx                             ; spill T[0]
+    and     edx, 0x1ff
+    add     ebx, [MARS_table_S + edx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     [ecx + 112], ebx
+    mov     edx, ebx                                    ; T[1]
+    and     edx, 0x1ff
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     [ecx + 128], eax
+    mov     edx, eax                                    ; T[2]
+    and     edx, 0x1ff
+    add     edi, [MARS_table_S + edx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     edx, edi                                    ; T[3]
+    and     edx, 0x1ff
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     edx, ebp                                    ; T[4]
+    and     edx, 0x1ff
+    mov     [esp + 136], ebp                            ; spill T[4]
+    mov     ebp, [esp + 24]                             ; reload T[5]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     edx, ebp                                    ; T[5]
+    and     edx, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[5]
+    mov     ebp, [esp + 60]                             ; reload T[6]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     edx, ebp                                    ; T[6]
+    and     edx, 0x1ff
+    mov     [esp + 60], ebp                             ; spill T[6]
+    mov     ebp, [esp + 28]                             ; reload T[7]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     edx, ebp                                    ; T[7]
+    and     edx, 0x1ff
+    add     esi, [MARS_table_S + edx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     [ecx + 104], esi
+    mov     edx, esi                                    ; T[8]
+    and     edx, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[7]
+    mov     ebp, [esp + 16]                             ; reload T[9]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     [ecx + 120], ebp
+    mov     edx, ebp                                    ; T[9]
+    and     edx, 0x1ff
+    mov     ecx, [esp]                                  ; reload T[10]
+    add     ecx, [MARS_table_S + edx*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     edx, ecx                                    ; T[10]
+    and     edx, 0x1ff
+    mov     [esp], edi                                  ; spill T[3]
+    mov     edi, [esp + 52]                             ; reload T[11]
+    add     edi, [MARS_table_S + edx*4]
+    rol     edi, 9                                      ; T[11]
+    mov     edx, edi                                    ; T[11]
+    and     edx, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[11]
+    mov     edi, [esp + 88]                             ; reload T[12]
+    add     edi, [MARS_table_S + edx*4]
+    rol     edi, 9                                      ; T[12]
+    mov     edx, edi                                    ; T[12]
+    and     edx, 0x1ff
+    mov     [esp + 52], edi                             ; spill T[12]
+    mov     edi, [esp + 80]                             ; reload T[13]
+    add     edi, [MARS_table_S + edx*4]
+    rol     edi, 9                                      ; T[13]
+    mov     edx, edi                                    ; T[13]
+    and     edx, 0x1ff
+    mov     [esp + 80], eax                             ; spill T[2]
+    mov     eax, [esp + 48]                             ; reload T[14]
+    add     eax, [MARS_table_S + edx*4]
+    mov     edx, esi                                    ; T[8]
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 3                                      ; T[0]
+    xor     edx, [esp + 76]                             ; T[0]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 48], ebp                             ; spill T[9]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, ebx                                    ; T[1]
+    mov     [esp + 88], ebx                             ; spill T[1]
+    mov     ebx, ecx                                    ; T[10]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 11                                     ; T[2]
+    xor     ebx, [esp + 80]                             ; T[2]
+    mov     [esp + 92], ecx                             ; spill T[10]
+    mov     ecx, [esp + 16]                             ; reload T[11]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 15                                     ; T[3]
+    xor     ecx, [esp]                                  ; T[3]
+    mov     [esp], esi                                  ; spill T[8]
+    mov     esi, [esp + 52]                             ; reload T[12]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 19                                     ; T[4]
+    xor     esi, [esp + 136]                            ; T[4]
+    mov     [esp + 140], edi                            ; spill T[13]
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 23                                     ; T[5]
+    xor     edi, [esp + 24]                             ; T[5]
+    mov     [esp + 96], eax                             ; spill T[14]
+    xor     eax, esi
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, [esp + 60]                             ; T[6]
+    mov     [esp + 100], edx                            ; spill T[0]
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 31                                     ; T[7]
+    xor     edx, [esp + 28]                             ; T[7]
+    mov     [esp + 28], ebp                             ; spill T[1]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 35                                     ; T[8]
+    xor     ebp, [esp]                                  ; T[8]
+    mov     [esp + 104], ebx                            ; spill T[2]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 39                                     ; T[9]
+    xor     ebx, [esp + 48]                             ; T[9]
+    mov     [esp + 108], ecx                            ; spill T[3]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 43                                     ; T[10]
+    xor     ecx, [esp + 92]                             ; T[10]
+    mov     [esp + 92], ebp                             ; spill T[8]
+    mov     ebp, esi                                    ; T[4]
+    xor     ebp, ebx
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 16]                             ; T[11]
+    mov     [esp + 16], ebx                             ; spill T[9]
+    mov     ebx, edi                                    ; T[5]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 51                                     ; T[12]
+    xor     ebx, [esp + 52]                             ; T[12]
+    mov     [esp + 112], ecx                            ; spill T[10]
+    mov     ecx, eax                                    ; T[6]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 55                                     ; T[13]
+    xor     ecx, [esp + 140]                            ; T[13]
+    mov     [esp + 116], ecx                            ; spill T[13]
+    mov     ecx, edx                                    ; T[7]
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 59                                     ; T[14]
+    xor     ecx, [esp + 96]                             ; T[14]
+    mov     [esp + 96], ecx                             ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 120], ebx                            ; spill T[12]
+    mov     ebx, [esp + 100]                            ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, ebx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 100], ebx                            ; spill T[0]
+    mov     ebx, [esp + 28]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ecx, ebx                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[1]
+    mov     ebx, [esp + 104]                            ; reload T[2]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ecx, ebx                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 104], ebx                            ; spill T[2]
+    mov     ebx, [esp + 108]                            ; reload T[3]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ecx, eax                                    ; T[6]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ecx, edx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 108], edx                            ; spill T[7]
+    mov     edx, [esp + 92]                             ; reload T[8]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ecx, edx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 92], edx                             ; spill T[8]
+    mov     edx, [esp + 16]                             ; reload T[9]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[9]
+    mov     ecx, edx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[9]
+    mov     edx, [esp + 112]                            ; reload T[10]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[10]
+    mov     ecx, edx                                    ; T[10]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     ecx, ebp                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 112], ebp                            ; spill T[11]
+    mov     ebp, [esp + 120]                            ; reload T[12]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     ecx, ebp                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 120], ebp                            ; spill T[12]
+    mov     ebp, [esp + 116]                            ; reload T[13]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     ecx, ebp                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 116], ebp                            ; spill T[13]
+    mov     ebp, [esp + 96]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     ecx, ebp                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 96], ebp                             ; spill T[14]
+    mov     ebp, [esp + 100]                            ; reload T[0]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     ecx, ebp                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 100], ebp                            ; spill T[0]
+    mov     ebp, [esp + 28]                             ; reload T[1]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     ecx, ebp                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[1]
+    mov     ebp, [esp + 104]                            ; reload T[2]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ecx, ebp                                    ; T[2]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ecx, eax                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 104], eax                            ; spill T[6]
+    mov     eax, [esp + 108]                            ; reload T[7]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[7]
+    mov     ecx, eax                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 108], eax                            ; spill T[7]
+    mov     eax, [esp + 92]                             ; reload T[8]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[8]
+    mov     ecx, eax                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 92], eax                             ; spill T[8]
+    mov     eax, [esp + 16]                             ; reload T[9]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[10]
+    mov     ecx, edx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[10]
+    mov     edx, [esp + 112]                            ; reload T[11]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[11]
+    mov     ecx, edx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 112], edx                            ; spill T[11]
+    mov     edx, [esp + 120]                            ; reload T[12]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[12]
+    mov     ecx, edx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 120], edx                            ; spill T[12]
+    mov     edx, [esp + 116]                            ; reload T[13]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ecx, edx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 116], edx                            ; spill T[13]
+    mov     edx, [esp + 96]                             ; reload T[14]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[14]
+    mov     ecx, edx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 96], edx                             ; spill T[14]
+    mov     edx, [esp + 100]                            ; reload T[0]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ecx, edx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 100], edx                            ; spill T[0]
+    mov     edx, [esp + 28]                             ; reload T[1]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ecx, edx                                    ; T[1]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ecx, ebp                                    ; T[2]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[5]
+    mov     edi, [esp + 104]                            ; reload T[6]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[6]
+    mov     ecx, edi                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 104], edi                            ; spill T[6]
+    mov     edi, [esp + 108]                            ; reload T[7]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ecx, edi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 108], edi                            ; spill T[7]
+    mov     edi, [esp + 92]                             ; reload T[8]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ecx, edi                                    ; T[8]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 92], eax                             ; spill T[9]
+    mov     eax, [esp + 16]                             ; reload T[10]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[10]
+    mov     ecx, eax                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[10]
+    mov     eax, [esp + 112]                            ; reload T[11]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 112], eax                            ; spill T[11]
+    mov     eax, [esp + 120]                            ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 120], eax                            ; spill T[12]
+    mov     eax, [esp + 116]                            ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 116], eax                            ; spill T[13]
+    mov     eax, [esp + 96]                             ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
+    shr     eax, 23
+    mov     ecx, [esp + 100]                            ; reload T[0]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     eax, [esp + 172]                            ; reload eKey
+    mov     [eax + 136], ecx
+    mov     [esp + 96], ecx                             ; spill T[0]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     [eax + 152], edx
+    mov     ecx, edx                                    ; T[1]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     [eax + 168], ebp
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    shr     ebx, 23
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ebp, esi                                    ; T[4]
+    and     ebp, 0x1ff
+    mov     ebx, [esp + 28]                             ; reload T[5]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     ebp, ebx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     ecx, [esp + 104]                            ; reload T[6]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     [eax + 172], ecx
+    and     ecx, 0x1ff
+    mov     ebp, [esp + 108]                            ; reload T[7]
+    add     ebp, [MARS_table_S + ecx*4]
     shr     ebp, 23
-    mov     edi, [esp + 36]                             ; reload T[11]
+    mov     ecx, [MARS_table_S + ebp*4]
+    add     ecx, edi
+    rol     ecx, 9                                      ; T[8]
+    mov     [eax + 144], ecx
+    mov     edi, ecx                                    ; T[8]
+    and     edi, 0x1ff
+    mov     ebp, [esp + 92]                             ; reload T[9]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     [eax + 160], ebp
+    and     ebp, 0x1ff
+    mov     edi, [esp + 16]                             ; reload T[10]
     add     edi, [MARS_table_S + ebp*4]
     shr     edi, 23
-    mov     ebp, [esp + 32]                             ; reload T[12]
+    mov     ebp, [esp + 112]                            ; reload T[11]
     add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     [esi + 148], ebp
-    and     ebp, 0x1ff
-    mov     edi, [esp + 12]                             ; reload T[13]
+    shr     ebp, 23
+    mov     edi, [esp + 120]                            ; reload T[12]
     add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     [esi + 164], edi
-    mov     edi, 5
-    mov     ebp, esi                                    ; eKey
-    mov     esi, edi
-.loop1:
-    mov     edi, [ebp + esi*4 + 16]
-    mov     ebx, edi
-    and     ebx, 3
-    mov     ebx, [MARS_table_B + ebx*4]
-    mov     ecx, [ebp + esi*4 + 12]
-    rol     ebx, cl
-    or      edi, 3                                      ; w
-    mov     edx, edi                                    ; w
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[1]
+    mov     edx, [esp + 116]                            ; reload T[13]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[13]
+    mov     [eax + 164], edx
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    and     ebp, 3
+    mov     ebp, [MARS_table_B + ebp*4]
+    mov     [esp + 28], ecx                             ; spill T[8]
+    mov     ecx, [esp + 40]                             ; reload T[1]
+    rol     ebp, cl
+    mov     edx, [esp + 32]                             ; reload T[5]
+    or      edx, 3                                      ; w
+    mov     ecx, edx                                    ; w
+    shr     ecx, 1
+    xor     ecx, edx                                    ; equal
+    not     ecx                                         ; equal
+    mov     [esp + 32], ebx                             ; spill T[5]
+    mov     ebx, ecx                                    ; equal
+    shr     ebx, 1
+    and     ebx, ecx                                    ; starts
+    mov     [esp + 40], edi                             ; spill T[12]
+    mov     edi, ecx                                    ; equal
+    shr     edi, 2
+    and     edi, 0x1fffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 3
+    and     edi, 0xfffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 4
+    and     edi, 0x7ffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 5
+    and     edi, 0x3ffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 6
+    and     edi, 0x1ffffff
+    and     ebx, edi                                    ; starts
+    mov     edi, ecx                                    ; equal
+    shr     edi, 7
+    and     edi, 0xffffff
+    and     ebx, edi                                    ; starts
+    shr     ecx, 8
+    and     ecx, 0x7fffff
+    and     ebx, ecx                                    ; starts
+    lea     edi, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      edi, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      edi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      edi, ecx                                    ; mask
+    shl     ebx, 8
+    or      edi, ebx                                    ; mask
+    and     edi, 0x7ffffffc
+    and     edi, ebp
+    xor     edx, edi
+    mov     [eax + 36], edx
+    mov     edi, [esp + 124]                            ; reload T[13]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 36]                             ; reload T[9]
+    rol     edi, cl
+    mov     ebp, [esp + 124]                            ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
     shr     edx, 1
-    xor     edx, edi                                    ; equal
-    not     edx                                         ; equal
-    mov     eax, edx                                    ; equal
-    shr     eax, 1
-    and     eax, edx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 2
     and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 3
     and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 4
     and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 5
     and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 6
     and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
     shr     ecx, 7
     and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     edx, 8
-    and     edx, 0x7fffff
-    and     eax, edx                                    ; starts
-    lea     edx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      edx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
     shl     ecx, 4
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
     shl     ecx, 5
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
     shl     ecx, 6
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
     shl     ecx, 7
-    or      edx, ecx                                    ; mask
-    shl     eax, 8
-    or      edx, eax                                    ; mask
-    and     edx, 0x7ffffffc
-    and     edx, ebx
-    xor     edi, edx
-    mov     [ebp + esi*4 + 16], edi
-    add     esi, 2
-    cmp     esi, 37
-    jnz     near .loop1
-    add     esp, 44
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 44], ebp
+    mov     edi, [esp + 56]                             ; reload T[6]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 64]                             ; reload T[2]
+    rol     edi, cl
+    mov     ebp, [esp + 56]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 52], ebp
+    mov     edi, [esp + 128]                            ; reload T[4]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 68]                             ; reload T[0]
+    rol     edi, cl
+    mov     ebp, [esp + 128]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 60], ebp
+    mov     edi, [esp + 12]                             ; reload T[12]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 8]                              ; reload T[8]
+    rol     edi, cl
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 68], ebp
+    mov     edi, [esp + 20]                             ; reload T[5]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 84]                             ; reload T[1]
+    rol     edi, cl
+    mov     ebp, [esp + 20]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 76], ebp
+    mov     edi, [esp + 132]                            ; reload T[13]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 44]                             ; reload T[9]
+    rol     edi, cl
+    mov     ebp, [esp + 132]                            ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 84], ebp
+    mov     edi, [esp + 4]                              ; reload T[6]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 72]                             ; reload T[2]
+    rol     edi, cl
+    mov     ebp, [esp + 4]                              ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 92], ebp
+    mov     edi, [esp + 136]                            ; reload T[4]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 76]                             ; reload T[0]
+    rol     edi, cl
+    mov     ebp, [esp + 136]                            ; reload T[4]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 100], ebp
+    mov     edi, [esp + 52]                             ; reload T[12]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp]                                  ; reload T[8]
+    rol     edi, cl
+    mov     ebp, [esp + 52]                             ; reload T[12]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 108], ebp
+    mov     edi, [esp + 24]                             ; reload T[5]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    rol     edi, cl
+    mov     ebp, [esp + 24]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 116], ebp
+    mov     edi, [esp + 140]                            ; reload T[13]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 48]                             ; reload T[9]
+    rol     edi, cl
+    mov     ebp, [esp + 140]                            ; reload T[13]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 124], ebp
+    mov     edi, [esp + 60]                             ; reload T[6]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 80]                             ; reload T[2]
+    rol     edi, cl
+    mov     ebp, [esp + 60]                             ; reload T[6]
+    or      ebp, 3                                      ; w
+    mov     ebx, ebp                                    ; w
+    shr     ebx, 1
+    xor     ebx, ebp                                    ; equal
+    not     ebx                                         ; equal
+    mov     edx, ebx                                    ; equal
+    shr     edx, 1
+    and     edx, ebx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     edx, ecx                                    ; starts
+    mov     ecx, ebx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     edx, ecx                                    ; starts
+    shr     ebx, 8
+    and     ebx, 0x7fffff
+    and     edx, ebx                                    ; starts
+    lea     ebx, [edx + edx]                            ; mask
+    lea     ecx, [edx*4]
+    or      ebx, ecx                                    ; mask
+    lea     ecx, [edx*8]
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 4
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 5
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 6
+    or      ebx, ecx                                    ; mask
+    mov     ecx, edx                                    ; starts
+    shl     ecx, 7
+    or      ebx, ecx                                    ; mask
+    shl     edx, 8
+    or      ebx, edx                                    ; mask
+    and     ebx, 0x7ffffffc
+    and     ebx, edi
+    xor     ebp, ebx
+    mov     [eax + 132], ebp
+    mov     edi, esi                                    ; T[4]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     ecx, [esp + 96]                             ; reload T[0]
+    rol     edi, cl
+    or      esi, 3                                      ; w
+    mov     ebp, esi                                    ; w
+    shr     ebp, 1
+    xor     ebp, esi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, edi
+    xor     esi, ebp
+    mov     [eax + 140], esi
+    mov     esi, [esp + 40]                             ; reload T[12]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 28]                             ; reload T[8]
+    rol     esi, cl
+    mov     edi, [esp + 40]                             ; reload T[12]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 148], edi
+    mov     esi, [esp + 32]                             ; reload T[5]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 16]                             ; reload T[1]
+    rol     esi, cl
+    mov     edi, [esp + 32]                             ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 156], edi
+    add     esp, 144
 .frame6:
     pop     edi
 .frame7:
@@ -3404,25 +5304,22 @@ MARS_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 60
+    sub     esp, 160
 .frame11:
     xor     edx, edx
-    mov     [esp], edx
-    mov     [esp + 4], edx
-    mov     [esp + 8], edx
-    mov     [esp + 12], edx
-    mov     [esp + 16], edx
-    mov     [esp + 20], edx
-    mov     [esp + 24], edx
-    mov     [esp + 28], edx
-    mov     [esp + 32], edx
-    mov     [esp + 36], edx
-    mov     [esp + 40], edx
-    mov     [esp + 44], edx
-    mov     [esp + 48], edx
-    mov     [esp + 52], edx
-    mov     [esp + 56], edx
-    add     esp, 60
+    mov     ecx, 160
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 160
 .frame12:
     ret
 .finish:
@@ -3437,186 +5334,267 @@ MARS_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 44
+    sub     esp, 144
 .frame5:
-    mov     esi, [esp + 64]                             ; reload master
+    mov     esi, [esp + 164]                            ; reload master
     mov     edi, [esi]                                  ; T[0]
     xor     edi, 64                                     ; T[0]
     mov     ebp, edi                                    ; T[0]
     rol     ebp, 3
     xor     ebp, 8                                      ; T[2]
-    xor     ebp, [esi + 8]                              ; T[2]
-    mov     ebx, [esi + 4]                              ; T[1]
-    xor     ebx, 4                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
+    mov     ecx, [esi + 8]
+    xor     ecx, ebp                                    ; T[2]
+    mov     ebp, [esi + 4]                              ; T[1]
+    xor     ebp, 4                                      ; T[1]
+    mov     ebx, ebp                                    ; T[1]
+    rol     ebx, 3
+    xor     ebx, 12                                     ; T[3]
+    xor     ebx, [esi + 12]                             ; T[3]
+    mov     edx, ecx                                    ; T[2]
     rol     edx, 3
-    xor     edx, 12                                     ; T[3]
-    xor     edx, [esi + 12]                             ; T[3]
-    mov     eax, ebp                                    ; T[2]
+    xor     edx, 16                                     ; T[4]
+    xor     edx, [esi + 16]                             ; T[4]
+    mov     eax, ebx                                    ; T[3]
     rol     eax, 3
-    xor     eax, 16                                     ; T[4]
-    xor     eax, [esi + 16]                             ; T[4]
-    mov     ecx, edx                                    ; T[3]
-    rol     ecx, 3
-    xor     ecx, 20                                     ; T[5]
-    xor     ecx, [esi + 20]                             ; T[5]
-    mov     [esp + 12], eax                             ; spill T[4]
-    rol     eax, 3
-    xor     eax, 24                                     ; T[6]
-    xor     eax, [esi + 24]                             ; T[6]
-    mov     [esp + 16], edi                             ; spill T[0]
-    xor     edi, ecx
+    xor     eax, 20                                     ; T[5]
+    xor     eax, [esi + 20]                             ; T[5]
+    mov     [esp + 12], edx                             ; spill T[4]
+    rol     edx, 3
+    xor     edx, 24                                     ; T[6]
+    xor     edx, [esi + 24]                             ; T[6]
+    mov     [esp + 36], edi                             ; spill T[0]
+    xor     edi, eax
     rol     edi, 3
     xor     edi, 28                                     ; T[7]
     xor     edi, [esi + 28]                             ; T[7]
-    mov     esi, ebx                                    ; T[1]
-    xor     esi, eax
-    mov     [esp], ebp                                  ; spill T[2]
-    xor     ebp, edi
+    mov     esi, ebp                                    ; T[1]
+    xor     esi, edx
+    mov     [esp + 32], ecx                             ; spill T[2]
+    xor     ecx, edi
     rol     esi, 3
     xor     esi, 40                                     ; T[8]
-    mov     [esp + 20], edx                             ; spill T[3]
-    xor     edx, esi
-    rol     ebp, 3
-    xor     ebp, 36                                     ; T[9]
+    mov     [esp + 56], ebx                             ; spill T[3]
+    xor     ebx, esi
+    rol     ecx, 3
+    xor     ecx, 36                                     ; T[9]
     mov     [esp + 4], esi                              ; spill T[8]
     mov     esi, [esp + 12]                             ; reload T[4]
-    xor     esi, ebp
-    rol     edx, 3
-    xor     edx, 40                                     ; T[10]
-    mov     [esp + 8], ebp                              ; spill T[9]
-    mov     ebp, ecx                                    ; T[5]
-    xor     ebp, edx
+    xor     esi, ecx
+    rol     ebx, 3
+    xor     ebx, 40                                     ; T[10]
+    mov     [esp + 64], ecx                             ; spill T[9]
+    mov     ecx, eax                                    ; T[5]
+    xor     ecx, ebx
     rol     esi, 3
     xor     esi, 44                                     ; T[11]
-    mov     [esp + 24], edx                             ; spill T[10]
-    mov     edx, eax                                    ; T[6]
-    xor     edx, esi
-    rol     ebp, 3
-    xor     ebp, 48                                     ; T[12]
-    mov     [esp + 28], edx                             ; spill
-    mov     edx, edi                                    ; T[7]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 56                                     ; T[14]
-    mov     [esp + 32], edx                             ; spill T[14]
-    and     edx, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[12]
-    mov     ebp, [esp + 16]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     edx, ebp                                    ; T[0]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     edx, ebx                                    ; T[1]
-    and     edx, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[1]
-    mov     ebx, [esp]                                  ; reload T[2]
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     edx, ebx                                    ; T[2]
-    and     edx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[2]
-    mov     ebx, [esp + 20]                             ; reload T[3]
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     edx, ebx                                    ; T[3]
-    and     edx, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[3]
-    mov     ebx, [esp + 12]                             ; reload T[4]
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edx, ebx                                    ; T[4]
-    and     edx, 0x1ff
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edx, ecx                                    ; T[5]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edx, eax                                    ; T[6]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
+    mov     [esp + 8], ebx                              ; spill T[10]
+    mov     ebx, edx                                    ; T[6]
+    xor     ebx, esi
+    rol     ecx, 3
+    xor     ecx, 48                                     ; T[12]
+    mov     [esp], ebx                                  ; spill
+    mov     ebx, edi                                    ; T[7]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 56                                     ; T[14]
+    mov     [esp + 68], ebx                             ; spill T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 40], ecx                             ; spill T[12]
+    mov     ecx, [esp + 36]                             ; reload T[0]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     ebx, ecx                                    ; T[0]
+    and     ebx, 0x1ff
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     ebx, ebp                                    ; T[1]
+    and     ebx, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[1]
+    mov     ebp, [esp + 32]                             ; reload T[2]
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ebx, ebp                                    ; T[2]
+    and     ebx, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[2]
+    mov     ebp, [esp + 56]                             ; reload T[3]
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     ebx, ebp                                    ; T[3]
+    and     ebx, 0x1ff
+    mov     [esp + 56], ebp                             ; spill T[3]
+    mov     ebp, [esp + 12]                             ; reload T[4]
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     ebx, ebp                                    ; T[4]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[5]
+    mov     ebx, eax                                    ; T[5]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ebx, edx                                    ; T[6]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
     rol     edi, 9                                      ; T[7]
-    mov     edx, edi                                    ; T[7]
-    and     edx, 0x1ff
+    mov     ebx, edi                                    ; T[7]
+    and     ebx, 0x1ff
     mov     [esp + 12], edi                             ; spill T[7]
     mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + edx*4]
+    add     edi, [MARS_table_S + ebx*4]
     rol     edi, 9                                      ; T[8]
-    mov     edx, edi                                    ; T[8]
-    and     edx, 0x1ff
+    mov     ebx, edi                                    ; T[8]
+    and     ebx, 0x1ff
     mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + edx*4]
+    mov     edi, [esp + 64]                             ; reload T[9]
+    add     edi, [MARS_table_S + ebx*4]
     rol     edi, 9                                      ; T[9]
-    mov     edx, edi                                    ; T[9]
-    and     edx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[9]
-    mov     edi, [esp + 24]                             ; reload T[10]
-    add     edi, [MARS_table_S + edx*4]
+    mov     ebx, edi                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     [esp + 64], edi                             ; spill T[9]
+    mov     edi, [esp + 8]                              ; reload T[10]
+    add     edi, [MARS_table_S + ebx*4]
     rol     edi, 9                                      ; T[10]
-    mov     edx, edi                                    ; T[10]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
+    mov     ebx, edi                                    ; T[10]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[11]
-    mov     edx, esi                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[11]
-    mov     esi, [esp + 36]                             ; reload T[12]
-    add     esi, [MARS_table_S + edx*4]
-    mov     edx, [esp + 28]                             ; reload
-    rol     edx, 3
-    xor     edx, 52                                     ; T[13]
+    mov     ebx, esi                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[11]
+    mov     esi, [esp + 40]                             ; reload T[12]
+    add     esi, [MARS_table_S + ebx*4]
+    mov     ebx, [esp]                                  ; reload
+    rol     ebx, 3
+    xor     ebx, 52                                     ; T[13]
     rol     esi, 9                                      ; T[12]
-    mov     [esp + 28], esi                             ; spill T[12]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     esi, edx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[13]
-    mov     edx, [esp + 32]                             ; reload T[14]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     esi, edx                                    ; T[14]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     esi, ebp                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[0]
-    mov     ebp, [esp + 16]                             ; reload T[1]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     esi, ebp                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[1]
-    mov     ebp, [esp]                                  ; reload T[2]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     esi, ebp                                    ; T[2]
-    and     esi, 0x1ff
-    mov     [esp], ebp                                  ; spill T[2]
-    mov     ebp, [esp + 20]                             ; reload T[3]
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     esi, ebp                                    ; T[3]
+    mov     [esp], esi                                  ; spill T[12]
     and     esi, 0x1ff
     add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     esi, ebx                                    ; T[4]
+    rol     ebx, 9                                      ; T[13]
+    mov     esi, ebx                                    ; T[13]
+    and     esi, 0x1ff
+    mov     [esp + 40], ebx                             ; spill T[13]
+    mov     ebx, [esp + 68]                             ; reload T[14]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     esi, ebx                                    ; T[14]
     and     esi, 0x1ff
     add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     esi, ecx                                    ; T[5]
+    rol     ecx, 9                                      ; T[0]
+    mov     esi, ecx                                    ; T[0]
     and     esi, 0x1ff
+    mov     [esp + 68], ecx                             ; spill T[0]
+    mov     ecx, [esp + 36]                             ; reload T[1]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[1]
+    mov     esi, ecx                                    ; T[1]
+    and     esi, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[1]
+    mov     ecx, [esp + 32]                             ; reload T[2]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     esi, ecx                                    ; T[2]
+    and     esi, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[2]
+    mov     ecx, [esp + 56]                             ; reload T[3]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     esi, ecx                                    ; T[3]
+    and     esi, 0x1ff
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     esi, ebp                                    ; T[4]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     esi, eax                                    ; T[5]
+    and     esi, 0x1ff
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[6]
+    mov     esi, edx                                    ; T[6]
+    and     esi, 0x1ff
+    mov     [esp + 56], edx                             ; spill T[6]
+    mov     edx, [esp + 12]                             ; reload T[7]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[7]
+    mov     esi, edx                                    ; T[7]
+    and     esi, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[7]
+    mov     edx, [esp + 4]                              ; reload T[8]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[8]
+    mov     esi, edx                                    ; T[8]
+    and     esi, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[8]
+    mov     edx, [esp + 64]                             ; reload T[9]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[9]
+    mov     esi, edx                                    ; T[9]
+    and     esi, 0x1ff
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[10]
+    mov     esi, edi                                    ; T[10]
+    and     esi, 0x1ff
+    mov     [esp + 64], edi                             ; spill T[10]
+    mov     edi, [esp + 8]                              ; reload T[11]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[11]
+    mov     esi, edi                                    ; T[11]
+    and     esi, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[11]
+    mov     edi, [esp]                                  ; reload T[12]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[12]
+    mov     esi, edi                                    ; T[12]
+    and     esi, 0x1ff
+    mov     [esp], edi                                  ; spill T[12]
+    mov     edi, [esp + 40]                             ; reload T[13]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[13]
+    mov     esi, edi                                    ; T[13]
+    and     esi, 0x1ff
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     esi, ebx                                    ; T[14]
+    and     esi, 0x1ff
+    mov     [esp + 40], ebx                             ; spill T[14]
+    mov     ebx, [esp + 68]                             ; reload T[0]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     esi, ebx                                    ; T[0]
+    and     esi, 0x1ff
+    mov     [esp + 68], ebx                             ; spill T[0]
+    mov     ebx, [esp + 36]                             ; reload T[1]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     esi, ebx                                    ; T[1]
+    and     esi, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[1]
+    mov     ebx, [esp + 32]                             ; reload T[2]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     esi, ebx                                    ; T[2]
+    and     esi, 0x1ff
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[3]
+    mov     esi, ecx                                    ; T[3]
+    and     esi, 0x1ff
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[4]
+    mov     esi, ebp                                    ; T[4]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     esi, eax                                    ; T[5]
+    and     esi, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[5]
+    mov     eax, [esp + 56]                             ; reload T[6]
     add     eax, [MARS_table_S + esi*4]
     rol     eax, 9                                      ; T[6]
     mov     esi, eax                                    ; T[6]
     and     esi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[6]
+    mov     [esp + 56], eax                             ; spill T[6]
     mov     eax, [esp + 12]                             ; reload T[7]
     add     eax, [MARS_table_S + esi*4]
     rol     eax, 9                                      ; T[7]
@@ -3628,1479 +5606,2350 @@ MARS_schedule_256:
     rol     eax, 9                                      ; T[8]
     mov     esi, eax                                    ; T[8]
     and     esi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 8]                              ; reload T[9]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     esi, eax                                    ; T[9]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[10]
-    mov     esi, edi                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp + 24]                             ; reload T[11]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[11]
-    mov     esi, edi                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[11]
-    mov     edi, [esp + 28]                             ; reload T[12]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[12]
-    mov     esi, edi                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[12]
-    mov     edi, [esp + 36]                             ; reload T[13]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[13]
-    mov     esi, edi                                    ; T[13]
-    and     esi, 0x1ff
     add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     esi, edx                                    ; T[14]
+    rol     edx, 9                                      ; T[9]
+    mov     esi, edx                                    ; T[9]
     and     esi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[14]
-    mov     edx, [esp + 32]                             ; reload T[0]
+    mov     [esp + 4], edx                              ; spill T[9]
+    mov     edx, [esp + 64]                             ; reload T[10]
     add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     esi, edx                                    ; T[0]
+    rol     edx, 9                                      ; T[10]
+    mov     esi, edx                                    ; T[10]
     and     esi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[0]
-    mov     edx, [esp + 16]                             ; reload T[1]
+    mov     [esp + 64], edx                             ; spill T[10]
+    mov     edx, [esp + 8]                              ; reload T[11]
     add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     esi, edx                                    ; T[1]
+    rol     edx, 9                                      ; T[11]
+    mov     esi, edx                                    ; T[11]
     and     esi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
+    mov     [esp + 8], edx                              ; spill T[11]
+    mov     edx, [esp]                                  ; reload T[12]
     add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     esi, edx                                    ; T[2]
-    and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     esi, ebp                                    ; T[3]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     esi, ebx                                    ; T[4]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     esi, ecx                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[5]
-    mov     ecx, [esp + 20]                             ; reload T[6]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     esi, ecx                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 20], ecx                             ; spill T[6]
-    mov     ecx, [esp + 12]                             ; reload T[7]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     esi, ecx                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     esi, ecx                                    ; T[8]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     esi, eax                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[9]
-    mov     eax, [esp + 8]                              ; reload T[10]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[10]
-    mov     esi, eax                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[10]
-    mov     eax, [esp + 24]                             ; reload T[11]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[11]
-    mov     esi, eax                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[11]
-    mov     eax, [esp + 28]                             ; reload T[12]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[12]
-    mov     esi, eax                                    ; T[12]
+    rol     edx, 9                                      ; T[12]
+    mov     esi, edx                                    ; T[12]
     and     esi, 0x1ff
     add     edi, [MARS_table_S + esi*4]
     rol     edi, 9                                      ; T[13]
     mov     esi, edi                                    ; T[13]
     and     esi, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[13]
-    mov     edi, [esp + 36]                             ; reload T[14]
+    mov     [esp], edi                                  ; spill T[13]
+    mov     edi, [esp + 40]                             ; reload T[14]
     add     edi, [MARS_table_S + esi*4]
     rol     edi, 9                                      ; T[14]
     mov     esi, edi                                    ; T[14]
     and     esi, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[14]
-    mov     edi, [esp + 32]                             ; reload T[0]
+    mov     [esp + 40], edi                             ; spill T[14]
+    mov     edi, [esp + 68]                             ; reload T[0]
     add     edi, [MARS_table_S + esi*4]
     rol     edi, 9                                      ; T[0]
-    mov     esi, [esp + 72]                             ; reload eKey
+    mov     esi, [esp + 172]                            ; reload eKey
     mov     [esi + 16], edi
-    mov     [esp + 32], edi                             ; spill T[0]
+    mov     [esp + 68], edi                             ; spill T[0]
     and     edi, 0x1ff
-    mov     [esp + 40], eax                             ; spill T[12]
-    mov     eax, [esp + 16]                             ; reload T[1]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[1]
-    mov     [esi + 32], eax
-    mov     edi, eax                                    ; T[1]
-    and     edi, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[12]
+    mov     edx, [esp + 36]                             ; reload T[1]
     add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [esi + 48], edx
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     edi, ebp                                    ; T[3]
+    rol     edx, 9                                      ; T[1]
+    mov     [esi + 32], edx
+    mov     edi, edx                                    ; T[1]
     and     edi, 0x1ff
     add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     [esi + 20], ebx
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[4]
-    mov     ebx, [esp]                                  ; reload T[5]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     [esi + 36], ebx
-    mov     edi, ebx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[5]
-    mov     ebx, [esp + 20]                             ; reload T[6]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     [esi + 52], ebx
-    mov     edi, ebx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[6]
-    mov     ebx, [esp + 12]                             ; reload T[7]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     edi, ebx                                    ; T[7]
+    rol     ebx, 9                                      ; T[2]
+    mov     [esi + 48], ebx
+    mov     edi, ebx                                    ; T[2]
     and     edi, 0x1ff
     add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     [esi + 24], ecx
-    mov     edi, ecx                                    ; T[8]
+    rol     ecx, 9                                      ; T[3]
+    mov     edi, ecx                                    ; T[3]
     and     edi, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[7]
-    mov     ebx, [esp + 4]                              ; reload T[9]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     [esi + 40], ebx
-    mov     edi, ebx                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[3]
-    mov     ebp, [esp + 8]                              ; reload T[10]
     add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
+    rol     ebp, 9                                      ; T[4]
+    mov     [esi + 20], ebp
+    mov     edi, ebp                                    ; T[4]
     and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[2]
-    mov     edx, [esp + 24]                             ; reload T[11]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
+    mov     [esp + 36], ebp                             ; spill T[4]
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[5]
+    mov     edi, ebp                                    ; T[5]
     and     edi, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[11]
-    mov     edx, [esp + 40]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     [esi + 28], edx
-    mov     edi, edx                                    ; T[12]
+    mov     [esp + 32], ebp                             ; spill T[5]
+    mov     ebp, [esp + 56]                             ; reload T[6]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     edi, ebp                                    ; T[6]
     and     edi, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[12]
-    mov     edx, [esp + 28]                             ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [esi + 44], edx
-    mov     edi, edx                                    ; T[13]
+    mov     [esp + 56], ebp                             ; spill T[6]
+    mov     ebp, [esp + 12]                             ; reload T[7]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     edi, ebp                                    ; T[7]
     and     edi, 0x1ff
-    mov     esi, [esp + 36]                             ; reload T[14]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[8]
+    mov     [esi + 24], eax
+    mov     edi, eax                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[7]
+    mov     ebp, [esp + 4]                              ; reload T[9]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     [esi + 40], ebp
+    mov     edi, ebp                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], ecx                              ; spill T[3]
+    mov     ecx, [esp + 64]                             ; reload T[10]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     edi, ecx                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 64], ebx                             ; spill T[2]
+    mov     ebx, [esp + 8]                              ; reload T[11]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     edi, ebx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[11]
+    mov     ebx, [esp + 28]                             ; reload T[12]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     [esi + 28], ebx
+    mov     edi, ebx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     esi, [esp]                                  ; reload T[13]
     add     esi, [MARS_table_S + edi*4]
-    mov     edi, ecx                                    ; T[8]
-    xor     edi, edx
+    rol     esi, 9                                      ; T[13]
+    mov     edi, esi                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[12]
+    mov     ebx, [esp + 40]                             ; reload T[14]
+    add     ebx, [MARS_table_S + edi*4]
+    mov     edi, eax                                    ; T[8]
+    xor     edi, esi
     rol     edi, 3
     xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 32]                             ; T[0]
-    rol     esi, 9                                      ; T[14]
-    mov     [esp + 28], ebx                             ; spill T[9]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 5                                      ; T[1]
-    xor     ebx, eax                                    ; T[1]
-    mov     eax, ebp                                    ; T[10]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 9                                      ; T[2]
-    xor     eax, [esp + 8]                              ; T[2]
-    mov     [esp + 8], ebp                              ; spill T[10]
-    mov     ebp, [esp + 24]                             ; reload T[11]
+    xor     edi, [esp + 68]                             ; T[0]
+    rol     ebx, 9                                      ; T[14]
+    mov     [esp + 68], ebp                             ; spill T[9]
     xor     ebp, ebx
     rol     ebp, 3
-    xor     ebp, 13                                     ; T[3]
-    xor     ebp, [esp + 4]                              ; T[3]
-    mov     [esp + 4], ecx                              ; spill T[8]
-    mov     ecx, [esp + 40]                             ; reload T[12]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 16]                             ; T[4]
-    mov     [esp + 16], edx                             ; spill T[13]
-    xor     edx, ebp
+    xor     ebp, 5                                      ; T[1]
+    xor     ebp, edx                                    ; T[1]
+    mov     [esp + 40], edx                             ; spill T[1]
+    mov     edx, ecx                                    ; T[10]
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 21                                     ; T[5]
-    xor     edx, [esp]                                  ; T[5]
-    mov     [esp], esi                                  ; spill T[14]
+    xor     edx, 9                                      ; T[2]
+    xor     edx, [esp + 64]                             ; T[2]
+    mov     [esp + 28], ecx                             ; spill T[10]
+    mov     ecx, [esp + 8]                              ; reload T[11]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 13                                     ; T[3]
+    xor     ecx, [esp + 4]                              ; T[3]
+    mov     [esp + 4], eax                              ; spill T[8]
+    mov     eax, [esp]                                  ; reload T[12]
+    xor     eax, edx
+    rol     eax, 3
+    xor     eax, 17                                     ; T[4]
+    xor     eax, [esp + 36]                             ; T[4]
+    mov     [esp + 36], esi                             ; spill T[13]
     xor     esi, ecx
     rol     esi, 3
-    xor     esi, 25                                     ; T[6]
-    xor     esi, [esp + 20]                             ; T[6]
-    mov     [esp + 20], edi                             ; spill T[0]
-    xor     edi, edx
+    xor     esi, 21                                     ; T[5]
+    xor     esi, [esp + 32]                             ; T[5]
+    mov     [esp + 44], ebx                             ; spill T[14]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 25                                     ; T[6]
+    xor     ebx, [esp + 56]                             ; T[6]
+    mov     [esp + 72], edi                             ; spill T[0]
+    xor     edi, esi
     rol     edi, 3
     xor     edi, 29                                     ; T[7]
     xor     edi, [esp + 12]                             ; T[7]
-    mov     [esp + 12], ebx                             ; spill T[1]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 33                                     ; T[8]
-    xor     ebx, [esp + 4]                              ; T[8]
-    mov     [esp + 4], eax                              ; spill T[2]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 37                                     ; T[9]
-    xor     eax, [esp + 28]                             ; T[9]
-    mov     [esp + 28], ebp                             ; spill T[3]
+    mov     [esp + 12], ebp                             ; spill T[1]
     xor     ebp, ebx
     rol     ebp, 3
-    xor     ebp, 41                                     ; T[10]
-    xor     ebp, [esp + 8]                              ; T[10]
-    mov     [esp + 8], ebx                              ; spill T[8]
-    mov     ebx, ecx                                    ; T[4]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 45                                     ; T[11]
-    xor     ebx, [esp + 24]                             ; T[11]
-    mov     [esp + 24], eax                             ; spill T[9]
-    mov     eax, edx                                    ; T[5]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 49                                     ; T[12]
-    xor     eax, [esp + 40]                             ; T[12]
-    mov     [esp + 32], ebp                             ; spill T[10]
-    mov     ebp, esi                                    ; T[6]
-    xor     ebp, ebx
-    rol     ebp, 3
-    xor     ebp, 53                                     ; T[13]
-    xor     ebp, [esp + 16]                             ; T[13]
-    mov     [esp + 16], ebp                             ; spill T[13]
-    mov     ebp, edi                                    ; T[7]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 57                                     ; T[14]
-    xor     ebp, [esp]                                  ; T[14]
-    mov     [esp], ebp                                  ; spill T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[12]
-    mov     eax, [esp + 20]                             ; reload T[0]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ebp, eax                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[0]
-    mov     eax, [esp + 12]                             ; reload T[1]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ebp, eax                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ebp, eax                                    ; T[2]
-    and     ebp, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[2]
-    mov     eax, [esp + 28]                             ; reload T[3]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebp, esi                                    ; T[6]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[7]
-    mov     edi, [esp + 8]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[8]
-    mov     edi, [esp + 24]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[9]
-    mov     edi, [esp + 32]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ebp, ebx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[11]
-    mov     ebx, [esp + 36]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ebp, ebx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[12]
-    mov     ebx, [esp + 16]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ebp, ebx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[13]
-    mov     ebx, [esp]                                  ; reload T[14]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ebp, ebx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp], ebx                                  ; spill T[14]
-    mov     ebx, [esp + 20]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ebp, ebx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[0]
-    mov     ebx, [esp + 12]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ebp, ebx                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[1]
-    mov     ebx, [esp + 4]                              ; reload T[2]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebp, esi                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[6]
-    mov     esi, [esp + 28]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebp, esi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[7]
-    mov     esi, [esp + 8]                              ; reload T[8]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ebp, esi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[8]
-    mov     esi, [esp + 24]                             ; reload T[9]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ebp, esi                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[10]
-    mov     edi, [esp + 32]                             ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], edi                             ; spill T[11]
-    mov     edi, [esp + 36]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[12]
-    mov     edi, [esp + 16]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[13]
-    mov     edi, [esp]                                  ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[14]
-    mov     edi, [esp + 20]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, edi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[0]
-    mov     edi, [esp + 12]                             ; reload T[1]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ebp, edi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[3]
-    mov     ebp, eax                                    ; T[3]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     ebp, ecx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ebp, edx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[5]
-    mov     edx, [esp + 4]                              ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebp, edx                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[6]
-    mov     edx, [esp + 28]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[7]
-    mov     edx, [esp + 8]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebp, edx                                    ; T[8]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ebp, esi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[9]
-    mov     esi, [esp + 24]                             ; reload T[10]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebp, esi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[10]
-    mov     esi, [esp + 32]                             ; reload T[11]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebp, esi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[11]
-    mov     esi, [esp + 36]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ebp, esi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[12]
-    mov     esi, [esp + 16]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ebp, esi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[13]
-    mov     esi, [esp]                                  ; reload T[14]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ebp, esi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp], esi                                  ; spill T[14]
-    mov     esi, [esp + 20]                             ; reload T[0]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebp, [esp + 72]                             ; reload eKey
-    mov     [ebp + 56], esi
-    mov     [esp + 20], esi                             ; spill T[0]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ebp + 72], edi
-    mov     esi, edi                                    ; T[1]
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     [ebp + 88], ebx
-    mov     esi, ebx                                    ; T[2]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[3]
-    mov     esi, eax                                    ; T[3]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[4]
-    mov     [ebp + 60], ecx
-    mov     esi, ecx                                    ; T[4]
-    and     esi, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[4]
-    mov     ecx, [esp + 12]                             ; reload T[5]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     [ebp + 76], ecx
-    mov     esi, ecx                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[5]
-    mov     ecx, [esp + 4]                              ; reload T[6]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [ebp + 92], ecx
-    mov     esi, ecx                                    ; T[6]
-    and     esi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[6]
-    mov     ecx, [esp + 28]                             ; reload T[7]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     esi, ecx                                    ; T[7]
-    and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ebp + 64], edx
-    mov     esi, edx                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[7]
-    mov     ecx, [esp + 8]                              ; reload T[9]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[9]
-    mov     [ebp + 80], ecx
-    mov     esi, ecx                                    ; T[9]
-    and     esi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[3]
-    mov     eax, [esp + 24]                             ; reload T[10]
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[10]
-    mov     esi, eax                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[2]
-    mov     ebx, [esp + 32]                             ; reload T[11]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     esi, ebx                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[11]
-    mov     ebx, [esp + 36]                             ; reload T[12]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     [ebp + 68], ebx
-    mov     esi, ebx                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[12]
-    mov     ebx, [esp + 16]                             ; reload T[13]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     [ebp + 84], ebx
-    mov     esi, ebx                                    ; T[13]
-    and     esi, 0x1ff
-    mov     ebp, [esp]                                  ; reload T[14]
-    add     ebp, [MARS_table_S + esi*4]
-    mov     esi, edx                                    ; T[8]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 2                                      ; T[0]
-    xor     esi, [esp + 20]                             ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 16], ecx                             ; spill T[9]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 6                                      ; T[1]
-    xor     ecx, edi                                    ; T[1]
-    mov     edi, eax                                    ; T[10]
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 24]                             ; T[2]
-    mov     [esp], eax                                  ; spill T[10]
-    mov     eax, [esp + 32]                             ; reload T[11]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 14                                     ; T[3]
-    xor     eax, [esp + 8]                              ; T[3]
-    mov     [esp + 20], edx                             ; spill T[8]
-    mov     edx, [esp + 36]                             ; reload T[12]
+    xor     ebp, 33                                     ; T[8]
+    xor     ebp, [esp + 4]                              ; T[8]
+    mov     [esp + 4], edx                              ; spill T[2]
     xor     edx, edi
     rol     edx, 3
-    xor     edx, 18                                     ; T[4]
-    xor     edx, [esp + 40]                             ; T[4]
-    mov     [esp + 8], ebx                              ; spill T[13]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 22                                     ; T[5]
-    xor     ebx, [esp + 12]                             ; T[5]
-    mov     [esp + 12], ebp                             ; spill T[14]
+    xor     edx, 37                                     ; T[9]
+    xor     edx, [esp + 68]                             ; T[9]
+    mov     [esp + 20], ecx                             ; spill T[3]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 41                                     ; T[10]
+    xor     ecx, [esp + 28]                             ; T[10]
+    mov     [esp + 28], ebp                             ; spill T[8]
+    mov     ebp, eax                                    ; T[4]
     xor     ebp, edx
+    rol     ebp, 3
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 8]                              ; T[11]
+    mov     [esp + 8], edx                              ; spill T[9]
+    mov     edx, esi                                    ; T[5]
+    xor     edx, ecx
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp]                                  ; T[12]
+    mov     [esp], ecx                                  ; spill T[10]
+    mov     ecx, ebx                                    ; T[6]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 53                                     ; T[13]
+    xor     ecx, [esp + 36]                             ; T[13]
+    mov     [esp + 76], ecx                             ; spill T[13]
+    mov     ecx, edi                                    ; T[7]
+    xor     ecx, edx
+    rol     ecx, 3
+    xor     ecx, 57                                     ; T[14]
+    xor     ecx, [esp + 44]                             ; T[14]
+    mov     [esp + 44], ecx                             ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 88], edx                             ; spill T[12]
+    mov     edx, [esp + 72]                             ; reload T[0]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ecx, edx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 72], edx                             ; spill T[0]
+    mov     edx, [esp + 12]                             ; reload T[1]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ecx, edx                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[1]
+    mov     edx, [esp + 4]                              ; reload T[2]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     ecx, edx                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[2]
+    mov     edx, [esp + 20]                             ; reload T[3]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ecx, edx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ecx, eax                                    ; T[4]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ecx, esi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ecx, ebx                                    ; T[6]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ecx, edi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[7]
+    mov     edi, [esp + 28]                             ; reload T[8]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ecx, edi                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[8]
+    mov     edi, [esp + 8]                              ; reload T[9]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ecx, edi                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[9]
+    mov     edi, [esp]                                  ; reload T[10]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ecx, edi                                    ; T[10]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     ecx, ebp                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], ebp                                  ; spill T[11]
+    mov     ebp, [esp + 88]                             ; reload T[12]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     ecx, ebp                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], ebp                             ; spill T[12]
+    mov     ebp, [esp + 76]                             ; reload T[13]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     ecx, ebp                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 76], ebp                             ; spill T[13]
+    mov     ebp, [esp + 44]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     ecx, ebp                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], ebp                             ; spill T[14]
+    mov     ebp, [esp + 72]                             ; reload T[0]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     ecx, ebp                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 72], ebp                             ; spill T[0]
+    mov     ebp, [esp + 12]                             ; reload T[1]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     ecx, ebp                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[1]
+    mov     ebp, [esp + 4]                              ; reload T[2]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ecx, ebp                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ecx, edx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ecx, eax                                    ; T[4]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ecx, esi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ecx, ebx                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[6]
+    mov     ebx, [esp + 20]                             ; reload T[7]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ecx, ebx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[7]
+    mov     ebx, [esp + 28]                             ; reload T[8]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ecx, ebx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[8]
+    mov     ebx, [esp + 8]                              ; reload T[9]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ecx, edi                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[10]
+    mov     edi, [esp]                                  ; reload T[11]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ecx, edi                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], edi                                  ; spill T[11]
+    mov     edi, [esp + 88]                             ; reload T[12]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ecx, edi                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], edi                             ; spill T[12]
+    mov     edi, [esp + 76]                             ; reload T[13]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ecx, edi                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 76], edi                             ; spill T[13]
+    mov     edi, [esp + 44]                             ; reload T[14]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ecx, edi                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], edi                             ; spill T[14]
+    mov     edi, [esp + 72]                             ; reload T[0]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ecx, edi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 72], edi                             ; spill T[0]
+    mov     edi, [esp + 12]                             ; reload T[1]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ecx, edi                                    ; T[1]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     ecx, ebp                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ecx, edx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ecx, eax                                    ; T[4]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ecx, esi                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 12], esi                             ; spill T[5]
+    mov     esi, [esp + 4]                              ; reload T[6]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ecx, esi                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[6]
+    mov     esi, [esp + 20]                             ; reload T[7]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ecx, esi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 20], esi                             ; spill T[7]
+    mov     esi, [esp + 28]                             ; reload T[8]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ecx, esi                                    ; T[8]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[9]
+    mov     ebx, [esp + 8]                              ; reload T[10]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[10]
+    mov     ebx, [esp]                                  ; reload T[11]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ecx, ebx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[11]
+    mov     ebx, [esp + 88]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ecx, ebx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 88], ebx                             ; spill T[12]
+    mov     ebx, [esp + 76]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ecx, ebx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 76], ebx                             ; spill T[13]
+    mov     ebx, [esp + 44]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ecx, ebx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 44], ebx                             ; spill T[14]
+    mov     ebx, [esp + 72]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, [esp + 172]                            ; reload eKey
+    mov     [ecx + 56], ebx
+    mov     [esp + 72], ebx                             ; spill T[0]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     [ecx + 72], edi
+    mov     ebx, edi                                    ; T[1]
+    and     ebx, 0x1ff
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     [ecx + 88], ebp
+    mov     ebx, ebp                                    ; T[2]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[3]
+    mov     ebx, edx                                    ; T[3]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ebx, eax                                    ; T[4]
+    and     ebx, 0x1ff
+    mov     [esp + 128], eax                            ; spill T[4]
+    mov     eax, [esp + 12]                             ; reload T[5]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[5]
+    mov     ebx, eax                                    ; T[5]
+    and     ebx, 0x1ff
+    mov     [esp + 12], eax                             ; spill T[5]
+    mov     eax, [esp + 4]                              ; reload T[6]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     ebx, eax                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[6]
+    mov     eax, [esp + 20]                             ; reload T[7]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[7]
+    mov     ebx, eax                                    ; T[7]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     [ecx + 64], esi
+    mov     ebx, esi                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[7]
+    mov     eax, [esp + 28]                             ; reload T[9]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     [ecx + 80], eax
+    mov     ebx, eax                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     ecx, [esp + 8]                              ; reload T[10]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     ebx, ecx                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[3]
+    mov     edx, [esp]                                  ; reload T[11]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[11]
+    mov     ebx, edx                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp], edx                                  ; spill T[11]
+    mov     edx, [esp + 88]                             ; reload T[12]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[12]
+    mov     ebx, edx                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[12]
+    mov     edx, [esp + 76]                             ; reload T[13]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ebx, edx                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 76], ebp                             ; spill T[2]
+    mov     ebp, [esp + 44]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ebx*4]
+    mov     ebx, esi                                    ; T[8]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, [esp + 72]                             ; T[0]
+    rol     ebp, 9                                      ; T[14]
+    mov     [esp + 44], eax                             ; spill T[9]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 6                                      ; T[1]
+    xor     eax, edi                                    ; T[1]
+    mov     [esp + 88], edi                             ; spill T[1]
+    mov     edi, ecx                                    ; T[10]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 10                                     ; T[2]
+    xor     edi, [esp + 76]                             ; T[2]
+    mov     [esp + 16], ecx                             ; spill T[10]
+    mov     ecx, [esp]                                  ; reload T[11]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 14                                     ; T[3]
+    xor     ecx, [esp + 8]                              ; T[3]
+    mov     [esp + 8], esi                              ; spill T[8]
+    mov     esi, [esp + 28]                             ; reload T[12]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 18                                     ; T[4]
+    xor     esi, [esp + 128]                            ; T[4]
+    mov     [esp + 132], edx                            ; spill T[13]
+    xor     edx, ecx
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 12]                             ; T[5]
+    mov     [esp + 48], ebp                             ; spill T[14]
+    xor     ebp, esi
     rol     ebp, 3
     xor     ebp, 26                                     ; T[6]
     xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 4], esi                              ; spill T[0]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 30                                     ; T[7]
-    xor     esi, [esp + 28]                             ; T[7]
-    mov     [esp + 24], ecx                             ; spill T[1]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 34                                     ; T[8]
-    xor     ecx, [esp + 20]                             ; T[8]
-    mov     [esp + 20], edi                             ; spill T[2]
-    xor     edi, esi
+    mov     [esp + 80], ebx                             ; spill T[0]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 20]                             ; T[7]
+    mov     [esp + 20], eax                             ; spill T[1]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 34                                     ; T[8]
+    xor     eax, [esp + 8]                              ; T[8]
+    mov     [esp + 60], edi                             ; spill T[2]
+    xor     edi, ebx
     rol     edi, 3
     xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 16]                             ; T[9]
-    mov     [esp + 16], eax                             ; spill T[3]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 42                                     ; T[10]
-    xor     eax, [esp]                                  ; T[10]
-    mov     [esp], ecx                                  ; spill T[8]
-    mov     ecx, edx                                    ; T[4]
-    xor     ecx, edi
+    xor     edi, [esp + 44]                             ; T[9]
+    mov     [esp + 24], ecx                             ; spill T[3]
+    xor     ecx, eax
     rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 32]                             ; T[11]
-    mov     [esp + 28], edi                             ; spill T[9]
-    mov     edi, ebx                                    ; T[5]
-    xor     edi, eax
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 36]                             ; T[12]
-    mov     [esp + 32], eax                             ; spill T[10]
-    mov     eax, ebp                                    ; T[6]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 8]                              ; T[13]
-    mov     [esp + 8], eax                              ; spill T[13]
-    mov     eax, esi                                    ; T[7]
+    xor     ecx, 42                                     ; T[10]
+    xor     ecx, [esp + 16]                             ; T[10]
+    mov     [esp + 16], eax                             ; spill T[8]
+    mov     eax, esi                                    ; T[4]
     xor     eax, edi
     rol     eax, 3
-    xor     eax, 58                                     ; T[14]
-    xor     eax, [esp + 12]                             ; T[14]
-    mov     [esp + 12], eax                             ; spill T[14]
-    and     eax, 0x1ff
-    mov     [esp + 36], edi                             ; spill T[12]
-    mov     edi, [esp + 4]                              ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
+    xor     eax, 46                                     ; T[11]
+    xor     eax, [esp]                                  ; T[11]
+    mov     [esp], edi                                  ; spill T[9]
+    mov     edi, edx                                    ; T[5]
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 50                                     ; T[12]
+    xor     edi, [esp + 28]                             ; T[12]
+    mov     [esp + 52], ecx                             ; spill T[10]
+    mov     ecx, ebp                                    ; T[6]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 54                                     ; T[13]
+    xor     ecx, [esp + 132]                            ; T[13]
+    mov     [esp + 84], ecx                             ; spill T[13]
+    mov     ecx, ebx                                    ; T[7]
+    xor     ecx, edi
+    rol     ecx, 3
+    xor     ecx, 58                                     ; T[14]
+    xor     ecx, [esp + 48]                             ; T[14]
+    mov     [esp + 48], ecx                             ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 92], edi                             ; spill T[12]
+    mov     edi, [esp + 80]                             ; reload T[0]
+    add     edi, [MARS_table_S + ecx*4]
     rol     edi, 9                                      ; T[0]
-    mov     eax, edi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + eax*4]
+    mov     ecx, edi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 80], edi                             ; spill T[0]
+    mov     edi, [esp + 20]                             ; reload T[1]
+    add     edi, [MARS_table_S + ecx*4]
     rol     edi, 9                                      ; T[1]
-    mov     eax, edi                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[1]
-    mov     edi, [esp + 20]                             ; reload T[2]
-    add     edi, [MARS_table_S + eax*4]
+    mov     ecx, edi                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[1]
+    mov     edi, [esp + 60]                             ; reload T[2]
+    add     edi, [MARS_table_S + ecx*4]
     rol     edi, 9                                      ; T[2]
-    mov     eax, edi                                    ; T[2]
-    and     eax, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[2]
-    mov     edi, [esp + 16]                             ; reload T[3]
-    add     edi, [MARS_table_S + eax*4]
+    mov     ecx, edi                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 60], edi                             ; spill T[2]
+    mov     edi, [esp + 24]                             ; reload T[3]
+    add     edi, [MARS_table_S + ecx*4]
     rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     eax, ebx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ecx, edx                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[7]
-    mov     eax, esi                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[7]
-    mov     esi, [esp]                                  ; reload T[8]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[8]
-    mov     eax, esi                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], esi                                  ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[9]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[9]
-    mov     eax, esi                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[9]
-    mov     esi, [esp + 32]                             ; reload T[10]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[10]
-    mov     eax, esi                                    ; T[10]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     eax, ecx                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[11]
-    mov     ecx, [esp + 36]                             ; reload T[12]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     eax, ecx                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[12]
-    mov     ecx, [esp + 8]                              ; reload T[13]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     eax, ecx                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 8], ecx                              ; spill T[13]
-    mov     ecx, [esp + 12]                             ; reload T[14]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[14]
-    mov     eax, ecx                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[14]
-    mov     ecx, [esp + 4]                              ; reload T[0]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     eax, ecx                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[0]
-    mov     ecx, [esp + 24]                             ; reload T[1]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     eax, ecx                                    ; T[1]
-    and     eax, 0x1ff
-    mov     [esp + 24], ecx                             ; spill T[1]
-    mov     ecx, [esp + 20]                             ; reload T[2]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     eax, ecx                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     eax, ebx                                    ; T[5]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     eax, ebp                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[6]
-    mov     ebp, [esp + 16]                             ; reload T[7]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     eax, ebp                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[7]
-    mov     ebp, [esp]                                  ; reload T[8]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     eax, ebp                                    ; T[8]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[10]
-    mov     eax, esi                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[10]
-    mov     esi, [esp + 32]                             ; reload T[11]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[11]
-    mov     eax, esi                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[11]
-    mov     esi, [esp + 36]                             ; reload T[12]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[12]
-    mov     eax, esi                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[12]
-    mov     esi, [esp + 8]                              ; reload T[13]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[13]
-    mov     eax, esi                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[13]
-    mov     esi, [esp + 12]                             ; reload T[14]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[14]
-    mov     eax, esi                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[14]
-    mov     esi, [esp + 4]                              ; reload T[0]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[0]
-    mov     eax, esi                                    ; T[0]
-    and     eax, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[0]
-    mov     esi, [esp + 24]                             ; reload T[1]
-    add     esi, [MARS_table_S + eax*4]
-    rol     esi, 9                                      ; T[1]
-    mov     eax, esi                                    ; T[1]
-    and     eax, 0x1ff
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     eax, ecx                                    ; T[2]
-    and     eax, 0x1ff
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[3]
-    mov     eax, edi                                    ; T[3]
-    and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[4]
-    mov     eax, edx                                    ; T[4]
-    and     eax, 0x1ff
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     eax, ebx                                    ; T[5]
-    and     eax, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[5]
-    mov     ebx, [esp + 20]                             ; reload T[6]
-    add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     eax, ebx                                    ; T[6]
-    and     eax, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[6]
-    mov     ebx, [esp + 16]                             ; reload T[7]
-    add     ebx, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[6]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
     rol     ebx, 9                                      ; T[7]
-    mov     eax, ebx                                    ; T[7]
-    and     eax, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[7]
-    mov     ebx, [esp]                                  ; reload T[8]
-    add     ebx, [MARS_table_S + eax*4]
+    mov     ecx, ebx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[7]
+    mov     ebx, [esp + 16]                             ; reload T[8]
+    add     ebx, [MARS_table_S + ecx*4]
     rol     ebx, 9                                      ; T[8]
-    mov     eax, ebx                                    ; T[8]
-    and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebx                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[8]
+    mov     ebx, [esp]                                  ; reload T[9]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ecx, ebx                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[9]
+    mov     ebx, [esp + 52]                             ; reload T[10]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], eax                             ; spill T[11]
+    mov     eax, [esp + 92]                             ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 92], eax                             ; spill T[12]
+    mov     eax, [esp + 84]                             ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 84], eax                             ; spill T[13]
+    mov     eax, [esp + 48]                             ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ecx, eax                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], eax                             ; spill T[14]
+    mov     eax, [esp + 80]                             ; reload T[0]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ecx, eax                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 80], eax                             ; spill T[0]
+    mov     eax, [esp + 20]                             ; reload T[1]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ecx, eax                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[1]
+    mov     eax, [esp + 60]                             ; reload T[2]
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ecx, eax                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ecx, edx                                    ; T[5]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     ecx, ebp                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 60], ebp                             ; spill T[6]
+    mov     ebp, [esp + 24]                             ; reload T[7]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     ecx, ebp                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[7]
+    mov     ebp, [esp + 16]                             ; reload T[8]
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     ecx, ebp                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[8]
+    mov     ebp, [esp]                                  ; reload T[9]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[9]
-    mov     eax, ebp                                    ; T[9]
-    and     eax, 0x1ff
-    mov     [esp], ebp                                  ; spill T[9]
-    mov     ebp, [esp + 28]                             ; reload T[10]
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[9]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ecx, ebx                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[10]
+    mov     ebx, [esp + 52]                             ; reload T[11]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ecx, ebx                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], ebx                             ; spill T[11]
+    mov     ebx, [esp + 92]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ecx, ebx                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 92], ebx                             ; spill T[12]
+    mov     ebx, [esp + 84]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ecx, ebx                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 84], ebx                             ; spill T[13]
+    mov     ebx, [esp + 48]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ecx, ebx                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], ebx                             ; spill T[14]
+    mov     ebx, [esp + 80]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, ebx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 80], ebx                             ; spill T[0]
+    mov     ebx, [esp + 20]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ecx, ebx                                    ; T[1]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ecx, eax                                    ; T[2]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ecx, edi                                    ; T[3]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ecx, esi                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ecx, edx                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[5]
+    mov     edx, [esp + 60]                             ; reload T[6]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ecx, edx                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 60], edx                             ; spill T[6]
+    mov     edx, [esp + 24]                             ; reload T[7]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ecx, edx                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edx                             ; spill T[7]
+    mov     edx, [esp + 16]                             ; reload T[8]
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ecx, edx                                    ; T[8]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     ecx, ebp                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[9]
+    mov     ebp, [esp]                                  ; reload T[10]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[10]
-    mov     eax, ebp                                    ; T[10]
-    and     eax, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 32]                             ; reload T[11]
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp], ebp                                  ; spill T[10]
+    mov     ebp, [esp + 52]                             ; reload T[11]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[11]
-    mov     eax, ebp                                    ; T[11]
-    and     eax, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[11]
-    mov     ebp, [esp + 36]                             ; reload T[12]
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 52], ebp                             ; spill T[11]
+    mov     ebp, [esp + 92]                             ; reload T[12]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[12]
-    mov     eax, ebp                                    ; T[12]
-    and     eax, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[12]
-    mov     ebp, [esp + 8]                              ; reload T[13]
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 92], ebp                             ; spill T[12]
+    mov     ebp, [esp + 84]                             ; reload T[13]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[13]
-    mov     eax, ebp                                    ; T[13]
-    and     eax, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[13]
-    mov     ebp, [esp + 12]                             ; reload T[14]
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 84], ebp                             ; spill T[13]
+    mov     ebp, [esp + 48]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[14]
-    mov     eax, ebp                                    ; T[14]
-    and     eax, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[14]
-    mov     ebp, [esp + 4]                              ; reload T[0]
-    add     ebp, [MARS_table_S + eax*4]
+    mov     ecx, ebp                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 48], ebp                             ; spill T[14]
+    mov     ebp, [esp + 80]                             ; reload T[0]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 96], ebp
-    mov     [esp + 4], ebp                              ; spill T[0]
+    mov     ecx, [esp + 172]                            ; reload eKey
+    mov     [ecx + 96], ebp
+    mov     [esp + 80], ebp                             ; spill T[0]
     and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[1]
-    mov     [eax + 112], esi
-    mov     ebp, esi                                    ; T[1]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     [ecx + 112], ebx
+    mov     ebp, ebx                                    ; T[1]
     and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     [eax + 128], ecx
-    mov     ebp, ecx                                    ; T[2]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[2]
+    mov     [ecx + 128], eax
+    mov     ebp, eax                                    ; T[2]
     and     ebp, 0x1ff
     add     edi, [MARS_table_S + ebp*4]
     rol     edi, 9                                      ; T[3]
     mov     ebp, edi                                    ; T[3]
     and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     [eax + 100], edx
-    mov     ebp, edx                                    ; T[4]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ebp, esi                                    ; T[4]
     and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[4]
-    mov     edx, [esp + 24]                             ; reload T[5]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[5]
-    mov     [eax + 116], edx
-    mov     ebp, edx                                    ; T[5]
+    mov     [esp + 136], esi                            ; spill T[4]
+    mov     esi, [esp + 20]                             ; reload T[5]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[5]
+    mov     ebp, esi                                    ; T[5]
     and     ebp, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 20]                             ; reload T[6]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[6]
-    mov     [eax + 132], edx
-    mov     ebp, edx                                    ; T[6]
+    mov     [esp + 20], esi                             ; spill T[5]
+    mov     esi, [esp + 60]                             ; reload T[6]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ebp, esi                                    ; T[6]
     and     ebp, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[6]
-    mov     edx, [esp + 16]                             ; reload T[7]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebp, edx                                    ; T[7]
+    mov     [esp + 60], esi                             ; spill T[6]
+    mov     esi, [esp + 24]                             ; reload T[7]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ebp, esi                                    ; T[7]
     and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     [eax + 104], ebx
-    mov     ebp, ebx                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[7]
-    mov     edx, [esp]                                  ; reload T[9]
     add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [eax + 120], edx
-    mov     ebp, edx                                    ; T[9]
+    rol     edx, 9                                      ; T[8]
+    mov     [ecx + 104], edx
+    mov     ebp, edx                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[7]
+    mov     esi, [esp + 16]                             ; reload T[9]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[9]
+    mov     [ecx + 120], esi
+    mov     ebp, esi                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     ecx, [esp]                                  ; reload T[10]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[10]
+    mov     ebp, ecx                                    ; T[10]
     and     ebp, 0x1ff
     mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 28]                             ; reload T[10]
+    mov     edi, [esp + 52]                             ; reload T[11]
     add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
+    rol     edi, 9                                      ; T[11]
+    mov     ebp, edi                                    ; T[11]
     and     ebp, 0x1ff
-    mov     [esp + 28], ecx                             ; spill T[2]
-    mov     ecx, [esp + 32]                             ; reload T[11]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[11]
-    mov     ebp, ecx                                    ; T[11]
+    mov     [esp + 16], edi                             ; spill T[11]
+    mov     edi, [esp + 92]                             ; reload T[12]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
     and     ebp, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[11]
-    mov     ecx, [esp + 36]                             ; reload T[12]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[12]
-    mov     [eax + 108], ecx
-    mov     ebp, ecx                                    ; T[12]
+    mov     [esp + 52], edi                             ; spill T[12]
+    mov     edi, [esp + 84]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebp, edi                                    ; T[13]
     and     ebp, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[12]
-    mov     ecx, [esp + 8]                              ; reload T[13]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[13]
-    mov     [eax + 124], ecx
-    mov     ebp, ecx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     eax, [esp + 12]                             ; reload T[14]
+    mov     [esp + 84], eax                             ; spill T[2]
+    mov     eax, [esp + 48]                             ; reload T[14]
     add     eax, [MARS_table_S + ebp*4]
-    mov     ebp, ebx                                    ; T[8]
-    xor     ebp, ecx
+    mov     ebp, edx                                    ; T[8]
+    xor     ebp, edi
     rol     ebp, 3
     xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 4]                              ; T[0]
+    xor     ebp, [esp + 80]                             ; T[0]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 12], edx                             ; spill T[9]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, esi                                    ; T[1]
-    mov     esi, edi                                    ; T[10]
-    xor     esi, ebp
+    mov     [esp + 48], esi                             ; spill T[9]
+    xor     esi, eax
     rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, [esp + 28]                             ; T[2]
-    mov     [esp + 4], edi                              ; spill T[10]
-    mov     edi, [esp + 32]                             ; reload T[11]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 15                                     ; T[3]
-    xor     edi, [esp]                                  ; T[3]
-    mov     [esp], ebx                                  ; spill T[8]
-    mov     ebx, [esp + 36]                             ; reload T[12]
-    xor     ebx, esi
+    xor     esi, 7                                      ; T[1]
+    xor     esi, ebx                                    ; T[1]
+    mov     [esp + 92], ebx                             ; spill T[1]
+    mov     ebx, ecx                                    ; T[10]
+    xor     ebx, ebp
     rol     ebx, 3
-    xor     ebx, 19                                     ; T[4]
-    xor     ebx, [esp + 40]                             ; T[4]
-    mov     [esp + 8], ecx                              ; spill T[13]
-    xor     ecx, edi
+    xor     ebx, 11                                     ; T[2]
+    xor     ebx, [esp + 84]                             ; T[2]
+    mov     [esp + 96], ecx                             ; spill T[10]
+    mov     ecx, [esp + 16]                             ; reload T[11]
+    xor     ecx, esi
     rol     ecx, 3
-    xor     ecx, 23                                     ; T[5]
-    xor     ecx, [esp + 24]                             ; T[5]
-    mov     [esp + 24], eax                             ; spill T[14]
-    xor     eax, ebx
+    xor     ecx, 15                                     ; T[3]
+    xor     ecx, [esp]                                  ; T[3]
+    mov     [esp], edx                                  ; spill T[8]
+    mov     edx, [esp + 52]                             ; reload T[12]
+    xor     edx, ebx
+    rol     edx, 3
+    xor     edx, 19                                     ; T[4]
+    xor     edx, [esp + 136]                            ; T[4]
+    mov     [esp + 140], edi                            ; spill T[13]
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 23                                     ; T[5]
+    xor     edi, [esp + 20]                             ; T[5]
+    mov     [esp + 100], eax                            ; spill T[14]
+    xor     eax, edx
     rol     eax, 3
     xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 20]                             ; T[6]
-    mov     [esp + 20], ebp                             ; spill T[0]
-    xor     ebp, ecx
+    xor     eax, [esp + 60]                             ; T[6]
+    mov     [esp + 104], ebp                            ; spill T[0]
+    xor     ebp, edi
     rol     ebp, 3
     xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 16]                             ; T[7]
-    mov     [esp + 16], edx                             ; spill T[1]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, [esp]                                  ; T[8]
-    mov     [esp], esi                                  ; spill T[2]
-    xor     esi, ebp
+    xor     ebp, [esp + 24]                             ; T[7]
+    mov     [esp + 24], esi                             ; spill T[1]
+    xor     esi, eax
     rol     esi, 3
-    xor     esi, 39                                     ; T[9]
-    xor     esi, [esp + 12]                             ; T[9]
-    mov     [esp + 12], edi                             ; spill T[3]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 43                                     ; T[10]
-    xor     edi, [esp + 4]                              ; T[10]
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, ebx                                    ; T[4]
-    xor     edx, esi
-    rol     edx, 3
-    xor     edx, 47                                     ; T[11]
-    xor     edx, [esp + 32]                             ; T[11]
-    mov     [esp + 28], esi                             ; spill T[9]
-    mov     esi, ecx                                    ; T[5]
-    xor     esi, edi
+    xor     esi, 35                                     ; T[8]
+    xor     esi, [esp]                                  ; T[8]
+    mov     [esp + 108], ebx                            ; spill T[2]
+    xor     ebx, ebp
+    rol     ebx, 3
+    xor     ebx, 39                                     ; T[9]
+    xor     ebx, [esp + 48]                             ; T[9]
+    mov     [esp + 112], ecx                            ; spill T[3]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 43                                     ; T[10]
+    xor     ecx, [esp + 96]                             ; T[10]
+    mov     [esp + 96], esi                             ; spill T[8]
+    mov     esi, edx                                    ; T[4]
+    xor     esi, ebx
     rol     esi, 3
-    xor     esi, 51                                     ; T[12]
-    xor     esi, [esp + 36]                             ; T[12]
-    mov     [esp + 32], edi                             ; spill T[10]
-    mov     edi, eax                                    ; T[6]
-    xor     edi, edx
-    rol     edi, 3
-    xor     edi, 55                                     ; T[13]
-    xor     edi, [esp + 8]                              ; T[13]
-    mov     [esp + 8], edi                              ; spill T[13]
-    mov     edi, ebp                                    ; T[7]
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 24]                             ; T[14]
-    mov     [esp + 24], edi                             ; spill T[14]
-    and     edi, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[12]
-    mov     esi, [esp + 20]                             ; reload T[0]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[0]
-    mov     edi, esi                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[0]
-    mov     esi, [esp + 16]                             ; reload T[1]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[1]
-    mov     edi, esi                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[1]
-    mov     esi, [esp]                                  ; reload T[2]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[2]
-    mov     edi, esi                                    ; T[2]
-    and     edi, 0x1ff
-    mov     [esp], esi                                  ; spill T[2]
-    mov     esi, [esp + 12]                             ; reload T[3]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[3]
-    mov     edi, esi                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
+    xor     esi, 47                                     ; T[11]
+    xor     esi, [esp + 16]                             ; T[11]
+    mov     [esp + 16], ebx                             ; spill T[9]
+    mov     ebx, edi                                    ; T[5]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 51                                     ; T[12]
+    xor     ebx, [esp + 52]                             ; T[12]
+    mov     [esp + 116], ecx                            ; spill T[10]
+    mov     ecx, eax                                    ; T[6]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 55                                     ; T[13]
+    xor     ecx, [esp + 140]                            ; T[13]
+    mov     [esp + 120], ecx                            ; spill T[13]
+    mov     ecx, ebp                                    ; T[7]
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 59                                     ; T[14]
+    xor     ecx, [esp + 100]                            ; T[14]
+    mov     [esp + 100], ecx                            ; spill T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 124], ebx                            ; spill T[12]
+    mov     ebx, [esp + 104]                            ; reload T[0]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ecx, ebx                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 104], ebx                            ; spill T[0]
+    mov     ebx, [esp + 24]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ecx, ebx                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[1]
+    mov     ebx, [esp + 108]                            ; reload T[2]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ecx, ebx                                    ; T[2]
+    and     ecx, 0x1ff
+    mov     [esp + 108], ebx                            ; spill T[2]
+    mov     ebx, [esp + 112]                            ; reload T[3]
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ecx, edx                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[6]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[8]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 112], ebp                            ; spill T[7]
+    mov     ebp, [esp + 96]                             ; reload T[8]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[8]
-    mov     edi, ebp                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, [esp + 28]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 96], ebp                             ; spill T[8]
+    mov     ebp, [esp + 16]                             ; reload T[9]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[9]
-    mov     edi, ebp                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[9]
-    mov     ebp, [esp + 32]                             ; reload T[10]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[9]
+    mov     ebp, [esp + 116]                            ; reload T[10]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     edi, edx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[11]
-    mov     edx, [esp + 36]                             ; reload T[12]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     edi, edx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[12]
-    mov     edx, [esp + 8]                              ; reload T[13]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[13]
-    mov     edi, edx                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[13]
-    mov     edx, [esp + 24]                             ; reload T[14]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[14]
-    mov     edi, edx                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[14]
-    mov     edx, [esp + 20]                             ; reload T[0]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[0]
-    mov     edi, edx                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[0]
-    mov     edx, [esp + 16]                             ; reload T[1]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[1]
-    mov     edx, [esp]                                  ; reload T[2]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[3]
-    mov     edi, esi                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[10]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ecx, esi                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 116], esi                            ; spill T[11]
+    mov     esi, [esp + 124]                            ; reload T[12]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[12]
+    mov     ecx, esi                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 124], esi                            ; spill T[12]
+    mov     esi, [esp + 120]                            ; reload T[13]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[13]
+    mov     ecx, esi                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 120], esi                            ; spill T[13]
+    mov     esi, [esp + 100]                            ; reload T[14]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[14]
+    mov     ecx, esi                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 100], esi                            ; spill T[14]
+    mov     esi, [esp + 104]                            ; reload T[0]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ecx, esi                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 104], esi                            ; spill T[0]
+    mov     esi, [esp + 24]                             ; reload T[1]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[1]
+    mov     ecx, esi                                    ; T[1]
+    and     ecx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[1]
+    mov     esi, [esp + 108]                            ; reload T[2]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[2]
+    mov     ecx, esi                                    ; T[2]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ecx, edx                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], eax                                  ; spill T[6]
-    mov     eax, [esp + 12]                             ; reload T[7]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 108], eax                            ; spill T[6]
+    mov     eax, [esp + 112]                            ; reload T[7]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[7]
-    mov     edi, eax                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 112], eax                            ; spill T[7]
+    mov     eax, [esp + 96]                             ; reload T[8]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[8]
-    mov     edi, eax                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp + 28]                             ; reload T[9]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[8]
+    and     ecx, 0x1ff
+    mov     [esp + 96], eax                             ; spill T[8]
+    mov     eax, [esp + 16]                             ; reload T[9]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[10]
-    mov     edi, ebp                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[10]
-    mov     ebp, [esp + 32]                             ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[10]
+    mov     ebp, [esp + 116]                            ; reload T[11]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[11]
-    mov     edi, ebp                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[11]
-    mov     ebp, [esp + 36]                             ; reload T[12]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 116], ebp                            ; spill T[11]
+    mov     ebp, [esp + 124]                            ; reload T[12]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[12]
-    mov     edi, ebp                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[12]
-    mov     ebp, [esp + 8]                              ; reload T[13]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 124], ebp                            ; spill T[12]
+    mov     ebp, [esp + 120]                            ; reload T[13]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[13]
-    mov     edi, ebp                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[13]
-    mov     ebp, [esp + 24]                             ; reload T[14]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 120], ebp                            ; spill T[13]
+    mov     ebp, [esp + 100]                            ; reload T[14]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[14]
-    mov     edi, ebp                                    ; T[14]
-    and     edi, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[14]
-    mov     ebp, [esp + 20]                             ; reload T[0]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[14]
+    and     ecx, 0x1ff
+    mov     [esp + 100], ebp                            ; spill T[14]
+    mov     ebp, [esp + 104]                            ; reload T[0]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[0]
-    mov     edi, ebp                                    ; T[0]
-    and     edi, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[0]
-    mov     ebp, [esp + 16]                             ; reload T[1]
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[0]
+    and     ecx, 0x1ff
+    mov     [esp + 104], ebp                            ; spill T[0]
+    mov     ebp, [esp + 24]                             ; reload T[1]
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[1]
-    mov     edi, ebp                                    ; T[1]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[2]
-    mov     edi, edx                                    ; T[2]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[3]
-    mov     edi, esi                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     edi, ebx                                    ; T[4]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[5]
-    mov     edi, ecx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 16], ecx                             ; spill T[5]
-    mov     ecx, [esp]                                  ; reload T[6]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     edi, ecx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp], ecx                                  ; spill T[6]
-    mov     ecx, [esp + 12]                             ; reload T[7]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[7]
-    mov     edi, ecx                                    ; T[7]
-    and     edi, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[7]
-    mov     ecx, [esp + 4]                              ; reload T[8]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[8]
-    mov     edi, ecx                                    ; T[8]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, ebp                                    ; T[1]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[2]
+    mov     ecx, esi                                    ; T[2]
+    and     ecx, 0x1ff
+    add     ebx, [MARS_table_S + ecx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     ecx, ebx                                    ; T[3]
+    and     ecx, 0x1ff
+    add     edx, [MARS_table_S + ecx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     ecx, edx                                    ; T[4]
+    and     ecx, 0x1ff
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     ecx, edi                                    ; T[5]
+    and     ecx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[5]
+    mov     edi, [esp + 108]                            ; reload T[6]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[6]
+    mov     ecx, edi                                    ; T[6]
+    and     ecx, 0x1ff
+    mov     [esp + 108], edi                            ; spill T[6]
+    mov     edi, [esp + 112]                            ; reload T[7]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ecx, edi                                    ; T[7]
+    and     ecx, 0x1ff
+    mov     [esp + 112], edi                            ; spill T[7]
+    mov     edi, [esp + 96]                             ; reload T[8]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ecx, edi                                    ; T[8]
+    and     ecx, 0x1ff
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[9]
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[9]
-    mov     eax, [esp + 28]                             ; reload T[10]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[9]
+    and     ecx, 0x1ff
+    mov     [esp + 96], eax                             ; spill T[9]
+    mov     eax, [esp + 16]                             ; reload T[10]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[10]
-    mov     edi, eax                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[10]
-    mov     eax, [esp + 32]                             ; reload T[11]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[10]
+    and     ecx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[10]
+    mov     eax, [esp + 116]                            ; reload T[11]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[11]
-    mov     edi, eax                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[11]
-    mov     eax, [esp + 36]                             ; reload T[12]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[11]
+    and     ecx, 0x1ff
+    mov     [esp + 116], eax                            ; spill T[11]
+    mov     eax, [esp + 124]                            ; reload T[12]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[12]
-    mov     edi, eax                                    ; T[12]
-    and     edi, 0x1ff
-    mov     [esp + 36], eax                             ; spill T[12]
-    mov     eax, [esp + 8]                              ; reload T[13]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[12]
+    and     ecx, 0x1ff
+    mov     [esp + 124], eax                            ; spill T[12]
+    mov     eax, [esp + 120]                            ; reload T[13]
+    add     eax, [MARS_table_S + ecx*4]
     rol     eax, 9                                      ; T[13]
-    mov     edi, eax                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp + 8], eax                              ; spill T[13]
-    mov     eax, [esp + 24]                             ; reload T[14]
-    add     eax, [MARS_table_S + edi*4]
+    mov     ecx, eax                                    ; T[13]
+    and     ecx, 0x1ff
+    mov     [esp + 120], eax                            ; spill T[13]
+    mov     eax, [esp + 100]                            ; reload T[14]
+    add     eax, [MARS_table_S + ecx*4]
     shr     eax, 23
-    mov     edi, [esp + 20]                             ; reload T[0]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[0]
-    mov     eax, [esp + 72]                             ; reload eKey
-    mov     [eax + 136], edi
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
+    mov     ecx, [esp + 104]                            ; reload T[0]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     eax, [esp + 172]                            ; reload eKey
+    mov     [eax + 136], ecx
+    mov     [esp + 100], ecx                            ; spill T[0]
+    and     ecx, 0x1ff
+    add     ebp, [MARS_table_S + ecx*4]
     rol     ebp, 9                                      ; T[1]
     mov     [eax + 152], ebp
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[2]
-    mov     [eax + 168], edx
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    shr     esi, 23
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[4]
-    mov     [eax + 140], ebx
-    and     ebx, 0x1ff
-    mov     esi, [esp + 16]                             ; reload T[5]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     [eax + 156], esi
+    mov     ecx, ebp                                    ; T[1]
+    and     ecx, 0x1ff
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[2]
+    mov     [eax + 168], esi
     and     esi, 0x1ff
-    mov     edi, [esp]                                  ; reload T[6]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[6]
-    mov     [eax + 172], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 12]                             ; reload T[7]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
+    add     ebx, [MARS_table_S + esi*4]
+    shr     ebx, 23
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[4]
+    mov     esi, edx                                    ; T[4]
+    and     esi, 0x1ff
+    mov     ebx, [esp + 24]                             ; reload T[5]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     esi, ebx                                    ; T[5]
+    and     esi, 0x1ff
+    mov     ecx, [esp + 108]                            ; reload T[6]
     add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     [eax + 172], ecx
+    and     ecx, 0x1ff
+    mov     esi, [esp + 112]                            ; reload T[7]
+    add     esi, [MARS_table_S + ecx*4]
+    shr     esi, 23
+    mov     ecx, [MARS_table_S + esi*4]
+    add     ecx, edi
     rol     ecx, 9                                      ; T[8]
     mov     [eax + 144], ecx
-    and     ecx, 0x1ff
-    mov     esi, [esp + 4]                              ; reload T[9]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     [eax + 160], esi
+    mov     esi, ecx                                    ; T[8]
     and     esi, 0x1ff
-    mov     edi, [esp + 28]                             ; reload T[10]
+    mov     edi, [esp + 96]                             ; reload T[9]
     add     edi, [MARS_table_S + esi*4]
-    shr     edi, 23
-    mov     esi, [esp + 32]                             ; reload T[11]
+    rol     edi, 9                                      ; T[9]
+    mov     [eax + 160], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 16]                             ; reload T[10]
     add     esi, [MARS_table_S + edi*4]
     shr     esi, 23
-    mov     edi, [esp + 36]                             ; reload T[12]
+    mov     edi, [esp + 116]                            ; reload T[11]
     add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[12]
-    mov     [eax + 148], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 8]                              ; reload T[13]
+    shr     edi, 23
+    mov     esi, [esp + 124]                            ; reload T[12]
     add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[13]
-    mov     [eax + 164], esi
-    mov     esi, 5
-    mov     ebp, eax                                    ; eKey
-.loop1:
-    mov     edi, [ebp + esi*4 + 16]
-    mov     ebx, edi
-    and     ebx, 3
-    mov     ebx, [MARS_table_B + ebx*4]
-    mov     ecx, [ebp + esi*4 + 12]
-    rol     ebx, cl
+    rol     esi, 9                                      ; T[12]
+    mov     edi, esi                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[1]
+    mov     ebp, [esp + 120]                            ; reload T[13]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     [eax + 164], ebp
+    mov     edi, [esp + 32]                             ; reload T[5]
+    and     edi, 3
+    mov     edi, [MARS_table_B + edi*4]
+    mov     [esp + 24], ecx                             ; spill T[8]
+    mov     ecx, [esp + 40]                             ; reload T[1]
+    rol     edi, cl
+    mov     ebp, [esp + 32]                             ; reload T[5]
+    or      ebp, 3                                      ; w
+    mov     ecx, ebp                                    ; w
+    shr     ecx, 1
+    xor     ecx, ebp                                    ; equal
+    not     ecx                                         ; equal
+    mov     [esp + 32], ebx                             ; spill T[5]
+    mov     ebx, ecx                                    ; equal
+    shr     ebx, 1
+    and     ebx, ecx                                    ; starts
+    mov     [esp + 40], esi                             ; spill T[12]
+    mov     esi, ecx                                    ; equal
+    shr     esi, 2
+    and     esi, 0x1fffffff
+    and     ebx, esi                                    ; starts
+    mov     esi, ecx                                    ; equal
+    shr     esi, 3
+    and     esi, 0xfffffff
+    and     ebx, esi                                    ; starts
+    mov     esi, ecx                                    ; equal
+    shr     esi, 4
+    and     esi, 0x7ffffff
+    and     ebx, esi                                    ; starts
+    mov     esi, ecx                                    ; equal
+    shr     esi, 5
+    and     esi, 0x3ffffff
+    and     ebx, esi                                    ; starts
+    mov     esi, ecx                                    ; equal
+    shr     esi, 6
+    and     esi, 0x1ffffff
+    and     ebx, esi                                    ; starts
+    mov     esi, ecx                                    ; equal
+    shr     esi, 7
+    and     esi, 0xffffff
+    and     ebx, esi                                    ; starts
+    shr     ecx, 8
+    and     ecx, 0x7fffff
+    and     ebx, ecx                                    ; starts
+    lea     esi, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      esi, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      esi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      esi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      esi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      esi, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      esi, ecx                                    ; mask
+    shl     ebx, 8
+    or      esi, ebx                                    ; mask
+    and     esi, 0x7ffffffc
+    and     esi, edi
+    xor     ebp, esi
+    mov     [eax + 36], ebp
+    mov     esi, [esp + 36]                             ; reload T[13]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 68]                             ; reload T[9]
+    rol     esi, cl
+    mov     edi, [esp + 36]                             ; reload T[13]
     or      edi, 3                                      ; w
-    mov     edx, edi                                    ; w
-    shr     edx, 1
-    xor     edx, edi                                    ; equal
-    not     edx                                         ; equal
-    mov     eax, edx                                    ; equal
-    shr     eax, 1
-    and     eax, edx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
     shr     ecx, 2
     and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
     shr     ecx, 3
     and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
     shr     ecx, 4
     and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
     shr     ecx, 5
     and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
     shr     ecx, 6
     and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, edx                                    ; equal
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
     shr     ecx, 7
     and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     edx, 8
-    and     edx, 0x7fffff
-    and     eax, edx                                    ; starts
-    lea     edx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      edx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
     shl     ecx, 4
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
     shl     ecx, 5
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
     shl     ecx, 6
-    or      edx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
     shl     ecx, 7
-    or      edx, ecx                                    ; mask
-    shl     eax, 8
-    or      edx, eax                                    ; mask
-    and     edx, 0x7ffffffc
-    and     edx, ebx
-    xor     edi, edx
-    mov     [ebp + esi*4 + 16], edi
-    add     esi, 2
-    cmp     esi, 37
-    jnz     near .loop1
-    add     esp, 44
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 44], edi
+    mov     esi, [esp + 56]                             ; reload T[6]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 64]                             ; reload T[2]
+    rol     esi, cl
+    mov     edi, [esp + 56]                             ; reload T[6]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 52], edi
+    mov     esi, [esp + 128]                            ; reload T[4]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 72]                             ; reload T[0]
+    rol     esi, cl
+    mov     edi, [esp + 128]                            ; reload T[4]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 60], edi
+    mov     esi, [esp + 28]                             ; reload T[12]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 8]                              ; reload T[8]
+    rol     esi, cl
+    mov     edi, [esp + 28]                             ; reload T[12]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 68], edi
+    mov     esi, [esp + 12]                             ; reload T[5]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    rol     esi, cl
+    mov     edi, [esp + 12]                             ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 76], edi
+    mov     esi, [esp + 132]                            ; reload T[13]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 44]                             ; reload T[9]
+    rol     esi, cl
+    mov     edi, [esp + 132]                            ; reload T[13]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 84], edi
+    mov     esi, [esp + 4]                              ; reload T[6]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 76]                             ; reload T[2]
+    rol     esi, cl
+    mov     edi, [esp + 4]                              ; reload T[6]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 92], edi
+    mov     esi, [esp + 136]                            ; reload T[4]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 80]                             ; reload T[0]
+    rol     esi, cl
+    mov     edi, [esp + 136]                            ; reload T[4]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 100], edi
+    mov     esi, [esp + 52]                             ; reload T[12]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp]                                  ; reload T[8]
+    rol     esi, cl
+    mov     edi, [esp + 52]                             ; reload T[12]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 108], edi
+    mov     esi, [esp + 20]                             ; reload T[5]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 92]                             ; reload T[1]
+    rol     esi, cl
+    mov     edi, [esp + 20]                             ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 116], edi
+    mov     esi, [esp + 140]                            ; reload T[13]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 48]                             ; reload T[9]
+    rol     esi, cl
+    mov     edi, [esp + 140]                            ; reload T[13]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 124], edi
+    mov     esi, [esp + 60]                             ; reload T[6]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 84]                             ; reload T[2]
+    rol     esi, cl
+    mov     edi, [esp + 60]                             ; reload T[6]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     ebx, ecx                                    ; starts
+    mov     ecx, ebp                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     ebx, ecx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     ecx, [ebx*4]
+    or      ebp, ecx                                    ; mask
+    lea     ecx, [ebx*8]
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 4
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 5
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 6
+    or      ebp, ecx                                    ; mask
+    mov     ecx, ebx                                    ; starts
+    shl     ecx, 7
+    or      ebp, ecx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 132], edi
+    mov     esi, edx                                    ; T[4]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 100]                            ; reload T[0]
+    rol     esi, cl
+    or      edx, 3                                      ; w
+    mov     edi, edx                                    ; w
+    shr     edi, 1
+    xor     edi, edx                                    ; equal
+    not     edi                                         ; equal
+    mov     ebp, edi                                    ; equal
+    shr     ebp, 1
+    and     ebp, edi                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 2
+    and     ebx, 0x1fffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 3
+    and     ebx, 0xfffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 4
+    and     ebx, 0x7ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 5
+    and     ebx, 0x3ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 6
+    and     ebx, 0x1ffffff
+    and     ebp, ebx                                    ; starts
+    mov     ebx, edi                                    ; equal
+    shr     ebx, 7
+    and     ebx, 0xffffff
+    and     ebp, ebx                                    ; starts
+    shr     edi, 8
+    and     edi, 0x7fffff
+    and     ebp, edi                                    ; starts
+    lea     edi, [ebp + ebp]                            ; mask
+    lea     ebx, [ebp*4]
+    or      edi, ebx                                    ; mask
+    lea     ebx, [ebp*8]
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 4
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 5
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 6
+    or      edi, ebx                                    ; mask
+    mov     ebx, ebp                                    ; starts
+    shl     ebx, 7
+    or      edi, ebx                                    ; mask
+    shl     ebp, 8
+    or      edi, ebp                                    ; mask
+    and     edi, 0x7ffffffc
+    and     edi, esi
+    xor     edx, edi
+    mov     [eax + 140], edx
+    mov     esi, [esp + 40]                             ; reload T[12]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 24]                             ; reload T[8]
+    rol     esi, cl
+    mov     edi, [esp + 40]                             ; reload T[12]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 148], edi
+    mov     esi, [esp + 32]                             ; reload T[5]
+    and     esi, 3
+    mov     esi, [MARS_table_B + esi*4]
+    mov     ecx, [esp + 16]                             ; reload T[1]
+    rol     esi, cl
+    mov     edi, [esp + 32]                             ; reload T[5]
+    or      edi, 3                                      ; w
+    mov     ebp, edi                                    ; w
+    shr     ebp, 1
+    xor     ebp, edi                                    ; equal
+    not     ebp                                         ; equal
+    mov     ebx, ebp                                    ; equal
+    shr     ebx, 1
+    and     ebx, ebp                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 2
+    and     edx, 0x1fffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 3
+    and     edx, 0xfffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 4
+    and     edx, 0x7ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 5
+    and     edx, 0x3ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 6
+    and     edx, 0x1ffffff
+    and     ebx, edx                                    ; starts
+    mov     edx, ebp                                    ; equal
+    shr     edx, 7
+    and     edx, 0xffffff
+    and     ebx, edx                                    ; starts
+    shr     ebp, 8
+    and     ebp, 0x7fffff
+    and     ebx, ebp                                    ; starts
+    lea     ebp, [ebx + ebx]                            ; mask
+    lea     edx, [ebx*4]
+    or      ebp, edx                                    ; mask
+    lea     edx, [ebx*8]
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 4
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 5
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 6
+    or      ebp, edx                                    ; mask
+    mov     edx, ebx                                    ; starts
+    shl     edx, 7
+    or      ebp, edx                                    ; mask
+    shl     ebx, 8
+    or      ebp, ebx                                    ; mask
+    and     ebp, 0x7ffffffc
+    and     ebp, esi
+    xor     edi, ebp
+    mov     [eax + 156], edi
+    add     esp, 144
 .frame6:
     pop     edi
 .frame7:
@@ -5110,25 +7959,22 @@ MARS_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 60
+    sub     esp, 160
 .frame11:
     xor     edx, edx
-    mov     [esp], edx
-    mov     [esp + 4], edx
-    mov     [esp + 8], edx
-    mov     [esp + 12], edx
-    mov     [esp + 16], edx
-    mov     [esp + 20], edx
-    mov     [esp + 24], edx
-    mov     [esp + 28], edx
-    mov     [esp + 32], edx
-    mov     [esp + 36], edx
-    mov     [esp + 40], edx
-    mov     [esp + 44], edx
-    mov     [esp + 48], edx
-    mov     [esp + 52], edx
-    mov     [esp + 56], edx
-    add     esp, 60
+    mov     ecx, 160
+.clear:
+    mov     [esp + ecx - 4], edx
+    mov     [esp + ecx - 8], edx
+    mov     [esp + ecx - 12], edx
+    mov     [esp + ecx - 16], edx
+    mov     [esp + ecx - 20], edx
+    mov     [esp + ecx - 24], edx
+    mov     [esp + ecx - 28], edx
+    mov     [esp + ecx - 32], edx
+    sub     ecx, 32
+    jnz     short .clear
+    add     esp, 160
 .frame12:
     ret
 .finish:
@@ -6809,15 +9655,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_128.frame2 - MARS_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_128.frame3 - MARS_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_128.frame4 - MARS_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0x40
+    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xa4, 0x01
     unwind MARS_schedule_128.frame6 - MARS_schedule_128.frame5, 0x0e, 0x14
     unwind MARS_schedule_128.frame7 - MARS_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_128.frame8 - MARS_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_128.frame9 - MARS_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_128.frame10 - MARS_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0x40
+    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xa4, 0x01
     unwind MARS_schedule_128.frame12 - MARS_schedule_128.frame11, 0x0e, 0x04
-    times 3 db 0
+    times 1 db 0
     dd 112
     dd $ - $$
     dd MARS_schedule_192 - $
@@ -6827,15 +9673,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_192.frame2 - MARS_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_192.frame3 - MARS_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_192.frame4 - MARS_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0x40
+    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xa4, 0x01
     unwind MARS_schedule_192.frame6 - MARS_schedule_192.frame5, 0x0e, 0x14
     unwind MARS_schedule_192.frame7 - MARS_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_192.frame8 - MARS_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_192.frame9 - MARS_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_192.frame10 - MARS_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0x40
+    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xa4, 0x01
     unwind MARS_schedule_192.frame12 - MARS_schedule_192.frame11, 0x0e, 0x04
-    times 3 db 0
+    times 1 db 0
     dd 112
     dd $ - $$
     dd MARS_schedule_256 - $
@@ -6845,15 +9691,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_256.frame2 - MARS_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_256.frame3 - MARS_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_256.frame4 - MARS_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0x40
+    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xa4, 0x01
     unwind MARS_schedule_256.frame6 - MARS_schedule_256.frame5, 0x0e, 0x14
     unwind MARS_schedule_256.frame7 - MARS_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_256.frame8 - MARS_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_256.frame9 - MARS_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_256.frame10 - MARS_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0x40
+    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xa4, 0x01
     unwind MARS_schedule_256.frame12 - MARS_schedule_256.frame11, 0x0e, 0x04
-    times 3 db 0
+    times 1 db 0
     dd 44
     dd $ - $$
     dd MARSKS - $

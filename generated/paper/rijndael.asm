@@ -23,17 +23,17 @@ static Rijndael_decrypt_128:function (Rijndael_decrypt_128.finish - Rijndael_dec
 static Rijndael_decrypt_192:function (Rijndael_decrypt_192.finish - Rijndael_decrypt_192)
 static Rijndael_decrypt_256:function (Rijndael_decrypt_256.finish - Rijndael_decrypt_256)
 static Rijndael_table_AES_SBOX:data 256
-static Rijndael_table_RCON:data 12
-static Rijndael_table_RCON_2:data 9
-static Rijndael_table_RCON_3:data 8
+static Rijndael_table_RCON:data 8
+static Rijndael_table_RCON_2:data 12
+static Rijndael_table_RCON_3:data 9
 static Rijndael_table_AES_INV_SBOX:data 256
+static Rijndael_table_AES_SBOX_fused:data 1024
+static Rijndael_table_AES_SBOX_fused_2:data 1024
+static Rijndael_table_AES_SBOX_fused_3:data 1024
 static Rijndael_table_bits:data 1024
 static Rijndael_table_bits_2:data 1024
 static Rijndael_table_bits_3:data 1024
 static Rijndael_table_bits_4:data 1024
-static Rijndael_table_AES_SBOX_fused:data 1024
-static Rijndael_table_AES_SBOX_fused_2:data 1024
-static Rijndael_table_AES_SBOX_fused_3:data 1024
 static Rijndael_table_AES_SBOX_fused_4:data 1024
 static Rijndael_table_AES_SBOX_fused_5:data 1024
 static Rijndael_table_AES_SBOX_fused_6:data 1024
@@ -58,139 +58,684 @@ Rijndael_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 188
+    sub     esp, 0x110
 .frame5:
-    mov     esi, [esp + 208]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 12], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 16], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 20], edi
-    mov     esi, [esi + 12]
-    mov     [esp + 24], esi
-    mov     dword [esp], 4
-.loop1:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 + 8]                      ; temp
-    mov     [esp + 4], edx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     ebx, [esp + 4]                              ; reload temp
+    mov     esi, [esp + 292]                            ; reload master
+    mov     ebx, [esi]                                  ; w[0]
+    mov     edi, [esp + 300]                            ; reload eKey
+    mov     [edi + 16], ebx
+    mov     [edi + 352], ebx
+    mov     edx, [esi + 12]                             ; w[3]
+    mov     [edi + 28], edx
+    mov     [edi + 364], edx
+    movzx   ebp, dh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebx
+    mov     ebx, edx                                    ; w[3]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movzx   ebp, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movzx   ebp, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    mov     ebx, [esi + 4]                              ; w[1]
+    mov     [edi + 20], ebx
+    mov     [edi + 356], ebx
+    mov     ecx, eax
+    xor     ecx, 1                                      ; w[4]
+    mov     [edi + 32], ecx
+    xor     ebx, ecx                                    ; w[5]
+    mov     [edi + 36], ebx
+    mov     esi, [esi + 8]                              ; w[2]
+    mov     [edi + 24], esi
+    mov     [edi + 360], esi
+    xor     esi, ebx                                    ; w[6]
+    mov     [edi + 40], esi
+    xor     edx, esi                                    ; w[7]
+    mov     [edi + 44], edx
+    movzx   ebp, dh
+    mov     [esp + 68], eax                             ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ecx
+    mov     [esp + 72], ebp                             ; spill
+    mov     ebp, edx                                    ; w[7]
+    shr     ebp, 16
+    mov     [esp + 76], ecx                             ; spill w[4]
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    mov     [esp + 80], ebp                             ; spill
+    movzx   ebp, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    mov     [esp + 84], ecx                             ; spill
+    mov     ecx, eax
+    xor     ecx, 2                                      ; w[8]
+    mov     [edi + 48], ecx
+    mov     [esp + 88], ebp                             ; spill
+    mov     ebp, ebx                                    ; w[5]
+    xor     ebp, ecx                                    ; w[9]
+    mov     [edi + 52], ebp
+    mov     [esp + 4], esi                              ; spill w[6]
+    xor     esi, ebp                                    ; w[10]
+    mov     [edi + 56], esi
+    xor     edx, esi                                    ; w[11]
+    mov     [edi + 60], edx
+    mov     [esp + 8], ebx                              ; spill w[5]
+    movzx   ebx, dh
+    mov     [esp + 92], eax                             ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebx]
+    xor     eax, ecx
+    mov     [esp + 96], ebx                             ; spill
+    mov     ebx, edx                                    ; w[11]
+    shr     ebx, 16
+    mov     [esp + 100], ecx                            ; spill w[8]
+    movzx   ecx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movzx   ebx, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    mov     [esp + 104], ebx                            ; spill
+    movzx   ebx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     [esp + 108], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 4                                      ; w[12]
+    mov     [edi + 64], ecx
+    mov     [esp + 112], ebx                            ; spill
+    mov     ebx, ebp                                    ; w[9]
+    xor     ebx, ecx                                    ; w[13]
+    mov     [edi + 68], ebx
+    mov     [esp + 12], esi                             ; spill w[10]
+    xor     esi, ebx                                    ; w[14]
+    mov     [edi + 72], esi
+    xor     edx, esi                                    ; w[15]
+    mov     [edi + 76], edx
+    mov     [esp + 16], ebp                             ; spill w[9]
+    movzx   ebp, dh
+    mov     [esp + 116], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ecx
+    mov     [esp + 120], ebp                            ; spill
+    mov     ebp, edx                                    ; w[15]
+    shr     ebp, 16
+    mov     [esp + 124], ecx                            ; spill w[12]
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    mov     [esp + 128], ebp                            ; spill
+    movzx   ebp, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    mov     [esp + 132], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 8                                      ; w[16]
+    mov     [edi + 80], ecx
+    mov     [esp + 136], ebp                            ; spill
+    mov     ebp, ebx                                    ; w[13]
+    xor     ebp, ecx                                    ; w[17]
+    mov     [edi + 84], ebp
+    mov     [esp + 20], esi                             ; spill w[14]
+    xor     esi, ebp                                    ; w[18]
+    mov     [edi + 88], esi
+    xor     edx, esi                                    ; w[19]
+    mov     [edi + 92], edx
+    mov     [esp + 24], ebx                             ; spill w[13]
+    movzx   ebx, dh
+    mov     [esp + 140], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebx]
+    xor     eax, ecx
+    mov     [esp + 144], ebx                            ; spill
+    mov     ebx, edx                                    ; w[19]
+    shr     ebx, 16
+    mov     [esp + 148], ecx                            ; spill w[16]
+    movzx   ecx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movzx   ebx, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    mov     [esp + 152], ebx                            ; spill
+    movzx   ebx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     [esp + 156], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 16                                     ; w[20]
+    mov     [edi + 96], ecx
+    mov     [esp + 160], ebx                            ; spill
+    mov     ebx, ebp                                    ; w[17]
+    xor     ebx, ecx                                    ; w[21]
+    mov     [edi + 100], ebx
+    mov     [esp + 28], esi                             ; spill w[18]
+    xor     esi, ebx                                    ; w[22]
+    mov     [edi + 104], esi
+    xor     edx, esi                                    ; w[23]
+    mov     [edi + 108], edx
+    mov     [esp + 32], ebp                             ; spill w[17]
+    movzx   ebp, dh
+    mov     [esp + 164], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ecx
+    mov     [esp + 168], ebp                            ; spill
+    mov     ebp, edx                                    ; w[23]
+    shr     ebp, 16
+    mov     [esp + 172], ecx                            ; spill w[20]
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    mov     [esp + 176], ebp                            ; spill
+    movzx   ebp, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    mov     [esp + 180], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 32                                     ; w[24]
+    mov     [edi + 112], ecx
+    mov     [esp + 184], ebp                            ; spill
+    mov     ebp, ebx                                    ; w[21]
+    xor     ebp, ecx                                    ; w[25]
+    mov     [edi + 116], ebp
+    mov     [esp + 36], esi                             ; spill w[22]
+    xor     esi, ebp                                    ; w[26]
+    mov     [edi + 120], esi
+    xor     edx, esi                                    ; w[27]
+    mov     [edi + 124], edx
+    mov     [esp + 40], ebx                             ; spill w[21]
+    movzx   ebx, dh
+    mov     [esp + 188], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebx]
+    xor     eax, ecx
+    mov     [esp + 192], ebx                            ; spill
+    mov     ebx, edx                                    ; w[27]
+    shr     ebx, 16
+    mov     [esp + 196], ecx                            ; spill w[24]
+    movzx   ecx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movzx   ebx, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    mov     [esp + 200], ebx                            ; spill
+    movzx   ebx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     [esp + 204], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 64                                     ; w[28]
+    mov     [edi + 128], ecx
+    mov     [esp + 208], ebx                            ; spill
+    mov     ebx, ebp                                    ; w[25]
+    xor     ebx, ecx                                    ; w[29]
+    mov     [edi + 132], ebx
+    mov     [esp + 44], esi                             ; spill w[26]
+    xor     esi, ebx                                    ; w[30]
+    mov     [edi + 136], esi
+    xor     edx, esi                                    ; w[31]
+    mov     [edi + 140], edx
+    mov     [esp + 48], ebp                             ; spill w[25]
+    movzx   ebp, dh
+    mov     [esp + 212], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ecx
+    mov     [esp + 216], ebp                            ; spill
+    mov     ebp, edx                                    ; w[31]
+    shr     ebp, 16
+    mov     [esp + 220], ecx                            ; spill w[28]
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    mov     [esp + 224], ebp                            ; spill
+    movzx   ebp, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    mov     [esp + 228], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 128                                    ; w[32]
+    mov     [edi + 144], ecx
+    mov     [esp + 232], ebp                            ; spill
+    mov     ebp, ebx                                    ; w[29]
+    xor     ebp, ecx                                    ; w[33]
+    mov     [edi + 148], ebp
+    mov     [esp + 52], esi                             ; spill w[30]
+    xor     esi, ebp                                    ; w[34]
+    mov     [edi + 152], esi
+    xor     edx, esi                                    ; w[35]
+    mov     [edi + 156], edx
+    mov     [esp + 56], ebx                             ; spill w[29]
+    movzx   ebx, dh
+    mov     [esp + 236], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebx]
+    xor     eax, ecx
+    mov     [esp + 240], ebx                            ; spill
+    mov     ebx, edx                                    ; w[35]
+    shr     ebx, 16
+    mov     [esp + 244], ecx                            ; spill w[32]
+    movzx   ecx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movzx   ebx, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    mov     [esp + 248], ebx                            ; spill
+    movzx   ebx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     [esp + 252], ecx                            ; spill
+    mov     ecx, eax
+    xor     ecx, 27                                     ; w[36]
+    mov     [edi + 160], ecx
+    mov     [esp + 256], ebx                            ; spill
+    mov     ebx, ebp                                    ; w[33]
+    xor     ebx, ecx                                    ; w[37]
+    mov     [edi + 164], ebx
+    mov     [esp + 60], esi                             ; spill w[34]
+    xor     esi, ebx                                    ; w[38]
+    mov     [edi + 168], esi
+    xor     edx, esi                                    ; w[39]
+    mov     [edi + 172], edx
+    mov     [esp + 64], ebp                             ; spill w[33]
+    movzx   ebp, dh
+    mov     [esp + 260], eax                            ; spill
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ecx                                    ; w[40]
+    mov     [esp + 264], ebp                            ; spill
+    mov     ebp, edx                                    ; w[39]
+    shr     ebp, 16
+    mov     [esp], ecx                                  ; spill w[36]
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[40]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[40]
+    mov     [esp + 268], ebp                            ; spill
+    movzx   ebp, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[40]
+    xor     eax, 54                                     ; w[40]
+    mov     [edi + 176], eax
+    mov     [edi + 192], eax
+    xor     eax, ebx                                    ; w[41]
+    mov     [edi + 180], eax
+    mov     [edi + 196], eax
+    xor     eax, esi                                    ; w[42]
+    mov     [edi + 184], eax
+    mov     [edi + 200], eax
+    xor     edx, eax                                    ; w[43]
+    mov     [edi + 188], edx
+    mov     [edi + 204], edx
+    movzx   edx, byte [esp]
+    mov     edx, [Rijndael_table_bits + edx*4]
+    mov     eax, [esp + 260]                            ; reload
+    mov     [esp], ecx                                  ; spill
+    movzx   ecx, ah
+    xor     edx, [Rijndael_table_bits_2 + ecx*4]
+    shr     eax, 16
+    movzx   ecx, al
+    xor     edx, [Rijndael_table_bits_3 + ecx*4]
+    movzx   eax, ah
+    xor     edx, [Rijndael_table_bits_4 + eax*4]
+    mov     [edi + 208], edx
+    movzx   edx, bl
+    mov     edx, [Rijndael_table_bits + edx*4]
+    movzx   eax, bh
+    xor     edx, [Rijndael_table_bits_2 + eax*4]
+    shr     ebx, 16
+    movzx   eax, bl
+    xor     edx, [Rijndael_table_bits_3 + eax*4]
+    movzx   ebx, bh
+    xor     edx, [Rijndael_table_bits_4 + ebx*4]
+    mov     [edi + 212], edx
+    mov     ebx, esi                                    ; w[38]
+    movzx   edx, bl
+    mov     edx, [Rijndael_table_bits + edx*4]
+    movzx   eax, bh
+    xor     edx, [Rijndael_table_bits_2 + eax*4]
     shr     ebx, 16
     movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    mov     edx, [esp + 4]                              ; reload temp
-    movzx   edi, dh
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
+    xor     edx, [Rijndael_table_bits_3 + esi*4]
     movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     esi, [esp]                                  ; reload i
-    shr     esi, 2
-    movzx   ebp, byte [Rijndael_table_RCON + esi - 1]
-    xor     ebp, edi                                    ; temp
-    mov     [esp + 8], ebp
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 4]                              ; reload temp
-    mov     [esp + 8], eax
-.end4:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 - 4]
-    xor     edx, [esp + 8]
-    mov     [esp + eax*4 + 12], edx
-    inc     eax
-    mov     [esp], eax
-    cmp     eax, 44
-    jnz     near .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 216]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 12]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 16]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 11
-    jnz     short .loop8
-    mov     ebp, [esp + 216]                            ; reload eKey
-    mov     esi, [ebp + 176]
-    mov     [ebp + 192], esi
-    mov     esi, [ebp + 180]
-    mov     [ebp + 196], esi
-    mov     esi, [ebp + 184]
-    mov     [ebp + 200], esi
-    mov     esi, [ebp + 188]
-    mov     [ebp + 204], esi
-    mov     esi, [ebp + 16]
-    mov     [ebp + 352], esi
-    mov     esi, [ebp + 20]
-    mov     [ebp + 356], esi
-    mov     esi, [ebp + 24]
-    mov     [ebp + 360], esi
-    mov     esi, [ebp + 28]
-    mov     [ebp + 364], esi
-    mov     esi, 1
-.loop9:
-    mov     edi, 10
-    sub     edi, esi
-    add     edi, edi
-    movzx   ebx, byte [ebp + edi*8 + 16]
-    movzx   edx, byte [ebp + edi*8 + 17]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + edx*4]
-    movzx   edx, byte [ebp + edi*8 + 18]
-    xor     ebx, [Rijndael_table_bits_3 + edx*4]
-    movzx   edx, byte [ebp + edi*8 + 19]
-    xor     ebx, [Rijndael_table_bits_4 + edx*4]
-    lea     edx, [esi + esi]
-    mov     [ebp + edx*8 + 192], ebx
-    movzx   ebx, byte [ebp + edi*8 + 20]
-    movzx   eax, byte [ebp + edi*8 + 21]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 22]
-    xor     ebx, [Rijndael_table_bits_3 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 23]
-    xor     ebx, [Rijndael_table_bits_4 + eax*4]
-    mov     [ebp + edx*8 + 196], ebx
-    movzx   ebx, byte [ebp + edi*8 + 24]
-    movzx   eax, byte [ebp + edi*8 + 25]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 26]
-    xor     ebx, [Rijndael_table_bits_3 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 27]
-    xor     ebx, [Rijndael_table_bits_4 + eax*4]
-    mov     [ebp + edx*8 + 200], ebx
-    movzx   ebx, byte [ebp + edi*8 + 28]
-    movzx   eax, byte [ebp + edi*8 + 29]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 30]
-    xor     ebx, [Rijndael_table_bits_3 + eax*4]
-    movzx   edi, byte [ebp + edi*8 + 31]
-    xor     ebx, [Rijndael_table_bits_4 + edi*4]
-    mov     [ebp + edx*8 + 204], ebx
-    inc     esi
-    cmp     esi, 10
-    jnz     near .loop9
-    add     esp, 188
+    xor     edx, [Rijndael_table_bits_4 + esi*4]
+    mov     [edi + 216], edx
+    mov     esi, [Rijndael_table_bits + ebp*4]
+    mov     ebp, [esp + 264]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp]                                  ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 268]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 220], esi
+    movzx   esi, byte [esp + 244]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 236]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 224], esi
+    movzx   esi, byte [esp + 64]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 64]                             ; reload w[33]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 228], esi
+    movzx   esi, byte [esp + 60]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 60]                             ; reload w[34]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 232], esi
+    mov     esi, [esp + 256]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 240]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 252]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 248]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 236], esi
+    movzx   esi, byte [esp + 220]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 212]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 240], esi
+    movzx   esi, byte [esp + 56]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 56]                             ; reload w[29]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 244], esi
+    movzx   esi, byte [esp + 52]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 52]                             ; reload w[30]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 248], esi
+    mov     esi, [esp + 232]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 216]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 228]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 224]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 252], esi
+    movzx   esi, byte [esp + 196]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 188]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 256], esi
+    movzx   esi, byte [esp + 48]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 48]                             ; reload w[25]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 260], esi
+    movzx   esi, byte [esp + 44]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 44]                             ; reload w[26]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 264], esi
+    mov     esi, [esp + 208]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 192]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 204]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 200]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 268], esi
+    movzx   esi, byte [esp + 172]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 164]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 272], esi
+    movzx   esi, byte [esp + 40]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 40]                             ; reload w[21]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 276], esi
+    movzx   esi, byte [esp + 36]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 36]                             ; reload w[22]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 280], esi
+    mov     esi, [esp + 184]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 168]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 180]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 176]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 284], esi
+    movzx   esi, byte [esp + 148]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 140]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 288], esi
+    movzx   esi, byte [esp + 32]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 32]                             ; reload w[17]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 292], esi
+    movzx   esi, byte [esp + 28]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 28]                             ; reload w[18]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 296], esi
+    mov     esi, [esp + 160]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 144]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 156]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 152]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 300], esi
+    movzx   esi, byte [esp + 124]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 116]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 304], esi
+    movzx   esi, byte [esp + 24]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 24]                             ; reload w[13]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 308], esi
+    movzx   esi, byte [esp + 20]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 20]                             ; reload w[14]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 312], esi
+    mov     esi, [esp + 136]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 120]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 132]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 128]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 316], esi
+    movzx   esi, byte [esp + 100]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 92]                             ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 320], esi
+    movzx   esi, byte [esp + 16]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 16]                             ; reload w[9]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 324], esi
+    movzx   esi, byte [esp + 12]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 12]                             ; reload w[10]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 328], esi
+    mov     esi, [esp + 112]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 96]                             ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 108]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 104]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 332], esi
+    movzx   esi, byte [esp + 76]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 68]                             ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 336], esi
+    movzx   esi, byte [esp + 8]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 8]                              ; reload w[5]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 340], esi
+    movzx   esi, byte [esp + 4]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 4]                              ; reload w[6]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 344], esi
+    mov     esi, [esp + 88]                             ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 72]                             ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 84]                             ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 80]                             ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 348], esi
+    add     esp, 0x110
 .frame6:
     pop     edi
 .frame7:
@@ -200,10 +745,10 @@ Rijndael_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 224
+    sub     esp, 0x120
 .frame11:
     xor     edx, edx
-    mov     ecx, 224
+    mov     ecx, 0x120
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -215,7 +760,7 @@ Rijndael_schedule_128:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 224
+    add     esp, 0x120
 .frame12:
     ret
 .finish:
@@ -230,103 +775,250 @@ Rijndael_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 224
+    sub     esp, 8
 .frame5:
-    mov     esi, [esp + 244]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 16], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 28], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 32], edi
-    mov     esi, [esi + 20]
-    mov     [esp + 36], esi
-    mov     dword [esp], 6
-.loop1:
-    imul    eax, [esp], 43
-    movzx   eax, ah
-    mov     [esp + 12], eax
-    imul    eax, eax, 6
-    mov     edx, [esp]                                  ; reload i
-    sub     edx, eax
-    mov     eax, [esp]                                  ; reload i
-    mov     eax, [esp + eax*4 + 12]                     ; temp
-    mov     [esp + 4], eax
-    test    edx, edx
-    jnz     short .else3
-    mov     ebx, [esp + 4]                              ; reload temp
-    shr     ebx, 16
-    movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    mov     edx, [esp + 4]                              ; reload temp
+    mov     esi, [esp + 28]                             ; reload master
+    mov     edi, [esi]                                  ; w[0]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 16], edi
+    mov     [ebp + 416], edi
+    mov     ebx, [esi + 20]                             ; w[5]
+    mov     [ebp + 36], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, edi                                    ; w[6]
+    mov     edx, ebx                                    ; w[5]
+    shr     edx, 16
+    movzx   edi, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[6]
     movzx   edi, dh
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[6]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[6]
+    mov     edi, [esi + 4]                              ; w[1]
+    mov     [ebp + 20], edi
+    xor     eax, 1                                      ; w[6]
+    mov     [ebp + 40], eax
+    mov     edx, edi                                    ; w[1]
+    xor     edx, eax                                    ; w[7]
+    mov     [ebp + 44], edx
+    mov     ecx, [esi + 8]                              ; w[2]
+    mov     [ebp + 24], ecx
+    mov     [ebp + 424], ecx
+    xor     ecx, edx                                    ; w[8]
+    mov     [ebp + 48], ecx
+    mov     [esp + 4], edi                              ; spill w[1]
+    mov     edi, [esi + 12]                             ; w[3]
+    mov     [ebp + 28], edi
+    mov     [ebp + 428], edi
+    xor     edi, ecx                                    ; w[9]
+    mov     [ebp + 52], edi
+    mov     esi, [esi + 16]                             ; w[4]
+    mov     [ebp + 32], esi
+    xor     esi, edi                                    ; w[10]
+    mov     [ebp + 56], esi
+    xor     ebx, esi                                    ; w[11]
+    mov     [ebp + 60], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[12]
+    mov     ebp, ebx                                    ; w[11]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[10]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[12]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[12]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[12]
+    xor     eax, 2                                      ; w[12]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 64], eax
+    xor     edx, eax                                    ; w[13]
+    mov     [ebp + 68], edx
+    xor     ecx, edx                                    ; w[14]
+    mov     [ebp + 72], ecx
+    xor     edi, ecx                                    ; w[15]
+    mov     [ebp + 76], edi
+    mov     esi, [esp]                                  ; reload w[10]
+    xor     esi, edi                                    ; w[16]
+    mov     [ebp + 80], esi
+    xor     ebx, esi                                    ; w[17]
+    mov     [ebp + 84], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[18]
+    mov     ebp, ebx                                    ; w[17]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[16]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[18]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[18]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[18]
+    xor     eax, 4                                      ; w[18]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 88], eax
+    xor     edx, eax                                    ; w[19]
+    mov     [ebp + 92], edx
+    xor     ecx, edx                                    ; w[20]
+    mov     [ebp + 96], ecx
+    xor     edi, ecx                                    ; w[21]
+    mov     [ebp + 100], edi
+    mov     esi, [esp]                                  ; reload w[16]
+    xor     esi, edi                                    ; w[22]
+    mov     [ebp + 104], esi
+    xor     ebx, esi                                    ; w[23]
+    mov     [ebp + 108], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[24]
+    mov     ebp, ebx                                    ; w[23]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[22]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[24]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[24]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[24]
+    xor     eax, 8                                      ; w[24]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 112], eax
+    xor     edx, eax                                    ; w[25]
+    mov     [ebp + 116], edx
+    xor     ecx, edx                                    ; w[26]
+    mov     [ebp + 120], ecx
+    xor     edi, ecx                                    ; w[27]
+    mov     [ebp + 124], edi
+    mov     esi, [esp]                                  ; reload w[22]
+    xor     esi, edi                                    ; w[28]
+    mov     [ebp + 128], esi
+    xor     ebx, esi                                    ; w[29]
+    mov     [ebp + 132], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[30]
+    mov     ebp, ebx                                    ; w[29]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[28]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[30]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[30]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[30]
+    xor     eax, 16                                     ; w[30]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 136], eax
+    xor     edx, eax                                    ; w[31]
+    mov     [ebp + 140], edx
+    xor     ecx, edx                                    ; w[32]
+    mov     [ebp + 144], ecx
+    xor     edi, ecx                                    ; w[33]
+    mov     [ebp + 148], edi
+    mov     esi, [esp]                                  ; reload w[28]
+    xor     esi, edi                                    ; w[34]
+    mov     [ebp + 152], esi
+    xor     ebx, esi                                    ; w[35]
+    mov     [ebp + 156], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[36]
+    mov     ebp, ebx                                    ; w[35]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[34]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[36]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[36]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[36]
+    xor     eax, 32                                     ; w[36]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 160], eax
+    xor     edx, eax                                    ; w[37]
+    mov     [ebp + 164], edx
+    xor     ecx, edx                                    ; w[38]
+    mov     [ebp + 168], ecx
+    xor     edi, ecx                                    ; w[39]
+    mov     [ebp + 172], edi
+    mov     esi, [esp]                                  ; reload w[34]
+    xor     esi, edi                                    ; w[40]
+    mov     [ebp + 176], esi
+    xor     ebx, esi                                    ; w[41]
+    mov     [ebp + 180], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[42]
+    mov     ebp, ebx                                    ; w[41]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[40]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[42]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[42]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[42]
+    xor     eax, 64                                     ; w[42]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 184], eax
+    xor     edx, eax                                    ; w[43]
+    mov     [ebp + 188], edx
+    xor     ecx, edx                                    ; w[44]
+    mov     [ebp + 192], ecx
+    xor     edi, ecx                                    ; w[45]
+    mov     [ebp + 196], edi
+    mov     esi, [esp]                                  ; reload w[40]
+    xor     esi, edi                                    ; w[46]
+    mov     [ebp + 200], esi
+    xor     ebx, esi                                    ; w[47]
+    mov     [ebp + 204], ebx
     movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
+    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
+    xor     eax, esi                                    ; w[48]
+    mov     esi, ebx                                    ; w[47]
+    shr     esi, 16
+    mov     [esp], edi                                  ; spill w[45]
+    mov     edi, esi
+    and     edi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[48]
+    shr     esi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4] ; w[48]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[48]
+    xor     eax, 128                                    ; w[48]
+    mov     [ebp + 208], eax
+    mov     [ebp + 224], eax
+    xor     edx, eax                                    ; w[49]
+    mov     [ebp + 212], edx
+    mov     [ebp + 228], edx
+    xor     ecx, edx                                    ; w[50]
+    mov     [ebp + 216], ecx
+    mov     [ebp + 232], ecx
+    xor     ecx, [esp]                                  ; w[51]
+    mov     [ebp + 220], ecx
+    mov     [ebp + 236], ecx
+    movzx   esi, byte [ebp + 21]
+    shl     esi, 8
+    movzx   edi, byte [ebp + 20]
+    xor     edi, esi
+    movzx   esi, byte [ebp + 22]
     shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     esi, [esp + 12]                             ; reload
-    movzx   ebp, byte [Rijndael_table_RCON_2 + esi - 1]
-    xor     ebp, edi                                    ; temp
-    mov     [esp + 8], ebp
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 4]                              ; reload temp
-    mov     [esp + 8], eax
-.end4:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 - 8]
-    xor     edx, [esp + 8]
-    mov     [esp + eax*4 + 16], edx
-    inc     eax
-    mov     [esp], eax
-    cmp     eax, 52
-    jnz     near .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 252]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 16]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 13
-    jnz     short .loop8
-    mov     ebp, [esp + 252]                            ; reload eKey
-    mov     esi, [ebp + 208]
-    mov     [ebp + 224], esi
-    mov     esi, [ebp + 212]
-    mov     [ebp + 228], esi
-    mov     esi, [ebp + 216]
-    mov     [ebp + 232], esi
-    mov     esi, [ebp + 220]
-    mov     [ebp + 236], esi
-    mov     esi, [ebp + 16]
-    mov     [ebp + 416], esi
-    mov     esi, [ebp + 20]
-    mov     [ebp + 420], esi
-    mov     esi, [ebp + 24]
-    mov     [ebp + 424], esi
-    mov     esi, [ebp + 28]
-    mov     [ebp + 428], esi
+    xor     edi, esi
+    mov     esi, [esp + 4]                              ; reload w[1]
+    and     esi, 0xff000000
+    xor     edi, esi
+    mov     [ebp + 420], edi
     mov     esi, 1
-.loop9:
+.loop1:
     mov     edi, 12
     sub     edi, esi
     add     edi, edi
@@ -369,8 +1061,8 @@ Rijndael_schedule_192:
     mov     [ebp + edx*8 + 236], ebx
     inc     esi
     cmp     esi, 12
-    jnz     near .loop9
-    add     esp, 224
+    jnz     near .loop1
+    add     esp, 8
 .frame6:
     pop     edi
 .frame7:
@@ -380,22 +1072,16 @@ Rijndael_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x100
+    sub     esp, 24
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x100
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 0x100
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
 .frame12:
     ret
 .finish:
@@ -457,7 +1143,7 @@ Rijndael_schedule_256:
     or      edi, esi                                    ; joined
     mov     esi, [esp]                                  ; reload i
     shr     esi, 3
-    movzx   ebp, byte [Rijndael_table_RCON_3 + esi - 1]
+    movzx   ebp, byte [Rijndael_table_RCON + esi - 1]
     xor     ebp, edi                                    ; temp
     mov     [esp + 8], ebp
     jmp     short .end4
@@ -497,41 +1183,137 @@ Rijndael_schedule_256:
     mov     [esp], eax
     cmp     eax, 60
     jnz     near .loop1
-    mov     esi, 0
+    mov     esi, [esp + 20]                             ; x
     mov     ebp, [esp + 288]                            ; reload eKey
-.loop12:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 15
-    jnz     short .loop12
-    mov     ebp, [esp + 288]                            ; reload eKey
-    mov     esi, [ebp + 240]
-    mov     [ebp + 256], esi
-    mov     esi, [ebp + 244]
-    mov     [ebp + 260], esi
-    mov     esi, [ebp + 248]
-    mov     [ebp + 264], esi
-    mov     esi, [ebp + 252]
-    mov     [ebp + 268], esi
-    mov     esi, [ebp + 16]
+    mov     [ebp + 16], esi
     mov     [ebp + 480], esi
-    mov     esi, [ebp + 20]
+    mov     esi, [esp + 24]                             ; x
+    mov     [ebp + 20], esi
     mov     [ebp + 484], esi
-    mov     esi, [ebp + 24]
+    mov     esi, [esp + 28]                             ; x
+    mov     [ebp + 24], esi
     mov     [ebp + 488], esi
-    mov     esi, [ebp + 28]
+    mov     esi, [esp + 32]                             ; x
+    mov     [ebp + 28], esi
     mov     [ebp + 492], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [ebp + 32], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [ebp + 36], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [ebp + 40], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [ebp + 44], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [ebp + 48], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [ebp + 52], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [ebp + 56], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [ebp + 60], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [ebp + 64], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [ebp + 68], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [ebp + 72], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [ebp + 76], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [ebp + 80], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [ebp + 84], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [ebp + 88], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [ebp + 92], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [ebp + 96], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [ebp + 100], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [ebp + 104], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [ebp + 108], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [ebp + 112], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [ebp + 116], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [ebp + 120], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [ebp + 124], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [ebp + 128], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [ebp + 132], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [ebp + 136], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [ebp + 140], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [ebp + 144], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [ebp + 148], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [ebp + 152], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [ebp + 156], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [ebp + 160], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [ebp + 164], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [ebp + 168], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [ebp + 172], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [ebp + 176], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [ebp + 180], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [ebp + 184], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [ebp + 188], esi
+    mov     esi, [esp + 196]                            ; x
+    mov     [ebp + 192], esi
+    mov     esi, [esp + 200]                            ; x
+    mov     [ebp + 196], esi
+    mov     esi, [esp + 204]                            ; x
+    mov     [ebp + 200], esi
+    mov     esi, [esp + 208]                            ; x
+    mov     [ebp + 204], esi
+    mov     esi, [esp + 212]                            ; x
+    mov     [ebp + 208], esi
+    mov     esi, [esp + 216]                            ; x
+    mov     [ebp + 212], esi
+    mov     esi, [esp + 220]                            ; x
+    mov     [ebp + 216], esi
+    mov     esi, [esp + 224]                            ; x
+    mov     [ebp + 220], esi
+    mov     esi, [esp + 228]                            ; x
+    mov     [ebp + 224], esi
+    mov     esi, [esp + 232]                            ; x
+    mov     [ebp + 228], esi
+    mov     esi, [esp + 236]                            ; x
+    mov     [ebp + 232], esi
+    mov     esi, [esp + 240]                            ; x
+    mov     [ebp + 236], esi
+    mov     esi, [esp + 244]                            ; x
+    mov     [ebp + 240], esi
+    mov     [ebp + 256], esi
+    mov     esi, [esp + 248]                            ; x
+    mov     [ebp + 244], esi
+    mov     [ebp + 260], esi
+    mov     esi, [esp + 252]                            ; x
+    mov     [ebp + 248], esi
+    mov     [ebp + 264], esi
+    mov     esi, [esp + 256]                            ; x
+    mov     [ebp + 252], esi
+    mov     [ebp + 268], esi
     mov     esi, 1
-.loop13:
+.loop12:
     mov     edi, 14
     sub     edi, esi
     add     edi, edi
@@ -574,7 +1356,7 @@ Rijndael_schedule_256:
     mov     [ebp + edx*8 + 268], ebx
     inc     esi
     cmp     esi, 14
-    jnz     near .loop13
+    jnz     near .loop12
     add     esp, 0x104
 .frame6:
     pop     edi
@@ -727,7 +1509,7 @@ Rijndael_schedule_enc_128:
     or      edi, esi                                    ; joined
     mov     esi, [esp]                                  ; reload i
     shr     esi, 2
-    movzx   ebp, byte [Rijndael_table_RCON + esi - 1]
+    movzx   ebp, byte [Rijndael_table_RCON_2 + esi - 1]
     xor     ebp, edi                                    ; temp
     mov     [esp + 8], ebp
     jmp     short .end4
@@ -743,22 +1525,95 @@ Rijndael_schedule_enc_128:
     mov     [esp], eax
     cmp     eax, 44
     jnz     near .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 216]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 12]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 16]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 11
-    jnz     short .loop8
+    mov     esi, [esp + 12]                             ; x
+    mov     edi, [esp + 216]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 16]                             ; x
+    mov     [edi + 20], esi
+    mov     esi, [esp + 20]                             ; x
+    mov     [edi + 24], esi
+    mov     esi, [esp + 24]                             ; x
+    mov     [edi + 28], esi
+    mov     esi, [esp + 28]                             ; x
+    mov     [edi + 32], esi
+    mov     esi, [esp + 32]                             ; x
+    mov     [edi + 36], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [edi + 40], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [edi + 44], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [edi + 48], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [edi + 52], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [edi + 56], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [edi + 60], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [edi + 64], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [edi + 68], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [edi + 72], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [edi + 76], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [edi + 80], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [edi + 84], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [edi + 88], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [edi + 92], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [edi + 96], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [edi + 100], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [edi + 104], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [edi + 108], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [edi + 112], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [edi + 116], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [edi + 120], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [edi + 124], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [edi + 128], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [edi + 132], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [edi + 136], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [edi + 140], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [edi + 144], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [edi + 148], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [edi + 152], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [edi + 156], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [edi + 160], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [edi + 164], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [edi + 168], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [edi + 172], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [edi + 176], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [edi + 180], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [edi + 184], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [edi + 188], esi
     add     esp, 188
 .frame6:
     pop     edi
@@ -845,7 +1700,7 @@ Rijndael_schedule_enc_192:
     shl     esi, 24
     or      edi, esi                                    ; joined
     mov     esi, [esp + 12]                             ; reload
-    movzx   ebp, byte [Rijndael_table_RCON_2 + esi - 1]
+    movzx   ebp, byte [Rijndael_table_RCON_3 + esi - 1]
     xor     ebp, edi                                    ; temp
     mov     [esp + 8], ebp
     jmp     short .end4
@@ -861,22 +1716,111 @@ Rijndael_schedule_enc_192:
     mov     [esp], eax
     cmp     eax, 52
     jnz     near .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 252]                            ; reload eKey
-.loop8:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 16]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 13
-    jnz     short .loop8
+    mov     esi, [esp + 16]                             ; x
+    mov     edi, [esp + 252]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 20]                             ; x
+    mov     [edi + 20], esi
+    mov     esi, [esp + 24]                             ; x
+    mov     [edi + 24], esi
+    mov     esi, [esp + 28]                             ; x
+    mov     [edi + 28], esi
+    mov     esi, [esp + 32]                             ; x
+    mov     [edi + 32], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [edi + 36], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [edi + 40], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [edi + 44], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [edi + 48], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [edi + 52], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [edi + 56], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [edi + 60], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [edi + 64], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [edi + 68], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [edi + 72], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [edi + 76], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [edi + 80], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [edi + 84], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [edi + 88], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [edi + 92], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [edi + 96], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [edi + 100], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [edi + 104], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [edi + 108], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [edi + 112], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [edi + 116], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [edi + 120], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [edi + 124], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [edi + 128], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [edi + 132], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [edi + 136], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [edi + 140], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [edi + 144], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [edi + 148], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [edi + 152], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [edi + 156], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [edi + 160], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [edi + 164], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [edi + 168], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [edi + 172], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [edi + 176], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [edi + 180], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [edi + 184], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [edi + 188], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [edi + 192], esi
+    mov     esi, [esp + 196]                            ; x
+    mov     [edi + 196], esi
+    mov     esi, [esp + 200]                            ; x
+    mov     [edi + 200], esi
+    mov     esi, [esp + 204]                            ; x
+    mov     [edi + 204], esi
+    mov     esi, [esp + 208]                            ; x
+    mov     [edi + 208], esi
+    mov     esi, [esp + 212]                            ; x
+    mov     [edi + 212], esi
+    mov     esi, [esp + 216]                            ; x
+    mov     [edi + 216], esi
+    mov     esi, [esp + 220]                            ; x
+    mov     [edi + 220], esi
     add     esp, 224
 .frame6:
     pop     edi
@@ -964,7 +1908,7 @@ Rijndael_schedule_enc_256:
     or      edi, esi                                    ; joined
     mov     esi, [esp]                                  ; reload i
     shr     esi, 3
-    movzx   ebp, byte [Rijndael_table_RCON_3 + esi - 1]
+    movzx   ebp, byte [Rijndael_table_RCON + esi - 1]
     xor     ebp, edi                                    ; temp
     mov     [esp + 8], ebp
     jmp     short .end4
@@ -1004,22 +1948,127 @@ Rijndael_schedule_enc_256:
     mov     [esp], eax
     cmp     eax, 60
     jnz     near .loop1
-    mov     esi, 0
-    mov     ebp, [esp + 288]                            ; reload eKey
-.loop12:
-    lea     edi, [esi + esi]
-    lea     ebx, [esi*4]
-    mov     edx, [esp + ebx*4 + 20]                     ; x
-    mov     [ebp + edi*8 + 16], edx
-    mov     edx, [esp + ebx*4 + 24]                     ; x
-    mov     [ebp + edi*8 + 20], edx
-    mov     edx, [esp + ebx*4 + 28]                     ; x
-    mov     [ebp + edi*8 + 24], edx
-    mov     ebx, [esp + ebx*4 + 32]                     ; x
-    mov     [ebp + edi*8 + 28], ebx
-    inc     esi
-    cmp     esi, 15
-    jnz     short .loop12
+    mov     esi, [esp + 20]                             ; x
+    mov     edi, [esp + 288]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 24]                             ; x
+    mov     [edi + 20], esi
+    mov     esi, [esp + 28]                             ; x
+    mov     [edi + 24], esi
+    mov     esi, [esp + 32]                             ; x
+    mov     [edi + 28], esi
+    mov     esi, [esp + 36]                             ; x
+    mov     [edi + 32], esi
+    mov     esi, [esp + 40]                             ; x
+    mov     [edi + 36], esi
+    mov     esi, [esp + 44]                             ; x
+    mov     [edi + 40], esi
+    mov     esi, [esp + 48]                             ; x
+    mov     [edi + 44], esi
+    mov     esi, [esp + 52]                             ; x
+    mov     [edi + 48], esi
+    mov     esi, [esp + 56]                             ; x
+    mov     [edi + 52], esi
+    mov     esi, [esp + 60]                             ; x
+    mov     [edi + 56], esi
+    mov     esi, [esp + 64]                             ; x
+    mov     [edi + 60], esi
+    mov     esi, [esp + 68]                             ; x
+    mov     [edi + 64], esi
+    mov     esi, [esp + 72]                             ; x
+    mov     [edi + 68], esi
+    mov     esi, [esp + 76]                             ; x
+    mov     [edi + 72], esi
+    mov     esi, [esp + 80]                             ; x
+    mov     [edi + 76], esi
+    mov     esi, [esp + 84]                             ; x
+    mov     [edi + 80], esi
+    mov     esi, [esp + 88]                             ; x
+    mov     [edi + 84], esi
+    mov     esi, [esp + 92]                             ; x
+    mov     [edi + 88], esi
+    mov     esi, [esp + 96]                             ; x
+    mov     [edi + 92], esi
+    mov     esi, [esp + 100]                            ; x
+    mov     [edi + 96], esi
+    mov     esi, [esp + 104]                            ; x
+    mov     [edi + 100], esi
+    mov     esi, [esp + 108]                            ; x
+    mov     [edi + 104], esi
+    mov     esi, [esp + 112]                            ; x
+    mov     [edi + 108], esi
+    mov     esi, [esp + 116]                            ; x
+    mov     [edi + 112], esi
+    mov     esi, [esp + 120]                            ; x
+    mov     [edi + 116], esi
+    mov     esi, [esp + 124]                            ; x
+    mov     [edi + 120], esi
+    mov     esi, [esp + 128]                            ; x
+    mov     [edi + 124], esi
+    mov     esi, [esp + 132]                            ; x
+    mov     [edi + 128], esi
+    mov     esi, [esp + 136]                            ; x
+    mov     [edi + 132], esi
+    mov     esi, [esp + 140]                            ; x
+    mov     [edi + 136], esi
+    mov     esi, [esp + 144]                            ; x
+    mov     [edi + 140], esi
+    mov     esi, [esp + 148]                            ; x
+    mov     [edi + 144], esi
+    mov     esi, [esp + 152]                            ; x
+    mov     [edi + 148], esi
+    mov     esi, [esp + 156]                            ; x
+    mov     [edi + 152], esi
+    mov     esi, [esp + 160]                            ; x
+    mov     [edi + 156], esi
+    mov     esi, [esp + 164]                            ; x
+    mov     [edi + 160], esi
+    mov     esi, [esp + 168]                            ; x
+    mov     [edi + 164], esi
+    mov     esi, [esp + 172]                            ; x
+    mov     [edi + 168], esi
+    mov     esi, [esp + 176]                            ; x
+    mov     [edi + 172], esi
+    mov     esi, [esp + 180]                            ; x
+    mov     [edi + 176], esi
+    mov     esi, [esp + 184]                            ; x
+    mov     [edi + 180], esi
+    mov     esi, [esp + 188]                            ; x
+    mov     [edi + 184], esi
+    mov     esi, [esp + 192]                            ; x
+    mov     [edi + 188], esi
+    mov     esi, [esp + 196]                            ; x
+    mov     [edi + 192], esi
+    mov     esi, [esp + 200]                            ; x
+    mov     [edi + 196], esi
+    mov     esi, [esp + 204]                            ; x
+    mov     [edi + 200], esi
+    mov     esi, [esp + 208]                            ; x
+    mov     [edi + 204], esi
+    mov     esi, [esp + 212]                            ; x
+    mov     [edi + 208], esi
+    mov     esi, [esp + 216]                            ; x
+    mov     [edi + 212], esi
+    mov     esi, [esp + 220]                            ; x
+    mov     [edi + 216], esi
+    mov     esi, [esp + 224]                            ; x
+    mov     [edi + 220], esi
+    mov     esi, [esp + 228]                            ; x
+    mov     [edi + 224], esi
+    mov     esi, [esp + 232]                            ; x
+    mov     [edi + 228], esi
+    mov     esi, [esp + 236]                            ; x
+    mov     [edi + 232], esi
+    mov     esi, [esp + 240]                            ; x
+    mov     [edi + 236], esi
+    mov     esi, [esp + 244]                            ; x
+    mov     [edi + 240], esi
+    mov     esi, [esp + 248]                            ; x
+    mov     [edi + 244], esi
+    mov     esi, [esp + 252]                            ; x
+    mov     [edi + 248], esi
+    mov     esi, [esp + 256]                            ; x
+    mov     [edi + 252], esi
     add     esp, 0x104
 .frame6:
     pop     edi
@@ -1155,18 +2204,18 @@ Rijndael_encrypt_128:
     movd    mm0, ebx                                    ; park out
     xor     eax, [ebp - 116]
     movzx   ebx, dl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     mov     esi, [ebp - 128]
     mov     ebx, [edi]
     xor     ebx, esi
     movzx   esi, al
     movzx   ecx, dh
     shr     edx, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     movzx   ecx, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     movzx   ecx, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     pxor    mm2, mm3
     movd    mm6, [ebp - 108]
     movd    mm3, ebx                                    ; park
@@ -1174,7 +2223,7 @@ Rijndael_encrypt_128:
     add     edi, 16
     xor     ebx, [ebp - 120]
     movd    ecx, mm3                                    ; unpark
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     ecx, 16
     movzx   esi, ah
     movd    mm7, [ebp - 104]
@@ -1183,94 +2232,94 @@ Rijndael_encrypt_128:
     pxor    mm4, mm5
     shr     eax, 16
     movzx   edi, ah
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
     movzx   ecx, ch
     pxor    mm3, mm7
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm2, mm6
     movzx   edi, dh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movd    mm5, [ebp - 100]
     pxor    mm3, mm6
     movzx   edi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     movzx   ecx, bh
     movzx   edx, dl
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     pxor    mm3, mm7
     shr     ebx, 16
     movzx   edi, bl
     movzx   ebx, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     pxor    mm1, mm6
     pxor    mm4, mm7
 .loop3.round.3:
     movd    mm6, [ebp - 88]
     pxor    mm4, mm5
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     movd    ecx, mm4                                    ; unpark
     movzx   eax, al
     movd    mm4, [ebp - 112]
     movzx   edx, cl
     pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     movd    edx, mm3                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   ebx, ch
     pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     pxor    mm1, mm7
     movzx   esi, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movd    mm5, [ebp - 96]
     pxor    mm1, mm3
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
     movd    mm3, eax                                    ; park
     movd    eax, mm2                                    ; unpark
     movzx   esi, ah
     movzx   edi, al
     pxor    mm6, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     shr     ecx, 16
     movzx   esi, dl
 .loop3.round.5:
     movd    mm2, [ebp - 52]
     pxor    mm5, mm7
     shr     edx, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   edi, dl
     pxor    mm6, mm7
     movd    ebx, mm1                                    ; unpark
     movzx   esi, cl
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm3, mm7
     movd    mm7, [ebp - 92]
     pxor    mm3, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     shr     eax, 16
     pxor    mm5, mm7
     shr     edx, 8
     movzx   esi, ah
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
     movzx   edx, bl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, ch
     movd    ecx, mm5                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + edx*4]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm3, mm5
     movzx   edi, bh
     shr     ebx, 16
-    mov     edi, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    mov     edi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     xor     ecx, edi
     movzx   edi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     pxor    mm4, mm7
     pxor    mm3, mm1
 .loop3.round.4:
@@ -1281,135 +2330,135 @@ Rijndael_encrypt_128:
     pxor    mm6, mm5
     and     ebx, 255
     movzx   esi, ch
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movd    mm3, [ebp - 84]
     pxor    mm4, mm3
     movzx   edi, dh
     pxor    mm6, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     movd    ebx, mm6                                    ; unpark
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     and     eax, 255
     pxor    mm1, mm6
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm4, mm5
     movzx   edi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + eax*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
     movd    mm5, [ebp - 76]
-    mov     eax, [Rijndael_table_AES_SBOX_fused + edi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     shr     edx, 16
     pxor    mm5, mm6
     movzx   esi, bh
     movzx   edi, dh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ebx, 16
     movzx   edx, dl
     movzx   esi, cl
     pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     movd    edx, mm4                                    ; unpark
     pxor    mm1, mm6
     shr     ecx, 16
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm3, mm6
     movzx   esi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ch
     pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm5, mm4
     movzx   esi, bh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   ebx, cl
     pxor    mm1, mm4
     movzx   ecx, dh
     shr     edx, 16
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm5, mm4
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     movzx   ecx, dh
     xor     eax, ebx
     pxor    mm3, mm6
     xor     eax, [ebp - 72]
     movd    ebx, mm1                                    ; unpark
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movd    edx, mm5                                    ; unpark
     movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movd    edi, mm5                                    ; unpark
     pxor    mm2, mm4
     movd    mm4, [ebp - 80]
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     mov     ecx, [ebp - 56]
     shr     edx, 16
     pxor    mm3, mm4
     and     edi, 255
     movzx   esi, bh
     movd    mm4, ecx                                    ; park
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm4, mm6
     movzx   ecx, al
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     movd    ecx, mm3                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   esi, dl
     movzx   edi, cl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     pxor    mm4, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   edi, ch
     shr     ecx, 16
     movzx   esi, dh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     shr     ebx, 16
     movzx   esi, ah
     pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movd    edx, mm5                                    ; unpark
     movzx   edi, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     pxor    mm1, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
     pxor    mm1, mm5
     movzx   esi, ch
     movzx   edi, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     pxor    mm4, mm5
     movd    mm5, [ebp - 60]
     movzx   ebx, bh
     pxor    mm2, mm6
     pxor    mm1, mm5
     movzx   edi, ah
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
 .loop3.round.6:
     movd    eax, mm4                                    ; unpark
     movd    mm6, [ebp - 44]
     pxor    mm2, mm7
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     movzx   ebx, ah
     movzx   ecx, al
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm2, mm4
     pxor    mm1, mm5
     movzx   edx, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
     shr     eax, 16
     movzx   esi, al
     movd    mm5, [ebp - 48]
-    mov     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
     movd    eax, mm2                                    ; unpark
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
     pxor    mm6, mm2
     movd    mm2, edx                                    ; park
     pxor    mm3, mm4
@@ -1418,42 +2467,42 @@ Rijndael_encrypt_128:
     pxor    mm2, mm5
     movd    ebx, mm1                                    ; unpark
     movzx   edx, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
-    mov     edx, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     movzx   ecx, al
     pxor    mm3, mm4
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm2, mm5
     shr     eax, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   edi, bl
     movzx   esi, ah
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm2, mm7
     movd    mm7, [ebp - 36]
     movzx   eax, al
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     pxor    mm5, mm7
     movd    esi, mm3                                    ; unpark
     pxor    mm6, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     and     esi, 255
     shr     ebx, 16
     movzx   edi, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     movd    eax, mm3                                    ; unpark
     pxor    mm5, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     eax, 16
     movzx   esi, bl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
 .loop3.round.7:
     movd    mm4, [ebp - 28]
     pxor    mm6, mm1
     movzx   ebx, ah
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm6, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     mov     esi, [ebp - 40]
     xor     edx, esi
     movzx   esi, al
@@ -1462,85 +2511,85 @@ Rijndael_encrypt_128:
     add     ebx, 16
     movd    eax, mm3                                    ; unpark
     movzx   edi, ah
-    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movd    ecx, mm5                                    ; unpark
     movd    mm1, [ebp - 32]
     movd    eax, mm6                                    ; unpark
     movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   edi, dh
     pxor    mm2, mm7
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm1, mm3
     movd    mm3, ebx                                    ; park
     movd    ebx, mm2                                    ; unpark
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm4, mm2
     movzx   esi, bh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     movzx   edi, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, al
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bl
     pxor    mm4, mm7
     shr     eax, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ch
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     edx, 16
     shr     ecx, 16
     movzx   esi, ch
     pxor    mm1, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, dl
     pxor    mm5, mm6
     movd    mm6, [ebp - 24]
     pxor    mm5, mm6
     shr     ebx, 16
     movzx   ecx, cl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     mov     esi, ebx
     and     esi, 255
     pxor    mm1, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
     movd    ecx, mm1                                    ; unpark
     pxor    mm2, mm7
     movzx   ebx, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm4, mm6
     pxor    mm4, mm7
 .loop3.round.8:
     movd    ebx, mm4                                    ; unpark
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, cl
     movd    mm4, [ebp - 16]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     pxor    mm6, mm4
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   edi, ah
     movd    mm1, [ebp - 12]
     pxor    mm5, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm5, mm7
     movzx   esi, al
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
     pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, ch
     pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, bh
     shr     ecx, 16
     movd    edx, mm5                                    ; unpark
     pxor    mm2, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   eax, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     pxor    mm1, mm5
     movzx   edi, dl
     shr     edx, 16
@@ -1550,79 +2599,79 @@ Rijndael_encrypt_128:
     movzx   esi, ch
     pxor    mm2, mm5
     shr     ebx, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     movd    eax, mm2                                    ; unpark
     movd    mm2, [ebp - 8]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, bl
     pxor    mm5, mm2
     pxor    mm6, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, ah
     shr     eax, 16
     pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ah
     pxor    mm4, mm2
     pxor    mm1, mm7
     and     eax, 255
     movd    mm7, [ebp - 4]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm6, mm2
     movzx   esi, cl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
 .loop3.round.9:
     movd    ecx, mm6                                    ; unpark
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     movzx   edi, bh
     movzx   ebx, dh
     pxor    mm1, mm2
     pxor    mm4, mm7
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm5, mm6
     movd    edx, mm1                                    ; unpark
     movzx   esi, cl
     movzx   eax, dl
     pxor    mm4, mm7
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + eax*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
     movd    ebx, mm5                                    ; unpark
     movzx   edi, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   eax, ch
     movd    mm6, [ebp]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     shr     ecx, 16
     movzx   eax, dh
     pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     edx, 16
     pxor    mm6, mm1
     movd    esi, mm4                                    ; unpark
     and     esi, 255
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, cl
     pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     pxor    mm6, mm1
     movd    eax, mm4                                    ; unpark
     movzx   edi, dl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     pxor    mm5, mm1
     movzx   edi, ah
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     shr     eax, 16
     movzx   edx, dh
     pxor    mm1, mm4
     movzx   edi, ah
     movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm6, mm4
     movzx   eax, al
     movd    mm4, [ebp + 4]
@@ -1632,77 +2681,77 @@ Rijndael_encrypt_128:
     movzx   ebx, bl
     movd    mm4, [ebp + 12]
     pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     pxor    mm6, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movzx   edi, ch
     pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
     pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
 .loop3.last_round.1:
     movd    edx, mm5                                    ; unpark
     pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     pxor    mm2, mm4
     movzx   edi, dl
     movd    ebx, mm6                                    ; unpark
     movzx   ecx, bh
     movd    mm4, [ebp + 8]
-    mov     eax, [Rijndael_table_AES_SBOX_fused + edi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, dh
     pxor    mm1, mm4
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     xor     eax, [ebp + 28]
     shr     edx, 16
     movzx   esi, bl
     movd    ecx, mm2                                    ; unpark
     movd    mm4, [ebp + 24]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm4, mm5
     movzx   edi, ch
     shr     ebx, 16
     movzx   edx, dl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
     shr     ecx, 16
     pxor    mm6, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm2, mm5
     movzx   esi, ch
     movzx   edx, bh
     movzx   ebx, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
     pxor    mm2, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     movd    ebx, mm1                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm4, mm1
     movzx   esi, bh
     movzx   edx, bl
     and     ecx, 255
     pxor    mm4, mm5
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     shr     ebx, 16
     pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm6, mm1
     movd    mm1, [ebp + 20]
     pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, bh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   edi, bl
     pxor    mm2, mm1
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
     movd    edx, mm4                                    ; unpark
     and     edx, 255
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movd    ecx, mm4                                    ; unpark
     pxor    mm6, mm1
     movd    mm1, [ebp + 16]
@@ -1711,16 +2760,16 @@ Rijndael_encrypt_128:
     movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
     movzx   esi, ah
     movzx   edi, bl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused + esi*4]
     movd    mm1, edx                                    ; park
     movzx   edx, ch
     shr     ecx, 16
     movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
-    xor     edi, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    xor     edi, [Rijndael_table_AES_SBOX_fused + edx*4]
     pxor    mm1, mm2
     movd    mm2, [ebp + 40]
     movzx   edx, bh
-    mov     esi, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    mov     esi, [Rijndael_table_AES_SBOX_fused + edx*4]
     movzx   edx, al
     shr     eax, 16
     xor     esi, [ebp + 32]
@@ -1730,39 +2779,39 @@ Rijndael_encrypt_128:
     pxor    mm1, mm2
     movd    mm2, edi                                    ; park
     movzx   edi, al
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
     movzx   eax, ah
-    xor     esi, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
     movzx   edi, cl
     movzx   ecx, ch
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
     pxor    mm2, mm4
     movzx   ecx, bh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
     movd    eax, mm6                                    ; unpark
     movzx   ecx, al
-    xor     esi, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
     movd    edi, mm0                                    ; unpark out
     movzx   ebx, bl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
     movd    ebx, mm3                                    ; unpark
     movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
     pxor    mm1, mm4
     xor     esi, ecx
     mov     [edi], esi
     movzx   ecx, ah
-    mov     esi, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    mov     esi, [Rijndael_table_AES_SBOX_fused + ecx*4]
     shr     eax, 16
     movd    mm4, [ebp + 36]
     xor     edx, esi
     pxor    mm2, mm4
     mov     [edi + 12], edx
     movzx   esi, ah
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
     movzx   eax, al
     pxor    mm2, mm4
     movd    [edi + 4], mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
     pxor    mm1, mm2
     movd    [edi + 8], mm1
     mov     edi, [esp + 4]                              ; reload
@@ -1838,40 +2887,40 @@ Rijndael_encrypt_192:
     mov     ebx, [edi + 8]
     mov     [esp + 8], esi                              ; spill count
     movzx   esi, dl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     mov     ecx, [edi]
     movzx   edi, al
     xor     ecx, [ebp - 128]
     xor     ebx, [ebp - 120]
     movzx   esi, ah
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
     movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, al
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     shr     edx, 16
     movzx   edi, dl
     shr     eax, 8
     pxor    mm0, mm3
-    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
-    mov     esi, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     esi, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     xor     eax, esi
     movzx   esi, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, bh
     shr     ebx, 16
     pxor    mm2, mm3
     movd    mm3, [ebp - 108]
     pxor    mm0, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm0, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   edi, bh
     pxor    mm1, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movzx   esi, ch
     pxor    mm2, mm3
     movd    mm3, [ebp - 100]
@@ -1879,182 +2928,182 @@ Rijndael_encrypt_192:
     movzx   edi, dh
     movzx   edx, ch
     pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm2, mm3
     movd    mm3, [ebp - 104]
     pxor    mm1, mm3
     movzx   ebx, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     pxor    mm0, mm3
     movzx   esi, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
 .loop3.round.3:
     movd    edx, mm2                                    ; unpark
     movd    ebx, mm0                                    ; unpark
     movzx   esi, bl
     movd    mm4, [ebp - 96]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm1, mm6
     xor     eax, [ebp - 112]
     movzx   ecx, dl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
     movd    mm3, [ebp - 88]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     edx, 16
     movzx   edi, dl
     pxor    mm3, mm6
     movzx   esi, bh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edx, dh
     pxor    mm1, mm5
     movzx   edi, al
     pxor    mm0, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
     pxor    mm4, mm2
     movzx   edx, ah
     movd    mm2, [ebp - 92]
     pxor    mm0, mm2
     shr     ebx, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + ecx*4]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
     shr     eax, 16
     movd    edx, mm1                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, dl
     movzx   esi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     shr     ebx, 8
     movzx   edi, ah
     movzx   ecx, dh
     pxor    mm3, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm0, mm6
     pxor    mm4, mm2
     shr     edx, 16
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm0, mm6
 .loop3.round.4:
     movd    mm2, [ebp - 68]
     movzx   edi, dl
     pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     pxor    mm4, mm1
     movzx   edi, dh
     movzx   esi, al
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm3, mm6
     movd    ecx, mm0                                    ; unpark
     movd    mm1, [ebp - 84]
     pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movd    edx, mm4                                    ; unpark
     pxor    mm3, mm1
 .loop3.round.5:
     movd    mm0, [ebp - 56]
     movzx   ebx, cl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     mov     esi, [ebp - 80]
     pxor    mm5, mm1
     movzx   edi, dh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   edi, ch
-    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     shr     ecx, 16
     movzx   edi, cl
     pxor    mm2, mm1
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     movd    ebx, mm5                                    ; unpark
     movd    mm1, [ebp - 76]
     movzx   eax, bl
     pxor    mm1, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     pxor    mm2, mm6
     movzx   ebp, bh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + eax*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
     movd    eax, mm3                                    ; unpark
     pxor    mm2, mm6
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     shr     eax, 16
     movzx   edi, ah
     shr     ebx, 16
     movzx   ebp, al
     movzx   eax, dl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movzx   edi, bl
     movzx   ebx, bh
-    xor     esi, [Rijndael_table_AES_SBOX_fused + eax*4]
-    mov     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     xor     eax, esi
     movzx   esi, ch
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     shr     edx, 16
     movd    ecx, mm3                                    ; unpark
     movzx   ebp, cl
     pxor    mm2, mm6
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm5, mm4
     movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   ebx, dl
     pxor    mm1, mm3
     movd    ecx, mm2                                    ; unpark
     movzx   edi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm1, mm3
     movzx   edx, dh
 .loop3.round.6:
     mov     esi, [esp + 12]                             ; reload eKey
     movzx   ebp, cl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     shr     ecx, 16
     pxor    mm0, mm2
     movd    mm4, [esi - 72]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
     pxor    mm1, mm2
     movzx   edx, cl
     movzx   edi, ah
     pxor    mm5, mm4
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     pxor    mm5, mm2
     movzx   ebx, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     movzx   ebp, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     shr     eax, 16
     movd    ecx, mm1                                    ; unpark
     shr     ecx, 16
     movzx   ebx, ch
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     movd    ebx, mm5                                    ; unpark
     movd    mm3, [esi - 40]
     pxor    mm0, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     movzx   ebp, bh
     pxor    mm4, mm6
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     movd    mm6, [esi - 60]
     pxor    mm5, mm6
     movzx   ebp, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     movzx   edx, al
     pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     movzx   ecx, cl
     pxor    mm0, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     movd    edx, mm1                                    ; unpark
     movzx   ebp, dh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
     pxor    mm2, mm1
     shr     ebx, 16
     movzx   eax, ah
@@ -2062,53 +3111,53 @@ Rijndael_encrypt_192:
     movzx   edx, dl
     pxor    mm2, mm1
     movzx   ebp, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
     pxor    mm5, mm1
     pxor    mm0, mm6
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     pxor    mm5, mm1
     movd    edx, mm0                                    ; unpark
     and     ebx, 255
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   eax, dh
     pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     movd    ebx, mm5                                    ; unpark
     pxor    mm4, mm1
     movzx   edi, bl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + edi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     shr     ebx, 16
     movzx   edi, dl
     movzx   ebp, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     pxor    mm3, mm1
     movd    mm1, ecx                                    ; park
     movd    ecx, mm2                                    ; unpark
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     pxor    mm1, mm2
     shr     edx, 16
     movd    mm2, [esi - 64]
     pxor    mm4, mm2
     movzx   edi, ch
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   edi, bl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     movd    ebx, mm5                                    ; unpark
     movzx   ebp, cl
     pxor    mm3, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     shr     ecx, 16
     pxor    mm3, mm2
     movd    eax, mm4                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     movd    mm2, [esi - 36]
     pxor    mm2, mm6
     movzx   edi, bh
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   edi, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm2, mm0
     movd    mm0, [esi - 44]
     xor     ebx, [esi - 48]
@@ -2116,75 +3165,75 @@ Rijndael_encrypt_192:
     movzx   ebp, cl
     shr     eax, 16
     movzx   ecx, ch
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     pxor    mm1, mm0
     pxor    mm2, mm5
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + edi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     pxor    mm1, mm0
     movzx   ebp, dh
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm1, mm0
     movzx   edi, dl
-    mov     edi, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    mov     edi, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     xor     ebx, edi
     movzx   edi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movd    edx, mm3                                    ; unpark
     xor     eax, edx
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     pxor    mm2, mm3
 .loop3.round.7:
     movd    edx, mm1                                    ; unpark
     movzx   edi, bl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movd    mm3, [esi - 28]
     movzx   ebp, dh
     pxor    mm3, mm4
     movd    ecx, mm2                                    ; unpark
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     movzx   ebp, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     movzx   edi, cl
     pxor    mm0, mm4
     movzx   ebp, ch
     movd    mm4, [esi - 24]
     shr     ebx, 16
     shr     ecx, 16
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     pxor    mm1, mm5
     movzx   edi, ah
     shr     edx, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm3, mm2
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     pxor    mm4, mm5
     movzx   ebp, dh
     movd    mm5, [esi - 20]
     movzx   edx, dl
     pxor    mm1, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     movzx   ebp, al
     shr     eax, 16
     pxor    mm4, mm5
     movzx   edi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     pxor    mm1, mm2
     movzx   edi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     pxor    mm1, mm5
     movzx   edx, al
     movzx   eax, cl
     pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm0, mm2
     movd    mm2, [esi - 32]
     pxor    mm0, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
 .loop3.round.8:
     movd    mm6, [esi - 8]
     movzx   ebp, bl
@@ -2194,65 +3243,65 @@ Rijndael_encrypt_192:
     movd    edx, mm0                                    ; unpark
     add     ecx, 16
     mov     [esp], ecx                                  ; spill
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     movd    ebx, mm1                                    ; unpark
     pxor    mm3, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     pxor    mm3, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     movzx   ebp, bh
     movzx   eax, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     movzx   edi, dl
     pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movd    mm5, eax                                    ; park
     movd    eax, mm4                                    ; unpark
     movzx   ecx, al
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     pxor    mm6, mm7
     movd    ecx, mm3                                    ; unpark
     movd    mm7, [esi - 4]
     pxor    mm5, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     movzx   edi, ah
     movzx   ebp, ch
     movzx   edx, cl
     shr     eax, 16
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
     movzx   ebp, bl
     pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     shr     ebx, 16
     movzx   ebp, bl
     pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     movd    edx, mm0                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     movzx   ebp, ah
     pxor    mm1, mm3
     pxor    mm6, mm7
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     movzx   ebx, bh
     shr     ecx, 16
     movd    mm0, [esi - 12]
     movzx   ebp, cl
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
 .loop3.round.9:
     movd    mm4, [esi]
     movzx   ebp, ch
     shr     edx, 16
     pxor    mm5, mm3
     pxor    mm1, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
     movzx   ecx, dh
     pxor    mm6, mm0
     pxor    mm5, mm7
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     pxor    mm1, mm0
     movzx   edi, dl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, al
     movd    eax, mm1                                    ; unpark
     movd    edx, mm5                                    ; unpark
@@ -2261,92 +3310,92 @@ Rijndael_encrypt_192:
     movd    mm0, [esi - 16]
     pxor    mm2, mm0
     movzx   ebp, dl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, ah
     movzx   ecx, dh
     movd    mm3, [esi + 12]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     shr     edx, 16
     movzx   edi, dl
     pxor    mm4, mm5
     movd    mm0, [esi + 8]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, dh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm4, mm7
     pxor    mm3, mm1
     movzx   ebp, al
     shr     eax, 16
 .loop3.round.10:
     movd    mm1, [esi + 24]
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     movd    ebx, mm6                                    ; unpark
     shr     ebx, 16
     movzx   edx, bl
     pxor    mm2, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     movzx   edi, ah
     movzx   ebx, bh
     movzx   edx, al
     movd    eax, mm6                                    ; unpark
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm0, mm7
     pxor    mm3, mm6
     movd    ebx, mm2                                    ; unpark
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movzx   edi, ah
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     and     eax, 255
     movzx   edi, bh
     pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     movzx   edx, bl
     movd    mm2, [esi + 4]
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
     pxor    mm0, mm7
     pxor    mm3, mm6
     shr     ebx, 16
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm3, mm2
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + eax*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
     movd    mm2, [esi + 28]
     movzx   ebp, bl
     movzx   edi, bh
     movd    eax, mm3                                    ; unpark
     pxor    mm0, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm5, mm6
     movd    ebx, mm5                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     shr     eax, 16
     movzx   esi, ah
     movd    edx, mm4                                    ; unpark
     movzx   ebp, al
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm0, mm5
     movzx   eax, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     movzx   edi, bh
     movzx   ecx, dh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm6, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + eax*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
     movd    eax, mm3                                    ; unpark
     pxor    mm5, mm7
     movzx   edi, ah
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
     movzx   ecx, al
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movd    eax, mm0                                    ; unpark
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     pxor    mm2, mm0
     movzx   edi, ah
     shr     ebx, 16
@@ -2356,50 +3405,50 @@ Rijndael_encrypt_192:
     mov     ebp, [esp + 12]                             ; reload eKey
     shr     edx, 16
     movzx   ecx, bl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm5, mm0
     movd    mm0, [ebp + 20]
     pxor    mm5, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, al
     shr     eax, 16
     pxor    mm6, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
     movzx   edi, dh
     pxor    mm2, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm1, mm0
     movzx   ecx, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     movd    mm3, [ebp + 16]
     movzx   edx, dl
     movzx   esi, al
     pxor    mm2, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     pxor    mm6, mm3
 .loop3.last_round.1:
     movd    mm3, [ebp + 52]
     pxor    mm5, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
 .loop3.round.11:
     movd    ecx, mm2                                    ; unpark
     movd    edx, mm5                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     mov     esi, [esp + 4]                              ; reload out
     movzx   ebx, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     pxor    mm1, mm7
     movzx   edi, dl
     and     ecx, 255
     movzx   eax, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
     pxor    mm6, mm5
     shr     edx, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     add     esi, 16
     movd    ecx, mm2                                    ; unpark
     pxor    mm1, mm0
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     movzx   eax, dh
     movd    mm0, [ebp + 36]
     movd    mm2, esi                                    ; park
@@ -2407,98 +3456,98 @@ Rijndael_encrypt_192:
     shr     ecx, 16
     movzx   edx, dl
     movzx   edi, cl
-    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
     pxor    mm0, mm7
     movd    mm7, [ebp + 44]
     pxor    mm4, mm7
     movzx   ecx, ch
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     pxor    mm4, mm7
     movd    edx, mm1                                    ; unpark
     movd    ebx, mm6                                    ; unpark
     and     edx, 255
     xor     eax, [ebp + 40]
-    xor     eax, [Rijndael_table_AES_SBOX_fused + edx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     shr     ebx, 16
     movd    edx, mm6                                    ; unpark
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, bh
     and     ebx, 255
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm0, mm7
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     movd    ebx, mm1                                    ; unpark
     movzx   esi, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm0, mm1
     movzx   esi, dh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, dl
     mov     edx, [ebp + 60]
     shr     ebx, 16
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     pxor    mm0, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
     movzx   edi, bl
     pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm4, mm1
     movzx   esi, bh
     movd    ebx, mm0                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
     pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     shr     eax, 16
     pxor    mm3, mm0
     movzx   ecx, ah
     movzx   edi, bh
     movd    mm0, [ebp + 32]
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     pxor    mm5, mm0
     pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bl
     shr     ebx, 16
     movzx   ecx, bh
-    movd    mm0, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm3, mm0
     movzx   eax, al
-    mov     edi, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    mov     edi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm5, mm6
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
     movzx   ecx, bl
     movd    ebx, mm4                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
     movzx   ecx, bl
-    xor     edx, [Rijndael_table_AES_SBOX_fused + ecx*4]
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     movzx   esi, bh
     movd    eax, mm5                                    ; unpark
     shr     ebx, 16
     pxor    mm1, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     xor     ecx, edi
     movzx   edi, ah
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     movzx   esi, bh
     movzx   ebx, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     movzx   ebx, al
     pxor    mm1, mm0
     xor     ecx, [ebp + 48]
-    mov     ebx, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     shr     eax, 16
     movzx   edi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm3, mm4
     movd    mm0, [ebp + 72]
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused + edi*4]
     pxor    mm0, mm4
     movzx   edi, al
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   esi, dl
     xor     ecx, ebx
     movzx   eax, ah
@@ -2508,7 +3557,7 @@ Rijndael_encrypt_192:
     movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
     shr     edx, 16
     movzx   edi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
     movzx   edx, dl
     pxor    mm3, mm5
     movd    mm5, [ebp + 76]
@@ -2520,47 +3569,47 @@ Rijndael_encrypt_192:
     movd    mm5, ebx                                    ; park
     movzx   ebx, ah
     movzx   esi, ch
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused + ebx*4]
     movd    mm6, [ebp + 64]
     pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    mov     esi, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     esi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
     xor     esi, ebx
     movd    ebx, mm3                                    ; unpark
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
     pxor    mm5, mm3
     movzx   edx, bl
     shr     ecx, 16
     movzx   edi, ch
     movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
-    xor     esi, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
     xor     esi, edx
     and     ecx, 255
     movzx   edx, bh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused + edx*4]
     shr     ebx, 16
     movzx   edx, al
     shr     eax, 16
     pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
     movzx   edi, bh
     pxor    mm4, mm6
     pxor    mm0, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
     movzx   edi, ah
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
     mov     edi, [esp + 4]                              ; reload out
     pxor    mm0, mm3
     xor     esi, [ebp + 68]
     pxor    mm4, mm1
     and     ebx, 255
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
     movzx   ebx, al
     mov     [edi + 4], esi
     movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
     movd    esi, mm0                                    ; unpark
     xor     eax, esi
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
     pxor    mm4, mm3
     movd    [edi + 12], mm4
     mov     [edi + 8], eax
@@ -2641,17 +3690,17 @@ Rijndael_encrypt_256:
     movd    mm1, ebx                                    ; park out
     xor     edx, [ebp - 128]
     movzx   ebx, dl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     movzx   ebx, ah
     mov     esi, [edi + 12]
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
     movzx   ebx, al
     shr     eax, 16
     xor     esi, [ebp - 116]
     pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     movzx   ebx, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
     pxor    mm3, mm4
     movd    mm4, [ebp - 112]
     pxor    mm2, mm4
@@ -2659,596 +3708,596 @@ Rijndael_encrypt_256:
     shr     ecx, 16
     movd    mm4, [ebp - 108]
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
     movzx   ebx, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     pxor    mm2, mm5
     movzx   ebx, ah
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
     movzx   ebx, al
     pxor    mm4, mm5
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
     movd    mm5, [ebp - 104]
     movzx   eax, ch
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
     pxor    mm4, mm5
     movzx   eax, dh
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     shr     edx, 16
     movzx   eax, dh
     xor     ebx, [ebp - 100]
     movzx   edx, dl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
     pxor    mm3, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
     mov     edx, esi
     pxor    mm4, mm5
     movzx   eax, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
     movzx   eax, dl
     shr     edx, 16
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + eax*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
     pxor    mm4, mm5
     movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm2, mm5
     movzx   esi, dl
 .loop3.round.3:
     movd    edx, mm4                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     shr     edx, 16
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm3, mm5
     movzx   esi, bh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movd    esi, mm3                                    ; unpark
     and     esi, 255
     xor     eax, [ebp - 92]
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movd    mm4, eax                                    ; park
     movd    eax, mm3                                    ; unpark
     movzx   esi, ah
     shr     eax, 16
     xor     ecx, [ebp - 88]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     movd    edx, mm2                                    ; unpark
     pxor    mm5, mm3
     movd    mm3, [ebp - 96]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
     pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bl
     shr     ebx, 16
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm5, mm3
     movzx   esi, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
     pxor    mm4, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dh
     shr     edx, 16
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm5, mm3
 .loop3.round.4:
     movd    ebx, mm5                                    ; unpark
     movzx   esi, bl
     xor     eax, [ebp - 84]
     pxor    mm4, mm2
-    mov     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movd    mm2, edx                                    ; park
     movd    edx, mm4                                    ; unpark
     movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm2, mm3
     movd    mm4, [ebp - 80]
     movzx   esi, bh
     shr     ebx, 16
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dl
     pxor    mm3, mm5
     pxor    mm2, mm4
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bh
     shr     edx, 16
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm5, mm4
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bl
     pxor    mm3, mm4
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     movd    mm4, [ebp - 76]
     pxor    mm5, mm4
     movd    mm4, [ebp - 68]
     pxor    mm3, mm4
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     ecx, 16
     movzx   esi, cl
     pxor    mm5, mm4
     xor     ebx, [ebp - 72]
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm2, mm4
     movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, ah
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
     pxor    mm3, mm4
     movzx   esi, al
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
 .loop3.round.5:
     movd    edx, mm3                                    ; unpark
     pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm2, mm4
     movzx   esi, bl
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dl
     shr     edx, 16
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movd    mm3, ecx                                    ; park
     movd    ecx, mm2                                    ; unpark
     movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
     pxor    mm3, mm4
     movd    mm4, [ebp - 52]
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     ecx, 16
     movzx   esi, cl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm4, mm2
     movd    mm2, [ebp - 64]
     pxor    mm4, mm2
     movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ch
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movd    ecx, mm5                                    ; unpark
     movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
     shr     ecx, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, cl
     pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ch
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     xor     eax, [ebp - 56]
     movzx   esi, bh
     pxor    mm3, mm2
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ebx, 16
     xor     edx, [ebp - 60]
     movzx   esi, bl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm4, mm2
     movzx   esi, bh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
 .loop3.round.6:
     movzx   esi, ah
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, al
     pxor    mm3, mm2
     xor     ebx, [ebp - 44]
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
     xor     ecx, [ebp - 40]
     shr     edx, 16
     shr     eax, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm2, mm5
     movd    mm5, [ebp - 48]
     pxor    mm2, mm5
     movd    mm5, ecx                                    ; park
     movd    ecx, mm3                                    ; unpark
     movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movd    esi, mm4                                    ; unpark
     and     esi, 255
     pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
     pxor    mm2, mm3
     movd    eax, mm4                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
-    xor     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     ecx, 16
     movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
     shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, ah
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
     pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm5, mm3
 .loop3.round.7:
     movd    eax, mm2                                    ; unpark
     xor     edx, [ebp - 36]
     movzx   esi, al
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movd    esi, mm5                                    ; unpark
     and     esi, 255
     movd    eax, mm5                                    ; unpark
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm3, mm4
     movd    mm4, [ebp - 24]
     pxor    mm3, mm4
     movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ah
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
     pxor    mm4, mm5
     shr     ebx, 16
     movzx   esi, al
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, bl
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
     shr     edx, 16
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
     pxor    mm3, mm5
     xor     ecx, [ebp - 32]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
     movd    edx, mm2                                    ; unpark
     movd    mm5, [ebp - 28]
     pxor    mm4, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     shr     edx, 16
     pxor    mm4, mm5
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     pxor    mm3, mm2
     xor     ebx, [ebp - 20]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
 .loop3.round.8:
     movzx   esi, cl
-    mov     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm4, mm2
     movzx   esi, ch
-    mov     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ecx, 16
     movzx   esi, bl
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     xor     edx, [ebp - 16]
     movd    mm2, edx                                    ; park
     movd    edx, mm4                                    ; unpark
     movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     shr     edx, 16
     pxor    mm2, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, cl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     xor     eax, [ebp - 4]
     pxor    mm5, mm4
     movzx   esi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movd    edx, mm3                                    ; unpark
     xor     ecx, [ebp - 8]
     movzx   esi, dh
     movd    mm4, [ebp - 12]
     pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    xor     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     edx, 16
     movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
     pxor    mm2, mm3
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ebx, 16
     movzx   esi, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm5, mm4
     movzx   esi, bh
     pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm2, mm3
 .loop3.round.9:
     movzx   esi, ah
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     xor     ebx, [ebp + 8]
     movzx   esi, al
     shr     eax, 16
-    mov     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movd    mm3, edx                                    ; park
     movd    edx, mm2                                    ; unpark
     movzx   esi, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm3, mm4
     movd    mm4, [ebp + 12]
     pxor    mm3, mm4
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     edx, 16
     movzx   esi, dl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm4, mm2
     movzx   esi, al
     movd    mm2, [ebp]
-    mov     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm4, mm2
     movd    edx, mm5                                    ; unpark
     movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     edx, 16
     xor     eax, [ebp + 4]
     movzx   esi, dl
     pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, ch
     pxor    mm3, mm2
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ecx, 16
     movzx   esi, cl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm4, mm2
     movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
 .loop3.round.10:
     movzx   esi, bh
     pxor    mm3, mm2
-    mov     edx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, bl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, al
-    xor     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
     shr     ebx, 16
     xor     ecx, [ebp + 24]
     movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm2, mm5
     movd    mm5, [ebp + 16]
     pxor    mm2, mm5
     movd    mm5, ecx                                    ; park
     movd    ecx, mm3                                    ; unpark
     movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm5, mm3
     movd    esi, mm4                                    ; unpark
     xor     edx, [ebp + 20]
     and     esi, 255
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
     pxor    mm2, mm3
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     ecx, 16
     movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movd    ebx, mm4                                    ; unpark
     movzx   esi, cl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
     pxor    mm2, mm3
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ebx, 16
     movzx   esi, bh
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, bl
 .loop3.round.11:
     movd    ebx, mm2                                    ; unpark
     xor     eax, [ebp + 28]
     add     edi, 16
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm5, mm3
     movzx   esi, dh
     xor     ecx, [ebp + 32]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, ah
     movd    ebx, mm5                                    ; unpark
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movd    esi, mm5                                    ; unpark
     and     esi, 255
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dl
     shr     edx, 16
     pxor    mm3, mm4
     movd    mm4, [ebp + 40]
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bh
     shr     ebx, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm4, mm5
     movzx   esi, bl
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
     pxor    mm3, mm5
     movd    ebx, mm1                                    ; unpark out
     movd    mm5, [ebp + 36]
     add     ebx, 16
     pxor    mm4, mm5
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
     shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
 .loop3.round.12:
     movd    mm6, [ebp + 52]
     xor     edx, [ebp + 44]
     movd    eax, mm2                                    ; unpark
     movzx   esi, ah
     shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm4, mm5
     pxor    mm3, mm2
     movzx   esi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
-    mov     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     xor     eax, [ebp + 48]
     pxor    mm4, mm2
     movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ecx, 16
     movzx   esi, dl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm2, mm5
     movzx   esi, ch
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     shr     edx, 16
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm5, mm6
     movd    mm6, [ebp + 60]
     movzx   esi, dl
     movd    edx, mm4                                    ; unpark
     pxor    mm2, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     shr     edx, 16
     xor     ecx, [ebp + 56]
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm5, mm4
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     movd    edx, mm3                                    ; unpark
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm2, mm4
     movzx   esi, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     pxor    mm5, mm6
-    xor     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     edx, 16
     movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     pxor    mm5, mm4
     movzx   esi, dl
     pxor    mm2, mm3
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
 .loop3.round.13:
     movd    edx, mm5                                    ; unpark
     movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm3, mm5
     movzx   esi, ch
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, cl
     pxor    mm4, mm5
     shr     ecx, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, cl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm3, mm6
     shr     edx, 16
     movzx   esi, dh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ch
     movd    ecx, mm2                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm5, mm6
     movd    mm6, [ebp + 68]
     pxor    mm4, mm6
@@ -3256,127 +4305,127 @@ Rijndael_encrypt_256:
     movd    mm6, [ebp + 64]
     pxor    mm3, mm6
     shr     ecx, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     xor     edx, [ebp + 76]
     movd    mm6, [ebp + 72]
     movzx   esi, ch
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, cl
     pxor    mm5, mm6
     pxor    mm3, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
     shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     pxor    mm4, mm2
     movzx   esi, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
     pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
 .loop3.last_round.1:
     movd    eax, mm3                                    ; unpark
     movzx   esi, al
     movd    mm6, [ebp + 84]
     pxor    mm4, mm2
-    mov     ecx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     xor     ecx, [ebp + 80]
     movzx   esi, ah
     shr     eax, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm2, mm3
     movzx   esi, ah
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     pxor    mm3, mm6
     movd    mm6, [ebp + 92]
     movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     edx, 16
     movzx   esi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
     movd    edx, mm4                                    ; unpark
     xor     eax, [ebp + 88]
     pxor    mm2, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     shr     edx, 16
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     pxor    mm3, mm4
     pxor    mm3, mm6
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     pxor    mm2, mm4
     movd    edx, mm5                                    ; unpark
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     shr     edx, 16
-    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
     pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
     movd    mm5, edi                                    ; park
     movd    edx, mm3                                    ; unpark
     movzx   edi, ah
     movd    mm3, [ebp + 96]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
     pxor    mm4, mm3
     movzx   esi, dl
     movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
     movd    mm3, ebx                                    ; park
-    xor     esi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused + edi*4]
     movzx   ebx, al
     shr     eax, 16
     movzx   edi, al
     xor     esi, [ebp + 100]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
     movzx   edi, ah
     movzx   ebx, byte [Rijndael_table_AES_SBOX + ebx]
     xor     ebx, [ebp + 104]
     shr     edx, 16
     pxor    mm4, mm6
-    mov     edi, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    mov     edi, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
     movzx   eax, dh
     movzx   edx, dl
-    xor     edi, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    xor     edi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
     movzx   edx, cl
     movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
     movd    eax, mm4                                    ; unpark
     xor     eax, edx
     movzx   edx, ch
-    xor     edi, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    xor     edi, [Rijndael_table_AES_SBOX_fused + edx*4]
     shr     ecx, 16
     movzx   edx, ch
-    xor     esi, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
     movzx   edx, cl
     xor     edi, [ebp + 108]
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
     movd    edx, mm2                                    ; unpark
     movzx   ecx, dh
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused + ecx*4]
     movzx   ecx, dl
     shr     edx, 16
     movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
     xor     edi, ecx
     movzx   ecx, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
     movzx   edx, dl
-    xor     esi, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
     movd    edx, mm1                                    ; unpark out
     mov     [edx + 12], edi
     movd    edi, mm5                                    ; unpark
@@ -5949,15 +6998,15 @@ Rijndael_table_AES_SBOX:
 
 align 64, db 0
 Rijndael_table_RCON:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
+    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
 
 align 64, db 0
 Rijndael_table_RCON_2:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
+    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
 
 align 64, db 0
 Rijndael_table_RCON_3:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
+    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
 
 align 64, db 0
 Rijndael_table_AES_INV_SBOX:
@@ -5977,6 +7026,111 @@ Rijndael_table_AES_INV_SBOX:
     db 0x60, 0x51, 0x7f, 0xa9, 0x19, 0xb5, 0x4a, 0x0d, 0x2d, 0xe5, 0x7a, 0x9f, 0x93, 0xc9, 0x9c, 0xef
     db 0xa0, 0xe0, 0x3b, 0x4d, 0xae, 0x2a, 0xf5, 0xb0, 0xc8, 0xeb, 0xbb, 0x3c, 0x83, 0x53, 0x99, 0x61
     db 0x17, 0x2b, 0x04, 0x7e, 0xba, 0x77, 0xd6, 0x26, 0xe1, 0x69, 0x14, 0x63, 0x55, 0x21, 0x0c, 0x7d
+
+align 64, db 0
+Rijndael_table_AES_SBOX_fused:
+    dd 0x00006300, 0x00007c00, 0x00007700, 0x00007b00, 0x0000f200, 0x00006b00, 0x00006f00, 0x0000c500
+    dd 0x00003000, 0x00000100, 0x00006700, 0x00002b00, 0x0000fe00, 0x0000d700, 0x0000ab00, 0x00007600
+    dd 0x0000ca00, 0x00008200, 0x0000c900, 0x00007d00, 0x0000fa00, 0x00005900, 0x00004700, 0x0000f000
+    dd 0x0000ad00, 0x0000d400, 0x0000a200, 0x0000af00, 0x00009c00, 0x0000a400, 0x00007200, 0x0000c000
+    dd 0x0000b700, 0x0000fd00, 0x00009300, 0x00002600, 0x00003600, 0x00003f00, 0x0000f700, 0x0000cc00
+    dd 0x00003400, 0x0000a500, 0x0000e500, 0x0000f100, 0x00007100, 0x0000d800, 0x00003100, 0x00001500
+    dd 0x00000400, 0x0000c700, 0x00002300, 0x0000c300, 0x00001800, 0x00009600, 0x00000500, 0x00009a00
+    dd 0x00000700, 0x00001200, 0x00008000, 0x0000e200, 0x0000eb00, 0x00002700, 0x0000b200, 0x00007500
+    dd 0x00000900, 0x00008300, 0x00002c00, 0x00001a00, 0x00001b00, 0x00006e00, 0x00005a00, 0x0000a000
+    dd 0x00005200, 0x00003b00, 0x0000d600, 0x0000b300, 0x00002900, 0x0000e300, 0x00002f00, 0x00008400
+    dd 0x00005300, 0x0000d100, 0x00000000, 0x0000ed00, 0x00002000, 0x0000fc00, 0x0000b100, 0x00005b00
+    dd 0x00006a00, 0x0000cb00, 0x0000be00, 0x00003900, 0x00004a00, 0x00004c00, 0x00005800, 0x0000cf00
+    dd 0x0000d000, 0x0000ef00, 0x0000aa00, 0x0000fb00, 0x00004300, 0x00004d00, 0x00003300, 0x00008500
+    dd 0x00004500, 0x0000f900, 0x00000200, 0x00007f00, 0x00005000, 0x00003c00, 0x00009f00, 0x0000a800
+    dd 0x00005100, 0x0000a300, 0x00004000, 0x00008f00, 0x00009200, 0x00009d00, 0x00003800, 0x0000f500
+    dd 0x0000bc00, 0x0000b600, 0x0000da00, 0x00002100, 0x00001000, 0x0000ff00, 0x0000f300, 0x0000d200
+    dd 0x0000cd00, 0x00000c00, 0x00001300, 0x0000ec00, 0x00005f00, 0x00009700, 0x00004400, 0x00001700
+    dd 0x0000c400, 0x0000a700, 0x00007e00, 0x00003d00, 0x00006400, 0x00005d00, 0x00001900, 0x00007300
+    dd 0x00006000, 0x00008100, 0x00004f00, 0x0000dc00, 0x00002200, 0x00002a00, 0x00009000, 0x00008800
+    dd 0x00004600, 0x0000ee00, 0x0000b800, 0x00001400, 0x0000de00, 0x00005e00, 0x00000b00, 0x0000db00
+    dd 0x0000e000, 0x00003200, 0x00003a00, 0x00000a00, 0x00004900, 0x00000600, 0x00002400, 0x00005c00
+    dd 0x0000c200, 0x0000d300, 0x0000ac00, 0x00006200, 0x00009100, 0x00009500, 0x0000e400, 0x00007900
+    dd 0x0000e700, 0x0000c800, 0x00003700, 0x00006d00, 0x00008d00, 0x0000d500, 0x00004e00, 0x0000a900
+    dd 0x00006c00, 0x00005600, 0x0000f400, 0x0000ea00, 0x00006500, 0x00007a00, 0x0000ae00, 0x00000800
+    dd 0x0000ba00, 0x00007800, 0x00002500, 0x00002e00, 0x00001c00, 0x0000a600, 0x0000b400, 0x0000c600
+    dd 0x0000e800, 0x0000dd00, 0x00007400, 0x00001f00, 0x00004b00, 0x0000bd00, 0x00008b00, 0x00008a00
+    dd 0x00007000, 0x00003e00, 0x0000b500, 0x00006600, 0x00004800, 0x00000300, 0x0000f600, 0x00000e00
+    dd 0x00006100, 0x00003500, 0x00005700, 0x0000b900, 0x00008600, 0x0000c100, 0x00001d00, 0x00009e00
+    dd 0x0000e100, 0x0000f800, 0x00009800, 0x00001100, 0x00006900, 0x0000d900, 0x00008e00, 0x00009400
+    dd 0x00009b00, 0x00001e00, 0x00008700, 0x0000e900, 0x0000ce00, 0x00005500, 0x00002800, 0x0000df00
+    dd 0x00008c00, 0x0000a100, 0x00008900, 0x00000d00, 0x0000bf00, 0x0000e600, 0x00004200, 0x00006800
+    dd 0x00004100, 0x00009900, 0x00002d00, 0x00000f00, 0x0000b000, 0x00005400, 0x0000bb00, 0x00001600
+
+align 64, db 0
+Rijndael_table_AES_SBOX_fused_2:
+    dd 0x00630000, 0x007c0000, 0x00770000, 0x007b0000, 0x00f20000, 0x006b0000, 0x006f0000, 0x00c50000
+    dd 0x00300000, 0x00010000, 0x00670000, 0x002b0000, 0x00fe0000, 0x00d70000, 0x00ab0000, 0x00760000
+    dd 0x00ca0000, 0x00820000, 0x00c90000, 0x007d0000, 0x00fa0000, 0x00590000, 0x00470000, 0x00f00000
+    dd 0x00ad0000, 0x00d40000, 0x00a20000, 0x00af0000, 0x009c0000, 0x00a40000, 0x00720000, 0x00c00000
+    dd 0x00b70000, 0x00fd0000, 0x00930000, 0x00260000, 0x00360000, 0x003f0000, 0x00f70000, 0x00cc0000
+    dd 0x00340000, 0x00a50000, 0x00e50000, 0x00f10000, 0x00710000, 0x00d80000, 0x00310000, 0x00150000
+    dd 0x00040000, 0x00c70000, 0x00230000, 0x00c30000, 0x00180000, 0x00960000, 0x00050000, 0x009a0000
+    dd 0x00070000, 0x00120000, 0x00800000, 0x00e20000, 0x00eb0000, 0x00270000, 0x00b20000, 0x00750000
+    dd 0x00090000, 0x00830000, 0x002c0000, 0x001a0000, 0x001b0000, 0x006e0000, 0x005a0000, 0x00a00000
+    dd 0x00520000, 0x003b0000, 0x00d60000, 0x00b30000, 0x00290000, 0x00e30000, 0x002f0000, 0x00840000
+    dd 0x00530000, 0x00d10000, 0x00000000, 0x00ed0000, 0x00200000, 0x00fc0000, 0x00b10000, 0x005b0000
+    dd 0x006a0000, 0x00cb0000, 0x00be0000, 0x00390000, 0x004a0000, 0x004c0000, 0x00580000, 0x00cf0000
+    dd 0x00d00000, 0x00ef0000, 0x00aa0000, 0x00fb0000, 0x00430000, 0x004d0000, 0x00330000, 0x00850000
+    dd 0x00450000, 0x00f90000, 0x00020000, 0x007f0000, 0x00500000, 0x003c0000, 0x009f0000, 0x00a80000
+    dd 0x00510000, 0x00a30000, 0x00400000, 0x008f0000, 0x00920000, 0x009d0000, 0x00380000, 0x00f50000
+    dd 0x00bc0000, 0x00b60000, 0x00da0000, 0x00210000, 0x00100000, 0x00ff0000, 0x00f30000, 0x00d20000
+    dd 0x00cd0000, 0x000c0000, 0x00130000, 0x00ec0000, 0x005f0000, 0x00970000, 0x00440000, 0x00170000
+    dd 0x00c40000, 0x00a70000, 0x007e0000, 0x003d0000, 0x00640000, 0x005d0000, 0x00190000, 0x00730000
+    dd 0x00600000, 0x00810000, 0x004f0000, 0x00dc0000, 0x00220000, 0x002a0000, 0x00900000, 0x00880000
+    dd 0x00460000, 0x00ee0000, 0x00b80000, 0x00140000, 0x00de0000, 0x005e0000, 0x000b0000, 0x00db0000
+    dd 0x00e00000, 0x00320000, 0x003a0000, 0x000a0000, 0x00490000, 0x00060000, 0x00240000, 0x005c0000
+    dd 0x00c20000, 0x00d30000, 0x00ac0000, 0x00620000, 0x00910000, 0x00950000, 0x00e40000, 0x00790000
+    dd 0x00e70000, 0x00c80000, 0x00370000, 0x006d0000, 0x008d0000, 0x00d50000, 0x004e0000, 0x00a90000
+    dd 0x006c0000, 0x00560000, 0x00f40000, 0x00ea0000, 0x00650000, 0x007a0000, 0x00ae0000, 0x00080000
+    dd 0x00ba0000, 0x00780000, 0x00250000, 0x002e0000, 0x001c0000, 0x00a60000, 0x00b40000, 0x00c60000
+    dd 0x00e80000, 0x00dd0000, 0x00740000, 0x001f0000, 0x004b0000, 0x00bd0000, 0x008b0000, 0x008a0000
+    dd 0x00700000, 0x003e0000, 0x00b50000, 0x00660000, 0x00480000, 0x00030000, 0x00f60000, 0x000e0000
+    dd 0x00610000, 0x00350000, 0x00570000, 0x00b90000, 0x00860000, 0x00c10000, 0x001d0000, 0x009e0000
+    dd 0x00e10000, 0x00f80000, 0x00980000, 0x00110000, 0x00690000, 0x00d90000, 0x008e0000, 0x00940000
+    dd 0x009b0000, 0x001e0000, 0x00870000, 0x00e90000, 0x00ce0000, 0x00550000, 0x00280000, 0x00df0000
+    dd 0x008c0000, 0x00a10000, 0x00890000, 0x000d0000, 0x00bf0000, 0x00e60000, 0x00420000, 0x00680000
+    dd 0x00410000, 0x00990000, 0x002d0000, 0x000f0000, 0x00b00000, 0x00540000, 0x00bb0000, 0x00160000
+
+align 64, db 0
+Rijndael_table_AES_SBOX_fused_3:
+    dd 0x63000000, 0x7c000000, 0x77000000, 0x7b000000, 0xf2000000, 0x6b000000, 0x6f000000, 0xc5000000
+    dd 0x30000000, 0x01000000, 0x67000000, 0x2b000000, 0xfe000000, 0xd7000000, 0xab000000, 0x76000000
+    dd 0xca000000, 0x82000000, 0xc9000000, 0x7d000000, 0xfa000000, 0x59000000, 0x47000000, 0xf0000000
+    dd 0xad000000, 0xd4000000, 0xa2000000, 0xaf000000, 0x9c000000, 0xa4000000, 0x72000000, 0xc0000000
+    dd 0xb7000000, 0xfd000000, 0x93000000, 0x26000000, 0x36000000, 0x3f000000, 0xf7000000, 0xcc000000
+    dd 0x34000000, 0xa5000000, 0xe5000000, 0xf1000000, 0x71000000, 0xd8000000, 0x31000000, 0x15000000
+    dd 0x04000000, 0xc7000000, 0x23000000, 0xc3000000, 0x18000000, 0x96000000, 0x05000000, 0x9a000000
+    dd 0x07000000, 0x12000000, 0x80000000, 0xe2000000, 0xeb000000, 0x27000000, 0xb2000000, 0x75000000
+    dd 0x09000000, 0x83000000, 0x2c000000, 0x1a000000, 0x1b000000, 0x6e000000, 0x5a000000, 0xa0000000
+    dd 0x52000000, 0x3b000000, 0xd6000000, 0xb3000000, 0x29000000, 0xe3000000, 0x2f000000, 0x84000000
+    dd 0x53000000, 0xd1000000, 0x00000000, 0xed000000, 0x20000000, 0xfc000000, 0xb1000000, 0x5b000000
+    dd 0x6a000000, 0xcb000000, 0xbe000000, 0x39000000, 0x4a000000, 0x4c000000, 0x58000000, 0xcf000000
+    dd 0xd0000000, 0xef000000, 0xaa000000, 0xfb000000, 0x43000000, 0x4d000000, 0x33000000, 0x85000000
+    dd 0x45000000, 0xf9000000, 0x02000000, 0x7f000000, 0x50000000, 0x3c000000, 0x9f000000, 0xa8000000
+    dd 0x51000000, 0xa3000000, 0x40000000, 0x8f000000, 0x92000000, 0x9d000000, 0x38000000, 0xf5000000
+    dd 0xbc000000, 0xb6000000, 0xda000000, 0x21000000, 0x10000000, 0xff000000, 0xf3000000, 0xd2000000
+    dd 0xcd000000, 0x0c000000, 0x13000000, 0xec000000, 0x5f000000, 0x97000000, 0x44000000, 0x17000000
+    dd 0xc4000000, 0xa7000000, 0x7e000000, 0x3d000000, 0x64000000, 0x5d000000, 0x19000000, 0x73000000
+    dd 0x60000000, 0x81000000, 0x4f000000, 0xdc000000, 0x22000000, 0x2a000000, 0x90000000, 0x88000000
+    dd 0x46000000, 0xee000000, 0xb8000000, 0x14000000, 0xde000000, 0x5e000000, 0x0b000000, 0xdb000000
+    dd 0xe0000000, 0x32000000, 0x3a000000, 0x0a000000, 0x49000000, 0x06000000, 0x24000000, 0x5c000000
+    dd 0xc2000000, 0xd3000000, 0xac000000, 0x62000000, 0x91000000, 0x95000000, 0xe4000000, 0x79000000
+    dd 0xe7000000, 0xc8000000, 0x37000000, 0x6d000000, 0x8d000000, 0xd5000000, 0x4e000000, 0xa9000000
+    dd 0x6c000000, 0x56000000, 0xf4000000, 0xea000000, 0x65000000, 0x7a000000, 0xae000000, 0x08000000
+    dd 0xba000000, 0x78000000, 0x25000000, 0x2e000000, 0x1c000000, 0xa6000000, 0xb4000000, 0xc6000000
+    dd 0xe8000000, 0xdd000000, 0x74000000, 0x1f000000, 0x4b000000, 0xbd000000, 0x8b000000, 0x8a000000
+    dd 0x70000000, 0x3e000000, 0xb5000000, 0x66000000, 0x48000000, 0x03000000, 0xf6000000, 0x0e000000
+    dd 0x61000000, 0x35000000, 0x57000000, 0xb9000000, 0x86000000, 0xc1000000, 0x1d000000, 0x9e000000
+    dd 0xe1000000, 0xf8000000, 0x98000000, 0x11000000, 0x69000000, 0xd9000000, 0x8e000000, 0x94000000
+    dd 0x9b000000, 0x1e000000, 0x87000000, 0xe9000000, 0xce000000, 0x55000000, 0x28000000, 0xdf000000
+    dd 0x8c000000, 0xa1000000, 0x89000000, 0x0d000000, 0xbf000000, 0xe6000000, 0x42000000, 0x68000000
+    dd 0x41000000, 0x99000000, 0x2d000000, 0x0f000000, 0xb0000000, 0x54000000, 0xbb000000, 0x16000000
 
 align 64, db 0
 Rijndael_table_bits:
@@ -6119,7 +7273,7 @@ Rijndael_table_bits_4:
     dd 0xa792b479, 0xa999b970, 0xbb84ae6b, 0xb58fa362, 0x9fbe805d, 0x91b58d54, 0x83a89a4f, 0x8da39746
 
 align 64, db 0
-Rijndael_table_AES_SBOX_fused:
+Rijndael_table_AES_SBOX_fused_4:
     dd 0xa56363c6, 0x847c7cf8, 0x997777ee, 0x8d7b7bf6, 0x0df2f2ff, 0xbd6b6bd6, 0xb16f6fde, 0x54c5c591
     dd 0x50303060, 0x03010102, 0xa96767ce, 0x7d2b2b56, 0x19fefee7, 0x62d7d7b5, 0xe6abab4d, 0x9a7676ec
     dd 0x45caca8f, 0x9d82821f, 0x40c9c989, 0x877d7dfa, 0x15fafaef, 0xeb5959b2, 0xc947478e, 0x0bf0f0fb
@@ -6154,7 +7308,7 @@ Rijndael_table_AES_SBOX_fused:
     dd 0xc3414182, 0xb0999929, 0x772d2d5a, 0x110f0f1e, 0xcbb0b07b, 0xfc5454a8, 0xd6bbbb6d, 0x3a16162c
 
 align 64, db 0
-Rijndael_table_AES_SBOX_fused_2:
+Rijndael_table_AES_SBOX_fused_5:
     dd 0x6363c6a5, 0x7c7cf884, 0x7777ee99, 0x7b7bf68d, 0xf2f2ff0d, 0x6b6bd6bd, 0x6f6fdeb1, 0xc5c59154
     dd 0x30306050, 0x01010203, 0x6767cea9, 0x2b2b567d, 0xfefee719, 0xd7d7b562, 0xabab4de6, 0x7676ec9a
     dd 0xcaca8f45, 0x82821f9d, 0xc9c98940, 0x7d7dfa87, 0xfafaef15, 0x5959b2eb, 0x47478ec9, 0xf0f0fb0b
@@ -6189,7 +7343,7 @@ Rijndael_table_AES_SBOX_fused_2:
     dd 0x414182c3, 0x999929b0, 0x2d2d5a77, 0x0f0f1e11, 0xb0b07bcb, 0x5454a8fc, 0xbbbb6dd6, 0x16162c3a
 
 align 64, db 0
-Rijndael_table_AES_SBOX_fused_3:
+Rijndael_table_AES_SBOX_fused_6:
     dd 0x63c6a563, 0x7cf8847c, 0x77ee9977, 0x7bf68d7b, 0xf2ff0df2, 0x6bd6bd6b, 0x6fdeb16f, 0xc59154c5
     dd 0x30605030, 0x01020301, 0x67cea967, 0x2b567d2b, 0xfee719fe, 0xd7b562d7, 0xab4de6ab, 0x76ec9a76
     dd 0xca8f45ca, 0x821f9d82, 0xc98940c9, 0x7dfa877d, 0xfaef15fa, 0x59b2eb59, 0x478ec947, 0xf0fb0bf0
@@ -6224,7 +7378,7 @@ Rijndael_table_AES_SBOX_fused_3:
     dd 0x4182c341, 0x9929b099, 0x2d5a772d, 0x0f1e110f, 0xb07bcbb0, 0x54a8fc54, 0xbb6dd6bb, 0x162c3a16
 
 align 64, db 0
-Rijndael_table_AES_SBOX_fused_4:
+Rijndael_table_AES_SBOX_fused_7:
     dd 0xc6a56363, 0xf8847c7c, 0xee997777, 0xf68d7b7b, 0xff0df2f2, 0xd6bd6b6b, 0xdeb16f6f, 0x9154c5c5
     dd 0x60503030, 0x02030101, 0xcea96767, 0x567d2b2b, 0xe719fefe, 0xb562d7d7, 0x4de6abab, 0xec9a7676
     dd 0x8f45caca, 0x1f9d8282, 0x8940c9c9, 0xfa877d7d, 0xef15fafa, 0xb2eb5959, 0x8ec94747, 0xfb0bf0f0
@@ -6257,111 +7411,6 @@ Rijndael_table_AES_SBOX_fused_4:
     dd 0x2db69b9b, 0x3c221e1e, 0x15928787, 0xc920e9e9, 0x8749cece, 0xaaff5555, 0x50782828, 0xa57adfdf
     dd 0x038f8c8c, 0x59f8a1a1, 0x09808989, 0x1a170d0d, 0x65dabfbf, 0xd731e6e6, 0x84c64242, 0xd0b86868
     dd 0x82c34141, 0x29b09999, 0x5a772d2d, 0x1e110f0f, 0x7bcbb0b0, 0xa8fc5454, 0x6dd6bbbb, 0x2c3a1616
-
-align 64, db 0
-Rijndael_table_AES_SBOX_fused_5:
-    dd 0x00006300, 0x00007c00, 0x00007700, 0x00007b00, 0x0000f200, 0x00006b00, 0x00006f00, 0x0000c500
-    dd 0x00003000, 0x00000100, 0x00006700, 0x00002b00, 0x0000fe00, 0x0000d700, 0x0000ab00, 0x00007600
-    dd 0x0000ca00, 0x00008200, 0x0000c900, 0x00007d00, 0x0000fa00, 0x00005900, 0x00004700, 0x0000f000
-    dd 0x0000ad00, 0x0000d400, 0x0000a200, 0x0000af00, 0x00009c00, 0x0000a400, 0x00007200, 0x0000c000
-    dd 0x0000b700, 0x0000fd00, 0x00009300, 0x00002600, 0x00003600, 0x00003f00, 0x0000f700, 0x0000cc00
-    dd 0x00003400, 0x0000a500, 0x0000e500, 0x0000f100, 0x00007100, 0x0000d800, 0x00003100, 0x00001500
-    dd 0x00000400, 0x0000c700, 0x00002300, 0x0000c300, 0x00001800, 0x00009600, 0x00000500, 0x00009a00
-    dd 0x00000700, 0x00001200, 0x00008000, 0x0000e200, 0x0000eb00, 0x00002700, 0x0000b200, 0x00007500
-    dd 0x00000900, 0x00008300, 0x00002c00, 0x00001a00, 0x00001b00, 0x00006e00, 0x00005a00, 0x0000a000
-    dd 0x00005200, 0x00003b00, 0x0000d600, 0x0000b300, 0x00002900, 0x0000e300, 0x00002f00, 0x00008400
-    dd 0x00005300, 0x0000d100, 0x00000000, 0x0000ed00, 0x00002000, 0x0000fc00, 0x0000b100, 0x00005b00
-    dd 0x00006a00, 0x0000cb00, 0x0000be00, 0x00003900, 0x00004a00, 0x00004c00, 0x00005800, 0x0000cf00
-    dd 0x0000d000, 0x0000ef00, 0x0000aa00, 0x0000fb00, 0x00004300, 0x00004d00, 0x00003300, 0x00008500
-    dd 0x00004500, 0x0000f900, 0x00000200, 0x00007f00, 0x00005000, 0x00003c00, 0x00009f00, 0x0000a800
-    dd 0x00005100, 0x0000a300, 0x00004000, 0x00008f00, 0x00009200, 0x00009d00, 0x00003800, 0x0000f500
-    dd 0x0000bc00, 0x0000b600, 0x0000da00, 0x00002100, 0x00001000, 0x0000ff00, 0x0000f300, 0x0000d200
-    dd 0x0000cd00, 0x00000c00, 0x00001300, 0x0000ec00, 0x00005f00, 0x00009700, 0x00004400, 0x00001700
-    dd 0x0000c400, 0x0000a700, 0x00007e00, 0x00003d00, 0x00006400, 0x00005d00, 0x00001900, 0x00007300
-    dd 0x00006000, 0x00008100, 0x00004f00, 0x0000dc00, 0x00002200, 0x00002a00, 0x00009000, 0x00008800
-    dd 0x00004600, 0x0000ee00, 0x0000b800, 0x00001400, 0x0000de00, 0x00005e00, 0x00000b00, 0x0000db00
-    dd 0x0000e000, 0x00003200, 0x00003a00, 0x00000a00, 0x00004900, 0x00000600, 0x00002400, 0x00005c00
-    dd 0x0000c200, 0x0000d300, 0x0000ac00, 0x00006200, 0x00009100, 0x00009500, 0x0000e400, 0x00007900
-    dd 0x0000e700, 0x0000c800, 0x00003700, 0x00006d00, 0x00008d00, 0x0000d500, 0x00004e00, 0x0000a900
-    dd 0x00006c00, 0x00005600, 0x0000f400, 0x0000ea00, 0x00006500, 0x00007a00, 0x0000ae00, 0x00000800
-    dd 0x0000ba00, 0x00007800, 0x00002500, 0x00002e00, 0x00001c00, 0x0000a600, 0x0000b400, 0x0000c600
-    dd 0x0000e800, 0x0000dd00, 0x00007400, 0x00001f00, 0x00004b00, 0x0000bd00, 0x00008b00, 0x00008a00
-    dd 0x00007000, 0x00003e00, 0x0000b500, 0x00006600, 0x00004800, 0x00000300, 0x0000f600, 0x00000e00
-    dd 0x00006100, 0x00003500, 0x00005700, 0x0000b900, 0x00008600, 0x0000c100, 0x00001d00, 0x00009e00
-    dd 0x0000e100, 0x0000f800, 0x00009800, 0x00001100, 0x00006900, 0x0000d900, 0x00008e00, 0x00009400
-    dd 0x00009b00, 0x00001e00, 0x00008700, 0x0000e900, 0x0000ce00, 0x00005500, 0x00002800, 0x0000df00
-    dd 0x00008c00, 0x0000a100, 0x00008900, 0x00000d00, 0x0000bf00, 0x0000e600, 0x00004200, 0x00006800
-    dd 0x00004100, 0x00009900, 0x00002d00, 0x00000f00, 0x0000b000, 0x00005400, 0x0000bb00, 0x00001600
-
-align 64, db 0
-Rijndael_table_AES_SBOX_fused_6:
-    dd 0x00630000, 0x007c0000, 0x00770000, 0x007b0000, 0x00f20000, 0x006b0000, 0x006f0000, 0x00c50000
-    dd 0x00300000, 0x00010000, 0x00670000, 0x002b0000, 0x00fe0000, 0x00d70000, 0x00ab0000, 0x00760000
-    dd 0x00ca0000, 0x00820000, 0x00c90000, 0x007d0000, 0x00fa0000, 0x00590000, 0x00470000, 0x00f00000
-    dd 0x00ad0000, 0x00d40000, 0x00a20000, 0x00af0000, 0x009c0000, 0x00a40000, 0x00720000, 0x00c00000
-    dd 0x00b70000, 0x00fd0000, 0x00930000, 0x00260000, 0x00360000, 0x003f0000, 0x00f70000, 0x00cc0000
-    dd 0x00340000, 0x00a50000, 0x00e50000, 0x00f10000, 0x00710000, 0x00d80000, 0x00310000, 0x00150000
-    dd 0x00040000, 0x00c70000, 0x00230000, 0x00c30000, 0x00180000, 0x00960000, 0x00050000, 0x009a0000
-    dd 0x00070000, 0x00120000, 0x00800000, 0x00e20000, 0x00eb0000, 0x00270000, 0x00b20000, 0x00750000
-    dd 0x00090000, 0x00830000, 0x002c0000, 0x001a0000, 0x001b0000, 0x006e0000, 0x005a0000, 0x00a00000
-    dd 0x00520000, 0x003b0000, 0x00d60000, 0x00b30000, 0x00290000, 0x00e30000, 0x002f0000, 0x00840000
-    dd 0x00530000, 0x00d10000, 0x00000000, 0x00ed0000, 0x00200000, 0x00fc0000, 0x00b10000, 0x005b0000
-    dd 0x006a0000, 0x00cb0000, 0x00be0000, 0x00390000, 0x004a0000, 0x004c0000, 0x00580000, 0x00cf0000
-    dd 0x00d00000, 0x00ef0000, 0x00aa0000, 0x00fb0000, 0x00430000, 0x004d0000, 0x00330000, 0x00850000
-    dd 0x00450000, 0x00f90000, 0x00020000, 0x007f0000, 0x00500000, 0x003c0000, 0x009f0000, 0x00a80000
-    dd 0x00510000, 0x00a30000, 0x00400000, 0x008f0000, 0x00920000, 0x009d0000, 0x00380000, 0x00f50000
-    dd 0x00bc0000, 0x00b60000, 0x00da0000, 0x00210000, 0x00100000, 0x00ff0000, 0x00f30000, 0x00d20000
-    dd 0x00cd0000, 0x000c0000, 0x00130000, 0x00ec0000, 0x005f0000, 0x00970000, 0x00440000, 0x00170000
-    dd 0x00c40000, 0x00a70000, 0x007e0000, 0x003d0000, 0x00640000, 0x005d0000, 0x00190000, 0x00730000
-    dd 0x00600000, 0x00810000, 0x004f0000, 0x00dc0000, 0x00220000, 0x002a0000, 0x00900000, 0x00880000
-    dd 0x00460000, 0x00ee0000, 0x00b80000, 0x00140000, 0x00de0000, 0x005e0000, 0x000b0000, 0x00db0000
-    dd 0x00e00000, 0x00320000, 0x003a0000, 0x000a0000, 0x00490000, 0x00060000, 0x00240000, 0x005c0000
-    dd 0x00c20000, 0x00d30000, 0x00ac0000, 0x00620000, 0x00910000, 0x00950000, 0x00e40000, 0x00790000
-    dd 0x00e70000, 0x00c80000, 0x00370000, 0x006d0000, 0x008d0000, 0x00d50000, 0x004e0000, 0x00a90000
-    dd 0x006c0000, 0x00560000, 0x00f40000, 0x00ea0000, 0x00650000, 0x007a0000, 0x00ae0000, 0x00080000
-    dd 0x00ba0000, 0x00780000, 0x00250000, 0x002e0000, 0x001c0000, 0x00a60000, 0x00b40000, 0x00c60000
-    dd 0x00e80000, 0x00dd0000, 0x00740000, 0x001f0000, 0x004b0000, 0x00bd0000, 0x008b0000, 0x008a0000
-    dd 0x00700000, 0x003e0000, 0x00b50000, 0x00660000, 0x00480000, 0x00030000, 0x00f60000, 0x000e0000
-    dd 0x00610000, 0x00350000, 0x00570000, 0x00b90000, 0x00860000, 0x00c10000, 0x001d0000, 0x009e0000
-    dd 0x00e10000, 0x00f80000, 0x00980000, 0x00110000, 0x00690000, 0x00d90000, 0x008e0000, 0x00940000
-    dd 0x009b0000, 0x001e0000, 0x00870000, 0x00e90000, 0x00ce0000, 0x00550000, 0x00280000, 0x00df0000
-    dd 0x008c0000, 0x00a10000, 0x00890000, 0x000d0000, 0x00bf0000, 0x00e60000, 0x00420000, 0x00680000
-    dd 0x00410000, 0x00990000, 0x002d0000, 0x000f0000, 0x00b00000, 0x00540000, 0x00bb0000, 0x00160000
-
-align 64, db 0
-Rijndael_table_AES_SBOX_fused_7:
-    dd 0x63000000, 0x7c000000, 0x77000000, 0x7b000000, 0xf2000000, 0x6b000000, 0x6f000000, 0xc5000000
-    dd 0x30000000, 0x01000000, 0x67000000, 0x2b000000, 0xfe000000, 0xd7000000, 0xab000000, 0x76000000
-    dd 0xca000000, 0x82000000, 0xc9000000, 0x7d000000, 0xfa000000, 0x59000000, 0x47000000, 0xf0000000
-    dd 0xad000000, 0xd4000000, 0xa2000000, 0xaf000000, 0x9c000000, 0xa4000000, 0x72000000, 0xc0000000
-    dd 0xb7000000, 0xfd000000, 0x93000000, 0x26000000, 0x36000000, 0x3f000000, 0xf7000000, 0xcc000000
-    dd 0x34000000, 0xa5000000, 0xe5000000, 0xf1000000, 0x71000000, 0xd8000000, 0x31000000, 0x15000000
-    dd 0x04000000, 0xc7000000, 0x23000000, 0xc3000000, 0x18000000, 0x96000000, 0x05000000, 0x9a000000
-    dd 0x07000000, 0x12000000, 0x80000000, 0xe2000000, 0xeb000000, 0x27000000, 0xb2000000, 0x75000000
-    dd 0x09000000, 0x83000000, 0x2c000000, 0x1a000000, 0x1b000000, 0x6e000000, 0x5a000000, 0xa0000000
-    dd 0x52000000, 0x3b000000, 0xd6000000, 0xb3000000, 0x29000000, 0xe3000000, 0x2f000000, 0x84000000
-    dd 0x53000000, 0xd1000000, 0x00000000, 0xed000000, 0x20000000, 0xfc000000, 0xb1000000, 0x5b000000
-    dd 0x6a000000, 0xcb000000, 0xbe000000, 0x39000000, 0x4a000000, 0x4c000000, 0x58000000, 0xcf000000
-    dd 0xd0000000, 0xef000000, 0xaa000000, 0xfb000000, 0x43000000, 0x4d000000, 0x33000000, 0x85000000
-    dd 0x45000000, 0xf9000000, 0x02000000, 0x7f000000, 0x50000000, 0x3c000000, 0x9f000000, 0xa8000000
-    dd 0x51000000, 0xa3000000, 0x40000000, 0x8f000000, 0x92000000, 0x9d000000, 0x38000000, 0xf5000000
-    dd 0xbc000000, 0xb6000000, 0xda000000, 0x21000000, 0x10000000, 0xff000000, 0xf3000000, 0xd2000000
-    dd 0xcd000000, 0x0c000000, 0x13000000, 0xec000000, 0x5f000000, 0x97000000, 0x44000000, 0x17000000
-    dd 0xc4000000, 0xa7000000, 0x7e000000, 0x3d000000, 0x64000000, 0x5d000000, 0x19000000, 0x73000000
-    dd 0x60000000, 0x81000000, 0x4f000000, 0xdc000000, 0x22000000, 0x2a000000, 0x90000000, 0x88000000
-    dd 0x46000000, 0xee000000, 0xb8000000, 0x14000000, 0xde000000, 0x5e000000, 0x0b000000, 0xdb000000
-    dd 0xe0000000, 0x32000000, 0x3a000000, 0x0a000000, 0x49000000, 0x06000000, 0x24000000, 0x5c000000
-    dd 0xc2000000, 0xd3000000, 0xac000000, 0x62000000, 0x91000000, 0x95000000, 0xe4000000, 0x79000000
-    dd 0xe7000000, 0xc8000000, 0x37000000, 0x6d000000, 0x8d000000, 0xd5000000, 0x4e000000, 0xa9000000
-    dd 0x6c000000, 0x56000000, 0xf4000000, 0xea000000, 0x65000000, 0x7a000000, 0xae000000, 0x08000000
-    dd 0xba000000, 0x78000000, 0x25000000, 0x2e000000, 0x1c000000, 0xa6000000, 0xb4000000, 0xc6000000
-    dd 0xe8000000, 0xdd000000, 0x74000000, 0x1f000000, 0x4b000000, 0xbd000000, 0x8b000000, 0x8a000000
-    dd 0x70000000, 0x3e000000, 0xb5000000, 0x66000000, 0x48000000, 0x03000000, 0xf6000000, 0x0e000000
-    dd 0x61000000, 0x35000000, 0x57000000, 0xb9000000, 0x86000000, 0xc1000000, 0x1d000000, 0x9e000000
-    dd 0xe1000000, 0xf8000000, 0x98000000, 0x11000000, 0x69000000, 0xd9000000, 0x8e000000, 0x94000000
-    dd 0x9b000000, 0x1e000000, 0x87000000, 0xe9000000, 0xce000000, 0x55000000, 0x28000000, 0xdf000000
-    dd 0x8c000000, 0xa1000000, 0x89000000, 0x0d000000, 0xbf000000, 0xe6000000, 0x42000000, 0x68000000
-    dd 0x41000000, 0x99000000, 0x2d000000, 0x0f000000, 0xb0000000, 0x54000000, 0xbb000000, 0x16000000
 
 align 64, db 0
 Rijndael_table_AES_INV_SBOX_fused:
@@ -6625,13 +7674,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_128.frame2 - Rijndael_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_128.frame3 - Rijndael_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_128.frame4 - Rijndael_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_128.frame5 - Rijndael_schedule_128.frame4, 0x0e, 0xd0, 0x01
+    unwind Rijndael_schedule_128.frame5 - Rijndael_schedule_128.frame4, 0x0e, 0xa4, 0x02
     unwind Rijndael_schedule_128.frame6 - Rijndael_schedule_128.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_128.frame7 - Rijndael_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_128.frame8 - Rijndael_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_128.frame9 - Rijndael_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_128.frame10 - Rijndael_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_128.frame11 - Rijndael_schedule_128.frame10, 0x0e, 0xe4, 0x01
+    unwind Rijndael_schedule_128.frame11 - Rijndael_schedule_128.frame10, 0x0e, 0xa4, 0x02
     unwind Rijndael_schedule_128.frame12 - Rijndael_schedule_128.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -6643,15 +7692,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_192.frame2 - Rijndael_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_192.frame3 - Rijndael_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_192.frame4 - Rijndael_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_192.frame5 - Rijndael_schedule_192.frame4, 0x0e, 0xf4, 0x01
+    unwind Rijndael_schedule_192.frame5 - Rijndael_schedule_192.frame4, 0x0e, 0x1c
     unwind Rijndael_schedule_192.frame6 - Rijndael_schedule_192.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_192.frame7 - Rijndael_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_192.frame8 - Rijndael_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_192.frame9 - Rijndael_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_192.frame10 - Rijndael_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_192.frame11 - Rijndael_schedule_192.frame10, 0x0e, 0x84, 0x02
+    unwind Rijndael_schedule_192.frame11 - Rijndael_schedule_192.frame10, 0x0e, 0x1c
     unwind Rijndael_schedule_192.frame12 - Rijndael_schedule_192.frame11, 0x0e, 0x04
-    times 1 db 0
+    times 3 db 0
     dd 112
     dd $ - $$
     dd Rijndael_schedule_256 - $
