@@ -29,8 +29,12 @@ from roundsmith.compiler.x86.select.target import X86
 from roundsmith.compiler.x86.select.vectors import select
 
 _IDLE_ENOUGH = 1.05
-_BYTES_A_UOP = 3
+_BYTESCYCLES_A_UOP = 3
 _WORTH_THE_SIZE = 0.03
+CYCLES_A_UOP = 0.15
+"""The simulator is most optimistic where the ports are busiest, so a near tie goes to the leaner code."""
+_WORTH_SETTLING = 0.98
+"""The search fits itself to the clock, so a small gain there is as often a loss on the machine."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ def widths_to_try(module: Module, function: Function, target: X86, asked: int | 
     uops = sum(len(timing.uops) for timings in estimates.timings for timing in timings)
     # The first term of a sum needs no instruction of its own.
     uops -= len({operation.total for operation in graph.operations if operation.total})
-    fits = 3 * uops * _BYTES_A_UOP < machine.pipeline.l1_code_bytes
+    fits = 3 * uops * _BYTESCYCLES_A_UOP < machine.pipeline.l1_code_bytes
     return [2, 1] if fits and estimates.critical_path > _IDLE_ENOUGH * uops / machine.issue_width else [1]
 
 
@@ -158,15 +162,22 @@ def _best_of(
     effects, is_wide = target.effects, target.machine.is_wide
     policies = list(dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)]))
     made = allocations(graph, effects, policies, preferences.make_heuristic())
-    trials, cycles = [*hinted, *(each.code for each in made)], cycles_a_trip
+    trials, cycles = [*hinted, *(each.code for each in made)], cycles_a_trip if is_wide else _with_its_uops
     if preferences.is_default and function.lanes == 1:
         trials.append(follow(graph, policies[0]).code)
         cycles = _with_its_length if is_wide else cycles
     distinct = list(map(list, dict.fromkeys(map(tuple, trials))))
     best = min(distinct, key=lambda code: cycles(code, effects)) if len(distinct) > 1 else distinct[0]
-    if preferences.is_default and target.machine.core is not Core.PAIRED and not is_wide:
-        return min(best, settled(best, effects), key=lambda code: cycles(code, effects))
-    return best
+    if not preferences.is_default or is_wide or target.machine.core is Core.PAIRED:
+        return best
+    after = settled(best, effects)
+    return after if cycles_a_trip(after, effects) < _WORTH_SETTLING * cycles_a_trip(best, effects) else best
+
+
+def _with_its_uops(code: Sequence[Instruction], effects: EffectsTable) -> float:
+    return cycles_a_trip(code, effects) + CYCLES_A_UOP * sum(
+        len(effects.of(each).timing.uops) for each in code
+    )
 
 
 def _with_its_length(code: Sequence[Instruction], effects: EffectsTable) -> float:

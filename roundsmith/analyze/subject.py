@@ -155,8 +155,8 @@ def subject_of_build(built: Build, function: str) -> Subject:
         return Subject(artifact, image, machine, function, "LLVM's code generator", Sections())
     cc = os.environ.get("CC", "").strip() or ("gcc" if shutil.which("gcc") else "cc")
     flags = ["-O3", f"-march={machine.llvm_cpu}", *["-mno-mmx"] * (not built.options.mmx)]
-    if machine.bits == 32 and "SSE" not in artifact.cpuid_features:
-        flags.append("-mno-sse")  # The CPU has it, but the target leaves it out.
+    if machine.bits == 32 and "SSE" in machine.cpuid_features - artifact.cpuid_features:
+        flags.append("-mno-sse")  # The CPU has it, but our C for it has no vectors.
     flags += ["-fpic"] * built.options.pic
     try:
         obj = run.to_object(artifact, cc=cc, cflags=flags)

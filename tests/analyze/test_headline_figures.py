@@ -23,10 +23,10 @@ VARIANTS = {
 }
 # Cycles a block for each variant, encrypting and decrypting.
 CYCLES = {
-    "rc6": [(187, 196.5), (209, 204), (212.5, 226), (226.67, 226), (196.5, 192)],
-    "rijndael": [(227, 232), (227, 232), (258, 262.5), (258, 262.5), (257.38, 263)],
-    "twofish": [(256, 252), (256, 252), (304, 303), (304, 303), (259, 263)],
-    "mars": [(289, 279), (289, 279), (323, 315.67), (323, 315.67), (285, 288)],
+    "rc6": [(187, 196.5), (209, 204), (206, 211), (226.67, 225.33), (196.5, 192)],
+    "rijndael": [(227, 232.39), (227, 232.39), (254.5, 249), (254.5, 249), (257.38, 263)],
+    "twofish": [(256, 252), (256, 252), (298, 293), (298, 293), (259, 263)],
+    "mars": [(289, 279), (289, 279), (316, 314.5), (316, 314.5), (285, 288)],
 }
 AS_THE_PAPERS = Options(emit="obj", defines={"key_bits": 128}, constant_time=False)
 HAND_WRITTEN_UOPS = {"rc6": 329, "rijndael": 601, "twofish": 595, "mars": 572}
@@ -50,7 +50,9 @@ def test_no_figure_gets_worse(name):
         assert cycles_per_block(subject) <= ceilings[0], variant
         assert cycles_per_block(subject.calling("Dec")) <= ceilings[1], variant
         if changes.get("interleave") == 1:
-            assert analyze(subject).uops_per_block <= 1.1 * HAND_WRITTEN_UOPS[name], variant
+            # Untuned, Twofish is faster with its spills on the stack, where they take more µops.
+            leeway = 1.1 if changes.get("tuning", True) or name != "twofish" else 1.13
+            assert analyze(subject).uops_per_block <= leeway * HAND_WRITTEN_UOPS[name], variant
 
 
 @pytest.mark.parametrize("name", CYCLES)

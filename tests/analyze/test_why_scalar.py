@@ -36,7 +36,7 @@ def block(bits, forwards, backwards=MIXING):
         (block(32, BY_DATA), Options("x86-64"), "on 32-bit words"),
         (STREAM, Options("avx2"), "the one before"),
         (block(32, MIXING), Options("avx2"), None),
-        (block(24, MIXING), Options("pentium4"), None),
+        (block(24, MIXING), Options("pentium2"), None),
     ],
     ids=range(6),
 )

@@ -112,7 +112,7 @@ def test_qemu_stands_in_for_a_cpu_without_bmi(monkeypatch):
 
 def test_a_kernel_that_nothing_runs_is_read_but_not_passed(monkeypatch):
     need_native()
-    monkeypatch.setattr(engines, "host_features", lambda: frozenset({"CMOV", "MMX"}))
+    monkeypatch.setattr(engines, "host_features", lambda: frozenset({"CMOV", "MMX", "SSE", "SSE2"}))
     monkeypatch.setattr(engines.bochs, "available", lambda: False)
     report = check(as_x86_64(toy("block.64.asm"), "AVX512F"))
     (left,) = report.having("not run")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from roundsmith.compiler.machines import Core, Machine
 from roundsmith.compiler.schedule.decisions import LoopDecisions, code_digest, steps_from, steps_text
 from roundsmith.compiler.schedule.heuristics.view import Heuristic
-from roundsmith.compiler.schedule.kernels import saved_order
+from roundsmith.compiler.schedule.kernels import CYCLES_A_UOP, saved_order
 from roundsmith.compiler.schedule.scheduler import schedule
 from roundsmith.compiler.schedule.search.annealer import Annealer
 from roundsmith.compiler.schedule.search.polishing import Polisher
@@ -27,8 +27,6 @@ _OPERATIONS_A_STEP = {False: 60, True: 150}
 _SLICES = 24
 _DOUBT = 0.4
 _RUNNERS_UP = 3
-_CYCLES_A_UOP = 0.15
-"""The simulator is most optimistic where the ports are busiest, so a near tie goes to the leaner code."""
 _STEPS_AN_ATTEMPT = 4000
 """For each operation."""
 
@@ -64,7 +62,7 @@ class Tuned:
 
 
 def _merit(attempt: _Attempt) -> float:
-    return attempt.polisher.best_cycles + _CYCLES_A_UOP * attempt.uops
+    return attempt.polisher.best_cycles + CYCLES_A_UOP * attempt.uops
 
 
 @functools.lru_cache(maxsize=8)

@@ -61,10 +61,11 @@ encrypt(x: u8) -> u8 { return x ^ S }
 """
 
 
-@pytest.mark.parametrize(("target", "has_loops"), [("pentium2", True), ("avx2", False)])
-def test_a_short_key_schedule_is_straight_on_a_wide_core(target, has_loops):
+@pytest.mark.parametrize(("name", "has_loops"), [("rc6", False), ("blowfish", True)])
+@pytest.mark.parametrize("target", ["pentium2", "avx2"])
+def test_only_a_short_key_schedule_is_straight(target, name, has_loops):
     with compiling():
-        module = x86_ir(spec_of("rc6").program, x86(target), Options(constant_time=False)).module
+        module = x86_ir(spec_of(name).program, x86(target), Options(constant_time=False)).module
     schedule = next(function for name, function in module.functions.items() if name.startswith("schedule"))
     assert any(op.opcode == "loop" for op in schedule.body.walk()) == has_loops
 

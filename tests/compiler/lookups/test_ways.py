@@ -103,10 +103,10 @@ def test_way(step, target, emit, ways):
     }
 
 
-@pytest.mark.parametrize(("target", "pic"), [("pentium2", True), ("pentium4", False)])
-def test_planes_of_bits_are_in_mmx(target, pic):
+@pytest.mark.parametrize(("target", "pic", "bits"), [("pentium2", True, 64), ("pentium4", False, 128)])
+def test_planes_of_bits_are_in_mmx_or_xmm(target, pic, bits):
     built = build(toy("nibbles"), Options(target, "obj", pic=pic, modes=("ctr",)))
-    assert built.artifact.widest_step == 64
+    assert built.artifact.widest_step == bits
     assert not check_artifact(built.artifact, Interpreter(built.program), []).having("failed")
     assert build(toy("nibbles"), Options(target, "obj", mmx=False)).artifact.widest_step == 32
 

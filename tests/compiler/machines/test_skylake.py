@@ -54,7 +54,7 @@ def test_every_vector_operation_has_a_rule():
     ("code", "machines"),
     [
         ("c4e37bf0c305", {"skylake-32", "avx2", "avx512"}),  # rorx
-        ("660fefc1", {"x86-64", "avx2", "avx512"}),  # pxor xmm0, xmm1
+        ("660fefc1", {"skylake-32", "x86-64", "avx2", "avx512"}),  # pxor xmm0, xmm1
         ("c4e271dcc2", {"avx2", "avx512"}),  # vaesenc xmm0, xmm1, xmm2
         ("62f2754815c2", {"avx512"}),  # vprolvd
         ("c4e275dcc2", set()),  # vaesenc ymm0, ymm1, ymm2
