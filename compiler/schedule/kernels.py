@@ -29,7 +29,7 @@ from roundsmith.compiler.x86.select.target import X86
 from roundsmith.compiler.x86.select.vectors import select
 
 _IDLE_ENOUGH = 1.05
-_BYTESCYCLES_A_UOP = 3
+_BYTES_A_UOP = 3
 _WORTH_THE_SIZE = 0.03
 CYCLES_A_UOP = 0.15
 """The simulator is most optimistic where the ports are busiest, so a near tie goes to the leaner code."""
@@ -96,7 +96,7 @@ def widths_to_try(module: Module, function: Function, target: X86, asked: int | 
     uops = sum(len(timing.uops) for timings in estimates.timings for timing in timings)
     # The first term of a sum needs no instruction of its own.
     uops -= len({operation.total for operation in graph.operations if operation.total})
-    fits = 3 * uops * _BYTESCYCLES_A_UOP < machine.pipeline.l1_code_bytes
+    fits = 3 * uops * _BYTES_A_UOP < machine.pipeline.l1_code_bytes
     return [2, 1] if fits and estimates.critical_path > _IDLE_ENOUGH * uops / machine.issue_width else [1]
 
 
