@@ -16,6 +16,13 @@ _WAITING, _OVERTAKING = 0.2, 0.06
 """In cycles: for each that a µop waits, and for each instruction that another goes ahead of."""
 
 
+class _Trail(NamedTuple):
+    """Positions alone: a clock grows with the code, so one for each step would take quadratic memory."""
+
+    last: int
+    rest: _Trail | None
+
+
 class _Order(NamedTuple):
     cost: float
     overtaken: int
@@ -24,8 +31,7 @@ class _Order(NamedTuple):
     taken: int
     """A bit for each that is, from `first` on."""
     clock: Clock
-    last: int = -1
-    rest: _Order | None = None
+    trail: _Trail | None = None
 
 
 def settled(code: Sequence[Instruction], effects: EffectsTable) -> list[Instruction]:
@@ -54,10 +60,11 @@ def settled(code: Sequence[Instruction], effects: EffectsTable) -> list[Instruct
                 whole = (taken ^ (taken + 1)).bit_length() - 1
                 key = order.first + whole, taken >> whole, clock.cycle, clock.slots, clock.decoder
                 if key not in longer or cost < longer[key].cost:
-                    longer[key] = _Order(cost, overtaken, key[0], key[1], clock, position, order)
+                    trail = _Trail(position, order.trail)
+                    longer[key] = _Order(cost, overtaken, key[0], key[1], clock, trail)
         kept = sorted(longer.values(), key=attrgetter("cost"))[:_WIDTH]
-    backwards, best = [], kept[0]
-    while best.rest:
-        backwards.append(code[best.last])
-        best = best.rest
+    backwards, step = [], kept[0].trail
+    while step:
+        backwards.append(code[step.last])
+        step = step.rest
     return backwards[::-1]

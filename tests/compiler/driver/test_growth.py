@@ -1,5 +1,6 @@
 """A larger spec costs a build no more than its share."""
 
+import gc
 import tracemalloc
 
 import pytest
@@ -19,6 +20,7 @@ schedule(key: u32le) {{ K = key }}
 encrypt(block: u32le[{words}]) -> u32le[{words}] {{ return ((block + rotate_left(block, 1)) <<< 7) ^ K }}
 """
     spec = Spec(load_text(text, name="wide.cipher"))
+    gc.collect()  # Empties the free lists, whose reuse is not traced.
     tracemalloc.start()
     try:
         build(spec, Options(interleave=1))
