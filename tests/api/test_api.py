@@ -143,7 +143,8 @@ def test_no_tool_is_needed_and_a_key_outlives_its_cipher(monkeypatch):
 
 def test_other_threads_run_during_a_call():
     """With the GIL held, no thread could see the first block done and the last not."""
-    key, seen = rc5().new(KEY), False
+    # Many rounds, so that the call outlasts a time slice where the threads share one core.
+    key, seen = roundsmith.load("rc5", "block", defines={"rounds": 64}).new(KEY), False
     for _ in range(20):
         data = bytearray(1 << 26)
         worker = threading.Thread(target=key.encrypt_into, args=(data, data))
