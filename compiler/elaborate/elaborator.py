@@ -320,21 +320,16 @@ class Elaborator(ExpressionElaborator):
         budget = _HOT_LOOP_BUDGET if self.is_hot else _SETUP_LOOP_BUDGET
         if count <= (_LIBRARY_TRIPS if is_library else _ALWAYS_UNROLLED_TRIPS):
             budget = max(budget, _SHORT_LOOP_BUDGET)
-        made, work, circuits, to_come = (
-            self.b.op_count,
-            self._work,
-            self.circuits_made,
-            self.operations_to_come,
-        )
+        made, work = self.b.op_count, self._work
+        circuits, to_come = self.circuits_made, self.operations_to_come
         for trip in range(count):
             self._trip(node, start, trip)
             self._work += 1
             so_far = max(self.b.op_count - made, (self._work - work) // 16)
             size = so_far * count // (trip + 1)
             so_far += self.operations_to_come - to_come
-            stays_straight = so_far * count < _STRAIGHT_SETUP_BUDGET * max(
-                trip + 1, min(count, _TRIPS_TO_JUDGE)
-            )
+            judged = max(trip + 1, min(count, _TRIPS_TO_JUDGE))
+            stays_straight = so_far * count < _STRAIGHT_SETUP_BUDGET * judged
             if self.circuits_made > circuits:
                 # Rolled, it might no longer know its tables.
                 budget = max(budget, _SHORT_LOOP_BUDGET)

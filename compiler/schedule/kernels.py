@@ -162,11 +162,12 @@ def _best_of(
     effects, is_wide = target.effects, target.machine.is_wide
     policies = list(dict.fromkeys([Policy(target.uses_mmx), Policy(mmx=False)]))
     made = allocations(graph, effects, policies, preferences.make_heuristic())
-    trials, cycles = [*hinted, *(each.code for each in made)], cycles_a_trip if is_wide else _with_its_uops
-    if preferences.is_default and function.lanes == 1:
+    trials = [*hinted, *(each.code for each in made)]
+    if tries_source_order := preferences.is_default and function.lanes == 1:
         trials.append(follow(graph, policies[0]).code)
-        cycles = _with_its_length if is_wide else cycles
-    distinct = list(map(list, dict.fromkeys(map(tuple, trials))))
+    on_a_wide_core = _with_its_length if tries_source_order else cycles_a_trip
+    cycles = on_a_wide_core if is_wide else _with_its_uops
+    distinct = [code for place, code in enumerate(trials) if code not in trials[:place]]
     best = min(distinct, key=lambda code: cycles(code, effects)) if len(distinct) > 1 else distinct[0]
     if not preferences.is_default or is_wide or target.machine.core is Core.PAIRED:
         return best
@@ -175,9 +176,8 @@ def _best_of(
 
 
 def _with_its_uops(code: Sequence[Instruction], effects: EffectsTable) -> float:
-    return cycles_a_trip(code, effects) + CYCLES_A_UOP * sum(
-        len(effects.of(each).timing.uops) for each in code
-    )
+    uops = sum(len(effects.of(each).timing.uops) for each in code)
+    return cycles_a_trip(code, effects) + CYCLES_A_UOP * uops
 
 
 def _with_its_length(code: Sequence[Instruction], effects: EffectsTable) -> float:

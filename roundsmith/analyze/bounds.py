@@ -3,9 +3,9 @@
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from iced_x86 import Instruction, Mnemonic, OpKind, Register
+from iced_x86 import Instruction, Mnemonic, OpKind
 
-from roundsmith.analyze.uops import Executed
+from roundsmith.analyze.uops import Executed, names_a_stack_slot
 from roundsmith.compiler.machines import Core, Machine, Role
 from roundsmith.compiler.simulator import columns as c
 from roundsmith.compiler.simulator.front_end import decode_instruction, decode_uop
@@ -53,8 +53,7 @@ def floor_cycles(executed: Executed, machine: Machine) -> float:
 
 def _only_moves(instruction: Instruction) -> bool:
     is_local = instruction.op0_kind == instruction.op1_kind == OpKind.REGISTER
-    is_slot = instruction.memory_base in (Register.ESP, Register.RSP) and not instruction.memory_index
-    return instruction.mnemonic in _MOVES and (is_local or is_slot)
+    return instruction.mnemonic in _MOVES and (is_local or names_a_stack_slot(instruction))
 
 
 def decoding_cycles(trace: Trace, machine: Machine) -> float:

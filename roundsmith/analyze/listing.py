@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from iced_x86 import Formatter, FormatterSyntax, Instruction, Register
+from iced_x86 import Formatter, FormatterSyntax, Instruction
 
 from roundsmith.analyze.sections import placed_in
 from roundsmith.analyze.steady import Steady
+from roundsmith.analyze.uops import names_a_stack_slot
 from roundsmith.backends.nasm import instruction_text
 from roundsmith.build import Build
 from roundsmith.dsl.diagnostics import Place, Source
@@ -56,7 +57,7 @@ def listing_of(steady: Steady, built: Build | None) -> Listing:
     formatter.uppercase_hex = False
     ours, listing = dict(placed_in(subject.image, built) if built else ()), {}
     for instruction, often in steady.executed:
-        is_on_stack = instruction.memory_base in (Register.ESP, Register.RSP) and not instruction.memory_index
+        is_on_stack = names_a_stack_slot(instruction)
         section, _ = subject.sections.at(instruction.ip)
         listed = Listed(instruction, often, formatter.format(instruction), section, is_on_stack)
         if (placed := ours.get(instruction.ip)) and built and built.compiled:

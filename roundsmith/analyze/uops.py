@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from iced_x86 import Instruction
+from iced_x86 import Instruction, Register
 
 from roundsmith.analyze.figures import SectionUops
 from roundsmith.analyze.sections import Sections
@@ -12,6 +12,10 @@ from roundsmith.compiler.machines import Core, Machine, Uop
 
 Executed = Sequence[tuple[Instruction, float]]
 """Instructions, each with how often it runs."""
+
+
+def names_a_stack_slot(instruction: Instruction) -> bool:
+    return instruction.memory_base in (Register.ESP, Register.RSP) and not instruction.memory_index
 
 
 def uops_by_port(executed: Executed, machine: Machine, runs: float = 1) -> dict[str, float]:

@@ -167,8 +167,8 @@ def _outcome_of(trial: Trial) -> Outcome:
     if row.check != "failed" and kernel and trial.effort:
         with compiling():
             outline = _outline(select(kernel.run, ground.target.features))
-        for graph, steps in [each for each in made if _outline(each[0]) == outline][:1]:
-            found = distance_of_order(graph, steps, ground.target.effects, trial.effort)
+        if order := next((each for each in made if _outline(each[0]) == outline), None):
+            found = distance_of_order(*order, ground.target.effects, trial.effort)
             row = replace(row, model_cycles=found.cycles, bound=found.bound, is_optimal=found.is_optimal)
     # A copy lacks the cached exports, which cannot be sent to another process.
     return Outcome(row, replace(artifact), ground.function)
@@ -176,10 +176,8 @@ def _outcome_of(trial: Trial) -> Outcome:
 
 def _simulated(row: Row, built: Build, function: str) -> Row:
     steady = Steady(subject_of_build(built, function))
-    cycles, floor = (
-        steady.simulated(lambda run: run.cycles),
-        bounds.floor_cycles(steady.executed, built.machine),
-    )
+    cycles = steady.simulated(lambda run: run.cycles)
+    floor = bounds.floor_cycles(steady.executed, built.machine)
     return replace(
         row,
         cycles=round(cycles, 2),

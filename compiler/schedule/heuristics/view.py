@@ -142,8 +142,8 @@ class Candidate(Operation):
     __slots__ = ("_state",)
 
     def __init__(self, operation: graph.Operation, state: State) -> None:
-        self._operation, self._progress, self._estimates = operation, state._progress, state._estimates
-        self._state, self._parts = state, state._estimates.parts[operation.number]
+        super().__init__(operation, state._progress)
+        self._state = state
 
     @property
     def slack(self) -> int:
