@@ -71,7 +71,7 @@ def _live(function: Function, unread: Set[str]) -> set[Op]:
                 needs[op].append(op.args[0].blocks[0].parameters[op.attr[0]])
             elif op.opcode == "result":
                 needs[op] += [arm.results[op.attr[0]] for arm in op.args[0].blocks]
-            elif op.opcode in ("call", "remember"):
+            elif op.opcode in ("call", "remember", "preload"):
                 pending.append(op)
             elif op.opcode == "store":
                 is_private = op.access.region in unread or op.access.region in function.buffers

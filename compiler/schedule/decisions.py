@@ -32,6 +32,8 @@ class LoopDecisions:
     """A digest of the instructions that `steps` gave, which are what `moves` applies to."""
     moves: str = ""
     """For each place in the final order, how far from it the instruction was."""
+    mmx: bool = True
+    """False if the loop keeps out of MMX even where it may use it."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class FunctionDecisions:
     """A digest of the function's IR, by which it is found whatever it is called."""
     name: str
     loops: list[LoopDecisions]
+    one_counter: bool = True
+    """Whether its loops may step one offset in the place of their count and pointers."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class Decisions:
         related = [function for function in self.functions if function.name[:3].lower() == name[:3].lower()]
         named = [function for function in related if function.name == name]
         return (exact or named or related)[-1].loops if exact or related else []
+
+    def has_one_counter(self, shape: str) -> bool:
+        return all(function.one_counter for function in self.functions if function.shape == shape)
 
     def text(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"
@@ -103,16 +110,16 @@ def parse_decisions(data: bytes, name: str) -> Decisions:
     ) -> InputError:
         return bad_input(f"{name}{place}", cause, fix)
 
-    def member(table: Any, key: str, kind: type, where: str) -> Any:
-        value = table.get(key) if isinstance(table, dict) else None
+    def member(table: Any, key: str, kind: type, where: str, absent: Any = None) -> Any:
+        value = table.get(key, absent) if isinstance(table, dict) else None
         if type(value) is not kind:
             raise refuse("", f"{where} has no `{key}` of type {kind.__name__}")
         return value
 
     def loop(table: Any, where: str) -> LoopDecisions:
-        texts = (member(table, key, str, where) for key in ("steps", "code", "moves"))
+        steps, code, moves = (member(table, key, str, where) for key in ("steps", "code", "moves"))
         blocks, cycles = member(table, "blocks", int, where), member(table, "cycles", float, where)
-        made = LoopDecisions(blocks, cycles, *texts)
+        made = LoopDecisions(blocks, cycles, steps, code, moves, member(table, "mmx", bool, where, True))
         if not (0 <= made.blocks <= 512 and _STEPS.fullmatch(made.steps) and _MOVES.fullmatch(made.moves)):
             raise refuse("", f"a loop of {where} is damaged")
         return made
@@ -129,5 +136,6 @@ def parse_decisions(data: bytes, name: str) -> Decisions:
         where = f"function {number}"
         loops = [loop(item, where) for item in member(table, "loops", list, where)]
         shape, title = (member(table, key, str, where) for key in ("shape", "name"))
-        functions.append(FunctionDecisions(shape, title, loops))
+        one_counter = member(table, "one_counter", bool, where, False)
+        functions.append(FunctionDecisions(shape, title, loops, one_counter))
     return Decisions(functions)

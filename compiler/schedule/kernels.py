@@ -15,12 +15,13 @@ from roundsmith.compiler.schedule.scheduler import allocations
 from roundsmith.compiler.schedule.settling import settled
 from roundsmith.compiler.x86.allocate.clock import cycles_a_trip
 from roundsmith.compiler.x86.allocate.dependences import reordered
-from roundsmith.compiler.x86.allocate.following import follow
+from roundsmith.compiler.x86.allocate.following import Schedule, follow
 from roundsmith.compiler.x86.allocate.problem import Policy
 from roundsmith.compiler.x86.emit.generate import skeleton_of
 from roundsmith.compiler.x86.isa.effects import EffectsTable
 from roundsmith.compiler.x86.isa.instructions import Instruction
 from roundsmith.compiler.x86.isa.vectors import instruction_of
+from roundsmith.compiler.x86.select.block_loops import count_once, preload_long_texts
 from roundsmith.compiler.x86.select.estimates import Estimates
 from roundsmith.compiler.x86.select.graph import Graph
 from roundsmith.compiler.x86.select.lower import Kernel, Skeleton
@@ -74,10 +75,15 @@ def shape_in(decisions: Decisions, function: Function, target: X86) -> str:
     return other if other in saved and own not in saved else own
 
 
-def widened(module: Module, function: Function, blocks: int, target: X86) -> Skeleton:
+def widened(module: Module, function: Function, blocks: int, target: X86, one_counter: bool = True) -> Skeleton:
     scratch = Module({}, module.tables)
     copy = interleave(scratch, function, blocks)
     remove_dead_code(copy)
+    if target.bits == 32 and not target.machine.is_wide:
+        preload_long_texts(copy, target.machine)
+        if one_counter:
+            count_once(copy)
+        remove_dead_code(copy)
     return skeleton_of(scratch, copy, target)
 
 
@@ -110,10 +116,12 @@ def saved_loops(function: Function, target: X86, decisions: Decisions) -> list[L
 def schedule_function(module: Module, function: Function, target: X86, preferences: Preferences) -> Scheduled:
     if not function.is_hot:
         return Scheduled(skeleton_of(module, function, target), {})
-    loops = saved_loops(function, target, preferences.decisions or Decisions())
+    decisions = preferences.decisions or Decisions()
+    loops = saved_loops(function, target, decisions)
+    one_counter = decisions.has_one_counter(shape_in(decisions, function, target))
     given = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
     widths = [given] if given else widths_to_try(module, function, target, None)
-    skeletons = (widened(module, function, width, target) for width in widths)
+    skeletons = (widened(module, function, width, target, one_counter) for width in widths)
     trials = [_schedule_width(skeleton, target, preferences, loops) for skeleton in skeletons]
 
     def cycles_a_block(trial: Scheduled) -> float:
@@ -132,6 +140,10 @@ def matched(kernels: Sequence[Kernel], loops: Sequence[LoopDecisions]) -> Iterat
         yield None if position is None else left.pop(position)
 
 
+def replayed(graph: Graph, target: X86, saved: LoopDecisions) -> Schedule:
+    return follow(graph, Policy(target.mmx and saved.mmx), steps_from(graph, saved.steps))
+
+
 def saved_order(code: Sequence[Instruction], saved: LoopDecisions, effects: EffectsTable) -> list[int] | None:
     """None unless `code` is what the search ordered."""
     order = [place + int(distance) for place, distance in enumerate(saved.moves.split())]
@@ -141,10 +153,10 @@ def saved_order(code: Sequence[Instruction], saved: LoopDecisions, effects: Effe
 def _schedule_width(
     skeleton: Skeleton, target: X86, preferences: Preferences, loops: list[LoopDecisions]
 ) -> Scheduled:
-    kernels, effects, policy = {}, target.effects, Policy(target.mmx)
+    kernels, effects = {}, target.effects
     for kernel, saved in zip(skeleton.kernels, matched(skeleton.kernels, loops), strict=True):
         graph = select(kernel.run, target.features)
-        trials = [follow(graph, policy, steps_from(graph, saved.steps)).code] if saved else []
+        trials = [replayed(graph, target, saved).code] if saved else []
         if saved and (order := saved_order(trials[0], saved, effects)):
             kernels[kernel.run] = [trials[0][position] for position in order]
         elif (

@@ -34,6 +34,7 @@ class Plan:
     hints: list[LoopDecisions]
     is_saved: bool
     """Whether the hints were made for this very function."""
+    one_counter: bool
 
     def loops(self) -> Iterator[tuple[Kernel, LoopDecisions | None]]:
         for kernels in self.kernels.values():
@@ -63,7 +64,7 @@ class Plan:
         made = [(width, self._decisions(width, loops, best)) for width, loops in choices]
         if self.is_saved and self.hints:
             width = max(1, self.hints[0].blocks // self.lanes)
-            made.append((width, FunctionDecisions(self.shape, self.name, self.hints)))
+            made.append((width, FunctionDecisions(self.shape, self.name, self.hints, self.one_counter)))
         return made
 
     def _decisions(
@@ -76,7 +77,7 @@ class Plan:
             blocks = width * self.lanes
             first = next((loop for loop in loops if loop.blocks == blocks), _left_to_the_heuristic(blocks))
             loops = [first, *(loop for loop in loops if loop is not first)]
-        return FunctionDecisions(self.shape, self.name, loops)
+        return FunctionDecisions(self.shape, self.name, loops, self.one_counter)
 
 
 def _cycles_a_block(width: int, loops: Sequence[LoopDecisions]) -> float:
@@ -94,10 +95,9 @@ def plans_of(
         shapes.add(shape)
         widths, is_free = widths_to_try(module, function, target, asked), can_interleave(function)
         widths += more_widths.get(name, ()) if is_free and not asked else ()
-        single = widened(module, function, 1, target).kernels
-        kernels = {
-            width: widened(module, function, width, target).kernels[: -len(single)] if width > 1 else single
-            for width in dict.fromkeys(widths)
-        }
+        one_counter = saved.has_one_counter(shape)
+        every = {w: widened(module, function, w, target, one_counter).kernels for w in {1, *widths}}
+        kernels = {width: every[width][: -len(every[1])] if width > 1 else every[1] for width in widths}
         is_saved = any(each.shape == shape for each in saved.functions)
-        yield Plan(name, shape, function.lanes, is_free, kernels, saved.loops_for(name, shape), is_saved)
+        hints = saved.loops_for(name, shape)
+        yield Plan(name, shape, function.lanes, is_free, kernels, hints, is_saved, one_counter)

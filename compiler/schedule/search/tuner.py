@@ -27,6 +27,8 @@ _OPERATIONS_A_STEP = {False: 60, True: 150}
 _SLICES = 24
 _DOUBT = 0.4
 _RUNNERS_UP = 3
+_TURNS_A_RIVAL = 3
+"""One attempt in so many goes on from the best under the policy that is behind."""
 _STEPS_AN_ATTEMPT = 4000
 """For each operation."""
 
@@ -48,6 +50,7 @@ _RECIPES += [_Recipe(0.7, 1.0, True), _Recipe(2.5, 3.0, True)]
 
 @dataclass
 class _Attempt:
+    policy: Policy
     schedule: Schedule
     polisher: Polisher
     uops: int
@@ -90,11 +93,13 @@ class Tuner:
         spend: Callable[[float], None],
     ) -> None:
         self.kernel, self.target, self.seed, self.spend = kernel, target, seed, spend
-        self.graph, self.policy = select(kernel.run, target.features), Policy(target.mmx)
+        self.graph = select(kernel.run, target.features)
         self.attempts: list[_Attempt] = []
-        self._add(schedule(self.graph, target.effects, self.policy, pick).steps)
+        # Parking in MMX takes the ALU ports and spilling does not, so either may win.
+        for policy in dict.fromkeys([Policy(target.mmx), Policy(target.mmx and not target.uses_mmx)]):
+            self._add(policy, schedule(self.graph, target.effects, policy, pick).steps)
         if saved:
-            resumed = self._add(steps_from(self.graph, saved.steps))
+            resumed = self._add(Policy(target.mmx and saved.mmx), steps_from(self.graph, saved.steps))
             if order := saved_order(resumed.schedule.code, saved, target.effects):
                 resumed.polisher.consider(order)
 
@@ -109,9 +114,12 @@ class Tuner:
             self._polish(self.attempts[0], share / 4)
             for number in range(count):
                 start = self._best if number else first
+                if number % _TURNS_A_RIVAL == 1:
+                    rivals = [each for each in self.attempts if each.policy != start.policy]
+                    start = min(rivals, key=_merit, default=start)
                 recipe = _RECIPES[(number + self.seed) % len(_RECIPES)]
-                found = self._anneal(start.schedule, recipe, share * 3 / 4)
-                self._polish(self._add(found), share / 4)
+                found = self._anneal(start, recipe, share * 3 / 4)
+                self._polish(self._add(start.policy, found), share / 4)
             self._polish(self._best, 0.15 * steps)
             self._finish(self._best, 0.15 * steps)
         best, *others = sorted(self.attempts, key=_merit)
@@ -124,7 +132,7 @@ class Tuner:
         moves = " ".join(str(position - place) for place, position in enumerate(order))
         cycles = round(attempt.polisher.best_on_default / max(1, self.kernel.blocks), 2)
         plan = steps_text(self.graph, attempt.schedule.steps)
-        return LoopDecisions(self.kernel.blocks, cycles, plan, code_digest(code), moves)
+        return LoopDecisions(self.kernel.blocks, cycles, plan, code_digest(code), moves, attempt.policy.mmx)
 
     @property
     def _best(self) -> _Attempt:
@@ -133,22 +141,22 @@ class Tuner:
     def _next_seed(self) -> int:
         return 1000 * self.seed + len(self.attempts)
 
-    def _add(self, steps: list[Step]) -> _Attempt:
+    def _add(self, policy: Policy, steps: list[Step]) -> _Attempt:
         # A build replays the steps, and then knows the whole order when it evicts.
-        found, effects = follow(self.graph, self.policy, steps), self.target.effects
+        found, effects = follow(self.graph, policy, steps), self.target.effects
         buffers = {at.region: 4 for i in found.code if (at := i.memory) and at.region.startswith("$")}
         frame = Frame(found.code, buffers, effects)
         polisher = Polisher(found.code, frame, effects, _DOUBT, self._next_seed())
         uops = sum(len(effects.of(instruction).timing.uops) for instruction in found.code)
-        self.attempts.append(_Attempt(found, polisher, uops))
+        self.attempts.append(_Attempt(policy, found, polisher, uops))
         return self.attempts[-1]
 
-    def _anneal(self, start: Schedule, recipe: _Recipe, steps: float) -> list[Step]:
-        machine, plan = self.target.machine, start.steps
+    def _anneal(self, start: _Attempt, recipe: _Recipe, steps: float) -> list[Step]:
+        machine, plan = self.target.machine, start.schedule.steps
         stages = ((False, 0.7, recipe.temperature, recipe.thrift), (True, 0.3, 0.6, recipe.thrift / 2))
         for alone, share, heat, thrift in stages:
             model = _idealised(machine) if recipe.is_ideal else machine
-            annealer = Annealer(self.graph, self.policy, model, plan, self._next_seed())
+            annealer = Annealer(self.graph, start.policy, model, plan, self._next_seed())
             trials = steps * share / _SLICES * _OPERATIONS_A_STEP[alone] / max(100, len(plan))
             for temperature in _cooling(heat, heat / 6):
                 annealer.run(int(trials), temperature, thrift, alone)

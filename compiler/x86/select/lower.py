@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from roundsmith.compiler.ir.core import FLOATING, INDEX, READS, Block, Function, Module, Op, signed
 from roundsmith.compiler.ir.loops import blocks_a_trip
+from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.machines.features import Requirements
 from roundsmith.compiler.x86.isa.instructions import CPU_WORD, Imm, Instruction, Label, Mem, Operand, Reg
 from roundsmith.compiler.x86.isa.registers import (
@@ -33,7 +34,7 @@ GOT = "_GLOBAL_OFFSET_TABLE_"
 _LOOP_REGISTERS: dict[int, tuple[int, ...]] = {4: (EBP, ESI, EDI, EBX, EDX, EAX)}
 _LOOP_REGISTERS[8] = (*range(R15, R8 - 1, -1), *_LOOP_REGISTERS[4])
 """Stored tunings were made in this order, and replay exactly in no other."""
-_BARRIERS = ("loop", "if", "call", "supported", "recall", "remember")
+_BARRIERS = ("loop", "if", "call", "supported", "recall", "remember", "preload")
 _OFTEN = 3
 _SPARE_VECTORS = 3
 _VECTORS_AT_WORK = 10
@@ -150,9 +151,20 @@ class _Lowering:
                 self._find_the_got()
             word = Mem("", EAX if self.has_got else None, symbol=CPU_WORD)
             self._emit("mov", *((word, Reg(EDX)) if op.args else (Reg(EAX), word)))
+        elif op.opcode == "preload":
+            self.run.exit = {EAX: op.args[0]}
+            self._preload(*op.attr)
         else:
             self._test_the_cpu()
         self._start_run().entry = {EAX: op} if op.bits else {}
+
+    def _preload(self, lines: int, line_bytes: int) -> None:
+        """These CPUs have no `prefetch`. A comparison leaves the text in no register."""
+        self._emit("mov", Reg(EDX), Imm(-lines * line_bytes))
+        self._emit("label", top := self._label("preload"))
+        self._emit("cmp", Mem(DATA, EAX, lines * line_bytes, EDX, size=1), Imm(0))
+        self._emit("add", Reg(EDX), Imm(line_bytes))
+        self._emit("jnz", top)
 
     def _find_the_got(self) -> None:
         self._emit("call", here := self._label("here"))
