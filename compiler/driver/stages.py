@@ -1,10 +1,11 @@
-"""From a checked program to legal IR. On the way it settles which loops of the kernels stay rolled."""
+"""From a checked program to legal IR. On the way it settles which loops stay rolled."""
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
 from roundsmith.compiler.driver.passes import PASSES, Hiding, Observer, Secrets, Settings, run_passes
+from roundsmith.compiler.driver.setup_forms import forms_to_try, quicker_forms
 from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.idioms.chains import Chains
@@ -124,6 +125,12 @@ def legal_ir(
             best = roomier if _is_quicker_in_lanes(roomier.module, best.module, costs) else best
     source.plan, known = best.plan, set(source.module.functions)
     source.module.functions |= best.kernels
+    source.module.tables = best.module.tables | source.module.tables
+    if forms := forms_to_try(source, best.module, machine):
+        trial = optimised(forms, best)
+        if quicker := quicker_forms(forms, trial.module, best.module, machine):
+            best = trial if quicker == forms else optimised(quicker, best)
+            source.module.functions |= quicker
     if modes:
         # They come last and follow ECB's plan, so that asking for a mode does not change ECB.
         source.module.tables = best.module.tables | source.module.tables

@@ -7,6 +7,7 @@ from functools import partial, reduce
 from roundsmith.compiler.elaborate import memory, pieces
 from roundsmith.compiler.elaborate.elaborator import Elaborator, unflattened
 from roundsmith.compiler.elaborate.expressions import Owned
+from roundsmith.compiler.elaborate.key_schedules import STRAIGHT, KeySchedule
 from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.plan import Plan, Replan
 from roundsmith.compiler.elaborate.scalars import as_op
@@ -223,6 +224,9 @@ class ApiBuilder:
         self._bodies: dict[str, Body] = {}
         self._by_text: dict[str, str] = {}
         self._kernels: dict[str, tuple[Parameters, int, Body]] = {}
+        self._schedules: dict[int, KeySchedule] = {}
+        self.setups: dict[str, tuple[KeySchedule, frozenset[str]]] = {}
+        """For each function that runs a key schedule, which one, and the regions that it need not fill."""
 
     def scope(self, b: Builder, number: int) -> Scope:
         of_the_key = self.of_the_key | {VARIANT}
@@ -249,9 +253,9 @@ class ApiBuilder:
 
         return self.plan.settle(attempt)
 
-    def keep(self, function: Function, unread: Iterable[str] = ()) -> str:
+    def keep(self, function: Function) -> str:
         """Adds a function for others to call, or finds an equal one."""
-        remove_dead_code(function, set(unread))
+        remove_dead_code(function)
         name = self._by_text.setdefault(print_function(function, with_names=False), function.name)
         self.module.functions.setdefault(name, function)
         return name
@@ -376,28 +380,43 @@ class ApiBuilder:
 
         return self.build(name, parameters, number, cleared) if needed else function
 
+    def _key_schedule(
+        self, parameters: Parameters, number: int, after: Callable[[Scope], None] | None, plan: Plan
+    ) -> Function:
+        variant, outer = self.program.variants[number], self.plan
+
+        def schedule(scope: Scope) -> None:
+            master, bits, _ = scope.b.parameters
+            scope.run_on_padded("schedule", master, bits, variant.key_bits, variant.key_bits_variable)
+            if after:
+                after(scope)
+
+        self.plan = plan
+        function = self.from_zero("", parameters, number, [region_of(v) for v in variant.state], schedule)
+        self.plan = outer
+        return function
+
     def key_setup(
         self, row: Export, label: str = "schedule", after: Callable[[Scope], None] | None = None
     ) -> None:
         """Exports a key schedule that sets up what the row's entry points use."""
         helpers = []
         for number, variant in enumerate(self.program.variants):
-
-            def schedule(scope: Scope, variant: t.Variant = variant) -> None:
-                master, bits, _ = scope.b.parameters
-                scope.run_on_padded("schedule", master, bits, variant.key_bits, variant.key_bits_variable)
-                if after:
-                    after(scope)
-
+            if number not in self._schedules:
+                make = partial(self._key_schedule, row.parameters(), number, after)
+                self._schedules[number] = KeySchedule(self.module, self.plan.fork(), make)
             functions = [entry.function for reader, entry in variant.entries.items() if reader in row.entries]
             used = {variable for function in functions for variable in self.plan.state_used(function)}
             kept = {*used, variant.key_bits_variable}
-            unread = [region_of(v) for v in variant.state if v not in kept]
-            name = self.variant_name(label, number)
-            regions = [region_of(variable) for variable in variant.state]
-            helpers.append(
-                self.keep(self.from_zero(name, row.parameters(), number, regions, schedule), unread)
-            )
+            schedule = self._schedules[number]
+            unread = frozenset(region_of(v) for v in variant.state if v not in kept)
+            function = schedule.function(self.variant_name(label, number), unread)
+            name = self.keep(function)
+            if name in self.setups and self.setups[name][1] != unread and schedule.differs_at(STRAIGHT):
+                # Once unrolled, they may differ in what they need to store.
+                self.module.functions[name := function.name] = function
+            self.setups.setdefault(name, (schedule, unread))
+            helpers.append(name)
 
         def from_variant(scope: Scope, number: int) -> Values:
             def call() -> Values:

@@ -25,7 +25,7 @@ from roundsmith.dsl.evaluator import zero_of
 from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, element_count, scalar_of
 
 _SETUP_LOOP_BUDGET = 120
-_STRAIGHT_SETUP_BUDGET = 1500
+_STRAIGHT_FUNCTION_BUDGET = 6000
 _TRIPS_TO_JUDGE = 8
 """A key schedule often does its dear step in the first of every few trips."""
 _ALWAYS_UNROLLED_TRIPS = 4
@@ -329,11 +329,15 @@ class Elaborator(ExpressionElaborator):
             size = so_far * count // (trip + 1)
             so_far += self.operations_to_come - to_come
             judged = max(trip + 1, min(count, _TRIPS_TO_JUDGE))
-            stays_straight = so_far * count < _STRAIGHT_SETUP_BUDGET * judged
+            has_room = self.b.op_count + self.operations_to_come < _STRAIGHT_FUNCTION_BUDGET
+            stays_straight = has_room and so_far * count < self.plan.longest_straight * judged
             if self.circuits_made > circuits:
                 # Rolled, it might no longer know its tables.
                 budget = max(budget, _SHORT_LOOP_BUDGET)
-            if trip + 1 < count and size > budget and not stays_straight:
+            is_long = trip + 1 < count and size > budget
+            if is_long and not self.is_hot:
+                self.plan.straight_sizes[node.place] = so_far * count // (trip + 1)
+            if is_long and not stays_straight:
                 periods = -(-size * period_of(node) // count)
                 room = _HOT_LOOP_BUDGET // 8 if self.is_hot else min(budget, periods)
                 self.plan.roll(node.place, self.is_hot, count, size, room)

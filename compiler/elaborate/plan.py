@@ -37,6 +37,10 @@ class Plan:
     """The elements of an array that a rolled loop carries. A longer one goes to memory."""
     carries_bits: bool = True
     """Whether loops carry arrays of bits, in the hope that they are shift registers."""
+    longest_straight: int = 1500
+    """The operations up to which a loop of setup code is unrolled."""
+    straight_sizes: dict[Place, int] = field(default_factory=dict)
+    """For each loop of setup code on which that limit ruled, about how many it would have."""
     rolled: dict[tuple[Place, bool], int] = field(default_factory=dict)
     """For a loop, in a kernel or not, how many copies of its body one trip has."""
     tried: dict[tuple[Place, bool], int | None] = field(default_factory=dict)
@@ -51,9 +55,13 @@ class Plan:
     def fork(self) -> Plan:
         """A copy, in which to try other choices."""
         paces = {loop: dict(paces) for loop, paces in self.paces.items()}
-        return replace(
-            self, rolled={**self.rolled}, tried={**self.tried}, in_memory={*self.in_memory}, paces=paces
-        )
+        copy = replace(self, rolled={**self.rolled}, tried={**self.tried}, in_memory={*self.in_memory})
+        return replace(copy, paces=paces, straight_sizes={})
+
+    def differs_at(self, longest_straight: int) -> bool:
+        """Whether that limit would roll a loop that this plan has unrolled, or the reverse."""
+        sizes = self.straight_sizes.items()
+        return any(((loop, False) in self.rolled) == (size < longest_straight) for loop, size in sizes)
 
     def settle(self, build: Callable[[], T]) -> T:
         while True:

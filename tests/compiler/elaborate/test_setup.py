@@ -76,3 +76,82 @@ def test_a_slice_of_a_run_time_length_is_stored_with_no_list_of_positions():
     indices = [op.index for op in stores]
     assert indices and all(index.opcode != "load" for index in indices)
     Subject(PADDED).check_build(emit="obj")
+
+
+def legal(text, target="pentiumpro"):
+    subject = Subject(text, key_count=3)
+    subject.check_build(emit="obj", target=target, constant_time=False)
+    with compiling():
+        return x86_ir(subject.spec.program, x86(target), Options(constant_time=False)).module.functions
+
+
+def has_loop(function):
+    return any(op.opcode == "loop" for op in function.body.walk())
+
+
+def regions_stored(function):
+    return {op.access.region for op in function.body.walk() if op.opcode == "store"}
+
+
+FOLDING = """block cipher Folding
+keys 128
+state forward, backward: u8[28][16]
+schedule(key: u32le[4]) {
+    var k = key
+    for n in 0..28 {
+        k = [if (i + n)%3 == 0 { k[i] <<< (8*(n%3) + 8) } else { k[i] ^ u32(n / 3) } for i in 0..4]
+        forward[n] = regroup_le[8](k)
+        backward[n] = xor_sum([rotate_left(forward[n], 4*i) & (0xF0 >> i) for i in 0..3])
+    }
+    forward[27] = backward[27]
+}
+encrypt(x: u8[16]) -> u8[16] { return x ^ forward[u4(x[0])] ^ forward[27] }
+decrypt(x: u8[16]) -> u8[16] { return x ^ backward[7] }
+"""
+
+
+def test_a_long_loop_is_unrolled_where_most_of_it_then_folds():
+    assert has_loop(elaborated(load_text(FOLDING))[0].functions["schedule"])
+    functions = legal(FOLDING)
+    assert not has_loop(functions["schedule"]) and not has_loop(functions["schedule_enc"])
+    assert regions_stored(functions["schedule"]) == {"state.forward", "state.backward"}
+    assert regions_stored(functions["schedule_enc"]) == {"state.forward"}
+
+
+BYTES = """block cipher Bytes
+keys 128
+state K: u8[22][16]
+schedule(key: u8[16]) {
+    var k = key
+    for n in 0..22 {
+        k = rotate_left(k <<< 3, 1) + u8(n)
+        K[n] = k
+    }
+}
+encrypt(x: u8[16]) -> u8[16] { return x ^ K[u4(x[0])] ^ K[21] }
+"""
+
+
+@pytest.mark.parametrize(("target", "is_rolled"), [("pentiumpro", True), ("skylake-32", False)])
+def test_a_schedule_is_rolled_where_it_would_outgrow_the_instruction_cache(target, is_rolled):
+    assert has_loop(legal(BYTES, target)["schedule"]) == is_rolled
+
+
+LENGTHS = """block cipher Lengths
+keys 32, 64
+const N = if key_bits == 32 { 100 } else { 2000 }
+state K: u32[N]
+schedule(key: u32le[key_bits / 32]) {
+    var x = xor_sum(key)
+    for n in 0..N {
+        x = (x <<< 5) + u32(n)
+        K[n] = x
+    }
+}
+encrypt(x: u32le) -> u32le { return x ^ K[u6(x)] ^ K[N - 1] }
+"""
+
+
+def test_a_loop_rolled_for_one_key_length_stays_straight_for_another():
+    schedules = {name: has_loop(f) for name, f in legal(LENGTHS).items() if name.startswith("schedule")}
+    assert schedules == {"schedule_32": False, "schedule_64": True}
