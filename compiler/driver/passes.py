@@ -24,6 +24,7 @@ from roundsmith.compiler.leaks import secret_values
 from roundsmith.compiler.lookups.hiding import hide, may_show
 from roundsmith.compiler.lookups.slicing import slice_kernel
 from roundsmith.compiler.machines.target import Target
+from roundsmith.compiler.passes.bounds import use_bounds
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.division import expand_division
@@ -185,6 +186,7 @@ PASSES: dict[str, Pass] = {
     "fields": lambda module, function, s: expand_fields(module, function, s.target),
     "pack": lambda module, function, s: keep_in_rows(module, function, s.target),
     "simplify": lambda module, function, _: Rewriter(module, function).run(),
+    "bounds": lambda module, function, _: use_bounds(module, function),
     "promote": lambda module, function, _: promote(module, function),
     "merge_memory": lambda module, function, _: merge_memory(module, function),
     "slice": _slice,
