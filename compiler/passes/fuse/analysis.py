@@ -168,7 +168,10 @@ class Analysis:
         before, after = form.ones.bit_count(), moved.ones.bit_count()
         if form.scattered:
             # A whole permutation is cheaper than its pieces, and two in a row may cancel.
-            return moved.scattered > form.scattered if after >= before else self.keeps_permutations
+            # A few swaps may make all of it, where its pieces would take tables or move single bits.
+            can_be_swaps = before > _MACHINE_WORD and before.bit_count() == 1
+            keeps = self.keeps_permutations or (can_be_swaps and after <= _MACHINE_WORD)
+            return moved.scattered > form.scattered if after >= before else keeps
         if len(form.terms) == 1:
             return False
         is_permuted = op.opcode == "linear" and after > BYTE
