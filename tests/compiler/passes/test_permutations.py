@@ -43,3 +43,24 @@ def test_only_the_first_and_last_permutations_are_left(seed):
     short, long = (sum(1 for _ in built(seed, n).functions["Enc"].body.walk()) for n in (2, 6))
     # A permutation alone takes some 25 operations.
     assert long - short <= 4 * 10
+
+
+IN_SETUP = """block cipher Transposing
+keys 64
+const P = [8*byte + i + 1 for i in 0..8 for byte in 0..8]
+const S = [u8(((x*x*x) >> 5) % 256) for x in 0..1 << 10]
+state K: u64
+schedule(key: u64be) {
+    let mixed = join_be([S[u10(key >>> (8*i))] for i in 0..8])
+    K = join_be([S[u10(byte) + 5] for byte in bytes_be(gather_bits(mixed, P))])
+}
+encrypt(block: u64be) -> u64be { return block ^ K }
+"""
+
+
+def test_setup_code_permutes_a_word_before_it_cuts_it_into_bytes():
+    subject = Subject(IN_SETUP, key_count=2)
+    made = build(subject.spec, Options(emit="obj", constant_time=False))
+    subject.check_kernel(run.load(made.artifact))
+    # Moving the 64 bits singly would take three operations each.
+    assert sum(1 for _ in made.compiled.module.functions["schedule"].body.walk()) < 150
