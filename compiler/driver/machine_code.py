@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from roundsmith.compiler.driver.setup_loops import settled_loops
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.schedule.kernels import Preferences, Scheduled, schedule_function
 from roundsmith.compiler.x86.emit.assembly import Assembly, Routine, assemble
@@ -34,6 +35,7 @@ def compile_x86(
     functions, routines = (dict(earlier.functions), dict(earlier.routines)) if earlier else ({}, {})
     for name in anew if earlier else module.functions:
         made = functions[name] = schedule_function(module, module.functions[name], target, preferences)
-        routines[name] = routine_of(made.skeleton, made.kernels, target)[0]
+        loops = settled_loops(made.skeleton, target) if preferences.is_default else {}
+        routines[name] = routine_of(made.skeleton, made.kernels | loops, target)[0]
     assembly = assemble([*routines.values()], module.tables, target.pic, target.bits)
     return Compiled(assembly, functions, routines)

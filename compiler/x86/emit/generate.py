@@ -44,6 +44,11 @@ def skeleton_of(module: Module, function: Function, target: X86) -> Skeleton:
     return lower(module, function, target.bits // 8, requirements(target.instruction_sets), target.pic)
 
 
+def in_source_order(run: Run, target: X86) -> list[Instruction]:
+    policy = _WITHOUT_SAVING if len(run.ops) < _SHORT_RUN else _SETUP
+    return follow(select(run, target.features._replace(mmx=False)), policy).code
+
+
 def routine_of(
     skeleton: Skeleton, kernels: Mapping[Run, list[Instruction]], target: X86
 ) -> tuple[Routine, Frame]:
@@ -53,8 +58,7 @@ def routine_of(
         if isinstance(piece, Instruction):
             _append(code, piece)
             continue
-        policy = _WITHOUT_SAVING if len(piece.ops) < _SHORT_RUN else _SETUP
-        made = kernels.get(piece) or follow(select(piece, target.features._replace(mmx=False)), policy).code
+        made = kernels.get(piece) or in_source_order(piece, target)
         check_run(piece, made)
         code += made
     function = skeleton.function
