@@ -22,6 +22,7 @@ from roundsmith.compiler.leaks.timing import shift_counts_leak
 from roundsmith.compiler.lookups.hiding import Hider, may_show
 from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.dead_code import keep_only, remove_unused
+from roundsmith.compiler.passes.key_order import order_keys
 from roundsmith.dsl.tree import Program
 
 STAGES = ("elaborate", *PASSES)
@@ -139,6 +140,8 @@ def legal_ir(
     if observe:
         remove_unused(source.module)
         optimised(source.module.functions, observe=observe)
+    if not is_constant_time and program.signature.family == "block":
+        source.layout = order_keys(best.module, source.layout)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
     run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
     return Legal(best.module, source.layout, best.why_scalar, secrets.state, costs)

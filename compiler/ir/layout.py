@@ -14,10 +14,22 @@ _LARGE = 256
 class Slot:
     type: Type
     offset: int
+    order: tuple[int, ...] = (0,)
+    """Of each run of so many elements, the one that lies first, the one that lies second, and so on."""
 
     @property
     def size(self) -> int:
         return stored_size(self.type)
+
+    @property
+    def offsets(self) -> list[int]:
+        """In `eKey`, of each element in the spec's order."""
+        step = storage_size(bits_of(scalar_of(self.type)))
+        return [self.offset + step * place_of(n, self.order) for n in range(element_count(self.type))]
+
+
+def place_of(position: int, order: Sequence[int]) -> int:
+    return position - position % len(order) + order.index(position % len(order))
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,12 @@ class Layout:
         """At the end of every variant."""
         variants = tuple({**each, name: Slot(kind, self.size)} for each in self.variants)
         return replace(self, variants=variants, size=_round_up(self.size + stored_size(kind), self.alignment))
+
+    def with_orders(self, orders: Mapping[str, tuple[int, ...]]) -> "Layout":
+        def ordered(slots: Mapping[str, Slot]) -> dict[str, Slot]:
+            return {name: replace(slot, order=orders.get(name, slot.order)) for name, slot in slots.items()}
+
+        return replace(self, variants=tuple(map(ordered, self.variants)))
 
 
 def lay_out(

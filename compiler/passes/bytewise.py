@@ -29,7 +29,7 @@ class _Bytewise(Rewriter):
         uses: dict[Op, int] = defaultdict(int)
         for value in function.body.uses():
             uses[value] += 1
-        for op in filter(_is_byte, fields):
+        for op in filter(is_byte, fields):
             uses[op.args[0]] -= 1
         # A kernel's word may come straight from a store, which could not hand a byte of it on.
         stored = {op.access.region for op in ops if op.opcode == "store" and function.is_hot}
@@ -42,7 +42,7 @@ class _Bytewise(Rewriter):
         groups: dict[tuple[Op, int], list[Op]] = defaultdict(list)
         for op in fields:
             word, start = _unrotated(op)
-            if op.attr[1] < 8 and self.loaded.isdisjoint((word, op.args[0])) and not _is_byte(op):
+            if op.attr[1] < 8 and self.loaded.isdisjoint((word, op.args[0])) and not is_byte(op):
                 groups[word, start % 8].append(op)
         self.masks: dict[Op, int] = {}
         for group in groups.values():
@@ -66,7 +66,7 @@ class _Bytewise(Rewriter):
         return self.new[op] if op.opcode == "field" and op.args[0] in self.loaded else super().visit(op)
 
 
-def _is_byte(op: Op) -> bool:
+def is_byte(op: Op) -> bool:
     low, width = op.attr
     return bool(low % 8 == 0 and not (op.args[0].ones >> low & 0xFF) >> width)
 

@@ -8,7 +8,7 @@ from roundsmith.compiler.ir.layout import Slot
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.evaluator import Evaluator, frozen, zero_of
 from roundsmith.dsl.interpreter import from_bytes
-from roundsmith.dsl.types import Array, Type, element_count, scalar_of
+from roundsmith.dsl.types import Array, Type, scalar_of
 from roundsmith.prove import graph, terms
 from roundsmith.prove.graph import Term, const
 from roundsmith.prove.spec import Value, as_term, bits_of, leaves
@@ -45,7 +45,7 @@ class Ekey:
         self.state: dict[t.Variable, Value] = {}
         for variable in variant.state:
             slot, width = self.slot(variable), bits_of(scalar_of(variable.type))
-            scalars = [graph.variable((STATE, offset), width) for offset in self._offsets(slot)]
+            scalars = [graph.variable((STATE, offset), width) for offset in slot.offsets]
             self.state[variable] = _shaped(iter(scalars), variable.type)
             self.put(slot, self.stored(slot, self.state[variable]))
         for name in fields.keys() & slots.keys():
@@ -54,13 +54,10 @@ class Ekey:
     def slot(self, variable: t.Variable) -> Slot:
         return self.slots[f"state.{variable.name}"]
 
-    def _offsets(self, slot: Slot) -> range:
-        step = max(1, slot.size // max(1, element_count(slot.type)))
-        return range(slot.offset, slot.offset + slot.size, step)
-
     def stored(self, slot: Slot, value: Value) -> list[Term]:
-        """Each element, with the zeros that fill its place."""
-        return [terms.resize(as_term(scalar), 8 * self._offsets(slot).step) for scalar in leaves(value)]
+        """Each element in the order of memory, with the zeros that fill its place."""
+        placed = dict(zip(slot.offsets, leaves(value), strict=True))
+        return [terms.resize(as_term(placed[at]), 8 * slot.size // len(placed)) for at in sorted(placed)]
 
     def put(self, slot: Slot, elements: list[Term]) -> None:
         self.bytes[slot.offset : slot.offset + slot.size] = [b for x in elements for b in terms.split(x, 8)]
