@@ -20,7 +20,8 @@ def forms_to_try(source: Elaboration, legal: Module, machine: Machine) -> dict[s
     """Rolled where the code outgrows the instruction cache, and straight where much of it then folds."""
     forms = {}
     for name, (schedule, unread) in source.setups.items():
-        if name not in legal.functions:
+        # Hiding its look-ups a second time would lengthen the build by a third.
+        if name not in legal.functions or legal.functions[name].ways:
             continue
         executed = _executed(source.module.functions[name].body)
         if not _fits(legal.functions[name], machine):

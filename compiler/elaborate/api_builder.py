@@ -412,10 +412,12 @@ class ApiBuilder:
             unread = frozenset(region_of(v) for v in variant.state if v not in kept)
             function = schedule.function(self.variant_name(label, number), unread)
             name = self.keep(function)
-            if name in self.setups and self.setups[name][1] != unread and schedule.differs_at(STRAIGHT):
-                # Once unrolled, they may differ in what they need to store.
+            first, spared = self.setups.get(name, (schedule, unread))
+            if spared != unread and schedule.differs_at(STRAIGHT) and not self.plan.is_constant_time:
+                # Once unrolled, they may differ in what they store. Hidden look-ups are too long to repeat.
                 self.module.functions[name := function.name] = function
-            self.setups.setdefault(name, (schedule, unread))
+                first, spared = schedule, unread
+            self.setups[name] = first, spared & unread
             helpers.append(name)
 
         def from_variant(scope: Scope, number: int) -> Values:
