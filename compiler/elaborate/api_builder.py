@@ -7,7 +7,7 @@ from functools import partial, reduce
 from roundsmith.compiler.elaborate import memory, pieces
 from roundsmith.compiler.elaborate.elaborator import Elaborator, unflattened
 from roundsmith.compiler.elaborate.expressions import Owned
-from roundsmith.compiler.elaborate.key_schedules import STRAIGHT, KeySchedule
+from roundsmith.compiler.elaborate.key_schedules import STRAIGHT, USUAL, KeySchedule
 from roundsmith.compiler.elaborate.memory import Value, View
 from roundsmith.compiler.elaborate.plan import Plan, Replan
 from roundsmith.compiler.elaborate.scalars import as_op
@@ -394,6 +394,9 @@ class ApiBuilder:
         self.plan = plan
         function = self.from_zero("", parameters, number, [region_of(v) for v in variant.state], schedule)
         self.plan = outer
+        if plan.longest_straight == USUAL:
+            # An array that setup code keeps in memory would mostly be spilled by a kernel that shares it.
+            outer.in_memory |= plan.in_memory
         return function
 
     def key_setup(
