@@ -1,10 +1,11 @@
-"""From a checked program to legal IR. On the way it settles which loops of the kernels stay rolled."""
+"""From a checked program to legal IR. On the way it settles which loops stay rolled."""
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
 from roundsmith.compiler.driver.passes import PASSES, Hiding, Observer, Secrets, Settings, run_passes
+from roundsmith.compiler.driver.setup_forms import forms_to_try, quicker_forms
 from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.plan import Plan
 from roundsmith.compiler.idioms.chains import Chains
@@ -21,6 +22,7 @@ from roundsmith.compiler.leaks.timing import shift_counts_leak
 from roundsmith.compiler.lookups.hiding import Hider, may_show
 from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.dead_code import keep_only, remove_unused
+from roundsmith.compiler.passes.key_order import order_keys
 from roundsmith.dsl.tree import Program
 
 STAGES = ("elaborate", *PASSES)
@@ -124,6 +126,12 @@ def legal_ir(
             best = roomier if _is_quicker_in_lanes(roomier.module, best.module, costs) else best
     source.plan, known = best.plan, set(source.module.functions)
     source.module.functions |= best.kernels
+    source.module.tables = best.module.tables | source.module.tables
+    if forms := forms_to_try(source, best.module, machine):
+        trial = optimised(forms, best)
+        if quicker := quicker_forms(forms, trial.module, best.module, machine):
+            best = trial if quicker == forms else optimised(quicker, best)
+            source.module.functions |= quicker
     if modes:
         # They come last and follow ECB's plan, so that asking for a mode does not change ECB.
         source.module.tables = best.module.tables | source.module.tables
@@ -132,6 +140,8 @@ def legal_ir(
     if observe:
         remove_unused(source.module)
         optimised(source.module.functions, observe=observe)
+    if not is_constant_time and program.signature.family == "block":
+        source.layout = order_keys(best.module, source.layout)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
     run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
     return Legal(best.module, source.layout, best.why_scalar, secrets.state, costs)
