@@ -36,6 +36,10 @@ class Target(Protocol):
     def most_arguments(self) -> int:
         """That a call within a kernel passes in registers."""
 
+    @property
+    def word_registers(self) -> int:
+        """How many words one block can keep out of memory."""
+
     def registers(self, vector_bytes: int) -> int:
         """How many vectors of this size it holds, or with 0 how many words."""
 
@@ -56,6 +60,7 @@ class Portable:
     bits: int
     vector_bits: int = 0
     most_arguments: int = 8
+    word_registers: int = 15
 
     def registers(self, vector_bytes: int) -> int:
         return 15

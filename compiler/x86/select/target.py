@@ -14,7 +14,14 @@ from roundsmith.compiler.x86.isa import forms, vector_forms
 from roundsmith.compiler.x86.isa.effects import Effects, EffectsTable
 from roundsmith.compiler.x86.isa.forms import Address, Form
 from roundsmith.compiler.x86.isa.instructions import Instruction, Mem, Reg
-from roundsmith.compiler.x86.isa.registers import ARGUMENT_REGISTERS, EAX, EBX, GENERAL, vector_register_count
+from roundsmith.compiler.x86.isa.registers import (
+    ARGUMENT_REGISTERS,
+    EAX,
+    EBX,
+    GENERAL,
+    LEGACY,
+    vector_register_count,
+)
 from roundsmith.compiler.x86.isa.vectors import IN_MMX, INSTRUCTIONS, instruction_of
 from roundsmith.compiler.x86.select.estimates import sample_instructions
 
@@ -81,6 +88,10 @@ class X86:
         """x86-32 code keeps to SSE's."""
         has = self.instruction_sets if self.bits == 64 else self.instruction_sets & {"SSE2"}
         return 512 if has >= _AVX512 else 256 if "AVX2" in has else 128 if "SSE2" in has else 0
+
+    @property
+    def word_registers(self) -> int:
+        return (GENERAL if self.bits == 64 else LEGACY).bit_count()
 
     def registers(self, vector_bytes: int) -> int:
         # On x86-32 the blocks that wait their turn are on the stack, which costs little more.
