@@ -53,7 +53,10 @@ def _wanted_of_args(op: Op, wanted: int) -> Iterator[int]:
         # Only a constant's zeros can be relied on: the other side may lose its own mask.
         yield from [wanted & (op.args[1].ones if op.args[1].opcode == "const" else -1), wanted]
     elif op.opcode == "field":
-        yield (wanted & mask(op.attr[1])) << op.attr[0]
+        low, width = op.attr
+        # A mask that makes a whole byte of a narrower field saves that field its own.
+        is_byte = low % 8 == 0 and width < 8 and op.args[0].ones >> low & 0xFF == mask(width)
+        yield (wanted & mask(8 if is_byte else width)) << low
     elif op.opcode == "bswap":
         yield swap_bytes(wanted, op.bits)
     elif count is not None:
