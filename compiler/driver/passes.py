@@ -26,6 +26,7 @@ from roundsmith.compiler.lookups.slicing import slice_kernel
 from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
+from roundsmith.compiler.passes.depth_first import order_depth_first
 from roundsmith.compiler.passes.division import expand_division
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
@@ -210,6 +211,9 @@ PASSES: dict[str, Pass] = {
     "shifts": _shifts,
     "stitch": lambda module, function, s: (
         stitch(module, function, s.widening.costs) if s.widening else function
+    ),
+    "depth_first": lambda module, function, s: (
+        order_depth_first(function, s.target.word_registers) if s.target else function
     ),
     "regroup": lambda module, function, _: regroup(function),
     "interleave": _interleave,
