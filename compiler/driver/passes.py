@@ -28,6 +28,7 @@ from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
 from roundsmith.compiler.passes.depth_first import order_depth_first
 from roundsmith.compiler.passes.division import expand_division
+from roundsmith.compiler.passes.exchanges import exchange_bytes
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
 from roundsmith.compiler.passes.hasten import hasten
@@ -191,6 +192,7 @@ PASSES: dict[str, Pass] = {
     "slice": _slice,
     "hide": _hide,
     "fuse": _fuse,
+    "exchanges": lambda module, function, _: exchange_bytes(module, function),
     "division": lambda module, function, _: expand_division(module, function),
     "legalize": lambda module, function, s: legalize(
         module, function, s.word_bits, s.has_select or bool(s.widening)
