@@ -32,6 +32,7 @@ class _Unmasker(Rewriter):
     def __init__(self, module: Module, function: Function) -> None:
         super().__init__(module, function)
         self.wanted = wanted_bits(function)
+        self.first_bytes = set(_first_bytes(function)) if function.is_hot else set()
 
     def visit(self, op: Op) -> Op | None:
         wanted = self.wanted[op] & mask(op.bits)
@@ -40,7 +41,22 @@ class _Unmasker(Rewriter):
             return super().visit(op) if op.attr == (8, 8) else self.b.shr(self.value(op.args[0]), op.attr[0])
         if op.opcode == "and" and op.args[1].constant is not None and not wanted & ~op.args[1].ones:
             return self.value(op.args[0])
+        if op in self.first_bytes and not wanted >> 8:
+            # A whole word can be an operand, or be broadcast, straight from memory.
+            base, index = self.value(op.args[0]), op.index and self.value(op.index)
+            return self.b.load(op.bits, base, op.access._replace(size=4), index)
         return super().visit(op)
+
+
+def _first_bytes(function: Function) -> Iterator[Op]:
+    """The loads of a read-only word's first byte. A load of its last shows that all of it is there."""
+    written = {op.access.region for op in function.body.walk() if op.opcode == "store"}
+    for block in (inner for op in function.body.walk() for inner in op.blocks):
+        loads = {(op.args, op.access): op for op in block.ops if op.opcode == "load" and op.access.size == 1}
+        for (args, access), op in loads.items():
+            is_first = access.offset % 4 == access.scale % 4 == 0 and access.region not in written
+            if is_first and (args, access._replace(offset=access.offset + 3)) in loads:
+                yield op
 
 
 def _wanted_of_args(op: Op, wanted: int) -> Iterator[int]:
