@@ -32,6 +32,9 @@ class _Word(NamedTuple):
 
 
 def exchange_bytes(module: Module, function: Function) -> Function:
+    if function.ways:
+        # Beside hidden look-ups the gain is too small to measure.
+        return function
     rewriter = _Exchanger(module, function)
     return rewriter.run() if rewriter.groups else function
 
