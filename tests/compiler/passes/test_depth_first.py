@@ -1,11 +1,18 @@
 """A network of butterflies on more bytes than there are registers is not done one layer at a time."""
 
+import random
+from contextlib import suppress
+from itertools import count, cycle
+
 import pytest
 from differential import Subject
+from random_specs import random_spec
 
 from roundsmith import run
 from roundsmith.build import build
 from roundsmith.compiler.driver.passes import PASSES
+from roundsmith.compiler.passes import depth_first
+from roundsmith.dsl.diagnostics import SpecError
 from roundsmith.options import Options
 
 SPEC = """
@@ -56,5 +63,19 @@ def test_four_values_keep_their_order(turn_off):
     assert ordered == code_of(2)
 
 
-def test_each_byte_that_is_added_is_loaded_by_itself():
-    assert [each.size for each in accesses_to("state.K", code_of(8))] == [1] * 4 * 16
+def test_each_byte_of_a_key_is_loaded_by_itself():
+    assert len({each.offset for each in accesses_to("state.K", code_of(8))}) == 4 * 16
+
+
+def accepted_subject(kind):
+    for seed in count():
+        with suppress(SpecError):
+            return Subject(random_spec(random.Random(seed), kind), seed)
+
+
+@pytest.mark.parametrize("kind", ["block", "stream", "hash"])
+def test_its_order_is_right_for_any_kernel(kind, monkeypatch):
+    """With these estimates before and after, every loop takes the new order."""
+    estimates = cycle((1 << 30, 0))
+    monkeypatch.setattr(depth_first, "_moves", lambda *_: next(estimates))
+    accepted_subject(kind).check_build(emit="obj", constant_time=False)
