@@ -2,7 +2,7 @@
 
 import random
 from contextlib import suppress
-from itertools import count, cycle
+from itertools import cycle
 
 import pytest
 from differential import Subject
@@ -68,9 +68,10 @@ def test_each_byte_of_a_key_is_loaded_by_itself():
 
 
 def accepted_subject(kind):
-    for seed in count():
+    for seed in range(100):
         with suppress(SpecError):
             return Subject(random_spec(random.Random(seed), kind), seed)
+    raise AssertionError("the checker refuses every random spec")
 
 
 @pytest.mark.parametrize("kind", ["block", "stream", "hash"])
