@@ -27,7 +27,9 @@ from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.bounds import use_bounds
 from roundsmith.compiler.passes.bytewise import bytewise
 from roundsmith.compiler.passes.dead_code import remove_dead_code, remove_unused
+from roundsmith.compiler.passes.depth_first import order_depth_first
 from roundsmith.compiler.passes.division import expand_division
+from roundsmith.compiler.passes.exchanges import exchange_bytes
 from roundsmith.compiler.passes.fuse import fuse
 from roundsmith.compiler.passes.fuse.nibbles import index_by_bytes
 from roundsmith.compiler.passes.hasten import hasten
@@ -192,12 +194,13 @@ PASSES: dict[str, Pass] = {
     "slice": _slice,
     "hide": _hide,
     "fuse": _fuse,
+    "exchanges": lambda module, function, _: exchange_bytes(module, function),
     "division": lambda module, function, _: expand_division(module, function),
     "legalize": lambda module, function, s: legalize(
         module, function, s.word_bits, s.has_select or bool(s.widening)
     ),
-    "unmask": lambda module, function, _: unmask(module, function),
     "bytewise": lambda module, function, _: bytewise(module, function),
+    "unmask": lambda module, function, _: unmask(module, function),
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),
     "schedule": lambda module, function, s: (
@@ -212,6 +215,9 @@ PASSES: dict[str, Pass] = {
     "shifts": _shifts,
     "stitch": lambda module, function, s: (
         stitch(module, function, s.widening.costs) if s.widening else function
+    ),
+    "depth_first": lambda module, function, s: (
+        order_depth_first(function, s.target.word_registers) if s.target else function
     ),
     "regroup": lambda module, function, _: regroup(function),
     "interleave": _interleave,
