@@ -75,7 +75,9 @@ def shape_in(decisions: Decisions, function: Function, target: X86) -> str:
     return other if other in saved and own not in saved else own
 
 
-def widened(module: Module, function: Function, blocks: int, target: X86, one_counter: bool = True) -> Skeleton:
+def widened(
+    module: Module, function: Function, blocks: int, target: X86, one_counter: bool = True
+) -> Skeleton:
     scratch = Module({}, module.tables)
     copy = interleave(scratch, function, blocks)
     remove_dead_code(copy)
