@@ -53,7 +53,7 @@ def _in_stretches(loop: Op, text: int, step: int, machine: Machine) -> None:
 
 
 def count_once(function: Function) -> None:
-    """One offset, which rises to 0, replaces the count and the pointers. They become the ends of the texts."""
+    """One offset, which rises to 0, replaces the count. The pointers become the ends of the texts."""
     for block, loop in list(_loops_over_blocks(function.body)):
         body, pointers = loop.blocks[0], _pointers(loop.blocks[0])
         if len(steps := set(pointers.values())) == 1 and _only_counts(body, pointers):
