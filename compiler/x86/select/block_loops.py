@@ -6,7 +6,17 @@ Needs legal, interleaved IR. Neither change touches the work on a block.
 from collections.abc import Iterator
 
 from roundsmith.compiler.ir.builder import Builder
-from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, READS, Block, Function, Module, Op
+from roundsmith.compiler.ir.core import (
+    INDEPENDENT,
+    INDEX,
+    NOTHING,
+    POINTER,
+    READS,
+    Block,
+    Function,
+    Module,
+    Op,
+)
 from roundsmith.compiler.ir.loops import step_of
 from roundsmith.compiler.ir.regions import DATA
 from roundsmith.compiler.machines import Core, Machine
@@ -24,7 +34,8 @@ def preload_long_texts(function: Function, machine: Machine) -> None:
     pipeline = machine.pipeline
     if machine.core is not Core.OUT_OF_ORDER or machine.window >= machine.issue_width * pipeline.l2_latency:
         return
-    for _, loop in _loops_over_blocks(function.body):
+    # The prover follows a chain of blocks through one loop, and not through two that nest.
+    for loop in (loop for _, loop in _loops_over_blocks(function.body) if loop.attr[:1] == INDEPENDENT):
         body = loop.blocks[0]
         read = {op.args[0] for op in body.ops if op.opcode == "load" and op.access[:3] == (DATA, 0, 0)}
         for position, step in _pointers(body).items():
