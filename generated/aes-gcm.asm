@@ -2210,7 +2210,7 @@ AES_GCM_x86_64_schedule_128:
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 12
-    mov     [rsp + 64], rcx                             ; spill
+    mov     [rsp + 152], rcx                            ; spill
     and     ecx, 8
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
@@ -2231,7 +2231,7 @@ AES_GCM_x86_64_schedule_128:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 88], r11                             ; spill
+    mov     [rsp + 80], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -2245,21 +2245,21 @@ AES_GCM_x86_64_schedule_128:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 96], r10                             ; spill
+    mov     [rsp + 88], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 104], r9                             ; spill
+    mov     [rsp + 96], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 112], r8                             ; spill
+    mov     [rsp + 104], r8                             ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -2303,12 +2303,12 @@ AES_GCM_x86_64_schedule_128:
     mov     r9d, [rsp + 908]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 112], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 128], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 136], r10                            ; spill
+    mov     [rsp + 128], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -2321,13 +2321,13 @@ AES_GCM_x86_64_schedule_128:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 144], r8                             ; spill
+    mov     [rsp + 136], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 72], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -2368,13 +2368,13 @@ AES_GCM_x86_64_schedule_128:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 80], r8                              ; spill
+    mov     [rsp + 72], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, [rsp + 320]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 152], r10                            ; spill
+    mov     [rsp + 144], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
     mov     r9, [rsp + 304]                             ; reload eKey
@@ -2435,7 +2435,7 @@ AES_GCM_x86_64_schedule_128:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 128]                            ; reload
+    mov     r10, [rsp + 120]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -2461,20 +2461,20 @@ AES_GCM_x86_64_schedule_128:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 120]                            ; reload
+    mov     rbp, [rsp + 112]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 136]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 152]                            ; reload
+    mov     r13, [rsp + 144]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 144]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 72]                             ; reload
+    mov     r13, [rsp + 64]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -2492,18 +2492,18 @@ AES_GCM_x86_64_schedule_128:
     mov     r13, [rsp + 32]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 80]
+    movzx   r13d, byte [rsp + 72]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 112]                            ; reload
+    mov     r13, [rsp + 104]                            ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 104]                            ; reload
+    mov     rbp, [rsp + 96]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 96]                             ; reload
+    mov     r13, [rsp + 88]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 88]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -2527,7 +2527,7 @@ AES_GCM_x86_64_schedule_128:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 80], rdi                             ; spill
+    mov     [rsp + 72], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -2594,7 +2594,7 @@ AES_GCM_x86_64_schedule_128:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 128]                             ; reload
+    mov     r9, [rsp + 120]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -2605,22 +2605,22 @@ AES_GCM_x86_64_schedule_128:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 112]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 136]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 152]                            ; reload
+    mov     r15, [rsp + 144]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 144]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 72]                             ; reload
+    mov     r15, [rsp + 64]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 72], rcx                             ; spill
+    mov     [rsp + 64], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -2638,17 +2638,17 @@ AES_GCM_x86_64_schedule_128:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 56]                             ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 112]                            ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 104]                            ; reload
+    mov     r14, [rsp + 96]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 96]                             ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 88]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -2676,7 +2676,7 @@ AES_GCM_x86_64_schedule_128:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 80]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
@@ -2693,7 +2693,7 @@ AES_GCM_x86_64_schedule_128:
     mov     r15, [rsp + 168]                            ; reload
     and     r15d, 0x100000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 64]                             ; reload
+    mov     r15, [rsp + 152]                            ; reload
     and     r15d, 0x80000
     xor     ecx, r15d                                   ; s[11]
     mov     r15, [rsp + 160]                            ; reload
@@ -2742,15 +2742,15 @@ AES_GCM_x86_64_schedule_128:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 120]
+    movzx   r9d, byte [rsp + 112]
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 136]                             ; reload
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 16
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 152]                             ; reload
+    mov     r9, [rsp + 144]                             ; reload
     and     r9d, 8
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 144]                             ; reload
+    mov     r9, [rsp + 136]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 40]                              ; reload
@@ -2759,16 +2759,16 @@ AES_GCM_x86_64_schedule_128:
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
+    mov     r9, [rsp + 104]                             ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 96]                              ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 88]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
@@ -2795,7 +2795,7 @@ AES_GCM_x86_64_schedule_128:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 80]                             ; reload
+    mov     rdx, [rsp + 72]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
@@ -2809,7 +2809,7 @@ AES_GCM_x86_64_schedule_128:
     mov     rdx, [rsp + 168]                            ; reload
     and     edx, 0x1000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 64]                             ; reload
+    mov     rdx, [rsp + 152]                            ; reload
     and     edx, 0x800
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 160]                            ; reload
@@ -2826,7 +2826,7 @@ AES_GCM_x86_64_schedule_128:
     mov     rbx, [rsp + 40]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 128]                            ; reload
+    mov     rbx, [rsp + 120]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -2847,7 +2847,7 @@ AES_GCM_x86_64_schedule_128:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 72]                             ; reload
+    mov     rbx, [rsp + 64]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
@@ -2947,153 +2947,130 @@ AES_GCM_x86_64_schedule_128:
     mov     [rsp + 908], r8d
     lea     rdi, [rsp + 896]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 896]
-    mov     r8, [rsp + 304]                             ; reload eKey
-    mov     edx, [r8 + 304]
-    mov     r9, rbx
-    xor     r9d, edx                                    ; s[0]
-    mov     eax, [rsp + 900]
-    movzx   esi, ah
-    movzx   edi, dh
-    xor     esi, edi                                    ; s[1]
-    mov     ecx, [rsp + 904]
-    mov     r10, rcx
-    shr     r10d, 16
-    mov     r11, rdx
-    shr     r11d, 16
-    xor     r10d, r11d                                  ; s[2]
-    mov     r11d, [rsp + 908]
-    mov     r12, r11
-    shr     r12d, 24
-    shr     edx, 24
-    xor     r12d, edx                                   ; s[3]
-    mov     edx, [r8 + 308]
-    mov     r13, rax
-    xor     r13d, edx                                   ; s[4]
-    movzx   edi, ch
-    movzx   ebp, dh
-    xor     edi, ebp                                    ; s[5]
-    mov     r14, r11
-    shr     r14d, 16
-    mov     r15, rdx
-    shr     r15d, 16
-    xor     r14d, r15d                                  ; s[6]
-    mov     r15, rbx
-    shr     r15d, 24
-    shr     edx, 24
-    xor     r15d, edx                                   ; s[7]
-    mov     edx, [r8 + 312]
-    mov     rbp, rcx
-    xor     ebp, edx                                    ; s[8]
-    mov     [rsp + 40], rcx                             ; spill
-    mov     rcx, r11
-    mov     [rsp + 48], rsi                             ; spill s[1]
-    movzx   esi, ch
-    movzx   ecx, dh
-    xor     esi, ecx                                    ; s[9]
-    mov     rcx, rbx
-    shr     ecx, 16
-    mov     [rsp + 56], r9                              ; spill s[0]
-    mov     r9, rdx
-    shr     r9d, 16
-    xor     ecx, r9d                                    ; s[10]
-    mov     r9, rax
-    shr     r9d, 24
-    shr     edx, 24
-    xor     r9d, edx                                    ; s[11]
-    mov     edx, [r8 + 316]
-    xor     r11d, edx                                   ; s[12]
-    movzx   ebx, bh
-    mov     [rsp + 64], rdi                             ; spill s[5]
-    movzx   edi, dh
-    xor     ebx, edi                                    ; s[13]
-    shr     eax, 16
-    mov     rdi, rdx
-    shr     edi, 16
-    xor     eax, edi                                    ; s[14]
-    mov     rdi, [rsp + 40]                             ; reload
-    shr     edi, 24
-    shr     edx, 24
-    xor     edi, edx                                    ; s[15]
-    movzx   edx, al
-    shl     rdx, 8
-    or      rdi, rdx                                    ; joined
-    shl     rbx, 16
-    or      rdi, rbx                                    ; joined
-    movzx   r11d, r11b
-    shl     r11, 24
-    or      rdi, r11                                    ; joined
-    shl     r9, 32
-    or      rdi, r9                                     ; joined
-    movzx   r9d, cl
-    shl     r9, 40
-    or      rdi, r9                                     ; joined
-    shl     rsi, 48
+    movzx   r8d, byte [rsp + 896]                       ; s[0]
+    mov     r9, [rsp + 304]                             ; reload eKey
+    movzx   r10d, byte [r9 + 304]
+    xor     r10d, r8d                                   ; s[0]
+    movzx   r8d, byte [rsp + 901]                       ; s[1]
+    movzx   r11d, byte [r9 + 305]
+    xor     r11d, r8d                                   ; s[1]
+    movzx   r8d, byte [rsp + 906]                       ; s[2]
+    movzx   r12d, byte [r9 + 306]
+    xor     r12d, r8d                                   ; s[2]
+    movzx   r8d, byte [rsp + 911]                       ; s[3]
+    movzx   r13d, byte [r9 + 307]
+    xor     r13d, r8d                                   ; s[3]
+    movzx   r8d, byte [rsp + 900]                       ; s[4]
+    movzx   r14d, byte [r9 + 308]
+    xor     r14d, r8d                                   ; s[4]
+    movzx   r8d, byte [rsp + 905]                       ; s[5]
+    movzx   r15d, byte [r9 + 309]
+    xor     r15d, r8d                                   ; s[5]
+    movzx   r8d, byte [rsp + 910]                       ; s[6]
+    movzx   esi, byte [r9 + 310]
+    xor     esi, r8d                                    ; s[6]
+    movzx   r8d, byte [rsp + 899]                       ; s[7]
+    movzx   edi, byte [r9 + 311]
+    xor     edi, r8d                                    ; s[7]
+    movzx   r8d, byte [rsp + 904]                       ; s[8]
+    movzx   ebp, byte [r9 + 312]
+    xor     ebp, r8d                                    ; s[8]
+    movzx   r8d, byte [rsp + 909]                       ; s[9]
+    movzx   ebx, byte [r9 + 313]
+    xor     ebx, r8d                                    ; s[9]
+    movzx   r8d, byte [rsp + 898]                       ; s[10]
+    movzx   edx, byte [r9 + 314]
+    xor     edx, r8d                                    ; s[10]
+    movzx   r8d, byte [rsp + 903]                       ; s[11]
+    movzx   eax, byte [r9 + 315]
+    xor     eax, r8d                                    ; s[11]
+    movzx   r8d, byte [rsp + 908]                       ; s[12]
+    movzx   ecx, byte [r9 + 316]
+    xor     ecx, r8d                                    ; s[12]
+    movzx   r8d, byte [rsp + 897]                       ; s[13]
+    mov     [rsp + 40], r10                             ; spill s[0]
+    movzx   r10d, byte [r9 + 317]
+    xor     r10d, r8d                                   ; s[13]
+    movzx   r8d, byte [rsp + 902]                       ; s[14]
+    mov     [rsp + 48], r11                             ; spill s[1]
+    movzx   r11d, byte [r9 + 318]
+    xor     r11d, r8d                                   ; s[14]
+    movzx   r8d, byte [rsp + 907]                       ; s[15]
+    mov     [rsp + 56], r12                             ; spill s[2]
+    movzx   r12d, byte [r9 + 319]
+    xor     r12d, r8d                                   ; s[15]
+    shl     r11, 8
+    or      r12, r11                                    ; joined
+    shl     r10, 16
+    or      r12, r10                                    ; joined
+    shl     rcx, 24
+    or      r12, rcx                                    ; joined
+    shl     rax, 32
+    or      r12, rax                                    ; joined
+    shl     rdx, 40
+    or      r12, rdx                                    ; joined
+    shl     rbx, 48
+    or      r12, rbx                                    ; joined
+    shl     rbp, 56
+    or      r12, rbp                                    ; joined
+    shl     rsi, 8
     or      rdi, rsi                                    ; joined
-    movzx   r9d, bpl
-    shl     r9, 56
-    or      rdi, r9                                     ; joined
-    movzx   r9d, r14b
-    shl     r9, 8
-    or      r15, r9                                     ; joined
-    mov     r9, [rsp + 64]                              ; reload s[5]
-    shl     r9, 16
-    or      r15, r9                                     ; joined
-    movzx   r9d, r13b
-    shl     r9, 24
-    or      r15, r9                                     ; joined
-    shl     r12, 32
-    or      r15, r12                                    ; joined
-    movzx   r9d, r10b
-    shl     r9, 40
-    or      r15, r9                                     ; joined
-    mov     r9, [rsp + 48]                              ; reload s[1]
-    shl     r9, 48
-    or      r15, r9                                     ; joined
-    movzx   r9d, byte [rsp + 56]
-    shl     r9, 56
-    or      r15, r9                                     ; joined
+    shl     r15, 16
+    or      rdi, r15                                    ; joined
+    shl     r14, 24
+    or      rdi, r14                                    ; joined
+    shl     r13, 32
+    or      rdi, r13                                    ; joined
+    mov     r8, [rsp + 56]                              ; reload s[2]
+    shl     r8, 40
+    or      rdi, r8                                     ; joined
+    mov     r8, [rsp + 48]                              ; reload s[1]
+    shl     r8, 48
+    or      rdi, r8                                     ; joined
+    mov     r8, [rsp + 40]                              ; reload s[0]
+    shl     r8, 56
+    or      rdi, r8                                     ; joined
+    bswap   r12
     bswap   rdi
-    bswap   r15
-    mov     r9, rdi
-    shl     r9, 60
-    mov     r10, r15
-    shr     r10, 4
-    or      r9, r10
-    mov     r10, 0xf0f0f0f0f0f0f0f
-    and     r9, r10
-    mov     r10, 0xf0f0f0f0f0f0f0f
-    and     r15, r10
-    shl     r15, 4
-    or      r9, r15
+    mov     r8, r12
+    shl     r8, 60
     mov     r10, rdi
+    shr     r10, 4
+    or      r8, r10
+    mov     r10, 0xf0f0f0f0f0f0f0f
+    and     r8, r10
+    mov     r10, 0xf0f0f0f0f0f0f0f
+    and     rdi, r10
+    shl     rdi, 4
+    or      r8, rdi
+    mov     r10, r12
     shr     r10, 4
     mov     r11, 0xf0f0f0f0f0f0f0f
     and     r10, r11
     mov     r11, 0xf0f0f0f0f0f0f0f
-    and     rdi, r11
-    shl     rdi, 4
-    or      r10, rdi
+    and     r12, r11
+    shl     r12, 4
+    or      r10, r12
     mov     r11, r10
     shl     r11, 62
-    mov     r12, r9
+    mov     r12, r8
     shr     r12, 2
     or      r11, r12
     mov     r12, 0x3333333333333333
     and     r11, r12
     mov     r12, 0x3333333333333333
-    and     r9, r12
-    shl     r9, 2
-    or      r11, r9
-    mov     r9, r10
-    shr     r9, 2
+    and     r8, r12
+    shl     r8, 2
+    or      r11, r8
+    mov     r8, r10
+    shr     r8, 2
     mov     r12, 0x3333333333333333
-    and     r9, r12
+    and     r8, r12
     mov     r12, 0x3333333333333333
     and     r10, r12
     shl     r10, 2
-    or      r9, r10
-    mov     r10, r9
+    or      r8, r10
+    mov     r10, r8
     shl     r10, 63
     mov     r12, r11
     shr     r12, 1
@@ -3104,17 +3081,17 @@ AES_GCM_x86_64_schedule_128:
     and     r11, r12
     add     r11, r11
     or      r10, r11
-    mov     [r8 + 128], r10
-    mov     r10, r9
+    mov     [r9 + 128], r10
+    mov     r10, r8
     shr     r10, 1
     mov     r11, 0x5555555555555555
     and     r10, r11
     mov     r11, 0x5555555555555555
-    and     r9, r11
-    add     r9, r9
-    or      r10, r9
-    mov     [r8 + 136], r10
-    mov     dword [r8 + 4], 0
+    and     r8, r11
+    add     r8, r8
+    or      r10, r8
+    mov     [r9 + 136], r10
+    mov     dword [r9 + 4], 0
     add     rsp, 0x390
 .frame8:
     pop     r15
@@ -3626,7 +3603,7 @@ AES_GCM_x86_64_schedule_192:
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 12
-    mov     [rsp + 64], rcx                             ; spill
+    mov     [rsp + 152], rcx                            ; spill
     and     ecx, 8
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
@@ -3647,7 +3624,7 @@ AES_GCM_x86_64_schedule_192:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 88], r11                             ; spill
+    mov     [rsp + 80], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -3661,21 +3638,21 @@ AES_GCM_x86_64_schedule_192:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 96], r10                             ; spill
+    mov     [rsp + 88], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 104], r9                             ; spill
+    mov     [rsp + 96], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 112], r8                             ; spill
+    mov     [rsp + 104], r8                             ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -3719,12 +3696,12 @@ AES_GCM_x86_64_schedule_192:
     mov     r9d, [rsp + 948]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 112], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 128], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 136], r10                            ; spill
+    mov     [rsp + 128], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -3737,13 +3714,13 @@ AES_GCM_x86_64_schedule_192:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 144], r8                             ; spill
+    mov     [rsp + 136], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 72], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -3784,13 +3761,13 @@ AES_GCM_x86_64_schedule_192:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 80], r8                              ; spill
+    mov     [rsp + 72], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, [rsp + 336]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 152], r10                            ; spill
+    mov     [rsp + 144], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
     mov     r9, [rsp + 304]                             ; reload eKey
@@ -3851,7 +3828,7 @@ AES_GCM_x86_64_schedule_192:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 128]                            ; reload
+    mov     r10, [rsp + 120]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -3877,20 +3854,20 @@ AES_GCM_x86_64_schedule_192:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 120]                            ; reload
+    mov     rbp, [rsp + 112]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 136]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 152]                            ; reload
+    mov     r13, [rsp + 144]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 144]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 72]                             ; reload
+    mov     r13, [rsp + 64]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -3908,18 +3885,18 @@ AES_GCM_x86_64_schedule_192:
     mov     r13, [rsp + 32]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 80]
+    movzx   r13d, byte [rsp + 72]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 112]                            ; reload
+    mov     r13, [rsp + 104]                            ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 104]                            ; reload
+    mov     rbp, [rsp + 96]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 96]                             ; reload
+    mov     r13, [rsp + 88]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 88]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -3943,7 +3920,7 @@ AES_GCM_x86_64_schedule_192:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 80], rdi                             ; spill
+    mov     [rsp + 72], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -4010,7 +3987,7 @@ AES_GCM_x86_64_schedule_192:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 128]                             ; reload
+    mov     r9, [rsp + 120]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -4021,22 +3998,22 @@ AES_GCM_x86_64_schedule_192:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 112]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 136]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 152]                            ; reload
+    mov     r15, [rsp + 144]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 144]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 72]                             ; reload
+    mov     r15, [rsp + 64]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 72], rcx                             ; spill
+    mov     [rsp + 64], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -4054,17 +4031,17 @@ AES_GCM_x86_64_schedule_192:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 56]                             ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 112]                            ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 104]                            ; reload
+    mov     r14, [rsp + 96]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 96]                             ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 88]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -4092,7 +4069,7 @@ AES_GCM_x86_64_schedule_192:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 80]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
@@ -4109,7 +4086,7 @@ AES_GCM_x86_64_schedule_192:
     mov     r15, [rsp + 168]                            ; reload
     and     r15d, 0x100000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 64]                             ; reload
+    mov     r15, [rsp + 152]                            ; reload
     and     r15d, 0x80000
     xor     ecx, r15d                                   ; s[11]
     mov     r15, [rsp + 160]                            ; reload
@@ -4158,15 +4135,15 @@ AES_GCM_x86_64_schedule_192:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 120]
+    movzx   r9d, byte [rsp + 112]
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 136]                             ; reload
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 16
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 152]                             ; reload
+    mov     r9, [rsp + 144]                             ; reload
     and     r9d, 8
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 144]                             ; reload
+    mov     r9, [rsp + 136]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 40]                              ; reload
@@ -4175,16 +4152,16 @@ AES_GCM_x86_64_schedule_192:
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
+    mov     r9, [rsp + 104]                             ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 96]                              ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 88]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
@@ -4211,7 +4188,7 @@ AES_GCM_x86_64_schedule_192:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 80]                             ; reload
+    mov     rdx, [rsp + 72]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
@@ -4225,7 +4202,7 @@ AES_GCM_x86_64_schedule_192:
     mov     rdx, [rsp + 168]                            ; reload
     and     edx, 0x1000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 64]                             ; reload
+    mov     rdx, [rsp + 152]                            ; reload
     and     edx, 0x800
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 160]                            ; reload
@@ -4242,7 +4219,7 @@ AES_GCM_x86_64_schedule_192:
     mov     rbx, [rsp + 40]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 128]                            ; reload
+    mov     rbx, [rsp + 120]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -4263,7 +4240,7 @@ AES_GCM_x86_64_schedule_192:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 72]                             ; reload
+    mov     rbx, [rsp + 64]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
@@ -4363,153 +4340,130 @@ AES_GCM_x86_64_schedule_192:
     mov     [rsp + 948], r8d
     lea     rdi, [rsp + 936]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 936]
-    mov     r8, [rsp + 304]                             ; reload eKey
-    mov     edx, [r8 + 336]
-    mov     r9, rbx
-    xor     r9d, edx                                    ; s[0]
-    mov     eax, [rsp + 940]
-    movzx   esi, ah
-    movzx   edi, dh
-    xor     esi, edi                                    ; s[1]
-    mov     ecx, [rsp + 944]
-    mov     r10, rcx
-    shr     r10d, 16
-    mov     r11, rdx
-    shr     r11d, 16
-    xor     r10d, r11d                                  ; s[2]
-    mov     r11d, [rsp + 948]
-    mov     r12, r11
-    shr     r12d, 24
-    shr     edx, 24
-    xor     r12d, edx                                   ; s[3]
-    mov     edx, [r8 + 340]
-    mov     r13, rax
-    xor     r13d, edx                                   ; s[4]
-    movzx   edi, ch
-    movzx   ebp, dh
-    xor     edi, ebp                                    ; s[5]
-    mov     r14, r11
-    shr     r14d, 16
-    mov     r15, rdx
-    shr     r15d, 16
-    xor     r14d, r15d                                  ; s[6]
-    mov     r15, rbx
-    shr     r15d, 24
-    shr     edx, 24
-    xor     r15d, edx                                   ; s[7]
-    mov     edx, [r8 + 344]
-    mov     rbp, rcx
-    xor     ebp, edx                                    ; s[8]
-    mov     [rsp + 40], rcx                             ; spill
-    mov     rcx, r11
-    mov     [rsp + 48], rsi                             ; spill s[1]
-    movzx   esi, ch
-    movzx   ecx, dh
-    xor     esi, ecx                                    ; s[9]
-    mov     rcx, rbx
-    shr     ecx, 16
-    mov     [rsp + 56], r9                              ; spill s[0]
-    mov     r9, rdx
-    shr     r9d, 16
-    xor     ecx, r9d                                    ; s[10]
-    mov     r9, rax
-    shr     r9d, 24
-    shr     edx, 24
-    xor     r9d, edx                                    ; s[11]
-    mov     edx, [r8 + 348]
-    xor     r11d, edx                                   ; s[12]
-    movzx   ebx, bh
-    mov     [rsp + 64], rdi                             ; spill s[5]
-    movzx   edi, dh
-    xor     ebx, edi                                    ; s[13]
-    shr     eax, 16
-    mov     rdi, rdx
-    shr     edi, 16
-    xor     eax, edi                                    ; s[14]
-    mov     rdi, [rsp + 40]                             ; reload
-    shr     edi, 24
-    shr     edx, 24
-    xor     edi, edx                                    ; s[15]
-    movzx   edx, al
-    shl     rdx, 8
-    or      rdi, rdx                                    ; joined
-    shl     rbx, 16
-    or      rdi, rbx                                    ; joined
-    movzx   r11d, r11b
-    shl     r11, 24
-    or      rdi, r11                                    ; joined
-    shl     r9, 32
-    or      rdi, r9                                     ; joined
-    movzx   r9d, cl
-    shl     r9, 40
-    or      rdi, r9                                     ; joined
-    shl     rsi, 48
+    movzx   r8d, byte [rsp + 936]                       ; s[0]
+    mov     r9, [rsp + 304]                             ; reload eKey
+    movzx   r10d, byte [r9 + 336]
+    xor     r10d, r8d                                   ; s[0]
+    movzx   r8d, byte [rsp + 941]                       ; s[1]
+    movzx   r11d, byte [r9 + 337]
+    xor     r11d, r8d                                   ; s[1]
+    movzx   r8d, byte [rsp + 946]                       ; s[2]
+    movzx   r12d, byte [r9 + 338]
+    xor     r12d, r8d                                   ; s[2]
+    movzx   r8d, byte [rsp + 951]                       ; s[3]
+    movzx   r13d, byte [r9 + 339]
+    xor     r13d, r8d                                   ; s[3]
+    movzx   r8d, byte [rsp + 940]                       ; s[4]
+    movzx   r14d, byte [r9 + 340]
+    xor     r14d, r8d                                   ; s[4]
+    movzx   r8d, byte [rsp + 945]                       ; s[5]
+    movzx   r15d, byte [r9 + 341]
+    xor     r15d, r8d                                   ; s[5]
+    movzx   r8d, byte [rsp + 950]                       ; s[6]
+    movzx   esi, byte [r9 + 342]
+    xor     esi, r8d                                    ; s[6]
+    movzx   r8d, byte [rsp + 939]                       ; s[7]
+    movzx   edi, byte [r9 + 343]
+    xor     edi, r8d                                    ; s[7]
+    movzx   r8d, byte [rsp + 944]                       ; s[8]
+    movzx   ebp, byte [r9 + 344]
+    xor     ebp, r8d                                    ; s[8]
+    movzx   r8d, byte [rsp + 949]                       ; s[9]
+    movzx   ebx, byte [r9 + 345]
+    xor     ebx, r8d                                    ; s[9]
+    movzx   r8d, byte [rsp + 938]                       ; s[10]
+    movzx   edx, byte [r9 + 346]
+    xor     edx, r8d                                    ; s[10]
+    movzx   r8d, byte [rsp + 943]                       ; s[11]
+    movzx   eax, byte [r9 + 347]
+    xor     eax, r8d                                    ; s[11]
+    movzx   r8d, byte [rsp + 948]                       ; s[12]
+    movzx   ecx, byte [r9 + 348]
+    xor     ecx, r8d                                    ; s[12]
+    movzx   r8d, byte [rsp + 937]                       ; s[13]
+    mov     [rsp + 40], r10                             ; spill s[0]
+    movzx   r10d, byte [r9 + 349]
+    xor     r10d, r8d                                   ; s[13]
+    movzx   r8d, byte [rsp + 942]                       ; s[14]
+    mov     [rsp + 48], r11                             ; spill s[1]
+    movzx   r11d, byte [r9 + 350]
+    xor     r11d, r8d                                   ; s[14]
+    movzx   r8d, byte [rsp + 947]                       ; s[15]
+    mov     [rsp + 56], r12                             ; spill s[2]
+    movzx   r12d, byte [r9 + 351]
+    xor     r12d, r8d                                   ; s[15]
+    shl     r11, 8
+    or      r12, r11                                    ; joined
+    shl     r10, 16
+    or      r12, r10                                    ; joined
+    shl     rcx, 24
+    or      r12, rcx                                    ; joined
+    shl     rax, 32
+    or      r12, rax                                    ; joined
+    shl     rdx, 40
+    or      r12, rdx                                    ; joined
+    shl     rbx, 48
+    or      r12, rbx                                    ; joined
+    shl     rbp, 56
+    or      r12, rbp                                    ; joined
+    shl     rsi, 8
     or      rdi, rsi                                    ; joined
-    movzx   r9d, bpl
-    shl     r9, 56
-    or      rdi, r9                                     ; joined
-    movzx   r9d, r14b
-    shl     r9, 8
-    or      r15, r9                                     ; joined
-    mov     r9, [rsp + 64]                              ; reload s[5]
-    shl     r9, 16
-    or      r15, r9                                     ; joined
-    movzx   r9d, r13b
-    shl     r9, 24
-    or      r15, r9                                     ; joined
-    shl     r12, 32
-    or      r15, r12                                    ; joined
-    movzx   r9d, r10b
-    shl     r9, 40
-    or      r15, r9                                     ; joined
-    mov     r9, [rsp + 48]                              ; reload s[1]
-    shl     r9, 48
-    or      r15, r9                                     ; joined
-    movzx   r9d, byte [rsp + 56]
-    shl     r9, 56
-    or      r15, r9                                     ; joined
+    shl     r15, 16
+    or      rdi, r15                                    ; joined
+    shl     r14, 24
+    or      rdi, r14                                    ; joined
+    shl     r13, 32
+    or      rdi, r13                                    ; joined
+    mov     r8, [rsp + 56]                              ; reload s[2]
+    shl     r8, 40
+    or      rdi, r8                                     ; joined
+    mov     r8, [rsp + 48]                              ; reload s[1]
+    shl     r8, 48
+    or      rdi, r8                                     ; joined
+    mov     r8, [rsp + 40]                              ; reload s[0]
+    shl     r8, 56
+    or      rdi, r8                                     ; joined
+    bswap   r12
     bswap   rdi
-    bswap   r15
-    mov     r9, rdi
-    shl     r9, 60
-    mov     r10, r15
-    shr     r10, 4
-    or      r9, r10
-    mov     r10, 0xf0f0f0f0f0f0f0f
-    and     r9, r10
-    mov     r10, 0xf0f0f0f0f0f0f0f
-    and     r15, r10
-    shl     r15, 4
-    or      r9, r15
+    mov     r8, r12
+    shl     r8, 60
     mov     r10, rdi
+    shr     r10, 4
+    or      r8, r10
+    mov     r10, 0xf0f0f0f0f0f0f0f
+    and     r8, r10
+    mov     r10, 0xf0f0f0f0f0f0f0f
+    and     rdi, r10
+    shl     rdi, 4
+    or      r8, rdi
+    mov     r10, r12
     shr     r10, 4
     mov     r11, 0xf0f0f0f0f0f0f0f
     and     r10, r11
     mov     r11, 0xf0f0f0f0f0f0f0f
-    and     rdi, r11
-    shl     rdi, 4
-    or      r10, rdi
+    and     r12, r11
+    shl     r12, 4
+    or      r10, r12
     mov     r11, r10
     shl     r11, 62
-    mov     r12, r9
+    mov     r12, r8
     shr     r12, 2
     or      r11, r12
     mov     r12, 0x3333333333333333
     and     r11, r12
     mov     r12, 0x3333333333333333
-    and     r9, r12
-    shl     r9, 2
-    or      r11, r9
-    mov     r9, r10
-    shr     r9, 2
+    and     r8, r12
+    shl     r8, 2
+    or      r11, r8
+    mov     r8, r10
+    shr     r8, 2
     mov     r12, 0x3333333333333333
-    and     r9, r12
+    and     r8, r12
     mov     r12, 0x3333333333333333
     and     r10, r12
     shl     r10, 2
-    or      r9, r10
-    mov     r10, r9
+    or      r8, r10
+    mov     r10, r8
     shl     r10, 63
     mov     r12, r11
     shr     r12, 1
@@ -4520,17 +4474,17 @@ AES_GCM_x86_64_schedule_192:
     and     r11, r12
     add     r11, r11
     or      r10, r11
-    mov     [r8 + 128], r10
-    mov     r10, r9
+    mov     [r9 + 128], r10
+    mov     r10, r8
     shr     r10, 1
     mov     r11, 0x5555555555555555
     and     r10, r11
     mov     r11, 0x5555555555555555
-    and     r9, r11
-    add     r9, r9
-    or      r10, r9
-    mov     [r8 + 136], r10
-    mov     dword [r8 + 4], 0
+    and     r8, r11
+    add     r8, r8
+    or      r10, r8
+    mov     [r9 + 136], r10
+    mov     dword [r9 + 4], 0
     add     rsp, 0x3b8
 .frame8:
     pop     r15
@@ -4953,7 +4907,7 @@ AES_GCM_x86_64_schedule_256:
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 12
-    mov     [rsp + 64], rcx                             ; spill
+    mov     [rsp + 152], rcx                            ; spill
     and     ecx, 8
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
@@ -4974,7 +4928,7 @@ AES_GCM_x86_64_schedule_256:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 88], r11                             ; spill
+    mov     [rsp + 80], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -4988,21 +4942,21 @@ AES_GCM_x86_64_schedule_256:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 96], r10                             ; spill
+    mov     [rsp + 88], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 104], r9                             ; spill
+    mov     [rsp + 96], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 112], r8                             ; spill
+    mov     [rsp + 104], r8                             ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -5046,12 +5000,12 @@ AES_GCM_x86_64_schedule_256:
     mov     r9d, [rsp + 508]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 112], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 128], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 136], r10                            ; spill
+    mov     [rsp + 128], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -5064,13 +5018,13 @@ AES_GCM_x86_64_schedule_256:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 144], r8                             ; spill
+    mov     [rsp + 136], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 72], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -5111,13 +5065,13 @@ AES_GCM_x86_64_schedule_256:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 80], r8                              ; spill
+    mov     [rsp + 72], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, [rsp + 456]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 152], r10                            ; spill
+    mov     [rsp + 144], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
     mov     r9, [rsp + 304]                             ; reload eKey
@@ -5178,7 +5132,7 @@ AES_GCM_x86_64_schedule_256:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 128]                            ; reload
+    mov     r10, [rsp + 120]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -5204,20 +5158,20 @@ AES_GCM_x86_64_schedule_256:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 120]                            ; reload
+    mov     rbp, [rsp + 112]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 136]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 152]                            ; reload
+    mov     r13, [rsp + 144]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 144]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 72]                             ; reload
+    mov     r13, [rsp + 64]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -5235,18 +5189,18 @@ AES_GCM_x86_64_schedule_256:
     mov     r13, [rsp + 32]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 80]
+    movzx   r13d, byte [rsp + 72]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 112]                            ; reload
+    mov     r13, [rsp + 104]                            ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 104]                            ; reload
+    mov     rbp, [rsp + 96]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 96]                             ; reload
+    mov     r13, [rsp + 88]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 88]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -5270,7 +5224,7 @@ AES_GCM_x86_64_schedule_256:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 80], rdi                             ; spill
+    mov     [rsp + 72], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -5337,7 +5291,7 @@ AES_GCM_x86_64_schedule_256:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 128]                             ; reload
+    mov     r9, [rsp + 120]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -5348,22 +5302,22 @@ AES_GCM_x86_64_schedule_256:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 112]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 136]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 152]                            ; reload
+    mov     r15, [rsp + 144]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 144]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 72]                             ; reload
+    mov     r15, [rsp + 64]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 72], rcx                             ; spill
+    mov     [rsp + 64], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -5381,17 +5335,17 @@ AES_GCM_x86_64_schedule_256:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 56]                             ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 112]                            ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 104]                            ; reload
+    mov     r14, [rsp + 96]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 96]                             ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 88]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -5419,7 +5373,7 @@ AES_GCM_x86_64_schedule_256:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 80]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
@@ -5436,7 +5390,7 @@ AES_GCM_x86_64_schedule_256:
     mov     r15, [rsp + 168]                            ; reload
     and     r15d, 0x100000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 64]                             ; reload
+    mov     r15, [rsp + 152]                            ; reload
     and     r15d, 0x80000
     xor     ecx, r15d                                   ; s[11]
     mov     r15, [rsp + 160]                            ; reload
@@ -5485,15 +5439,15 @@ AES_GCM_x86_64_schedule_256:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 120]
+    movzx   r9d, byte [rsp + 112]
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 136]                             ; reload
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 16
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 152]                             ; reload
+    mov     r9, [rsp + 144]                             ; reload
     and     r9d, 8
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 144]                             ; reload
+    mov     r9, [rsp + 136]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 40]                              ; reload
@@ -5502,16 +5456,16 @@ AES_GCM_x86_64_schedule_256:
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
+    mov     r9, [rsp + 104]                             ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 96]                              ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 88]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
@@ -5538,7 +5492,7 @@ AES_GCM_x86_64_schedule_256:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 80]                             ; reload
+    mov     rdx, [rsp + 72]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
@@ -5552,7 +5506,7 @@ AES_GCM_x86_64_schedule_256:
     mov     rdx, [rsp + 168]                            ; reload
     and     edx, 0x1000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 64]                             ; reload
+    mov     rdx, [rsp + 152]                            ; reload
     and     edx, 0x800
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 160]                            ; reload
@@ -5569,7 +5523,7 @@ AES_GCM_x86_64_schedule_256:
     mov     rbx, [rsp + 40]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 128]                            ; reload
+    mov     rbx, [rsp + 120]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -5590,7 +5544,7 @@ AES_GCM_x86_64_schedule_256:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 72]                             ; reload
+    mov     rbx, [rsp + 64]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
@@ -5690,153 +5644,130 @@ AES_GCM_x86_64_schedule_256:
     mov     [rsp + 508], r8d
     lea     rdi, [rsp + 496]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     ebx, [rsp + 496]
-    mov     r8, [rsp + 304]                             ; reload eKey
-    mov     edx, [r8 + 368]
-    mov     r9, rbx
-    xor     r9d, edx                                    ; s[0]
-    mov     eax, [rsp + 500]
-    movzx   esi, ah
-    movzx   edi, dh
-    xor     esi, edi                                    ; s[1]
-    mov     ecx, [rsp + 504]
-    mov     r10, rcx
-    shr     r10d, 16
-    mov     r11, rdx
-    shr     r11d, 16
-    xor     r10d, r11d                                  ; s[2]
-    mov     r11d, [rsp + 508]
-    mov     r12, r11
-    shr     r12d, 24
-    shr     edx, 24
-    xor     r12d, edx                                   ; s[3]
-    mov     edx, [r8 + 372]
-    mov     r13, rax
-    xor     r13d, edx                                   ; s[4]
-    movzx   edi, ch
-    movzx   ebp, dh
-    xor     edi, ebp                                    ; s[5]
-    mov     r14, r11
-    shr     r14d, 16
-    mov     r15, rdx
-    shr     r15d, 16
-    xor     r14d, r15d                                  ; s[6]
-    mov     r15, rbx
-    shr     r15d, 24
-    shr     edx, 24
-    xor     r15d, edx                                   ; s[7]
-    mov     edx, [r8 + 376]
-    mov     rbp, rcx
-    xor     ebp, edx                                    ; s[8]
-    mov     [rsp + 40], rcx                             ; spill
-    mov     rcx, r11
-    mov     [rsp + 48], rsi                             ; spill s[1]
-    movzx   esi, ch
-    movzx   ecx, dh
-    xor     esi, ecx                                    ; s[9]
-    mov     rcx, rbx
-    shr     ecx, 16
-    mov     [rsp + 56], r9                              ; spill s[0]
-    mov     r9, rdx
-    shr     r9d, 16
-    xor     ecx, r9d                                    ; s[10]
-    mov     r9, rax
-    shr     r9d, 24
-    shr     edx, 24
-    xor     r9d, edx                                    ; s[11]
-    mov     edx, [r8 + 380]
-    xor     r11d, edx                                   ; s[12]
-    movzx   ebx, bh
-    mov     [rsp + 64], rdi                             ; spill s[5]
-    movzx   edi, dh
-    xor     ebx, edi                                    ; s[13]
-    shr     eax, 16
-    mov     rdi, rdx
-    shr     edi, 16
-    xor     eax, edi                                    ; s[14]
-    mov     rdi, [rsp + 40]                             ; reload
-    shr     edi, 24
-    shr     edx, 24
-    xor     edi, edx                                    ; s[15]
-    movzx   edx, al
-    shl     rdx, 8
-    or      rdi, rdx                                    ; joined
-    shl     rbx, 16
-    or      rdi, rbx                                    ; joined
-    movzx   r11d, r11b
-    shl     r11, 24
-    or      rdi, r11                                    ; joined
-    shl     r9, 32
-    or      rdi, r9                                     ; joined
-    movzx   r9d, cl
-    shl     r9, 40
-    or      rdi, r9                                     ; joined
-    shl     rsi, 48
+    movzx   r8d, byte [rsp + 496]                       ; s[0]
+    mov     r9, [rsp + 304]                             ; reload eKey
+    movzx   r10d, byte [r9 + 368]
+    xor     r10d, r8d                                   ; s[0]
+    movzx   r8d, byte [rsp + 501]                       ; s[1]
+    movzx   r11d, byte [r9 + 369]
+    xor     r11d, r8d                                   ; s[1]
+    movzx   r8d, byte [rsp + 506]                       ; s[2]
+    movzx   r12d, byte [r9 + 370]
+    xor     r12d, r8d                                   ; s[2]
+    movzx   r8d, byte [rsp + 511]                       ; s[3]
+    movzx   r13d, byte [r9 + 371]
+    xor     r13d, r8d                                   ; s[3]
+    movzx   r8d, byte [rsp + 500]                       ; s[4]
+    movzx   r14d, byte [r9 + 372]
+    xor     r14d, r8d                                   ; s[4]
+    movzx   r8d, byte [rsp + 505]                       ; s[5]
+    movzx   r15d, byte [r9 + 373]
+    xor     r15d, r8d                                   ; s[5]
+    movzx   r8d, byte [rsp + 510]                       ; s[6]
+    movzx   esi, byte [r9 + 374]
+    xor     esi, r8d                                    ; s[6]
+    movzx   r8d, byte [rsp + 499]                       ; s[7]
+    movzx   edi, byte [r9 + 375]
+    xor     edi, r8d                                    ; s[7]
+    movzx   r8d, byte [rsp + 504]                       ; s[8]
+    movzx   ebp, byte [r9 + 376]
+    xor     ebp, r8d                                    ; s[8]
+    movzx   r8d, byte [rsp + 509]                       ; s[9]
+    movzx   ebx, byte [r9 + 377]
+    xor     ebx, r8d                                    ; s[9]
+    movzx   r8d, byte [rsp + 498]                       ; s[10]
+    movzx   edx, byte [r9 + 378]
+    xor     edx, r8d                                    ; s[10]
+    movzx   r8d, byte [rsp + 503]                       ; s[11]
+    movzx   eax, byte [r9 + 379]
+    xor     eax, r8d                                    ; s[11]
+    movzx   r8d, byte [rsp + 508]                       ; s[12]
+    movzx   ecx, byte [r9 + 380]
+    xor     ecx, r8d                                    ; s[12]
+    movzx   r8d, byte [rsp + 497]                       ; s[13]
+    mov     [rsp + 40], r10                             ; spill s[0]
+    movzx   r10d, byte [r9 + 381]
+    xor     r10d, r8d                                   ; s[13]
+    movzx   r8d, byte [rsp + 502]                       ; s[14]
+    mov     [rsp + 48], r11                             ; spill s[1]
+    movzx   r11d, byte [r9 + 382]
+    xor     r11d, r8d                                   ; s[14]
+    movzx   r8d, byte [rsp + 507]                       ; s[15]
+    mov     [rsp + 56], r12                             ; spill s[2]
+    movzx   r12d, byte [r9 + 383]
+    xor     r12d, r8d                                   ; s[15]
+    shl     r11, 8
+    or      r12, r11                                    ; joined
+    shl     r10, 16
+    or      r12, r10                                    ; joined
+    shl     rcx, 24
+    or      r12, rcx                                    ; joined
+    shl     rax, 32
+    or      r12, rax                                    ; joined
+    shl     rdx, 40
+    or      r12, rdx                                    ; joined
+    shl     rbx, 48
+    or      r12, rbx                                    ; joined
+    shl     rbp, 56
+    or      r12, rbp                                    ; joined
+    shl     rsi, 8
     or      rdi, rsi                                    ; joined
-    movzx   r9d, bpl
-    shl     r9, 56
-    or      rdi, r9                                     ; joined
-    movzx   r9d, r14b
-    shl     r9, 8
-    or      r15, r9                                     ; joined
-    mov     r9, [rsp + 64]                              ; reload s[5]
-    shl     r9, 16
-    or      r15, r9                                     ; joined
-    movzx   r9d, r13b
-    shl     r9, 24
-    or      r15, r9                                     ; joined
-    shl     r12, 32
-    or      r15, r12                                    ; joined
-    movzx   r9d, r10b
-    shl     r9, 40
-    or      r15, r9                                     ; joined
-    mov     r9, [rsp + 48]                              ; reload s[1]
-    shl     r9, 48
-    or      r15, r9                                     ; joined
-    movzx   r9d, byte [rsp + 56]
-    shl     r9, 56
-    or      r15, r9                                     ; joined
+    shl     r15, 16
+    or      rdi, r15                                    ; joined
+    shl     r14, 24
+    or      rdi, r14                                    ; joined
+    shl     r13, 32
+    or      rdi, r13                                    ; joined
+    mov     r8, [rsp + 56]                              ; reload s[2]
+    shl     r8, 40
+    or      rdi, r8                                     ; joined
+    mov     r8, [rsp + 48]                              ; reload s[1]
+    shl     r8, 48
+    or      rdi, r8                                     ; joined
+    mov     r8, [rsp + 40]                              ; reload s[0]
+    shl     r8, 56
+    or      rdi, r8                                     ; joined
+    bswap   r12
     bswap   rdi
-    bswap   r15
-    mov     r9, rdi
-    shl     r9, 60
-    mov     r10, r15
-    shr     r10, 4
-    or      r9, r10
-    mov     r10, 0xf0f0f0f0f0f0f0f
-    and     r9, r10
-    mov     r10, 0xf0f0f0f0f0f0f0f
-    and     r15, r10
-    shl     r15, 4
-    or      r9, r15
+    mov     r8, r12
+    shl     r8, 60
     mov     r10, rdi
+    shr     r10, 4
+    or      r8, r10
+    mov     r10, 0xf0f0f0f0f0f0f0f
+    and     r8, r10
+    mov     r10, 0xf0f0f0f0f0f0f0f
+    and     rdi, r10
+    shl     rdi, 4
+    or      r8, rdi
+    mov     r10, r12
     shr     r10, 4
     mov     r11, 0xf0f0f0f0f0f0f0f
     and     r10, r11
     mov     r11, 0xf0f0f0f0f0f0f0f
-    and     rdi, r11
-    shl     rdi, 4
-    or      r10, rdi
+    and     r12, r11
+    shl     r12, 4
+    or      r10, r12
     mov     r11, r10
     shl     r11, 62
-    mov     r12, r9
+    mov     r12, r8
     shr     r12, 2
     or      r11, r12
     mov     r12, 0x3333333333333333
     and     r11, r12
     mov     r12, 0x3333333333333333
-    and     r9, r12
-    shl     r9, 2
-    or      r11, r9
-    mov     r9, r10
-    shr     r9, 2
+    and     r8, r12
+    shl     r8, 2
+    or      r11, r8
+    mov     r8, r10
+    shr     r8, 2
     mov     r12, 0x3333333333333333
-    and     r9, r12
+    and     r8, r12
     mov     r12, 0x3333333333333333
     and     r10, r12
     shl     r10, 2
-    or      r9, r10
-    mov     r10, r9
+    or      r8, r10
+    mov     r10, r8
     shl     r10, 63
     mov     r12, r11
     shr     r12, 1
@@ -5847,17 +5778,17 @@ AES_GCM_x86_64_schedule_256:
     and     r11, r12
     add     r11, r11
     or      r10, r11
-    mov     [r8 + 128], r10
-    mov     r10, r9
+    mov     [r9 + 128], r10
+    mov     r10, r8
     shr     r10, 1
     mov     r11, 0x5555555555555555
     and     r10, r11
     mov     r11, 0x5555555555555555
-    and     r9, r11
-    add     r9, r9
-    or      r10, r9
-    mov     [r8 + 136], r10
-    mov     dword [r8 + 4], 0
+    and     r8, r11
+    add     r8, r8
+    or      r10, r8
+    mov     [r9 + 136], r10
+    mov     dword [r9 + 4], 0
     add     rsp, 0x2f0
 .frame8:
     pop     r15
@@ -7304,12 +7235,12 @@ AES_GCM_x86_64_encrypt_128:
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 12
-    mov     [rsp + 64], rcx                             ; spill
+    mov     [rsp + 152], rcx                            ; spill
     and     ecx, 8
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 14
-    mov     [rsp + 72], rcx                             ; spill
+    mov     [rsp + 160], rcx                            ; spill
     and     ecx, 2
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
@@ -7325,7 +7256,7 @@ AES_GCM_x86_64_encrypt_128:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 96], r11                             ; spill
+    mov     [rsp + 80], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -7339,21 +7270,21 @@ AES_GCM_x86_64_encrypt_128:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 104], r10                            ; spill
+    mov     [rsp + 88], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 112], r9                             ; spill
+    mov     [rsp + 96], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 104], r8                             ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -7397,12 +7328,12 @@ AES_GCM_x86_64_encrypt_128:
     mov     r9d, [rsp + 596]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 128], r8                             ; spill
+    mov     [rsp + 112], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 136], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 144], r10                            ; spill
+    mov     [rsp + 128], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -7415,13 +7346,13 @@ AES_GCM_x86_64_encrypt_128:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 152], r8                             ; spill
+    mov     [rsp + 136], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 80], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -7462,13 +7393,13 @@ AES_GCM_x86_64_encrypt_128:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 88], r8                              ; spill
+    mov     [rsp + 72], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, [rsp + 488]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 160], r10                            ; spill
+    mov     [rsp + 144], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
     mov     r9, [rsp + 304]                             ; reload keyed
@@ -7529,7 +7460,7 @@ AES_GCM_x86_64_encrypt_128:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 136]                            ; reload
+    mov     r10, [rsp + 120]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -7555,20 +7486,20 @@ AES_GCM_x86_64_encrypt_128:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 128]                            ; reload
+    mov     rbp, [rsp + 112]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 144]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 160]                            ; reload
+    mov     r13, [rsp + 144]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 152]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 80]                             ; reload
+    mov     r13, [rsp + 64]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -7586,18 +7517,18 @@ AES_GCM_x86_64_encrypt_128:
     mov     r13, [rsp + 40]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 88]
+    movzx   r13d, byte [rsp + 72]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 120]                            ; reload
+    mov     r13, [rsp + 104]                            ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 112]                            ; reload
+    mov     rbp, [rsp + 96]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 104]                            ; reload
+    mov     r13, [rsp + 88]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 96]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -7621,7 +7552,7 @@ AES_GCM_x86_64_encrypt_128:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 88], rdi                             ; spill
+    mov     [rsp + 72], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -7688,7 +7619,7 @@ AES_GCM_x86_64_encrypt_128:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 136]                             ; reload
+    mov     r9, [rsp + 120]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -7699,22 +7630,22 @@ AES_GCM_x86_64_encrypt_128:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 128]                            ; reload
+    mov     r15, [rsp + 112]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 144]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 160]                            ; reload
+    mov     r15, [rsp + 144]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 152]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 80]                             ; reload
+    mov     r15, [rsp + 64]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 80], rcx                             ; spill
+    mov     [rsp + 64], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -7732,17 +7663,17 @@ AES_GCM_x86_64_encrypt_128:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 56]                             ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 112]                            ; reload
+    mov     r14, [rsp + 96]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 104]                            ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 96]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -7770,7 +7701,7 @@ AES_GCM_x86_64_encrypt_128:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 88]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
@@ -7787,10 +7718,10 @@ AES_GCM_x86_64_encrypt_128:
     mov     r15, [rsp + 168]                            ; reload
     and     r15d, 0x100000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 64]                             ; reload
+    mov     r15, [rsp + 152]                            ; reload
     and     r15d, 0x80000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 72]                             ; reload
+    mov     r15, [rsp + 160]                            ; reload
     and     r15d, 0x20000
     xor     ecx, r15d                                   ; s[11]
     mov     r15, [rsp + 40]                             ; reload
@@ -7836,15 +7767,15 @@ AES_GCM_x86_64_encrypt_128:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 128]
+    movzx   r9d, byte [rsp + 112]
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 144]                             ; reload
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 16
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 160]                             ; reload
+    mov     r9, [rsp + 144]                             ; reload
     and     r9d, 8
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 152]                             ; reload
+    mov     r9, [rsp + 136]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 32]                              ; reload
@@ -7853,16 +7784,16 @@ AES_GCM_x86_64_encrypt_128:
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 120]                             ; reload
+    mov     r9, [rsp + 104]                             ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 96]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
@@ -7889,7 +7820,7 @@ AES_GCM_x86_64_encrypt_128:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 88]                             ; reload
+    mov     rdx, [rsp + 72]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
@@ -7903,10 +7834,10 @@ AES_GCM_x86_64_encrypt_128:
     mov     rdx, [rsp + 168]                            ; reload
     and     edx, 0x1000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 64]                             ; reload
+    mov     rdx, [rsp + 152]                            ; reload
     and     edx, 0x800
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 72]                             ; reload
+    mov     rdx, [rsp + 160]                            ; reload
     and     edx, 0x200
     xor     ecx, edx                                    ; s[15]
     and     r15d, 0x100
@@ -7920,7 +7851,7 @@ AES_GCM_x86_64_encrypt_128:
     mov     rbx, [rsp + 32]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 136]                            ; reload
+    mov     rbx, [rsp + 120]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -7941,7 +7872,7 @@ AES_GCM_x86_64_encrypt_128:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 80]                             ; reload
+    mov     rbx, [rsp + 64]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
@@ -8061,104 +7992,92 @@ AES_GCM_x86_64_encrypt_128:
     shr     r14d, 16
     mov     r15, rcx
     shr     r15d, 24
-    mov     rsi, [rsp + 304]                            ; reload keyed
-    mov     edi, [rsi + 32]
-    mov     rbp, rbx
-    xor     ebp, edi                                    ; s[0]
-    mov     [rsp + 32], rbp                             ; spill s[0]
+    mov     rsi, rbx
+    mov     rdi, [rsp + 304]                            ; reload keyed
+    xor     esi, [rdi + 32]                             ; s[0]
     movzx   ebp, dh
-    mov     [rsp + 48], rbx                             ; spill
-    mov     rbx, rdi
-    mov     [rsp + 56], rcx                             ; spill
-    movzx   ecx, bh
-    xor     ebp, ecx                                    ; s[1]
-    shr     edi, 16
-    xor     r12d, edi                                   ; s[2]
-    shr     ebx, 24
-    xor     r15d, ebx                                   ; s[3]
-    mov     ebx, [rsi + 36]
-    xor     edx, ebx                                    ; s[4]
-    movzx   edi, ah
-    movzx   ecx, bh
-    xor     edi, ecx                                    ; s[5]
-    mov     rcx, rbx
-    shr     ecx, 16
-    xor     r14d, ecx                                   ; s[6]
-    shr     ebx, 24
-    xor     r9d, ebx                                    ; s[7]
-    mov     ebx, [rsi + 40]
-    xor     eax, ebx                                    ; s[8]
-    mov     rcx, [rsp + 56]                             ; reload
-    mov     [rsp + 64], rbp                             ; spill s[1]
+    mov     [rsp + 32], rsi                             ; spill s[0]
+    movzx   esi, byte [rdi + 33]
+    xor     esi, ebp                                    ; s[1]
+    movzx   ebp, byte [rdi + 34]
+    xor     ebp, r12d                                   ; s[2]
+    movzx   r12d, byte [rdi + 35]
+    xor     r12d, r15d                                  ; s[3]
+    xor     edx, [rdi + 36]                             ; s[4]
+    mov     [rsp + 48], rsi                             ; spill s[1]
+    movzx   esi, ah
+    movzx   r15d, byte [rdi + 37]
+    xor     r15d, esi                                   ; s[5]
+    movzx   esi, byte [rdi + 38]
+    xor     esi, r14d                                   ; s[6]
+    movzx   r14d, byte [rdi + 39]
+    xor     r14d, r9d                                   ; s[7]
+    xor     eax, [rdi + 40]                             ; s[8]
+    mov     [rsp + 56], rbp                             ; spill s[2]
     movzx   ebp, ch
-    mov     [rsp + 72], rdx                             ; spill s[4]
-    movzx   edx, bh
-    xor     ebp, edx                                    ; s[9]
-    mov     rdx, rbx
-    shr     edx, 16
-    xor     r8d, edx                                    ; s[10]
-    shr     ebx, 24
-    xor     r11d, ebx                                   ; s[11]
-    mov     ebx, [rsi + 44]
-    xor     ecx, ebx                                    ; s[12]
-    mov     rdx, [rsp + 48]                             ; reload
-    movzx   esi, dh
-    movzx   edx, bh
-    xor     esi, edx                                    ; s[13]
-    mov     rdx, rbx
-    shr     edx, 16
-    xor     r10d, edx                                   ; s[14]
-    shr     ebx, 24
-    xor     r13d, ebx                                   ; s[15]
-    movzx   r10d, r10b
-    shl     r10, 8
-    or      r13, r10                                    ; joined
-    shl     rsi, 16
-    or      r13, rsi                                    ; joined
-    movzx   r10d, cl
-    shl     r10, 24
-    or      r13, r10                                    ; joined
-    shl     r11, 32
-    or      r13, r11                                    ; joined
-    movzx   r8d, r8b
+    movzx   r9d, byte [rdi + 41]
+    xor     r9d, ebp                                    ; s[9]
+    movzx   ebp, byte [rdi + 42]
+    xor     ebp, r8d                                    ; s[10]
+    movzx   r8d, byte [rdi + 43]
+    xor     r8d, r11d                                   ; s[11]
+    xor     ecx, [rdi + 44]                             ; s[12]
+    movzx   ebx, bh
+    movzx   r11d, byte [rdi + 45]
+    xor     r11d, ebx                                   ; s[13]
+    movzx   ebx, byte [rdi + 46]
+    xor     ebx, r10d                                   ; s[14]
+    movzx   r10d, byte [rdi + 47]
+    xor     r10d, r13d                                  ; s[15]
+    movzx   r13d, bl
+    shl     r13, 8
+    or      r10, r13                                    ; joined
+    shl     r11, 16
+    or      r10, r11                                    ; joined
+    movzx   r11d, cl
+    shl     r11, 24
+    or      r10, r11                                    ; joined
+    shl     r8, 32
+    or      r10, r8                                     ; joined
+    movzx   r8d, bpl
     shl     r8, 40
-    or      r13, r8                                     ; joined
-    shl     rbp, 48
-    or      r13, rbp                                    ; joined
+    or      r10, r8                                     ; joined
+    shl     r9, 48
+    or      r10, r9                                     ; joined
     movzx   r8d, al
     shl     r8, 56
-    or      r13, r8                                     ; joined
-    movzx   r8d, r14b
+    or      r10, r8                                     ; joined
+    movzx   r8d, sil
     shl     r8, 8
-    or      r9, r8                                      ; joined
-    shl     rdi, 16
-    or      r9, rdi                                     ; joined
-    movzx   r8d, byte [rsp + 72]
+    or      r14, r8                                     ; joined
+    shl     r15, 16
+    or      r14, r15                                    ; joined
+    movzx   r8d, dl
     shl     r8, 24
-    or      r9, r8                                      ; joined
-    shl     r15, 32
-    or      r9, r15                                     ; joined
-    movzx   r8d, r12b
+    or      r14, r8                                     ; joined
+    shl     r12, 32
+    or      r14, r12                                    ; joined
+    movzx   r8d, byte [rsp + 56]
     shl     r8, 40
-    or      r9, r8                                      ; joined
-    mov     r8, [rsp + 64]                              ; reload s[1]
+    or      r14, r8                                     ; joined
+    mov     r8, [rsp + 48]                              ; reload s[1]
     shl     r8, 48
-    or      r9, r8                                      ; joined
+    or      r14, r8                                     ; joined
     movzx   r8d, byte [rsp + 32]
     shl     r8, 56
-    or      r9, r8                                      ; joined
-    bswap   r9
-    bswap   r13
+    or      r14, r8                                     ; joined
+    bswap   r14
+    bswap   r10
     mov     r8, [rsp + 520]                             ; reload in
-    xor     r9, [r8]
-    xor     r13, [r8 + 8]
-    mov     r10, [rsp + 528]                            ; reload out
-    mov     [r10], r9
-    mov     [r10 + 8], r13
+    xor     r14, [r8]
+    xor     r10, [r8 + 8]
+    mov     r9, [rsp + 528]                             ; reload out
+    mov     [r9], r14
+    mov     [r9 + 8], r10
     add     r8, 16
     mov     [rsp + 520], r8
-    add     r10, 16
-    mov     [rsp + 528], r10
+    add     r9, 16
+    mov     [rsp + 528], r9
     mov     r8, [rsp + 512]                             ; reload
     dec     r8d
     mov     [rsp + 512], r8
@@ -8886,12 +8805,12 @@ AES_GCM_x86_64_encrypt_192:
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 12
-    mov     [rsp + 64], rcx                             ; spill
+    mov     [rsp + 152], rcx                            ; spill
     and     ecx, 8
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 14
-    mov     [rsp + 72], rcx                             ; spill
+    mov     [rsp + 160], rcx                            ; spill
     and     ecx, 2
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
@@ -8907,7 +8826,7 @@ AES_GCM_x86_64_encrypt_192:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 96], r11                             ; spill
+    mov     [rsp + 80], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -8921,21 +8840,21 @@ AES_GCM_x86_64_encrypt_192:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 104], r10                            ; spill
+    mov     [rsp + 88], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 112], r9                             ; spill
+    mov     [rsp + 96], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 104], r8                             ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -8979,12 +8898,12 @@ AES_GCM_x86_64_encrypt_192:
     mov     r9d, [rsp + 596]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 128], r8                             ; spill
+    mov     [rsp + 112], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 136], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 144], r10                            ; spill
+    mov     [rsp + 128], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -8997,13 +8916,13 @@ AES_GCM_x86_64_encrypt_192:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 152], r8                             ; spill
+    mov     [rsp + 136], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 80], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -9044,13 +8963,13 @@ AES_GCM_x86_64_encrypt_192:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 88], r8                              ; spill
+    mov     [rsp + 72], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, [rsp + 488]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 160], r10                            ; spill
+    mov     [rsp + 144], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
     mov     r9, [rsp + 304]                             ; reload keyed
@@ -9111,7 +9030,7 @@ AES_GCM_x86_64_encrypt_192:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 136]                            ; reload
+    mov     r10, [rsp + 120]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -9137,20 +9056,20 @@ AES_GCM_x86_64_encrypt_192:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 128]                            ; reload
+    mov     rbp, [rsp + 112]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 144]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 160]                            ; reload
+    mov     r13, [rsp + 144]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 152]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 80]                             ; reload
+    mov     r13, [rsp + 64]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -9168,18 +9087,18 @@ AES_GCM_x86_64_encrypt_192:
     mov     r13, [rsp + 40]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 88]
+    movzx   r13d, byte [rsp + 72]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 120]                            ; reload
+    mov     r13, [rsp + 104]                            ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 112]                            ; reload
+    mov     rbp, [rsp + 96]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 104]                            ; reload
+    mov     r13, [rsp + 88]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 96]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -9203,7 +9122,7 @@ AES_GCM_x86_64_encrypt_192:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 88], rdi                             ; spill
+    mov     [rsp + 72], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -9270,7 +9189,7 @@ AES_GCM_x86_64_encrypt_192:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 136]                             ; reload
+    mov     r9, [rsp + 120]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -9281,22 +9200,22 @@ AES_GCM_x86_64_encrypt_192:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 128]                            ; reload
+    mov     r15, [rsp + 112]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 144]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 160]                            ; reload
+    mov     r15, [rsp + 144]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 152]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 80]                             ; reload
+    mov     r15, [rsp + 64]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 80], rcx                             ; spill
+    mov     [rsp + 64], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -9314,17 +9233,17 @@ AES_GCM_x86_64_encrypt_192:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 56]                             ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 112]                            ; reload
+    mov     r14, [rsp + 96]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 104]                            ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 96]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -9352,7 +9271,7 @@ AES_GCM_x86_64_encrypt_192:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 88]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
@@ -9369,10 +9288,10 @@ AES_GCM_x86_64_encrypt_192:
     mov     r15, [rsp + 168]                            ; reload
     and     r15d, 0x100000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 64]                             ; reload
+    mov     r15, [rsp + 152]                            ; reload
     and     r15d, 0x80000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 72]                             ; reload
+    mov     r15, [rsp + 160]                            ; reload
     and     r15d, 0x20000
     xor     ecx, r15d                                   ; s[11]
     mov     r15, [rsp + 40]                             ; reload
@@ -9418,15 +9337,15 @@ AES_GCM_x86_64_encrypt_192:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 128]
+    movzx   r9d, byte [rsp + 112]
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 144]                             ; reload
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 16
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 160]                             ; reload
+    mov     r9, [rsp + 144]                             ; reload
     and     r9d, 8
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 152]                             ; reload
+    mov     r9, [rsp + 136]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 32]                              ; reload
@@ -9435,16 +9354,16 @@ AES_GCM_x86_64_encrypt_192:
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 120]                             ; reload
+    mov     r9, [rsp + 104]                             ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 96]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
@@ -9471,7 +9390,7 @@ AES_GCM_x86_64_encrypt_192:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 88]                             ; reload
+    mov     rdx, [rsp + 72]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
@@ -9485,10 +9404,10 @@ AES_GCM_x86_64_encrypt_192:
     mov     rdx, [rsp + 168]                            ; reload
     and     edx, 0x1000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 64]                             ; reload
+    mov     rdx, [rsp + 152]                            ; reload
     and     edx, 0x800
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 72]                             ; reload
+    mov     rdx, [rsp + 160]                            ; reload
     and     edx, 0x200
     xor     ecx, edx                                    ; s[15]
     and     r15d, 0x100
@@ -9502,7 +9421,7 @@ AES_GCM_x86_64_encrypt_192:
     mov     rbx, [rsp + 32]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 136]                            ; reload
+    mov     rbx, [rsp + 120]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -9523,7 +9442,7 @@ AES_GCM_x86_64_encrypt_192:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 80]                             ; reload
+    mov     rbx, [rsp + 64]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
@@ -9643,104 +9562,92 @@ AES_GCM_x86_64_encrypt_192:
     shr     r14d, 16
     mov     r15, rcx
     shr     r15d, 24
-    mov     rsi, [rsp + 304]                            ; reload keyed
-    mov     edi, [rsi + 64]
-    mov     rbp, rbx
-    xor     ebp, edi                                    ; s[0]
-    mov     [rsp + 32], rbp                             ; spill s[0]
+    mov     rsi, rbx
+    mov     rdi, [rsp + 304]                            ; reload keyed
+    xor     esi, [rdi + 64]                             ; s[0]
     movzx   ebp, dh
-    mov     [rsp + 48], rbx                             ; spill
-    mov     rbx, rdi
-    mov     [rsp + 56], rcx                             ; spill
-    movzx   ecx, bh
-    xor     ebp, ecx                                    ; s[1]
-    shr     edi, 16
-    xor     r12d, edi                                   ; s[2]
-    shr     ebx, 24
-    xor     r15d, ebx                                   ; s[3]
-    mov     ebx, [rsi + 68]
-    xor     edx, ebx                                    ; s[4]
-    movzx   edi, ah
-    movzx   ecx, bh
-    xor     edi, ecx                                    ; s[5]
-    mov     rcx, rbx
-    shr     ecx, 16
-    xor     r14d, ecx                                   ; s[6]
-    shr     ebx, 24
-    xor     r9d, ebx                                    ; s[7]
-    mov     ebx, [rsi + 72]
-    xor     eax, ebx                                    ; s[8]
-    mov     rcx, [rsp + 56]                             ; reload
-    mov     [rsp + 64], rbp                             ; spill s[1]
+    mov     [rsp + 32], rsi                             ; spill s[0]
+    movzx   esi, byte [rdi + 65]
+    xor     esi, ebp                                    ; s[1]
+    movzx   ebp, byte [rdi + 66]
+    xor     ebp, r12d                                   ; s[2]
+    movzx   r12d, byte [rdi + 67]
+    xor     r12d, r15d                                  ; s[3]
+    xor     edx, [rdi + 68]                             ; s[4]
+    mov     [rsp + 48], rsi                             ; spill s[1]
+    movzx   esi, ah
+    movzx   r15d, byte [rdi + 69]
+    xor     r15d, esi                                   ; s[5]
+    movzx   esi, byte [rdi + 70]
+    xor     esi, r14d                                   ; s[6]
+    movzx   r14d, byte [rdi + 71]
+    xor     r14d, r9d                                   ; s[7]
+    xor     eax, [rdi + 72]                             ; s[8]
+    mov     [rsp + 56], rbp                             ; spill s[2]
     movzx   ebp, ch
-    mov     [rsp + 72], rdx                             ; spill s[4]
-    movzx   edx, bh
-    xor     ebp, edx                                    ; s[9]
-    mov     rdx, rbx
-    shr     edx, 16
-    xor     r8d, edx                                    ; s[10]
-    shr     ebx, 24
-    xor     r11d, ebx                                   ; s[11]
-    mov     ebx, [rsi + 76]
-    xor     ecx, ebx                                    ; s[12]
-    mov     rdx, [rsp + 48]                             ; reload
-    movzx   esi, dh
-    movzx   edx, bh
-    xor     esi, edx                                    ; s[13]
-    mov     rdx, rbx
-    shr     edx, 16
-    xor     r10d, edx                                   ; s[14]
-    shr     ebx, 24
-    xor     r13d, ebx                                   ; s[15]
-    movzx   r10d, r10b
-    shl     r10, 8
-    or      r13, r10                                    ; joined
-    shl     rsi, 16
-    or      r13, rsi                                    ; joined
-    movzx   r10d, cl
-    shl     r10, 24
-    or      r13, r10                                    ; joined
-    shl     r11, 32
-    or      r13, r11                                    ; joined
-    movzx   r8d, r8b
+    movzx   r9d, byte [rdi + 73]
+    xor     r9d, ebp                                    ; s[9]
+    movzx   ebp, byte [rdi + 74]
+    xor     ebp, r8d                                    ; s[10]
+    movzx   r8d, byte [rdi + 75]
+    xor     r8d, r11d                                   ; s[11]
+    xor     ecx, [rdi + 76]                             ; s[12]
+    movzx   ebx, bh
+    movzx   r11d, byte [rdi + 77]
+    xor     r11d, ebx                                   ; s[13]
+    movzx   ebx, byte [rdi + 78]
+    xor     ebx, r10d                                   ; s[14]
+    movzx   r10d, byte [rdi + 79]
+    xor     r10d, r13d                                  ; s[15]
+    movzx   r13d, bl
+    shl     r13, 8
+    or      r10, r13                                    ; joined
+    shl     r11, 16
+    or      r10, r11                                    ; joined
+    movzx   r11d, cl
+    shl     r11, 24
+    or      r10, r11                                    ; joined
+    shl     r8, 32
+    or      r10, r8                                     ; joined
+    movzx   r8d, bpl
     shl     r8, 40
-    or      r13, r8                                     ; joined
-    shl     rbp, 48
-    or      r13, rbp                                    ; joined
+    or      r10, r8                                     ; joined
+    shl     r9, 48
+    or      r10, r9                                     ; joined
     movzx   r8d, al
     shl     r8, 56
-    or      r13, r8                                     ; joined
-    movzx   r8d, r14b
+    or      r10, r8                                     ; joined
+    movzx   r8d, sil
     shl     r8, 8
-    or      r9, r8                                      ; joined
-    shl     rdi, 16
-    or      r9, rdi                                     ; joined
-    movzx   r8d, byte [rsp + 72]
+    or      r14, r8                                     ; joined
+    shl     r15, 16
+    or      r14, r15                                    ; joined
+    movzx   r8d, dl
     shl     r8, 24
-    or      r9, r8                                      ; joined
-    shl     r15, 32
-    or      r9, r15                                     ; joined
-    movzx   r8d, r12b
+    or      r14, r8                                     ; joined
+    shl     r12, 32
+    or      r14, r12                                    ; joined
+    movzx   r8d, byte [rsp + 56]
     shl     r8, 40
-    or      r9, r8                                      ; joined
-    mov     r8, [rsp + 64]                              ; reload s[1]
+    or      r14, r8                                     ; joined
+    mov     r8, [rsp + 48]                              ; reload s[1]
     shl     r8, 48
-    or      r9, r8                                      ; joined
+    or      r14, r8                                     ; joined
     movzx   r8d, byte [rsp + 32]
     shl     r8, 56
-    or      r9, r8                                      ; joined
-    bswap   r9
-    bswap   r13
+    or      r14, r8                                     ; joined
+    bswap   r14
+    bswap   r10
     mov     r8, [rsp + 520]                             ; reload in
-    xor     r9, [r8]
-    xor     r13, [r8 + 8]
-    mov     r10, [rsp + 528]                            ; reload out
-    mov     [r10], r9
-    mov     [r10 + 8], r13
+    xor     r14, [r8]
+    xor     r10, [r8 + 8]
+    mov     r9, [rsp + 528]                             ; reload out
+    mov     [r9], r14
+    mov     [r9 + 8], r10
     add     r8, 16
     mov     [rsp + 520], r8
-    add     r10, 16
-    mov     [rsp + 528], r10
+    add     r9, 16
+    mov     [rsp + 528], r9
     mov     r8, [rsp + 512]                             ; reload
     dec     r8d
     mov     [rsp + 512], r8
@@ -10468,12 +10375,12 @@ AES_GCM_x86_64_encrypt_256:
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 12
-    mov     [rsp + 64], rcx                             ; spill
+    mov     [rsp + 152], rcx                            ; spill
     and     ecx, 8
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
     shr     ecx, 14
-    mov     [rsp + 72], rcx                             ; spill
+    mov     [rsp + 160], rcx                            ; spill
     and     ecx, 2
     xor     edx, ecx                                    ; s[3]
     mov     rcx, r12
@@ -10489,7 +10396,7 @@ AES_GCM_x86_64_encrypt_256:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 96], r11                             ; spill
+    mov     [rsp + 80], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -10503,21 +10410,21 @@ AES_GCM_x86_64_encrypt_256:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 104], r10                            ; spill
+    mov     [rsp + 88], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 112], r9                             ; spill
+    mov     [rsp + 96], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 104], r8                             ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -10561,12 +10468,12 @@ AES_GCM_x86_64_encrypt_256:
     mov     r9d, [rsp + 596]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 128], r8                             ; spill
+    mov     [rsp + 112], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 136], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 144], r10                            ; spill
+    mov     [rsp + 128], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -10579,13 +10486,13 @@ AES_GCM_x86_64_encrypt_256:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 152], r8                             ; spill
+    mov     [rsp + 136], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 80], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -10626,13 +10533,13 @@ AES_GCM_x86_64_encrypt_256:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 88], r8                              ; spill
+    mov     [rsp + 72], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, [rsp + 488]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 160], r10                            ; spill
+    mov     [rsp + 144], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
     mov     r9, [rsp + 304]                             ; reload keyed
@@ -10693,7 +10600,7 @@ AES_GCM_x86_64_encrypt_256:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 136]                            ; reload
+    mov     r10, [rsp + 120]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -10719,20 +10626,20 @@ AES_GCM_x86_64_encrypt_256:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 128]                            ; reload
+    mov     rbp, [rsp + 112]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 144]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 160]                            ; reload
+    mov     r13, [rsp + 144]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 152]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 80]                             ; reload
+    mov     r13, [rsp + 64]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -10750,18 +10657,18 @@ AES_GCM_x86_64_encrypt_256:
     mov     r13, [rsp + 40]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 88]
+    movzx   r13d, byte [rsp + 72]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 120]                            ; reload
+    mov     r13, [rsp + 104]                            ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 112]                            ; reload
+    mov     rbp, [rsp + 96]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 104]                            ; reload
+    mov     r13, [rsp + 88]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 96]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -10785,7 +10692,7 @@ AES_GCM_x86_64_encrypt_256:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 88], rdi                             ; spill
+    mov     [rsp + 72], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -10852,7 +10759,7 @@ AES_GCM_x86_64_encrypt_256:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 136]                             ; reload
+    mov     r9, [rsp + 120]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -10863,22 +10770,22 @@ AES_GCM_x86_64_encrypt_256:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 128]                            ; reload
+    mov     r15, [rsp + 112]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 144]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 160]                            ; reload
+    mov     r15, [rsp + 144]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 152]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 80]                             ; reload
+    mov     r15, [rsp + 64]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 80], rcx                             ; spill
+    mov     [rsp + 64], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -10896,17 +10803,17 @@ AES_GCM_x86_64_encrypt_256:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 56]                             ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 112]                            ; reload
+    mov     r14, [rsp + 96]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 104]                            ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 96]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -10934,7 +10841,7 @@ AES_GCM_x86_64_encrypt_256:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 88]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
@@ -10951,10 +10858,10 @@ AES_GCM_x86_64_encrypt_256:
     mov     r15, [rsp + 168]                            ; reload
     and     r15d, 0x100000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 64]                             ; reload
+    mov     r15, [rsp + 152]                            ; reload
     and     r15d, 0x80000
     xor     ecx, r15d                                   ; s[11]
-    mov     r15, [rsp + 72]                             ; reload
+    mov     r15, [rsp + 160]                            ; reload
     and     r15d, 0x20000
     xor     ecx, r15d                                   ; s[11]
     mov     r15, [rsp + 40]                             ; reload
@@ -11000,15 +10907,15 @@ AES_GCM_x86_64_encrypt_256:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 128]
+    movzx   r9d, byte [rsp + 112]
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 144]                             ; reload
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 16
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 160]                             ; reload
+    mov     r9, [rsp + 144]                             ; reload
     and     r9d, 8
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 152]                             ; reload
+    mov     r9, [rsp + 136]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 32]                              ; reload
@@ -11017,16 +10924,16 @@ AES_GCM_x86_64_encrypt_256:
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 120]                             ; reload
+    mov     r9, [rsp + 104]                             ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 96]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
@@ -11053,7 +10960,7 @@ AES_GCM_x86_64_encrypt_256:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 88]                             ; reload
+    mov     rdx, [rsp + 72]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
@@ -11067,10 +10974,10 @@ AES_GCM_x86_64_encrypt_256:
     mov     rdx, [rsp + 168]                            ; reload
     and     edx, 0x1000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 64]                             ; reload
+    mov     rdx, [rsp + 152]                            ; reload
     and     edx, 0x800
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 72]                             ; reload
+    mov     rdx, [rsp + 160]                            ; reload
     and     edx, 0x200
     xor     ecx, edx                                    ; s[15]
     and     r15d, 0x100
@@ -11084,7 +10991,7 @@ AES_GCM_x86_64_encrypt_256:
     mov     rbx, [rsp + 32]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 136]                            ; reload
+    mov     rbx, [rsp + 120]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -11105,7 +11012,7 @@ AES_GCM_x86_64_encrypt_256:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 80]                             ; reload
+    mov     rbx, [rsp + 64]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
@@ -11225,104 +11132,92 @@ AES_GCM_x86_64_encrypt_256:
     shr     r14d, 16
     mov     r15, rcx
     shr     r15d, 24
-    mov     rsi, [rsp + 304]                            ; reload keyed
-    mov     edi, [rsi + 96]
-    mov     rbp, rbx
-    xor     ebp, edi                                    ; s[0]
-    mov     [rsp + 32], rbp                             ; spill s[0]
+    mov     rsi, rbx
+    mov     rdi, [rsp + 304]                            ; reload keyed
+    xor     esi, [rdi + 96]                             ; s[0]
     movzx   ebp, dh
-    mov     [rsp + 48], rbx                             ; spill
-    mov     rbx, rdi
-    mov     [rsp + 56], rcx                             ; spill
-    movzx   ecx, bh
-    xor     ebp, ecx                                    ; s[1]
-    shr     edi, 16
-    xor     r12d, edi                                   ; s[2]
-    shr     ebx, 24
-    xor     r15d, ebx                                   ; s[3]
-    mov     ebx, [rsi + 100]
-    xor     edx, ebx                                    ; s[4]
-    movzx   edi, ah
-    movzx   ecx, bh
-    xor     edi, ecx                                    ; s[5]
-    mov     rcx, rbx
-    shr     ecx, 16
-    xor     r14d, ecx                                   ; s[6]
-    shr     ebx, 24
-    xor     r9d, ebx                                    ; s[7]
-    mov     ebx, [rsi + 104]
-    xor     eax, ebx                                    ; s[8]
-    mov     rcx, [rsp + 56]                             ; reload
-    mov     [rsp + 64], rbp                             ; spill s[1]
+    mov     [rsp + 32], rsi                             ; spill s[0]
+    movzx   esi, byte [rdi + 97]
+    xor     esi, ebp                                    ; s[1]
+    movzx   ebp, byte [rdi + 98]
+    xor     ebp, r12d                                   ; s[2]
+    movzx   r12d, byte [rdi + 99]
+    xor     r12d, r15d                                  ; s[3]
+    xor     edx, [rdi + 100]                            ; s[4]
+    mov     [rsp + 48], rsi                             ; spill s[1]
+    movzx   esi, ah
+    movzx   r15d, byte [rdi + 101]
+    xor     r15d, esi                                   ; s[5]
+    movzx   esi, byte [rdi + 102]
+    xor     esi, r14d                                   ; s[6]
+    movzx   r14d, byte [rdi + 103]
+    xor     r14d, r9d                                   ; s[7]
+    xor     eax, [rdi + 104]                            ; s[8]
+    mov     [rsp + 56], rbp                             ; spill s[2]
     movzx   ebp, ch
-    mov     [rsp + 72], rdx                             ; spill s[4]
-    movzx   edx, bh
-    xor     ebp, edx                                    ; s[9]
-    mov     rdx, rbx
-    shr     edx, 16
-    xor     r8d, edx                                    ; s[10]
-    shr     ebx, 24
-    xor     r11d, ebx                                   ; s[11]
-    mov     ebx, [rsi + 108]
-    xor     ecx, ebx                                    ; s[12]
-    mov     rdx, [rsp + 48]                             ; reload
-    movzx   esi, dh
-    movzx   edx, bh
-    xor     esi, edx                                    ; s[13]
-    mov     rdx, rbx
-    shr     edx, 16
-    xor     r10d, edx                                   ; s[14]
-    shr     ebx, 24
-    xor     r13d, ebx                                   ; s[15]
-    movzx   r10d, r10b
-    shl     r10, 8
-    or      r13, r10                                    ; joined
-    shl     rsi, 16
-    or      r13, rsi                                    ; joined
-    movzx   r10d, cl
-    shl     r10, 24
-    or      r13, r10                                    ; joined
-    shl     r11, 32
-    or      r13, r11                                    ; joined
-    movzx   r8d, r8b
+    movzx   r9d, byte [rdi + 105]
+    xor     r9d, ebp                                    ; s[9]
+    movzx   ebp, byte [rdi + 106]
+    xor     ebp, r8d                                    ; s[10]
+    movzx   r8d, byte [rdi + 107]
+    xor     r8d, r11d                                   ; s[11]
+    xor     ecx, [rdi + 108]                            ; s[12]
+    movzx   ebx, bh
+    movzx   r11d, byte [rdi + 109]
+    xor     r11d, ebx                                   ; s[13]
+    movzx   ebx, byte [rdi + 110]
+    xor     ebx, r10d                                   ; s[14]
+    movzx   r10d, byte [rdi + 111]
+    xor     r10d, r13d                                  ; s[15]
+    movzx   r13d, bl
+    shl     r13, 8
+    or      r10, r13                                    ; joined
+    shl     r11, 16
+    or      r10, r11                                    ; joined
+    movzx   r11d, cl
+    shl     r11, 24
+    or      r10, r11                                    ; joined
+    shl     r8, 32
+    or      r10, r8                                     ; joined
+    movzx   r8d, bpl
     shl     r8, 40
-    or      r13, r8                                     ; joined
-    shl     rbp, 48
-    or      r13, rbp                                    ; joined
+    or      r10, r8                                     ; joined
+    shl     r9, 48
+    or      r10, r9                                     ; joined
     movzx   r8d, al
     shl     r8, 56
-    or      r13, r8                                     ; joined
-    movzx   r8d, r14b
+    or      r10, r8                                     ; joined
+    movzx   r8d, sil
     shl     r8, 8
-    or      r9, r8                                      ; joined
-    shl     rdi, 16
-    or      r9, rdi                                     ; joined
-    movzx   r8d, byte [rsp + 72]
+    or      r14, r8                                     ; joined
+    shl     r15, 16
+    or      r14, r15                                    ; joined
+    movzx   r8d, dl
     shl     r8, 24
-    or      r9, r8                                      ; joined
-    shl     r15, 32
-    or      r9, r15                                     ; joined
-    movzx   r8d, r12b
+    or      r14, r8                                     ; joined
+    shl     r12, 32
+    or      r14, r12                                    ; joined
+    movzx   r8d, byte [rsp + 56]
     shl     r8, 40
-    or      r9, r8                                      ; joined
-    mov     r8, [rsp + 64]                              ; reload s[1]
+    or      r14, r8                                     ; joined
+    mov     r8, [rsp + 48]                              ; reload s[1]
     shl     r8, 48
-    or      r9, r8                                      ; joined
+    or      r14, r8                                     ; joined
     movzx   r8d, byte [rsp + 32]
     shl     r8, 56
-    or      r9, r8                                      ; joined
-    bswap   r9
-    bswap   r13
+    or      r14, r8                                     ; joined
+    bswap   r14
+    bswap   r10
     mov     r8, [rsp + 520]                             ; reload in
-    xor     r9, [r8]
-    xor     r13, [r8 + 8]
-    mov     r10, [rsp + 528]                            ; reload out
-    mov     [r10], r9
-    mov     [r10 + 8], r13
+    xor     r14, [r8]
+    xor     r10, [r8 + 8]
+    mov     r9, [rsp + 528]                             ; reload out
+    mov     [r9], r14
+    mov     [r9 + 8], r10
     add     r8, 16
     mov     [rsp + 520], r8
-    add     r10, 16
-    mov     [rsp + 528], r10
+    add     r9, 16
+    mov     [rsp + 528], r9
     mov     r8, [rsp + 512]                             ; reload
     dec     r8d
     mov     [rsp + 512], r8
@@ -13143,40 +13038,40 @@ AES_GCM_x86_64_finish_128:
     sub     rsp, 0x220
 .frame7:
     mov     eax, [rdi + 4]
-    mov     [rsp + 320], rdi
-    mov     [rsp + 328], rdx
-    mov     [rsp + 496], rsi
+    mov     [rsp + 304], rdi
+    mov     [rsp + 312], rdx
+    mov     [rsp + 480], rsi
     cmp     eax, 1
     jnz     short .else1
-    mov     rsi, [rsp + 328]                            ; reload keyed
-    mov     rdi, [rsp + 320]                            ; reload eKey
+    mov     rsi, [rsp + 312]                            ; reload keyed
+    mov     rdi, [rsp + 304]                            ; reload eKey
     call    AES_GCM_x86_64_begin_128
 .else1:
 .end2:
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     mov     eax, [rax + 12]
     test    eax, eax
     jz      near .else3
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     add     rax, 64
-    mov     [rsp + 504], rax
-    mov     rdx, [rsp + 320]                            ; reload eKey
+    mov     [rsp + 488], rax
+    mov     rdx, [rsp + 304]                            ; reload eKey
     mov     edx, [rdx + 12]
     add     rax, rdx
-    mov     [rsp + 480], rax
+    mov     [rsp + 464], rax
     mov     eax, 16
     sub     eax, edx
-    mov     [rsp + 488], rax
+    mov     [rsp + 472], rax
     mov     rdx, rax
     and     edx, -8
-    mov     [rsp + 336], rdx
+    mov     [rsp + 320], rdx
     test    eax, eax
     jz      short .else5
-    cmp     dword [rsp + 336], 0
+    cmp     dword [rsp + 320], 0
     jz      short .else7
     mov     r15d, 0
-    mov     r13, [rsp + 336]                            ; reload
-    mov     r14, [rsp + 480]                            ; reload
+    mov     r13, [rsp + 320]                            ; reload
+    mov     r14, [rsp + 464]                            ; reload
 .loop9:
     mov     qword [r14 + r15], 0
     add     r15d, 8
@@ -13184,12 +13079,12 @@ AES_GCM_x86_64_finish_128:
     jnz     short .loop9
 .else7:
 .end8:
-    mov     rax, [rsp + 336]                            ; reload
-    cmp     eax, [rsp + 488]
+    mov     rax, [rsp + 320]                            ; reload
+    cmp     eax, [rsp + 472]
     jz      short .else10
-    mov     r13, [rsp + 488]                            ; reload
-    mov     r14, [rsp + 480]                            ; reload
-    mov     r15, [rsp + 336]                            ; reload
+    mov     r13, [rsp + 472]                            ; reload
+    mov     r14, [rsp + 464]                            ; reload
+    mov     r15, [rsp + 320]                            ; reload
 .loop12:
     mov     byte [r14 + r15], 0
     inc     r15d
@@ -13200,15 +13095,15 @@ AES_GCM_x86_64_finish_128:
 .else5:
 .end6:
     mov     esi, 1
-    mov     rcx, [rsp + 328]                            ; reload keyed
-    mov     rdx, [rsp + 320]                            ; reload eKey
-    mov     rdi, [rsp + 504]                            ; reload
+    mov     rcx, [rsp + 312]                            ; reload keyed
+    mov     rdx, [rsp + 304]                            ; reload eKey
+    mov     rdi, [rsp + 488]                            ; reload
     call    AES_GCM_x86_64_authenticate_128
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     mov     dword [rax + 12], 0
 .else3:
 .end4:
-    mov     rdx, [rsp + 320]                            ; reload eKey
+    mov     rdx, [rsp + 304]                            ; reload eKey
     mov     r8, [rdx + 24]                              ; aad_bytes
     shl     r8, 3                                       ; x[0]
     bswap   r8
@@ -13219,9 +13114,72 @@ AES_GCM_x86_64_finish_128:
     mov     [rsp + 520], r8
     lea     rdi, [rsp + 512]
     mov     esi, 1
-    mov     rcx, [rsp + 328]                            ; reload keyed
+    mov     rcx, [rsp + 312]                            ; reload keyed
     call    AES_GCM_x86_64_authenticate_128
-    mov     r8, [rsp + 320]                             ; reload eKey
+    mov     r8, [rsp + 304]                             ; reload eKey
+    mov     r9, [r8 + 96]
+    bswap   r9
+    mov     r10, [r8 + 104]
+    bswap   r10
+    mov     r11, r9
+    shl     r11, 60
+    mov     r12, r10
+    shr     r12, 4
+    or      r11, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r11, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r10, r12
+    shl     r10, 4
+    or      r11, r10
+    mov     r10, r9
+    shr     r10, 4
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r10, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r9, r12
+    shl     r9, 4
+    or      r10, r9
+    mov     r9, r10
+    shl     r9, 62
+    mov     r12, r11
+    shr     r12, 2
+    or      r9, r12
+    mov     r12, 0x3333333333333333
+    and     r9, r12
+    mov     r12, 0x3333333333333333
+    and     r11, r12
+    shl     r11, 2
+    or      r9, r11
+    mov     r11, r10
+    shr     r11, 2
+    mov     r12, 0x3333333333333333
+    and     r11, r12
+    mov     r12, 0x3333333333333333
+    and     r10, r12
+    shl     r10, 2
+    or      r11, r10
+    mov     r10, r11
+    shl     r10, 63
+    mov     r12, r9
+    shr     r12, 1
+    or      r10, r12
+    mov     r12, 0x5555555555555555
+    and     r10, r12
+    mov     r12, 0x5555555555555555
+    and     r9, r12
+    add     r9, r9
+    or      r10, r9
+    mov     [rsp + 496], r10
+    mov     r9, r11
+    shr     r9, 1
+    mov     r10, 0x5555555555555555
+    and     r9, r10
+    mov     r10, 0x5555555555555555
+    and     r11, r10
+    add     r11, r11
+    or      r9, r11
+    mov     [rsp + 504], r9
     mov     rbx, [r8 + 120]                             ; x
     mov     rdx, rbx                                    ; x
     shr     rdx, 16                                     ; block[0]
@@ -13231,38 +13189,38 @@ AES_GCM_x86_64_finish_128:
     shr     rcx, 16                                     ; block[0]
 .end4.whitening.1:
     movzx   esi, ch                                     ; block[0]
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     movzx   r10d, byte [r9 + 144]
     xor     r10d, esi                                   ; s[0]
-    mov     [rsp + 344], r10
+    mov     [rsp + 328], r10
     movzx   r10d, cl                                    ; block[1]
     movzx   r11d, byte [r9 + 145]
     xor     r11d, r10d                                  ; s[1]
-    mov     [rsp + 352], r11
+    mov     [rsp + 336], r11
     movzx   esi, ah                                     ; block[2]
     movzx   r10d, byte [r9 + 146]
     xor     r10d, esi                                   ; s[2]
-    mov     [rsp + 360], r10
+    mov     [rsp + 344], r10
     movzx   r10d, al                                    ; block[3]
     movzx   r11d, byte [r9 + 147]
     xor     r11d, r10d                                  ; s[3]
-    mov     [rsp + 368], r11
+    mov     [rsp + 352], r11
     movzx   esi, dh                                     ; block[4]
     movzx   r10d, byte [r9 + 148]
     xor     r10d, esi                                   ; s[4]
-    mov     [rsp + 376], r10
+    mov     [rsp + 360], r10
     movzx   r10d, dl                                    ; block[5]
     movzx   r11d, byte [r9 + 149]
     xor     r11d, r10d                                  ; s[5]
-    mov     [rsp + 384], r11
+    mov     [rsp + 368], r11
     movzx   esi, bh                                     ; block[6]
     movzx   r10d, byte [r9 + 150]
     xor     r10d, esi                                   ; s[6]
-    mov     [rsp + 392], r10
+    mov     [rsp + 376], r10
     movzx   r10d, bl                                    ; block[7]
     movzx   r11d, byte [r9 + 151]
     xor     r11d, r10d                                  ; s[7]
-    mov     [rsp + 400], r11
+    mov     [rsp + 384], r11
     mov     rbx, [r8 + 112]                             ; x
     mov     rdx, rbx                                    ; x
     shr     rdx, 16                                     ; block[8]
@@ -13271,81 +13229,77 @@ AES_GCM_x86_64_finish_128:
     mov     rcx, rax                                    ; block[8]
     shr     rcx, 16                                     ; block[8]
     movzx   esi, ch                                     ; block[8]
-    movzx   r10d, byte [r9 + 152]
-    xor     r10d, esi                                   ; s[8]
-    mov     [rsp + 408], r10
-    movzx   r10d, cl                                    ; block[9]
-    movzx   r11d, byte [r9 + 153]
-    xor     r11d, r10d                                  ; s[9]
-    mov     [rsp + 416], r11
+    movzx   r8d, byte [r9 + 152]
+    xor     r8d, esi                                    ; s[8]
+    mov     [rsp + 392], r8
+    movzx   r8d, cl                                     ; block[9]
+    movzx   r10d, byte [r9 + 153]
+    xor     r10d, r8d                                   ; s[9]
+    mov     [rsp + 400], r10
     movzx   esi, ah                                     ; block[10]
-    movzx   r10d, byte [r9 + 154]
-    xor     r10d, esi                                   ; s[10]
-    mov     [rsp + 424], r10
-    movzx   r10d, al                                    ; block[11]
-    movzx   r11d, byte [r9 + 155]
-    xor     r11d, r10d                                  ; s[11]
-    mov     [rsp + 432], r11
+    movzx   r8d, byte [r9 + 154]
+    xor     r8d, esi                                    ; s[10]
+    mov     [rsp + 408], r8
+    movzx   r8d, al                                     ; block[11]
+    movzx   r10d, byte [r9 + 155]
+    xor     r10d, r8d                                   ; s[11]
+    mov     [rsp + 416], r10
     movzx   esi, dh                                     ; block[12]
-    movzx   r10d, byte [r9 + 156]
-    xor     r10d, esi                                   ; s[12]
-    mov     [rsp + 440], r10
-    movzx   r10d, dl                                    ; block[13]
-    movzx   r11d, byte [r9 + 157]
-    xor     r11d, r10d                                  ; s[13]
-    mov     [rsp + 448], r11
+    movzx   r8d, byte [r9 + 156]
+    xor     r8d, esi                                    ; s[12]
+    mov     [rsp + 424], r8
+    movzx   r8d, dl                                     ; block[13]
+    movzx   r10d, byte [r9 + 157]
+    xor     r10d, r8d                                   ; s[13]
+    mov     [rsp + 432], r10
     movzx   esi, bh                                     ; block[14]
-    movzx   r10d, byte [r9 + 158]
-    xor     r10d, esi                                   ; s[14]
-    mov     [rsp + 456], r10
-    movzx   r10d, bl                                    ; block[15]
-    movzx   r11d, byte [r9 + 159]
-    xor     r11d, r10d                                  ; s[15]
-    mov     [rsp + 464], r11
-    mov     r9, [r8 + 96]
-    mov     [rsp + 312], r9
-    mov     r8, [r8 + 104]
-    mov     [rsp + 304], r8
-    mov     qword [rsp + 472], 1
+    movzx   r8d, byte [r9 + 158]
+    xor     r8d, esi                                    ; s[14]
+    mov     [rsp + 440], r8
+    movzx   r8d, bl                                     ; block[15]
+    movzx   r10d, byte [r9 + 159]
+    xor     r10d, r8d                                   ; s[15]
+    mov     [rsp + 448], r10
+    mov     qword [rsp + 456], 1
 .loop13:
 .loop13.round.1:
-    mov     r8, [rsp + 352]                             ; reload s[1]
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 344]
-    mov     r9, [rsp + 360]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 368]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 528], r8d
-    mov     r8, [rsp + 384]                             ; reload s[5]
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 376]
-    mov     r9, [rsp + 392]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 400]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 532], r8d
-    mov     r8, [rsp + 416]                             ; reload s[9]
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 408]
-    mov     r9, [rsp + 424]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 432]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 536], r8d
-    mov     r8, [rsp + 448]                             ; reload s[13]
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 440]
-    mov     r9, [rsp + 456]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 464]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 540], r8d
@@ -13428,13 +13382,13 @@ AES_GCM_x86_64_finish_128:
     xor     edx, ebp                                    ; s[3]
     mov     rbp, r12
     shr     ebp, 6
-    mov     [rsp + 56], rax                             ; spill
+    mov     [rsp + 40], rax                             ; spill
     mov     rax, rbp
     and     eax, 0x200
     xor     edx, eax                                    ; s[3]
     mov     rax, r12
     shr     eax, 7
-    mov     [rsp + 136], rax                            ; spill
+    mov     [rsp + 48], rax                             ; spill
     and     eax, 0x1fe
     xor     edx, eax                                    ; s[3]
     mov     rax, r12
@@ -13468,7 +13422,7 @@ AES_GCM_x86_64_finish_128:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 64], r11                             ; spill
+    mov     [rsp + 72], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -13482,21 +13436,21 @@ AES_GCM_x86_64_finish_128:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 72], r10                             ; spill
+    mov     [rsp + 80], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 80], r9                              ; spill
+    mov     [rsp + 88], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 88], r8                              ; spill
+    mov     [rsp + 96], r8                              ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -13540,12 +13494,12 @@ AES_GCM_x86_64_finish_128:
     mov     r9d, [rsp + 540]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 96], r8                              ; spill
+    mov     [rsp + 104], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 104], r10                            ; spill
+    mov     [rsp + 112], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 112], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -13558,13 +13512,13 @@ AES_GCM_x86_64_finish_128:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 128], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 40], r8                              ; spill
+    mov     [rsp + 56], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -13605,16 +13559,16 @@ AES_GCM_x86_64_finish_128:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 48], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
-    mov     r8, [rsp + 472]                             ; reload r
+    mov     r8, [rsp + 456]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 128], r10                            ; spill
+    mov     [rsp + 136], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     xor     r10d, [r9 + r8*8 + 144]                     ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, r12
@@ -13672,7 +13626,7 @@ AES_GCM_x86_64_finish_128:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 104]                            ; reload
+    mov     r10, [rsp + 112]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -13698,20 +13652,20 @@ AES_GCM_x86_64_finish_128:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 96]                             ; reload
+    mov     rbp, [rsp + 104]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 112]                            ; reload
+    mov     r13, [rsp + 120]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 128]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 120]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 40]                             ; reload
+    mov     r13, [rsp + 56]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -13729,18 +13683,18 @@ AES_GCM_x86_64_finish_128:
     mov     r13, [rsp + 32]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 48]
+    movzx   r13d, byte [rsp + 64]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 88]                             ; reload
+    mov     r13, [rsp + 96]                             ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 80]                             ; reload
+    mov     rbp, [rsp + 88]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 72]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 64]                             ; reload
+    mov     r13, [rsp + 72]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -13764,7 +13718,7 @@ AES_GCM_x86_64_finish_128:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 48], rdi                             ; spill
+    mov     [rsp + 64], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -13794,7 +13748,7 @@ AES_GCM_x86_64_finish_128:
     shr     r14d, 8
     xor     r14d, [rsp + 8]                             ; s[7]
     mov     [rsp + 8], rsi                              ; spill
-    mov     rsi, [rsp + 328]                            ; reload keyed
+    mov     rsi, [rsp + 312]                            ; reload keyed
     xor     r14d, [rsi + r8*8 + 148]                    ; s[7]
     mov     [rsp + 256], r14                            ; spill s[7]
     mov     r14, rcx
@@ -13831,7 +13785,7 @@ AES_GCM_x86_64_finish_128:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 112]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -13842,22 +13796,22 @@ AES_GCM_x86_64_finish_128:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 96]                             ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 112]                            ; reload
+    mov     r15, [rsp + 120]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 128]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 40]                             ; reload
+    mov     r15, [rsp + 56]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 40], rcx                             ; spill
+    mov     [rsp + 56], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -13875,17 +13829,17 @@ AES_GCM_x86_64_finish_128:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 144]                            ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 88]                             ; reload
+    mov     r15, [rsp + 96]                             ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 80]                             ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 72]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 64]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -13913,13 +13867,13 @@ AES_GCM_x86_64_finish_128:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 48]                             ; reload
+    mov     r14, [rsp + 64]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
     and     r14d, 0x2000000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 136]                            ; reload
+    mov     r14, [rsp + 48]                             ; reload
     and     r14d, 0x1fe0000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 32]                             ; reload
@@ -13950,7 +13904,7 @@ AES_GCM_x86_64_finish_128:
     mov     rbp, rsi
     shr     ebp, 8
     xor     ecx, ebp                                    ; s[11]
-    mov     rbp, [rsp + 328]                            ; reload keyed
+    mov     rbp, [rsp + 312]                            ; reload keyed
     xor     ecx, [rbp + r8*8 + 152]                     ; s[11]
     mov     rbp, [rsp + 24]                             ; reload
     ror     ebp, 7
@@ -13979,38 +13933,38 @@ AES_GCM_x86_64_finish_128:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 96]
-    xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
-    and     r9d, 16
-    xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 128]                             ; reload
-    and     r9d, 8
+    movzx   r9d, byte [rsp + 104]
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 120]                             ; reload
+    and     r9d, 16
+    xor     ecx, r9d                                    ; s[15]
+    mov     r9, [rsp + 136]                             ; reload
+    and     r9d, 8
+    xor     ecx, r9d                                    ; s[15]
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 56]                              ; reload
+    mov     r9, [rsp + 40]                              ; reload
     and     r9d, 0xff000000
     mov     r10, [rsp + 144]                            ; reload
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 88]                              ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 80]                              ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 72]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 64]                              ; reload
+    mov     r9, [rsp + 72]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
     xor     ecx, r13d                                   ; s[15]
-    mov     [rsp + 56], rdx                             ; spill
+    mov     [rsp + 40], rdx                             ; spill
     mov     rdx, [rsp + 16]                             ; reload
     movzx   ebp, dh
     xor     ecx, ebp                                    ; s[15]
@@ -14032,13 +13986,13 @@ AES_GCM_x86_64_finish_128:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 48]                             ; reload
+    mov     rdx, [rsp + 64]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
     and     edx, 0x20000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 136]                            ; reload
+    mov     rdx, [rsp + 48]                             ; reload
     and     edx, 0x1fe00
     xor     ecx, edx                                    ; s[15]
     and     r14d, 0xff00
@@ -14060,10 +14014,10 @@ AES_GCM_x86_64_finish_128:
     and     r11d, 0x10000000
     xor     ecx, ebx                                    ; s[15]
     xor     ecx, r11d                                   ; s[15]
-    mov     rbx, [rsp + 56]                             ; reload
+    mov     rbx, [rsp + 40]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 104]                            ; reload
+    mov     rbx, [rsp + 112]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -14084,333 +14038,201 @@ AES_GCM_x86_64_finish_128:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 40]                             ; reload
+    mov     rbx, [rsp + 56]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 280]                            ; reload
     movzx   ebx, bh
     xor     ecx, ebx                                    ; s[15]
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     xor     ecx, [r9 + r8*8 + 156]                      ; s[15]
-    mov     r8, [rsp + 472]                             ; reload r
+    mov     r8, [rsp + 456]                             ; reload r
     inc     r8d
-    mov     [rsp + 472], r8
+    mov     [rsp + 456], r8
     mov     rbx, [rsp]                                  ; reload s[3]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 368], rsi
-    movzx   r9d, bl
-    mov     [rsp + 360], r9
-    mov     rbx, [rsp]                                  ; reload s[3]
     movzx   esi, bh
     mov     [rsp + 352], rsi
     movzx   r9d, bl
     mov     [rsp + 344], r9
+    mov     rbx, [rsp]                                  ; reload s[3]
+    movzx   esi, bh
+    mov     [rsp + 336], rsi
+    movzx   r9d, bl
+    mov     [rsp + 328], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 400], rsi
-    movzx   r9d, bl
-    mov     [rsp + 392], r9
-    mov     rbx, [rsp + 256]                            ; reload s[7]
     movzx   esi, bh
     mov     [rsp + 384], rsi
     movzx   r9d, bl
     mov     [rsp + 376], r9
+    mov     rbx, [rsp + 256]                            ; reload s[7]
+    movzx   esi, bh
+    mov     [rsp + 368], rsi
+    movzx   r9d, bl
+    mov     [rsp + 360], r9
     mov     rbx, [rsp + 8]                              ; reload s[11]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 432], rsi
-    movzx   r9d, bl
-    mov     [rsp + 424], r9
-    mov     rbx, [rsp + 8]                              ; reload s[11]
     movzx   esi, bh
     mov     [rsp + 416], rsi
     movzx   r9d, bl
     mov     [rsp + 408], r9
+    mov     rbx, [rsp + 8]                              ; reload s[11]
+    movzx   esi, bh
+    mov     [rsp + 400], rsi
+    movzx   r9d, bl
+    mov     [rsp + 392], r9
     mov     rbx, rcx                                    ; s[15]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 464], rsi
-    movzx   r9d, bl
-    mov     [rsp + 456], r9
-    movzx   esi, ch
     mov     [rsp + 448], rsi
-    movzx   r9d, cl
+    movzx   r9d, bl
     mov     [rsp + 440], r9
+    movzx   esi, ch
+    mov     [rsp + 432], rsi
+    movzx   r9d, cl
+    mov     [rsp + 424], r9
     cmp     r8d, 10
     jnz     near .loop13
 .loop13.last_round.1:
-    mov     r8, [rsp + 352]                             ; reload s[1]
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 344]
-    mov     r9, [rsp + 360]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 368]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 528], r8d
-    mov     r8, [rsp + 384]                             ; reload s[5]
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 376]
-    mov     r9, [rsp + 392]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 400]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 532], r8d
-    mov     r8, [rsp + 416]                             ; reload s[9]
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 408]
-    mov     r9, [rsp + 424]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 432]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 536], r8d
-    mov     r8, [rsp + 448]                             ; reload s[13]
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 440]
-    mov     r9, [rsp + 456]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 464]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 540], r8d
     lea     rdi, [rsp + 528]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     r8d, [rsp + 312]
-    mov     r9, r8
-    shl     r9d, 7
-    and     r9d, 0x80808080
-    mov     r10, r8
-    shl     r10d, 5
-    and     r10d, 0x40404040
-    xor     r9d, r10d
-    lea     r10d, [r8*8]
-    and     r10d, 0x20202020
-    xor     r9d, r10d
-    add     r8d, r8d
-    and     r8d, 0x10101010
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 1
-    mov     r8d, r8d
-    and     r8d, 0x8080808
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 3
-    mov     r8d, r8d
-    and     r8d, 0x4040404
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 5
-    mov     r8d, r8d
-    and     r8d, 0x2020202
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 7
-    mov     r8d, r8d
-    and     r8d, 0x1010101
-    xor     r9d, r8d
-    mov     r8d, [rsp + 528]
-    movzx   r10d, r8b
-    xor     r9d, r10d
-    mov     r10, [rsp + 328]                            ; reload keyed
-    xor     r9d, [r10 + 304]
-    mov     r11d, [rsp + 532]
-    mov     r12, r11
-    and     r12d, 0xff00
-    xor     r9d, r12d
-    mov     r12d, [rsp + 536]
-    mov     r13, r12
-    and     r13d, 0xff0000
-    xor     r9d, r13d
-    mov     r13d, [rsp + 540]
-    mov     r14, r13
-    and     r14d, 0xff000000
-    xor     r9d, r14d
-    mov     r14, [rsp + 496]                            ; reload tag
-    mov     [r14], r9d
-    mov     r9, [rsp + 312]                             ; reload
-    shr     r9, 25
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 27
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 29
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 31
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 31
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 33
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 29
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 35
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 27
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 37
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 25
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 39
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    movzx   r15d, r11b
-    xor     r9d, r15d
-    xor     r9d, [r10 + 308]
-    mov     r15, r12
-    and     r15d, 0xff00
-    xor     r9d, r15d
-    mov     r15, r13
-    and     r15d, 0xff0000
-    xor     r9d, r15d
-    mov     r15, r8
-    and     r15d, 0xff000000
-    xor     r9d, r15d
-    mov     [r14 + 4], r9d
-    mov     r9, [rsp + 304]                             ; reload
-    shl     r9, 7
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 57
-    or      r9, r15
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 5
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 59
-    or      r15, rsi
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 3
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 61
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    add     r15, r15
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 63
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 1
-    mov     r15d, r15d
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 3
-    mov     r15d, r15d
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 5
-    mov     r15d, r15d
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 7
-    mov     r15d, r15d
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    movzx   r15d, r12b
-    xor     r9d, r15d
-    xor     r9d, [r10 + 312]
-    mov     r15, r13
-    and     r15d, 0xff00
-    xor     r9d, r15d
-    mov     r15, r8
-    and     r15d, 0xff0000
-    xor     r9d, r15d
-    mov     r15, r11
-    and     r15d, 0xff000000
-    xor     r9d, r15d
-    mov     [r14 + 8], r9d
-    mov     r9, [rsp + 304]                             ; reload
-    shr     r9, 25
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 27
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 29
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 31
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 33
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 35
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 37
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 39
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    xor     r9d, [r10 + 316]
-    movzx   r10d, r13b
-    xor     r9d, r10d
-    and     r8d, 0xff00
-    xor     r9d, r8d
-    and     r11d, 0xff0000
-    xor     r9d, r11d
-    and     r12d, 0xff000000
-    xor     r9d, r12d
-    mov     [r14 + 12], r9d
-    mov     r8, [rsp + 320]                             ; reload eKey
+    movzx   r8d, byte [rsp + 528]                       ; s[0]
+    mov     r9, [rsp + 312]                             ; reload keyed
+    movzx   r10d, byte [r9 + 304]
+    xor     r10d, r8d                                   ; s[0]
+    movzx   r8d, byte [rsp + 533]                       ; s[1]
+    movzx   r11d, byte [r9 + 305]
+    xor     r11d, r8d                                   ; s[1]
+    movzx   r8d, byte [rsp + 538]                       ; s[2]
+    movzx   r12d, byte [r9 + 306]
+    xor     r12d, r8d                                   ; s[2]
+    movzx   r8d, byte [rsp + 543]                       ; s[3]
+    movzx   r13d, byte [r9 + 307]
+    xor     r13d, r8d                                   ; s[3]
+    movzx   r8d, byte [rsp + 532]                       ; s[4]
+    movzx   r14d, byte [r9 + 308]
+    xor     r14d, r8d                                   ; s[4]
+    movzx   r8d, byte [rsp + 537]                       ; s[5]
+    movzx   r15d, byte [r9 + 309]
+    xor     r15d, r8d                                   ; s[5]
+    movzx   r8d, byte [rsp + 542]                       ; s[6]
+    movzx   esi, byte [r9 + 310]
+    xor     esi, r8d                                    ; s[6]
+    movzx   r8d, byte [rsp + 531]                       ; s[7]
+    movzx   edi, byte [r9 + 311]
+    xor     edi, r8d                                    ; s[7]
+    movzx   r8d, byte [rsp + 536]                       ; s[8]
+    movzx   ebp, byte [r9 + 312]
+    xor     ebp, r8d                                    ; s[8]
+    movzx   r8d, byte [rsp + 541]                       ; s[9]
+    movzx   ebx, byte [r9 + 313]
+    xor     ebx, r8d                                    ; s[9]
+    movzx   r8d, byte [rsp + 530]                       ; s[10]
+    movzx   edx, byte [r9 + 314]
+    xor     edx, r8d                                    ; s[10]
+    movzx   r8d, byte [rsp + 535]                       ; s[11]
+    movzx   eax, byte [r9 + 315]
+    xor     eax, r8d                                    ; s[11]
+    movzx   r8d, byte [rsp + 540]                       ; s[12]
+    movzx   ecx, byte [r9 + 316]
+    xor     ecx, r8d                                    ; s[12]
+    movzx   r8d, byte [rsp + 529]                       ; s[13]
+    mov     [rsp + 40], r10                             ; spill s[0]
+    movzx   r10d, byte [r9 + 317]
+    xor     r10d, r8d                                   ; s[13]
+    movzx   r8d, byte [rsp + 534]                       ; s[14]
+    mov     [rsp + 48], r11                             ; spill s[1]
+    movzx   r11d, byte [r9 + 318]
+    xor     r11d, r8d                                   ; s[14]
+    movzx   r8d, byte [rsp + 539]                       ; s[15]
+    movzx   r9d, byte [r9 + 319]
+    xor     r8d, r9d                                    ; s[15]
+    shl     r11, 8
+    or      r8, r11                                     ; joined
+    shl     r10, 16
+    or      r8, r10                                     ; joined
+    shl     rcx, 24
+    or      r8, rcx                                     ; joined
+    shl     rax, 32
+    or      r8, rax                                     ; joined
+    shl     rdx, 40
+    or      r8, rdx                                     ; joined
+    shl     rbx, 48
+    or      r8, rbx                                     ; joined
+    shl     rbp, 56
+    or      r8, rbp                                     ; joined
+    shl     rsi, 8
+    or      rdi, rsi                                    ; joined
+    shl     r15, 16
+    or      rdi, r15                                    ; joined
+    shl     r14, 24
+    or      rdi, r14                                    ; joined
+    shl     r13, 32
+    or      rdi, r13                                    ; joined
+    shl     r12, 40
+    or      rdi, r12                                    ; joined
+    mov     r9, [rsp + 48]                              ; reload s[1]
+    shl     r9, 48
+    or      rdi, r9                                     ; joined
+    mov     r9, [rsp + 40]                              ; reload s[0]
+    shl     r9, 56
+    or      rdi, r9                                     ; joined
+    xor     r8, [rsp + 496]                             ; x
+    xor     rdi, [rsp + 504]                            ; x
+    bswap   rdi
+    mov     r9d, edi
+    mov     r10, [rsp + 480]                            ; reload tag
+    mov     [r10], r9d
+    shr     rdi, 32
+    mov     [r10 + 4], edi
+    bswap   r8
+    mov     r9d, r8d
+    mov     [r10 + 8], r9d
+    shr     r8, 32
+    mov     [r10 + 12], r8d
+    mov     r8, [rsp + 304]                             ; reload eKey
     mov     dword [r8 + 4], 0
     add     rsp, 0x220
 .frame8:
@@ -14496,40 +14318,40 @@ AES_GCM_x86_64_finish_192:
     sub     rsp, 0x220
 .frame7:
     mov     eax, [rdi + 4]
-    mov     [rsp + 320], rdi
-    mov     [rsp + 328], rdx
-    mov     [rsp + 496], rsi
+    mov     [rsp + 304], rdi
+    mov     [rsp + 312], rdx
+    mov     [rsp + 480], rsi
     cmp     eax, 1
     jnz     short .else1
-    mov     rsi, [rsp + 328]                            ; reload keyed
-    mov     rdi, [rsp + 320]                            ; reload eKey
+    mov     rsi, [rsp + 312]                            ; reload keyed
+    mov     rdi, [rsp + 304]                            ; reload eKey
     call    AES_GCM_x86_64_begin_128
 .else1:
 .end2:
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     mov     eax, [rax + 12]
     test    eax, eax
     jz      near .else3
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     add     rax, 64
-    mov     [rsp + 504], rax
-    mov     rdx, [rsp + 320]                            ; reload eKey
+    mov     [rsp + 488], rax
+    mov     rdx, [rsp + 304]                            ; reload eKey
     mov     edx, [rdx + 12]
     add     rax, rdx
-    mov     [rsp + 480], rax
+    mov     [rsp + 464], rax
     mov     eax, 16
     sub     eax, edx
-    mov     [rsp + 488], rax
+    mov     [rsp + 472], rax
     mov     rdx, rax
     and     edx, -8
-    mov     [rsp + 336], rdx
+    mov     [rsp + 320], rdx
     test    eax, eax
     jz      short .else5
-    cmp     dword [rsp + 336], 0
+    cmp     dword [rsp + 320], 0
     jz      short .else7
     mov     r15d, 0
-    mov     r13, [rsp + 336]                            ; reload
-    mov     r14, [rsp + 480]                            ; reload
+    mov     r13, [rsp + 320]                            ; reload
+    mov     r14, [rsp + 464]                            ; reload
 .loop9:
     mov     qword [r14 + r15], 0
     add     r15d, 8
@@ -14537,12 +14359,12 @@ AES_GCM_x86_64_finish_192:
     jnz     short .loop9
 .else7:
 .end8:
-    mov     rax, [rsp + 336]                            ; reload
-    cmp     eax, [rsp + 488]
+    mov     rax, [rsp + 320]                            ; reload
+    cmp     eax, [rsp + 472]
     jz      short .else10
-    mov     r13, [rsp + 488]                            ; reload
-    mov     r14, [rsp + 480]                            ; reload
-    mov     r15, [rsp + 336]                            ; reload
+    mov     r13, [rsp + 472]                            ; reload
+    mov     r14, [rsp + 464]                            ; reload
+    mov     r15, [rsp + 320]                            ; reload
 .loop12:
     mov     byte [r14 + r15], 0
     inc     r15d
@@ -14553,15 +14375,15 @@ AES_GCM_x86_64_finish_192:
 .else5:
 .end6:
     mov     esi, 1
-    mov     rcx, [rsp + 328]                            ; reload keyed
-    mov     rdx, [rsp + 320]                            ; reload eKey
-    mov     rdi, [rsp + 504]                            ; reload
+    mov     rcx, [rsp + 312]                            ; reload keyed
+    mov     rdx, [rsp + 304]                            ; reload eKey
+    mov     rdi, [rsp + 488]                            ; reload
     call    AES_GCM_x86_64_authenticate_128
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     mov     dword [rax + 12], 0
 .else3:
 .end4:
-    mov     rdx, [rsp + 320]                            ; reload eKey
+    mov     rdx, [rsp + 304]                            ; reload eKey
     mov     r8, [rdx + 24]                              ; aad_bytes
     shl     r8, 3                                       ; x[0]
     bswap   r8
@@ -14572,9 +14394,72 @@ AES_GCM_x86_64_finish_192:
     mov     [rsp + 520], r8
     lea     rdi, [rsp + 512]
     mov     esi, 1
-    mov     rcx, [rsp + 328]                            ; reload keyed
+    mov     rcx, [rsp + 312]                            ; reload keyed
     call    AES_GCM_x86_64_authenticate_128
-    mov     r8, [rsp + 320]                             ; reload eKey
+    mov     r8, [rsp + 304]                             ; reload eKey
+    mov     r9, [r8 + 96]
+    bswap   r9
+    mov     r10, [r8 + 104]
+    bswap   r10
+    mov     r11, r9
+    shl     r11, 60
+    mov     r12, r10
+    shr     r12, 4
+    or      r11, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r11, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r10, r12
+    shl     r10, 4
+    or      r11, r10
+    mov     r10, r9
+    shr     r10, 4
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r10, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r9, r12
+    shl     r9, 4
+    or      r10, r9
+    mov     r9, r10
+    shl     r9, 62
+    mov     r12, r11
+    shr     r12, 2
+    or      r9, r12
+    mov     r12, 0x3333333333333333
+    and     r9, r12
+    mov     r12, 0x3333333333333333
+    and     r11, r12
+    shl     r11, 2
+    or      r9, r11
+    mov     r11, r10
+    shr     r11, 2
+    mov     r12, 0x3333333333333333
+    and     r11, r12
+    mov     r12, 0x3333333333333333
+    and     r10, r12
+    shl     r10, 2
+    or      r11, r10
+    mov     r10, r11
+    shl     r10, 63
+    mov     r12, r9
+    shr     r12, 1
+    or      r10, r12
+    mov     r12, 0x5555555555555555
+    and     r10, r12
+    mov     r12, 0x5555555555555555
+    and     r9, r12
+    add     r9, r9
+    or      r10, r9
+    mov     [rsp + 496], r10
+    mov     r9, r11
+    shr     r9, 1
+    mov     r10, 0x5555555555555555
+    and     r9, r10
+    mov     r10, 0x5555555555555555
+    and     r11, r10
+    add     r11, r11
+    or      r9, r11
+    mov     [rsp + 504], r9
     mov     rbx, [r8 + 120]                             ; x
     mov     rdx, rbx                                    ; x
     shr     rdx, 16                                     ; block[0]
@@ -14584,38 +14469,38 @@ AES_GCM_x86_64_finish_192:
     shr     rcx, 16                                     ; block[0]
 .end4.whitening.1:
     movzx   esi, ch                                     ; block[0]
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     movzx   r10d, byte [r9 + 144]
     xor     r10d, esi                                   ; s[0]
-    mov     [rsp + 344], r10
+    mov     [rsp + 328], r10
     movzx   r10d, cl                                    ; block[1]
     movzx   r11d, byte [r9 + 145]
     xor     r11d, r10d                                  ; s[1]
-    mov     [rsp + 352], r11
+    mov     [rsp + 336], r11
     movzx   esi, ah                                     ; block[2]
     movzx   r10d, byte [r9 + 146]
     xor     r10d, esi                                   ; s[2]
-    mov     [rsp + 360], r10
+    mov     [rsp + 344], r10
     movzx   r10d, al                                    ; block[3]
     movzx   r11d, byte [r9 + 147]
     xor     r11d, r10d                                  ; s[3]
-    mov     [rsp + 368], r11
+    mov     [rsp + 352], r11
     movzx   esi, dh                                     ; block[4]
     movzx   r10d, byte [r9 + 148]
     xor     r10d, esi                                   ; s[4]
-    mov     [rsp + 376], r10
+    mov     [rsp + 360], r10
     movzx   r10d, dl                                    ; block[5]
     movzx   r11d, byte [r9 + 149]
     xor     r11d, r10d                                  ; s[5]
-    mov     [rsp + 384], r11
+    mov     [rsp + 368], r11
     movzx   esi, bh                                     ; block[6]
     movzx   r10d, byte [r9 + 150]
     xor     r10d, esi                                   ; s[6]
-    mov     [rsp + 392], r10
+    mov     [rsp + 376], r10
     movzx   r10d, bl                                    ; block[7]
     movzx   r11d, byte [r9 + 151]
     xor     r11d, r10d                                  ; s[7]
-    mov     [rsp + 400], r11
+    mov     [rsp + 384], r11
     mov     rbx, [r8 + 112]                             ; x
     mov     rdx, rbx                                    ; x
     shr     rdx, 16                                     ; block[8]
@@ -14624,81 +14509,77 @@ AES_GCM_x86_64_finish_192:
     mov     rcx, rax                                    ; block[8]
     shr     rcx, 16                                     ; block[8]
     movzx   esi, ch                                     ; block[8]
-    movzx   r10d, byte [r9 + 152]
-    xor     r10d, esi                                   ; s[8]
-    mov     [rsp + 408], r10
-    movzx   r10d, cl                                    ; block[9]
-    movzx   r11d, byte [r9 + 153]
-    xor     r11d, r10d                                  ; s[9]
-    mov     [rsp + 416], r11
+    movzx   r8d, byte [r9 + 152]
+    xor     r8d, esi                                    ; s[8]
+    mov     [rsp + 392], r8
+    movzx   r8d, cl                                     ; block[9]
+    movzx   r10d, byte [r9 + 153]
+    xor     r10d, r8d                                   ; s[9]
+    mov     [rsp + 400], r10
     movzx   esi, ah                                     ; block[10]
-    movzx   r10d, byte [r9 + 154]
-    xor     r10d, esi                                   ; s[10]
-    mov     [rsp + 424], r10
-    movzx   r10d, al                                    ; block[11]
-    movzx   r11d, byte [r9 + 155]
-    xor     r11d, r10d                                  ; s[11]
-    mov     [rsp + 432], r11
+    movzx   r8d, byte [r9 + 154]
+    xor     r8d, esi                                    ; s[10]
+    mov     [rsp + 408], r8
+    movzx   r8d, al                                     ; block[11]
+    movzx   r10d, byte [r9 + 155]
+    xor     r10d, r8d                                   ; s[11]
+    mov     [rsp + 416], r10
     movzx   esi, dh                                     ; block[12]
-    movzx   r10d, byte [r9 + 156]
-    xor     r10d, esi                                   ; s[12]
-    mov     [rsp + 440], r10
-    movzx   r10d, dl                                    ; block[13]
-    movzx   r11d, byte [r9 + 157]
-    xor     r11d, r10d                                  ; s[13]
-    mov     [rsp + 448], r11
+    movzx   r8d, byte [r9 + 156]
+    xor     r8d, esi                                    ; s[12]
+    mov     [rsp + 424], r8
+    movzx   r8d, dl                                     ; block[13]
+    movzx   r10d, byte [r9 + 157]
+    xor     r10d, r8d                                   ; s[13]
+    mov     [rsp + 432], r10
     movzx   esi, bh                                     ; block[14]
-    movzx   r10d, byte [r9 + 158]
-    xor     r10d, esi                                   ; s[14]
-    mov     [rsp + 456], r10
-    movzx   r10d, bl                                    ; block[15]
-    movzx   r11d, byte [r9 + 159]
-    xor     r11d, r10d                                  ; s[15]
-    mov     [rsp + 464], r11
-    mov     r9, [r8 + 96]
-    mov     [rsp + 312], r9
-    mov     r8, [r8 + 104]
-    mov     [rsp + 304], r8
-    mov     qword [rsp + 472], 1
+    movzx   r8d, byte [r9 + 158]
+    xor     r8d, esi                                    ; s[14]
+    mov     [rsp + 440], r8
+    movzx   r8d, bl                                     ; block[15]
+    movzx   r10d, byte [r9 + 159]
+    xor     r10d, r8d                                   ; s[15]
+    mov     [rsp + 448], r10
+    mov     qword [rsp + 456], 1
 .loop13:
 .loop13.round.1:
-    mov     r8, [rsp + 352]                             ; reload s[1]
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 344]
-    mov     r9, [rsp + 360]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 368]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 528], r8d
-    mov     r8, [rsp + 384]                             ; reload s[5]
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 376]
-    mov     r9, [rsp + 392]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 400]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 532], r8d
-    mov     r8, [rsp + 416]                             ; reload s[9]
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 408]
-    mov     r9, [rsp + 424]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 432]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 536], r8d
-    mov     r8, [rsp + 448]                             ; reload s[13]
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 440]
-    mov     r9, [rsp + 456]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 464]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 540], r8d
@@ -14781,13 +14662,13 @@ AES_GCM_x86_64_finish_192:
     xor     edx, ebp                                    ; s[3]
     mov     rbp, r12
     shr     ebp, 6
-    mov     [rsp + 56], rax                             ; spill
+    mov     [rsp + 40], rax                             ; spill
     mov     rax, rbp
     and     eax, 0x200
     xor     edx, eax                                    ; s[3]
     mov     rax, r12
     shr     eax, 7
-    mov     [rsp + 136], rax                            ; spill
+    mov     [rsp + 48], rax                             ; spill
     and     eax, 0x1fe
     xor     edx, eax                                    ; s[3]
     mov     rax, r12
@@ -14821,7 +14702,7 @@ AES_GCM_x86_64_finish_192:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 64], r11                             ; spill
+    mov     [rsp + 72], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -14835,21 +14716,21 @@ AES_GCM_x86_64_finish_192:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 72], r10                             ; spill
+    mov     [rsp + 80], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 80], r9                              ; spill
+    mov     [rsp + 88], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 88], r8                              ; spill
+    mov     [rsp + 96], r8                              ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -14893,12 +14774,12 @@ AES_GCM_x86_64_finish_192:
     mov     r9d, [rsp + 540]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 96], r8                              ; spill
+    mov     [rsp + 104], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 104], r10                            ; spill
+    mov     [rsp + 112], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 112], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -14911,13 +14792,13 @@ AES_GCM_x86_64_finish_192:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 128], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 40], r8                              ; spill
+    mov     [rsp + 56], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -14958,16 +14839,16 @@ AES_GCM_x86_64_finish_192:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 48], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
-    mov     r8, [rsp + 472]                             ; reload r
+    mov     r8, [rsp + 456]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 128], r10                            ; spill
+    mov     [rsp + 136], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     xor     r10d, [r9 + r8*8 + 144]                     ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, r12
@@ -15025,7 +14906,7 @@ AES_GCM_x86_64_finish_192:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 104]                            ; reload
+    mov     r10, [rsp + 112]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -15051,20 +14932,20 @@ AES_GCM_x86_64_finish_192:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 96]                             ; reload
+    mov     rbp, [rsp + 104]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 112]                            ; reload
+    mov     r13, [rsp + 120]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 128]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 120]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 40]                             ; reload
+    mov     r13, [rsp + 56]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -15082,18 +14963,18 @@ AES_GCM_x86_64_finish_192:
     mov     r13, [rsp + 32]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 48]
+    movzx   r13d, byte [rsp + 64]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 88]                             ; reload
+    mov     r13, [rsp + 96]                             ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 80]                             ; reload
+    mov     rbp, [rsp + 88]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 72]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 64]                             ; reload
+    mov     r13, [rsp + 72]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -15117,7 +14998,7 @@ AES_GCM_x86_64_finish_192:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 48], rdi                             ; spill
+    mov     [rsp + 64], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -15147,7 +15028,7 @@ AES_GCM_x86_64_finish_192:
     shr     r14d, 8
     xor     r14d, [rsp + 8]                             ; s[7]
     mov     [rsp + 8], rsi                              ; spill
-    mov     rsi, [rsp + 328]                            ; reload keyed
+    mov     rsi, [rsp + 312]                            ; reload keyed
     xor     r14d, [rsi + r8*8 + 148]                    ; s[7]
     mov     [rsp + 256], r14                            ; spill s[7]
     mov     r14, rcx
@@ -15184,7 +15065,7 @@ AES_GCM_x86_64_finish_192:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 112]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -15195,22 +15076,22 @@ AES_GCM_x86_64_finish_192:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 96]                             ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 112]                            ; reload
+    mov     r15, [rsp + 120]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 128]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 40]                             ; reload
+    mov     r15, [rsp + 56]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 40], rcx                             ; spill
+    mov     [rsp + 56], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -15228,17 +15109,17 @@ AES_GCM_x86_64_finish_192:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 144]                            ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 88]                             ; reload
+    mov     r15, [rsp + 96]                             ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 80]                             ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 72]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 64]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -15266,13 +15147,13 @@ AES_GCM_x86_64_finish_192:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 48]                             ; reload
+    mov     r14, [rsp + 64]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
     and     r14d, 0x2000000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 136]                            ; reload
+    mov     r14, [rsp + 48]                             ; reload
     and     r14d, 0x1fe0000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 32]                             ; reload
@@ -15303,7 +15184,7 @@ AES_GCM_x86_64_finish_192:
     mov     rbp, rsi
     shr     ebp, 8
     xor     ecx, ebp                                    ; s[11]
-    mov     rbp, [rsp + 328]                            ; reload keyed
+    mov     rbp, [rsp + 312]                            ; reload keyed
     xor     ecx, [rbp + r8*8 + 152]                     ; s[11]
     mov     rbp, [rsp + 24]                             ; reload
     ror     ebp, 7
@@ -15332,38 +15213,38 @@ AES_GCM_x86_64_finish_192:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 96]
-    xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
-    and     r9d, 16
-    xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 128]                             ; reload
-    and     r9d, 8
+    movzx   r9d, byte [rsp + 104]
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 120]                             ; reload
+    and     r9d, 16
+    xor     ecx, r9d                                    ; s[15]
+    mov     r9, [rsp + 136]                             ; reload
+    and     r9d, 8
+    xor     ecx, r9d                                    ; s[15]
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 56]                              ; reload
+    mov     r9, [rsp + 40]                              ; reload
     and     r9d, 0xff000000
     mov     r10, [rsp + 144]                            ; reload
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 88]                              ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 80]                              ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 72]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 64]                              ; reload
+    mov     r9, [rsp + 72]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
     xor     ecx, r13d                                   ; s[15]
-    mov     [rsp + 56], rdx                             ; spill
+    mov     [rsp + 40], rdx                             ; spill
     mov     rdx, [rsp + 16]                             ; reload
     movzx   ebp, dh
     xor     ecx, ebp                                    ; s[15]
@@ -15385,13 +15266,13 @@ AES_GCM_x86_64_finish_192:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 48]                             ; reload
+    mov     rdx, [rsp + 64]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
     and     edx, 0x20000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 136]                            ; reload
+    mov     rdx, [rsp + 48]                             ; reload
     and     edx, 0x1fe00
     xor     ecx, edx                                    ; s[15]
     and     r14d, 0xff00
@@ -15413,10 +15294,10 @@ AES_GCM_x86_64_finish_192:
     and     r11d, 0x10000000
     xor     ecx, ebx                                    ; s[15]
     xor     ecx, r11d                                   ; s[15]
-    mov     rbx, [rsp + 56]                             ; reload
+    mov     rbx, [rsp + 40]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 104]                            ; reload
+    mov     rbx, [rsp + 112]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -15437,333 +15318,201 @@ AES_GCM_x86_64_finish_192:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 40]                             ; reload
+    mov     rbx, [rsp + 56]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 280]                            ; reload
     movzx   ebx, bh
     xor     ecx, ebx                                    ; s[15]
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     xor     ecx, [r9 + r8*8 + 156]                      ; s[15]
-    mov     r8, [rsp + 472]                             ; reload r
+    mov     r8, [rsp + 456]                             ; reload r
     inc     r8d
-    mov     [rsp + 472], r8
+    mov     [rsp + 456], r8
     mov     rbx, [rsp]                                  ; reload s[3]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 368], rsi
-    movzx   r9d, bl
-    mov     [rsp + 360], r9
-    mov     rbx, [rsp]                                  ; reload s[3]
     movzx   esi, bh
     mov     [rsp + 352], rsi
     movzx   r9d, bl
     mov     [rsp + 344], r9
+    mov     rbx, [rsp]                                  ; reload s[3]
+    movzx   esi, bh
+    mov     [rsp + 336], rsi
+    movzx   r9d, bl
+    mov     [rsp + 328], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 400], rsi
-    movzx   r9d, bl
-    mov     [rsp + 392], r9
-    mov     rbx, [rsp + 256]                            ; reload s[7]
     movzx   esi, bh
     mov     [rsp + 384], rsi
     movzx   r9d, bl
     mov     [rsp + 376], r9
+    mov     rbx, [rsp + 256]                            ; reload s[7]
+    movzx   esi, bh
+    mov     [rsp + 368], rsi
+    movzx   r9d, bl
+    mov     [rsp + 360], r9
     mov     rbx, [rsp + 8]                              ; reload s[11]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 432], rsi
-    movzx   r9d, bl
-    mov     [rsp + 424], r9
-    mov     rbx, [rsp + 8]                              ; reload s[11]
     movzx   esi, bh
     mov     [rsp + 416], rsi
     movzx   r9d, bl
     mov     [rsp + 408], r9
+    mov     rbx, [rsp + 8]                              ; reload s[11]
+    movzx   esi, bh
+    mov     [rsp + 400], rsi
+    movzx   r9d, bl
+    mov     [rsp + 392], r9
     mov     rbx, rcx                                    ; s[15]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 464], rsi
-    movzx   r9d, bl
-    mov     [rsp + 456], r9
-    movzx   esi, ch
     mov     [rsp + 448], rsi
-    movzx   r9d, cl
+    movzx   r9d, bl
     mov     [rsp + 440], r9
+    movzx   esi, ch
+    mov     [rsp + 432], rsi
+    movzx   r9d, cl
+    mov     [rsp + 424], r9
     cmp     r8d, 12
     jnz     near .loop13
 .loop13.last_round.1:
-    mov     r8, [rsp + 352]                             ; reload s[1]
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 344]
-    mov     r9, [rsp + 360]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 368]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 528], r8d
-    mov     r8, [rsp + 384]                             ; reload s[5]
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 376]
-    mov     r9, [rsp + 392]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 400]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 532], r8d
-    mov     r8, [rsp + 416]                             ; reload s[9]
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 408]
-    mov     r9, [rsp + 424]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 432]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 536], r8d
-    mov     r8, [rsp + 448]                             ; reload s[13]
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 440]
-    mov     r9, [rsp + 456]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 464]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 540], r8d
     lea     rdi, [rsp + 528]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     r8d, [rsp + 312]
-    mov     r9, r8
-    shl     r9d, 7
-    and     r9d, 0x80808080
-    mov     r10, r8
-    shl     r10d, 5
-    and     r10d, 0x40404040
-    xor     r9d, r10d
-    lea     r10d, [r8*8]
-    and     r10d, 0x20202020
-    xor     r9d, r10d
-    add     r8d, r8d
-    and     r8d, 0x10101010
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 1
-    mov     r8d, r8d
-    and     r8d, 0x8080808
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 3
-    mov     r8d, r8d
-    and     r8d, 0x4040404
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 5
-    mov     r8d, r8d
-    and     r8d, 0x2020202
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 7
-    mov     r8d, r8d
-    and     r8d, 0x1010101
-    xor     r9d, r8d
-    mov     r8d, [rsp + 528]
-    movzx   r10d, r8b
-    xor     r9d, r10d
-    mov     r10, [rsp + 328]                            ; reload keyed
-    xor     r9d, [r10 + 336]
-    mov     r11d, [rsp + 532]
-    mov     r12, r11
-    and     r12d, 0xff00
-    xor     r9d, r12d
-    mov     r12d, [rsp + 536]
-    mov     r13, r12
-    and     r13d, 0xff0000
-    xor     r9d, r13d
-    mov     r13d, [rsp + 540]
-    mov     r14, r13
-    and     r14d, 0xff000000
-    xor     r9d, r14d
-    mov     r14, [rsp + 496]                            ; reload tag
-    mov     [r14], r9d
-    mov     r9, [rsp + 312]                             ; reload
-    shr     r9, 25
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 27
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 29
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 31
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 31
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 33
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 29
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 35
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 27
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 37
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 25
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 39
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    movzx   r15d, r11b
-    xor     r9d, r15d
-    xor     r9d, [r10 + 340]
-    mov     r15, r12
-    and     r15d, 0xff00
-    xor     r9d, r15d
-    mov     r15, r13
-    and     r15d, 0xff0000
-    xor     r9d, r15d
-    mov     r15, r8
-    and     r15d, 0xff000000
-    xor     r9d, r15d
-    mov     [r14 + 4], r9d
-    mov     r9, [rsp + 304]                             ; reload
-    shl     r9, 7
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 57
-    or      r9, r15
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 5
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 59
-    or      r15, rsi
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 3
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 61
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    add     r15, r15
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 63
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 1
-    mov     r15d, r15d
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 3
-    mov     r15d, r15d
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 5
-    mov     r15d, r15d
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 7
-    mov     r15d, r15d
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    movzx   r15d, r12b
-    xor     r9d, r15d
-    xor     r9d, [r10 + 344]
-    mov     r15, r13
-    and     r15d, 0xff00
-    xor     r9d, r15d
-    mov     r15, r8
-    and     r15d, 0xff0000
-    xor     r9d, r15d
-    mov     r15, r11
-    and     r15d, 0xff000000
-    xor     r9d, r15d
-    mov     [r14 + 8], r9d
-    mov     r9, [rsp + 304]                             ; reload
-    shr     r9, 25
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 27
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 29
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 31
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 33
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 35
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 37
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 39
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    xor     r9d, [r10 + 348]
-    movzx   r10d, r13b
-    xor     r9d, r10d
-    and     r8d, 0xff00
-    xor     r9d, r8d
-    and     r11d, 0xff0000
-    xor     r9d, r11d
-    and     r12d, 0xff000000
-    xor     r9d, r12d
-    mov     [r14 + 12], r9d
-    mov     r8, [rsp + 320]                             ; reload eKey
+    movzx   r8d, byte [rsp + 528]                       ; s[0]
+    mov     r9, [rsp + 312]                             ; reload keyed
+    movzx   r10d, byte [r9 + 336]
+    xor     r10d, r8d                                   ; s[0]
+    movzx   r8d, byte [rsp + 533]                       ; s[1]
+    movzx   r11d, byte [r9 + 337]
+    xor     r11d, r8d                                   ; s[1]
+    movzx   r8d, byte [rsp + 538]                       ; s[2]
+    movzx   r12d, byte [r9 + 338]
+    xor     r12d, r8d                                   ; s[2]
+    movzx   r8d, byte [rsp + 543]                       ; s[3]
+    movzx   r13d, byte [r9 + 339]
+    xor     r13d, r8d                                   ; s[3]
+    movzx   r8d, byte [rsp + 532]                       ; s[4]
+    movzx   r14d, byte [r9 + 340]
+    xor     r14d, r8d                                   ; s[4]
+    movzx   r8d, byte [rsp + 537]                       ; s[5]
+    movzx   r15d, byte [r9 + 341]
+    xor     r15d, r8d                                   ; s[5]
+    movzx   r8d, byte [rsp + 542]                       ; s[6]
+    movzx   esi, byte [r9 + 342]
+    xor     esi, r8d                                    ; s[6]
+    movzx   r8d, byte [rsp + 531]                       ; s[7]
+    movzx   edi, byte [r9 + 343]
+    xor     edi, r8d                                    ; s[7]
+    movzx   r8d, byte [rsp + 536]                       ; s[8]
+    movzx   ebp, byte [r9 + 344]
+    xor     ebp, r8d                                    ; s[8]
+    movzx   r8d, byte [rsp + 541]                       ; s[9]
+    movzx   ebx, byte [r9 + 345]
+    xor     ebx, r8d                                    ; s[9]
+    movzx   r8d, byte [rsp + 530]                       ; s[10]
+    movzx   edx, byte [r9 + 346]
+    xor     edx, r8d                                    ; s[10]
+    movzx   r8d, byte [rsp + 535]                       ; s[11]
+    movzx   eax, byte [r9 + 347]
+    xor     eax, r8d                                    ; s[11]
+    movzx   r8d, byte [rsp + 540]                       ; s[12]
+    movzx   ecx, byte [r9 + 348]
+    xor     ecx, r8d                                    ; s[12]
+    movzx   r8d, byte [rsp + 529]                       ; s[13]
+    mov     [rsp + 40], r10                             ; spill s[0]
+    movzx   r10d, byte [r9 + 349]
+    xor     r10d, r8d                                   ; s[13]
+    movzx   r8d, byte [rsp + 534]                       ; s[14]
+    mov     [rsp + 48], r11                             ; spill s[1]
+    movzx   r11d, byte [r9 + 350]
+    xor     r11d, r8d                                   ; s[14]
+    movzx   r8d, byte [rsp + 539]                       ; s[15]
+    movzx   r9d, byte [r9 + 351]
+    xor     r8d, r9d                                    ; s[15]
+    shl     r11, 8
+    or      r8, r11                                     ; joined
+    shl     r10, 16
+    or      r8, r10                                     ; joined
+    shl     rcx, 24
+    or      r8, rcx                                     ; joined
+    shl     rax, 32
+    or      r8, rax                                     ; joined
+    shl     rdx, 40
+    or      r8, rdx                                     ; joined
+    shl     rbx, 48
+    or      r8, rbx                                     ; joined
+    shl     rbp, 56
+    or      r8, rbp                                     ; joined
+    shl     rsi, 8
+    or      rdi, rsi                                    ; joined
+    shl     r15, 16
+    or      rdi, r15                                    ; joined
+    shl     r14, 24
+    or      rdi, r14                                    ; joined
+    shl     r13, 32
+    or      rdi, r13                                    ; joined
+    shl     r12, 40
+    or      rdi, r12                                    ; joined
+    mov     r9, [rsp + 48]                              ; reload s[1]
+    shl     r9, 48
+    or      rdi, r9                                     ; joined
+    mov     r9, [rsp + 40]                              ; reload s[0]
+    shl     r9, 56
+    or      rdi, r9                                     ; joined
+    xor     r8, [rsp + 496]                             ; x
+    xor     rdi, [rsp + 504]                            ; x
+    bswap   rdi
+    mov     r9d, edi
+    mov     r10, [rsp + 480]                            ; reload tag
+    mov     [r10], r9d
+    shr     rdi, 32
+    mov     [r10 + 4], edi
+    bswap   r8
+    mov     r9d, r8d
+    mov     [r10 + 8], r9d
+    shr     r8, 32
+    mov     [r10 + 12], r8d
+    mov     r8, [rsp + 304]                             ; reload eKey
     mov     dword [r8 + 4], 0
     add     rsp, 0x220
 .frame8:
@@ -15849,40 +15598,40 @@ AES_GCM_x86_64_finish_256:
     sub     rsp, 0x220
 .frame7:
     mov     eax, [rdi + 4]
-    mov     [rsp + 320], rdi
-    mov     [rsp + 328], rdx
-    mov     [rsp + 496], rsi
+    mov     [rsp + 304], rdi
+    mov     [rsp + 312], rdx
+    mov     [rsp + 480], rsi
     cmp     eax, 1
     jnz     short .else1
-    mov     rsi, [rsp + 328]                            ; reload keyed
-    mov     rdi, [rsp + 320]                            ; reload eKey
+    mov     rsi, [rsp + 312]                            ; reload keyed
+    mov     rdi, [rsp + 304]                            ; reload eKey
     call    AES_GCM_x86_64_begin_128
 .else1:
 .end2:
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     mov     eax, [rax + 12]
     test    eax, eax
     jz      near .else3
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     add     rax, 64
-    mov     [rsp + 504], rax
-    mov     rdx, [rsp + 320]                            ; reload eKey
+    mov     [rsp + 488], rax
+    mov     rdx, [rsp + 304]                            ; reload eKey
     mov     edx, [rdx + 12]
     add     rax, rdx
-    mov     [rsp + 480], rax
+    mov     [rsp + 464], rax
     mov     eax, 16
     sub     eax, edx
-    mov     [rsp + 488], rax
+    mov     [rsp + 472], rax
     mov     rdx, rax
     and     edx, -8
-    mov     [rsp + 336], rdx
+    mov     [rsp + 320], rdx
     test    eax, eax
     jz      short .else5
-    cmp     dword [rsp + 336], 0
+    cmp     dword [rsp + 320], 0
     jz      short .else7
     mov     r15d, 0
-    mov     r13, [rsp + 336]                            ; reload
-    mov     r14, [rsp + 480]                            ; reload
+    mov     r13, [rsp + 320]                            ; reload
+    mov     r14, [rsp + 464]                            ; reload
 .loop9:
     mov     qword [r14 + r15], 0
     add     r15d, 8
@@ -15890,12 +15639,12 @@ AES_GCM_x86_64_finish_256:
     jnz     short .loop9
 .else7:
 .end8:
-    mov     rax, [rsp + 336]                            ; reload
-    cmp     eax, [rsp + 488]
+    mov     rax, [rsp + 320]                            ; reload
+    cmp     eax, [rsp + 472]
     jz      short .else10
-    mov     r13, [rsp + 488]                            ; reload
-    mov     r14, [rsp + 480]                            ; reload
-    mov     r15, [rsp + 336]                            ; reload
+    mov     r13, [rsp + 472]                            ; reload
+    mov     r14, [rsp + 464]                            ; reload
+    mov     r15, [rsp + 320]                            ; reload
 .loop12:
     mov     byte [r14 + r15], 0
     inc     r15d
@@ -15906,15 +15655,15 @@ AES_GCM_x86_64_finish_256:
 .else5:
 .end6:
     mov     esi, 1
-    mov     rcx, [rsp + 328]                            ; reload keyed
-    mov     rdx, [rsp + 320]                            ; reload eKey
-    mov     rdi, [rsp + 504]                            ; reload
+    mov     rcx, [rsp + 312]                            ; reload keyed
+    mov     rdx, [rsp + 304]                            ; reload eKey
+    mov     rdi, [rsp + 488]                            ; reload
     call    AES_GCM_x86_64_authenticate_128
-    mov     rax, [rsp + 320]                            ; reload eKey
+    mov     rax, [rsp + 304]                            ; reload eKey
     mov     dword [rax + 12], 0
 .else3:
 .end4:
-    mov     rdx, [rsp + 320]                            ; reload eKey
+    mov     rdx, [rsp + 304]                            ; reload eKey
     mov     r8, [rdx + 24]                              ; aad_bytes
     shl     r8, 3                                       ; x[0]
     bswap   r8
@@ -15925,9 +15674,72 @@ AES_GCM_x86_64_finish_256:
     mov     [rsp + 520], r8
     lea     rdi, [rsp + 512]
     mov     esi, 1
-    mov     rcx, [rsp + 328]                            ; reload keyed
+    mov     rcx, [rsp + 312]                            ; reload keyed
     call    AES_GCM_x86_64_authenticate_128
-    mov     r8, [rsp + 320]                             ; reload eKey
+    mov     r8, [rsp + 304]                             ; reload eKey
+    mov     r9, [r8 + 96]
+    bswap   r9
+    mov     r10, [r8 + 104]
+    bswap   r10
+    mov     r11, r9
+    shl     r11, 60
+    mov     r12, r10
+    shr     r12, 4
+    or      r11, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r11, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r10, r12
+    shl     r10, 4
+    or      r11, r10
+    mov     r10, r9
+    shr     r10, 4
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r10, r12
+    mov     r12, 0xf0f0f0f0f0f0f0f
+    and     r9, r12
+    shl     r9, 4
+    or      r10, r9
+    mov     r9, r10
+    shl     r9, 62
+    mov     r12, r11
+    shr     r12, 2
+    or      r9, r12
+    mov     r12, 0x3333333333333333
+    and     r9, r12
+    mov     r12, 0x3333333333333333
+    and     r11, r12
+    shl     r11, 2
+    or      r9, r11
+    mov     r11, r10
+    shr     r11, 2
+    mov     r12, 0x3333333333333333
+    and     r11, r12
+    mov     r12, 0x3333333333333333
+    and     r10, r12
+    shl     r10, 2
+    or      r11, r10
+    mov     r10, r11
+    shl     r10, 63
+    mov     r12, r9
+    shr     r12, 1
+    or      r10, r12
+    mov     r12, 0x5555555555555555
+    and     r10, r12
+    mov     r12, 0x5555555555555555
+    and     r9, r12
+    add     r9, r9
+    or      r10, r9
+    mov     [rsp + 496], r10
+    mov     r9, r11
+    shr     r9, 1
+    mov     r10, 0x5555555555555555
+    and     r9, r10
+    mov     r10, 0x5555555555555555
+    and     r11, r10
+    add     r11, r11
+    or      r9, r11
+    mov     [rsp + 504], r9
     mov     rbx, [r8 + 120]                             ; x
     mov     rdx, rbx                                    ; x
     shr     rdx, 16                                     ; block[0]
@@ -15937,38 +15749,38 @@ AES_GCM_x86_64_finish_256:
     shr     rcx, 16                                     ; block[0]
 .end4.whitening.1:
     movzx   esi, ch                                     ; block[0]
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     movzx   r10d, byte [r9 + 144]
     xor     r10d, esi                                   ; s[0]
-    mov     [rsp + 344], r10
+    mov     [rsp + 328], r10
     movzx   r10d, cl                                    ; block[1]
     movzx   r11d, byte [r9 + 145]
     xor     r11d, r10d                                  ; s[1]
-    mov     [rsp + 352], r11
+    mov     [rsp + 336], r11
     movzx   esi, ah                                     ; block[2]
     movzx   r10d, byte [r9 + 146]
     xor     r10d, esi                                   ; s[2]
-    mov     [rsp + 360], r10
+    mov     [rsp + 344], r10
     movzx   r10d, al                                    ; block[3]
     movzx   r11d, byte [r9 + 147]
     xor     r11d, r10d                                  ; s[3]
-    mov     [rsp + 368], r11
+    mov     [rsp + 352], r11
     movzx   esi, dh                                     ; block[4]
     movzx   r10d, byte [r9 + 148]
     xor     r10d, esi                                   ; s[4]
-    mov     [rsp + 376], r10
+    mov     [rsp + 360], r10
     movzx   r10d, dl                                    ; block[5]
     movzx   r11d, byte [r9 + 149]
     xor     r11d, r10d                                  ; s[5]
-    mov     [rsp + 384], r11
+    mov     [rsp + 368], r11
     movzx   esi, bh                                     ; block[6]
     movzx   r10d, byte [r9 + 150]
     xor     r10d, esi                                   ; s[6]
-    mov     [rsp + 392], r10
+    mov     [rsp + 376], r10
     movzx   r10d, bl                                    ; block[7]
     movzx   r11d, byte [r9 + 151]
     xor     r11d, r10d                                  ; s[7]
-    mov     [rsp + 400], r11
+    mov     [rsp + 384], r11
     mov     rbx, [r8 + 112]                             ; x
     mov     rdx, rbx                                    ; x
     shr     rdx, 16                                     ; block[8]
@@ -15977,81 +15789,77 @@ AES_GCM_x86_64_finish_256:
     mov     rcx, rax                                    ; block[8]
     shr     rcx, 16                                     ; block[8]
     movzx   esi, ch                                     ; block[8]
-    movzx   r10d, byte [r9 + 152]
-    xor     r10d, esi                                   ; s[8]
-    mov     [rsp + 408], r10
-    movzx   r10d, cl                                    ; block[9]
-    movzx   r11d, byte [r9 + 153]
-    xor     r11d, r10d                                  ; s[9]
-    mov     [rsp + 416], r11
+    movzx   r8d, byte [r9 + 152]
+    xor     r8d, esi                                    ; s[8]
+    mov     [rsp + 392], r8
+    movzx   r8d, cl                                     ; block[9]
+    movzx   r10d, byte [r9 + 153]
+    xor     r10d, r8d                                   ; s[9]
+    mov     [rsp + 400], r10
     movzx   esi, ah                                     ; block[10]
-    movzx   r10d, byte [r9 + 154]
-    xor     r10d, esi                                   ; s[10]
-    mov     [rsp + 424], r10
-    movzx   r10d, al                                    ; block[11]
-    movzx   r11d, byte [r9 + 155]
-    xor     r11d, r10d                                  ; s[11]
-    mov     [rsp + 432], r11
+    movzx   r8d, byte [r9 + 154]
+    xor     r8d, esi                                    ; s[10]
+    mov     [rsp + 408], r8
+    movzx   r8d, al                                     ; block[11]
+    movzx   r10d, byte [r9 + 155]
+    xor     r10d, r8d                                   ; s[11]
+    mov     [rsp + 416], r10
     movzx   esi, dh                                     ; block[12]
-    movzx   r10d, byte [r9 + 156]
-    xor     r10d, esi                                   ; s[12]
-    mov     [rsp + 440], r10
-    movzx   r10d, dl                                    ; block[13]
-    movzx   r11d, byte [r9 + 157]
-    xor     r11d, r10d                                  ; s[13]
-    mov     [rsp + 448], r11
+    movzx   r8d, byte [r9 + 156]
+    xor     r8d, esi                                    ; s[12]
+    mov     [rsp + 424], r8
+    movzx   r8d, dl                                     ; block[13]
+    movzx   r10d, byte [r9 + 157]
+    xor     r10d, r8d                                   ; s[13]
+    mov     [rsp + 432], r10
     movzx   esi, bh                                     ; block[14]
-    movzx   r10d, byte [r9 + 158]
-    xor     r10d, esi                                   ; s[14]
-    mov     [rsp + 456], r10
-    movzx   r10d, bl                                    ; block[15]
-    movzx   r11d, byte [r9 + 159]
-    xor     r11d, r10d                                  ; s[15]
-    mov     [rsp + 464], r11
-    mov     r9, [r8 + 96]
-    mov     [rsp + 312], r9
-    mov     r8, [r8 + 104]
-    mov     [rsp + 304], r8
-    mov     qword [rsp + 472], 1
+    movzx   r8d, byte [r9 + 158]
+    xor     r8d, esi                                    ; s[14]
+    mov     [rsp + 440], r8
+    movzx   r8d, bl                                     ; block[15]
+    movzx   r10d, byte [r9 + 159]
+    xor     r10d, r8d                                   ; s[15]
+    mov     [rsp + 448], r10
+    mov     qword [rsp + 456], 1
 .loop13:
 .loop13.round.1:
-    mov     r8, [rsp + 352]                             ; reload s[1]
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 344]
-    mov     r9, [rsp + 360]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 368]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 528], r8d
-    mov     r8, [rsp + 384]                             ; reload s[5]
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 376]
-    mov     r9, [rsp + 392]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 400]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 532], r8d
-    mov     r8, [rsp + 416]                             ; reload s[9]
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 408]
-    mov     r9, [rsp + 424]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 432]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 536], r8d
-    mov     r8, [rsp + 448]                             ; reload s[13]
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 440]
-    mov     r9, [rsp + 456]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 464]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 540], r8d
@@ -16134,13 +15942,13 @@ AES_GCM_x86_64_finish_256:
     xor     edx, ebp                                    ; s[3]
     mov     rbp, r12
     shr     ebp, 6
-    mov     [rsp + 56], rax                             ; spill
+    mov     [rsp + 40], rax                             ; spill
     mov     rax, rbp
     and     eax, 0x200
     xor     edx, eax                                    ; s[3]
     mov     rax, r12
     shr     eax, 7
-    mov     [rsp + 136], rax                            ; spill
+    mov     [rsp + 48], rax                             ; spill
     and     eax, 0x1fe
     xor     edx, eax                                    ; s[3]
     mov     rax, r12
@@ -16174,7 +15982,7 @@ AES_GCM_x86_64_finish_256:
     and     edx, 0xff000000
     mov     [rsp + 16], rbx                             ; spill
     lea     ebx, [rcx + rcx]
-    mov     [rsp + 64], r11                             ; spill
+    mov     [rsp + 72], r11                             ; spill
     mov     r11, rbx
     and     r11d, 0xfe0000
     xor     edx, [rsp]                                  ; s[3]
@@ -16188,21 +15996,21 @@ AES_GCM_x86_64_finish_256:
     mov     [rsp], rdx                                  ; spill s[3]
     mov     rdx, rcx
     shr     edx, 4
-    mov     [rsp + 72], r10                             ; spill
+    mov     [rsp + 80], r10                             ; spill
     mov     r10, rdx
     and     r10d, 0x80000
     xor     r10d, [rsp]                                 ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, rcx
     shr     r10d, 6
-    mov     [rsp + 80], r9                              ; spill
+    mov     [rsp + 88], r9                              ; spill
     mov     r9, r10
     and     r9d, 0x20000
     xor     r9d, [rsp]                                  ; s[3]
     mov     [rsp], r9                                   ; spill s[3]
     mov     r9, rcx
     shr     r9d, 7
-    mov     [rsp + 88], r8                              ; spill
+    mov     [rsp + 96], r8                              ; spill
     mov     r8, r9
     and     r8d, 0x1fe00
     xor     r8d, [rsp]                                  ; s[3]
@@ -16246,12 +16054,12 @@ AES_GCM_x86_64_finish_256:
     mov     r9d, [rsp + 540]
     mov     [rsp + 280], r8                             ; spill
     lea     r8d, [r9 + r9]
-    mov     [rsp + 96], r8                              ; spill
+    mov     [rsp + 104], r8                             ; spill
     and     r8d, 0xfe000000
-    mov     [rsp + 104], r10                            ; spill
+    mov     [rsp + 112], r10                            ; spill
     mov     r10, r9
     shr     r10d, 3
-    mov     [rsp + 112], r10                            ; spill
+    mov     [rsp + 120], r10                            ; spill
     and     r10d, 0x10000000
     xor     r8d, [rsp]                                  ; s[3]
     xor     r8d, r10d                                   ; s[3]
@@ -16264,13 +16072,13 @@ AES_GCM_x86_64_finish_256:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 6
-    mov     [rsp + 120], r8                             ; spill
+    mov     [rsp + 128], r8                             ; spill
     and     r8d, 0x2000000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 7
-    mov     [rsp + 40], r8                              ; spill
+    mov     [rsp + 56], r8                              ; spill
     and     r8d, 0x1fe0000
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
@@ -16311,16 +16119,16 @@ AES_GCM_x86_64_finish_256:
     mov     [rsp], r8                                   ; spill s[3]
     mov     r8, r9
     shr     r8d, 16
-    mov     [rsp + 48], r8                              ; spill
+    mov     [rsp + 64], r8                              ; spill
     shr     r8d, 8
     xor     r8d, [rsp]                                  ; s[3]
     mov     [rsp], r8                                   ; spill s[3]
-    mov     r8, [rsp + 472]                             ; reload r
+    mov     r8, [rsp + 456]                             ; reload r
     add     r8d, r8d
-    mov     [rsp + 128], r10                            ; spill
+    mov     [rsp + 136], r10                            ; spill
     mov     r10, [rsp]                                  ; reload s[3]
     mov     [rsp + 24], r9                              ; spill
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     xor     r10d, [r9 + r8*8 + 144]                     ; s[3]
     mov     [rsp], r10                                  ; spill s[3]
     mov     r10, r12
@@ -16378,7 +16186,7 @@ AES_GCM_x86_64_finish_256:
     mov     r10, rdx
     and     r10d, 0x800
     xor     eax, r10d                                   ; s[7]
-    mov     r10, [rsp + 104]                            ; reload
+    mov     r10, [rsp + 112]                            ; reload
     and     r10d, 0x200
     xor     eax, r10d                                   ; s[7]
     mov     r10, [rsp + 200]                            ; reload
@@ -16404,20 +16212,20 @@ AES_GCM_x86_64_finish_256:
     shl     r10d, 8
     mov     r13, r10
     and     r13d, 0xff000000
-    mov     rbp, [rsp + 96]                             ; reload
+    mov     rbp, [rsp + 104]                            ; reload
     and     ebp, 0xfe0000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 112]                            ; reload
+    mov     r13, [rsp + 120]                            ; reload
     and     r13d, 0x100000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 128]                            ; reload
+    mov     r13, [rsp + 136]                            ; reload
     and     r13d, 0x80000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 120]                            ; reload
+    mov     r13, [rsp + 128]                            ; reload
     and     r13d, 0x20000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 40]                             ; reload
+    mov     r13, [rsp + 56]                             ; reload
     and     r13d, 0x1fe00
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 8]                              ; reload
@@ -16435,18 +16243,18 @@ AES_GCM_x86_64_finish_256:
     mov     r13, [rsp + 32]                             ; reload
     and     r13d, 0x100
     xor     eax, r13d                                   ; s[7]
-    movzx   r13d, byte [rsp + 48]
+    movzx   r13d, byte [rsp + 64]
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 88]                             ; reload
+    mov     r13, [rsp + 96]                             ; reload
     and     r13d, 0xfe000000
-    mov     rbp, [rsp + 80]                             ; reload
+    mov     rbp, [rsp + 88]                             ; reload
     and     ebp, 0x10000000
     xor     eax, r13d                                   ; s[7]
     xor     eax, ebp                                    ; s[7]
-    mov     r13, [rsp + 72]                             ; reload
+    mov     r13, [rsp + 80]                             ; reload
     and     r13d, 0x8000000
     xor     eax, r13d                                   ; s[7]
-    mov     r13, [rsp + 64]                             ; reload
+    mov     r13, [rsp + 72]                             ; reload
     and     r13d, 0x2000000
     xor     eax, r13d                                   ; s[7]
     mov     r13, [rsp + 16]                             ; reload
@@ -16470,7 +16278,7 @@ AES_GCM_x86_64_finish_256:
     mov     [rsp + 8], r12                              ; spill s[7]
     mov     r12, [rsp + 16]                             ; reload
     shr     r12d, 12
-    mov     [rsp + 48], rdi                             ; spill
+    mov     [rsp + 64], rdi                             ; spill
     mov     rdi, r12
     and     edi, 0x80000
     xor     edi, [rsp + 8]                              ; s[7]
@@ -16500,7 +16308,7 @@ AES_GCM_x86_64_finish_256:
     shr     r14d, 8
     xor     r14d, [rsp + 8]                             ; s[7]
     mov     [rsp + 8], rsi                              ; spill
-    mov     rsi, [rsp + 328]                            ; reload keyed
+    mov     rsi, [rsp + 312]                            ; reload keyed
     xor     r14d, [rsi + r8*8 + 148]                    ; s[7]
     mov     [rsp + 256], r14                            ; spill s[7]
     mov     r14, rcx
@@ -16537,7 +16345,7 @@ AES_GCM_x86_64_finish_256:
     mov     r9, rdx
     and     r9d, 8
     xor     r14d, r9d                                   ; s[11]
-    mov     r9, [rsp + 104]                             ; reload
+    mov     r9, [rsp + 112]                             ; reload
     and     r9d, 2
     xor     r14d, r9d                                   ; s[11]
     mov     r9, [rsp + 24]                              ; reload
@@ -16548,22 +16356,22 @@ AES_GCM_x86_64_finish_256:
     and     esi, 0xff0000
     xor     r14d, r15d                                  ; s[11]
     xor     r14d, esi                                   ; s[11]
-    mov     r15, [rsp + 96]                             ; reload
+    mov     r15, [rsp + 104]                            ; reload
     and     r15d, 0xfe00
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 112]                            ; reload
+    mov     r15, [rsp + 120]                            ; reload
     and     r15d, 0x1000
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 128]                            ; reload
+    mov     r15, [rsp + 136]                            ; reload
     and     r15d, 0x800
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 120]                            ; reload
+    mov     r15, [rsp + 128]                            ; reload
     and     r15d, 0x200
     xor     r14d, r15d                                  ; s[11]
-    mov     r15, [rsp + 40]                             ; reload
+    mov     r15, [rsp + 56]                             ; reload
     and     r15d, 0x1fe
     xor     r14d, r15d                                  ; s[11]
-    mov     [rsp + 40], rcx                             ; spill
+    mov     [rsp + 56], rcx                             ; spill
     mov     rcx, [rsp + 24]                             ; reload
     movzx   esi, ch
     xor     r14d, esi                                   ; s[11]
@@ -16581,17 +16389,17 @@ AES_GCM_x86_64_finish_256:
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 144]                            ; reload
     and     r14d, 0xff000000
-    mov     r15, [rsp + 88]                             ; reload
+    mov     r15, [rsp + 96]                             ; reload
     and     r15d, 0xfe0000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 80]                             ; reload
+    mov     r14, [rsp + 88]                             ; reload
     and     r14d, 0x100000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 72]                             ; reload
+    mov     r14, [rsp + 80]                             ; reload
     and     r14d, 0x80000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 64]                             ; reload
+    mov     r14, [rsp + 72]                             ; reload
     and     r14d, 0x20000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, r13
@@ -16619,13 +16427,13 @@ AES_GCM_x86_64_finish_256:
     and     r15d, 0x10000000
     xor     ecx, r14d                                   ; s[11]
     xor     ecx, r15d                                   ; s[11]
-    mov     r14, [rsp + 48]                             ; reload
+    mov     r14, [rsp + 64]                             ; reload
     and     r14d, 0x8000000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 232]                            ; reload
     and     r14d, 0x2000000
     xor     ecx, r14d                                   ; s[11]
-    mov     r14, [rsp + 136]                            ; reload
+    mov     r14, [rsp + 48]                             ; reload
     and     r14d, 0x1fe0000
     xor     ecx, r14d                                   ; s[11]
     mov     r14, [rsp + 32]                             ; reload
@@ -16656,7 +16464,7 @@ AES_GCM_x86_64_finish_256:
     mov     rbp, rsi
     shr     ebp, 8
     xor     ecx, ebp                                    ; s[11]
-    mov     rbp, [rsp + 328]                            ; reload keyed
+    mov     rbp, [rsp + 312]                            ; reload keyed
     xor     ecx, [rbp + r8*8 + 152]                     ; s[11]
     mov     rbp, [rsp + 24]                             ; reload
     ror     ebp, 7
@@ -16685,38 +16493,38 @@ AES_GCM_x86_64_finish_256:
     xor     ecx, r9d                                    ; s[15]
     movzx   r9d, r10w
     xor     ecx, r9d                                    ; s[15]
-    movzx   r9d, byte [rsp + 96]
-    xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 112]                             ; reload
-    and     r9d, 16
-    xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 128]                             ; reload
-    and     r9d, 8
+    movzx   r9d, byte [rsp + 104]
     xor     ecx, r9d                                    ; s[15]
     mov     r9, [rsp + 120]                             ; reload
+    and     r9d, 16
+    xor     ecx, r9d                                    ; s[15]
+    mov     r9, [rsp + 136]                             ; reload
+    and     r9d, 8
+    xor     ecx, r9d                                    ; s[15]
+    mov     r9, [rsp + 128]                             ; reload
     and     r9d, 2
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 56]                              ; reload
+    mov     r9, [rsp + 40]                              ; reload
     and     r9d, 0xff000000
     mov     r10, [rsp + 144]                            ; reload
     and     r10d, 0xff0000
     xor     ecx, r9d                                    ; s[15]
     xor     ecx, r10d                                   ; s[15]
-    mov     r9, [rsp + 88]                              ; reload
+    mov     r9, [rsp + 96]                              ; reload
     and     r9d, 0xfe00
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 80]                              ; reload
+    mov     r9, [rsp + 88]                              ; reload
     and     r9d, 0x1000
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 72]                              ; reload
+    mov     r9, [rsp + 80]                              ; reload
     and     r9d, 0x800
     xor     ecx, r9d                                    ; s[15]
-    mov     r9, [rsp + 64]                              ; reload
+    mov     r9, [rsp + 72]                              ; reload
     and     r9d, 0x200
     xor     ecx, r9d                                    ; s[15]
     and     r13d, 0x1fe
     xor     ecx, r13d                                   ; s[15]
-    mov     [rsp + 56], rdx                             ; spill
+    mov     [rsp + 40], rdx                             ; spill
     mov     rdx, [rsp + 16]                             ; reload
     movzx   ebp, dh
     xor     ecx, ebp                                    ; s[15]
@@ -16738,13 +16546,13 @@ AES_GCM_x86_64_finish_256:
     mov     rdx, [rsp + 240]                            ; reload
     and     edx, 0x100000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 48]                             ; reload
+    mov     rdx, [rsp + 64]                             ; reload
     and     edx, 0x80000
     xor     ecx, edx                                    ; s[15]
     mov     rdx, [rsp + 232]                            ; reload
     and     edx, 0x20000
     xor     ecx, edx                                    ; s[15]
-    mov     rdx, [rsp + 136]                            ; reload
+    mov     rdx, [rsp + 48]                             ; reload
     and     edx, 0x1fe00
     xor     ecx, edx                                    ; s[15]
     and     r14d, 0xff00
@@ -16766,10 +16574,10 @@ AES_GCM_x86_64_finish_256:
     and     r11d, 0x10000000
     xor     ecx, ebx                                    ; s[15]
     xor     ecx, r11d                                   ; s[15]
-    mov     rbx, [rsp + 56]                             ; reload
+    mov     rbx, [rsp + 40]                             ; reload
     and     ebx, 0x8000000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 104]                            ; reload
+    mov     rbx, [rsp + 112]                            ; reload
     and     ebx, 0x2000000
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 200]                            ; reload
@@ -16790,333 +16598,201 @@ AES_GCM_x86_64_finish_256:
     mov     rbx, [rsp + 272]                            ; reload
     and     ebx, 0x10000
     xor     ecx, ebx                                    ; s[15]
-    mov     rbx, [rsp + 40]                             ; reload
+    mov     rbx, [rsp + 56]                             ; reload
     shr     ebx, 16
     and     ebx, 0xff00
     xor     ecx, ebx                                    ; s[15]
     mov     rbx, [rsp + 280]                            ; reload
     movzx   ebx, bh
     xor     ecx, ebx                                    ; s[15]
-    mov     r9, [rsp + 328]                             ; reload keyed
+    mov     r9, [rsp + 312]                             ; reload keyed
     xor     ecx, [r9 + r8*8 + 156]                      ; s[15]
-    mov     r8, [rsp + 472]                             ; reload r
+    mov     r8, [rsp + 456]                             ; reload r
     inc     r8d
-    mov     [rsp + 472], r8
+    mov     [rsp + 456], r8
     mov     rbx, [rsp]                                  ; reload s[3]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 368], rsi
-    movzx   r9d, bl
-    mov     [rsp + 360], r9
-    mov     rbx, [rsp]                                  ; reload s[3]
     movzx   esi, bh
     mov     [rsp + 352], rsi
     movzx   r9d, bl
     mov     [rsp + 344], r9
+    mov     rbx, [rsp]                                  ; reload s[3]
+    movzx   esi, bh
+    mov     [rsp + 336], rsi
+    movzx   r9d, bl
+    mov     [rsp + 328], r9
     mov     rbx, [rsp + 256]                            ; reload s[7]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 400], rsi
-    movzx   r9d, bl
-    mov     [rsp + 392], r9
-    mov     rbx, [rsp + 256]                            ; reload s[7]
     movzx   esi, bh
     mov     [rsp + 384], rsi
     movzx   r9d, bl
     mov     [rsp + 376], r9
+    mov     rbx, [rsp + 256]                            ; reload s[7]
+    movzx   esi, bh
+    mov     [rsp + 368], rsi
+    movzx   r9d, bl
+    mov     [rsp + 360], r9
     mov     rbx, [rsp + 8]                              ; reload s[11]
     shr     ebx, 16
-    movzx   esi, bh
-    mov     [rsp + 432], rsi
-    movzx   r9d, bl
-    mov     [rsp + 424], r9
-    mov     rbx, [rsp + 8]                              ; reload s[11]
     movzx   esi, bh
     mov     [rsp + 416], rsi
     movzx   r9d, bl
     mov     [rsp + 408], r9
+    mov     rbx, [rsp + 8]                              ; reload s[11]
+    movzx   esi, bh
+    mov     [rsp + 400], rsi
+    movzx   r9d, bl
+    mov     [rsp + 392], r9
     mov     rbx, rcx                                    ; s[15]
     shr     ebx, 16
     movzx   esi, bh
-    mov     [rsp + 464], rsi
-    movzx   r9d, bl
-    mov     [rsp + 456], r9
-    movzx   esi, ch
     mov     [rsp + 448], rsi
-    movzx   r9d, cl
+    movzx   r9d, bl
     mov     [rsp + 440], r9
+    movzx   esi, ch
+    mov     [rsp + 432], rsi
+    movzx   r9d, cl
+    mov     [rsp + 424], r9
     cmp     r8d, 14
     jnz     near .loop13
 .loop13.last_round.1:
-    mov     r8, [rsp + 352]                             ; reload s[1]
+    mov     r8, [rsp + 336]                             ; reload s[1]
     shl     r8d, 8
-    or      r8d, [rsp + 344]
-    mov     r9, [rsp + 360]                             ; reload s[2]
+    or      r8d, [rsp + 328]
+    mov     r9, [rsp + 344]                             ; reload s[2]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 368]                             ; reload s[3]
+    mov     r9, [rsp + 352]                             ; reload s[3]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 528], r8d
-    mov     r8, [rsp + 384]                             ; reload s[5]
+    mov     r8, [rsp + 368]                             ; reload s[5]
     shl     r8d, 8
-    or      r8d, [rsp + 376]
-    mov     r9, [rsp + 392]                             ; reload s[6]
+    or      r8d, [rsp + 360]
+    mov     r9, [rsp + 376]                             ; reload s[6]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 400]                             ; reload s[7]
+    mov     r9, [rsp + 384]                             ; reload s[7]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 532], r8d
-    mov     r8, [rsp + 416]                             ; reload s[9]
+    mov     r8, [rsp + 400]                             ; reload s[9]
     shl     r8d, 8
-    or      r8d, [rsp + 408]
-    mov     r9, [rsp + 424]                             ; reload s[10]
+    or      r8d, [rsp + 392]
+    mov     r9, [rsp + 408]                             ; reload s[10]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 432]                             ; reload s[11]
+    mov     r9, [rsp + 416]                             ; reload s[11]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 536], r8d
-    mov     r8, [rsp + 448]                             ; reload s[13]
+    mov     r8, [rsp + 432]                             ; reload s[13]
     shl     r8d, 8
-    or      r8d, [rsp + 440]
-    mov     r9, [rsp + 456]                             ; reload s[14]
+    or      r8d, [rsp + 424]
+    mov     r9, [rsp + 440]                             ; reload s[14]
     shl     r9d, 16
     or      r8d, r9d
-    mov     r9, [rsp + 464]                             ; reload s[15]
+    mov     r9, [rsp + 448]                             ; reload s[15]
     shl     r9d, 24
     or      r8d, r9d
     mov     [rsp + 540], r8d
     lea     rdi, [rsp + 528]
     call    AES_GCM_x86_64_substitute_16_d7a4b1d03b18d5e2
-    mov     r8d, [rsp + 312]
-    mov     r9, r8
-    shl     r9d, 7
-    and     r9d, 0x80808080
-    mov     r10, r8
-    shl     r10d, 5
-    and     r10d, 0x40404040
-    xor     r9d, r10d
-    lea     r10d, [r8*8]
-    and     r10d, 0x20202020
-    xor     r9d, r10d
-    add     r8d, r8d
-    and     r8d, 0x10101010
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 1
-    mov     r8d, r8d
-    and     r8d, 0x8080808
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 3
-    mov     r8d, r8d
-    and     r8d, 0x4040404
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 5
-    mov     r8d, r8d
-    and     r8d, 0x2020202
-    xor     r9d, r8d
-    mov     r8, [rsp + 312]                             ; reload
-    shr     r8, 7
-    mov     r8d, r8d
-    and     r8d, 0x1010101
-    xor     r9d, r8d
-    mov     r8d, [rsp + 528]
-    movzx   r10d, r8b
-    xor     r9d, r10d
-    mov     r10, [rsp + 328]                            ; reload keyed
-    xor     r9d, [r10 + 368]
-    mov     r11d, [rsp + 532]
-    mov     r12, r11
-    and     r12d, 0xff00
-    xor     r9d, r12d
-    mov     r12d, [rsp + 536]
-    mov     r13, r12
-    and     r13d, 0xff0000
-    xor     r9d, r13d
-    mov     r13d, [rsp + 540]
-    mov     r14, r13
-    and     r14d, 0xff000000
-    xor     r9d, r14d
-    mov     r14, [rsp + 496]                            ; reload tag
-    mov     [r14], r9d
-    mov     r9, [rsp + 312]                             ; reload
-    shr     r9, 25
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 27
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 29
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 31
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 31
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 33
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 29
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 35
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 27
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 37
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 25
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 39
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    movzx   r15d, r11b
-    xor     r9d, r15d
-    xor     r9d, [r10 + 372]
-    mov     r15, r12
-    and     r15d, 0xff00
-    xor     r9d, r15d
-    mov     r15, r13
-    and     r15d, 0xff0000
-    xor     r9d, r15d
-    mov     r15, r8
-    and     r15d, 0xff000000
-    xor     r9d, r15d
-    mov     [r14 + 4], r9d
-    mov     r9, [rsp + 304]                             ; reload
-    shl     r9, 7
-    mov     r15, [rsp + 312]                            ; reload
-    shr     r15, 57
-    or      r9, r15
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 5
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 59
-    or      r15, rsi
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shl     r15, 3
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 61
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    add     r15, r15
-    mov     rsi, [rsp + 312]                            ; reload
-    shr     rsi, 63
-    or      r15, rsi
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 1
-    mov     r15d, r15d
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 3
-    mov     r15d, r15d
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 5
-    mov     r15d, r15d
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 7
-    mov     r15d, r15d
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    movzx   r15d, r12b
-    xor     r9d, r15d
-    xor     r9d, [r10 + 376]
-    mov     r15, r13
-    and     r15d, 0xff00
-    xor     r9d, r15d
-    mov     r15, r8
-    and     r15d, 0xff0000
-    xor     r9d, r15d
-    mov     r15, r11
-    and     r15d, 0xff000000
-    xor     r9d, r15d
-    mov     [r14 + 8], r9d
-    mov     r9, [rsp + 304]                             ; reload
-    shr     r9, 25
-    mov     r9d, r9d
-    and     r9d, 0x80808080
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 27
-    mov     r15d, r15d
-    and     r15d, 0x40404040
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 29
-    mov     r15d, r15d
-    and     r15d, 0x20202020
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 31
-    mov     r15d, r15d
-    and     r15d, 0x10101010
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 33
-    and     r15d, 0x8080808
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 35
-    and     r15d, 0x4040404
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 37
-    and     r15d, 0x2020202
-    xor     r9d, r15d
-    mov     r15, [rsp + 304]                            ; reload
-    shr     r15, 39
-    and     r15d, 0x1010101
-    xor     r9d, r15d
-    xor     r9d, [r10 + 380]
-    movzx   r10d, r13b
-    xor     r9d, r10d
-    and     r8d, 0xff00
-    xor     r9d, r8d
-    and     r11d, 0xff0000
-    xor     r9d, r11d
-    and     r12d, 0xff000000
-    xor     r9d, r12d
-    mov     [r14 + 12], r9d
-    mov     r8, [rsp + 320]                             ; reload eKey
+    movzx   r8d, byte [rsp + 528]                       ; s[0]
+    mov     r9, [rsp + 312]                             ; reload keyed
+    movzx   r10d, byte [r9 + 368]
+    xor     r10d, r8d                                   ; s[0]
+    movzx   r8d, byte [rsp + 533]                       ; s[1]
+    movzx   r11d, byte [r9 + 369]
+    xor     r11d, r8d                                   ; s[1]
+    movzx   r8d, byte [rsp + 538]                       ; s[2]
+    movzx   r12d, byte [r9 + 370]
+    xor     r12d, r8d                                   ; s[2]
+    movzx   r8d, byte [rsp + 543]                       ; s[3]
+    movzx   r13d, byte [r9 + 371]
+    xor     r13d, r8d                                   ; s[3]
+    movzx   r8d, byte [rsp + 532]                       ; s[4]
+    movzx   r14d, byte [r9 + 372]
+    xor     r14d, r8d                                   ; s[4]
+    movzx   r8d, byte [rsp + 537]                       ; s[5]
+    movzx   r15d, byte [r9 + 373]
+    xor     r15d, r8d                                   ; s[5]
+    movzx   r8d, byte [rsp + 542]                       ; s[6]
+    movzx   esi, byte [r9 + 374]
+    xor     esi, r8d                                    ; s[6]
+    movzx   r8d, byte [rsp + 531]                       ; s[7]
+    movzx   edi, byte [r9 + 375]
+    xor     edi, r8d                                    ; s[7]
+    movzx   r8d, byte [rsp + 536]                       ; s[8]
+    movzx   ebp, byte [r9 + 376]
+    xor     ebp, r8d                                    ; s[8]
+    movzx   r8d, byte [rsp + 541]                       ; s[9]
+    movzx   ebx, byte [r9 + 377]
+    xor     ebx, r8d                                    ; s[9]
+    movzx   r8d, byte [rsp + 530]                       ; s[10]
+    movzx   edx, byte [r9 + 378]
+    xor     edx, r8d                                    ; s[10]
+    movzx   r8d, byte [rsp + 535]                       ; s[11]
+    movzx   eax, byte [r9 + 379]
+    xor     eax, r8d                                    ; s[11]
+    movzx   r8d, byte [rsp + 540]                       ; s[12]
+    movzx   ecx, byte [r9 + 380]
+    xor     ecx, r8d                                    ; s[12]
+    movzx   r8d, byte [rsp + 529]                       ; s[13]
+    mov     [rsp + 40], r10                             ; spill s[0]
+    movzx   r10d, byte [r9 + 381]
+    xor     r10d, r8d                                   ; s[13]
+    movzx   r8d, byte [rsp + 534]                       ; s[14]
+    mov     [rsp + 48], r11                             ; spill s[1]
+    movzx   r11d, byte [r9 + 382]
+    xor     r11d, r8d                                   ; s[14]
+    movzx   r8d, byte [rsp + 539]                       ; s[15]
+    movzx   r9d, byte [r9 + 383]
+    xor     r8d, r9d                                    ; s[15]
+    shl     r11, 8
+    or      r8, r11                                     ; joined
+    shl     r10, 16
+    or      r8, r10                                     ; joined
+    shl     rcx, 24
+    or      r8, rcx                                     ; joined
+    shl     rax, 32
+    or      r8, rax                                     ; joined
+    shl     rdx, 40
+    or      r8, rdx                                     ; joined
+    shl     rbx, 48
+    or      r8, rbx                                     ; joined
+    shl     rbp, 56
+    or      r8, rbp                                     ; joined
+    shl     rsi, 8
+    or      rdi, rsi                                    ; joined
+    shl     r15, 16
+    or      rdi, r15                                    ; joined
+    shl     r14, 24
+    or      rdi, r14                                    ; joined
+    shl     r13, 32
+    or      rdi, r13                                    ; joined
+    shl     r12, 40
+    or      rdi, r12                                    ; joined
+    mov     r9, [rsp + 48]                              ; reload s[1]
+    shl     r9, 48
+    or      rdi, r9                                     ; joined
+    mov     r9, [rsp + 40]                              ; reload s[0]
+    shl     r9, 56
+    or      rdi, r9                                     ; joined
+    xor     r8, [rsp + 496]                             ; x
+    xor     rdi, [rsp + 504]                            ; x
+    bswap   rdi
+    mov     r9d, edi
+    mov     r10, [rsp + 480]                            ; reload tag
+    mov     [r10], r9d
+    shr     rdi, 32
+    mov     [r10 + 4], edi
+    bswap   r8
+    mov     r9d, r8d
+    mov     [r10 + 8], r9d
+    shr     r8, 32
+    mov     [r10 + 12], r8d
+    mov     r8, [rsp + 304]                             ; reload eKey
     mov     dword [r8 + 4], 0
     add     rsp, 0x220
 .frame8:
@@ -32364,9 +32040,8 @@ AES_GCM_x86_64_aes_pclmulqdq_start_128:
 .end3:
     mov     r8, [rsp + 72]
     bswap   r8
+    or      r8, 1
     mov     r8d, r8d
-    and     r8d, -2
-    xor     r8d, 1
     movd    xmm0, r8d
     pand    xmm0, [rel AES_GCM_table_vector18]
     movups  xmm1, [rsp + 64]
@@ -42977,9 +42652,8 @@ AES_GCM_avx2_vaes_vpclmulqdq_start_128:
 .end3:
     mov     r8, [rsp + 72]
     bswap   r8
+    or      r8, 1
     mov     r8d, r8d
-    and     r8d, -2
-    xor     r8d, 1
     vmovd   xmm0, r8d
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector18]
     vmovdqu xmm1, [rsp + 64]
@@ -53532,9 +53206,8 @@ AES_GCM_avx512_vaes_vpclmulqdq_start_128:
 .end3:
     mov     r8, [rsp + 72]
     bswap   r8
+    or      r8, 1
     mov     r8d, r8d
-    and     r8d, -2
-    xor     r8d, 1
     vmovd   xmm0, r8d
     vpand   xmm0, xmm0, [rel AES_GCM_table_vector18]
     vmovdqu xmm1, [rsp + 64]

@@ -34,74 +34,155 @@ MARS_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x540
+    sub     esp, 0x49c
 .frame5:
-    mov     esi, [esp + 1364]                           ; reload master
+    mov     esi, [esp + 1200]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
-    mov     [esp + 84], edi
+    mov     [esp + 32], edi
     rol     edi, 3
     xor     edi, 8                                      ; T[2]
     xor     edi, [esi + 8]                              ; T[2]
-    mov     [esp + 204], edi
+    mov     [esp + 168], edi
     mov     ebp, [esi + 4]                              ; T[1]
     xor     ebp, 4                                      ; T[1]
-    mov     [esp + 88], ebp
+    mov     [esp + 36], ebp
     rol     ebp, 3
     xor     ebp, 12                                     ; T[3]
     xor     ebp, [esi + 12]                             ; T[3]
-    mov     [esp + 92], ebp
+    mov     [esp + 40], ebp
     rol     ebp, 3
     xor     ebp, 20                                     ; T[5]
-    mov     [esp + 208], ebp
-    mov     esi, [esp + 84]                             ; reload T[0]
+    mov     [esp + 172], ebp
+    mov     esi, [esp + 32]                             ; reload T[0]
     xor     esi, ebp
     mov     ebx, edi                                    ; T[2]
     rol     ebx, 3
     xor     ebx, 20                                     ; T[4]
-    mov     [esp + 96], ebx
+    mov     [esp + 44], ebx
     rol     ebx, 3
     xor     ebx, 24                                     ; T[6]
-    mov     [esp + 212], ebx
-    mov     edx, [esp + 88]                             ; reload T[1]
+    mov     [esp + 176], ebx
+    mov     edx, [esp + 36]                             ; reload T[1]
     xor     edx, ebx
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp + 216], esi
+    mov     [esp + 180], esi
     xor     edi, esi
     rol     edx, 3
     xor     edx, 32                                     ; T[8]
-    mov     [esp + 220], edx
-    xor     edx, [esp + 92]
+    mov     [esp + 184], edx
+    xor     edx, [esp + 40]
     rol     edi, 3
     xor     edi, 36                                     ; T[9]
-    mov     [esp + 224], edi
-    xor     edi, [esp + 96]
+    mov     [esp + 188], edi
+    xor     edi, [esp + 44]
     rol     edx, 3
     xor     edx, 40                                     ; T[10]
-    mov     [esp + 228], edx
+    mov     [esp + 192], edx
     xor     ebp, edx
     rol     edi, 3
     xor     edi, 44                                     ; T[11]
-    mov     [esp + 232], edi
+    mov     [esp + 196], edi
     xor     ebx, edi
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 236], ebp
+    mov     [esp + 200], ebp
     xor     esi, ebp
     rol     ebx, 3
     xor     ebx, 52                                     ; T[13]
-    mov     [esp + 240], ebx
+    mov     [esp + 204], ebx
     rol     esi, 3
     xor     esi, 56                                     ; T[14]
-    mov     [esp + 244], esi
+    mov     [esp + 208], esi
     and     esi, 0x1ff
     shl     esi, 2
     mov     [esp + 4], esi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 84]
+    add     eax, [esp + 32]
     rol     eax, 9                                      ; T[0]
+    mov     [esp + 212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 36]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 168]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 40]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 44]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 228], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 172]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 232], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 176]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 236], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 180]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 240], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 184]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 244], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 188]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 248], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -109,8 +190,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 88]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 192]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 252], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -118,8 +199,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 204]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 196]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 256], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -127,8 +208,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 92]
-    rol     eax, 9                                      ; T[3]
+    add     eax, [esp + 200]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 260], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -136,8 +217,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 96]
-    rol     eax, 9                                      ; T[4]
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 264], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -146,7 +227,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 208]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 268], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -155,7 +236,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 212]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 272], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -164,7 +245,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 216]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 276], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -173,7 +254,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 220]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 280], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -182,7 +263,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 224]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 284], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -191,7 +272,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 228]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 288], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -200,7 +281,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 232]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 292], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -209,7 +290,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 236]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 296], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -218,7 +299,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 240]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 300], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -227,7 +308,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 244]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 304], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -236,7 +317,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 248]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 308], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -245,7 +326,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 252]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 312], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -254,7 +335,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 256]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 316], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -263,7 +344,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 260]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 320], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -272,7 +353,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 264]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 324], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -281,7 +362,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 268]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 328], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -290,7 +371,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 272]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 332], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -299,7 +380,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 276]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 336], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -308,7 +389,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 280]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 340], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -317,7 +398,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 284]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 344], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -326,7 +407,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 288]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 348], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -335,7 +416,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 292]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 352], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -344,7 +425,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 296]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 356], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -353,7 +434,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 300]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 360], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -362,7 +443,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 304]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 364], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -371,7 +452,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 308]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 368], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -380,7 +461,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 312]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 372], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -389,7 +470,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 316]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 376], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -398,7 +479,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 320]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 380], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -407,7 +488,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 324]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 384], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -416,7 +497,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 328]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 388], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -425,7 +506,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 332]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 392], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -434,8 +515,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 336]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 396], eax
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 48], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -443,8 +524,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 340]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 400], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 52], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -452,8 +533,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 344]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 404], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 396], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -461,8 +542,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 348]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 408], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 56], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -470,8 +551,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 352]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 412], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 60], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -479,8 +560,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 356]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 416], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 400], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -488,8 +569,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 360]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 420], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 404], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -497,8 +578,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 364]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 424], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 64], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -506,8 +587,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 368]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 428], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 68], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -515,8 +596,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 372]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 100], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 72], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -524,8 +605,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 376]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 104], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 76], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -533,97 +614,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 380]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 432], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 384]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 108], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 388]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 32], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 392]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 36], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 396]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 436], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 400]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 440], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 404]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 40], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 408]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 112], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 412]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 116], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 416]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 44], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 420]
-    rol     eax, 9                                      ; T[13]
     mov     [esp + 12], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -631,113 +622,207 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 428]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 80], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 392]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
     mov     [edi + 16], esi
-    mov     ebp, [esp + 108]                            ; reload T[4]
+    mov     ebp, [esp + 56]                             ; reload T[4]
     mov     [edi + 20], ebp
-    mov     ebx, [esp + 440]                            ; reload T[8]
+    mov     ebx, [esp + 64]                             ; reload T[8]
     mov     [edi + 24], ebx
-    mov     edx, [esp + 44]                             ; reload T[12]
+    mov     edx, [esp + 12]                             ; reload T[12]
     mov     [edi + 28], edx
-    mov     ecx, [esp + 100]                            ; reload T[1]
+    mov     ecx, [esp + 48]                             ; reload T[1]
     mov     [edi + 32], ecx
-    mov     ebp, [esp + 40]                             ; reload T[9]
+    mov     ebp, [esp + 60]                             ; reload T[5]
+    mov     [edi + 36], ebp
+    mov     ebp, [esp + 68]                             ; reload T[9]
     mov     [edi + 40], ebp
-    mov     edx, [esp + 104]                            ; reload T[2]
-    mov     [edi + 48], edx
-    add     eax, [esp + 424]
-    mov     edi, [esp + 12]                             ; reload T[13]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 444], edi
+    mov     edx, [esp + 80]                             ; reload T[13]
+    mov     [edi + 44], edx
+    mov     ecx, [esp + 52]                             ; reload T[2]
+    mov     [edi + 48], ecx
+    mov     ecx, [esp + 400]                            ; reload T[6]
+    mov     [edi + 52], ecx
+    add     eax, [esp + 388]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 1                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 408], ebx
     rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
     xor     ebp, 5                                      ; T[1]
-    xor     ebp, ecx                                    ; T[1]
-    mov     [esp + 448], ebp
-    mov     esi, [esp + 112]                            ; reload T[10]
-    xor     esi, edi
+    xor     ebp, [esp + 48]                             ; T[1]
+    mov     [esp + 84], ebp
+    mov     esi, [esp + 72]                             ; reload T[10]
+    xor     esi, ebx
     rol     esi, 3
     xor     esi, 9                                      ; T[2]
-    xor     esi, edx                                    ; T[2]
-    mov     [esp + 120], esi
-    mov     edx, [esp + 116]                            ; reload T[11]
-    xor     edx, ebp
+    xor     esi, [esp + 52]                             ; T[2]
+    mov     [esp + 412], esi
+    mov     edi, [esp + 76]                             ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 13                                     ; T[3]
+    xor     edi, [esp + 396]                            ; T[3]
+    mov     [esp + 416], edi
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 17                                     ; T[4]
+    xor     ebp, [esp + 56]                             ; T[4]
+    mov     [esp + 420], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 13                                     ; T[3]
-    xor     edx, [esp + 432]                            ; T[3]
-    mov     [esp + 452], edx
-    mov     ecx, [esp + 44]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 108]                            ; T[4]
-    mov     [esp + 456], ecx
-    mov     esi, [esp + 12]                             ; reload T[13]
-    xor     esi, edx
-    rol     esi, 3
-    xor     esi, 21                                     ; T[5]
-    xor     esi, [esp + 32]                             ; T[5]
-    mov     [esp + 460], esi
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 60]                             ; T[5]
+    mov     [esp + 424], edx
     mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 25                                     ; T[6]
-    xor     eax, [esp + 36]                             ; T[6]
-    mov     [esp + 464], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 436]                            ; T[7]
-    mov     [esp + 468], edi
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 33                                     ; T[8]
-    xor     ebp, ebx                                    ; T[8]
-    mov     [esp + 472], ebp
-    mov     ebx, [esp + 120]                            ; reload T[2]
-    xor     ebx, edi
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 428], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 37                                     ; T[9]
-    xor     ebx, [esp + 40]                             ; T[9]
-    mov     [esp + 476], ebx
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 41                                     ; T[10]
-    xor     edx, [esp + 112]                            ; T[10]
-    mov     [esp + 480], edx
-    xor     ecx, ebx
+    xor     ebx, 29                                     ; T[7]
+    xor     ebx, [esp + 404]                            ; T[7]
+    mov     [esp + 432], ebx
+    mov     ecx, [esp + 84]                             ; reload T[1]
+    xor     ecx, eax
     rol     ecx, 3
-    xor     ecx, 45                                     ; T[11]
-    xor     ecx, [esp + 116]                            ; T[11]
-    mov     [esp + 484], ecx
-    xor     esi, edx
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 64]                             ; T[8]
+    mov     [esp + 436], ecx
+    xor     esi, ebx
     rol     esi, 3
-    xor     esi, 49                                     ; T[12]
-    xor     esi, [esp + 44]                             ; T[12]
-    mov     [esp + 488], esi
-    xor     eax, ecx
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 68]                             ; T[9]
+    mov     [esp + 440], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 41                                     ; T[10]
+    xor     edi, [esp + 72]                             ; T[10]
+    mov     [esp + 444], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 76]                             ; T[11]
+    mov     [esp + 448], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp + 12]                             ; T[12]
+    mov     [esp + 452], edx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 53                                     ; T[13]
-    xor     eax, [esp + 12]                             ; T[13]
-    mov     [esp + 492], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 57                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 496], edi
-    and     edi, 0x1ff
-    shl     edi, 2
-    mov     [esp + 4], edi
+    xor     eax, [esp + 80]                             ; T[13]
+    mov     [esp + 456], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 57                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 460], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 444]
+    add     eax, [esp + 408]
     rol     eax, 9                                      ; T[0]
+    mov     [esp + 464], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 84]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 468], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 412]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 472], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 416]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 476], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 420]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 480], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 424]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 484], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 428]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 488], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 432]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 492], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 436]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 496], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 440]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 500], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -745,8 +830,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 448]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 444]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 504], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -754,8 +839,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 120]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 448]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 508], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -764,7 +849,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 452]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 512], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -773,7 +858,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 456]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 516], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -782,7 +867,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 460]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 520], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -791,7 +876,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 464]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 524], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -800,7 +885,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 468]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 528], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -809,7 +894,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 472]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 532], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -818,7 +903,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 476]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 536], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -827,7 +912,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 480]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 540], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -836,7 +921,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 484]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 544], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -845,7 +930,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 488]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 548], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -854,7 +939,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 492]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 552], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -863,7 +948,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 496]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 556], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -872,7 +957,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 500]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 560], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -881,7 +966,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 504]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 564], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -890,7 +975,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 508]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 568], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -899,7 +984,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 512]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 572], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -908,7 +993,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 516]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 576], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -917,7 +1002,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 520]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 580], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -926,7 +1011,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 524]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 584], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -935,7 +1020,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 528]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 588], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -944,7 +1029,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 532]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 592], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -953,7 +1038,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 536]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 596], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -962,7 +1047,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 540]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 600], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -971,7 +1056,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 544]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 604], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -980,7 +1065,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 548]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 608], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -989,7 +1074,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 552]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 612], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -998,7 +1083,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 556]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 616], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1007,7 +1092,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 560]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 620], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1016,7 +1101,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 564]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 624], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1025,7 +1110,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 568]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 628], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1034,7 +1119,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 572]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 632], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1043,7 +1128,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 576]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 636], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1052,7 +1137,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 580]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 640], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1061,7 +1146,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 584]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 644], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1070,8 +1155,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 588]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 648], eax
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 88], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1079,8 +1164,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 592]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 652], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 92], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1088,8 +1173,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 596]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 656], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 648], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1097,8 +1182,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 600]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 660], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 96], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1106,8 +1191,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 604]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 664], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 100], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1115,8 +1200,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 608]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 668], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 652], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1124,8 +1209,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 612]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 672], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 656], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1133,8 +1218,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 616]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 676], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 104], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1142,8 +1227,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 620]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 124], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 108], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1151,8 +1236,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 624]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 128], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 112], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1160,8 +1245,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 628]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 132], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 116], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1169,97 +1254,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 632]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 680], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 636]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 48], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 640]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 52], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 644]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 56], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 648]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 684], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 652]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 136], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 656]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 60], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 660]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 664]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 668]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 24], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 672]
-    rol     eax, 9                                      ; T[13]
     mov     [esp + 16], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1267,144 +1262,208 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 124]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
-    mov     [edi + 56], esi
-    mov     ebp, [esp + 136]                            ; reload T[8]
-    mov     [edi + 64], ebp
-    mov     ebx, [esp + 128]                            ; reload T[1]
-    mov     [edi + 72], ebx
-    mov     edx, [esp + 60]                             ; reload T[9]
-    mov     [edi + 80], edx
-    mov     ecx, [esp + 132]                            ; reload T[2]
-    mov     [edi + 88], ecx
-    add     eax, [esp + 676]
-    mov     edi, [esp + 16]                             ; reload T[13]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 2                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 688], edi
-    rol     eax, 9                                      ; T[14]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 6                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     [esp + 692], edx
-    mov     esi, [esp + 140]                            ; reload T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 10                                     ; T[2]
-    xor     esi, ecx                                    ; T[2]
-    mov     [esp + 148], esi
-    mov     ebx, [esp + 144]                            ; reload T[11]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 14                                     ; T[3]
-    xor     ebx, [esp + 680]                            ; T[3]
-    mov     [esp + 696], ebx
-    mov     ecx, [esp + 24]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 18                                     ; T[4]
-    xor     ecx, [esp + 48]                             ; T[4]
-    mov     [esp + 700], ecx
-    mov     esi, [esp + 16]                             ; reload T[13]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 22                                     ; T[5]
-    xor     esi, [esp + 52]                             ; T[5]
-    mov     [esp + 704], esi
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, [esp + 56]                             ; T[6]
-    mov     [esp + 708], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 30                                     ; T[7]
-    xor     edi, [esp + 684]                            ; T[7]
-    mov     [esp + 712], edi
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 34                                     ; T[8]
-    xor     edx, ebp                                    ; T[8]
-    mov     [esp + 716], edx
-    mov     ebp, [esp + 148]                            ; reload T[2]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 38                                     ; T[9]
-    xor     ebp, [esp + 60]                             ; T[9]
-    mov     [esp + 720], ebp
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 42                                     ; T[10]
-    xor     ebx, [esp + 140]                            ; T[10]
-    mov     [esp + 724], ebx
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 144]                            ; T[11]
-    mov     [esp + 728], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 50                                     ; T[12]
-    xor     esi, [esp + 24]                             ; T[12]
-    mov     [esp + 732], esi
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 16]                             ; T[13]
-    mov     [esp + 736], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 58                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 740], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 32]                             ; reload T[5]
-    and     esi, 3
-    mov     [esp + 744], esi
-    mov     esi, [esp + 12]                             ; reload T[13]
-    and     esi, 3
-    mov     [esp + 748], esi
-    shl     edi, 2
-    mov     [esp + 4], edi
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 744]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 752], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 748]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 756], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 688]                            ; reload T[0]
-    add     edx, [esp + 752]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 760], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 764], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 692]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 768], eax
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 120], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 148]
+    mov     esi, [esp + 644]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 96]                             ; reload T[4]
+    mov     [edi + 60], ebp
+    mov     ebx, [esp + 104]                            ; reload T[8]
+    mov     [edi + 64], ebx
+    mov     edx, [esp + 16]                             ; reload T[12]
+    mov     [edi + 68], edx
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    mov     [edi + 72], ecx
+    mov     ebp, [esp + 100]                            ; reload T[5]
+    mov     [edi + 76], ebp
+    mov     ebp, [esp + 108]                            ; reload T[9]
+    mov     [edi + 80], ebp
+    mov     edx, [esp + 120]                            ; reload T[13]
+    mov     [edi + 84], edx
+    mov     ecx, [esp + 92]                             ; reload T[2]
+    mov     [edi + 88], ecx
+    mov     ecx, [esp + 652]                            ; reload T[6]
+    mov     [edi + 92], ecx
+    add     eax, [esp + 640]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 660], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 6                                      ; T[1]
+    xor     ebp, [esp + 88]                             ; T[1]
+    mov     [esp + 124], ebp
+    mov     esi, [esp + 112]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, [esp + 92]                             ; T[2]
+    mov     [esp + 664], esi
+    mov     edi, [esp + 116]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 14                                     ; T[3]
+    xor     edi, [esp + 648]                            ; T[3]
+    mov     [esp + 668], edi
+    mov     ebp, [esp + 16]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 96]                             ; T[4]
+    mov     [esp + 672], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 100]                            ; T[5]
+    mov     [esp + 676], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 680], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 656]                            ; T[7]
+    mov     [esp + 684], ebx
+    mov     ecx, [esp + 124]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 34                                     ; T[8]
+    xor     ecx, [esp + 104]                            ; T[8]
+    mov     [esp + 688], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 38                                     ; T[9]
+    xor     esi, [esp + 108]                            ; T[9]
+    mov     [esp + 692], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 42                                     ; T[10]
+    xor     edi, [esp + 112]                            ; T[10]
+    mov     [esp + 696], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 46                                     ; T[11]
+    xor     ebp, [esp + 116]                            ; T[11]
+    mov     [esp + 700], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 50                                     ; T[12]
+    xor     edx, [esp + 16]                             ; T[12]
+    mov     [esp + 704], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 120]                            ; T[13]
+    mov     [esp + 708], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 58                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 712], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 716], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 124]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 720], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 772], eax
+    mov     [esp + 724], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 728], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 732], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 676]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 736], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 680]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 740], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 684]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 744], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 688]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 748], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 752], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1412,8 +1471,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 696]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 776], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 756], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1421,8 +1480,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 700]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 780], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 760], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1430,8 +1489,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 704]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 784], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 764], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1439,8 +1498,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 708]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 788], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 768], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1448,8 +1507,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 712]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 792], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 772], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1457,33 +1516,96 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 716]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 796], eax
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 776], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 36]                             ; reload T[6]
-    and     edx, 3
-    mov     [esp + 800], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 800]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 804], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 720]                            ; reload T[9]
-    add     edx, [esp + 804]
-    rol     edx, 9                                      ; T[9]
-    mov     [esp + 808], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 812], eax
+    add     eax, [esp + 720]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 800], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 744]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 804], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 748]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 808], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 752]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 812], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 756]
     rol     eax, 9                                      ; T[10]
     mov     [esp + 816], eax
     and     eax, 0x1ff
@@ -1492,7 +1614,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 728]
+    add     eax, [esp + 760]
     rol     eax, 9                                      ; T[11]
     mov     [esp + 820], eax
     and     eax, 0x1ff
@@ -1501,7 +1623,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 732]
+    add     eax, [esp + 764]
     rol     eax, 9                                      ; T[12]
     mov     [esp + 824], eax
     and     eax, 0x1ff
@@ -1510,7 +1632,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 736]
+    add     eax, [esp + 768]
     rol     eax, 9                                      ; T[13]
     mov     [esp + 828], eax
     and     eax, 0x1ff
@@ -1519,7 +1641,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 740]
+    add     eax, [esp + 772]
     rol     eax, 9                                      ; T[14]
     mov     [esp + 832], eax
     and     eax, 0x1ff
@@ -1528,7 +1650,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 760]
+    add     eax, [esp + 776]
     rol     eax, 9                                      ; T[0]
     mov     [esp + 836], eax
     and     eax, 0x1ff
@@ -1537,7 +1659,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 768]
+    add     eax, [esp + 780]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 840], eax
     and     eax, 0x1ff
@@ -1546,7 +1668,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 772]
+    add     eax, [esp + 784]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 844], eax
     and     eax, 0x1ff
@@ -1555,7 +1677,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 776]
+    add     eax, [esp + 788]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 848], eax
     and     eax, 0x1ff
@@ -1564,45 +1686,9 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 780]
+    add     eax, [esp + 792]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 852], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 48]                             ; reload T[4]
-    and     edx, 3
-    mov     [esp + 856], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 856]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 860], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 784]                            ; reload T[5]
-    add     edx, [esp + 860]
-    rol     edx, 9                                      ; T[5]
-    mov     [esp + 864], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 868], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 788]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 872], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 792]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 876], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1610,8 +1696,26 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 796]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 880], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 856], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 800]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 860], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 804]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 864], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1619,8 +1723,17 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 868], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 812]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 884], eax
+    mov     [esp + 872], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1629,7 +1742,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 816]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 888], eax
+    mov     [esp + 876], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1638,7 +1751,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 820]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 892], eax
+    mov     [esp + 880], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1647,7 +1760,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 824]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 896], eax
+    mov     [esp + 884], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1656,7 +1769,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 828]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 900], eax
+    mov     [esp + 888], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1665,7 +1778,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 832]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 904], eax
+    mov     [esp + 892], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1674,34 +1787,25 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 836]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 908], eax
+    mov     [esp + 896], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 24]                             ; reload T[12]
-    and     edx, 3
-    mov     [esp + 912], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 912]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 916], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 840]                            ; reload T[1]
-    add     edx, [esp + 916]
-    rol     edx, 9                                      ; T[1]
-    mov     [esp + 920], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 924], eax
+    add     eax, [esp + 840]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 844]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 928], eax
+    mov     [esp + 132], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1710,7 +1814,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 848]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 932], eax
+    mov     [esp + 900], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1719,7 +1823,25 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 852]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 936], eax
+    mov     [esp + 136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 856]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 860]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 904], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1727,8 +1849,17 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 864]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 940], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 868]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 144], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1736,8 +1867,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 872]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 944], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1745,88 +1876,7 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 876]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 948], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 880]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 952], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 884]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 956], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 888]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 960], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 892]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 964], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 52]                             ; reload T[5]
-    and     edx, 3
-    mov     [esp + 968], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 968]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 972], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 896]                            ; reload T[12]
-    add     edx, [esp + 972]
-    rol     edx, 9                                      ; T[12]
-    mov     [esp + 976], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 980], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 900]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 984], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 904]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 988], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 908]
-    rol     eax, 9                                      ; T[0]
     mov     [esp + 152], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1834,8 +1884,8 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 920]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 880]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 156], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1843,8 +1893,17 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 928]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 884]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 20], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 888]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 160], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1852,8 +1911,171 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 932]
+    mov     esi, [esp + 896]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 136]                            ; reload T[4]
+    mov     [edi + 100], ebp
+    mov     ebx, [esp + 144]                            ; reload T[8]
+    mov     [edi + 104], ebx
+    mov     edx, [esp + 20]                             ; reload T[12]
+    mov     [edi + 108], edx
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    mov     [edi + 112], ecx
+    mov     ebp, [esp + 140]                            ; reload T[5]
+    mov     [edi + 116], ebp
+    mov     ebp, [esp + 148]                            ; reload T[9]
+    mov     [edi + 120], ebp
+    mov     edx, [esp + 160]                            ; reload T[13]
+    mov     [edi + 124], edx
+    mov     ecx, [esp + 132]                            ; reload T[2]
+    mov     [edi + 128], ecx
+    mov     ecx, [esp + 904]                            ; reload T[6]
+    mov     [edi + 132], ecx
+    add     eax, [esp + 892]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 3                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 912], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, [esp + 128]                            ; T[1]
+    mov     [esp + 164], ebp
+    mov     esi, [esp + 152]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, [esp + 132]                            ; T[2]
+    mov     [esp + 916], esi
+    mov     edi, [esp + 156]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 15                                     ; T[3]
+    xor     edi, [esp + 900]                            ; T[3]
+    mov     [esp + 920], edi
+    mov     ebp, [esp + 20]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 19                                     ; T[4]
+    xor     ebp, [esp + 136]                            ; T[4]
+    mov     [esp + 924], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 23                                     ; T[5]
+    xor     edx, [esp + 140]                            ; T[5]
+    mov     [esp + 928], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 932], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 31                                     ; T[7]
+    xor     ebx, [esp + 908]                            ; T[7]
+    mov     [esp + 936], ebx
+    mov     ecx, [esp + 164]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 35                                     ; T[8]
+    xor     ecx, [esp + 144]                            ; T[8]
+    mov     [esp + 940], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 39                                     ; T[9]
+    xor     esi, [esp + 148]                            ; T[9]
+    mov     [esp + 944], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 43                                     ; T[10]
+    xor     edi, [esp + 152]                            ; T[10]
+    mov     [esp + 948], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 156]                            ; T[11]
+    mov     [esp + 952], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 51                                     ; T[12]
+    xor     edx, [esp + 20]                             ; T[12]
+    mov     [esp + 956], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 160]                            ; T[13]
+    mov     [esp + 960], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 59                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 964], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 912]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 968], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 164]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 972], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 916]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 976], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
     rol     eax, 9                                      ; T[3]
+    mov     [esp + 980], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 924]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 984], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 988], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 932]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 992], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -1862,8 +2084,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 936]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 64], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 996], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1871,8 +2093,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 940]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 68], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1000], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1880,35 +2102,26 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 944]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 72], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1004], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 16]                             ; reload T[13]
-    and     edx, 3
-    mov     [esp + 996], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 996]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 1000], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 948]                            ; reload T[7]
-    add     edx, [esp + 1000]
-    rol     edx, 9                                      ; T[7]
-    mov     [esp + 1004], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
+    add     eax, [esp + 948]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 1008], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 952]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 164], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1012], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1916,8 +2129,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 956]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 76], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1016], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1925,8 +2138,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 960]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 168], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1020], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1934,8 +2147,26 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 964]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 172], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1024], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 968]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1028], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 972]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1032], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1943,8 +2174,17 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 976]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 28], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1036], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 980]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1040], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -1952,141 +2192,114 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 984]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 20], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1044], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 152]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
-    mov     [edi + 96], esi
-    mov     ebp, [esp + 164]                            ; reload T[8]
-    mov     [edi + 104], ebp
-    mov     ebx, [esp + 156]                            ; reload T[1]
-    mov     [edi + 112], ebx
-    mov     edx, [esp + 76]                             ; reload T[9]
-    mov     [edi + 120], edx
-    mov     ecx, [esp + 160]                            ; reload T[2]
-    mov     [edi + 128], ecx
     add     eax, [esp + 988]
-    mov     edi, [esp + 20]                             ; reload T[13]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 3                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 1012], edi
-    rol     eax, 9                                      ; T[14]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     [esp + 1016], edx
-    mov     esi, [esp + 168]                            ; reload T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, ecx                                    ; T[2]
-    mov     [esp + 176], esi
-    mov     ebx, [esp + 172]                            ; reload T[11]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 15                                     ; T[3]
-    xor     ebx, [esp + 992]                            ; T[3]
-    mov     [esp + 1020], ebx
-    mov     ecx, [esp + 28]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 19                                     ; T[4]
-    xor     ecx, [esp + 64]                             ; T[4]
-    mov     [esp + 1024], ecx
-    mov     esi, [esp + 20]                             ; reload T[13]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 23                                     ; T[5]
-    xor     esi, [esp + 68]                             ; T[5]
-    mov     [esp + 1028], esi
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 72]                             ; T[6]
-    mov     [esp + 1032], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 31                                     ; T[7]
-    xor     edi, [esp + 1004]                           ; T[7]
-    mov     [esp + 1036], edi
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, ebp                                    ; T[8]
-    mov     [esp + 1040], edx
-    mov     ebp, [esp + 176]                            ; reload T[2]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 39                                     ; T[9]
-    xor     ebp, [esp + 76]                             ; T[9]
-    mov     [esp + 1044], ebp
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 43                                     ; T[10]
-    xor     ebx, [esp + 168]                            ; T[10]
-    mov     [esp + 1048], ebx
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 47                                     ; T[11]
-    xor     ecx, [esp + 172]                            ; T[11]
-    mov     [esp + 1052], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 51                                     ; T[12]
-    xor     esi, [esp + 28]                             ; T[12]
-    mov     [esp + 1056], esi
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 55                                     ; T[13]
-    xor     eax, [esp + 20]                             ; T[13]
-    mov     [esp + 1060], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 1064], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 56]                             ; reload T[6]
-    and     esi, 3
-    mov     [esp + 1068], esi
-    mov     esi, [esp + 64]                             ; reload T[4]
-    and     esi, 3
-    mov     [esp + 1072], esi
-    shl     edi, 2
-    mov     [esp + 4], edi
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1048], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1068]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1076], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1072]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1080], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1012]                           ; reload T[0]
-    add     edx, [esp + 1076]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 1084], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1088], eax
+    add     eax, [esp + 992]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1052], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 996]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1056], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1000]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1060], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1004]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1064], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1008]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1068], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1012]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1072], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1016]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1076], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1020]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1080], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1024]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1084], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1028]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1088], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 1092], eax
     and     eax, 0x1ff
@@ -2095,7 +2308,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 176]
+    add     eax, [esp + 1036]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 1096], eax
     and     eax, 0x1ff
@@ -2104,7 +2317,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1020]
+    add     eax, [esp + 1040]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 1100], eax
     and     eax, 0x1ff
@@ -2113,7 +2326,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1024]
+    add     eax, [esp + 1044]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 1104], eax
     and     eax, 0x1ff
@@ -2122,7 +2335,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1028]
+    add     eax, [esp + 1048]
     rol     eax, 9                                      ; T[5]
     mov     [esp + 1108], eax
     and     eax, 0x1ff
@@ -2131,7 +2344,7 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1032]
+    add     eax, [esp + 1052]
     rol     eax, 9                                      ; T[6]
     mov     [esp + 1112], eax
     and     eax, 0x1ff
@@ -2140,63 +2353,9 @@ MARS_schedule_128:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1036]
+    add     eax, [esp + 1056]
     rol     eax, 9                                      ; T[7]
     mov     [esp + 1116], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 28]                             ; reload T[12]
-    and     edx, 3
-    mov     [esp + 1120], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1120]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1124], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1040]                           ; reload T[8]
-    add     edx, [esp + 1124]
-    rol     edx, 9                                      ; T[8]
-    mov     [esp + 1128], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1132], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1044]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1136], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1048]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1052]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1056]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2204,8 +2363,8 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1060]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1152], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1120], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2213,8 +2372,44 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1064]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1156], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1068]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1072]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1076]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1080]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1140], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2222,8 +2417,15 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1084]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1088]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 1160], eax
+    mov     [esp + 1144], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2232,7 +2434,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1092]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 1164], eax
+    mov     [esp + 1148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2241,7 +2443,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1096]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 1168], eax
+    mov     [esp + 1152], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2249,35 +2451,24 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1100]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1172], eax
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1104]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1156], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 68]                             ; reload T[5]
-    and     edx, 3
-    mov     [esp + 1176], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1176]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1180], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1104]                           ; reload T[4]
-    add     edx, [esp + 1180]
-    rol     edx, 9                                      ; T[4]
-    mov     [esp + 1184], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1188], eax
-    call    MARS_scan_4_of_2048
     add     eax, [esp + 1108]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 1192], eax
+    mov     [esp + 1160], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2286,7 +2477,7 @@ MARS_schedule_128:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1112]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 1196], eax
+    mov     [esp + 1164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2294,8 +2485,24 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1116]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1200], eax
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1120]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1168], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1124]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1172], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -2303,1303 +2510,68 @@ MARS_schedule_128:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1128]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1204], eax
-    and     eax, 0x1ff
-    shl     eax, 2
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1132]
+    shr     eax, 21
+    and     eax, 0x7fc
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1136]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1208], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1176], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     esi, [esp + 1144]                           ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 136], esi
+    mov     esi, [esp + 1156]                           ; reload T[4]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 1168]                           ; reload T[8]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 1176]                           ; reload T[12]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 1148]                           ; reload T[1]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 1160]                           ; reload T[5]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 1172]                           ; reload T[9]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 1152]                           ; reload T[2]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 1164]                           ; reload T[6]
+    mov     [edi + 172], esi
     add     eax, [esp + 1140]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1212], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1144]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1216], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1148]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1220], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1152]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 1224], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
+    mov     [edi + 164], eax
+    mov     dword [esp + 24], 5
+.loop1:
+    mov     eax, [esp + 1208]                           ; reload eKey
+    mov     edx, [esp + 24]                             ; reload i
+    mov     eax, [eax + edx*4 + 16]
+    mov     edx, eax
+    or      edx, 3                                      ; w
+    mov     [esp + 28], edx
+    and     eax, 3
     mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1156]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1228], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 20]                             ; reload T[13]
-    and     edx, 3
-    mov     [esp + 1232], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1232]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1236], eax
     call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1160]                           ; reload T[0]
-    add     edx, [esp + 1236]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 1240], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1244], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1164]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 1248], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1168]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1252], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1172]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1256], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1184]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1260], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1192]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 1264], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1196]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 1268], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1200]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1272], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1204]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1276], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1208]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1280], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1212]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1284], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 72]                             ; reload T[6]
-    and     edx, 3
-    mov     [esp + 1288], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1288]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1292], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1216]                           ; reload T[11]
-    add     edx, [esp + 1292]
-    rol     edx, 9                                      ; T[11]
-    mov     [esp + 1296], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1300], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1220]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1304], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1224]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1308], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1228]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1240]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 180], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1248]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 184], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1252]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1312], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1256]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1260]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 188], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1264]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 192], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 188]                            ; reload T[4]
-    and     edx, 3
-    mov     [esp + 1316], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1316]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1320], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1268]                           ; reload T[6]
-    add     edx, [esp + 1320]
-    rol     edx, 9                                      ; T[6]
-    mov     [esp + 1324], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1328], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1272]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1276]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 196], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1280]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1332], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1284]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1296]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1304]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 200], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     ecx, [esp + 180]                            ; reload T[0]
-    mov     esi, [esp + 1372]                           ; reload eKey
-    mov     [esi + 136], ecx
-    mov     edi, [esp + 196]                            ; reload T[8]
-    mov     [esi + 144], edi
-    mov     edi, [esp + 184]                            ; reload T[1]
-    mov     [esi + 152], edi
-    mov     edi, [esp + 1332]                           ; reload T[9]
-    mov     [esi + 160], edi
-    mov     edi, [esp + 1312]                           ; reload T[2]
-    mov     [esi + 168], edi
-    mov     edi, [esp + 1324]                           ; reload T[6]
-    mov     [esi + 172], edi
-    add     eax, [esp + 1308]
-    rol     eax, 9                                      ; T[13]
-    mov     [esi + 164], eax
-    mov     ecx, [esp + 100]                            ; reload T[1]
-    mov     edi, [esp + 756]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 36], ebp
-    mov     ecx, [esp + 40]                             ; reload T[9]
-    mov     edi, [esp + 764]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 44], ebp
-    mov     ecx, [esp + 104]                            ; reload T[2]
-    mov     edi, [esp + 812]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 36]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 52], ebp
-    mov     ecx, [esp + 124]                            ; reload T[0]
-    mov     edi, [esp + 868]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 48]                             ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 60], ebp
-    mov     ecx, [esp + 136]                            ; reload T[8]
-    mov     edi, [esp + 924]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 24]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 68], ebp
-    mov     ecx, [esp + 128]                            ; reload T[1]
-    mov     edi, [esp + 980]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 52]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 76], ebp
-    mov     ecx, [esp + 60]                             ; reload T[9]
-    mov     edi, [esp + 1008]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 16]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 84], ebp
-    mov     ecx, [esp + 132]                            ; reload T[2]
-    mov     edi, [esp + 1080]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 56]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 92], ebp
-    mov     ecx, [esp + 152]                            ; reload T[0]
-    mov     edi, [esp + 1088]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 64]                             ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 100], ebp
-    mov     ecx, [esp + 164]                            ; reload T[8]
-    mov     edi, [esp + 1132]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 28]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 108], ebp
-    mov     ecx, [esp + 156]                            ; reload T[1]
-    mov     edi, [esp + 1188]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 68]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 116], ebp
-    mov     ecx, [esp + 76]                             ; reload T[9]
-    mov     edi, [esp + 1244]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 20]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 124], ebp
-    mov     ecx, [esp + 160]                            ; reload T[2]
-    mov     edi, [esp + 1300]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 72]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 132], ebp
-    mov     ecx, [esp + 180]                            ; reload T[0]
-    mov     edi, [esp + 1328]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 188]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 140], ebp
-    mov     esi, [esp + 200]                            ; reload T[12]
-    or      esi, 3                                      ; w
-    mov     [esp + 80], esi
-    mov     esi, [esp + 200]                            ; reload T[12]
-    and     esi, 3
-    mov     [esp], esi
-    mov     esi, [esp + 192]                            ; reload T[5]
-    and     esi, 3
-    mov     [esp + 1336], esi
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1336]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1340], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     ecx, [esp + 196]                            ; reload T[8]
-    mov     esi, [esp + 1340]                           ; reload
-    rol     esi, cl
-    mov     edi, [esp + 80]                             ; reload w
-    shr     edi, 1
-    xor     edi, [esp + 80]                             ; equal
-    not     edi                                         ; equal
-    mov     ebp, edi                                    ; equal
-    shr     ebp, 1
-    and     ebp, edi                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 2
-    and     ebx, 0x1fffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 3
-    and     ebx, 0xfffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 4
-    and     ebx, 0x7ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 5
-    and     ebx, 0x3ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 6
-    and     ebx, 0x1ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 7
-    and     ebx, 0xffffff
-    and     ebp, ebx                                    ; starts
-    shr     edi, 8
-    and     edi, 0x7fffff
-    and     ebp, edi                                    ; starts
-    lea     edi, [ebp + ebp]                            ; mask
-    lea     ebx, [ebp*4]
-    or      edi, ebx                                    ; mask
-    lea     ebx, [ebp*8]
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 4
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 5
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 6
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 7
-    or      edi, ebx                                    ; mask
-    shl     ebp, 8
-    or      edi, ebp                                    ; mask
-    and     edi, 0x7ffffffc
-    and     edi, esi
-    xor     edi, [esp + 80]
-    mov     esi, [esp + 1372]                           ; reload eKey
-    mov     [esi + 148], edi
-    mov     ecx, [esp + 184]                            ; reload T[1]
+    mov     esi, [esp + 1208]                           ; reload eKey
+    mov     edi, [esp + 24]                             ; reload i
+    mov     ecx, [esi + edi*4 + 12]
     rol     eax, cl
-    mov     edi, [esp + 192]                            ; reload T[5]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
+    mov     ebp, [esp + 28]                             ; reload w
     shr     ebp, 1
-    xor     ebp, edi                                    ; equal
+    xor     ebp, [esp + 28]                             ; equal
     not     ebp                                         ; equal
     mov     ebx, ebp                                    ; equal
     shr     ebx, 1
@@ -3652,9 +2624,13 @@ MARS_schedule_128:
     or      ebp, ebx                                    ; mask
     and     ebp, 0x7ffffffc
     and     ebp, eax
-    xor     edi, ebp
-    mov     [esi + 156], edi
-    add     esp, 0x540
+    xor     ebp, [esp + 28]
+    mov     [esi + edi*4 + 16], ebp
+    add     edi, 2
+    mov     [esp + 24], edi
+    cmp     edi, 37
+    jnz     near .loop1
+    add     esp, 0x49c
 .frame6:
     pop     edi
 .frame7:
@@ -3664,10 +2640,10 @@ MARS_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x5c0
+    sub     esp, 0x520
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x5c0
+    mov     ecx, 0x520
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -3679,7 +2655,7 @@ MARS_schedule_128:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x5c0
+    add     esp, 0x520
 .frame12:
     ret
 .finish:
@@ -3694,76 +2670,157 @@ MARS_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x540
+    sub     esp, 0x49c
 .frame5:
-    mov     esi, [esp + 1364]                           ; reload master
+    mov     esi, [esp + 1200]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
-    mov     [esp + 84], edi
+    mov     [esp + 32], edi
     rol     edi, 3
     xor     edi, 8                                      ; T[2]
     xor     edi, [esi + 8]                              ; T[2]
-    mov     [esp + 88], edi
+    mov     [esp + 36], edi
     mov     ebp, [esi + 4]                              ; T[1]
     xor     ebp, 4                                      ; T[1]
-    mov     [esp + 92], ebp
+    mov     [esp + 40], ebp
     rol     ebp, 3
     xor     ebp, 12                                     ; T[3]
     xor     ebp, [esi + 12]                             ; T[3]
-    mov     [esp + 96], ebp
+    mov     [esp + 44], ebp
     rol     edi, 3
     xor     edi, 16                                     ; T[4]
     xor     edi, [esi + 16]                             ; T[4]
-    mov     [esp + 100], edi
+    mov     [esp + 48], edi
     rol     ebp, 3
     xor     ebp, 20                                     ; T[5]
     xor     ebp, [esi + 20]                             ; T[5]
-    mov     [esp + 208], ebp
-    mov     esi, [esp + 84]                             ; reload T[0]
+    mov     [esp + 172], ebp
+    mov     esi, [esp + 32]                             ; reload T[0]
     xor     esi, ebp
     rol     edi, 3
     xor     edi, 30                                     ; T[6]
-    mov     [esp + 212], edi
-    mov     ebx, [esp + 92]                             ; reload T[1]
+    mov     [esp + 176], edi
+    mov     ebx, [esp + 40]                             ; reload T[1]
     xor     ebx, edi
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp + 216], esi
-    mov     edx, [esp + 88]                             ; reload T[2]
+    mov     [esp + 180], esi
+    mov     edx, [esp + 36]                             ; reload T[2]
     xor     edx, esi
     rol     ebx, 3
     xor     ebx, 32                                     ; T[8]
-    mov     [esp + 220], ebx
-    xor     ebx, [esp + 96]
+    mov     [esp + 184], ebx
+    xor     ebx, [esp + 44]
     rol     edx, 3
     xor     edx, 36                                     ; T[9]
-    mov     [esp + 224], edx
-    xor     edx, [esp + 100]
+    mov     [esp + 188], edx
+    xor     edx, [esp + 48]
     rol     ebx, 3
     xor     ebx, 40                                     ; T[10]
-    mov     [esp + 228], ebx
+    mov     [esp + 192], ebx
     xor     ebp, ebx
     rol     edx, 3
     xor     edx, 44                                     ; T[11]
-    mov     [esp + 232], edx
+    mov     [esp + 196], edx
     xor     edi, edx
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 236], ebp
+    mov     [esp + 200], ebp
     xor     esi, ebp
     rol     edi, 3
     xor     edi, 52                                     ; T[13]
-    mov     [esp + 240], edi
+    mov     [esp + 204], edi
     rol     esi, 3
     xor     esi, 56                                     ; T[14]
-    mov     [esp + 244], esi
+    mov     [esp + 208], esi
     and     esi, 0x1ff
     shl     esi, 2
     mov     [esp + 4], esi
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 84]
+    add     eax, [esp + 32]
     rol     eax, 9                                      ; T[0]
+    mov     [esp + 212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 40]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 36]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 44]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 48]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 228], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 172]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 232], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 176]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 236], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 180]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 240], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 184]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 244], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 188]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 248], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3771,8 +2828,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 92]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 192]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 252], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3780,8 +2837,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 88]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 196]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 256], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3789,8 +2846,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 96]
-    rol     eax, 9                                      ; T[3]
+    add     eax, [esp + 200]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 260], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3798,8 +2855,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 100]
-    rol     eax, 9                                      ; T[4]
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 264], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3808,7 +2865,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 208]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 268], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3817,7 +2874,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 212]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 272], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3826,7 +2883,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 216]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 276], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3835,7 +2892,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 220]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 280], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3844,7 +2901,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 224]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 284], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3853,7 +2910,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 228]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 288], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3862,7 +2919,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 232]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 292], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3871,7 +2928,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 236]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 296], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3880,7 +2937,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 240]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 300], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3889,7 +2946,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 244]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 304], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3898,7 +2955,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 248]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 308], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3907,7 +2964,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 252]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 312], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3916,7 +2973,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 256]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 316], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3925,7 +2982,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 260]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 320], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3934,7 +2991,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 264]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 324], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3943,7 +3000,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 268]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 328], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3952,7 +3009,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 272]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 332], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3961,7 +3018,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 276]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 336], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3970,7 +3027,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 280]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 340], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3979,7 +3036,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 284]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 344], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3988,7 +3045,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 288]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 348], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -3997,7 +3054,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 292]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 352], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4006,7 +3063,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 296]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 356], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4015,7 +3072,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 300]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 360], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4024,7 +3081,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 304]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 364], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4033,7 +3090,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 308]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 368], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4042,7 +3099,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 312]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 372], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4051,7 +3108,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 316]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 376], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4060,7 +3117,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 320]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 380], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4069,7 +3126,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 324]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 384], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4078,7 +3135,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 328]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 388], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4087,7 +3144,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 332]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 392], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4096,8 +3153,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 336]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 396], eax
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 52], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4105,8 +3162,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 340]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 400], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 56], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4114,8 +3171,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 344]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 404], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 396], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4123,8 +3180,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 348]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 408], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 60], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4132,8 +3189,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 352]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 412], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 64], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4141,8 +3198,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 356]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 416], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 400], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4150,8 +3207,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 360]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 420], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 404], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4159,8 +3216,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 364]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 424], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 68], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4168,8 +3225,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 368]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 428], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 72], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4177,8 +3234,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 372]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 104], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 76], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4186,8 +3243,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 376]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 108], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 80], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4195,97 +3252,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 380]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 432], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 384]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 112], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 388]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 32], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 392]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 36], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 396]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 436], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 400]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 440], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 404]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 40], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 408]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 116], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 412]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 120], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 416]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 44], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 420]
-    rol     eax, 9                                      ; T[13]
     mov     [esp + 12], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4293,113 +3260,207 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 428]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 84], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 392]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
     mov     [edi + 16], esi
-    mov     ebp, [esp + 112]                            ; reload T[4]
+    mov     ebp, [esp + 60]                             ; reload T[4]
     mov     [edi + 20], ebp
-    mov     ebx, [esp + 440]                            ; reload T[8]
+    mov     ebx, [esp + 68]                             ; reload T[8]
     mov     [edi + 24], ebx
-    mov     edx, [esp + 44]                             ; reload T[12]
+    mov     edx, [esp + 12]                             ; reload T[12]
     mov     [edi + 28], edx
-    mov     ecx, [esp + 104]                            ; reload T[1]
+    mov     ecx, [esp + 52]                             ; reload T[1]
     mov     [edi + 32], ecx
-    mov     ebp, [esp + 40]                             ; reload T[9]
+    mov     ebp, [esp + 64]                             ; reload T[5]
+    mov     [edi + 36], ebp
+    mov     ebp, [esp + 72]                             ; reload T[9]
     mov     [edi + 40], ebp
-    mov     edx, [esp + 108]                            ; reload T[2]
-    mov     [edi + 48], edx
-    add     eax, [esp + 424]
-    mov     edi, [esp + 12]                             ; reload T[13]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 444], edi
+    mov     edx, [esp + 84]                             ; reload T[13]
+    mov     [edi + 44], edx
+    mov     ecx, [esp + 56]                             ; reload T[2]
+    mov     [edi + 48], ecx
+    mov     ecx, [esp + 400]                            ; reload T[6]
+    mov     [edi + 52], ecx
+    add     eax, [esp + 388]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 1                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 408], ebx
     rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
     xor     ebp, 5                                      ; T[1]
-    xor     ebp, ecx                                    ; T[1]
-    mov     [esp + 448], ebp
-    mov     esi, [esp + 116]                            ; reload T[10]
-    xor     esi, edi
+    xor     ebp, [esp + 52]                             ; T[1]
+    mov     [esp + 88], ebp
+    mov     esi, [esp + 76]                             ; reload T[10]
+    xor     esi, ebx
     rol     esi, 3
     xor     esi, 9                                      ; T[2]
-    xor     esi, edx                                    ; T[2]
-    mov     [esp + 124], esi
-    mov     edx, [esp + 120]                            ; reload T[11]
-    xor     edx, ebp
+    xor     esi, [esp + 56]                             ; T[2]
+    mov     [esp + 412], esi
+    mov     edi, [esp + 80]                             ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 13                                     ; T[3]
+    xor     edi, [esp + 396]                            ; T[3]
+    mov     [esp + 416], edi
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 17                                     ; T[4]
+    xor     ebp, [esp + 60]                             ; T[4]
+    mov     [esp + 420], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 13                                     ; T[3]
-    xor     edx, [esp + 432]                            ; T[3]
-    mov     [esp + 452], edx
-    mov     ecx, [esp + 44]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 112]                            ; T[4]
-    mov     [esp + 456], ecx
-    mov     esi, [esp + 12]                             ; reload T[13]
-    xor     esi, edx
-    rol     esi, 3
-    xor     esi, 21                                     ; T[5]
-    xor     esi, [esp + 32]                             ; T[5]
-    mov     [esp + 460], esi
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 64]                             ; T[5]
+    mov     [esp + 424], edx
     mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 25                                     ; T[6]
-    xor     eax, [esp + 36]                             ; T[6]
-    mov     [esp + 464], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 436]                            ; T[7]
-    mov     [esp + 468], edi
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 33                                     ; T[8]
-    xor     ebp, ebx                                    ; T[8]
-    mov     [esp + 472], ebp
-    mov     ebx, [esp + 124]                            ; reload T[2]
-    xor     ebx, edi
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 428], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 37                                     ; T[9]
-    xor     ebx, [esp + 40]                             ; T[9]
-    mov     [esp + 476], ebx
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 41                                     ; T[10]
-    xor     edx, [esp + 116]                            ; T[10]
-    mov     [esp + 480], edx
-    xor     ecx, ebx
+    xor     ebx, 29                                     ; T[7]
+    xor     ebx, [esp + 404]                            ; T[7]
+    mov     [esp + 432], ebx
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    xor     ecx, eax
     rol     ecx, 3
-    xor     ecx, 45                                     ; T[11]
-    xor     ecx, [esp + 120]                            ; T[11]
-    mov     [esp + 484], ecx
-    xor     esi, edx
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 68]                             ; T[8]
+    mov     [esp + 436], ecx
+    xor     esi, ebx
     rol     esi, 3
-    xor     esi, 49                                     ; T[12]
-    xor     esi, [esp + 44]                             ; T[12]
-    mov     [esp + 488], esi
-    xor     eax, ecx
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 72]                             ; T[9]
+    mov     [esp + 440], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 41                                     ; T[10]
+    xor     edi, [esp + 76]                             ; T[10]
+    mov     [esp + 444], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 80]                             ; T[11]
+    mov     [esp + 448], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp + 12]                             ; T[12]
+    mov     [esp + 452], edx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 53                                     ; T[13]
-    xor     eax, [esp + 12]                             ; T[13]
-    mov     [esp + 492], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 57                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 496], edi
-    and     edi, 0x1ff
-    shl     edi, 2
-    mov     [esp + 4], edi
+    xor     eax, [esp + 84]                             ; T[13]
+    mov     [esp + 456], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 57                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 460], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 444]
+    add     eax, [esp + 408]
     rol     eax, 9                                      ; T[0]
+    mov     [esp + 464], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 468], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 412]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 472], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 416]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 476], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 420]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 480], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 424]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 484], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 428]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 488], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 432]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 492], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 436]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 496], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 440]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 500], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4407,8 +3468,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 448]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 444]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 504], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4416,8 +3477,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 124]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 448]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 508], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4426,7 +3487,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 452]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 512], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4435,7 +3496,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 456]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 516], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4444,7 +3505,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 460]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 520], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4453,7 +3514,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 464]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 524], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4462,7 +3523,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 468]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 528], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4471,7 +3532,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 472]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 532], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4480,7 +3541,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 476]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 536], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4489,7 +3550,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 480]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 540], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4498,7 +3559,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 484]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 544], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4507,7 +3568,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 488]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 548], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4516,7 +3577,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 492]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 552], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4525,7 +3586,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 496]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 556], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4534,7 +3595,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 500]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 560], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4543,7 +3604,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 504]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 564], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4552,7 +3613,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 508]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 568], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4561,7 +3622,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 512]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 572], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4570,7 +3631,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 516]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 576], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4579,7 +3640,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 520]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 580], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4588,7 +3649,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 524]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 584], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4597,7 +3658,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 528]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 588], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4606,7 +3667,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 532]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 592], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4615,7 +3676,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 536]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 596], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4624,7 +3685,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 540]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 600], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4633,7 +3694,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 544]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 604], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4642,7 +3703,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 548]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 608], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4651,7 +3712,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 552]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 612], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4660,7 +3721,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 556]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 616], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4669,7 +3730,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 560]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 620], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4678,7 +3739,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 564]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 624], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4687,7 +3748,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 568]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 628], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4696,7 +3757,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 572]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 632], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4705,7 +3766,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 576]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 636], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4714,7 +3775,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 580]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 640], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4723,7 +3784,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 584]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 644], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4732,8 +3793,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 588]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 648], eax
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 92], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4741,8 +3802,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 592]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 652], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 96], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4750,8 +3811,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 596]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 656], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 648], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4759,8 +3820,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 600]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 660], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 100], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4768,8 +3829,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 604]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 664], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 104], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4777,8 +3838,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 608]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 668], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 652], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4786,8 +3847,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 612]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 672], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 656], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4795,8 +3856,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 616]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 676], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 108], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4804,8 +3865,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 620]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 128], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 112], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4813,8 +3874,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 624]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 132], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 116], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4822,8 +3883,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 628]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 136], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 120], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -4831,97 +3892,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 632]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 680], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 636]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 48], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 640]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 52], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 644]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 56], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 648]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 684], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 652]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 656]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 60], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 660]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 664]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 148], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 668]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 24], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 672]
-    rol     eax, 9                                      ; T[13]
     mov     [esp + 16], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -4929,144 +3900,208 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 128]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
-    mov     [edi + 56], esi
-    mov     ebp, [esp + 140]                            ; reload T[8]
-    mov     [edi + 64], ebp
-    mov     ebx, [esp + 132]                            ; reload T[1]
-    mov     [edi + 72], ebx
-    mov     edx, [esp + 60]                             ; reload T[9]
-    mov     [edi + 80], edx
-    mov     ecx, [esp + 136]                            ; reload T[2]
-    mov     [edi + 88], ecx
-    add     eax, [esp + 676]
-    mov     edi, [esp + 16]                             ; reload T[13]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 2                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 688], edi
-    rol     eax, 9                                      ; T[14]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 6                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     [esp + 692], edx
-    mov     esi, [esp + 144]                            ; reload T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 10                                     ; T[2]
-    xor     esi, ecx                                    ; T[2]
-    mov     [esp + 152], esi
-    mov     ebx, [esp + 148]                            ; reload T[11]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 14                                     ; T[3]
-    xor     ebx, [esp + 680]                            ; T[3]
-    mov     [esp + 696], ebx
-    mov     ecx, [esp + 24]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 18                                     ; T[4]
-    xor     ecx, [esp + 48]                             ; T[4]
-    mov     [esp + 700], ecx
-    mov     esi, [esp + 16]                             ; reload T[13]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 22                                     ; T[5]
-    xor     esi, [esp + 52]                             ; T[5]
-    mov     [esp + 704], esi
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, [esp + 56]                             ; T[6]
-    mov     [esp + 708], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 30                                     ; T[7]
-    xor     edi, [esp + 684]                            ; T[7]
-    mov     [esp + 712], edi
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 34                                     ; T[8]
-    xor     edx, ebp                                    ; T[8]
-    mov     [esp + 716], edx
-    mov     ebp, [esp + 152]                            ; reload T[2]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 38                                     ; T[9]
-    xor     ebp, [esp + 60]                             ; T[9]
-    mov     [esp + 720], ebp
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 42                                     ; T[10]
-    xor     ebx, [esp + 144]                            ; T[10]
-    mov     [esp + 724], ebx
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 148]                            ; T[11]
-    mov     [esp + 728], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 50                                     ; T[12]
-    xor     esi, [esp + 24]                             ; T[12]
-    mov     [esp + 732], esi
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 16]                             ; T[13]
-    mov     [esp + 736], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 58                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 740], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 32]                             ; reload T[5]
-    and     esi, 3
-    mov     [esp + 744], esi
-    mov     esi, [esp + 12]                             ; reload T[13]
-    and     esi, 3
-    mov     [esp + 748], esi
-    shl     edi, 2
-    mov     [esp + 4], edi
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 744]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 752], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 748]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 756], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 688]                            ; reload T[0]
-    add     edx, [esp + 752]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 760], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 764], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 692]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 768], eax
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 124], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 152]
+    mov     esi, [esp + 644]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 100]                            ; reload T[4]
+    mov     [edi + 60], ebp
+    mov     ebx, [esp + 108]                            ; reload T[8]
+    mov     [edi + 64], ebx
+    mov     edx, [esp + 16]                             ; reload T[12]
+    mov     [edi + 68], edx
+    mov     ecx, [esp + 92]                             ; reload T[1]
+    mov     [edi + 72], ecx
+    mov     ebp, [esp + 104]                            ; reload T[5]
+    mov     [edi + 76], ebp
+    mov     ebp, [esp + 112]                            ; reload T[9]
+    mov     [edi + 80], ebp
+    mov     edx, [esp + 124]                            ; reload T[13]
+    mov     [edi + 84], edx
+    mov     ecx, [esp + 96]                             ; reload T[2]
+    mov     [edi + 88], ecx
+    mov     ecx, [esp + 652]                            ; reload T[6]
+    mov     [edi + 92], ecx
+    add     eax, [esp + 640]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 660], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 6                                      ; T[1]
+    xor     ebp, [esp + 92]                             ; T[1]
+    mov     [esp + 128], ebp
+    mov     esi, [esp + 116]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, [esp + 96]                             ; T[2]
+    mov     [esp + 664], esi
+    mov     edi, [esp + 120]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 14                                     ; T[3]
+    xor     edi, [esp + 648]                            ; T[3]
+    mov     [esp + 668], edi
+    mov     ebp, [esp + 16]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 100]                            ; T[4]
+    mov     [esp + 672], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 104]                            ; T[5]
+    mov     [esp + 676], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 680], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 656]                            ; T[7]
+    mov     [esp + 684], ebx
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 34                                     ; T[8]
+    xor     ecx, [esp + 108]                            ; T[8]
+    mov     [esp + 688], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 38                                     ; T[9]
+    xor     esi, [esp + 112]                            ; T[9]
+    mov     [esp + 692], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 42                                     ; T[10]
+    xor     edi, [esp + 116]                            ; T[10]
+    mov     [esp + 696], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 46                                     ; T[11]
+    xor     ebp, [esp + 120]                            ; T[11]
+    mov     [esp + 700], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 50                                     ; T[12]
+    xor     edx, [esp + 16]                             ; T[12]
+    mov     [esp + 704], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 124]                            ; T[13]
+    mov     [esp + 708], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 58                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 712], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 716], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 128]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 720], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 772], eax
+    mov     [esp + 724], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 728], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 732], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 676]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 736], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 680]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 740], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 684]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 744], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 688]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 748], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 752], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5074,8 +4109,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 696]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 776], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 756], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5083,8 +4118,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 700]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 780], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 760], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5092,8 +4127,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 704]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 784], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 764], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5101,8 +4136,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 708]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 788], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 768], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5110,8 +4145,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 712]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 792], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 772], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5119,33 +4154,96 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 716]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 796], eax
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 776], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 36]                             ; reload T[6]
-    and     edx, 3
-    mov     [esp + 800], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 800]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 804], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 720]                            ; reload T[9]
-    add     edx, [esp + 804]
-    rol     edx, 9                                      ; T[9]
-    mov     [esp + 808], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 812], eax
+    add     eax, [esp + 720]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 800], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 744]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 804], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 748]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 808], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 752]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 812], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 756]
     rol     eax, 9                                      ; T[10]
     mov     [esp + 816], eax
     and     eax, 0x1ff
@@ -5154,7 +4252,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 728]
+    add     eax, [esp + 760]
     rol     eax, 9                                      ; T[11]
     mov     [esp + 820], eax
     and     eax, 0x1ff
@@ -5163,7 +4261,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 732]
+    add     eax, [esp + 764]
     rol     eax, 9                                      ; T[12]
     mov     [esp + 824], eax
     and     eax, 0x1ff
@@ -5172,7 +4270,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 736]
+    add     eax, [esp + 768]
     rol     eax, 9                                      ; T[13]
     mov     [esp + 828], eax
     and     eax, 0x1ff
@@ -5181,7 +4279,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 740]
+    add     eax, [esp + 772]
     rol     eax, 9                                      ; T[14]
     mov     [esp + 832], eax
     and     eax, 0x1ff
@@ -5190,7 +4288,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 760]
+    add     eax, [esp + 776]
     rol     eax, 9                                      ; T[0]
     mov     [esp + 836], eax
     and     eax, 0x1ff
@@ -5199,7 +4297,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 768]
+    add     eax, [esp + 780]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 840], eax
     and     eax, 0x1ff
@@ -5208,7 +4306,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 772]
+    add     eax, [esp + 784]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 844], eax
     and     eax, 0x1ff
@@ -5217,7 +4315,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 776]
+    add     eax, [esp + 788]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 848], eax
     and     eax, 0x1ff
@@ -5226,45 +4324,9 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 780]
+    add     eax, [esp + 792]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 852], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 48]                             ; reload T[4]
-    and     edx, 3
-    mov     [esp + 856], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 856]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 860], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 784]                            ; reload T[5]
-    add     edx, [esp + 860]
-    rol     edx, 9                                      ; T[5]
-    mov     [esp + 864], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 868], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 788]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 872], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 792]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 876], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5272,8 +4334,26 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 796]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 880], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 856], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 800]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 860], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 804]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 864], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5281,8 +4361,17 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 868], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 812]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 884], eax
+    mov     [esp + 872], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5291,7 +4380,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 816]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 888], eax
+    mov     [esp + 876], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5300,7 +4389,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 820]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 892], eax
+    mov     [esp + 880], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5309,7 +4398,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 824]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 896], eax
+    mov     [esp + 884], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5318,7 +4407,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 828]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 900], eax
+    mov     [esp + 888], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5327,7 +4416,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 832]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 904], eax
+    mov     [esp + 892], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5336,34 +4425,25 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 836]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 908], eax
+    mov     [esp + 896], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 24]                             ; reload T[12]
-    and     edx, 3
-    mov     [esp + 912], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 912]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 916], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 840]                            ; reload T[1]
-    add     edx, [esp + 916]
-    rol     edx, 9                                      ; T[1]
-    mov     [esp + 920], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 924], eax
+    add     eax, [esp + 840]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 844]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 928], eax
+    mov     [esp + 136], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5372,7 +4452,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 848]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 932], eax
+    mov     [esp + 900], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5381,7 +4461,25 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 852]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 936], eax
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 856]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 860]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 904], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5389,8 +4487,17 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 864]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 940], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 868]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5398,8 +4505,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 872]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 944], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 152], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5407,88 +4514,7 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 876]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 948], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 880]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 952], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 884]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 956], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 888]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 960], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 892]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 964], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 52]                             ; reload T[5]
-    and     edx, 3
-    mov     [esp + 968], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 968]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 972], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 896]                            ; reload T[12]
-    add     edx, [esp + 972]
-    rol     edx, 9                                      ; T[12]
-    mov     [esp + 976], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 980], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 900]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 984], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 904]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 988], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 908]
-    rol     eax, 9                                      ; T[0]
     mov     [esp + 156], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5496,8 +4522,8 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 920]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 880]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 160], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5505,8 +4531,17 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 928]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 884]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 20], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 888]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 164], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5514,8 +4549,171 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 932]
+    mov     esi, [esp + 896]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 140]                            ; reload T[4]
+    mov     [edi + 100], ebp
+    mov     ebx, [esp + 148]                            ; reload T[8]
+    mov     [edi + 104], ebx
+    mov     edx, [esp + 20]                             ; reload T[12]
+    mov     [edi + 108], edx
+    mov     ecx, [esp + 132]                            ; reload T[1]
+    mov     [edi + 112], ecx
+    mov     ebp, [esp + 144]                            ; reload T[5]
+    mov     [edi + 116], ebp
+    mov     ebp, [esp + 152]                            ; reload T[9]
+    mov     [edi + 120], ebp
+    mov     edx, [esp + 164]                            ; reload T[13]
+    mov     [edi + 124], edx
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     [edi + 128], ecx
+    mov     ecx, [esp + 904]                            ; reload T[6]
+    mov     [edi + 132], ecx
+    add     eax, [esp + 892]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 3                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 912], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, [esp + 132]                            ; T[1]
+    mov     [esp + 168], ebp
+    mov     esi, [esp + 156]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, [esp + 136]                            ; T[2]
+    mov     [esp + 916], esi
+    mov     edi, [esp + 160]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 15                                     ; T[3]
+    xor     edi, [esp + 900]                            ; T[3]
+    mov     [esp + 920], edi
+    mov     ebp, [esp + 20]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 19                                     ; T[4]
+    xor     ebp, [esp + 140]                            ; T[4]
+    mov     [esp + 924], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 23                                     ; T[5]
+    xor     edx, [esp + 144]                            ; T[5]
+    mov     [esp + 928], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 932], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 31                                     ; T[7]
+    xor     ebx, [esp + 908]                            ; T[7]
+    mov     [esp + 936], ebx
+    mov     ecx, [esp + 168]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 35                                     ; T[8]
+    xor     ecx, [esp + 148]                            ; T[8]
+    mov     [esp + 940], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 39                                     ; T[9]
+    xor     esi, [esp + 152]                            ; T[9]
+    mov     [esp + 944], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 43                                     ; T[10]
+    xor     edi, [esp + 156]                            ; T[10]
+    mov     [esp + 948], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 160]                            ; T[11]
+    mov     [esp + 952], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 51                                     ; T[12]
+    xor     edx, [esp + 20]                             ; T[12]
+    mov     [esp + 956], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 164]                            ; T[13]
+    mov     [esp + 960], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 59                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 964], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 912]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 968], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 168]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 972], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 916]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 976], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
     rol     eax, 9                                      ; T[3]
+    mov     [esp + 980], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 924]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 984], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 988], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 932]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 992], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -5524,8 +4722,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 936]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 64], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 996], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5533,8 +4731,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 940]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 68], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1000], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5542,35 +4740,26 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 944]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 72], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1004], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 16]                             ; reload T[13]
-    and     edx, 3
-    mov     [esp + 996], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 996]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 1000], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 948]                            ; reload T[7]
-    add     edx, [esp + 1000]
-    rol     edx, 9                                      ; T[7]
-    mov     [esp + 1004], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
+    add     eax, [esp + 948]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 1008], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 952]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 168], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1012], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5578,8 +4767,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 956]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 76], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1016], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5587,8 +4776,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 960]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 172], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1020], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5596,8 +4785,26 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 964]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 176], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1024], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 968]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1028], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 972]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1032], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5605,8 +4812,17 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 976]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 28], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1036], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 980]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1040], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5614,141 +4830,114 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 984]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 20], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1044], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 156]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
-    mov     [edi + 96], esi
-    mov     ebp, [esp + 168]                            ; reload T[8]
-    mov     [edi + 104], ebp
-    mov     ebx, [esp + 160]                            ; reload T[1]
-    mov     [edi + 112], ebx
-    mov     edx, [esp + 76]                             ; reload T[9]
-    mov     [edi + 120], edx
-    mov     ecx, [esp + 164]                            ; reload T[2]
-    mov     [edi + 128], ecx
     add     eax, [esp + 988]
-    mov     edi, [esp + 20]                             ; reload T[13]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 3                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 1012], edi
-    rol     eax, 9                                      ; T[14]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     [esp + 1016], edx
-    mov     esi, [esp + 172]                            ; reload T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, ecx                                    ; T[2]
-    mov     [esp + 180], esi
-    mov     ebx, [esp + 176]                            ; reload T[11]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 15                                     ; T[3]
-    xor     ebx, [esp + 992]                            ; T[3]
-    mov     [esp + 1020], ebx
-    mov     ecx, [esp + 28]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 19                                     ; T[4]
-    xor     ecx, [esp + 64]                             ; T[4]
-    mov     [esp + 1024], ecx
-    mov     esi, [esp + 20]                             ; reload T[13]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 23                                     ; T[5]
-    xor     esi, [esp + 68]                             ; T[5]
-    mov     [esp + 1028], esi
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 72]                             ; T[6]
-    mov     [esp + 1032], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 31                                     ; T[7]
-    xor     edi, [esp + 1004]                           ; T[7]
-    mov     [esp + 1036], edi
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, ebp                                    ; T[8]
-    mov     [esp + 1040], edx
-    mov     ebp, [esp + 180]                            ; reload T[2]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 39                                     ; T[9]
-    xor     ebp, [esp + 76]                             ; T[9]
-    mov     [esp + 1044], ebp
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 43                                     ; T[10]
-    xor     ebx, [esp + 172]                            ; T[10]
-    mov     [esp + 1048], ebx
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 47                                     ; T[11]
-    xor     ecx, [esp + 176]                            ; T[11]
-    mov     [esp + 1052], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 51                                     ; T[12]
-    xor     esi, [esp + 28]                             ; T[12]
-    mov     [esp + 1056], esi
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 55                                     ; T[13]
-    xor     eax, [esp + 20]                             ; T[13]
-    mov     [esp + 1060], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 1064], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 56]                             ; reload T[6]
-    and     esi, 3
-    mov     [esp + 1068], esi
-    mov     esi, [esp + 64]                             ; reload T[4]
-    and     esi, 3
-    mov     [esp + 1072], esi
-    shl     edi, 2
-    mov     [esp + 4], edi
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1048], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1068]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1076], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1072]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1080], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1012]                           ; reload T[0]
-    add     edx, [esp + 1076]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 1084], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1088], eax
+    add     eax, [esp + 992]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1052], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 996]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1056], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1000]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1060], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1004]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1064], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1008]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1068], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1012]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1072], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1016]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1076], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1020]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1080], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1024]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1084], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1028]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1088], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 1092], eax
     and     eax, 0x1ff
@@ -5757,7 +4946,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 180]
+    add     eax, [esp + 1036]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 1096], eax
     and     eax, 0x1ff
@@ -5766,7 +4955,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1020]
+    add     eax, [esp + 1040]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 1100], eax
     and     eax, 0x1ff
@@ -5775,7 +4964,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1024]
+    add     eax, [esp + 1044]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 1104], eax
     and     eax, 0x1ff
@@ -5784,7 +4973,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1028]
+    add     eax, [esp + 1048]
     rol     eax, 9                                      ; T[5]
     mov     [esp + 1108], eax
     and     eax, 0x1ff
@@ -5793,7 +4982,7 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1032]
+    add     eax, [esp + 1052]
     rol     eax, 9                                      ; T[6]
     mov     [esp + 1112], eax
     and     eax, 0x1ff
@@ -5802,63 +4991,9 @@ MARS_schedule_192:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1036]
+    add     eax, [esp + 1056]
     rol     eax, 9                                      ; T[7]
     mov     [esp + 1116], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 28]                             ; reload T[12]
-    and     edx, 3
-    mov     [esp + 1120], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1120]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1124], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1040]                           ; reload T[8]
-    add     edx, [esp + 1124]
-    rol     edx, 9                                      ; T[8]
-    mov     [esp + 1128], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1132], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1044]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1136], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1048]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1052]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1056]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5866,8 +5001,8 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1060]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1152], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1120], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5875,8 +5010,44 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1064]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1156], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1068]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1072]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1076]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1080]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1140], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5884,8 +5055,15 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1084]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1088]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 1160], eax
+    mov     [esp + 1144], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5894,7 +5072,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1092]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 1164], eax
+    mov     [esp + 1148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5903,7 +5081,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1096]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 1168], eax
+    mov     [esp + 1152], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5911,35 +5089,24 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1100]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1172], eax
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1104]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1156], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 68]                             ; reload T[5]
-    and     edx, 3
-    mov     [esp + 1176], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1176]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1180], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1104]                           ; reload T[4]
-    add     edx, [esp + 1180]
-    rol     edx, 9                                      ; T[4]
-    mov     [esp + 1184], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1188], eax
-    call    MARS_scan_4_of_2048
     add     eax, [esp + 1108]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 1192], eax
+    mov     [esp + 1160], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5948,7 +5115,7 @@ MARS_schedule_192:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1112]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 1196], eax
+    mov     [esp + 1164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5956,8 +5123,24 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1116]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1200], eax
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1120]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1168], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1124]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1172], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -5965,1303 +5148,68 @@ MARS_schedule_192:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1128]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1204], eax
-    and     eax, 0x1ff
-    shl     eax, 2
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1132]
+    shr     eax, 21
+    and     eax, 0x7fc
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1136]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1208], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1176], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     esi, [esp + 1144]                           ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 136], esi
+    mov     esi, [esp + 1156]                           ; reload T[4]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 1168]                           ; reload T[8]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 1176]                           ; reload T[12]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 1148]                           ; reload T[1]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 1160]                           ; reload T[5]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 1172]                           ; reload T[9]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 1152]                           ; reload T[2]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 1164]                           ; reload T[6]
+    mov     [edi + 172], esi
     add     eax, [esp + 1140]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1212], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1144]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1216], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1148]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1220], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1152]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 1224], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
+    mov     [edi + 164], eax
+    mov     dword [esp + 24], 5
+.loop1:
+    mov     eax, [esp + 1208]                           ; reload eKey
+    mov     edx, [esp + 24]                             ; reload i
+    mov     eax, [eax + edx*4 + 16]
+    mov     edx, eax
+    or      edx, 3                                      ; w
+    mov     [esp + 28], edx
+    and     eax, 3
     mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1156]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1228], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 20]                             ; reload T[13]
-    and     edx, 3
-    mov     [esp + 1232], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1232]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1236], eax
     call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1160]                           ; reload T[0]
-    add     edx, [esp + 1236]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 1240], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1244], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1164]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 1248], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1168]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1252], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1172]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1256], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1184]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1260], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1192]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 1264], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1196]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 1268], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1200]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1272], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1204]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1276], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1208]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1280], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1212]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1284], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 72]                             ; reload T[6]
-    and     edx, 3
-    mov     [esp + 1288], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1288]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1292], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1216]                           ; reload T[11]
-    add     edx, [esp + 1292]
-    rol     edx, 9                                      ; T[11]
-    mov     [esp + 1296], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1300], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1220]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1304], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1224]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1308], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1228]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1240]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 184], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1248]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 188], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1252]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1312], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1256]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1260]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 192], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1264]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 196], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 192]                            ; reload T[4]
-    and     edx, 3
-    mov     [esp + 1316], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1316]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1320], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1268]                           ; reload T[6]
-    add     edx, [esp + 1320]
-    rol     edx, 9                                      ; T[6]
-    mov     [esp + 1324], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1328], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1272]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1276]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 200], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1280]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1332], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1284]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1296]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1304]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 204], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     ecx, [esp + 184]                            ; reload T[0]
-    mov     esi, [esp + 1372]                           ; reload eKey
-    mov     [esi + 136], ecx
-    mov     edi, [esp + 200]                            ; reload T[8]
-    mov     [esi + 144], edi
-    mov     edi, [esp + 188]                            ; reload T[1]
-    mov     [esi + 152], edi
-    mov     edi, [esp + 1332]                           ; reload T[9]
-    mov     [esi + 160], edi
-    mov     edi, [esp + 1312]                           ; reload T[2]
-    mov     [esi + 168], edi
-    mov     edi, [esp + 1324]                           ; reload T[6]
-    mov     [esi + 172], edi
-    add     eax, [esp + 1308]
-    rol     eax, 9                                      ; T[13]
-    mov     [esi + 164], eax
-    mov     ecx, [esp + 104]                            ; reload T[1]
-    mov     edi, [esp + 756]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 36], ebp
-    mov     ecx, [esp + 40]                             ; reload T[9]
-    mov     edi, [esp + 764]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 44], ebp
-    mov     ecx, [esp + 108]                            ; reload T[2]
-    mov     edi, [esp + 812]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 36]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 52], ebp
-    mov     ecx, [esp + 128]                            ; reload T[0]
-    mov     edi, [esp + 868]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 48]                             ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 60], ebp
-    mov     ecx, [esp + 140]                            ; reload T[8]
-    mov     edi, [esp + 924]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 24]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 68], ebp
-    mov     ecx, [esp + 132]                            ; reload T[1]
-    mov     edi, [esp + 980]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 52]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 76], ebp
-    mov     ecx, [esp + 60]                             ; reload T[9]
-    mov     edi, [esp + 1008]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 16]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 84], ebp
-    mov     ecx, [esp + 136]                            ; reload T[2]
-    mov     edi, [esp + 1080]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 56]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 92], ebp
-    mov     ecx, [esp + 156]                            ; reload T[0]
-    mov     edi, [esp + 1088]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 64]                             ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 100], ebp
-    mov     ecx, [esp + 168]                            ; reload T[8]
-    mov     edi, [esp + 1132]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 28]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 108], ebp
-    mov     ecx, [esp + 160]                            ; reload T[1]
-    mov     edi, [esp + 1188]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 68]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 116], ebp
-    mov     ecx, [esp + 76]                             ; reload T[9]
-    mov     edi, [esp + 1244]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 20]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 124], ebp
-    mov     ecx, [esp + 164]                            ; reload T[2]
-    mov     edi, [esp + 1300]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 72]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 132], ebp
-    mov     ecx, [esp + 184]                            ; reload T[0]
-    mov     edi, [esp + 1328]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 192]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 140], ebp
-    mov     esi, [esp + 204]                            ; reload T[12]
-    or      esi, 3                                      ; w
-    mov     [esp + 80], esi
-    mov     esi, [esp + 204]                            ; reload T[12]
-    and     esi, 3
-    mov     [esp], esi
-    mov     esi, [esp + 196]                            ; reload T[5]
-    and     esi, 3
-    mov     [esp + 1336], esi
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1336]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1340], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     ecx, [esp + 200]                            ; reload T[8]
-    mov     esi, [esp + 1340]                           ; reload
-    rol     esi, cl
-    mov     edi, [esp + 80]                             ; reload w
-    shr     edi, 1
-    xor     edi, [esp + 80]                             ; equal
-    not     edi                                         ; equal
-    mov     ebp, edi                                    ; equal
-    shr     ebp, 1
-    and     ebp, edi                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 2
-    and     ebx, 0x1fffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 3
-    and     ebx, 0xfffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 4
-    and     ebx, 0x7ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 5
-    and     ebx, 0x3ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 6
-    and     ebx, 0x1ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 7
-    and     ebx, 0xffffff
-    and     ebp, ebx                                    ; starts
-    shr     edi, 8
-    and     edi, 0x7fffff
-    and     ebp, edi                                    ; starts
-    lea     edi, [ebp + ebp]                            ; mask
-    lea     ebx, [ebp*4]
-    or      edi, ebx                                    ; mask
-    lea     ebx, [ebp*8]
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 4
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 5
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 6
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 7
-    or      edi, ebx                                    ; mask
-    shl     ebp, 8
-    or      edi, ebp                                    ; mask
-    and     edi, 0x7ffffffc
-    and     edi, esi
-    xor     edi, [esp + 80]
-    mov     esi, [esp + 1372]                           ; reload eKey
-    mov     [esi + 148], edi
-    mov     ecx, [esp + 188]                            ; reload T[1]
+    mov     esi, [esp + 1208]                           ; reload eKey
+    mov     edi, [esp + 24]                             ; reload i
+    mov     ecx, [esi + edi*4 + 12]
     rol     eax, cl
-    mov     edi, [esp + 196]                            ; reload T[5]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
+    mov     ebp, [esp + 28]                             ; reload w
     shr     ebp, 1
-    xor     ebp, edi                                    ; equal
+    xor     ebp, [esp + 28]                             ; equal
     not     ebp                                         ; equal
     mov     ebx, ebp                                    ; equal
     shr     ebx, 1
@@ -7314,9 +5262,13 @@ MARS_schedule_192:
     or      ebp, ebx                                    ; mask
     and     ebp, 0x7ffffffc
     and     ebp, eax
-    xor     edi, ebp
-    mov     [esi + 156], edi
-    add     esp, 0x540
+    xor     ebp, [esp + 28]
+    mov     [esi + edi*4 + 16], ebp
+    add     edi, 2
+    mov     [esp + 24], edi
+    cmp     edi, 37
+    jnz     near .loop1
+    add     esp, 0x49c
 .frame6:
     pop     edi
 .frame7:
@@ -7326,10 +5278,10 @@ MARS_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x5c0
+    sub     esp, 0x520
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x5c0
+    mov     ecx, 0x520
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -7341,7 +5293,7 @@ MARS_schedule_192:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x5c0
+    add     esp, 0x520
 .frame12:
     ret
 .finish:
@@ -7356,79 +5308,160 @@ MARS_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x540
+    sub     esp, 0x49c
 .frame5:
-    mov     esi, [esp + 1364]                           ; reload master
+    mov     esi, [esp + 1200]                           ; reload master
     mov     edi, [esi]                                  ; T[0]
     xor     edi, 64                                     ; T[0]
-    mov     [esp + 84], edi
+    mov     [esp + 32], edi
     rol     edi, 3
     xor     edi, 8                                      ; T[2]
     xor     edi, [esi + 8]                              ; T[2]
-    mov     [esp + 88], edi
+    mov     [esp + 36], edi
     mov     ebp, [esi + 4]                              ; T[1]
     xor     ebp, 4                                      ; T[1]
-    mov     [esp + 92], ebp
+    mov     [esp + 40], ebp
     rol     ebp, 3
     xor     ebp, 12                                     ; T[3]
     xor     ebp, [esi + 12]                             ; T[3]
-    mov     [esp + 96], ebp
+    mov     [esp + 44], ebp
     rol     edi, 3
     xor     edi, 16                                     ; T[4]
     xor     edi, [esi + 16]                             ; T[4]
-    mov     [esp + 100], edi
+    mov     [esp + 48], edi
     rol     ebp, 3
     xor     ebp, 20                                     ; T[5]
     xor     ebp, [esi + 20]                             ; T[5]
-    mov     [esp + 208], ebp
+    mov     [esp + 172], ebp
     rol     edi, 3
     xor     edi, 24                                     ; T[6]
     xor     edi, [esi + 24]                             ; T[6]
-    mov     [esp + 212], edi
-    mov     ebx, [esp + 84]                             ; reload T[0]
+    mov     [esp + 176], edi
+    mov     ebx, [esp + 32]                             ; reload T[0]
     xor     ebx, ebp
     rol     ebx, 3
     xor     ebx, 28                                     ; T[7]
     xor     ebx, [esi + 28]                             ; T[7]
-    mov     [esp + 216], ebx
-    mov     esi, [esp + 92]                             ; reload T[1]
+    mov     [esp + 180], ebx
+    mov     esi, [esp + 40]                             ; reload T[1]
     xor     esi, edi
-    mov     edx, [esp + 88]                             ; reload T[2]
+    mov     edx, [esp + 36]                             ; reload T[2]
     xor     edx, ebx
     rol     esi, 3
     xor     esi, 40                                     ; T[8]
-    mov     [esp + 220], esi
-    xor     esi, [esp + 96]
+    mov     [esp + 184], esi
+    xor     esi, [esp + 44]
     rol     edx, 3
     xor     edx, 36                                     ; T[9]
-    mov     [esp + 224], edx
-    xor     edx, [esp + 100]
+    mov     [esp + 188], edx
+    xor     edx, [esp + 48]
     rol     esi, 3
     xor     esi, 40                                     ; T[10]
-    mov     [esp + 228], esi
+    mov     [esp + 192], esi
     xor     ebp, esi
     rol     edx, 3
     xor     edx, 44                                     ; T[11]
-    mov     [esp + 232], edx
+    mov     [esp + 196], edx
     xor     edi, edx
     rol     ebp, 3
     xor     ebp, 48                                     ; T[12]
-    mov     [esp + 236], ebp
+    mov     [esp + 200], ebp
     xor     ebx, ebp
     rol     edi, 3
     xor     edi, 52                                     ; T[13]
-    mov     [esp + 240], edi
+    mov     [esp + 204], edi
     rol     ebx, 3
     xor     ebx, 56                                     ; T[14]
-    mov     [esp + 244], ebx
+    mov     [esp + 208], ebx
     and     ebx, 0x1ff
     shl     ebx, 2
     mov     [esp + 4], ebx
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 84]
+    add     eax, [esp + 32]
     rol     eax, 9                                      ; T[0]
+    mov     [esp + 212], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 40]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 216], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 36]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 220], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 44]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 224], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 48]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 228], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 172]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 232], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 176]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 236], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 180]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 240], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 184]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 244], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 188]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 248], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7436,8 +5469,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 92]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 192]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 252], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7445,8 +5478,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 88]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 196]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 256], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7454,8 +5487,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 96]
-    rol     eax, 9                                      ; T[3]
+    add     eax, [esp + 200]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 260], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7463,8 +5496,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 100]
-    rol     eax, 9                                      ; T[4]
+    add     eax, [esp + 204]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 264], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7473,7 +5506,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 208]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 268], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7482,7 +5515,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 212]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 272], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7491,7 +5524,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 216]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 276], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7500,7 +5533,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 220]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 280], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7509,7 +5542,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 224]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 284], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7518,7 +5551,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 228]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 288], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7527,7 +5560,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 232]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 292], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7536,7 +5569,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 236]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 296], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7545,7 +5578,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 240]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 300], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7554,7 +5587,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 244]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 304], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7563,7 +5596,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 248]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 308], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7572,7 +5605,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 252]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 312], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7581,7 +5614,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 256]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 316], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7590,7 +5623,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 260]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 320], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7599,7 +5632,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 264]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 324], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7608,7 +5641,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 268]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 328], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7617,7 +5650,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 272]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 332], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7626,7 +5659,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 276]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 336], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7635,7 +5668,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 280]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 340], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7644,7 +5677,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 284]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 344], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7653,7 +5686,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 288]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 348], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7662,7 +5695,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 292]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 352], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7671,7 +5704,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 296]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 356], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7680,7 +5713,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 300]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 360], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7689,7 +5722,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 304]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 364], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7698,7 +5731,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 308]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 368], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7707,7 +5740,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 312]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 372], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7716,7 +5749,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 316]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 376], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7725,7 +5758,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 320]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 380], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7734,7 +5767,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 324]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 384], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7743,7 +5776,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 328]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 388], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7752,7 +5785,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 332]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 392], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7761,8 +5794,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 336]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 396], eax
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 52], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7770,8 +5803,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 340]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 400], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 56], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7779,8 +5812,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 344]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 404], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 396], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7788,8 +5821,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 348]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 408], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 60], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7797,8 +5830,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 352]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 412], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 64], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7806,8 +5839,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 356]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 416], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 400], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7815,8 +5848,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 360]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 420], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 404], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7824,8 +5857,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 364]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 424], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 68], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7833,8 +5866,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 368]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 428], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 72], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7842,8 +5875,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 372]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 104], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 76], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7851,8 +5884,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 376]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 108], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 80], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -7860,97 +5893,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 380]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 432], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 384]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 112], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 388]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 32], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 392]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 36], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 396]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 436], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 400]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 440], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 404]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 40], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 408]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 116], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 412]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 120], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 416]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 44], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 420]
-    rol     eax, 9                                      ; T[13]
     mov     [esp + 12], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -7958,113 +5901,207 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 428]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
+    add     eax, [esp + 384]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 84], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    mov     esi, [esp + 392]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
     mov     [edi + 16], esi
-    mov     ebp, [esp + 112]                            ; reload T[4]
+    mov     ebp, [esp + 60]                             ; reload T[4]
     mov     [edi + 20], ebp
-    mov     ebx, [esp + 440]                            ; reload T[8]
+    mov     ebx, [esp + 68]                             ; reload T[8]
     mov     [edi + 24], ebx
-    mov     edx, [esp + 44]                             ; reload T[12]
+    mov     edx, [esp + 12]                             ; reload T[12]
     mov     [edi + 28], edx
-    mov     ecx, [esp + 104]                            ; reload T[1]
+    mov     ecx, [esp + 52]                             ; reload T[1]
     mov     [edi + 32], ecx
-    mov     ebp, [esp + 40]                             ; reload T[9]
+    mov     ebp, [esp + 64]                             ; reload T[5]
+    mov     [edi + 36], ebp
+    mov     ebp, [esp + 72]                             ; reload T[9]
     mov     [edi + 40], ebp
-    mov     edx, [esp + 108]                            ; reload T[2]
-    mov     [edi + 48], edx
-    add     eax, [esp + 424]
-    mov     edi, [esp + 12]                             ; reload T[13]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 444], edi
+    mov     edx, [esp + 84]                             ; reload T[13]
+    mov     [edi + 44], edx
+    mov     ecx, [esp + 56]                             ; reload T[2]
+    mov     [edi + 48], ecx
+    mov     ecx, [esp + 400]                            ; reload T[6]
+    mov     [edi + 52], ecx
+    add     eax, [esp + 388]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 1                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 408], ebx
     rol     eax, 9                                      ; T[14]
     xor     ebp, eax
     rol     ebp, 3
     xor     ebp, 5                                      ; T[1]
-    xor     ebp, ecx                                    ; T[1]
-    mov     [esp + 448], ebp
-    mov     esi, [esp + 116]                            ; reload T[10]
-    xor     esi, edi
+    xor     ebp, [esp + 52]                             ; T[1]
+    mov     [esp + 88], ebp
+    mov     esi, [esp + 76]                             ; reload T[10]
+    xor     esi, ebx
     rol     esi, 3
     xor     esi, 9                                      ; T[2]
-    xor     esi, edx                                    ; T[2]
-    mov     [esp + 124], esi
-    mov     edx, [esp + 120]                            ; reload T[11]
-    xor     edx, ebp
+    xor     esi, [esp + 56]                             ; T[2]
+    mov     [esp + 412], esi
+    mov     edi, [esp + 80]                             ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 13                                     ; T[3]
+    xor     edi, [esp + 396]                            ; T[3]
+    mov     [esp + 416], edi
+    mov     ebp, [esp + 12]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 17                                     ; T[4]
+    xor     ebp, [esp + 60]                             ; T[4]
+    mov     [esp + 420], ebp
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 13                                     ; T[3]
-    xor     edx, [esp + 432]                            ; T[3]
-    mov     [esp + 452], edx
-    mov     ecx, [esp + 44]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 17                                     ; T[4]
-    xor     ecx, [esp + 112]                            ; T[4]
-    mov     [esp + 456], ecx
-    mov     esi, [esp + 12]                             ; reload T[13]
-    xor     esi, edx
-    rol     esi, 3
-    xor     esi, 21                                     ; T[5]
-    xor     esi, [esp + 32]                             ; T[5]
-    mov     [esp + 460], esi
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 64]                             ; T[5]
+    mov     [esp + 424], edx
     mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 25                                     ; T[6]
-    xor     eax, [esp + 36]                             ; T[6]
-    mov     [esp + 464], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 436]                            ; T[7]
-    mov     [esp + 468], edi
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 33                                     ; T[8]
-    xor     ebp, ebx                                    ; T[8]
-    mov     [esp + 472], ebp
-    mov     ebx, [esp + 124]                            ; reload T[2]
-    xor     ebx, edi
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 428], eax
+    xor     ebx, edx
     rol     ebx, 3
-    xor     ebx, 37                                     ; T[9]
-    xor     ebx, [esp + 40]                             ; T[9]
-    mov     [esp + 476], ebx
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 41                                     ; T[10]
-    xor     edx, [esp + 116]                            ; T[10]
-    mov     [esp + 480], edx
-    xor     ecx, ebx
+    xor     ebx, 29                                     ; T[7]
+    xor     ebx, [esp + 404]                            ; T[7]
+    mov     [esp + 432], ebx
+    mov     ecx, [esp + 88]                             ; reload T[1]
+    xor     ecx, eax
     rol     ecx, 3
-    xor     ecx, 45                                     ; T[11]
-    xor     ecx, [esp + 120]                            ; T[11]
-    mov     [esp + 484], ecx
-    xor     esi, edx
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 68]                             ; T[8]
+    mov     [esp + 436], ecx
+    xor     esi, ebx
     rol     esi, 3
-    xor     esi, 49                                     ; T[12]
-    xor     esi, [esp + 44]                             ; T[12]
-    mov     [esp + 488], esi
-    xor     eax, ecx
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 72]                             ; T[9]
+    mov     [esp + 440], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 41                                     ; T[10]
+    xor     edi, [esp + 76]                             ; T[10]
+    mov     [esp + 444], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 45                                     ; T[11]
+    xor     ebp, [esp + 80]                             ; T[11]
+    mov     [esp + 448], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 49                                     ; T[12]
+    xor     edx, [esp + 12]                             ; T[12]
+    mov     [esp + 452], edx
+    xor     eax, ebp
     rol     eax, 3
     xor     eax, 53                                     ; T[13]
-    xor     eax, [esp + 12]                             ; T[13]
-    mov     [esp + 492], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 57                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 496], edi
-    and     edi, 0x1ff
-    shl     edi, 2
-    mov     [esp + 4], edi
+    xor     eax, [esp + 84]                             ; T[13]
+    mov     [esp + 456], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 57                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 460], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
     lea     esi, [MARS_table_S_bytes]
     mov     [esp], esi
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 444]
+    add     eax, [esp + 408]
     rol     eax, 9                                      ; T[0]
+    mov     [esp + 464], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 88]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 468], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 412]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 472], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 416]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 476], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 420]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 480], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 424]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 484], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 428]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 488], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 432]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 492], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 436]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 496], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 440]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 500], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8072,8 +6109,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 448]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 444]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 504], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8081,8 +6118,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 124]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 448]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 508], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8091,7 +6128,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 452]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 512], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8100,7 +6137,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 456]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 516], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8109,7 +6146,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 460]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 520], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8118,7 +6155,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 464]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 524], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8127,7 +6164,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 468]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 528], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8136,7 +6173,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 472]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 532], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8145,7 +6182,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 476]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 536], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8154,7 +6191,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 480]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 540], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8163,7 +6200,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 484]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 544], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8172,7 +6209,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 488]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 548], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8181,7 +6218,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 492]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 552], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8190,7 +6227,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 496]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 556], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8199,7 +6236,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 500]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 560], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8208,7 +6245,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 504]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 564], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8217,7 +6254,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 508]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 568], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8226,7 +6263,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 512]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 572], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8235,7 +6272,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 516]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 576], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8244,7 +6281,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 520]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 580], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8253,7 +6290,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 524]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 584], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8262,7 +6299,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 528]
-    rol     eax, 9                                      ; T[7]
+    rol     eax, 9                                      ; T[1]
     mov     [esp + 588], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8271,7 +6308,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 532]
-    rol     eax, 9                                      ; T[8]
+    rol     eax, 9                                      ; T[2]
     mov     [esp + 592], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8280,7 +6317,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 536]
-    rol     eax, 9                                      ; T[9]
+    rol     eax, 9                                      ; T[3]
     mov     [esp + 596], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8289,7 +6326,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 540]
-    rol     eax, 9                                      ; T[10]
+    rol     eax, 9                                      ; T[4]
     mov     [esp + 600], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8298,7 +6335,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 544]
-    rol     eax, 9                                      ; T[11]
+    rol     eax, 9                                      ; T[5]
     mov     [esp + 604], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8307,7 +6344,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 548]
-    rol     eax, 9                                      ; T[12]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 608], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8316,7 +6353,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 552]
-    rol     eax, 9                                      ; T[13]
+    rol     eax, 9                                      ; T[7]
     mov     [esp + 612], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8325,7 +6362,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 556]
-    rol     eax, 9                                      ; T[14]
+    rol     eax, 9                                      ; T[8]
     mov     [esp + 616], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8334,7 +6371,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 560]
-    rol     eax, 9                                      ; T[0]
+    rol     eax, 9                                      ; T[9]
     mov     [esp + 620], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8343,7 +6380,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 564]
-    rol     eax, 9                                      ; T[1]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 624], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8352,7 +6389,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 568]
-    rol     eax, 9                                      ; T[2]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 628], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8361,7 +6398,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 572]
-    rol     eax, 9                                      ; T[3]
+    rol     eax, 9                                      ; T[12]
     mov     [esp + 632], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8370,7 +6407,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 576]
-    rol     eax, 9                                      ; T[4]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 636], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8379,7 +6416,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 580]
-    rol     eax, 9                                      ; T[5]
+    rol     eax, 9                                      ; T[14]
     mov     [esp + 640], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8388,7 +6425,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 584]
-    rol     eax, 9                                      ; T[6]
+    rol     eax, 9                                      ; T[0]
     mov     [esp + 644], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8397,8 +6434,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 588]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 648], eax
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 92], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8406,8 +6443,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 592]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 652], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 96], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8415,8 +6452,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 596]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 656], eax
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 648], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8424,8 +6461,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 600]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 660], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 100], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8433,8 +6470,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 604]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 664], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 104], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8442,8 +6479,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 608]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 668], eax
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 652], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8451,8 +6488,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 612]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 672], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 656], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8460,8 +6497,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 616]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 676], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 108], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8469,8 +6506,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 620]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 128], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 112], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8478,8 +6515,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 624]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 132], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 116], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8487,8 +6524,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 628]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 136], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 120], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8496,97 +6533,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 632]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 680], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 636]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 48], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 640]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 52], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 644]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 56], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 648]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 684], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 652]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 656]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 60], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 660]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 664]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 148], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 668]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 24], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 672]
-    rol     eax, 9                                      ; T[13]
     mov     [esp + 16], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -8594,144 +6541,208 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 128]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
-    mov     [edi + 56], esi
-    mov     ebp, [esp + 140]                            ; reload T[8]
-    mov     [edi + 64], ebp
-    mov     ebx, [esp + 132]                            ; reload T[1]
-    mov     [edi + 72], ebx
-    mov     edx, [esp + 60]                             ; reload T[9]
-    mov     [edi + 80], edx
-    mov     ecx, [esp + 136]                            ; reload T[2]
-    mov     [edi + 88], ecx
-    add     eax, [esp + 676]
-    mov     edi, [esp + 16]                             ; reload T[13]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 2                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 688], edi
-    rol     eax, 9                                      ; T[14]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 6                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     [esp + 692], edx
-    mov     esi, [esp + 144]                            ; reload T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 10                                     ; T[2]
-    xor     esi, ecx                                    ; T[2]
-    mov     [esp + 152], esi
-    mov     ebx, [esp + 148]                            ; reload T[11]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 14                                     ; T[3]
-    xor     ebx, [esp + 680]                            ; T[3]
-    mov     [esp + 696], ebx
-    mov     ecx, [esp + 24]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 18                                     ; T[4]
-    xor     ecx, [esp + 48]                             ; T[4]
-    mov     [esp + 700], ecx
-    mov     esi, [esp + 16]                             ; reload T[13]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 22                                     ; T[5]
-    xor     esi, [esp + 52]                             ; T[5]
-    mov     [esp + 704], esi
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, [esp + 56]                             ; T[6]
-    mov     [esp + 708], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 30                                     ; T[7]
-    xor     edi, [esp + 684]                            ; T[7]
-    mov     [esp + 712], edi
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 34                                     ; T[8]
-    xor     edx, ebp                                    ; T[8]
-    mov     [esp + 716], edx
-    mov     ebp, [esp + 152]                            ; reload T[2]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 38                                     ; T[9]
-    xor     ebp, [esp + 60]                             ; T[9]
-    mov     [esp + 720], ebp
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 42                                     ; T[10]
-    xor     ebx, [esp + 144]                            ; T[10]
-    mov     [esp + 724], ebx
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 46                                     ; T[11]
-    xor     ecx, [esp + 148]                            ; T[11]
-    mov     [esp + 728], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 50                                     ; T[12]
-    xor     esi, [esp + 24]                             ; T[12]
-    mov     [esp + 732], esi
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 54                                     ; T[13]
-    xor     eax, [esp + 16]                             ; T[13]
-    mov     [esp + 736], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 58                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 740], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 32]                             ; reload T[5]
-    and     esi, 3
-    mov     [esp + 744], esi
-    mov     esi, [esp + 12]                             ; reload T[13]
-    and     esi, 3
-    mov     [esp + 748], esi
-    shl     edi, 2
-    mov     [esp + 4], edi
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 744]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 752], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 748]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 756], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 688]                            ; reload T[0]
-    add     edx, [esp + 752]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 760], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 764], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 692]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 768], eax
+    add     eax, [esp + 636]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 124], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 152]
+    mov     esi, [esp + 644]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 56], esi
+    mov     ebp, [esp + 100]                            ; reload T[4]
+    mov     [edi + 60], ebp
+    mov     ebx, [esp + 108]                            ; reload T[8]
+    mov     [edi + 64], ebx
+    mov     edx, [esp + 16]                             ; reload T[12]
+    mov     [edi + 68], edx
+    mov     ecx, [esp + 92]                             ; reload T[1]
+    mov     [edi + 72], ecx
+    mov     ebp, [esp + 104]                            ; reload T[5]
+    mov     [edi + 76], ebp
+    mov     ebp, [esp + 112]                            ; reload T[9]
+    mov     [edi + 80], ebp
+    mov     edx, [esp + 124]                            ; reload T[13]
+    mov     [edi + 84], edx
+    mov     ecx, [esp + 96]                             ; reload T[2]
+    mov     [edi + 88], ecx
+    mov     ecx, [esp + 652]                            ; reload T[6]
+    mov     [edi + 92], ecx
+    add     eax, [esp + 640]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 660], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 6                                      ; T[1]
+    xor     ebp, [esp + 92]                             ; T[1]
+    mov     [esp + 128], ebp
+    mov     esi, [esp + 116]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 10                                     ; T[2]
+    xor     esi, [esp + 96]                             ; T[2]
+    mov     [esp + 664], esi
+    mov     edi, [esp + 120]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 14                                     ; T[3]
+    xor     edi, [esp + 648]                            ; T[3]
+    mov     [esp + 668], edi
+    mov     ebp, [esp + 16]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 18                                     ; T[4]
+    xor     ebp, [esp + 100]                            ; T[4]
+    mov     [esp + 672], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 22                                     ; T[5]
+    xor     edx, [esp + 104]                            ; T[5]
+    mov     [esp + 676], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 26                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 680], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 656]                            ; T[7]
+    mov     [esp + 684], ebx
+    mov     ecx, [esp + 128]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 34                                     ; T[8]
+    xor     ecx, [esp + 108]                            ; T[8]
+    mov     [esp + 688], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 38                                     ; T[9]
+    xor     esi, [esp + 112]                            ; T[9]
+    mov     [esp + 692], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 42                                     ; T[10]
+    xor     edi, [esp + 116]                            ; T[10]
+    mov     [esp + 696], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 46                                     ; T[11]
+    xor     ebp, [esp + 120]                            ; T[11]
+    mov     [esp + 700], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 50                                     ; T[12]
+    xor     edx, [esp + 16]                             ; T[12]
+    mov     [esp + 704], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 124]                            ; T[13]
+    mov     [esp + 708], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 58                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 712], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 660]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 716], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 128]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 720], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 664]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 772], eax
+    mov     [esp + 724], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 668]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 728], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 672]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 732], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 676]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 736], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 680]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 740], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 684]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 744], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 688]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 748], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 692]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 752], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8739,8 +6750,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 696]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 776], eax
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 756], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8748,8 +6759,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 700]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 780], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 760], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8757,8 +6768,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 704]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 784], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 764], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8766,8 +6777,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 708]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 788], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 768], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8775,8 +6786,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 712]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 792], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 772], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8784,33 +6795,96 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 716]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 796], eax
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 776], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 36]                             ; reload T[6]
-    and     edx, 3
-    mov     [esp + 800], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 800]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 804], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 720]                            ; reload T[9]
-    add     edx, [esp + 804]
-    rol     edx, 9                                      ; T[9]
-    mov     [esp + 808], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 812], eax
+    add     eax, [esp + 720]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 780], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 724]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 784], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 728]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 788], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 732]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 792], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 736]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 796], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 740]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 800], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 744]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 804], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 748]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 808], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 752]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 812], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 756]
     rol     eax, 9                                      ; T[10]
     mov     [esp + 816], eax
     and     eax, 0x1ff
@@ -8819,7 +6893,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 728]
+    add     eax, [esp + 760]
     rol     eax, 9                                      ; T[11]
     mov     [esp + 820], eax
     and     eax, 0x1ff
@@ -8828,7 +6902,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 732]
+    add     eax, [esp + 764]
     rol     eax, 9                                      ; T[12]
     mov     [esp + 824], eax
     and     eax, 0x1ff
@@ -8837,7 +6911,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 736]
+    add     eax, [esp + 768]
     rol     eax, 9                                      ; T[13]
     mov     [esp + 828], eax
     and     eax, 0x1ff
@@ -8846,7 +6920,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 740]
+    add     eax, [esp + 772]
     rol     eax, 9                                      ; T[14]
     mov     [esp + 832], eax
     and     eax, 0x1ff
@@ -8855,7 +6929,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 760]
+    add     eax, [esp + 776]
     rol     eax, 9                                      ; T[0]
     mov     [esp + 836], eax
     and     eax, 0x1ff
@@ -8864,7 +6938,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 768]
+    add     eax, [esp + 780]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 840], eax
     and     eax, 0x1ff
@@ -8873,7 +6947,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 772]
+    add     eax, [esp + 784]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 844], eax
     and     eax, 0x1ff
@@ -8882,7 +6956,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 776]
+    add     eax, [esp + 788]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 848], eax
     and     eax, 0x1ff
@@ -8891,45 +6965,9 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 780]
+    add     eax, [esp + 792]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 852], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 48]                             ; reload T[4]
-    and     edx, 3
-    mov     [esp + 856], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 856]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 860], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 784]                            ; reload T[5]
-    add     edx, [esp + 860]
-    rol     edx, 9                                      ; T[5]
-    mov     [esp + 864], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 868], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 788]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 872], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 792]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 876], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8937,8 +6975,26 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 796]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 880], eax
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 856], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 800]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 860], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 804]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 864], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8946,8 +7002,17 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 808]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 868], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 812]
     rol     eax, 9                                      ; T[9]
-    mov     [esp + 884], eax
+    mov     [esp + 872], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8956,7 +7021,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 816]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 888], eax
+    mov     [esp + 876], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8965,7 +7030,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 820]
     rol     eax, 9                                      ; T[11]
-    mov     [esp + 892], eax
+    mov     [esp + 880], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8974,7 +7039,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 824]
     rol     eax, 9                                      ; T[12]
-    mov     [esp + 896], eax
+    mov     [esp + 884], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8983,7 +7048,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 828]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 900], eax
+    mov     [esp + 888], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -8992,7 +7057,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 832]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 904], eax
+    mov     [esp + 892], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9001,34 +7066,25 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 836]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 908], eax
+    mov     [esp + 896], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 24]                             ; reload T[12]
-    and     edx, 3
-    mov     [esp + 912], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 912]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 916], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 840]                            ; reload T[1]
-    add     edx, [esp + 916]
-    rol     edx, 9                                      ; T[1]
-    mov     [esp + 920], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 924], eax
+    add     eax, [esp + 840]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 844]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 928], eax
+    mov     [esp + 136], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9037,7 +7093,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 848]
     rol     eax, 9                                      ; T[3]
-    mov     [esp + 932], eax
+    mov     [esp + 900], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9046,7 +7102,25 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 852]
     rol     eax, 9                                      ; T[4]
-    mov     [esp + 936], eax
+    mov     [esp + 140], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 856]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 144], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 860]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 904], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9054,8 +7128,17 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 864]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 940], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 908], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 868]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9063,8 +7146,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 872]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 944], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 152], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9072,88 +7155,7 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 876]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 948], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 880]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 952], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 884]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 956], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 888]
     rol     eax, 9                                      ; T[10]
-    mov     [esp + 960], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 892]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 964], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 52]                             ; reload T[5]
-    and     edx, 3
-    mov     [esp + 968], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 968]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 972], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 896]                            ; reload T[12]
-    add     edx, [esp + 972]
-    rol     edx, 9                                      ; T[12]
-    mov     [esp + 976], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 980], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 900]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 984], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 904]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 988], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 908]
-    rol     eax, 9                                      ; T[0]
     mov     [esp + 156], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -9161,8 +7163,8 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 920]
-    rol     eax, 9                                      ; T[1]
+    add     eax, [esp + 880]
+    rol     eax, 9                                      ; T[11]
     mov     [esp + 160], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -9170,8 +7172,17 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 928]
-    rol     eax, 9                                      ; T[2]
+    add     eax, [esp + 884]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 20], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 888]
+    rol     eax, 9                                      ; T[13]
     mov     [esp + 164], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -9179,8 +7190,171 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 932]
+    mov     esi, [esp + 896]                            ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 96], esi
+    mov     ebp, [esp + 140]                            ; reload T[4]
+    mov     [edi + 100], ebp
+    mov     ebx, [esp + 148]                            ; reload T[8]
+    mov     [edi + 104], ebx
+    mov     edx, [esp + 20]                             ; reload T[12]
+    mov     [edi + 108], edx
+    mov     ecx, [esp + 132]                            ; reload T[1]
+    mov     [edi + 112], ecx
+    mov     ebp, [esp + 144]                            ; reload T[5]
+    mov     [edi + 116], ebp
+    mov     ebp, [esp + 152]                            ; reload T[9]
+    mov     [edi + 120], ebp
+    mov     edx, [esp + 164]                            ; reload T[13]
+    mov     [edi + 124], edx
+    mov     ecx, [esp + 136]                            ; reload T[2]
+    mov     [edi + 128], ecx
+    mov     ecx, [esp + 904]                            ; reload T[6]
+    mov     [edi + 132], ecx
+    add     eax, [esp + 892]
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 3                                      ; T[0]
+    xor     ebx, esi                                    ; T[0]
+    mov     [esp + 912], ebx
+    rol     eax, 9                                      ; T[14]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 7                                      ; T[1]
+    xor     ebp, [esp + 132]                            ; T[1]
+    mov     [esp + 168], ebp
+    mov     esi, [esp + 156]                            ; reload T[10]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, [esp + 136]                            ; T[2]
+    mov     [esp + 916], esi
+    mov     edi, [esp + 160]                            ; reload T[11]
+    xor     edi, ebp
+    rol     edi, 3
+    xor     edi, 15                                     ; T[3]
+    xor     edi, [esp + 900]                            ; T[3]
+    mov     [esp + 920], edi
+    mov     ebp, [esp + 20]                             ; reload T[12]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 19                                     ; T[4]
+    xor     ebp, [esp + 140]                            ; T[4]
+    mov     [esp + 924], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 23                                     ; T[5]
+    xor     edx, [esp + 144]                            ; T[5]
+    mov     [esp + 928], edx
+    mov     [esp + 8], eax                              ; spill T[14]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, ecx                                    ; T[6]
+    mov     [esp + 932], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 31                                     ; T[7]
+    xor     ebx, [esp + 908]                            ; T[7]
+    mov     [esp + 936], ebx
+    mov     ecx, [esp + 168]                            ; reload T[1]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 35                                     ; T[8]
+    xor     ecx, [esp + 148]                            ; T[8]
+    mov     [esp + 940], ecx
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 39                                     ; T[9]
+    xor     esi, [esp + 152]                            ; T[9]
+    mov     [esp + 944], esi
+    xor     edi, ecx
+    rol     edi, 3
+    xor     edi, 43                                     ; T[10]
+    xor     edi, [esp + 156]                            ; T[10]
+    mov     [esp + 948], edi
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 47                                     ; T[11]
+    xor     ebp, [esp + 160]                            ; T[11]
+    mov     [esp + 952], ebp
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 51                                     ; T[12]
+    xor     edx, [esp + 20]                             ; T[12]
+    mov     [esp + 956], edx
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 55                                     ; T[13]
+    xor     eax, [esp + 164]                            ; T[13]
+    mov     [esp + 960], eax
+    xor     ebx, edx
+    rol     ebx, 3
+    xor     ebx, 59                                     ; T[14]
+    xor     ebx, [esp + 8]                              ; T[14]
+    mov     [esp + 964], ebx
+    and     ebx, 0x1ff
+    shl     ebx, 2
+    mov     [esp + 4], ebx
+    lea     esi, [MARS_table_S_bytes]
+    mov     [esp], esi
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 912]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 968], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 168]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 972], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 916]
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 976], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 920]
     rol     eax, 9                                      ; T[3]
+    mov     [esp + 980], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 924]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 984], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 928]
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 988], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 932]
+    rol     eax, 9                                      ; T[6]
     mov     [esp + 992], eax
     and     eax, 0x1ff
     shl     eax, 2
@@ -9189,8 +7363,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 936]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 64], eax
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 996], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9198,8 +7372,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 940]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 68], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1000], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9207,35 +7381,26 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 944]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 72], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1004], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 16]                             ; reload T[13]
-    and     edx, 3
-    mov     [esp + 996], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 996]                            ; reload
-    mov     [esp], edx
-    mov     [esp + 1000], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 948]                            ; reload T[7]
-    add     edx, [esp + 1000]
-    rol     edx, 9                                      ; T[7]
-    mov     [esp + 1004], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
+    add     eax, [esp + 948]
+    rol     eax, 9                                      ; T[10]
     mov     [esp + 1008], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 952]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 168], eax
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1012], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9243,8 +7408,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 956]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 76], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1016], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9252,8 +7417,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 960]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 172], eax
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1020], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9261,8 +7426,26 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 964]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 176], eax
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1024], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 968]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1028], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 972]
+    rol     eax, 9                                      ; T[1]
+    mov     [esp + 1032], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9270,8 +7453,17 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 976]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 28], eax
+    rol     eax, 9                                      ; T[2]
+    mov     [esp + 1036], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 980]
+    rol     eax, 9                                      ; T[3]
+    mov     [esp + 1040], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9279,141 +7471,114 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 984]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 20], eax
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1044], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     esi, [esp + 156]                            ; reload T[0]
-    mov     edi, [esp + 1372]                           ; reload eKey
-    mov     [edi + 96], esi
-    mov     ebp, [esp + 168]                            ; reload T[8]
-    mov     [edi + 104], ebp
-    mov     ebx, [esp + 160]                            ; reload T[1]
-    mov     [edi + 112], ebx
-    mov     edx, [esp + 76]                             ; reload T[9]
-    mov     [edi + 120], edx
-    mov     ecx, [esp + 164]                            ; reload T[2]
-    mov     [edi + 128], ecx
     add     eax, [esp + 988]
-    mov     edi, [esp + 20]                             ; reload T[13]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 3                                      ; T[0]
-    xor     edi, esi                                    ; T[0]
-    mov     [esp + 1012], edi
-    rol     eax, 9                                      ; T[14]
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 7                                      ; T[1]
-    xor     edx, ebx                                    ; T[1]
-    mov     [esp + 1016], edx
-    mov     esi, [esp + 172]                            ; reload T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 11                                     ; T[2]
-    xor     esi, ecx                                    ; T[2]
-    mov     [esp + 180], esi
-    mov     ebx, [esp + 176]                            ; reload T[11]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 15                                     ; T[3]
-    xor     ebx, [esp + 992]                            ; T[3]
-    mov     [esp + 1020], ebx
-    mov     ecx, [esp + 28]                             ; reload T[12]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 19                                     ; T[4]
-    xor     ecx, [esp + 64]                             ; T[4]
-    mov     [esp + 1024], ecx
-    mov     esi, [esp + 20]                             ; reload T[13]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 23                                     ; T[5]
-    xor     esi, [esp + 68]                             ; T[5]
-    mov     [esp + 1028], esi
-    mov     [esp + 8], eax                              ; spill T[14]
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 72]                             ; T[6]
-    mov     [esp + 1032], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 31                                     ; T[7]
-    xor     edi, [esp + 1004]                           ; T[7]
-    mov     [esp + 1036], edi
-    xor     edx, eax
-    rol     edx, 3
-    xor     edx, 35                                     ; T[8]
-    xor     edx, ebp                                    ; T[8]
-    mov     [esp + 1040], edx
-    mov     ebp, [esp + 180]                            ; reload T[2]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 39                                     ; T[9]
-    xor     ebp, [esp + 76]                             ; T[9]
-    mov     [esp + 1044], ebp
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 43                                     ; T[10]
-    xor     ebx, [esp + 172]                            ; T[10]
-    mov     [esp + 1048], ebx
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 47                                     ; T[11]
-    xor     ecx, [esp + 176]                            ; T[11]
-    mov     [esp + 1052], ecx
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 51                                     ; T[12]
-    xor     esi, [esp + 28]                             ; T[12]
-    mov     [esp + 1056], esi
-    xor     eax, ecx
-    rol     eax, 3
-    xor     eax, 55                                     ; T[13]
-    xor     eax, [esp + 20]                             ; T[13]
-    mov     [esp + 1060], eax
-    xor     edi, esi
-    rol     edi, 3
-    xor     edi, 59                                     ; T[14]
-    xor     edi, [esp + 8]                              ; T[14]
-    mov     [esp + 1064], edi
-    and     edi, 0x1ff
-    mov     esi, [esp + 56]                             ; reload T[6]
-    and     esi, 3
-    mov     [esp + 1068], esi
-    mov     esi, [esp + 64]                             ; reload T[4]
-    and     esi, 3
-    mov     [esp + 1072], esi
-    shl     edi, 2
-    mov     [esp + 4], edi
-    lea     esi, [MARS_table_S_bytes]
-    mov     [esp], esi
+    rol     eax, 9                                      ; T[5]
+    mov     [esp + 1048], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1068]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1076], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1072]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1080], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1012]                           ; reload T[0]
-    add     edx, [esp + 1076]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 1084], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1088], eax
+    add     eax, [esp + 992]
+    rol     eax, 9                                      ; T[6]
+    mov     [esp + 1052], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 996]
+    rol     eax, 9                                      ; T[7]
+    mov     [esp + 1056], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1000]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1060], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1004]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1064], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1008]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1068], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1012]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1072], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1016]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1076], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1020]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1080], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1024]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 1084], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1028]
+    rol     eax, 9                                      ; T[0]
+    mov     [esp + 1088], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1032]
     rol     eax, 9                                      ; T[1]
     mov     [esp + 1092], eax
     and     eax, 0x1ff
@@ -9422,7 +7587,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 180]
+    add     eax, [esp + 1036]
     rol     eax, 9                                      ; T[2]
     mov     [esp + 1096], eax
     and     eax, 0x1ff
@@ -9431,7 +7596,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1020]
+    add     eax, [esp + 1040]
     rol     eax, 9                                      ; T[3]
     mov     [esp + 1100], eax
     and     eax, 0x1ff
@@ -9440,7 +7605,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1024]
+    add     eax, [esp + 1044]
     rol     eax, 9                                      ; T[4]
     mov     [esp + 1104], eax
     and     eax, 0x1ff
@@ -9449,7 +7614,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1028]
+    add     eax, [esp + 1048]
     rol     eax, 9                                      ; T[5]
     mov     [esp + 1108], eax
     and     eax, 0x1ff
@@ -9458,7 +7623,7 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1032]
+    add     eax, [esp + 1052]
     rol     eax, 9                                      ; T[6]
     mov     [esp + 1112], eax
     and     eax, 0x1ff
@@ -9467,63 +7632,9 @@ MARS_schedule_256:
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    add     eax, [esp + 1036]
+    add     eax, [esp + 1056]
     rol     eax, 9                                      ; T[7]
     mov     [esp + 1116], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 28]                             ; reload T[12]
-    and     edx, 3
-    mov     [esp + 1120], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1120]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1124], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1040]                           ; reload T[8]
-    add     edx, [esp + 1124]
-    rol     edx, 9                                      ; T[8]
-    mov     [esp + 1128], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1132], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1044]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1136], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1048]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1140], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1052]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1144], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1056]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9531,8 +7642,8 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1060]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1152], eax
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1120], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9540,8 +7651,44 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1064]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1156], eax
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1124], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1068]
+    rol     eax, 9                                      ; T[10]
+    mov     [esp + 1128], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1072]
+    rol     eax, 9                                      ; T[11]
+    mov     [esp + 1132], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1076]
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1136], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1080]
+    rol     eax, 9                                      ; T[13]
+    mov     [esp + 1140], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9549,8 +7696,15 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1084]
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1088]
     rol     eax, 9                                      ; T[0]
-    mov     [esp + 1160], eax
+    mov     [esp + 1144], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9559,7 +7713,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1092]
     rol     eax, 9                                      ; T[1]
-    mov     [esp + 1164], eax
+    mov     [esp + 1148], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9568,7 +7722,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1096]
     rol     eax, 9                                      ; T[2]
-    mov     [esp + 1168], eax
+    mov     [esp + 1152], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9576,35 +7730,24 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1100]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1172], eax
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1104]
+    rol     eax, 9                                      ; T[4]
+    mov     [esp + 1156], eax
     and     eax, 0x1ff
-    mov     edx, [esp + 68]                             ; reload T[5]
-    and     edx, 3
-    mov     [esp + 1176], edx
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1176]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1180], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1104]                           ; reload T[4]
-    add     edx, [esp + 1180]
-    rol     edx, 9                                      ; T[4]
-    mov     [esp + 1184], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1188], eax
-    call    MARS_scan_4_of_2048
     add     eax, [esp + 1108]
     rol     eax, 9                                      ; T[5]
-    mov     [esp + 1192], eax
+    mov     [esp + 1160], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9613,7 +7756,7 @@ MARS_schedule_256:
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1112]
     rol     eax, 9                                      ; T[6]
-    mov     [esp + 1196], eax
+    mov     [esp + 1164], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9621,8 +7764,24 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1116]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1200], eax
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1120]
+    rol     eax, 9                                      ; T[8]
+    mov     [esp + 1168], eax
+    and     eax, 0x1ff
+    shl     eax, 2
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1124]
+    rol     eax, 9                                      ; T[9]
+    mov     [esp + 1172], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
@@ -9630,1303 +7789,68 @@ MARS_schedule_256:
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1128]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1204], eax
-    and     eax, 0x1ff
-    shl     eax, 2
+    shr     eax, 21
+    and     eax, 0x7fc
+    mov     [esp + 4], eax
+    lea     eax, [MARS_table_S_bytes]
+    mov     [esp], eax
+    call    MARS_scan_4_of_2048
+    add     eax, [esp + 1132]
+    shr     eax, 21
+    and     eax, 0x7fc
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
     add     eax, [esp + 1136]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1208], eax
+    rol     eax, 9                                      ; T[12]
+    mov     [esp + 1176], eax
     and     eax, 0x1ff
     shl     eax, 2
     mov     [esp + 4], eax
     lea     eax, [MARS_table_S_bytes]
     mov     [esp], eax
     call    MARS_scan_4_of_2048
+    mov     esi, [esp + 1144]                           ; reload T[0]
+    mov     edi, [esp + 1208]                           ; reload eKey
+    mov     [edi + 136], esi
+    mov     esi, [esp + 1156]                           ; reload T[4]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 1168]                           ; reload T[8]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 1176]                           ; reload T[12]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 1148]                           ; reload T[1]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 1160]                           ; reload T[5]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 1172]                           ; reload T[9]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 1152]                           ; reload T[2]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 1164]                           ; reload T[6]
+    mov     [edi + 172], esi
     add     eax, [esp + 1140]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1212], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1144]
-    rol     eax, 9                                      ; T[11]
-    mov     [esp + 1216], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1148]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1220], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1152]
     rol     eax, 9                                      ; T[13]
-    mov     [esp + 1224], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
+    mov     [edi + 164], eax
+    mov     dword [esp + 24], 5
+.loop1:
+    mov     eax, [esp + 1208]                           ; reload eKey
+    mov     edx, [esp + 24]                             ; reload i
+    mov     eax, [eax + edx*4 + 16]
+    mov     edx, eax
+    or      edx, 3                                      ; w
+    mov     [esp + 28], edx
+    and     eax, 3
     mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1156]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 1228], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 20]                             ; reload T[13]
-    and     edx, 3
-    mov     [esp + 1232], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1232]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1236], eax
     call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1160]                           ; reload T[0]
-    add     edx, [esp + 1236]
-    rol     edx, 9                                      ; T[0]
-    mov     [esp + 1240], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1244], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1164]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 1248], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1168]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1252], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1172]
-    rol     eax, 9                                      ; T[3]
-    mov     [esp + 1256], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1184]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 1260], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1192]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 1264], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1196]
-    rol     eax, 9                                      ; T[6]
-    mov     [esp + 1268], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1200]
-    rol     eax, 9                                      ; T[7]
-    mov     [esp + 1272], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1204]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 1276], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1208]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1280], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1212]
-    rol     eax, 9                                      ; T[10]
-    mov     [esp + 1284], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 72]                             ; reload T[6]
-    and     edx, 3
-    mov     [esp + 1288], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1288]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1292], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1216]                           ; reload T[11]
-    add     edx, [esp + 1292]
-    rol     edx, 9                                      ; T[11]
-    mov     [esp + 1296], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1300], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1220]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 1304], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1224]
-    rol     eax, 9                                      ; T[13]
-    mov     [esp + 1308], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1228]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1240]
-    rol     eax, 9                                      ; T[0]
-    mov     [esp + 184], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1248]
-    rol     eax, 9                                      ; T[1]
-    mov     [esp + 188], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1252]
-    rol     eax, 9                                      ; T[2]
-    mov     [esp + 1312], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1256]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1260]
-    rol     eax, 9                                      ; T[4]
-    mov     [esp + 192], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1264]
-    rol     eax, 9                                      ; T[5]
-    mov     [esp + 196], eax
-    and     eax, 0x1ff
-    mov     edx, [esp + 192]                            ; reload T[4]
-    and     edx, 3
-    mov     [esp + 1316], edx
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     edx, [esp + 1316]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1320], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1268]                           ; reload T[6]
-    add     edx, [esp + 1320]
-    rol     edx, 9                                      ; T[6]
-    mov     [esp + 1324], edx
-    and     edx, 0x1ff
-    shl     edx, 2
-    mov     [esp + 4], edx
-    lea     edx, [MARS_table_S_bytes]
-    mov     [esp], edx
-    mov     [esp + 1328], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1272]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1276]
-    rol     eax, 9                                      ; T[8]
-    mov     [esp + 200], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1280]
-    rol     eax, 9                                      ; T[9]
-    mov     [esp + 1332], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1284]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1296]
-    shr     eax, 21
-    and     eax, 0x7fc
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    add     eax, [esp + 1304]
-    rol     eax, 9                                      ; T[12]
-    mov     [esp + 204], eax
-    and     eax, 0x1ff
-    shl     eax, 2
-    mov     [esp + 4], eax
-    lea     eax, [MARS_table_S_bytes]
-    mov     [esp], eax
-    call    MARS_scan_4_of_2048
-    mov     ecx, [esp + 184]                            ; reload T[0]
-    mov     esi, [esp + 1372]                           ; reload eKey
-    mov     [esi + 136], ecx
-    mov     edi, [esp + 200]                            ; reload T[8]
-    mov     [esi + 144], edi
-    mov     edi, [esp + 188]                            ; reload T[1]
-    mov     [esi + 152], edi
-    mov     edi, [esp + 1332]                           ; reload T[9]
-    mov     [esi + 160], edi
-    mov     edi, [esp + 1312]                           ; reload T[2]
-    mov     [esi + 168], edi
-    mov     edi, [esp + 1324]                           ; reload T[6]
-    mov     [esi + 172], edi
-    add     eax, [esp + 1308]
-    rol     eax, 9                                      ; T[13]
-    mov     [esi + 164], eax
-    mov     ecx, [esp + 104]                            ; reload T[1]
-    mov     edi, [esp + 756]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 36], ebp
-    mov     ecx, [esp + 40]                             ; reload T[9]
-    mov     edi, [esp + 764]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 44], ebp
-    mov     ecx, [esp + 108]                            ; reload T[2]
-    mov     edi, [esp + 812]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 36]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 52], ebp
-    mov     ecx, [esp + 128]                            ; reload T[0]
-    mov     edi, [esp + 868]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 48]                             ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 60], ebp
-    mov     ecx, [esp + 140]                            ; reload T[8]
-    mov     edi, [esp + 924]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 24]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 68], ebp
-    mov     ecx, [esp + 132]                            ; reload T[1]
-    mov     edi, [esp + 980]                            ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 52]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 76], ebp
-    mov     ecx, [esp + 60]                             ; reload T[9]
-    mov     edi, [esp + 1008]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 16]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 84], ebp
-    mov     ecx, [esp + 136]                            ; reload T[2]
-    mov     edi, [esp + 1080]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 56]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 92], ebp
-    mov     ecx, [esp + 156]                            ; reload T[0]
-    mov     edi, [esp + 1088]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 64]                             ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 100], ebp
-    mov     ecx, [esp + 168]                            ; reload T[8]
-    mov     edi, [esp + 1132]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 28]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 108], ebp
-    mov     ecx, [esp + 160]                            ; reload T[1]
-    mov     edi, [esp + 1188]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 68]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 116], ebp
-    mov     ecx, [esp + 76]                             ; reload T[9]
-    mov     edi, [esp + 1244]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 20]                             ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 124], ebp
-    mov     ecx, [esp + 164]                            ; reload T[2]
-    mov     edi, [esp + 1300]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 72]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 132], ebp
-    mov     ecx, [esp + 184]                            ; reload T[0]
-    mov     edi, [esp + 1328]                           ; reload
-    rol     edi, cl
-    mov     ebp, [esp + 192]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 140], ebp
-    mov     esi, [esp + 204]                            ; reload T[12]
-    or      esi, 3                                      ; w
-    mov     [esp + 80], esi
-    mov     esi, [esp + 204]                            ; reload T[12]
-    and     esi, 3
-    mov     [esp], esi
-    mov     esi, [esp + 196]                            ; reload T[5]
-    and     esi, 3
-    mov     [esp + 1336], esi
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     edx, [esp + 1336]                           ; reload
-    mov     [esp], edx
-    mov     [esp + 1340], eax
-    call    MARS_choose_cffdafdaf1b2a387
-    mov     ecx, [esp + 200]                            ; reload T[8]
-    mov     esi, [esp + 1340]                           ; reload
-    rol     esi, cl
-    mov     edi, [esp + 80]                             ; reload w
-    shr     edi, 1
-    xor     edi, [esp + 80]                             ; equal
-    not     edi                                         ; equal
-    mov     ebp, edi                                    ; equal
-    shr     ebp, 1
-    and     ebp, edi                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 2
-    and     ebx, 0x1fffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 3
-    and     ebx, 0xfffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 4
-    and     ebx, 0x7ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 5
-    and     ebx, 0x3ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 6
-    and     ebx, 0x1ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 7
-    and     ebx, 0xffffff
-    and     ebp, ebx                                    ; starts
-    shr     edi, 8
-    and     edi, 0x7fffff
-    and     ebp, edi                                    ; starts
-    lea     edi, [ebp + ebp]                            ; mask
-    lea     ebx, [ebp*4]
-    or      edi, ebx                                    ; mask
-    lea     ebx, [ebp*8]
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 4
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 5
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 6
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 7
-    or      edi, ebx                                    ; mask
-    shl     ebp, 8
-    or      edi, ebp                                    ; mask
-    and     edi, 0x7ffffffc
-    and     edi, esi
-    xor     edi, [esp + 80]
-    mov     esi, [esp + 1372]                           ; reload eKey
-    mov     [esi + 148], edi
-    mov     ecx, [esp + 188]                            ; reload T[1]
+    mov     esi, [esp + 1208]                           ; reload eKey
+    mov     edi, [esp + 24]                             ; reload i
+    mov     ecx, [esi + edi*4 + 12]
     rol     eax, cl
-    mov     edi, [esp + 196]                            ; reload T[5]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
+    mov     ebp, [esp + 28]                             ; reload w
     shr     ebp, 1
-    xor     ebp, edi                                    ; equal
+    xor     ebp, [esp + 28]                             ; equal
     not     ebp                                         ; equal
     mov     ebx, ebp                                    ; equal
     shr     ebx, 1
@@ -10979,9 +7903,13 @@ MARS_schedule_256:
     or      ebp, ebx                                    ; mask
     and     ebp, 0x7ffffffc
     and     ebp, eax
-    xor     edi, ebp
-    mov     [esi + 156], edi
-    add     esp, 0x540
+    xor     ebp, [esp + 28]
+    mov     [esi + edi*4 + 16], ebp
+    add     edi, 2
+    mov     [esp + 24], edi
+    cmp     edi, 37
+    jnz     near .loop1
+    add     esp, 0x49c
 .frame6:
     pop     edi
 .frame7:
@@ -10991,10 +7919,10 @@ MARS_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x5c0
+    sub     esp, 0x520
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x5c0
+    mov     ecx, 0x520
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -11006,7 +7934,7 @@ MARS_schedule_256:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x5c0
+    add     esp, 0x520
 .frame12:
     ret
 .finish:
@@ -14083,13 +11011,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_128.frame2 - MARS_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_128.frame3 - MARS_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_128.frame4 - MARS_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xd4, 0x0a
+    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xb0, 0x09
     unwind MARS_schedule_128.frame6 - MARS_schedule_128.frame5, 0x0e, 0x14
     unwind MARS_schedule_128.frame7 - MARS_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_128.frame8 - MARS_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_128.frame9 - MARS_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_128.frame10 - MARS_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xc4, 0x0b
+    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xa4, 0x0a
     unwind MARS_schedule_128.frame12 - MARS_schedule_128.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -14101,13 +11029,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_192.frame2 - MARS_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_192.frame3 - MARS_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_192.frame4 - MARS_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xd4, 0x0a
+    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xb0, 0x09
     unwind MARS_schedule_192.frame6 - MARS_schedule_192.frame5, 0x0e, 0x14
     unwind MARS_schedule_192.frame7 - MARS_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_192.frame8 - MARS_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_192.frame9 - MARS_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_192.frame10 - MARS_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xc4, 0x0b
+    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xa4, 0x0a
     unwind MARS_schedule_192.frame12 - MARS_schedule_192.frame11, 0x0e, 0x04
     times 1 db 0
     dd 112
@@ -14119,13 +11047,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_256.frame2 - MARS_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_256.frame3 - MARS_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_256.frame4 - MARS_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xd4, 0x0a
+    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xb0, 0x09
     unwind MARS_schedule_256.frame6 - MARS_schedule_256.frame5, 0x0e, 0x14
     unwind MARS_schedule_256.frame7 - MARS_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_256.frame8 - MARS_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_256.frame9 - MARS_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_256.frame10 - MARS_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xc4, 0x0b
+    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xa4, 0x0a
     unwind MARS_schedule_256.frame12 - MARS_schedule_256.frame11, 0x0e, 0x04
     times 1 db 0
     dd 44

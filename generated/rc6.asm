@@ -4237,26 +4237,48 @@ RC6Enc:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 40
+    sub     esp, 56
 .frame5:
-    cmp     dword [esp + 64], 0
+    cmp     dword [esp + 80], 0
     jz      near .else1
-    mov     eax, [esp + 64]                             ; reload count
+    mov     eax, [esp + 80]                             ; reload count
     shr     eax, 1
-    mov     [esp + 32], eax
+    mov     [esp + 48], eax
     test    eax, eax
     jz      near .else3
-    mov     ebp, [esp + 68]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp + 16], ebp
-    mov     ebx, [esp + 72]                             ; reload out
-    mov     esi, [esp + 32]                             ; reload
-    mov     edi, [esp + 60]                             ; reload in
+    mov     eax, [esp + 48]                             ; reload
+    mov     [esp + 20], eax
+    mov     eax, [esp + 76]                             ; reload in
+    mov     [esp + 24], eax
+    mov     eax, [esp + 88]                             ; reload out
+    mov     [esp + 28], eax
     align   16
 .loop5:
-.loop5.prewhitening.1:
+    cmp     dword [esp + 20], 0x100
+    jae     short .else9
+    mov     eax, [esp + 20]                             ; reload
+    mov     [esp + 32], eax
+    jmp     short .end10
+.else9:
+    mov     eax, [esp + 24]                             ; reload in
+    mov     edx, 0xfffff800
+.preload12:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload12
+    mov     dword [esp + 32], 64
+.end10:
+    mov     ebp, [esp + 84]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 16], ebp
+    mov     ebx, [esp + 28]                             ; reload out
+    mov     esi, [esp + 32]                             ; reload
+    mov     edi, [esp + 24]                             ; reload in
+    align   16
+.loop14:
+.loop14.prewhitening.1:
     mov     edx, [edi + 12]                             ; d
-.loop5.round.1:
+.loop14.round.1:
     movd    mm0, ebx                                    ; park out
     add     edx, [ebp - 124]                            ; d
     mov     eax, [ebp - 128]                            ; b
@@ -4275,7 +4297,7 @@ RC6Enc:
     rol     ebx, 5                                      ; u
     add     eax, [ebp - 124]                            ; d
     mov     ebp, [edi + 8]
-.loop5.round.2:
+.loop14.round.2:
     movd    mm5, edi                                    ; park in
     lea     edx, [ecx + ecx + 1]
     imul    edx, ecx
@@ -4321,7 +4343,7 @@ RC6Enc:
     mov     edi, [esp + 16]                             ; reload eKey
     add     eax, [edi - 120]                            ; a
     rol     esi, cl
-.loop5.round.3:
+.loop14.round.3:
     mov     [esp + 8], eax                              ; spill a
     lea     ecx, [ebx + ebx + 1]
     add     esi, [edi - 108]                            ; c
@@ -4375,7 +4397,7 @@ RC6Enc:
     xor     edx, ecx
     mov     ecx, eax                                    ; u
     mov     eax, [edi - 104]                            ; a
-.loop5.round.4:
+.loop14.round.4:
     lea     edi, [ebx + ebx + 1]
     imul    edi, ebx
     rol     edx, cl
@@ -4412,7 +4434,7 @@ RC6Enc:
     add     edx, [ebp - 92]                             ; c
     xor     edi, esi
     mov     ecx, esi                                    ; u
-.loop5.round.5:
+.loop14.round.5:
     lea     esi, [ebx + ebx + 1]
     imul    esi, ebx
     movd    mm1, ebx                                    ; park a
@@ -4444,7 +4466,7 @@ RC6Enc:
     imul    edi, eax
     add     ebx, [ebp - 84]                             ; c
     add     esi, edx                                    ; a
-.loop5.round.6:
+.loop14.round.6:
     lea     edx, [esi + esi + 1]
     imul    edx, esi
     mov     eax, [esp + 8]                              ; reload a
@@ -4476,7 +4498,7 @@ RC6Enc:
     add     edi, eax                                    ; a
     lea     ecx, [esi + esi + 1]
     imul    ecx, esi
-.loop5.round.7:
+.loop14.round.7:
     mov     [esp], edi                                  ; spill a
     movd    eax, mm1                                    ; unpark
     add     edx, 32
@@ -4525,7 +4547,7 @@ RC6Enc:
     add     eax, esi                                    ; a
     rol     ecx, 5                                      ; t
     lea     esi, [eax + eax + 1]
-.loop5.round.8:
+.loop14.round.8:
     lea     ebx, [edx + edx + 1]
     imul    ebx, edx
     movd    edx, mm5                                    ; unpark c
@@ -4562,7 +4584,7 @@ RC6Enc:
     add     eax, edx                                    ; a
     add     ebx, [edi - 60]                             ; c
     movd    edi, mm4                                    ; unpark c
-.loop5.round.9:
+.loop14.round.9:
     movd    mm2, ebp                                    ; park c
     lea     edx, [eax + eax + 1]
     lea     ebp, [ebx + ebx + 1]
@@ -4597,7 +4619,7 @@ RC6Enc:
     imul    ebp, eax
     add     edi, [edx - 64]                             ; a
     rol     ebp, 5                                      ; t
-.loop5.round.10:
+.loop14.round.10:
     movd    mm3, eax                                    ; park c
     rol     ebx, cl
     add     ebx, [edx - 52]                             ; c
@@ -4637,7 +4659,7 @@ RC6Enc:
     add     edi, ecx                                    ; a
     mov     ecx, [edx - 52]
     add     esi, ecx                                    ; c
-.loop5.round.11:
+.loop14.round.11:
     lea     ecx, [ebx + ebx + 1]
     imul    ecx, ebx
     add     ebp, eax                                    ; c
@@ -4682,7 +4704,7 @@ RC6Enc:
     add     ebx, edi                                    ; a
     mov     edi, [esp]                                  ; reload a
     imul    ecx, edx
-.loop5.round.12:
+.loop14.round.12:
     movd    mm3, edx                                    ; park c
     lea     edx, [ebx + ebx + 1]
     rol     ecx, 5                                      ; t
@@ -4719,7 +4741,7 @@ RC6Enc:
     lea     ebx, [edi + edi + 1]
     imul    ebx, edi
     rol     ebx, 5                                      ; t
-.loop5.round.13:
+.loop14.round.13:
     movd    mm2, esi                                    ; park a
     rol     eax, cl
     lea     ecx, [esi + esi + 1]
@@ -4775,7 +4797,7 @@ RC6Enc:
     add     ebp, [esi - 24]                             ; a
     xor     ebx, edi
     mov     edi, [esi - 20]                             ; c
-.loop5.round.14:
+.loop14.round.14:
     movd    mm4, eax                                    ; park c
     lea     esi, [eax + eax + 1]
     mov     ecx, edx                                    ; t
@@ -4814,7 +4836,7 @@ RC6Enc:
     add     eax, [ebx - 16]                             ; a
     mov     ecx, [ebx - 12]
     add     esi, ecx                                    ; c
-.loop5.round.15:
+.loop14.round.15:
     lea     ebp, [eax + eax + 1]
     mov     ecx, [ebx - 16]
     add     edi, ecx                                    ; a
@@ -4856,7 +4878,7 @@ RC6Enc:
     rol     ebx, cl
     mov     edx, [ebp - 8]                              ; a
     add     edi, [ebp - 8]                              ; a
-.loop5.round.16:
+.loop14.round.16:
     lea     ecx, [edi + edi + 1]
     add     esi, edx                                    ; a
     imul    ecx, edi
@@ -4892,7 +4914,7 @@ RC6Enc:
     mov     ecx, ebp                                    ; u
     mov     ebp, [edx + 4]                              ; c
     add     ebp, esi                                    ; c
-.loop5.round.17:
+.loop14.round.17:
     lea     esi, [ebx + ebx + 1]
     imul    esi, ebx
     movd    mm5, ebx                                    ; park a
@@ -4925,7 +4947,7 @@ RC6Enc:
     imul    ecx, eax
     rol     ecx, 5                                      ; u
     rol     edx, cl
-.loop5.round.18:
+.loop14.round.18:
     lea     esi, [ebx + ebx + 1]
     imul    esi, ebx
     rol     esi, 5                                      ; u
@@ -4956,7 +4978,7 @@ RC6Enc:
     lea     ecx, [ebx + ebx + 1]
     imul    ecx, ebx
     lea     ebx, [edx + edx + 1]
-.loop5.round.19:
+.loop14.round.19:
     movd    mm5, edx                                    ; park a
     rol     ecx, 5                                      ; t
     imul    ebx, edx
@@ -4985,7 +5007,7 @@ RC6Enc:
     imul    ebp, eax
     movd    eax, mm3                                    ; unpark c
     xor     eax, ecx
-.loop5.postwhitening.1:
+.loop14.postwhitening.1:
     mov     ecx, [esi + 40]                             ; a
     movd    mm3, ecx                                    ; park a
     mov     ecx, edx                                    ; u
@@ -5002,7 +5024,7 @@ RC6Enc:
     movd    edi, mm5                                    ; unpark a
     rol     ecx, 5                                      ; u
     xor     esi, ebp
-.loop5.round.20:
+.loop14.round.20:
     lea     eax, [edx + edx + 1]
     xor     edi, ecx
     rol     esi, cl
@@ -5066,34 +5088,43 @@ RC6Enc:
     mov     [edx + 28], esi
     mov     esi, [esp + 12]                             ; reload
     dec     esi
+    jnz     near .loop14
+    mov     eax, [esp + 20]                             ; reload
+    sub     eax, [esp + 32]
+    mov     [esp + 20], eax
+    mov     [esp + 24], edi
+    mov     [esp + 28], ebx
+    test    eax, eax
     jnz     near .loop5
-    mov     [esp + 20], edi
-    mov     [esp + 24], ebx
+    mov     eax, [esp + 24]                             ; reload
+    mov     [esp + 36], eax
+    mov     eax, [esp + 28]                             ; reload
+    mov     [esp + 40], eax
     jmp     short .end4
 .else3:
-    mov     eax, [esp + 60]                             ; reload in
-    mov     [esp + 20], eax
-    mov     eax, [esp + 72]                             ; reload out
-    mov     [esp + 24], eax
-.end4:
-    mov     eax, [esp + 64]                             ; reload count
-    and     eax, 1
+    mov     eax, [esp + 76]                             ; reload in
     mov     [esp + 36], eax
+    mov     eax, [esp + 88]                             ; reload out
+    mov     [esp + 40], eax
+.end4:
+    mov     eax, [esp + 80]                             ; reload count
+    and     eax, 1
+    mov     [esp + 52], eax
     test    eax, eax
-    jz      near .else10
-    mov     ebp, [esp + 68]                             ; reload eKey
+    jz      near .else22
+    mov     ebp, [esp + 84]                             ; reload eKey
     add     ebp, 144                                    ; eKey
-    mov     [esp + 28], ebp
-    mov     ebx, [esp + 24]                             ; reload
-    mov     esi, [esp + 36]                             ; reload
-    mov     edi, [esp + 20]                             ; reload
+    mov     [esp + 44], ebp
+    mov     ebx, [esp + 40]                             ; reload
+    mov     esi, [esp + 52]                             ; reload
+    mov     edi, [esp + 36]                             ; reload
     align   16
-.loop12:
-.loop12.prewhitening.1:
+.loop24:
+.loop24.prewhitening.1:
     mov     eax, [edi + 4]                              ; b
     add     eax, [ebp - 128]                            ; b
     mov     edx, [edi + 12]                             ; d
-.loop12.round.1:
+.loop24.round.1:
     movd    mm0, esi                                    ; park
     lea     esi, [eax + eax + 1]
     add     edx, [ebp - 124]                            ; d
@@ -5107,7 +5138,7 @@ RC6Enc:
     rol     ecx, 5                                      ; u
     mov     ebx, [edi]
     xor     ebx, esi
-.loop12.round.2:
+.loop24.round.2:
     movd    mm3, edi                                    ; park
     rol     ebx, cl
     add     eax, ebx                                    ; a
@@ -5126,7 +5157,7 @@ RC6Enc:
     rol     ecx, 5                                      ; t
     rol     edx, cl
     add     edx, [ebp - 108]                            ; c
-.loop12.round.3:
+.loop24.round.3:
     lea     ebx, [edx + edx + 1]
     imul    ebx, edx
     movd    mm4, edx                                    ; park c
@@ -5147,7 +5178,7 @@ RC6Enc:
     mov     ecx, ebx                                    ; t
     rol     eax, cl
     add     edx, esi                                    ; a
-.loop12.round.4:
+.loop24.round.4:
     lea     esi, [edx + edx + 1]
     imul    esi, edx
     rol     esi, 5                                      ; u
@@ -5163,7 +5194,7 @@ RC6Enc:
     mov     ecx, esi                                    ; u
     add     edi, [ebp - 92]                             ; c
     rol     eax, cl
-.loop12.round.5:
+.loop24.round.5:
     lea     ecx, [edi + edi + 1]
     add     eax, [ebp - 96]                             ; a
     imul    ecx, edi
@@ -5179,7 +5210,7 @@ RC6Enc:
     mov     esi, [ebp - 88]                             ; a
     rol     ebx, cl
     add     esi, ebx                                    ; a
-.loop12.round.6:
+.loop24.round.6:
     lea     ebx, [edx + edx + 1]
     imul    ebx, edx
     lea     ecx, [esi + esi + 1]
@@ -5194,7 +5225,7 @@ RC6Enc:
     mov     ebx, [ebp - 76]                             ; c
     rol     eax, cl
     add     ebx, eax                                    ; c
-.loop12.round.7:
+.loop24.round.7:
     lea     eax, [edi + edi + 1]
     imul    eax, edi
     rol     eax, 5                                      ; u
@@ -5205,7 +5236,7 @@ RC6Enc:
     rol     esi, cl
     xor     edx, ecx
     add     esi, [ebp - 68]                             ; c
-.loop12.round.8:
+.loop24.round.8:
     lea     ecx, [esi + esi + 1]
     movd    mm2, esi                                    ; park c
     imul    esi, ecx
@@ -5225,7 +5256,7 @@ RC6Enc:
     rol     edi, cl
     mov     esi, [ebp - 60]                             ; c
     add     esi, edi                                    ; c
-.loop12.round.9:
+.loop24.round.9:
     lea     edx, [ebx + ebx + 1]
     imul    edx, ebx
     lea     ecx, [esi + esi + 1]
@@ -5240,7 +5271,7 @@ RC6Enc:
     xor     eax, ecx
     mov     ecx, edx                                    ; u
     rol     eax, cl
-.loop12.round.10:
+.loop24.round.10:
     lea     ecx, [edi + edi + 1]
     imul    ecx, edi
     rol     ecx, 5                                      ; t
@@ -5255,11 +5286,11 @@ RC6Enc:
     mov     ecx, ebp                                    ; u
     add     edx, ebx                                    ; c
     rol     esi, cl
-.loop12.round.11:
+.loop24.round.11:
     lea     ebx, [edx + edx + 1]
     imul    ebx, edx
     rol     ebx, 5                                      ; t
-    mov     ebp, [esp + 28]                             ; reload eKey
+    mov     ebp, [esp + 44]                             ; reload eKey
     add     esi, [ebp - 48]                             ; a
     lea     ecx, [esi + esi + 1]
     imul    ecx, esi
@@ -5270,7 +5301,7 @@ RC6Enc:
     mov     ecx, ebx                                    ; t
     rol     eax, cl
     add     eax, [ebp - 36]                             ; c
-.loop12.round.12:
+.loop24.round.12:
     lea     ebx, [eax + eax + 1]
     imul    ebx, eax
     add     edi, [ebp - 40]                             ; a
@@ -5287,7 +5318,7 @@ RC6Enc:
     rol     esi, cl
     add     edi, edx                                    ; a
     add     esi, [ebp - 28]                             ; c
-.loop12.round.13:
+.loop24.round.13:
     lea     edx, [edi + edi + 1]
     imul    edx, edi
     rol     edx, 5                                      ; u
@@ -5301,7 +5332,7 @@ RC6Enc:
     mov     ecx, edx                                    ; u
     rol     eax, cl
     add     ebx, [ebp - 20]                             ; c
-.loop12.round.14:
+.loop24.round.14:
     lea     ecx, [ebx + ebx + 1]
     imul    ecx, ebx
     mov     edx, [ebp - 12]                             ; c
@@ -5316,10 +5347,10 @@ RC6Enc:
     add     edx, edi                                    ; c
     mov     ecx, ebp                                    ; u
     rol     esi, cl
-.loop12.round.15:
+.loop24.round.15:
     lea     edi, [edx + edx + 1]
     imul    edi, edx
-    mov     ebp, [esp + 28]                             ; reload eKey
+    mov     ebp, [esp + 44]                             ; reload eKey
     add     esi, [ebp - 16]                             ; a
     lea     ecx, [esi + esi + 1]
     imul    ecx, esi
@@ -5333,7 +5364,7 @@ RC6Enc:
     movd    mm2, edx                                    ; park c
     mov     edx, [ebp - 8]                              ; a
     add     edx, ebx                                    ; a
-.loop12.round.16:
+.loop24.round.16:
     lea     ebx, [edx + edx + 1]
     imul    ebx, edx
     rol     ebx, 5                                      ; u
@@ -5345,7 +5376,7 @@ RC6Enc:
     xor     esi, ebx
     rol     esi, cl
     add     edi, esi                                    ; c
-.loop12.round.17:
+.loop24.round.17:
     lea     esi, [edi + edi + 1]
     imul    esi, edi
     rol     esi, 5                                      ; t
@@ -5365,7 +5396,7 @@ RC6Enc:
     add     ebx, eax                                    ; a
     mov     ecx, esi                                    ; t
     rol     edx, cl
-.loop12.round.18:
+.loop24.round.18:
     mov     esi, [ebp + 20]                             ; c
     lea     eax, [ebx + ebx + 1]
     imul    eax, ebx
@@ -5383,7 +5414,7 @@ RC6Enc:
     rol     edi, cl
     mov     eax, [ebp + 16]
     add     eax, edi                                    ; a
-.loop12.round.19:
+.loop24.round.19:
     movd    mm2, eax                                    ; park a
     lea     edi, [eax + eax + 1]
     imul    edi, eax
@@ -5398,13 +5429,13 @@ RC6Enc:
     mov     edi, [ebp + 24]                             ; a
     mov     eax, [ebp + 28]                             ; c
     add     eax, ebx                                    ; c
-.loop12.postwhitening.1:
+.loop24.postwhitening.1:
     mov     ebx, [ebp + 40]
     rol     edx, cl
     add     edi, edx                                    ; a
     add     ebx, eax                                    ; a
     movd    edx, mm1                                    ; unpark
-.loop12.round.20:
+.loop24.round.20:
     lea     ecx, [eax + eax + 1]
     imul    ecx, eax
     mov     eax, [ebp + 36]                             ; c
@@ -5430,9 +5461,9 @@ RC6Enc:
     mov     [edx + 12], esi
     movd    esi, mm0                                    ; unpark
     dec     esi
-    jnz     near .loop12
-.else10:
-.end11:
+    jnz     near .loop24
+.else22:
+.end23:
 .else1:
 .end2:
     pxor    mm0, mm0
@@ -5443,7 +5474,7 @@ RC6Enc:
     pxor    mm5, mm5
     pxor    mm6, mm6
     emms
-    add     esp, 40
+    add     esp, 56
 .frame6:
     pop     edi
 .frame7:
@@ -5453,7 +5484,7 @@ RC6Enc:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 56
+    sub     esp, 72
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -5470,7 +5501,11 @@ RC6Enc:
     mov     [esp + 44], edx
     mov     [esp + 48], edx
     mov     [esp + 52], edx
-    add     esp, 56
+    mov     [esp + 56], edx
+    mov     [esp + 60], edx
+    mov     [esp + 64], edx
+    mov     [esp + 68], edx
+    add     esp, 72
 .frame12:
     xor     edx, edx
     xor     ecx, ecx
@@ -5489,27 +5524,49 @@ RC6Dec:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 48
+    sub     esp, 64
 .frame5:
-    cmp     dword [esp + 72], 0
+    cmp     dword [esp + 88], 0
     jz      near .else1
-    mov     eax, [esp + 72]                             ; reload count
+    mov     eax, [esp + 88]                             ; reload count
     shr     eax, 1
-    mov     [esp + 36], eax
+    mov     [esp + 52], eax
     test    eax, eax
     jz      near .else3
-    mov     ebp, [esp + 76]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp + 24], ebp
-    mov     ebx, [esp + 80]                             ; reload out
-    mov     esi, [esp + 36]                             ; reload
-    mov     edi, [esp + 68]                             ; reload in
+    mov     eax, [esp + 52]                             ; reload
+    mov     [esp + 28], eax
+    mov     eax, [esp + 84]                             ; reload in
+    mov     [esp + 32], eax
+    mov     eax, [esp + 96]                             ; reload out
+    mov     [esp + 36], eax
     align   16
 .loop5:
-.loop5.prewhitening.1:
+    cmp     dword [esp + 28], 0x100
+    jae     short .else9
+    mov     eax, [esp + 28]                             ; reload
+    mov     [esp + 40], eax
+    jmp     short .end10
+.else9:
+    mov     eax, [esp + 32]                             ; reload in
+    mov     edx, 0xfffff800
+.preload12:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload12
+    mov     dword [esp + 40], 64
+.end10:
+    mov     ebp, [esp + 92]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 24], ebp
+    mov     ebx, [esp + 36]                             ; reload out
+    mov     esi, [esp + 40]                             ; reload
+    mov     edi, [esp + 32]                             ; reload in
+    align   16
+.loop14:
+.loop14.prewhitening.1:
     mov     edx, [edi]                                  ; a
     sub     edx, [ebp + 40]                             ; a
-.loop5.round.1:
+.loop14.round.1:
     lea     ecx, [edx + edx + 1]
     mov     [esp + 16], ebx                             ; spill out
     mov     ebx, [edi + 8]                              ; c
@@ -5534,7 +5591,7 @@ RC6Dec:
     ror     ebx, cl
     mov     edx, [edi + 24]                             ; c
     xor     esi, ecx                                    ; c
-.loop5.round.2:
+.loop14.round.2:
     lea     ecx, [esi + esi + 1]
     movd    edi, mm2                                    ; unpark t
     xor     edi, ebx                                    ; a
@@ -5569,7 +5626,7 @@ RC6Dec:
     mov     eax, [edx + 20]
     sub     eax, [ebp + 36]
     ror     eax, cl
-.loop5.round.3:
+.loop14.round.3:
     lea     ebp, [ebx + ebx + 1]
     imul    ebp, ebx
     movd    ebx, mm1                                    ; unpark u
@@ -5629,7 +5686,7 @@ RC6Dec:
     imul    ecx, ebx
     rol     ecx, 5                                      ; t
     movd    mm2, edi                                    ; park a
-.loop5.round.4:
+.loop14.round.4:
     lea     ebp, [edi + edi + 1]
     rol     edx, 5                                      ; u
     imul    ebp, edi
@@ -5664,7 +5721,7 @@ RC6Dec:
     rol     edx, 5                                      ; u
     xor     ebp, edx                                    ; c
     mov     ecx, edx                                    ; u
-.loop5.round.5:
+.loop14.round.5:
     lea     edx, [ebp + ebp + 1]
     movd    mm5, eax                                    ; park c
     imul    edx, ebp
@@ -5713,7 +5770,7 @@ RC6Dec:
     ror     ebx, cl
     mov     ecx, eax                                    ; t
     xor     ebx, eax                                    ; a
-.loop5.round.6:
+.loop14.round.6:
     lea     eax, [ebx + ebx + 1]
     ror     ebp, cl
     imul    eax, ebx
@@ -5755,7 +5812,7 @@ RC6Dec:
     lea     ecx, [esi + esi + 1]
     sub     edx, [ebx - 4]
     imul    ecx, esi
-.loop5.round.7:
+.loop14.round.7:
     lea     ebp, [edi + edi + 1]
     rol     ecx, 5                                      ; t
     movd    mm0, edi                                    ; park c
@@ -5788,7 +5845,7 @@ RC6Dec:
     rol     edi, 5                                      ; t
     xor     edx, edi                                    ; a
     movd    mm4, edx                                    ; park a
-.loop5.round.8:
+.loop14.round.8:
     movd    mm1, ebx                                    ; park c
     xor     eax, ecx                                    ; a
     lea     ecx, [eax + eax + 1]
@@ -5822,7 +5879,7 @@ RC6Dec:
     movd    edi, mm0                                    ; unpark c
     movd    mm0, esi                                    ; park c
     rol     ecx, 5                                      ; u
-.loop5.round.9:
+.loop14.round.9:
     sub     edx, [ebx - 32]
     lea     esi, [ebp + ebp + 1]
     movd    mm2, ebp                                    ; park a
@@ -5850,7 +5907,7 @@ RC6Dec:
     lea     edi, [edx + edx + 1]
     imul    edi, edx
     xor     ebp, eax                                    ; c
-.loop5.round.10:
+.loop14.round.10:
     sub     edx, [ebx - 40]
     mov     [esp + 4], ebp                              ; spill c
     lea     eax, [ebp + ebp + 1]
@@ -5917,7 +5974,7 @@ RC6Dec:
     mov     eax, [esp + 24]                             ; reload eKey
     sub     esi, [eax - 36]
     ror     esi, cl
-.loop5.round.11:
+.loop14.round.11:
     lea     ebx, [edx + edx + 1]
     imul    ebx, edx
     movd    edi, mm5                                    ; unpark u
@@ -5942,7 +5999,7 @@ RC6Dec:
     mov     ecx, ebx                                    ; t
     ror     edx, cl
     xor     esi, edx                                    ; c
-.loop5.round.12:
+.loop14.round.12:
     lea     edx, [esi + esi + 1]
     imul    edx, esi
     mov     ebx, [esp]                                  ; reload c
@@ -5970,7 +6027,7 @@ RC6Dec:
     ror     edi, cl
     movd    ecx, mm1                                    ; unpark a
     xor     ebp, ebx                                    ; a
-.loop5.round.13:
+.loop14.round.13:
     mov     ebx, [esp + 24]                             ; reload eKey
     xor     edx, edi                                    ; c
     imul    ecx, eax
@@ -6008,7 +6065,7 @@ RC6Dec:
     xor     edi, edx                                    ; c
     movd    edx, mm0                                    ; unpark t
     xor     edx, esi                                    ; a
-.loop5.round.14:
+.loop14.round.14:
     lea     ecx, [edx + edx + 1]
     imul    ecx, edx
     movd    esi, mm4                                    ; unpark t
@@ -6067,7 +6124,7 @@ RC6Dec:
     xor     ebp, edx                                    ; c
     mov     edx, [esp + 4]                              ; reload c
     sub     edx, [ebx - 64]
-.loop5.round.15:
+.loop14.round.15:
     lea     esi, [ecx + ecx + 1]
     imul    esi, ecx
     mov     ecx, eax                                    ; u
@@ -6090,7 +6147,7 @@ RC6Dec:
     lea     ecx, [edx + edx + 1]
     imul    ecx, edx
     xor     esi, ebp                                    ; a
-.loop5.round.16:
+.loop14.round.16:
     lea     ebp, [esi + esi + 1]
     lea     ebx, [eax + eax + 1]
     rol     ecx, 5                                      ; t
@@ -6129,7 +6186,7 @@ RC6Dec:
     movd    ecx, mm6                                    ; unpark t
     ror     edi, cl
     xor     eax, edi                                    ; c
-.loop5.round.17:
+.loop14.round.17:
     lea     edi, [eax + eax + 1]
     xor     ecx, ebx                                    ; a
     imul    edi, eax
@@ -6162,7 +6219,7 @@ RC6Dec:
     ror     ebp, cl
     xor     edx, edi                                    ; c
     xor     eax, ebp                                    ; a
-.loop5.round.18:
+.loop14.round.18:
     lea     ebp, [edx + edx + 1]
     rol     ebx, 5                                      ; t
     movd    edi, mm5                                    ; unpark a
@@ -6229,7 +6286,7 @@ RC6Dec:
     movd    eax, mm1                                    ; unpark c
     sub     eax, [esi - 104]
     mov     ecx, edx                                    ; u
-.loop5.round.19:
+.loop14.round.19:
     lea     edx, [edi + edi + 1]
     movd    mm1, edi                                    ; park c
     imul    edx, edi
@@ -6266,7 +6323,7 @@ RC6Dec:
     ror     eax, cl
     xor     eax, esi                                    ; a
     mov     ecx, esi                                    ; t
-.loop5.round.20:
+.loop14.round.20:
     movd    esi, mm1                                    ; unpark c
     ror     ebx, cl
     lea     ecx, [eax + eax + 1]
@@ -6278,7 +6335,7 @@ RC6Dec:
     sub     edi, [ebx - 116]
     rol     ecx, 5                                      ; t
     lea     ebp, [edx + edx + 1]
-.loop5.postwhitening.1:
+.loop14.postwhitening.1:
     sub     eax, [ebx - 128]                            ; b
     imul    ebp, edx
     ror     edi, cl
@@ -6329,34 +6386,43 @@ RC6Dec:
     mov     esi, [esp + 20]                             ; reload
     movd    edi, mm3                                    ; unpark
     dec     esi
+    jnz     near .loop14
+    mov     eax, [esp + 28]                             ; reload
+    sub     eax, [esp + 40]
+    mov     [esp + 28], eax
+    mov     [esp + 32], edi
+    mov     [esp + 36], ebx
+    test    eax, eax
     jnz     near .loop5
-    mov     [esp + 28], edi
-    mov     [esp + 32], ebx
+    mov     eax, [esp + 32]                             ; reload
+    mov     [esp + 44], eax
+    mov     eax, [esp + 36]                             ; reload
+    mov     [esp + 48], eax
     jmp     short .end4
 .else3:
-    mov     eax, [esp + 68]                             ; reload in
-    mov     [esp + 28], eax
-    mov     eax, [esp + 80]                             ; reload out
-    mov     [esp + 32], eax
+    mov     eax, [esp + 84]                             ; reload in
+    mov     [esp + 44], eax
+    mov     eax, [esp + 96]                             ; reload out
+    mov     [esp + 48], eax
 .end4:
-    mov     eax, [esp + 72]                             ; reload count
+    mov     eax, [esp + 88]                             ; reload count
     and     eax, 1
-    mov     [esp + 40], eax
+    mov     [esp + 56], eax
     test    eax, eax
-    jz      near .else10
-    mov     ebp, [esp + 76]                             ; reload eKey
+    jz      near .else22
+    mov     ebp, [esp + 92]                             ; reload eKey
     add     ebp, 144                                    ; eKey
-    mov     [esp + 44], ebp
-    mov     ebx, [esp + 32]                             ; reload
-    mov     esi, [esp + 40]                             ; reload
-    mov     edi, [esp + 28]                             ; reload
+    mov     [esp + 60], ebp
+    mov     ebx, [esp + 48]                             ; reload
+    mov     esi, [esp + 56]                             ; reload
+    mov     edi, [esp + 44]                             ; reload
     align   16
-.loop12:
-.loop12.prewhitening.1:
+.loop24:
+.loop24.prewhitening.1:
     mov     edx, [edi]                                  ; a
     sub     edx, [ebp + 40]                             ; a
     mov     eax, [edi + 8]                              ; c
-.loop12.round.1:
+.loop24.round.1:
     lea     ecx, [edx + edx + 1]
     sub     eax, [ebp + 44]                             ; c
     imul    ecx, edx
@@ -6376,7 +6442,7 @@ RC6Dec:
     mov     edi, [ebp + 32]
     sub     ebx, edi
     ror     ebx, cl
-.loop12.round.2:
+.loop24.round.2:
     lea     ecx, [esi + esi + 1]
     imul    ecx, esi
     sub     edx, [ebp + 28]
@@ -6390,7 +6456,7 @@ RC6Dec:
     movd    mm2, ecx                                    ; park u
     ror     eax, cl
     xor     eax, ebx                                    ; a
-.loop12.round.3:
+.loop24.round.3:
     sub     esi, [ebp + 16]
     mov     ecx, ebx                                    ; t
     ror     edx, cl
@@ -6403,7 +6469,7 @@ RC6Dec:
     ror     edi, cl
     mov     edx, ecx                                    ; t
     lea     ecx, [ebx + ebx + 1]
-.loop12.round.4:
+.loop24.round.4:
     sub     eax, [ebp + 12]
     imul    ecx, ebx
     rol     ecx, 5                                      ; u
@@ -6414,7 +6480,7 @@ RC6Dec:
     imul    ecx, edi
     rol     ecx, 5                                      ; u
     xor     edx, esi                                    ; a
-.loop12.round.5:
+.loop24.round.5:
     mov     esi, edx                                    ; a
     ror     ebx, cl
     movd    mm2, ecx                                    ; park u
@@ -6435,7 +6501,7 @@ RC6Dec:
     lea     ecx, [edx + edx + 1]
     imul    ecx, edx
     rol     ecx, 5                                      ; u
-.loop12.round.6:
+.loop24.round.6:
     sub     edx, [ebp - 8]
     ror     edi, cl
     xor     edi, eax                                    ; a
@@ -6451,7 +6517,7 @@ RC6Dec:
     rol     ecx, 5                                      ; t
     ror     ebx, cl
     xor     edx, ecx                                    ; a
-.loop12.round.7:
+.loop24.round.7:
     sub     edi, [ebp - 12]
     lea     ecx, [edx + edx + 1]
     imul    ecx, edx
@@ -6465,14 +6531,14 @@ RC6Dec:
     rol     ecx, 5                                      ; u
     ror     esi, cl
     xor     edi, ecx                                    ; c
-.loop12.round.8:
+.loop24.round.8:
     lea     ecx, [edi + edi + 1]
     xor     eax, esi                                    ; a
     sub     edx, [ebp - 20]
     imul    ecx, edi
     sub     ebx, [ebp - 24]
     lea     esi, [eax + eax + 1]
-.loop12.round.9:
+.loop24.round.9:
     sub     edi, [ebp - 32]
     rol     ecx, 5                                      ; u
     ror     ebx, cl
@@ -6492,7 +6558,7 @@ RC6Dec:
     mov     edx, ecx                                    ; t
     lea     ecx, [esi + esi + 1]
     imul    ecx, esi
-.loop12.round.10:
+.loop24.round.10:
     sub     esi, [ebp - 40]
     rol     ecx, 5                                      ; u
     ror     edi, cl
@@ -6508,7 +6574,7 @@ RC6Dec:
     sub     ebx, [ebp - 36]
     imul    ecx, edi
     rol     ecx, 5                                      ; t
-.loop12.round.11:
+.loop24.round.11:
     sub     edx, [ebp - 44]
     xor     esi, ecx                                    ; a
     sub     eax, [ebp - 48]
@@ -6525,7 +6591,7 @@ RC6Dec:
     rol     ecx, 5                                      ; u
     xor     edx, ecx                                    ; c
     ror     eax, cl
-.loop12.round.12:
+.loop24.round.12:
     lea     ecx, [edx + edx + 1]
     imul    ecx, edx
     rol     ecx, 5                                      ; u
@@ -6539,7 +6605,7 @@ RC6Dec:
     sub     esi, [ebp - 52]
     mov     ecx, eax                                    ; t
     ror     esi, cl
-.loop12.round.13:
+.loop24.round.13:
     sub     ebx, [ebp - 60]
     xor     edi, eax                                    ; a
     lea     ecx, [edi + edi + 1]
@@ -6547,7 +6613,7 @@ RC6Dec:
     movd    eax, mm2                                    ; unpark u
     xor     eax, esi                                    ; c
     rol     ecx, 5                                      ; t
-.loop12.round.14:
+.loop24.round.14:
     sub     edi, [ebp - 68]
     ror     ebx, cl
     mov     esi, ecx                                    ; t
@@ -6570,7 +6636,7 @@ RC6Dec:
     rol     ecx, 5                                      ; t
     ror     edi, cl
     xor     eax, ecx                                    ; a
-.loop12.round.15:
+.loop24.round.15:
     lea     ecx, [eax + eax + 1]
     imul    ecx, eax
     movd    edx, mm2                                    ; unpark u
@@ -6582,7 +6648,7 @@ RC6Dec:
     lea     ecx, [edx + edx + 1]
     imul    ecx, edx
     sub     ebx, [ebp - 80]
-.loop12.round.16:
+.loop24.round.16:
     sub     edx, [ebp - 88]
     rol     ecx, 5                                      ; u
     xor     esi, ecx                                    ; c
@@ -6594,7 +6660,7 @@ RC6Dec:
     xor     ebx, edi                                    ; a
     mov     edi, ecx                                    ; u
     lea     ecx, [ebx + ebx + 1]
-.loop12.round.17:
+.loop24.round.17:
     sub     esi, [ebp - 96]
     imul    ecx, ebx
     rol     ecx, 5                                      ; t
@@ -6613,7 +6679,7 @@ RC6Dec:
     rol     ecx, 5                                      ; u
     ror     esi, cl
     xor     ebx, ecx                                    ; c
-.loop12.round.18:
+.loop24.round.18:
     lea     ecx, [ebx + ebx + 1]
     sub     edx, [ebp - 100]
     xor     eax, esi                                    ; a
@@ -6622,7 +6688,7 @@ RC6Dec:
     sub     edi, [ebp - 104]
     ror     edi, cl
     lea     esi, [eax + eax + 1]
-.loop12.round.19:
+.loop24.round.19:
     sub     ebx, [ebp - 112]
     movd    mm2, ecx                                    ; park u
     mov     ecx, eax                                    ; a
@@ -6635,7 +6701,7 @@ RC6Dec:
     movd    esi, mm2                                    ; unpark u
     xor     esi, edx                                    ; c
     imul    ecx, edi
-.loop12.round.20:
+.loop24.round.20:
     sub     edi, [ebp - 116]
     rol     ecx, 5                                      ; t
     mov     edx, ecx                                    ; t
@@ -6650,7 +6716,7 @@ RC6Dec:
     sub     esi, [ebp - 120]
     lea     ecx, [eax + eax + 1]
     imul    ecx, eax
-.loop12.postwhitening.1:
+.loop24.postwhitening.1:
     sub     eax, [ebp - 124]                            ; d
     mov     [edx + 12], eax
     lea     eax, [ebx + ebx + 1]
@@ -6672,9 +6738,9 @@ RC6Dec:
     dec     esi
     lea     ebx, [edx + 16]
     mov     [edx], eax
-    jnz     near .loop12
-.else10:
-.end11:
+    jnz     near .loop24
+.else22:
+.end23:
 .else1:
 .end2:
     pxor    mm0, mm0
@@ -6685,7 +6751,7 @@ RC6Dec:
     pxor    mm5, mm5
     pxor    mm6, mm6
     emms
-    add     esp, 48
+    add     esp, 64
 .frame6:
     pop     edi
 .frame7:
@@ -6695,7 +6761,7 @@ RC6Dec:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 64
+    sub     esp, 80
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -6714,7 +6780,11 @@ RC6Dec:
     mov     [esp + 52], edx
     mov     [esp + 56], edx
     mov     [esp + 60], edx
-    add     esp, 64
+    mov     [esp + 64], edx
+    mov     [esp + 68], edx
+    mov     [esp + 72], edx
+    mov     [esp + 76], edx
+    add     esp, 80
 .frame12:
     xor     edx, edx
     xor     ecx, ecx
@@ -6868,13 +6938,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6Enc.frame2 - RC6Enc.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind RC6Enc.frame3 - RC6Enc.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind RC6Enc.frame4 - RC6Enc.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind RC6Enc.frame5 - RC6Enc.frame4, 0x0e, 0x3c
+    unwind RC6Enc.frame5 - RC6Enc.frame4, 0x0e, 0x4c
     unwind RC6Enc.frame6 - RC6Enc.frame5, 0x0e, 0x14
     unwind RC6Enc.frame7 - RC6Enc.frame6, 0x0e, 0x10, 0xc7
     unwind RC6Enc.frame8 - RC6Enc.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6Enc.frame9 - RC6Enc.frame8, 0x0e, 0x08, 0xc5
     unwind RC6Enc.frame10 - RC6Enc.frame9, 0x0e, 0x04, 0xc3
-    unwind RC6Enc.frame11 - RC6Enc.frame10, 0x0e, 0x3c
+    unwind RC6Enc.frame11 - RC6Enc.frame10, 0x0e, 0x4c
     unwind RC6Enc.frame12 - RC6Enc.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -6886,13 +6956,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RC6Dec.frame2 - RC6Dec.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind RC6Dec.frame3 - RC6Dec.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind RC6Dec.frame4 - RC6Dec.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind RC6Dec.frame5 - RC6Dec.frame4, 0x0e, 0x44
+    unwind RC6Dec.frame5 - RC6Dec.frame4, 0x0e, 0x54
     unwind RC6Dec.frame6 - RC6Dec.frame5, 0x0e, 0x14
     unwind RC6Dec.frame7 - RC6Dec.frame6, 0x0e, 0x10, 0xc7
     unwind RC6Dec.frame8 - RC6Dec.frame7, 0x0e, 0x0c, 0xc6
     unwind RC6Dec.frame9 - RC6Dec.frame8, 0x0e, 0x08, 0xc5
     unwind RC6Dec.frame10 - RC6Dec.frame9, 0x0e, 0x04, 0xc3
-    unwind RC6Dec.frame11 - RC6Dec.frame10, 0x0e, 0x44
+    unwind RC6Dec.frame11 - RC6Dec.frame10, 0x0e, 0x54
     unwind RC6Dec.frame12 - RC6Dec.frame11, 0x0e, 0x04
     times 3 db 0
     dd 32

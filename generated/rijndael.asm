@@ -36,8 +36,6 @@ static Rijndael_substitute_4_d7a4b1d03b18d5e2:function (Rijndael_substitute_4_d7
 static Rijndael_substitute_16_d7a4b1d03b18d5e2:function (Rijndael_substitute_16_d7a4b1d03b18d5e2.finish - Rijndael_substitute_16_d7a4b1d03b18d5e2)
 static Rijndael_substitute_16_50474727abb801ca:function (Rijndael_substitute_16_50474727abb801ca.finish - Rijndael_substitute_16_50474727abb801ca)
 static Rijndael_table_RCON:data 8
-static Rijndael_table_RCON_2:data 12
-static Rijndael_table_RCON_3:data 9
 static Rijndael_table_vector0:data 8
 static Rijndael_table_vector1:data 8
 static Rijndael_table_vector2:data 8
@@ -5799,150 +5797,267 @@ RijndaelKS:
 
 align 16
 Rijndael_schedule_enc_128:
-    push    esi
+    push    ebx
 .frame1:
-    push    edi
+    push    ebp
 .frame2:
-    sub     esp, 196
+    push    esi
 .frame3:
-    mov     esi, [esp + 208]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 28], edi
-    mov     esi, [esi + 12]
-    mov     [esp + 32], esi
-    mov     dword [esp + 4], 4
-.loop1:
-    mov     eax, [esp + 4]                              ; reload i
-    mov     edx, [esp + eax*4 + 16]                     ; temp
+    push    edi
+.frame4:
+    sub     esp, 168
+.frame5:
+    mov     eax, [esp + 188]                            ; reload master
+    mov     edx, [eax + 12]                             ; w[3]
+    mov     [esp + 4], edx
+    ror     edx, 8
+    mov     [esp + 164], edx
+    mov     edx, [eax]                                  ; w[0]
     mov     [esp + 8], edx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     eax, [esp + 8]                              ; reload temp
-    ror     eax, 8
+    mov     edx, [eax + 4]                              ; w[1]
+    mov     [esp + 12], edx
+    mov     eax, [eax + 8]                              ; w[2]
     mov     [esp + 16], eax
-    lea     eax, [esp + 16]
+    lea     eax, [esp + 164]
     mov     [esp], eax
     call    Rijndael_substitute_4_d7a4b1d03b18d5e2
-    mov     eax, [esp + 4]                              ; reload i
-    shr     eax, 2
-    movzx   eax, byte [Rijndael_table_RCON_2 + eax - 1] ; temp
-    xor     eax, [esp + 16]                             ; temp
-    mov     [esp + 12], eax
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 8]                              ; reload temp
-    mov     [esp + 12], eax
-.end4:
-    mov     eax, [esp + 4]                              ; reload i
-    mov     edx, [esp + eax*4 + 4]
-    xor     edx, [esp + 12]
-    mov     [esp + eax*4 + 20], edx
-    inc     eax
-    mov     [esp + 4], eax
-    cmp     eax, 44
-    jnz     short .loop1
-    mov     esi, [esp + 20]                             ; x
-    mov     edi, [esp + 216]                            ; reload eKey
+    mov     esi, [esp + 8]                              ; reload w[0]
+    xor     esi, [esp + 164]                            ; w[4]
+    xor     esi, 1                                      ; w[4]
+    mov     [esp + 20], esi
+    xor     esi, [esp + 12]                             ; w[5]
+    mov     [esp + 24], esi
+    xor     esi, [esp + 16]                             ; w[6]
+    mov     [esp + 28], esi
+    xor     esi, [esp + 4]                              ; w[7]
+    mov     [esp + 32], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 20]                             ; reload w[4]
+    xor     esi, [esp + 164]                            ; w[8]
+    xor     esi, 2                                      ; w[8]
+    mov     [esp + 36], esi
+    xor     esi, [esp + 24]                             ; w[9]
+    mov     [esp + 40], esi
+    xor     esi, [esp + 28]                             ; w[10]
+    mov     [esp + 44], esi
+    xor     esi, [esp + 32]                             ; w[11]
+    mov     [esp + 48], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 36]                             ; reload w[8]
+    xor     esi, [esp + 164]                            ; w[12]
+    xor     esi, 4                                      ; w[12]
+    mov     [esp + 52], esi
+    xor     esi, [esp + 40]                             ; w[13]
+    mov     [esp + 56], esi
+    xor     esi, [esp + 44]                             ; w[14]
+    mov     [esp + 60], esi
+    xor     esi, [esp + 48]                             ; w[15]
+    mov     [esp + 64], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 52]                             ; reload w[12]
+    xor     esi, [esp + 164]                            ; w[16]
+    xor     esi, 8                                      ; w[16]
+    mov     [esp + 68], esi
+    xor     esi, [esp + 56]                             ; w[17]
+    mov     [esp + 72], esi
+    xor     esi, [esp + 60]                             ; w[18]
+    mov     [esp + 76], esi
+    xor     esi, [esp + 64]                             ; w[19]
+    mov     [esp + 80], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 68]                             ; reload w[16]
+    xor     esi, [esp + 164]                            ; w[20]
+    xor     esi, 16                                     ; w[20]
+    mov     [esp + 84], esi
+    xor     esi, [esp + 72]                             ; w[21]
+    mov     [esp + 88], esi
+    xor     esi, [esp + 76]                             ; w[22]
+    mov     [esp + 92], esi
+    xor     esi, [esp + 80]                             ; w[23]
+    mov     [esp + 96], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 84]                             ; reload w[20]
+    xor     esi, [esp + 164]                            ; w[24]
+    xor     esi, 32                                     ; w[24]
+    mov     [esp + 100], esi
+    xor     esi, [esp + 88]                             ; w[25]
+    mov     [esp + 104], esi
+    xor     esi, [esp + 92]                             ; w[26]
+    mov     [esp + 108], esi
+    xor     esi, [esp + 96]                             ; w[27]
+    mov     [esp + 112], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 100]                            ; reload w[24]
+    xor     esi, [esp + 164]                            ; w[28]
+    xor     esi, 64                                     ; w[28]
+    mov     [esp + 116], esi
+    xor     esi, [esp + 104]                            ; w[29]
+    mov     [esp + 120], esi
+    xor     esi, [esp + 108]                            ; w[30]
+    mov     [esp + 124], esi
+    xor     esi, [esp + 112]                            ; w[31]
+    mov     [esp + 128], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 116]                            ; reload w[28]
+    xor     esi, [esp + 164]                            ; w[32]
+    xor     esi, 128                                    ; w[32]
+    mov     [esp + 132], esi
+    xor     esi, [esp + 120]                            ; w[33]
+    mov     [esp + 136], esi
+    xor     esi, [esp + 124]                            ; w[34]
+    mov     [esp + 140], esi
+    xor     esi, [esp + 128]                            ; w[35]
+    mov     [esp + 144], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 132]                            ; reload w[32]
+    xor     esi, [esp + 164]                            ; w[36]
+    xor     esi, 27                                     ; w[36]
+    mov     [esp + 148], esi
+    xor     esi, [esp + 136]                            ; w[37]
+    mov     [esp + 152], esi
+    xor     esi, [esp + 140]                            ; w[38]
+    mov     [esp + 156], esi
+    xor     esi, [esp + 144]                            ; w[39]
+    mov     [esp + 160], esi
+    ror     esi, 8
+    mov     [esp + 164], esi
+    lea     esi, [esp + 164]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 8]                              ; reload w[0]
+    mov     edi, [esp + 196]                            ; reload eKey
     mov     [edi + 16], esi
-    mov     esi, [esp + 24]                             ; x
+    mov     esi, [esp + 12]                             ; reload w[1]
     mov     [edi + 20], esi
-    mov     esi, [esp + 28]                             ; x
+    mov     esi, [esp + 16]                             ; reload w[2]
     mov     [edi + 24], esi
-    mov     esi, [esp + 32]                             ; x
+    mov     esi, [esp + 4]                              ; reload w[3]
     mov     [edi + 28], esi
-    mov     esi, [esp + 36]                             ; x
+    mov     esi, [esp + 20]                             ; reload w[4]
     mov     [edi + 32], esi
-    mov     esi, [esp + 40]                             ; x
+    mov     esi, [esp + 24]                             ; reload w[5]
     mov     [edi + 36], esi
-    mov     esi, [esp + 44]                             ; x
+    mov     esi, [esp + 28]                             ; reload w[6]
     mov     [edi + 40], esi
-    mov     esi, [esp + 48]                             ; x
+    mov     esi, [esp + 32]                             ; reload w[7]
     mov     [edi + 44], esi
-    mov     esi, [esp + 52]                             ; x
+    mov     esi, [esp + 36]                             ; reload w[8]
     mov     [edi + 48], esi
-    mov     esi, [esp + 56]                             ; x
+    mov     esi, [esp + 40]                             ; reload w[9]
     mov     [edi + 52], esi
-    mov     esi, [esp + 60]                             ; x
+    mov     esi, [esp + 44]                             ; reload w[10]
     mov     [edi + 56], esi
-    mov     esi, [esp + 64]                             ; x
+    mov     esi, [esp + 48]                             ; reload w[11]
     mov     [edi + 60], esi
-    mov     esi, [esp + 68]                             ; x
+    mov     esi, [esp + 52]                             ; reload w[12]
     mov     [edi + 64], esi
-    mov     esi, [esp + 72]                             ; x
+    mov     esi, [esp + 56]                             ; reload w[13]
     mov     [edi + 68], esi
-    mov     esi, [esp + 76]                             ; x
+    mov     esi, [esp + 60]                             ; reload w[14]
     mov     [edi + 72], esi
-    mov     esi, [esp + 80]                             ; x
+    mov     esi, [esp + 64]                             ; reload w[15]
     mov     [edi + 76], esi
-    mov     esi, [esp + 84]                             ; x
+    mov     esi, [esp + 68]                             ; reload w[16]
     mov     [edi + 80], esi
-    mov     esi, [esp + 88]                             ; x
+    mov     esi, [esp + 72]                             ; reload w[17]
     mov     [edi + 84], esi
-    mov     esi, [esp + 92]                             ; x
+    mov     esi, [esp + 76]                             ; reload w[18]
     mov     [edi + 88], esi
-    mov     esi, [esp + 96]                             ; x
+    mov     esi, [esp + 80]                             ; reload w[19]
     mov     [edi + 92], esi
-    mov     esi, [esp + 100]                            ; x
+    mov     esi, [esp + 84]                             ; reload w[20]
     mov     [edi + 96], esi
-    mov     esi, [esp + 104]                            ; x
+    mov     esi, [esp + 88]                             ; reload w[21]
     mov     [edi + 100], esi
-    mov     esi, [esp + 108]                            ; x
+    mov     esi, [esp + 92]                             ; reload w[22]
     mov     [edi + 104], esi
-    mov     esi, [esp + 112]                            ; x
+    mov     esi, [esp + 96]                             ; reload w[23]
     mov     [edi + 108], esi
-    mov     esi, [esp + 116]                            ; x
+    mov     esi, [esp + 100]                            ; reload w[24]
     mov     [edi + 112], esi
-    mov     esi, [esp + 120]                            ; x
+    mov     esi, [esp + 104]                            ; reload w[25]
     mov     [edi + 116], esi
-    mov     esi, [esp + 124]                            ; x
+    mov     esi, [esp + 108]                            ; reload w[26]
     mov     [edi + 120], esi
-    mov     esi, [esp + 128]                            ; x
+    mov     esi, [esp + 112]                            ; reload w[27]
     mov     [edi + 124], esi
-    mov     esi, [esp + 132]                            ; x
+    mov     esi, [esp + 116]                            ; reload w[28]
     mov     [edi + 128], esi
-    mov     esi, [esp + 136]                            ; x
+    mov     esi, [esp + 120]                            ; reload w[29]
     mov     [edi + 132], esi
-    mov     esi, [esp + 140]                            ; x
+    mov     esi, [esp + 124]                            ; reload w[30]
     mov     [edi + 136], esi
-    mov     esi, [esp + 144]                            ; x
+    mov     esi, [esp + 128]                            ; reload w[31]
     mov     [edi + 140], esi
-    mov     esi, [esp + 148]                            ; x
+    mov     esi, [esp + 132]                            ; reload w[32]
     mov     [edi + 144], esi
-    mov     esi, [esp + 152]                            ; x
+    mov     esi, [esp + 136]                            ; reload w[33]
     mov     [edi + 148], esi
-    mov     esi, [esp + 156]                            ; x
+    mov     esi, [esp + 140]                            ; reload w[34]
     mov     [edi + 152], esi
-    mov     esi, [esp + 160]                            ; x
+    mov     esi, [esp + 144]                            ; reload w[35]
     mov     [edi + 156], esi
-    mov     esi, [esp + 164]                            ; x
+    mov     esi, [esp + 148]                            ; reload w[36]
     mov     [edi + 160], esi
-    mov     esi, [esp + 168]                            ; x
-    mov     [edi + 164], esi
-    mov     esi, [esp + 172]                            ; x
-    mov     [edi + 168], esi
-    mov     esi, [esp + 176]                            ; x
-    mov     [edi + 172], esi
-    mov     esi, [esp + 180]                            ; x
+    mov     ebp, [esp + 152]                            ; reload w[37]
+    mov     [edi + 164], ebp
+    mov     ebx, [esp + 156]                            ; reload w[38]
+    mov     [edi + 168], ebx
+    mov     edx, [esp + 160]                            ; reload w[39]
+    mov     [edi + 172], edx
+    xor     esi, [esp + 164]                            ; w[40]
+    xor     esi, 54                                     ; w[40]
     mov     [edi + 176], esi
-    mov     esi, [esp + 184]                            ; x
-    mov     [edi + 180], esi
-    mov     esi, [esp + 188]                            ; x
-    mov     [edi + 184], esi
-    mov     esi, [esp + 192]                            ; x
-    mov     [edi + 188], esi
-    add     esp, 196
-.frame4:
-    pop     edi
-.frame5:
-    pop     esi
+    xor     ebp, esi                                    ; w[41]
+    mov     [edi + 180], ebp
+    xor     ebx, ebp                                    ; w[42]
+    mov     [edi + 184], ebx
+    xor     edx, ebx                                    ; w[43]
+    mov     [edi + 188], edx
+    add     esp, 168
 .frame6:
-    sub     esp, 0x140
+    pop     edi
 .frame7:
+    pop     esi
+.frame8:
+    pop     ebp
+.frame9:
+    pop     ebx
+.frame10:
+    sub     esp, 0x140
+.frame11:
     xor     edx, edx
     mov     ecx, 0x140
 .clear:
@@ -5957,180 +6072,291 @@ Rijndael_schedule_enc_128:
     sub     ecx, 32
     jnz     short .clear
     add     esp, 0x140
-.frame8:
+.frame12:
     ret
 .finish:
 
 align 16
 Rijndael_schedule_enc_192:
-    push    esi
+    push    ebx
 .frame1:
-    push    edi
+    push    ebp
 .frame2:
-    sub     esp, 232
+    push    esi
 .frame3:
-    mov     esi, [esp + 244]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 28], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 32], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 36], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 40], edi
-    mov     esi, [esi + 20]
-    mov     [esp + 44], esi
-    mov     dword [esp + 4], 6
-.loop1:
-    imul    eax, [esp + 4], 43
-    movzx   eax, ah
-    mov     [esp + 16], eax
-    imul    eax, eax, 6
-    mov     edx, [esp + 4]                              ; reload i
-    sub     edx, eax
-    mov     eax, [esp + 4]                              ; reload i
-    mov     eax, [esp + eax*4 + 20]                     ; temp
-    mov     [esp + 8], eax
-    test    edx, edx
-    jnz     short .else3
-    mov     eax, [esp + 8]                              ; reload temp
-    ror     eax, 8
-    mov     [esp + 20], eax
-    lea     eax, [esp + 20]
-    mov     [esp], eax
-    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
-    mov     eax, [esp + 16]                             ; reload
-    movzx   eax, byte [Rijndael_table_RCON_3 + eax - 1] ; temp
-    xor     eax, [esp + 20]                             ; temp
-    mov     [esp + 12], eax
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 8]                              ; reload temp
-    mov     [esp + 12], eax
-.end4:
-    mov     eax, [esp + 4]                              ; reload i
-    mov     edx, [esp + eax*4]
-    xor     edx, [esp + 12]
-    mov     [esp + eax*4 + 24], edx
-    inc     eax
-    mov     [esp + 4], eax
-    cmp     eax, 52
-    jnz     short .loop1
-    mov     esi, [esp + 24]                             ; x
-    mov     edi, [esp + 252]                            ; reload eKey
-    mov     [edi + 16], esi
-    mov     esi, [esp + 28]                             ; x
-    mov     [edi + 20], esi
-    mov     esi, [esp + 32]                             ; x
-    mov     [edi + 24], esi
-    mov     esi, [esp + 36]                             ; x
-    mov     [edi + 28], esi
-    mov     esi, [esp + 40]                             ; x
-    mov     [edi + 32], esi
-    mov     esi, [esp + 44]                             ; x
-    mov     [edi + 36], esi
-    mov     esi, [esp + 48]                             ; x
-    mov     [edi + 40], esi
-    mov     esi, [esp + 52]                             ; x
-    mov     [edi + 44], esi
-    mov     esi, [esp + 56]                             ; x
-    mov     [edi + 48], esi
-    mov     esi, [esp + 60]                             ; x
-    mov     [edi + 52], esi
-    mov     esi, [esp + 64]                             ; x
-    mov     [edi + 56], esi
-    mov     esi, [esp + 68]                             ; x
-    mov     [edi + 60], esi
-    mov     esi, [esp + 72]                             ; x
-    mov     [edi + 64], esi
-    mov     esi, [esp + 76]                             ; x
-    mov     [edi + 68], esi
-    mov     esi, [esp + 80]                             ; x
-    mov     [edi + 72], esi
-    mov     esi, [esp + 84]                             ; x
-    mov     [edi + 76], esi
-    mov     esi, [esp + 88]                             ; x
-    mov     [edi + 80], esi
-    mov     esi, [esp + 92]                             ; x
-    mov     [edi + 84], esi
-    mov     esi, [esp + 96]                             ; x
-    mov     [edi + 88], esi
-    mov     esi, [esp + 100]                            ; x
-    mov     [edi + 92], esi
-    mov     esi, [esp + 104]                            ; x
-    mov     [edi + 96], esi
-    mov     esi, [esp + 108]                            ; x
-    mov     [edi + 100], esi
-    mov     esi, [esp + 112]                            ; x
-    mov     [edi + 104], esi
-    mov     esi, [esp + 116]                            ; x
-    mov     [edi + 108], esi
-    mov     esi, [esp + 120]                            ; x
-    mov     [edi + 112], esi
-    mov     esi, [esp + 124]                            ; x
-    mov     [edi + 116], esi
-    mov     esi, [esp + 128]                            ; x
-    mov     [edi + 120], esi
-    mov     esi, [esp + 132]                            ; x
-    mov     [edi + 124], esi
-    mov     esi, [esp + 136]                            ; x
-    mov     [edi + 128], esi
-    mov     esi, [esp + 140]                            ; x
-    mov     [edi + 132], esi
-    mov     esi, [esp + 144]                            ; x
-    mov     [edi + 136], esi
-    mov     esi, [esp + 148]                            ; x
-    mov     [edi + 140], esi
-    mov     esi, [esp + 152]                            ; x
-    mov     [edi + 144], esi
-    mov     esi, [esp + 156]                            ; x
-    mov     [edi + 148], esi
-    mov     esi, [esp + 160]                            ; x
-    mov     [edi + 152], esi
-    mov     esi, [esp + 164]                            ; x
-    mov     [edi + 156], esi
-    mov     esi, [esp + 168]                            ; x
-    mov     [edi + 160], esi
-    mov     esi, [esp + 172]                            ; x
-    mov     [edi + 164], esi
-    mov     esi, [esp + 176]                            ; x
-    mov     [edi + 168], esi
-    mov     esi, [esp + 180]                            ; x
-    mov     [edi + 172], esi
-    mov     esi, [esp + 184]                            ; x
-    mov     [edi + 176], esi
-    mov     esi, [esp + 188]                            ; x
-    mov     [edi + 180], esi
-    mov     esi, [esp + 192]                            ; x
-    mov     [edi + 184], esi
-    mov     esi, [esp + 196]                            ; x
-    mov     [edi + 188], esi
-    mov     esi, [esp + 200]                            ; x
-    mov     [edi + 192], esi
-    mov     esi, [esp + 204]                            ; x
-    mov     [edi + 196], esi
-    mov     esi, [esp + 208]                            ; x
-    mov     [edi + 200], esi
-    mov     esi, [esp + 212]                            ; x
-    mov     [edi + 204], esi
-    mov     esi, [esp + 216]                            ; x
-    mov     [edi + 208], esi
-    mov     esi, [esp + 220]                            ; x
-    mov     [edi + 212], esi
-    mov     esi, [esp + 224]                            ; x
-    mov     [edi + 216], esi
-    mov     esi, [esp + 228]                            ; x
-    mov     [edi + 220], esi
-    add     esp, 232
+    push    edi
 .frame4:
-    pop     edi
+    sub     esp, 200
 .frame5:
-    pop     esi
+    mov     esi, [esp + 220]                            ; reload master
+    mov     edi, [esi + 20]                             ; w[5]
+    mov     [esp + 4], edi
+    ror     edi, 8
+    mov     [esp + 196], edi
+    mov     edi, [esi]                                  ; w[0]
+    mov     [esp + 8], edi
+    mov     edi, [esi + 4]                              ; w[1]
+    mov     [esp + 12], edi
+    mov     edi, [esi + 8]                              ; w[2]
+    mov     [esp + 16], edi
+    mov     edi, [esi + 12]                             ; w[3]
+    mov     [esp + 20], edi
+    mov     esi, [esi + 16]                             ; w[4]
+    mov     [esp + 24], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 8]                              ; reload w[0]
+    xor     esi, [esp + 196]                            ; w[6]
+    xor     esi, 1                                      ; w[6]
+    mov     [esp + 28], esi
+    xor     esi, [esp + 12]                             ; w[7]
+    mov     [esp + 32], esi
+    xor     esi, [esp + 16]                             ; w[8]
+    mov     [esp + 36], esi
+    xor     esi, [esp + 20]                             ; w[9]
+    mov     [esp + 40], esi
+    xor     esi, [esp + 24]                             ; w[10]
+    mov     [esp + 44], esi
+    xor     esi, [esp + 4]                              ; w[11]
+    mov     [esp + 48], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 28]                             ; reload w[6]
+    xor     esi, [esp + 196]                            ; w[12]
+    xor     esi, 2                                      ; w[12]
+    mov     [esp + 52], esi
+    xor     esi, [esp + 32]                             ; w[13]
+    mov     [esp + 56], esi
+    xor     esi, [esp + 36]                             ; w[14]
+    mov     [esp + 60], esi
+    xor     esi, [esp + 40]                             ; w[15]
+    mov     [esp + 64], esi
+    xor     esi, [esp + 44]                             ; w[16]
+    mov     [esp + 68], esi
+    xor     esi, [esp + 48]                             ; w[17]
+    mov     [esp + 72], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 52]                             ; reload w[12]
+    xor     esi, [esp + 196]                            ; w[18]
+    xor     esi, 4                                      ; w[18]
+    mov     [esp + 76], esi
+    xor     esi, [esp + 56]                             ; w[19]
+    mov     [esp + 80], esi
+    xor     esi, [esp + 60]                             ; w[20]
+    mov     [esp + 84], esi
+    xor     esi, [esp + 64]                             ; w[21]
+    mov     [esp + 88], esi
+    xor     esi, [esp + 68]                             ; w[22]
+    mov     [esp + 92], esi
+    xor     esi, [esp + 72]                             ; w[23]
+    mov     [esp + 96], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 76]                             ; reload w[18]
+    xor     esi, [esp + 196]                            ; w[24]
+    xor     esi, 8                                      ; w[24]
+    mov     [esp + 100], esi
+    xor     esi, [esp + 80]                             ; w[25]
+    mov     [esp + 104], esi
+    xor     esi, [esp + 84]                             ; w[26]
+    mov     [esp + 108], esi
+    xor     esi, [esp + 88]                             ; w[27]
+    mov     [esp + 112], esi
+    xor     esi, [esp + 92]                             ; w[28]
+    mov     [esp + 116], esi
+    xor     esi, [esp + 96]                             ; w[29]
+    mov     [esp + 120], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 100]                            ; reload w[24]
+    xor     esi, [esp + 196]                            ; w[30]
+    xor     esi, 16                                     ; w[30]
+    mov     [esp + 124], esi
+    xor     esi, [esp + 104]                            ; w[31]
+    mov     [esp + 128], esi
+    xor     esi, [esp + 108]                            ; w[32]
+    mov     [esp + 132], esi
+    xor     esi, [esp + 112]                            ; w[33]
+    mov     [esp + 136], esi
+    xor     esi, [esp + 116]                            ; w[34]
+    mov     [esp + 140], esi
+    xor     esi, [esp + 120]                            ; w[35]
+    mov     [esp + 144], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 124]                            ; reload w[30]
+    xor     esi, [esp + 196]                            ; w[36]
+    xor     esi, 32                                     ; w[36]
+    mov     [esp + 148], esi
+    xor     esi, [esp + 128]                            ; w[37]
+    mov     [esp + 152], esi
+    xor     esi, [esp + 132]                            ; w[38]
+    mov     [esp + 156], esi
+    xor     esi, [esp + 136]                            ; w[39]
+    mov     [esp + 160], esi
+    xor     esi, [esp + 140]                            ; w[40]
+    mov     [esp + 164], esi
+    xor     esi, [esp + 144]                            ; w[41]
+    mov     [esp + 168], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 148]                            ; reload w[36]
+    xor     esi, [esp + 196]                            ; w[42]
+    xor     esi, 64                                     ; w[42]
+    mov     [esp + 172], esi
+    xor     esi, [esp + 152]                            ; w[43]
+    mov     [esp + 176], esi
+    xor     esi, [esp + 156]                            ; w[44]
+    mov     [esp + 180], esi
+    xor     esi, [esp + 160]                            ; w[45]
+    mov     [esp + 184], esi
+    xor     esi, [esp + 164]                            ; w[46]
+    mov     [esp + 188], esi
+    xor     esi, [esp + 168]                            ; w[47]
+    mov     [esp + 192], esi
+    ror     esi, 8
+    mov     [esp + 196], esi
+    lea     esi, [esp + 196]
+    mov     [esp], esi
+    call    Rijndael_substitute_4_d7a4b1d03b18d5e2
+    mov     esi, [esp + 8]                              ; reload w[0]
+    mov     edi, [esp + 228]                            ; reload eKey
+    mov     [edi + 16], esi
+    mov     esi, [esp + 12]                             ; reload w[1]
+    mov     [edi + 20], esi
+    mov     esi, [esp + 16]                             ; reload w[2]
+    mov     [edi + 24], esi
+    mov     esi, [esp + 20]                             ; reload w[3]
+    mov     [edi + 28], esi
+    mov     esi, [esp + 24]                             ; reload w[4]
+    mov     [edi + 32], esi
+    mov     esi, [esp + 4]                              ; reload w[5]
+    mov     [edi + 36], esi
+    mov     esi, [esp + 28]                             ; reload w[6]
+    mov     [edi + 40], esi
+    mov     esi, [esp + 32]                             ; reload w[7]
+    mov     [edi + 44], esi
+    mov     esi, [esp + 36]                             ; reload w[8]
+    mov     [edi + 48], esi
+    mov     esi, [esp + 40]                             ; reload w[9]
+    mov     [edi + 52], esi
+    mov     esi, [esp + 44]                             ; reload w[10]
+    mov     [edi + 56], esi
+    mov     esi, [esp + 48]                             ; reload w[11]
+    mov     [edi + 60], esi
+    mov     esi, [esp + 52]                             ; reload w[12]
+    mov     [edi + 64], esi
+    mov     esi, [esp + 56]                             ; reload w[13]
+    mov     [edi + 68], esi
+    mov     esi, [esp + 60]                             ; reload w[14]
+    mov     [edi + 72], esi
+    mov     esi, [esp + 64]                             ; reload w[15]
+    mov     [edi + 76], esi
+    mov     esi, [esp + 68]                             ; reload w[16]
+    mov     [edi + 80], esi
+    mov     esi, [esp + 72]                             ; reload w[17]
+    mov     [edi + 84], esi
+    mov     esi, [esp + 76]                             ; reload w[18]
+    mov     [edi + 88], esi
+    mov     esi, [esp + 80]                             ; reload w[19]
+    mov     [edi + 92], esi
+    mov     esi, [esp + 84]                             ; reload w[20]
+    mov     [edi + 96], esi
+    mov     esi, [esp + 88]                             ; reload w[21]
+    mov     [edi + 100], esi
+    mov     esi, [esp + 92]                             ; reload w[22]
+    mov     [edi + 104], esi
+    mov     esi, [esp + 96]                             ; reload w[23]
+    mov     [edi + 108], esi
+    mov     esi, [esp + 100]                            ; reload w[24]
+    mov     [edi + 112], esi
+    mov     esi, [esp + 104]                            ; reload w[25]
+    mov     [edi + 116], esi
+    mov     esi, [esp + 108]                            ; reload w[26]
+    mov     [edi + 120], esi
+    mov     esi, [esp + 112]                            ; reload w[27]
+    mov     [edi + 124], esi
+    mov     esi, [esp + 116]                            ; reload w[28]
+    mov     [edi + 128], esi
+    mov     esi, [esp + 120]                            ; reload w[29]
+    mov     [edi + 132], esi
+    mov     esi, [esp + 124]                            ; reload w[30]
+    mov     [edi + 136], esi
+    mov     esi, [esp + 128]                            ; reload w[31]
+    mov     [edi + 140], esi
+    mov     esi, [esp + 132]                            ; reload w[32]
+    mov     [edi + 144], esi
+    mov     esi, [esp + 136]                            ; reload w[33]
+    mov     [edi + 148], esi
+    mov     esi, [esp + 140]                            ; reload w[34]
+    mov     [edi + 152], esi
+    mov     esi, [esp + 144]                            ; reload w[35]
+    mov     [edi + 156], esi
+    mov     esi, [esp + 148]                            ; reload w[36]
+    mov     [edi + 160], esi
+    mov     esi, [esp + 152]                            ; reload w[37]
+    mov     [edi + 164], esi
+    mov     esi, [esp + 156]                            ; reload w[38]
+    mov     [edi + 168], esi
+    mov     esi, [esp + 160]                            ; reload w[39]
+    mov     [edi + 172], esi
+    mov     esi, [esp + 164]                            ; reload w[40]
+    mov     [edi + 176], esi
+    mov     esi, [esp + 168]                            ; reload w[41]
+    mov     [edi + 180], esi
+    mov     esi, [esp + 172]                            ; reload w[42]
+    mov     [edi + 184], esi
+    mov     ebp, [esp + 176]                            ; reload w[43]
+    mov     [edi + 188], ebp
+    mov     ebx, [esp + 180]                            ; reload w[44]
+    mov     [edi + 192], ebx
+    mov     edx, [esp + 184]                            ; reload w[45]
+    mov     [edi + 196], edx
+    mov     eax, [esp + 188]                            ; reload w[46]
+    mov     [edi + 200], eax
+    mov     eax, [esp + 192]                            ; reload w[47]
+    mov     [edi + 204], eax
+    xor     esi, [esp + 196]                            ; w[48]
+    xor     esi, 128                                    ; w[48]
+    mov     [edi + 208], esi
+    xor     ebp, esi                                    ; w[49]
+    mov     [edi + 212], ebp
+    xor     ebx, ebp                                    ; w[50]
+    mov     [edi + 216], ebx
+    xor     edx, ebx                                    ; w[51]
+    mov     [edi + 220], edx
+    add     esp, 200
 .frame6:
-    sub     esp, 0x160
+    pop     edi
 .frame7:
+    pop     esi
+.frame8:
+    pop     ebp
+.frame9:
+    pop     ebx
+.frame10:
+    sub     esp, 0x160
+.frame11:
     xor     edx, edx
     mov     ecx, 0x160
 .clear:
@@ -6145,7 +6371,7 @@ Rijndael_schedule_enc_192:
     sub     ecx, 32
     jnz     short .clear
     add     esp, 0x160
-.frame8:
+.frame12:
     ret
 .finish:
 
@@ -16899,54 +17125,54 @@ Rijndael_to_bits:
     movq    mm0, [esi]
     movq    mm1, [esi + 8]
     movq    mm2, [esi + 16]
-    movq    mm3, [esi + 24]
     movq    mm4, [Rijndael_table_vector0]               ; reload
-    pand    mm4, mm0
     movq    mm5, [Rijndael_table_vector0]               ; reload
+    pand    mm4, mm0
+    psrld   mm0, 16
     pand    mm5, mm2
     pslld   mm5, 16
+    movq    mm3, [esi + 24]
     por     mm4, mm5
-    psrld   mm0, 16
+    movq    mm5, [Rijndael_table_vector0]               ; reload
     pand    mm0, [Rijndael_table_vector0]
-    movq    mm5, [Rijndael_table_vector0]               ; reload
     pandn   mm5, mm2
-    por     mm0, mm5
     movq    mm2, [Rijndael_table_vector0]               ; reload
-    pand    mm2, mm1
+    por     mm0, mm5
     movq    mm5, [Rijndael_table_vector0]               ; reload
+    pand    mm2, mm1
+    psrld   mm1, 16
     pand    mm5, mm3
     pslld   mm5, 16
-    por     mm2, mm5
-    psrld   mm1, 16
     pand    mm1, [Rijndael_table_vector0]
+    por     mm2, mm5
     movq    mm5, [Rijndael_table_vector0]               ; reload
     pandn   mm5, mm3
-    por     mm1, mm5
     movq    mm3, [Rijndael_table_vector1]               ; reload
     pand    mm3, mm4
+    psrld   mm4, 8
+    por     mm1, mm5
     movq    mm5, [Rijndael_table_vector1]               ; reload
     pand    mm5, mm2
     pslld   mm5, 8
-    por     mm3, mm5
-    psrld   mm4, 8
     pand    mm4, [Rijndael_table_vector1]
+    por     mm3, mm5
     movq    mm5, [Rijndael_table_vector1]               ; reload
     pandn   mm5, mm2
     por     mm4, mm5
     movq    mm2, [Rijndael_table_vector1]               ; reload
     pand    mm2, mm0
     movq    mm5, [Rijndael_table_vector1]               ; reload
+    psrld   mm0, 8
+    movq    [esi], mm3
+    pand    mm0, [Rijndael_table_vector1]
     pand    mm5, mm1
     pslld   mm5, 8
     por     mm2, mm5
-    psrld   mm0, 8
-    pand    mm0, [Rijndael_table_vector1]
     movq    mm5, [Rijndael_table_vector1]               ; reload
-    pandn   mm5, mm1
-    por     mm0, mm5
-    movq    [esi], mm3
     movq    [esi + 8], mm4
+    pandn   mm5, mm1
     movq    [esi + 16], mm2
+    por     mm0, mm5
     movq    [esi + 24], mm0
     add     esi, 32
     dec     ebp
@@ -16957,31 +17183,31 @@ Rijndael_to_bits:
     movq    mm0, [esi]
     movq    mm1, [esi + 32]
     movq    mm2, [esi + 64]
-    movq    mm3, [esi + 96]
     movq    mm4, [esi + 128]
+    movq    mm3, [esi + 96]
     movq    mm5, [esi + 160]
-    movq    mm6, [esi + 192]
     movq    mm7, [esi + 224]
-    movq    [esp + 8], mm7                              ; spill
-    movq    mm7, [Rijndael_table_vector2]               ; reload
-    pand    mm7, mm0
     movq    [esp], mm3                                  ; spill
     movq    mm3, [Rijndael_table_vector2]               ; reload
+    movq    [esp + 8], mm7                              ; spill
+    movq    mm7, [Rijndael_table_vector2]               ; reload
     pand    mm3, mm4
+    pand    mm7, mm0
+    movq    mm6, [esi + 192]
     pslld   mm3, 4
-    por     mm7, mm3
     psrld   mm0, 4
     pand    mm0, [Rijndael_table_vector2]
+    por     mm7, mm3
     movq    mm3, [Rijndael_table_vector2]               ; reload
     pandn   mm3, mm4
+    movq    mm4, [Rijndael_table_vector2]               ; reload
     por     mm0, mm3
     movq    mm3, [Rijndael_table_vector2]               ; reload
-    pand    mm3, mm1
-    movq    mm4, [Rijndael_table_vector2]               ; reload
     pand    mm4, mm5
     pslld   mm4, 4
-    por     mm3, mm4
+    pand    mm3, mm1
     psrld   mm1, 4
+    por     mm3, mm4
     pand    mm1, [Rijndael_table_vector2]
     movq    mm4, [Rijndael_table_vector2]               ; reload
     pandn   mm4, mm5
@@ -16991,45 +17217,45 @@ Rijndael_to_bits:
     movq    mm5, [Rijndael_table_vector2]               ; reload
     pand    mm5, mm6
     pslld   mm5, 4
-    por     mm4, mm5
     psrld   mm2, 4
     pand    mm2, [Rijndael_table_vector2]
+    por     mm4, mm5
     movq    mm5, [Rijndael_table_vector2]               ; reload
     pandn   mm5, mm6
     por     mm2, mm5
-    movq    mm5, [esp]                                  ; reload
-    pand    mm5, [Rijndael_table_vector2]
     movq    mm6, [esp + 8]                              ; reload
     pand    mm6, [Rijndael_table_vector2]
+    movq    mm5, [esp]                                  ; reload
     pslld   mm6, 4
+    pand    mm5, [Rijndael_table_vector2]
     por     mm5, mm6
     movq    mm6, [esp]                                  ; reload
-    psrld   mm6, 4
-    pand    mm6, [Rijndael_table_vector2]
     movq    [esp], mm1                                  ; spill
+    psrld   mm6, 4
     movq    mm1, [Rijndael_table_vector2]               ; reload
+    pand    mm6, [Rijndael_table_vector2]
     pandn   mm1, [esp + 8]
     por     mm6, mm1
+    movq    [esp + 8], mm6                              ; spill
     movq    mm1, [Rijndael_table_vector3]               ; reload
     pand    mm1, mm7
-    movq    [esp + 8], mm6                              ; spill
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pand    mm6, mm4
-    pslld   mm6, 2
-    por     mm1, mm6
     psrld   mm7, 2
     pand    mm7, [Rijndael_table_vector3]
+    pslld   mm6, 2
+    por     mm1, mm6
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pandn   mm6, mm4
     por     mm7, mm6
     movq    mm4, [Rijndael_table_vector3]               ; reload
     pand    mm4, mm3
     movq    mm6, [Rijndael_table_vector3]               ; reload
+    psrld   mm3, 2
     pand    mm6, mm5
+    pand    mm3, [Rijndael_table_vector3]
     pslld   mm6, 2
     por     mm4, mm6
-    psrld   mm3, 2
-    pand    mm3, [Rijndael_table_vector3]
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pandn   mm6, mm5
     por     mm3, mm6
@@ -17037,81 +17263,81 @@ Rijndael_to_bits:
     pand    mm5, mm0
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pand    mm6, mm2
+    psrld   mm0, 2
     pslld   mm6, 2
     por     mm5, mm6
-    psrld   mm0, 2
     pand    mm0, [Rijndael_table_vector3]
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pandn   mm6, mm2
-    por     mm0, mm6
     movq    mm2, [esp]                                  ; reload
-    pand    mm2, [Rijndael_table_vector3]
+    por     mm0, mm6
     movq    mm6, [esp + 8]                              ; reload
     pand    mm6, [Rijndael_table_vector3]
     pslld   mm6, 2
+    pand    mm2, [Rijndael_table_vector3]
     por     mm2, mm6
     movq    mm6, [esp]                                  ; reload
-    psrld   mm6, 2
-    pand    mm6, [Rijndael_table_vector3]
     movq    [esp], mm0                                  ; spill
     movq    mm0, [Rijndael_table_vector3]               ; reload
     pandn   mm0, [esp + 8]
+    psrld   mm6, 2
+    pand    mm6, [Rijndael_table_vector3]
     por     mm6, mm0
     movq    mm0, [Rijndael_table_vector4]               ; reload
     pand    mm0, mm1
     movq    [esp + 8], mm6                              ; spill
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pand    mm6, mm4
-    pslld   mm6, 1
-    por     mm0, mm6
     psrld   mm1, 1
     pand    mm1, [Rijndael_table_vector4]
+    pslld   mm6, 1
+    por     mm0, mm6
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pandn   mm6, mm4
-    por     mm1, mm6
     movq    mm4, [Rijndael_table_vector4]               ; reload
+    por     mm1, mm6
     pand    mm4, mm7
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pand    mm6, mm3
-    pslld   mm6, 1
-    por     mm4, mm6
     psrld   mm7, 1
     pand    mm7, [Rijndael_table_vector4]
+    pslld   mm6, 1
+    por     mm4, mm6
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pandn   mm6, mm3
     por     mm7, mm6
     movq    mm3, [Rijndael_table_vector4]               ; reload
-    pand    mm3, mm5
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pand    mm6, mm2
+    pand    mm3, mm5
     pslld   mm6, 1
-    por     mm3, mm6
     psrld   mm5, 1
     pand    mm5, [Rijndael_table_vector4]
+    por     mm3, mm6
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pandn   mm6, mm2
-    por     mm5, mm6
     movq    mm2, [esp]                                  ; reload
+    por     mm5, mm6
     pand    mm2, [Rijndael_table_vector4]
     movq    mm6, [esp + 8]                              ; reload
+    movq    [esi], mm0
     pand    mm6, [Rijndael_table_vector4]
+    movq    [esi + 32], mm1
     pslld   mm6, 1
     por     mm2, mm6
     movq    mm6, [esp]                                  ; reload
-    psrld   mm6, 1
-    pand    mm6, [Rijndael_table_vector4]
-    movq    [esp], mm2                                  ; spill
-    movq    mm2, [Rijndael_table_vector4]               ; reload
-    pandn   mm2, [esp + 8]
-    por     mm6, mm2
-    movq    [esi], mm0
-    movq    [esi + 32], mm1
     movq    [esi + 64], mm4
     movq    [esi + 96], mm7
+    psrld   mm6, 1
     movq    [esi + 128], mm3
+    movq    [esp], mm2                                  ; spill
+    movq    mm2, [Rijndael_table_vector4]               ; reload
     movq    [esi + 160], mm5
     movq    mm0, [esp]                                  ; reload
+    pand    mm6, [Rijndael_table_vector4]
+    pandn   mm2, [esp + 8]
     movq    [esi + 192], mm0
+    por     mm6, mm2
     movq    [esi + 224], mm6
     add     esi, 8
     dec     ebp
@@ -17413,31 +17639,31 @@ Rijndael_to_words:
     movq    mm0, [esi]
     movq    mm1, [esi + 32]
     movq    mm2, [esi + 64]
-    movq    mm3, [esi + 96]
     movq    mm4, [esi + 128]
+    movq    mm3, [esi + 96]
     movq    mm5, [esi + 160]
-    movq    mm6, [esi + 192]
     movq    mm7, [esi + 224]
-    movq    [esp + 8], mm7                              ; spill
-    movq    mm7, [Rijndael_table_vector2]               ; reload
-    pand    mm7, mm0
     movq    [esp], mm3                                  ; spill
     movq    mm3, [Rijndael_table_vector2]               ; reload
+    movq    [esp + 8], mm7                              ; spill
+    movq    mm7, [Rijndael_table_vector2]               ; reload
     pand    mm3, mm4
+    pand    mm7, mm0
+    movq    mm6, [esi + 192]
     pslld   mm3, 4
-    por     mm7, mm3
     psrld   mm0, 4
     pand    mm0, [Rijndael_table_vector2]
+    por     mm7, mm3
     movq    mm3, [Rijndael_table_vector2]               ; reload
     pandn   mm3, mm4
+    movq    mm4, [Rijndael_table_vector2]               ; reload
     por     mm0, mm3
     movq    mm3, [Rijndael_table_vector2]               ; reload
-    pand    mm3, mm1
-    movq    mm4, [Rijndael_table_vector2]               ; reload
     pand    mm4, mm5
     pslld   mm4, 4
-    por     mm3, mm4
+    pand    mm3, mm1
     psrld   mm1, 4
+    por     mm3, mm4
     pand    mm1, [Rijndael_table_vector2]
     movq    mm4, [Rijndael_table_vector2]               ; reload
     pandn   mm4, mm5
@@ -17447,45 +17673,45 @@ Rijndael_to_words:
     movq    mm5, [Rijndael_table_vector2]               ; reload
     pand    mm5, mm6
     pslld   mm5, 4
-    por     mm4, mm5
     psrld   mm2, 4
     pand    mm2, [Rijndael_table_vector2]
+    por     mm4, mm5
     movq    mm5, [Rijndael_table_vector2]               ; reload
     pandn   mm5, mm6
     por     mm2, mm5
-    movq    mm5, [esp]                                  ; reload
-    pand    mm5, [Rijndael_table_vector2]
     movq    mm6, [esp + 8]                              ; reload
     pand    mm6, [Rijndael_table_vector2]
+    movq    mm5, [esp]                                  ; reload
     pslld   mm6, 4
+    pand    mm5, [Rijndael_table_vector2]
     por     mm5, mm6
     movq    mm6, [esp]                                  ; reload
-    psrld   mm6, 4
-    pand    mm6, [Rijndael_table_vector2]
     movq    [esp], mm1                                  ; spill
+    psrld   mm6, 4
     movq    mm1, [Rijndael_table_vector2]               ; reload
+    pand    mm6, [Rijndael_table_vector2]
     pandn   mm1, [esp + 8]
     por     mm6, mm1
+    movq    [esp + 8], mm6                              ; spill
     movq    mm1, [Rijndael_table_vector3]               ; reload
     pand    mm1, mm7
-    movq    [esp + 8], mm6                              ; spill
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pand    mm6, mm4
-    pslld   mm6, 2
-    por     mm1, mm6
     psrld   mm7, 2
     pand    mm7, [Rijndael_table_vector3]
+    pslld   mm6, 2
+    por     mm1, mm6
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pandn   mm6, mm4
     por     mm7, mm6
     movq    mm4, [Rijndael_table_vector3]               ; reload
     pand    mm4, mm3
     movq    mm6, [Rijndael_table_vector3]               ; reload
+    psrld   mm3, 2
     pand    mm6, mm5
+    pand    mm3, [Rijndael_table_vector3]
     pslld   mm6, 2
     por     mm4, mm6
-    psrld   mm3, 2
-    pand    mm3, [Rijndael_table_vector3]
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pandn   mm6, mm5
     por     mm3, mm6
@@ -17493,81 +17719,81 @@ Rijndael_to_words:
     pand    mm5, mm0
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pand    mm6, mm2
+    psrld   mm0, 2
     pslld   mm6, 2
     por     mm5, mm6
-    psrld   mm0, 2
     pand    mm0, [Rijndael_table_vector3]
     movq    mm6, [Rijndael_table_vector3]               ; reload
     pandn   mm6, mm2
-    por     mm0, mm6
     movq    mm2, [esp]                                  ; reload
-    pand    mm2, [Rijndael_table_vector3]
+    por     mm0, mm6
     movq    mm6, [esp + 8]                              ; reload
     pand    mm6, [Rijndael_table_vector3]
     pslld   mm6, 2
+    pand    mm2, [Rijndael_table_vector3]
     por     mm2, mm6
     movq    mm6, [esp]                                  ; reload
-    psrld   mm6, 2
-    pand    mm6, [Rijndael_table_vector3]
     movq    [esp], mm0                                  ; spill
     movq    mm0, [Rijndael_table_vector3]               ; reload
     pandn   mm0, [esp + 8]
+    psrld   mm6, 2
+    pand    mm6, [Rijndael_table_vector3]
     por     mm6, mm0
     movq    mm0, [Rijndael_table_vector4]               ; reload
     pand    mm0, mm1
     movq    [esp + 8], mm6                              ; spill
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pand    mm6, mm4
-    pslld   mm6, 1
-    por     mm0, mm6
     psrld   mm1, 1
     pand    mm1, [Rijndael_table_vector4]
+    pslld   mm6, 1
+    por     mm0, mm6
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pandn   mm6, mm4
-    por     mm1, mm6
     movq    mm4, [Rijndael_table_vector4]               ; reload
+    por     mm1, mm6
     pand    mm4, mm7
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pand    mm6, mm3
-    pslld   mm6, 1
-    por     mm4, mm6
     psrld   mm7, 1
     pand    mm7, [Rijndael_table_vector4]
+    pslld   mm6, 1
+    por     mm4, mm6
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pandn   mm6, mm3
     por     mm7, mm6
     movq    mm3, [Rijndael_table_vector4]               ; reload
-    pand    mm3, mm5
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pand    mm6, mm2
+    pand    mm3, mm5
     pslld   mm6, 1
-    por     mm3, mm6
     psrld   mm5, 1
     pand    mm5, [Rijndael_table_vector4]
+    por     mm3, mm6
     movq    mm6, [Rijndael_table_vector4]               ; reload
     pandn   mm6, mm2
-    por     mm5, mm6
     movq    mm2, [esp]                                  ; reload
+    por     mm5, mm6
     pand    mm2, [Rijndael_table_vector4]
     movq    mm6, [esp + 8]                              ; reload
+    movq    [esi], mm0
     pand    mm6, [Rijndael_table_vector4]
+    movq    [esi + 32], mm1
     pslld   mm6, 1
     por     mm2, mm6
     movq    mm6, [esp]                                  ; reload
-    psrld   mm6, 1
-    pand    mm6, [Rijndael_table_vector4]
-    movq    [esp], mm2                                  ; spill
-    movq    mm2, [Rijndael_table_vector4]               ; reload
-    pandn   mm2, [esp + 8]
-    por     mm6, mm2
-    movq    [esi], mm0
-    movq    [esi + 32], mm1
     movq    [esi + 64], mm4
     movq    [esi + 96], mm7
+    psrld   mm6, 1
     movq    [esi + 128], mm3
+    movq    [esp], mm2                                  ; spill
+    movq    mm2, [Rijndael_table_vector4]               ; reload
     movq    [esi + 160], mm5
     movq    mm0, [esp]                                  ; reload
+    pand    mm6, [Rijndael_table_vector4]
+    pandn   mm2, [esp + 8]
     movq    [esi + 192], mm0
+    por     mm6, mm2
     movq    [esi + 224], mm6
     add     esi, 8
     dec     ebp
@@ -17578,54 +17804,54 @@ Rijndael_to_words:
     movq    mm0, [esi]
     movq    mm1, [esi + 8]
     movq    mm2, [esi + 16]
-    movq    mm3, [esi + 24]
     movq    mm4, [Rijndael_table_vector0]               ; reload
-    pand    mm4, mm0
     movq    mm5, [Rijndael_table_vector0]               ; reload
+    pand    mm4, mm0
+    psrld   mm0, 16
     pand    mm5, mm2
     pslld   mm5, 16
+    movq    mm3, [esi + 24]
     por     mm4, mm5
-    psrld   mm0, 16
+    movq    mm5, [Rijndael_table_vector0]               ; reload
     pand    mm0, [Rijndael_table_vector0]
-    movq    mm5, [Rijndael_table_vector0]               ; reload
     pandn   mm5, mm2
-    por     mm0, mm5
     movq    mm2, [Rijndael_table_vector0]               ; reload
-    pand    mm2, mm1
+    por     mm0, mm5
     movq    mm5, [Rijndael_table_vector0]               ; reload
+    pand    mm2, mm1
+    psrld   mm1, 16
     pand    mm5, mm3
     pslld   mm5, 16
-    por     mm2, mm5
-    psrld   mm1, 16
     pand    mm1, [Rijndael_table_vector0]
+    por     mm2, mm5
     movq    mm5, [Rijndael_table_vector0]               ; reload
     pandn   mm5, mm3
-    por     mm1, mm5
     movq    mm3, [Rijndael_table_vector1]               ; reload
     pand    mm3, mm4
+    psrld   mm4, 8
+    por     mm1, mm5
     movq    mm5, [Rijndael_table_vector1]               ; reload
     pand    mm5, mm2
     pslld   mm5, 8
-    por     mm3, mm5
-    psrld   mm4, 8
     pand    mm4, [Rijndael_table_vector1]
+    por     mm3, mm5
     movq    mm5, [Rijndael_table_vector1]               ; reload
     pandn   mm5, mm2
     por     mm4, mm5
     movq    mm2, [Rijndael_table_vector1]               ; reload
     pand    mm2, mm0
     movq    mm5, [Rijndael_table_vector1]               ; reload
+    psrld   mm0, 8
+    movq    [esi], mm3
+    pand    mm0, [Rijndael_table_vector1]
     pand    mm5, mm1
     pslld   mm5, 8
     por     mm2, mm5
-    psrld   mm0, 8
-    pand    mm0, [Rijndael_table_vector1]
     movq    mm5, [Rijndael_table_vector1]               ; reload
-    pandn   mm5, mm1
-    por     mm0, mm5
-    movq    [esi], mm3
     movq    [esi + 8], mm4
+    pandn   mm5, mm1
     movq    [esi + 16], mm2
+    por     mm0, mm5
     movq    [esi + 24], mm0
     add     esi, 32
     dec     ebp
@@ -43976,14 +44202,6 @@ Rijndael_table_RCON:
     db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
 
 align 64, db 0
-Rijndael_table_RCON_2:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
-
-align 64, db 0
-Rijndael_table_RCON_3:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
-
-align 64, db 0
 Rijndael_table_vector0:
     dd 0x0000ffff, 0x0000ffff
 
@@ -44079,34 +44297,42 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RijndaelKS.frame3 - RijndaelKS.frame2, 0x0e, 0x1c
     unwind RijndaelKS.frame4 - RijndaelKS.frame3, 0x0e, 0x04
     times 3 db 0
-    dd 80
+    dd 112
     dd $ - $$
     dd Rijndael_schedule_enc_128 - $
     dd Rijndael_schedule_enc_128.finish - Rijndael_schedule_enc_128
     db 0
-    unwind Rijndael_schedule_enc_128.frame1 - Rijndael_schedule_enc_128, 0x0e, 0x08, 0x86, 0x02
-    unwind Rijndael_schedule_enc_128.frame2 - Rijndael_schedule_enc_128.frame1, 0x0e, 0x0c, 0x87, 0x03
-    unwind Rijndael_schedule_enc_128.frame3 - Rijndael_schedule_enc_128.frame2, 0x0e, 0xd0, 0x01
-    unwind Rijndael_schedule_enc_128.frame4 - Rijndael_schedule_enc_128.frame3, 0x0e, 0x0c
-    unwind Rijndael_schedule_enc_128.frame5 - Rijndael_schedule_enc_128.frame4, 0x0e, 0x08, 0xc7
-    unwind Rijndael_schedule_enc_128.frame6 - Rijndael_schedule_enc_128.frame5, 0x0e, 0x04, 0xc6
-    unwind Rijndael_schedule_enc_128.frame7 - Rijndael_schedule_enc_128.frame6, 0x0e, 0xc4, 0x02
-    unwind Rijndael_schedule_enc_128.frame8 - Rijndael_schedule_enc_128.frame7, 0x0e, 0x04
-    times 3 db 0
-    dd 80
+    unwind Rijndael_schedule_enc_128.frame1 - Rijndael_schedule_enc_128, 0x0e, 0x08, 0x83, 0x02
+    unwind Rijndael_schedule_enc_128.frame2 - Rijndael_schedule_enc_128.frame1, 0x0e, 0x0c, 0x85, 0x03
+    unwind Rijndael_schedule_enc_128.frame3 - Rijndael_schedule_enc_128.frame2, 0x0e, 0x10, 0x86, 0x04
+    unwind Rijndael_schedule_enc_128.frame4 - Rijndael_schedule_enc_128.frame3, 0x0e, 0x14, 0x87, 0x05
+    unwind Rijndael_schedule_enc_128.frame5 - Rijndael_schedule_enc_128.frame4, 0x0e, 0xbc, 0x01
+    unwind Rijndael_schedule_enc_128.frame6 - Rijndael_schedule_enc_128.frame5, 0x0e, 0x14
+    unwind Rijndael_schedule_enc_128.frame7 - Rijndael_schedule_enc_128.frame6, 0x0e, 0x10, 0xc7
+    unwind Rijndael_schedule_enc_128.frame8 - Rijndael_schedule_enc_128.frame7, 0x0e, 0x0c, 0xc6
+    unwind Rijndael_schedule_enc_128.frame9 - Rijndael_schedule_enc_128.frame8, 0x0e, 0x08, 0xc5
+    unwind Rijndael_schedule_enc_128.frame10 - Rijndael_schedule_enc_128.frame9, 0x0e, 0x04, 0xc3
+    unwind Rijndael_schedule_enc_128.frame11 - Rijndael_schedule_enc_128.frame10, 0x0e, 0xc4, 0x02
+    unwind Rijndael_schedule_enc_128.frame12 - Rijndael_schedule_enc_128.frame11, 0x0e, 0x04
+    times 1 db 0
+    dd 112
     dd $ - $$
     dd Rijndael_schedule_enc_192 - $
     dd Rijndael_schedule_enc_192.finish - Rijndael_schedule_enc_192
     db 0
-    unwind Rijndael_schedule_enc_192.frame1 - Rijndael_schedule_enc_192, 0x0e, 0x08, 0x86, 0x02
-    unwind Rijndael_schedule_enc_192.frame2 - Rijndael_schedule_enc_192.frame1, 0x0e, 0x0c, 0x87, 0x03
-    unwind Rijndael_schedule_enc_192.frame3 - Rijndael_schedule_enc_192.frame2, 0x0e, 0xf4, 0x01
-    unwind Rijndael_schedule_enc_192.frame4 - Rijndael_schedule_enc_192.frame3, 0x0e, 0x0c
-    unwind Rijndael_schedule_enc_192.frame5 - Rijndael_schedule_enc_192.frame4, 0x0e, 0x08, 0xc7
-    unwind Rijndael_schedule_enc_192.frame6 - Rijndael_schedule_enc_192.frame5, 0x0e, 0x04, 0xc6
-    unwind Rijndael_schedule_enc_192.frame7 - Rijndael_schedule_enc_192.frame6, 0x0e, 0xe4, 0x02
-    unwind Rijndael_schedule_enc_192.frame8 - Rijndael_schedule_enc_192.frame7, 0x0e, 0x04
-    times 3 db 0
+    unwind Rijndael_schedule_enc_192.frame1 - Rijndael_schedule_enc_192, 0x0e, 0x08, 0x83, 0x02
+    unwind Rijndael_schedule_enc_192.frame2 - Rijndael_schedule_enc_192.frame1, 0x0e, 0x0c, 0x85, 0x03
+    unwind Rijndael_schedule_enc_192.frame3 - Rijndael_schedule_enc_192.frame2, 0x0e, 0x10, 0x86, 0x04
+    unwind Rijndael_schedule_enc_192.frame4 - Rijndael_schedule_enc_192.frame3, 0x0e, 0x14, 0x87, 0x05
+    unwind Rijndael_schedule_enc_192.frame5 - Rijndael_schedule_enc_192.frame4, 0x0e, 0xdc, 0x01
+    unwind Rijndael_schedule_enc_192.frame6 - Rijndael_schedule_enc_192.frame5, 0x0e, 0x14
+    unwind Rijndael_schedule_enc_192.frame7 - Rijndael_schedule_enc_192.frame6, 0x0e, 0x10, 0xc7
+    unwind Rijndael_schedule_enc_192.frame8 - Rijndael_schedule_enc_192.frame7, 0x0e, 0x0c, 0xc6
+    unwind Rijndael_schedule_enc_192.frame9 - Rijndael_schedule_enc_192.frame8, 0x0e, 0x08, 0xc5
+    unwind Rijndael_schedule_enc_192.frame10 - Rijndael_schedule_enc_192.frame9, 0x0e, 0x04, 0xc3
+    unwind Rijndael_schedule_enc_192.frame11 - Rijndael_schedule_enc_192.frame10, 0x0e, 0xe4, 0x02
+    unwind Rijndael_schedule_enc_192.frame12 - Rijndael_schedule_enc_192.frame11, 0x0e, 0x04
+    times 1 db 0
     dd 80
     dd $ - $$
     dd Rijndael_schedule_enc_256 - $

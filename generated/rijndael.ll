@@ -4,8 +4,6 @@ target triple = "i686-unknown-linux-gnu"
 target datalayout = ""
 
 @"Rijndael_table_RCON" = internal constant [8 x i8] [i8 1, i8 2, i8 4, i8 8, i8 16, i8 32, i8 64, i8 -128], align 64
-@"Rijndael_table_RCON_2" = internal constant [12 x i8] [i8 1, i8 2, i8 4, i8 8, i8 16, i8 32, i8 64, i8 -128, i8 27, i8 54, i8 108, i8 -40], align 64
-@"Rijndael_table_RCON_3" = internal constant [9 x i8] [i8 1, i8 2, i8 4, i8 8, i8 16, i8 32, i8 64, i8 -128, i8 27], align 64
 define internal fastcc void @"roundsmith.reach"(ptr %".1") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
@@ -4591,524 +4589,402 @@ entry:
 define internal void @"Rijndael_schedule_enc_128"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
-  %"w" = alloca [44 x i32]
   %"looked_up" = alloca [1 x i32]
   call fastcc void @"roundsmith.reach"(ptr %".4")
-  %".7" = load i32, ptr %"master", align 1
-  store i32 %".7", ptr %"w", align 1
-  %".9" = getelementptr i8, ptr %"master", i32 4
-  %".10" = load i32, ptr %".9", align 1
-  %".11" = getelementptr i8, ptr %"w", i32 4
-  store i32 %".10", ptr %".11", align 1
-  %".13" = getelementptr i8, ptr %"master", i32 8
-  %".14" = load i32, ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"w", i32 8
-  store i32 %".14", ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"master", i32 12
-  %".18" = load i32, ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"w", i32 12
-  store i32 %".18", ptr %".19", align 1
-  br label %"loop"
-loop:
-  %"i" = phi  i32 [4, %"entry"], [%".52", %"loop.endif"]
-  %".22" = mul i32 %"i", 4
-  %".23" = getelementptr i8, ptr %"w", i32 %".22"
-  %".24" = getelementptr i8, ptr %".23", i32 -4
-  %"temp" = load i32, ptr %".24", align 1
-  %".26" = and i32 %"i", 3
-  %".27" = icmp eq i32 %".26", 0
-  %".28" = zext i1 %".27" to i32
-  %".29" = icmp ne i32 %".28", 0
-  br i1 %".29", label %"loop.if", label %"loop.else"
-loop.if:
-  %".31" = call i32 @"llvm.fshl.i32"(i32 %"temp", i32 %"temp", i32 24)
-  store i32 %".31", ptr %"looked_up", align 1
+  %".7" = getelementptr i8, ptr %"master", i32 12
+  %"w[3]" = load i32, ptr %".7", align 1
+  %".9" = call i32 @"llvm.fshl.i32"(i32 %"w[3]", i32 %"w[3]", i32 24)
+  store i32 %".9", ptr %"looked_up", align 1
+  %"w[0]" = load i32, ptr %"master", align 1
+  %".12" = getelementptr i8, ptr %"master", i32 4
+  %"w[1]" = load i32, ptr %".12", align 1
+  %".14" = getelementptr i8, ptr %"master", i32 8
+  %"w[2]" = load i32, ptr %".14", align 1
   call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
-  %".34" = load i32, ptr %"looked_up", align 1
-  %".35" = lshr i32 %"i", 2
-  %".36" = getelementptr i8, ptr @"Rijndael_table_RCON_2", i32 %".35"
-  %".37" = getelementptr i8, ptr %".36", i32 -1
-  %".38" = load i8, ptr %".37", align 1
-  %".39" = zext i8 %".38" to i32
-  %"temp.1" = xor i32 %".34", %".39"
-  br label %"loop.endif"
-loop.else:
-  br label %"loop.endif"
-loop.endif:
-  %".43" = phi  i32 [%"temp.1", %"loop.if"], [%"temp", %"loop.else"]
-  %".44" = mul i32 %"i", 4
-  %".45" = getelementptr i8, ptr %"w", i32 %".44"
-  %".46" = getelementptr i8, ptr %".45", i32 -16
-  %".47" = load i32, ptr %".46", align 1
-  %".48" = xor i32 %".47", %".43"
-  %".49" = mul i32 %"i", 4
-  %".50" = getelementptr i8, ptr %"w", i32 %".49"
-  store i32 %".48", ptr %".50", align 1
-  %".52" = add i32 %"i", 1
-  %".53" = icmp eq i32 %".52", 44
-  %".54" = zext i1 %".53" to i32
-  %".55" = xor i32 %".54", 1
-  %".56" = icmp ne i32 %".55", 0
-  br i1 %".56", label %"loop", label %"done"
-done:
-  %"x" = load i32, ptr %"w", align 1
-  %".59" = getelementptr i8, ptr %"eKey", i32 16
-  store i32 %"x", ptr %".59", align 1
-  %".61" = getelementptr i8, ptr %"w", i32 4
-  %"x.1" = load i32, ptr %".61", align 1
-  %".63" = getelementptr i8, ptr %"eKey", i32 20
-  store i32 %"x.1", ptr %".63", align 1
-  %".65" = getelementptr i8, ptr %"w", i32 8
-  %"x.2" = load i32, ptr %".65", align 1
-  %".67" = getelementptr i8, ptr %"eKey", i32 24
-  store i32 %"x.2", ptr %".67", align 1
-  %".69" = getelementptr i8, ptr %"w", i32 12
-  %"x.3" = load i32, ptr %".69", align 1
-  %".71" = getelementptr i8, ptr %"eKey", i32 28
-  store i32 %"x.3", ptr %".71", align 1
-  %".73" = getelementptr i8, ptr %"w", i32 16
-  %"x.4" = load i32, ptr %".73", align 1
-  %".75" = getelementptr i8, ptr %"eKey", i32 32
-  store i32 %"x.4", ptr %".75", align 1
-  %".77" = getelementptr i8, ptr %"w", i32 20
-  %"x.5" = load i32, ptr %".77", align 1
-  %".79" = getelementptr i8, ptr %"eKey", i32 36
-  store i32 %"x.5", ptr %".79", align 1
-  %".81" = getelementptr i8, ptr %"w", i32 24
-  %"x.6" = load i32, ptr %".81", align 1
-  %".83" = getelementptr i8, ptr %"eKey", i32 40
-  store i32 %"x.6", ptr %".83", align 1
-  %".85" = getelementptr i8, ptr %"w", i32 28
-  %"x.7" = load i32, ptr %".85", align 1
-  %".87" = getelementptr i8, ptr %"eKey", i32 44
-  store i32 %"x.7", ptr %".87", align 1
-  %".89" = getelementptr i8, ptr %"w", i32 32
-  %"x.8" = load i32, ptr %".89", align 1
-  %".91" = getelementptr i8, ptr %"eKey", i32 48
-  store i32 %"x.8", ptr %".91", align 1
-  %".93" = getelementptr i8, ptr %"w", i32 36
-  %"x.9" = load i32, ptr %".93", align 1
-  %".95" = getelementptr i8, ptr %"eKey", i32 52
-  store i32 %"x.9", ptr %".95", align 1
-  %".97" = getelementptr i8, ptr %"w", i32 40
-  %"x.10" = load i32, ptr %".97", align 1
-  %".99" = getelementptr i8, ptr %"eKey", i32 56
-  store i32 %"x.10", ptr %".99", align 1
-  %".101" = getelementptr i8, ptr %"w", i32 44
-  %"x.11" = load i32, ptr %".101", align 1
-  %".103" = getelementptr i8, ptr %"eKey", i32 60
-  store i32 %"x.11", ptr %".103", align 1
-  %".105" = getelementptr i8, ptr %"w", i32 48
-  %"x.12" = load i32, ptr %".105", align 1
-  %".107" = getelementptr i8, ptr %"eKey", i32 64
-  store i32 %"x.12", ptr %".107", align 1
-  %".109" = getelementptr i8, ptr %"w", i32 52
-  %"x.13" = load i32, ptr %".109", align 1
-  %".111" = getelementptr i8, ptr %"eKey", i32 68
-  store i32 %"x.13", ptr %".111", align 1
-  %".113" = getelementptr i8, ptr %"w", i32 56
-  %"x.14" = load i32, ptr %".113", align 1
-  %".115" = getelementptr i8, ptr %"eKey", i32 72
-  store i32 %"x.14", ptr %".115", align 1
-  %".117" = getelementptr i8, ptr %"w", i32 60
-  %"x.15" = load i32, ptr %".117", align 1
-  %".119" = getelementptr i8, ptr %"eKey", i32 76
-  store i32 %"x.15", ptr %".119", align 1
-  %".121" = getelementptr i8, ptr %"w", i32 64
-  %"x.16" = load i32, ptr %".121", align 1
-  %".123" = getelementptr i8, ptr %"eKey", i32 80
-  store i32 %"x.16", ptr %".123", align 1
-  %".125" = getelementptr i8, ptr %"w", i32 68
-  %"x.17" = load i32, ptr %".125", align 1
-  %".127" = getelementptr i8, ptr %"eKey", i32 84
-  store i32 %"x.17", ptr %".127", align 1
-  %".129" = getelementptr i8, ptr %"w", i32 72
-  %"x.18" = load i32, ptr %".129", align 1
-  %".131" = getelementptr i8, ptr %"eKey", i32 88
-  store i32 %"x.18", ptr %".131", align 1
-  %".133" = getelementptr i8, ptr %"w", i32 76
-  %"x.19" = load i32, ptr %".133", align 1
-  %".135" = getelementptr i8, ptr %"eKey", i32 92
-  store i32 %"x.19", ptr %".135", align 1
-  %".137" = getelementptr i8, ptr %"w", i32 80
-  %"x.20" = load i32, ptr %".137", align 1
-  %".139" = getelementptr i8, ptr %"eKey", i32 96
-  store i32 %"x.20", ptr %".139", align 1
-  %".141" = getelementptr i8, ptr %"w", i32 84
-  %"x.21" = load i32, ptr %".141", align 1
-  %".143" = getelementptr i8, ptr %"eKey", i32 100
-  store i32 %"x.21", ptr %".143", align 1
-  %".145" = getelementptr i8, ptr %"w", i32 88
-  %"x.22" = load i32, ptr %".145", align 1
-  %".147" = getelementptr i8, ptr %"eKey", i32 104
-  store i32 %"x.22", ptr %".147", align 1
-  %".149" = getelementptr i8, ptr %"w", i32 92
-  %"x.23" = load i32, ptr %".149", align 1
-  %".151" = getelementptr i8, ptr %"eKey", i32 108
-  store i32 %"x.23", ptr %".151", align 1
-  %".153" = getelementptr i8, ptr %"w", i32 96
-  %"x.24" = load i32, ptr %".153", align 1
-  %".155" = getelementptr i8, ptr %"eKey", i32 112
-  store i32 %"x.24", ptr %".155", align 1
-  %".157" = getelementptr i8, ptr %"w", i32 100
-  %"x.25" = load i32, ptr %".157", align 1
-  %".159" = getelementptr i8, ptr %"eKey", i32 116
-  store i32 %"x.25", ptr %".159", align 1
-  %".161" = getelementptr i8, ptr %"w", i32 104
-  %"x.26" = load i32, ptr %".161", align 1
-  %".163" = getelementptr i8, ptr %"eKey", i32 120
-  store i32 %"x.26", ptr %".163", align 1
-  %".165" = getelementptr i8, ptr %"w", i32 108
-  %"x.27" = load i32, ptr %".165", align 1
-  %".167" = getelementptr i8, ptr %"eKey", i32 124
-  store i32 %"x.27", ptr %".167", align 1
-  %".169" = getelementptr i8, ptr %"w", i32 112
-  %"x.28" = load i32, ptr %".169", align 1
-  %".171" = getelementptr i8, ptr %"eKey", i32 128
-  store i32 %"x.28", ptr %".171", align 1
-  %".173" = getelementptr i8, ptr %"w", i32 116
-  %"x.29" = load i32, ptr %".173", align 1
-  %".175" = getelementptr i8, ptr %"eKey", i32 132
-  store i32 %"x.29", ptr %".175", align 1
-  %".177" = getelementptr i8, ptr %"w", i32 120
-  %"x.30" = load i32, ptr %".177", align 1
-  %".179" = getelementptr i8, ptr %"eKey", i32 136
-  store i32 %"x.30", ptr %".179", align 1
-  %".181" = getelementptr i8, ptr %"w", i32 124
-  %"x.31" = load i32, ptr %".181", align 1
-  %".183" = getelementptr i8, ptr %"eKey", i32 140
-  store i32 %"x.31", ptr %".183", align 1
-  %".185" = getelementptr i8, ptr %"w", i32 128
-  %"x.32" = load i32, ptr %".185", align 1
-  %".187" = getelementptr i8, ptr %"eKey", i32 144
-  store i32 %"x.32", ptr %".187", align 1
-  %".189" = getelementptr i8, ptr %"w", i32 132
-  %"x.33" = load i32, ptr %".189", align 1
-  %".191" = getelementptr i8, ptr %"eKey", i32 148
-  store i32 %"x.33", ptr %".191", align 1
-  %".193" = getelementptr i8, ptr %"w", i32 136
-  %"x.34" = load i32, ptr %".193", align 1
-  %".195" = getelementptr i8, ptr %"eKey", i32 152
-  store i32 %"x.34", ptr %".195", align 1
-  %".197" = getelementptr i8, ptr %"w", i32 140
-  %"x.35" = load i32, ptr %".197", align 1
-  %".199" = getelementptr i8, ptr %"eKey", i32 156
-  store i32 %"x.35", ptr %".199", align 1
-  %".201" = getelementptr i8, ptr %"w", i32 144
-  %"x.36" = load i32, ptr %".201", align 1
-  %".203" = getelementptr i8, ptr %"eKey", i32 160
-  store i32 %"x.36", ptr %".203", align 1
-  %".205" = getelementptr i8, ptr %"w", i32 148
-  %"x.37" = load i32, ptr %".205", align 1
-  %".207" = getelementptr i8, ptr %"eKey", i32 164
-  store i32 %"x.37", ptr %".207", align 1
-  %".209" = getelementptr i8, ptr %"w", i32 152
-  %"x.38" = load i32, ptr %".209", align 1
-  %".211" = getelementptr i8, ptr %"eKey", i32 168
-  store i32 %"x.38", ptr %".211", align 1
-  %".213" = getelementptr i8, ptr %"w", i32 156
-  %"x.39" = load i32, ptr %".213", align 1
-  %".215" = getelementptr i8, ptr %"eKey", i32 172
-  store i32 %"x.39", ptr %".215", align 1
-  %".217" = getelementptr i8, ptr %"w", i32 160
-  %"x.40" = load i32, ptr %".217", align 1
-  %".219" = getelementptr i8, ptr %"eKey", i32 176
-  store i32 %"x.40", ptr %".219", align 1
-  %".221" = getelementptr i8, ptr %"w", i32 164
-  %"x.41" = load i32, ptr %".221", align 1
-  %".223" = getelementptr i8, ptr %"eKey", i32 180
-  store i32 %"x.41", ptr %".223", align 1
-  %".225" = getelementptr i8, ptr %"w", i32 168
-  %"x.42" = load i32, ptr %".225", align 1
-  %".227" = getelementptr i8, ptr %"eKey", i32 184
-  store i32 %"x.42", ptr %".227", align 1
-  %".229" = getelementptr i8, ptr %"w", i32 172
-  %"x.43" = load i32, ptr %".229", align 1
-  %".231" = getelementptr i8, ptr %"eKey", i32 188
-  store i32 %"x.43", ptr %".231", align 1
+  %".17" = load i32, ptr %"looked_up", align 1
+  %".18" = xor i32 %"w[0]", %".17"
+  %"w[4]" = xor i32 %".18", 1
+  %"w[5]" = xor i32 %"w[1]", %"w[4]"
+  %"w[6]" = xor i32 %"w[2]", %"w[5]"
+  %"w[7]" = xor i32 %"w[3]", %"w[6]"
+  %".23" = call i32 @"llvm.fshl.i32"(i32 %"w[7]", i32 %"w[7]", i32 24)
+  store i32 %".23", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".26" = load i32, ptr %"looked_up", align 1
+  %".27" = xor i32 %"w[4]", %".26"
+  %"w[8]" = xor i32 %".27", 2
+  %"w[9]" = xor i32 %"w[5]", %"w[8]"
+  %"w[10]" = xor i32 %"w[6]", %"w[9]"
+  %"w[11]" = xor i32 %"w[7]", %"w[10]"
+  %".32" = call i32 @"llvm.fshl.i32"(i32 %"w[11]", i32 %"w[11]", i32 24)
+  store i32 %".32", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".35" = load i32, ptr %"looked_up", align 1
+  %".36" = xor i32 %"w[8]", %".35"
+  %"w[12]" = xor i32 %".36", 4
+  %"w[13]" = xor i32 %"w[9]", %"w[12]"
+  %"w[14]" = xor i32 %"w[10]", %"w[13]"
+  %"w[15]" = xor i32 %"w[11]", %"w[14]"
+  %".41" = call i32 @"llvm.fshl.i32"(i32 %"w[15]", i32 %"w[15]", i32 24)
+  store i32 %".41", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".44" = load i32, ptr %"looked_up", align 1
+  %".45" = xor i32 %"w[12]", %".44"
+  %"w[16]" = xor i32 %".45", 8
+  %"w[17]" = xor i32 %"w[13]", %"w[16]"
+  %"w[18]" = xor i32 %"w[14]", %"w[17]"
+  %"w[19]" = xor i32 %"w[15]", %"w[18]"
+  %".50" = call i32 @"llvm.fshl.i32"(i32 %"w[19]", i32 %"w[19]", i32 24)
+  store i32 %".50", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".53" = load i32, ptr %"looked_up", align 1
+  %".54" = xor i32 %"w[16]", %".53"
+  %"w[20]" = xor i32 %".54", 16
+  %"w[21]" = xor i32 %"w[17]", %"w[20]"
+  %"w[22]" = xor i32 %"w[18]", %"w[21]"
+  %"w[23]" = xor i32 %"w[19]", %"w[22]"
+  %".59" = call i32 @"llvm.fshl.i32"(i32 %"w[23]", i32 %"w[23]", i32 24)
+  store i32 %".59", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".62" = load i32, ptr %"looked_up", align 1
+  %".63" = xor i32 %"w[20]", %".62"
+  %"w[24]" = xor i32 %".63", 32
+  %"w[25]" = xor i32 %"w[21]", %"w[24]"
+  %"w[26]" = xor i32 %"w[22]", %"w[25]"
+  %"w[27]" = xor i32 %"w[23]", %"w[26]"
+  %".68" = call i32 @"llvm.fshl.i32"(i32 %"w[27]", i32 %"w[27]", i32 24)
+  store i32 %".68", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".71" = load i32, ptr %"looked_up", align 1
+  %".72" = xor i32 %"w[24]", %".71"
+  %"w[28]" = xor i32 %".72", 64
+  %"w[29]" = xor i32 %"w[25]", %"w[28]"
+  %"w[30]" = xor i32 %"w[26]", %"w[29]"
+  %"w[31]" = xor i32 %"w[27]", %"w[30]"
+  %".77" = call i32 @"llvm.fshl.i32"(i32 %"w[31]", i32 %"w[31]", i32 24)
+  store i32 %".77", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".80" = load i32, ptr %"looked_up", align 1
+  %".81" = xor i32 %"w[28]", %".80"
+  %"w[32]" = xor i32 %".81", 128
+  %"w[33]" = xor i32 %"w[29]", %"w[32]"
+  %"w[34]" = xor i32 %"w[30]", %"w[33]"
+  %"w[35]" = xor i32 %"w[31]", %"w[34]"
+  %".86" = call i32 @"llvm.fshl.i32"(i32 %"w[35]", i32 %"w[35]", i32 24)
+  store i32 %".86", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".89" = load i32, ptr %"looked_up", align 1
+  %".90" = xor i32 %"w[32]", %".89"
+  %"w[36]" = xor i32 %".90", 27
+  %"w[37]" = xor i32 %"w[33]", %"w[36]"
+  %"w[38]" = xor i32 %"w[34]", %"w[37]"
+  %"w[39]" = xor i32 %"w[35]", %"w[38]"
+  %".95" = call i32 @"llvm.fshl.i32"(i32 %"w[39]", i32 %"w[39]", i32 24)
+  store i32 %".95", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".98" = getelementptr i8, ptr %"eKey", i32 16
+  store i32 %"w[0]", ptr %".98", align 1
+  %".100" = getelementptr i8, ptr %"eKey", i32 20
+  store i32 %"w[1]", ptr %".100", align 1
+  %".102" = getelementptr i8, ptr %"eKey", i32 24
+  store i32 %"w[2]", ptr %".102", align 1
+  %".104" = getelementptr i8, ptr %"eKey", i32 28
+  store i32 %"w[3]", ptr %".104", align 1
+  %".106" = getelementptr i8, ptr %"eKey", i32 32
+  store i32 %"w[4]", ptr %".106", align 1
+  %".108" = getelementptr i8, ptr %"eKey", i32 36
+  store i32 %"w[5]", ptr %".108", align 1
+  %".110" = getelementptr i8, ptr %"eKey", i32 40
+  store i32 %"w[6]", ptr %".110", align 1
+  %".112" = getelementptr i8, ptr %"eKey", i32 44
+  store i32 %"w[7]", ptr %".112", align 1
+  %".114" = getelementptr i8, ptr %"eKey", i32 48
+  store i32 %"w[8]", ptr %".114", align 1
+  %".116" = getelementptr i8, ptr %"eKey", i32 52
+  store i32 %"w[9]", ptr %".116", align 1
+  %".118" = getelementptr i8, ptr %"eKey", i32 56
+  store i32 %"w[10]", ptr %".118", align 1
+  %".120" = getelementptr i8, ptr %"eKey", i32 60
+  store i32 %"w[11]", ptr %".120", align 1
+  %".122" = getelementptr i8, ptr %"eKey", i32 64
+  store i32 %"w[12]", ptr %".122", align 1
+  %".124" = getelementptr i8, ptr %"eKey", i32 68
+  store i32 %"w[13]", ptr %".124", align 1
+  %".126" = getelementptr i8, ptr %"eKey", i32 72
+  store i32 %"w[14]", ptr %".126", align 1
+  %".128" = getelementptr i8, ptr %"eKey", i32 76
+  store i32 %"w[15]", ptr %".128", align 1
+  %".130" = getelementptr i8, ptr %"eKey", i32 80
+  store i32 %"w[16]", ptr %".130", align 1
+  %".132" = getelementptr i8, ptr %"eKey", i32 84
+  store i32 %"w[17]", ptr %".132", align 1
+  %".134" = getelementptr i8, ptr %"eKey", i32 88
+  store i32 %"w[18]", ptr %".134", align 1
+  %".136" = getelementptr i8, ptr %"eKey", i32 92
+  store i32 %"w[19]", ptr %".136", align 1
+  %".138" = getelementptr i8, ptr %"eKey", i32 96
+  store i32 %"w[20]", ptr %".138", align 1
+  %".140" = getelementptr i8, ptr %"eKey", i32 100
+  store i32 %"w[21]", ptr %".140", align 1
+  %".142" = getelementptr i8, ptr %"eKey", i32 104
+  store i32 %"w[22]", ptr %".142", align 1
+  %".144" = getelementptr i8, ptr %"eKey", i32 108
+  store i32 %"w[23]", ptr %".144", align 1
+  %".146" = getelementptr i8, ptr %"eKey", i32 112
+  store i32 %"w[24]", ptr %".146", align 1
+  %".148" = getelementptr i8, ptr %"eKey", i32 116
+  store i32 %"w[25]", ptr %".148", align 1
+  %".150" = getelementptr i8, ptr %"eKey", i32 120
+  store i32 %"w[26]", ptr %".150", align 1
+  %".152" = getelementptr i8, ptr %"eKey", i32 124
+  store i32 %"w[27]", ptr %".152", align 1
+  %".154" = getelementptr i8, ptr %"eKey", i32 128
+  store i32 %"w[28]", ptr %".154", align 1
+  %".156" = getelementptr i8, ptr %"eKey", i32 132
+  store i32 %"w[29]", ptr %".156", align 1
+  %".158" = getelementptr i8, ptr %"eKey", i32 136
+  store i32 %"w[30]", ptr %".158", align 1
+  %".160" = getelementptr i8, ptr %"eKey", i32 140
+  store i32 %"w[31]", ptr %".160", align 1
+  %".162" = getelementptr i8, ptr %"eKey", i32 144
+  store i32 %"w[32]", ptr %".162", align 1
+  %".164" = getelementptr i8, ptr %"eKey", i32 148
+  store i32 %"w[33]", ptr %".164", align 1
+  %".166" = getelementptr i8, ptr %"eKey", i32 152
+  store i32 %"w[34]", ptr %".166", align 1
+  %".168" = getelementptr i8, ptr %"eKey", i32 156
+  store i32 %"w[35]", ptr %".168", align 1
+  %".170" = getelementptr i8, ptr %"eKey", i32 160
+  store i32 %"w[36]", ptr %".170", align 1
+  %".172" = getelementptr i8, ptr %"eKey", i32 164
+  store i32 %"w[37]", ptr %".172", align 1
+  %".174" = getelementptr i8, ptr %"eKey", i32 168
+  store i32 %"w[38]", ptr %".174", align 1
+  %".176" = getelementptr i8, ptr %"eKey", i32 172
+  store i32 %"w[39]", ptr %".176", align 1
+  %".178" = load i32, ptr %"looked_up", align 1
+  %".179" = xor i32 %"w[36]", %".178"
+  %"w[40]" = xor i32 %".179", 54
+  %".181" = getelementptr i8, ptr %"eKey", i32 176
+  store i32 %"w[40]", ptr %".181", align 1
+  %"w[41]" = xor i32 %"w[37]", %"w[40]"
+  %".184" = getelementptr i8, ptr %"eKey", i32 180
+  store i32 %"w[41]", ptr %".184", align 1
+  %"w[42]" = xor i32 %"w[38]", %"w[41]"
+  %".187" = getelementptr i8, ptr %"eKey", i32 184
+  store i32 %"w[42]", ptr %".187", align 1
+  %"w[43]" = xor i32 %"w[39]", %"w[42]"
+  %".190" = getelementptr i8, ptr %"eKey", i32 188
+  store i32 %"w[43]", ptr %".190", align 1
   ret void
 }
 
 define internal void @"Rijndael_schedule_enc_192"(ptr %"master", i32 %"bitLen", ptr %"eKey", ptr %".4") "frame-pointer"="all" "no-builtins" "probe-stack"="inline-asm" "target-cpu"="pentium2" noimplicitfloat noinline nounwind uwtable
 {
 entry:
-  %"w" = alloca [52 x i32]
   %"looked_up" = alloca [1 x i32]
   call fastcc void @"roundsmith.reach"(ptr %".4")
-  %".7" = load i32, ptr %"master", align 1
-  store i32 %".7", ptr %"w", align 1
-  %".9" = getelementptr i8, ptr %"master", i32 4
-  %".10" = load i32, ptr %".9", align 1
-  %".11" = getelementptr i8, ptr %"w", i32 4
-  store i32 %".10", ptr %".11", align 1
-  %".13" = getelementptr i8, ptr %"master", i32 8
-  %".14" = load i32, ptr %".13", align 1
-  %".15" = getelementptr i8, ptr %"w", i32 8
-  store i32 %".14", ptr %".15", align 1
-  %".17" = getelementptr i8, ptr %"master", i32 12
-  %".18" = load i32, ptr %".17", align 1
-  %".19" = getelementptr i8, ptr %"w", i32 12
-  store i32 %".18", ptr %".19", align 1
-  %".21" = getelementptr i8, ptr %"master", i32 16
-  %".22" = load i32, ptr %".21", align 1
-  %".23" = getelementptr i8, ptr %"w", i32 16
-  store i32 %".22", ptr %".23", align 1
-  %".25" = getelementptr i8, ptr %"master", i32 20
-  %".26" = load i32, ptr %".25", align 1
-  %".27" = getelementptr i8, ptr %"w", i32 20
-  store i32 %".26", ptr %".27", align 1
-  br label %"loop"
-loop:
-  %"i" = phi  i32 [6, %"entry"], [%".62", %"loop.endif"]
-  %".30" = mul i32 %"i", 43
-  %".31" = lshr i32 %".30", 8
-  %".32" = mul i32 %".31", 6
-  %".33" = sub i32 %"i", %".32"
-  %".34" = mul i32 %"i", 4
-  %".35" = getelementptr i8, ptr %"w", i32 %".34"
-  %".36" = getelementptr i8, ptr %".35", i32 -4
-  %"temp" = load i32, ptr %".36", align 1
-  %".38" = icmp eq i32 %".33", 0
-  %".39" = zext i1 %".38" to i32
-  %".40" = icmp ne i32 %".39", 0
-  br i1 %".40", label %"loop.if", label %"loop.else"
-loop.if:
-  %".42" = call i32 @"llvm.fshl.i32"(i32 %"temp", i32 %"temp", i32 24)
-  store i32 %".42", ptr %"looked_up", align 1
+  %".7" = getelementptr i8, ptr %"master", i32 20
+  %"w[5]" = load i32, ptr %".7", align 1
+  %".9" = call i32 @"llvm.fshl.i32"(i32 %"w[5]", i32 %"w[5]", i32 24)
+  store i32 %".9", ptr %"looked_up", align 1
+  %"w[0]" = load i32, ptr %"master", align 1
+  %".12" = getelementptr i8, ptr %"master", i32 4
+  %"w[1]" = load i32, ptr %".12", align 1
+  %".14" = getelementptr i8, ptr %"master", i32 8
+  %"w[2]" = load i32, ptr %".14", align 1
+  %".16" = getelementptr i8, ptr %"master", i32 12
+  %"w[3]" = load i32, ptr %".16", align 1
+  %".18" = getelementptr i8, ptr %"master", i32 16
+  %"w[4]" = load i32, ptr %".18", align 1
   call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
-  %".45" = load i32, ptr %"looked_up", align 1
-  %".46" = getelementptr i8, ptr @"Rijndael_table_RCON_3", i32 %".31"
-  %".47" = getelementptr i8, ptr %".46", i32 -1
-  %".48" = load i8, ptr %".47", align 1
-  %".49" = zext i8 %".48" to i32
-  %"temp.1" = xor i32 %".45", %".49"
-  br label %"loop.endif"
-loop.else:
-  br label %"loop.endif"
-loop.endif:
-  %".53" = phi  i32 [%"temp.1", %"loop.if"], [%"temp", %"loop.else"]
-  %".54" = mul i32 %"i", 4
-  %".55" = getelementptr i8, ptr %"w", i32 %".54"
-  %".56" = getelementptr i8, ptr %".55", i32 -24
-  %".57" = load i32, ptr %".56", align 1
-  %".58" = xor i32 %".57", %".53"
-  %".59" = mul i32 %"i", 4
-  %".60" = getelementptr i8, ptr %"w", i32 %".59"
-  store i32 %".58", ptr %".60", align 1
-  %".62" = add i32 %"i", 1
-  %".63" = icmp eq i32 %".62", 52
-  %".64" = zext i1 %".63" to i32
-  %".65" = xor i32 %".64", 1
-  %".66" = icmp ne i32 %".65", 0
-  br i1 %".66", label %"loop", label %"done"
-done:
-  %"x" = load i32, ptr %"w", align 1
-  %".69" = getelementptr i8, ptr %"eKey", i32 16
-  store i32 %"x", ptr %".69", align 1
-  %".71" = getelementptr i8, ptr %"w", i32 4
-  %"x.1" = load i32, ptr %".71", align 1
-  %".73" = getelementptr i8, ptr %"eKey", i32 20
-  store i32 %"x.1", ptr %".73", align 1
-  %".75" = getelementptr i8, ptr %"w", i32 8
-  %"x.2" = load i32, ptr %".75", align 1
-  %".77" = getelementptr i8, ptr %"eKey", i32 24
-  store i32 %"x.2", ptr %".77", align 1
-  %".79" = getelementptr i8, ptr %"w", i32 12
-  %"x.3" = load i32, ptr %".79", align 1
-  %".81" = getelementptr i8, ptr %"eKey", i32 28
-  store i32 %"x.3", ptr %".81", align 1
-  %".83" = getelementptr i8, ptr %"w", i32 16
-  %"x.4" = load i32, ptr %".83", align 1
-  %".85" = getelementptr i8, ptr %"eKey", i32 32
-  store i32 %"x.4", ptr %".85", align 1
-  %".87" = getelementptr i8, ptr %"w", i32 20
-  %"x.5" = load i32, ptr %".87", align 1
-  %".89" = getelementptr i8, ptr %"eKey", i32 36
-  store i32 %"x.5", ptr %".89", align 1
-  %".91" = getelementptr i8, ptr %"w", i32 24
-  %"x.6" = load i32, ptr %".91", align 1
-  %".93" = getelementptr i8, ptr %"eKey", i32 40
-  store i32 %"x.6", ptr %".93", align 1
-  %".95" = getelementptr i8, ptr %"w", i32 28
-  %"x.7" = load i32, ptr %".95", align 1
-  %".97" = getelementptr i8, ptr %"eKey", i32 44
-  store i32 %"x.7", ptr %".97", align 1
-  %".99" = getelementptr i8, ptr %"w", i32 32
-  %"x.8" = load i32, ptr %".99", align 1
-  %".101" = getelementptr i8, ptr %"eKey", i32 48
-  store i32 %"x.8", ptr %".101", align 1
-  %".103" = getelementptr i8, ptr %"w", i32 36
-  %"x.9" = load i32, ptr %".103", align 1
-  %".105" = getelementptr i8, ptr %"eKey", i32 52
-  store i32 %"x.9", ptr %".105", align 1
-  %".107" = getelementptr i8, ptr %"w", i32 40
-  %"x.10" = load i32, ptr %".107", align 1
-  %".109" = getelementptr i8, ptr %"eKey", i32 56
-  store i32 %"x.10", ptr %".109", align 1
-  %".111" = getelementptr i8, ptr %"w", i32 44
-  %"x.11" = load i32, ptr %".111", align 1
-  %".113" = getelementptr i8, ptr %"eKey", i32 60
-  store i32 %"x.11", ptr %".113", align 1
-  %".115" = getelementptr i8, ptr %"w", i32 48
-  %"x.12" = load i32, ptr %".115", align 1
-  %".117" = getelementptr i8, ptr %"eKey", i32 64
-  store i32 %"x.12", ptr %".117", align 1
-  %".119" = getelementptr i8, ptr %"w", i32 52
-  %"x.13" = load i32, ptr %".119", align 1
-  %".121" = getelementptr i8, ptr %"eKey", i32 68
-  store i32 %"x.13", ptr %".121", align 1
-  %".123" = getelementptr i8, ptr %"w", i32 56
-  %"x.14" = load i32, ptr %".123", align 1
-  %".125" = getelementptr i8, ptr %"eKey", i32 72
-  store i32 %"x.14", ptr %".125", align 1
-  %".127" = getelementptr i8, ptr %"w", i32 60
-  %"x.15" = load i32, ptr %".127", align 1
-  %".129" = getelementptr i8, ptr %"eKey", i32 76
-  store i32 %"x.15", ptr %".129", align 1
-  %".131" = getelementptr i8, ptr %"w", i32 64
-  %"x.16" = load i32, ptr %".131", align 1
-  %".133" = getelementptr i8, ptr %"eKey", i32 80
-  store i32 %"x.16", ptr %".133", align 1
-  %".135" = getelementptr i8, ptr %"w", i32 68
-  %"x.17" = load i32, ptr %".135", align 1
-  %".137" = getelementptr i8, ptr %"eKey", i32 84
-  store i32 %"x.17", ptr %".137", align 1
-  %".139" = getelementptr i8, ptr %"w", i32 72
-  %"x.18" = load i32, ptr %".139", align 1
-  %".141" = getelementptr i8, ptr %"eKey", i32 88
-  store i32 %"x.18", ptr %".141", align 1
-  %".143" = getelementptr i8, ptr %"w", i32 76
-  %"x.19" = load i32, ptr %".143", align 1
-  %".145" = getelementptr i8, ptr %"eKey", i32 92
-  store i32 %"x.19", ptr %".145", align 1
-  %".147" = getelementptr i8, ptr %"w", i32 80
-  %"x.20" = load i32, ptr %".147", align 1
-  %".149" = getelementptr i8, ptr %"eKey", i32 96
-  store i32 %"x.20", ptr %".149", align 1
-  %".151" = getelementptr i8, ptr %"w", i32 84
-  %"x.21" = load i32, ptr %".151", align 1
-  %".153" = getelementptr i8, ptr %"eKey", i32 100
-  store i32 %"x.21", ptr %".153", align 1
-  %".155" = getelementptr i8, ptr %"w", i32 88
-  %"x.22" = load i32, ptr %".155", align 1
-  %".157" = getelementptr i8, ptr %"eKey", i32 104
-  store i32 %"x.22", ptr %".157", align 1
-  %".159" = getelementptr i8, ptr %"w", i32 92
-  %"x.23" = load i32, ptr %".159", align 1
-  %".161" = getelementptr i8, ptr %"eKey", i32 108
-  store i32 %"x.23", ptr %".161", align 1
-  %".163" = getelementptr i8, ptr %"w", i32 96
-  %"x.24" = load i32, ptr %".163", align 1
-  %".165" = getelementptr i8, ptr %"eKey", i32 112
-  store i32 %"x.24", ptr %".165", align 1
-  %".167" = getelementptr i8, ptr %"w", i32 100
-  %"x.25" = load i32, ptr %".167", align 1
-  %".169" = getelementptr i8, ptr %"eKey", i32 116
-  store i32 %"x.25", ptr %".169", align 1
-  %".171" = getelementptr i8, ptr %"w", i32 104
-  %"x.26" = load i32, ptr %".171", align 1
-  %".173" = getelementptr i8, ptr %"eKey", i32 120
-  store i32 %"x.26", ptr %".173", align 1
-  %".175" = getelementptr i8, ptr %"w", i32 108
-  %"x.27" = load i32, ptr %".175", align 1
-  %".177" = getelementptr i8, ptr %"eKey", i32 124
-  store i32 %"x.27", ptr %".177", align 1
-  %".179" = getelementptr i8, ptr %"w", i32 112
-  %"x.28" = load i32, ptr %".179", align 1
-  %".181" = getelementptr i8, ptr %"eKey", i32 128
-  store i32 %"x.28", ptr %".181", align 1
-  %".183" = getelementptr i8, ptr %"w", i32 116
-  %"x.29" = load i32, ptr %".183", align 1
-  %".185" = getelementptr i8, ptr %"eKey", i32 132
-  store i32 %"x.29", ptr %".185", align 1
-  %".187" = getelementptr i8, ptr %"w", i32 120
-  %"x.30" = load i32, ptr %".187", align 1
-  %".189" = getelementptr i8, ptr %"eKey", i32 136
-  store i32 %"x.30", ptr %".189", align 1
-  %".191" = getelementptr i8, ptr %"w", i32 124
-  %"x.31" = load i32, ptr %".191", align 1
-  %".193" = getelementptr i8, ptr %"eKey", i32 140
-  store i32 %"x.31", ptr %".193", align 1
-  %".195" = getelementptr i8, ptr %"w", i32 128
-  %"x.32" = load i32, ptr %".195", align 1
-  %".197" = getelementptr i8, ptr %"eKey", i32 144
-  store i32 %"x.32", ptr %".197", align 1
-  %".199" = getelementptr i8, ptr %"w", i32 132
-  %"x.33" = load i32, ptr %".199", align 1
-  %".201" = getelementptr i8, ptr %"eKey", i32 148
-  store i32 %"x.33", ptr %".201", align 1
-  %".203" = getelementptr i8, ptr %"w", i32 136
-  %"x.34" = load i32, ptr %".203", align 1
-  %".205" = getelementptr i8, ptr %"eKey", i32 152
-  store i32 %"x.34", ptr %".205", align 1
-  %".207" = getelementptr i8, ptr %"w", i32 140
-  %"x.35" = load i32, ptr %".207", align 1
-  %".209" = getelementptr i8, ptr %"eKey", i32 156
-  store i32 %"x.35", ptr %".209", align 1
-  %".211" = getelementptr i8, ptr %"w", i32 144
-  %"x.36" = load i32, ptr %".211", align 1
-  %".213" = getelementptr i8, ptr %"eKey", i32 160
-  store i32 %"x.36", ptr %".213", align 1
-  %".215" = getelementptr i8, ptr %"w", i32 148
-  %"x.37" = load i32, ptr %".215", align 1
-  %".217" = getelementptr i8, ptr %"eKey", i32 164
-  store i32 %"x.37", ptr %".217", align 1
-  %".219" = getelementptr i8, ptr %"w", i32 152
-  %"x.38" = load i32, ptr %".219", align 1
-  %".221" = getelementptr i8, ptr %"eKey", i32 168
-  store i32 %"x.38", ptr %".221", align 1
-  %".223" = getelementptr i8, ptr %"w", i32 156
-  %"x.39" = load i32, ptr %".223", align 1
-  %".225" = getelementptr i8, ptr %"eKey", i32 172
-  store i32 %"x.39", ptr %".225", align 1
-  %".227" = getelementptr i8, ptr %"w", i32 160
-  %"x.40" = load i32, ptr %".227", align 1
-  %".229" = getelementptr i8, ptr %"eKey", i32 176
-  store i32 %"x.40", ptr %".229", align 1
-  %".231" = getelementptr i8, ptr %"w", i32 164
-  %"x.41" = load i32, ptr %".231", align 1
-  %".233" = getelementptr i8, ptr %"eKey", i32 180
-  store i32 %"x.41", ptr %".233", align 1
-  %".235" = getelementptr i8, ptr %"w", i32 168
-  %"x.42" = load i32, ptr %".235", align 1
-  %".237" = getelementptr i8, ptr %"eKey", i32 184
-  store i32 %"x.42", ptr %".237", align 1
-  %".239" = getelementptr i8, ptr %"w", i32 172
-  %"x.43" = load i32, ptr %".239", align 1
-  %".241" = getelementptr i8, ptr %"eKey", i32 188
-  store i32 %"x.43", ptr %".241", align 1
-  %".243" = getelementptr i8, ptr %"w", i32 176
-  %"x.44" = load i32, ptr %".243", align 1
-  %".245" = getelementptr i8, ptr %"eKey", i32 192
-  store i32 %"x.44", ptr %".245", align 1
-  %".247" = getelementptr i8, ptr %"w", i32 180
-  %"x.45" = load i32, ptr %".247", align 1
-  %".249" = getelementptr i8, ptr %"eKey", i32 196
-  store i32 %"x.45", ptr %".249", align 1
-  %".251" = getelementptr i8, ptr %"w", i32 184
-  %"x.46" = load i32, ptr %".251", align 1
-  %".253" = getelementptr i8, ptr %"eKey", i32 200
-  store i32 %"x.46", ptr %".253", align 1
-  %".255" = getelementptr i8, ptr %"w", i32 188
-  %"x.47" = load i32, ptr %".255", align 1
-  %".257" = getelementptr i8, ptr %"eKey", i32 204
-  store i32 %"x.47", ptr %".257", align 1
-  %".259" = getelementptr i8, ptr %"w", i32 192
-  %"x.48" = load i32, ptr %".259", align 1
-  %".261" = getelementptr i8, ptr %"eKey", i32 208
-  store i32 %"x.48", ptr %".261", align 1
-  %".263" = getelementptr i8, ptr %"w", i32 196
-  %"x.49" = load i32, ptr %".263", align 1
-  %".265" = getelementptr i8, ptr %"eKey", i32 212
-  store i32 %"x.49", ptr %".265", align 1
-  %".267" = getelementptr i8, ptr %"w", i32 200
-  %"x.50" = load i32, ptr %".267", align 1
-  %".269" = getelementptr i8, ptr %"eKey", i32 216
-  store i32 %"x.50", ptr %".269", align 1
-  %".271" = getelementptr i8, ptr %"w", i32 204
-  %"x.51" = load i32, ptr %".271", align 1
-  %".273" = getelementptr i8, ptr %"eKey", i32 220
-  store i32 %"x.51", ptr %".273", align 1
+  %".21" = load i32, ptr %"looked_up", align 1
+  %".22" = xor i32 %"w[0]", %".21"
+  %"w[6]" = xor i32 %".22", 1
+  %"w[7]" = xor i32 %"w[1]", %"w[6]"
+  %"w[8]" = xor i32 %"w[2]", %"w[7]"
+  %"w[9]" = xor i32 %"w[3]", %"w[8]"
+  %"w[10]" = xor i32 %"w[4]", %"w[9]"
+  %"w[11]" = xor i32 %"w[5]", %"w[10]"
+  %".29" = call i32 @"llvm.fshl.i32"(i32 %"w[11]", i32 %"w[11]", i32 24)
+  store i32 %".29", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".32" = load i32, ptr %"looked_up", align 1
+  %".33" = xor i32 %"w[6]", %".32"
+  %"w[12]" = xor i32 %".33", 2
+  %"w[13]" = xor i32 %"w[7]", %"w[12]"
+  %"w[14]" = xor i32 %"w[8]", %"w[13]"
+  %"w[15]" = xor i32 %"w[9]", %"w[14]"
+  %"w[16]" = xor i32 %"w[10]", %"w[15]"
+  %"w[17]" = xor i32 %"w[11]", %"w[16]"
+  %".40" = call i32 @"llvm.fshl.i32"(i32 %"w[17]", i32 %"w[17]", i32 24)
+  store i32 %".40", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".43" = load i32, ptr %"looked_up", align 1
+  %".44" = xor i32 %"w[12]", %".43"
+  %"w[18]" = xor i32 %".44", 4
+  %"w[19]" = xor i32 %"w[13]", %"w[18]"
+  %"w[20]" = xor i32 %"w[14]", %"w[19]"
+  %"w[21]" = xor i32 %"w[15]", %"w[20]"
+  %"w[22]" = xor i32 %"w[16]", %"w[21]"
+  %"w[23]" = xor i32 %"w[17]", %"w[22]"
+  %".51" = call i32 @"llvm.fshl.i32"(i32 %"w[23]", i32 %"w[23]", i32 24)
+  store i32 %".51", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".54" = load i32, ptr %"looked_up", align 1
+  %".55" = xor i32 %"w[18]", %".54"
+  %"w[24]" = xor i32 %".55", 8
+  %"w[25]" = xor i32 %"w[19]", %"w[24]"
+  %"w[26]" = xor i32 %"w[20]", %"w[25]"
+  %"w[27]" = xor i32 %"w[21]", %"w[26]"
+  %"w[28]" = xor i32 %"w[22]", %"w[27]"
+  %"w[29]" = xor i32 %"w[23]", %"w[28]"
+  %".62" = call i32 @"llvm.fshl.i32"(i32 %"w[29]", i32 %"w[29]", i32 24)
+  store i32 %".62", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".65" = load i32, ptr %"looked_up", align 1
+  %".66" = xor i32 %"w[24]", %".65"
+  %"w[30]" = xor i32 %".66", 16
+  %"w[31]" = xor i32 %"w[25]", %"w[30]"
+  %"w[32]" = xor i32 %"w[26]", %"w[31]"
+  %"w[33]" = xor i32 %"w[27]", %"w[32]"
+  %"w[34]" = xor i32 %"w[28]", %"w[33]"
+  %"w[35]" = xor i32 %"w[29]", %"w[34]"
+  %".73" = call i32 @"llvm.fshl.i32"(i32 %"w[35]", i32 %"w[35]", i32 24)
+  store i32 %".73", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".76" = load i32, ptr %"looked_up", align 1
+  %".77" = xor i32 %"w[30]", %".76"
+  %"w[36]" = xor i32 %".77", 32
+  %"w[37]" = xor i32 %"w[31]", %"w[36]"
+  %"w[38]" = xor i32 %"w[32]", %"w[37]"
+  %"w[39]" = xor i32 %"w[33]", %"w[38]"
+  %"w[40]" = xor i32 %"w[34]", %"w[39]"
+  %"w[41]" = xor i32 %"w[35]", %"w[40]"
+  %".84" = call i32 @"llvm.fshl.i32"(i32 %"w[41]", i32 %"w[41]", i32 24)
+  store i32 %".84", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".87" = load i32, ptr %"looked_up", align 1
+  %".88" = xor i32 %"w[36]", %".87"
+  %"w[42]" = xor i32 %".88", 64
+  %"w[43]" = xor i32 %"w[37]", %"w[42]"
+  %"w[44]" = xor i32 %"w[38]", %"w[43]"
+  %"w[45]" = xor i32 %"w[39]", %"w[44]"
+  %"w[46]" = xor i32 %"w[40]", %"w[45]"
+  %"w[47]" = xor i32 %"w[41]", %"w[46]"
+  %".95" = call i32 @"llvm.fshl.i32"(i32 %"w[47]", i32 %"w[47]", i32 24)
+  store i32 %".95", ptr %"looked_up", align 1
+  call void @"Rijndael_substitute_4_d7a4b1d03b18d5e2"(ptr %"looked_up", ptr %".4")
+  %".98" = getelementptr i8, ptr %"eKey", i32 16
+  store i32 %"w[0]", ptr %".98", align 1
+  %".100" = getelementptr i8, ptr %"eKey", i32 20
+  store i32 %"w[1]", ptr %".100", align 1
+  %".102" = getelementptr i8, ptr %"eKey", i32 24
+  store i32 %"w[2]", ptr %".102", align 1
+  %".104" = getelementptr i8, ptr %"eKey", i32 28
+  store i32 %"w[3]", ptr %".104", align 1
+  %".106" = getelementptr i8, ptr %"eKey", i32 32
+  store i32 %"w[4]", ptr %".106", align 1
+  %".108" = getelementptr i8, ptr %"eKey", i32 36
+  store i32 %"w[5]", ptr %".108", align 1
+  %".110" = getelementptr i8, ptr %"eKey", i32 40
+  store i32 %"w[6]", ptr %".110", align 1
+  %".112" = getelementptr i8, ptr %"eKey", i32 44
+  store i32 %"w[7]", ptr %".112", align 1
+  %".114" = getelementptr i8, ptr %"eKey", i32 48
+  store i32 %"w[8]", ptr %".114", align 1
+  %".116" = getelementptr i8, ptr %"eKey", i32 52
+  store i32 %"w[9]", ptr %".116", align 1
+  %".118" = getelementptr i8, ptr %"eKey", i32 56
+  store i32 %"w[10]", ptr %".118", align 1
+  %".120" = getelementptr i8, ptr %"eKey", i32 60
+  store i32 %"w[11]", ptr %".120", align 1
+  %".122" = getelementptr i8, ptr %"eKey", i32 64
+  store i32 %"w[12]", ptr %".122", align 1
+  %".124" = getelementptr i8, ptr %"eKey", i32 68
+  store i32 %"w[13]", ptr %".124", align 1
+  %".126" = getelementptr i8, ptr %"eKey", i32 72
+  store i32 %"w[14]", ptr %".126", align 1
+  %".128" = getelementptr i8, ptr %"eKey", i32 76
+  store i32 %"w[15]", ptr %".128", align 1
+  %".130" = getelementptr i8, ptr %"eKey", i32 80
+  store i32 %"w[16]", ptr %".130", align 1
+  %".132" = getelementptr i8, ptr %"eKey", i32 84
+  store i32 %"w[17]", ptr %".132", align 1
+  %".134" = getelementptr i8, ptr %"eKey", i32 88
+  store i32 %"w[18]", ptr %".134", align 1
+  %".136" = getelementptr i8, ptr %"eKey", i32 92
+  store i32 %"w[19]", ptr %".136", align 1
+  %".138" = getelementptr i8, ptr %"eKey", i32 96
+  store i32 %"w[20]", ptr %".138", align 1
+  %".140" = getelementptr i8, ptr %"eKey", i32 100
+  store i32 %"w[21]", ptr %".140", align 1
+  %".142" = getelementptr i8, ptr %"eKey", i32 104
+  store i32 %"w[22]", ptr %".142", align 1
+  %".144" = getelementptr i8, ptr %"eKey", i32 108
+  store i32 %"w[23]", ptr %".144", align 1
+  %".146" = getelementptr i8, ptr %"eKey", i32 112
+  store i32 %"w[24]", ptr %".146", align 1
+  %".148" = getelementptr i8, ptr %"eKey", i32 116
+  store i32 %"w[25]", ptr %".148", align 1
+  %".150" = getelementptr i8, ptr %"eKey", i32 120
+  store i32 %"w[26]", ptr %".150", align 1
+  %".152" = getelementptr i8, ptr %"eKey", i32 124
+  store i32 %"w[27]", ptr %".152", align 1
+  %".154" = getelementptr i8, ptr %"eKey", i32 128
+  store i32 %"w[28]", ptr %".154", align 1
+  %".156" = getelementptr i8, ptr %"eKey", i32 132
+  store i32 %"w[29]", ptr %".156", align 1
+  %".158" = getelementptr i8, ptr %"eKey", i32 136
+  store i32 %"w[30]", ptr %".158", align 1
+  %".160" = getelementptr i8, ptr %"eKey", i32 140
+  store i32 %"w[31]", ptr %".160", align 1
+  %".162" = getelementptr i8, ptr %"eKey", i32 144
+  store i32 %"w[32]", ptr %".162", align 1
+  %".164" = getelementptr i8, ptr %"eKey", i32 148
+  store i32 %"w[33]", ptr %".164", align 1
+  %".166" = getelementptr i8, ptr %"eKey", i32 152
+  store i32 %"w[34]", ptr %".166", align 1
+  %".168" = getelementptr i8, ptr %"eKey", i32 156
+  store i32 %"w[35]", ptr %".168", align 1
+  %".170" = getelementptr i8, ptr %"eKey", i32 160
+  store i32 %"w[36]", ptr %".170", align 1
+  %".172" = getelementptr i8, ptr %"eKey", i32 164
+  store i32 %"w[37]", ptr %".172", align 1
+  %".174" = getelementptr i8, ptr %"eKey", i32 168
+  store i32 %"w[38]", ptr %".174", align 1
+  %".176" = getelementptr i8, ptr %"eKey", i32 172
+  store i32 %"w[39]", ptr %".176", align 1
+  %".178" = getelementptr i8, ptr %"eKey", i32 176
+  store i32 %"w[40]", ptr %".178", align 1
+  %".180" = getelementptr i8, ptr %"eKey", i32 180
+  store i32 %"w[41]", ptr %".180", align 1
+  %".182" = getelementptr i8, ptr %"eKey", i32 184
+  store i32 %"w[42]", ptr %".182", align 1
+  %".184" = getelementptr i8, ptr %"eKey", i32 188
+  store i32 %"w[43]", ptr %".184", align 1
+  %".186" = getelementptr i8, ptr %"eKey", i32 192
+  store i32 %"w[44]", ptr %".186", align 1
+  %".188" = getelementptr i8, ptr %"eKey", i32 196
+  store i32 %"w[45]", ptr %".188", align 1
+  %".190" = getelementptr i8, ptr %"eKey", i32 200
+  store i32 %"w[46]", ptr %".190", align 1
+  %".192" = getelementptr i8, ptr %"eKey", i32 204
+  store i32 %"w[47]", ptr %".192", align 1
+  %".194" = load i32, ptr %"looked_up", align 1
+  %".195" = xor i32 %"w[42]", %".194"
+  %"w[48]" = xor i32 %".195", 128
+  %".197" = getelementptr i8, ptr %"eKey", i32 208
+  store i32 %"w[48]", ptr %".197", align 1
+  %"w[49]" = xor i32 %"w[43]", %"w[48]"
+  %".200" = getelementptr i8, ptr %"eKey", i32 212
+  store i32 %"w[49]", ptr %".200", align 1
+  %"w[50]" = xor i32 %"w[44]", %"w[49]"
+  %".203" = getelementptr i8, ptr %"eKey", i32 216
+  store i32 %"w[50]", ptr %".203", align 1
+  %"w[51]" = xor i32 %"w[45]", %"w[50]"
+  %".206" = getelementptr i8, ptr %"eKey", i32 220
+  store i32 %"w[51]", ptr %".206", align 1
   ret void
 }
 

@@ -1264,23 +1264,21 @@ Twofish_schedule_192:
     xor     eax, edi                                    ; y
     mov     [esp + 72], eax
     movzx   edi, byte [Twofish_table_q_1 + esi + esi + 1]
-    mov     eax, [ebp + 20]
-    movzx   ebp, al
-    xor     ebp, edi                                    ; y
-    movzx   ecx, ah
-    xor     edi, ecx                                    ; y
-    mov     [esp + 76], edi
+    movzx   eax, byte [ebp + 20]
+    xor     eax, edi                                    ; y
+    movzx   ecx, byte [ebp + 21]
+    xor     ecx, edi                                    ; y
+    mov     [esp + 76], ecx
     movzx   esi, byte [Twofish_table_q_0 + esi + esi + 1]
-    mov     edi, eax
-    shr     edi, 16
+    movzx   edi, byte [ebp + 22]
     xor     edi, esi                                    ; y
-    shr     eax, 24
-    xor     esi, eax                                    ; y
-    mov     [esp + 80], esi
+    movzx   ecx, byte [ebp + 23]
+    xor     ecx, esi                                    ; y
+    mov     [esp + 80], ecx
     shl     edx, 8
     or      ebx, edx
-    shl     ebp, 16
-    or      ebx, ebp
+    shl     eax, 16
+    or      ebx, eax
     shl     edi, 24
     or      ebx, edi
     mov     [esp + 180], ebx

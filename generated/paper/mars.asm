@@ -30,94 +30,172 @@ MARS_schedule_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 144
+    sub     esp, 44
 .frame5:
-    mov     esi, [esp + 164]                            ; reload master
+    mov     esi, [esp + 64]                             ; reload master
     mov     edi, [esi]                                  ; T[0]
     mov     ebp, edi                                    ; T[0]
     rol     ebp, 3
     xor     ebp, 8                                      ; T[2]
-    mov     ecx, [esi + 8]
-    xor     ecx, ebp                                    ; T[2]
-    mov     ebp, [esi + 4]                              ; T[1]
-    xor     ebp, 4                                      ; T[1]
-    mov     ebx, ebp                                    ; T[1]
-    rol     ebx, 3
-    xor     ebx, 12                                     ; T[3]
-    xor     ebx, [esi + 12]                             ; T[3]
-    mov     esi, ebx                                    ; T[3]
+    xor     ebp, [esi + 8]                              ; T[2]
+    mov     ebx, [esi + 4]                              ; T[1]
+    xor     ebx, 4                                      ; T[1]
+    mov     edx, ebx                                    ; T[1]
+    rol     edx, 3
+    xor     edx, 12                                     ; T[3]
+    xor     edx, [esi + 12]                             ; T[3]
+    mov     esi, edx                                    ; T[3]
     rol     esi, 3
     xor     esi, 20                                     ; T[5]
-    mov     edx, edi                                    ; T[0]
-    xor     edx, esi
-    mov     eax, ecx                                    ; T[2]
-    rol     eax, 3
-    xor     eax, 20                                     ; T[4]
-    mov     [esp + 36], edi                             ; spill T[0]
-    mov     edi, eax                                    ; T[4]
+    mov     eax, edi                                    ; T[0]
+    xor     eax, esi
+    mov     ecx, ebp                                    ; T[2]
+    rol     ecx, 3
+    xor     ecx, 20                                     ; T[4]
+    mov     [esp + 16], edi                             ; spill T[0]
+    mov     edi, ecx                                    ; T[4]
     rol     edi, 3
     xor     edi, 24                                     ; T[6]
-    mov     [esp + 32], ebp                             ; spill T[1]
-    xor     ebp, edi
+    mov     [esp + 20], ebx                             ; spill T[1]
+    xor     ebx, edi
+    rol     eax, 3
+    xor     eax, 28                                     ; T[7]
+    mov     [esp], ebp                                  ; spill T[2]
+    xor     ebp, eax
+    rol     ebx, 3
+    xor     ebx, 32                                     ; T[8]
+    mov     [esp + 24], edx                             ; spill T[3]
+    xor     edx, ebx
+    rol     ebp, 3
+    xor     ebp, 36                                     ; T[9]
+    mov     [esp + 4], ebx                              ; spill T[8]
+    mov     ebx, ecx                                    ; T[4]
+    xor     ebx, ebp
     rol     edx, 3
-    xor     edx, 28                                     ; T[7]
-    mov     [esp + 56], ecx                             ; spill T[2]
-    xor     ecx, edx
-    rol     ebp, 3
-    xor     ebp, 32                                     ; T[8]
-    mov     [esp + 20], ebx                             ; spill T[3]
-    xor     ebx, ebp
-    rol     ecx, 3
-    xor     ecx, 36                                     ; T[9]
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, eax                                    ; T[4]
-    xor     ebp, ecx
+    xor     edx, 40                                     ; T[10]
+    mov     [esp + 8], ebp                              ; spill T[9]
+    mov     ebp, esi                                    ; T[5]
+    xor     ebp, edx
     rol     ebx, 3
-    xor     ebx, 40                                     ; T[10]
-    mov     [esp + 64], ecx                             ; spill T[9]
-    mov     ecx, esi                                    ; T[5]
-    xor     ecx, ebx
+    xor     ebx, 44                                     ; T[11]
+    mov     [esp + 12], edx                             ; spill T[10]
+    mov     edx, edi                                    ; T[6]
+    xor     edx, ebx
     rol     ebp, 3
-    xor     ebp, 44                                     ; T[11]
-    mov     [esp + 8], ebx                              ; spill T[10]
-    mov     ebx, edi                                    ; T[6]
-    xor     ebx, ebp
-    rol     ecx, 3
-    xor     ecx, 48                                     ; T[12]
-    mov     [esp], ebx                                  ; spill
-    mov     ebx, edx                                    ; T[7]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 56                                     ; T[14]
-    mov     [esp + 40], ebx                             ; spill T[14]
+    xor     ebp, 48                                     ; T[12]
+    mov     [esp + 28], edx                             ; spill
+    mov     edx, eax                                    ; T[7]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 56                                     ; T[14]
+    mov     [esp + 36], edx                             ; spill T[14]
+    and     edx, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[12]
+    mov     ebp, [esp + 16]                             ; reload T[0]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     edx, ebp                                    ; T[0]
+    and     edx, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[0]
+    mov     ebp, [esp + 20]                             ; reload T[1]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     edx, ebp                                    ; T[1]
+    and     edx, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[1]
+    mov     ebp, [esp]                                  ; reload T[2]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     edx, ebp                                    ; T[2]
+    and     edx, 0x1ff
+    mov     [esp], ebp                                  ; spill T[2]
+    mov     ebp, [esp + 24]                             ; reload T[3]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     edx, ebp                                    ; T[3]
+    and     edx, 0x1ff
+    add     ecx, [MARS_table_S + edx*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     edx, ecx                                    ; T[4]
+    and     edx, 0x1ff
+    add     esi, [MARS_table_S + edx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     edx, esi                                    ; T[5]
+    and     edx, 0x1ff
+    add     edi, [MARS_table_S + edx*4]
+    rol     edi, 9                                      ; T[6]
+    mov     edx, edi                                    ; T[6]
+    and     edx, 0x1ff
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[7]
+    mov     edx, eax                                    ; T[7]
+    and     edx, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[7]
+    mov     eax, [esp + 4]                              ; reload T[8]
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[8]
+    mov     edx, eax                                    ; T[8]
+    and     edx, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[8]
+    mov     eax, [esp + 8]                              ; reload T[9]
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[9]
+    mov     edx, eax                                    ; T[9]
+    and     edx, 0x1ff
+    mov     [esp + 8], eax                              ; spill T[9]
+    mov     eax, [esp + 12]                             ; reload T[10]
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[10]
+    mov     edx, eax                                    ; T[10]
+    and     edx, 0x1ff
+    add     ebx, [MARS_table_S + edx*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     edx, ebx                                    ; T[11]
+    and     edx, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[11]
+    mov     ebx, [esp + 32]                             ; reload T[12]
+    add     ebx, [MARS_table_S + edx*4]
+    mov     edx, [esp + 28]                             ; reload
+    rol     edx, 3
+    xor     edx, 52                                     ; T[13]
+    rol     ebx, 9                                      ; T[12]
+    mov     [esp + 28], ebx                             ; spill T[12]
     and     ebx, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[0]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ebx, edx                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[13]
+    mov     edx, [esp + 36]                             ; reload T[14]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[14]
+    mov     ebx, edx                                    ; T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[14]
+    mov     edx, [esp + 16]                             ; reload T[0]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ebx, edx                                    ; T[0]
+    and     ebx, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[0]
+    mov     edx, [esp + 20]                             ; reload T[1]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ebx, edx                                    ; T[1]
+    and     ebx, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[1]
+    mov     edx, [esp]                                  ; reload T[2]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     ebx, edx                                    ; T[2]
+    and     ebx, 0x1ff
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     ebx, ebp                                    ; T[3]
+    and     ebx, 0x1ff
     add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     ebx, ecx                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[0]
-    mov     ecx, [esp + 32]                             ; reload T[1]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     ebx, ecx                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[1]
-    mov     ecx, [esp + 56]                             ; reload T[2]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     ebx, ecx                                    ; T[2]
-    and     ebx, 0x1ff
-    mov     [esp + 56], ecx                             ; spill T[2]
-    mov     ecx, [esp + 20]                             ; reload T[3]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     ebx, ecx                                    ; T[3]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebx, eax                                    ; T[4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebx, ecx                                    ; T[4]
     and     ebx, 0x1ff
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[5]
@@ -127,2521 +205,1491 @@ MARS_schedule_128:
     rol     edi, 9                                      ; T[6]
     mov     ebx, edi                                    ; T[6]
     and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ebx, edx                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[7]
-    mov     edx, [esp + 4]                              ; reload T[8]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ebx, edx                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, [esp + 64]                             ; reload T[9]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[9]
-    mov     ebx, edx                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 64], edx                             ; spill T[9]
-    mov     edx, [esp + 8]                              ; reload T[10]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[10]
-    mov     ebx, edx                                    ; T[10]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     ebx, ebp                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[11]
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, [esp]                                  ; reload
-    rol     ebx, 3
-    xor     ebx, 52                                     ; T[13]
-    rol     ebp, 9                                      ; T[12]
-    mov     [esp], ebp                                  ; spill T[12]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ebp, ebx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[13]
-    mov     ebx, [esp + 40]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ebp, ebx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 40], ebx                             ; spill T[14]
-    mov     ebx, [esp + 36]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ebp, ebx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[0]
-    mov     ebx, [esp + 32]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ebp, ebx                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[1]
-    mov     ebx, [esp + 56]                             ; reload T[2]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     ebp, ecx                                    ; T[3]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebp, eax                                    ; T[4]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ebp, esi                                    ; T[5]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ebp, edi                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 56], edi                             ; spill T[6]
-    mov     edi, [esp + 20]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 64]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[10]
-    mov     ebp, edx                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 64], edx                             ; spill T[10]
-    mov     edx, [esp + 8]                              ; reload T[11]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[11]
-    mov     ebp, edx                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[11]
-    mov     edx, [esp]                                  ; reload T[12]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[12]
-    mov     ebp, edx                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp], edx                                  ; spill T[12]
-    mov     edx, [esp + 12]                             ; reload T[13]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebp, edx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[13]
-    mov     edx, [esp + 40]                             ; reload T[14]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ebp, edx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edx                             ; spill T[14]
-    mov     edx, [esp + 36]                             ; reload T[0]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ebp, edx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 36], edx                             ; spill T[0]
-    mov     edx, [esp + 32]                             ; reload T[1]
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ebp, edx                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     ebp, ecx                                    ; T[3]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebp, eax                                    ; T[4]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ebp, esi                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 32], esi                             ; spill T[5]
-    mov     esi, [esp + 56]                             ; reload T[6]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebp, esi                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 56], esi                             ; spill T[6]
-    mov     esi, [esp + 20]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebp, esi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ebp, esi                                    ; T[8]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[9]
-    mov     edi, [esp + 64]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 64], edi                             ; spill T[10]
-    mov     edi, [esp + 8]                              ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[11]
-    mov     edi, [esp]                                  ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[12]
-    mov     edi, [esp + 12]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[13]
-    mov     edi, [esp + 40]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edi                             ; spill T[14]
-    mov     edi, [esp + 36]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, [esp + 172]                            ; reload eKey
-    mov     [ebp + 16], edi
-    mov     [esp + 36], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     [ebp + 32], edx
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     [ebp + 48], ebx
-    mov     edi, ebx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     edi, ecx                                    ; T[3]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[4]
-    mov     [ebp + 20], eax
-    mov     edi, eax                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 124], eax                            ; spill T[4]
-    mov     eax, [esp + 32]                             ; reload T[5]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     edi, eax                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[5]
-    mov     eax, [esp + 56]                             ; reload T[6]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[6]
-    mov     edi, eax                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp + 56], eax                             ; spill T[6]
-    mov     eax, [esp + 20]                             ; reload T[7]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[7]
-    mov     edi, eax                                    ; T[7]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [ebp + 24], esi
-    mov     edi, esi                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[9]
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[9]
-    mov     [ebp + 40], eax
-    mov     edi, eax                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[3]
-    mov     ecx, [esp + 64]                             ; reload T[10]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     edi, ecx                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 64], ebx                             ; spill T[2]
-    mov     ebx, [esp + 8]                              ; reload T[11]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edi, ebx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[11]
-    mov     ebx, [esp]                                  ; reload T[12]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     [ebp + 28], ebx
-    mov     edi, ebx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     edi, ebp                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[12]
-    mov     ebx, [esp + 40]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, esi                                    ; T[8]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 36]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 36], eax                             ; spill T[9]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 5                                      ; T[1]
-    xor     eax, edx                                    ; T[1]
-    mov     [esp + 40], edx                             ; spill T[1]
-    mov     edx, ecx                                    ; T[10]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 9                                      ; T[2]
-    xor     edx, [esp + 64]                             ; T[2]
-    mov     [esp + 12], ecx                             ; spill T[10]
-    mov     ecx, [esp + 8]                              ; reload T[11]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 13                                     ; T[3]
-    xor     ecx, [esp + 4]                              ; T[3]
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp]                                  ; reload T[12]
-    xor     esi, edx
-    rol     esi, 3
-    xor     esi, 17                                     ; T[4]
-    xor     esi, [esp + 124]                            ; T[4]
-    mov     [esp + 124], ebp                            ; spill T[13]
-    xor     ebp, ecx
-    rol     ebp, 3
-    xor     ebp, 21                                     ; T[5]
-    xor     ebp, [esp + 32]                             ; T[5]
-    mov     [esp + 44], ebx                             ; spill T[14]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp + 56]                             ; T[6]
-    mov     [esp + 68], edi                             ; spill T[0]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 20]                             ; T[7]
-    mov     [esp + 20], eax                             ; spill T[1]
-    xor     eax, ebx
-    rol     eax, 3
-    xor     eax, 33                                     ; T[8]
-    xor     eax, [esp + 4]                              ; T[8]
-    mov     [esp + 4], edx                              ; spill T[2]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 37                                     ; T[9]
-    xor     edx, [esp + 36]                             ; T[9]
-    mov     [esp + 24], ecx                             ; spill T[3]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 41                                     ; T[10]
-    xor     ecx, [esp + 12]                             ; T[10]
-    mov     [esp + 12], eax                             ; spill T[8]
-    mov     eax, esi                                    ; T[4]
-    xor     eax, edx
-    rol     eax, 3
-    xor     eax, 45                                     ; T[11]
-    xor     eax, [esp + 8]                              ; T[11]
-    mov     [esp + 8], edx                              ; spill T[9]
-    mov     edx, ebp                                    ; T[5]
-    xor     edx, ecx
-    rol     edx, 3
-    xor     edx, 49                                     ; T[12]
-    xor     edx, [esp]                                  ; T[12]
-    mov     [esp], ecx                                  ; spill T[10]
-    mov     ecx, ebx                                    ; T[6]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 53                                     ; T[13]
-    xor     ecx, [esp + 124]                            ; T[13]
-    mov     [esp + 72], ecx                             ; spill T[13]
-    mov     ecx, edi                                    ; T[7]
-    xor     ecx, edx
-    rol     ecx, 3
-    xor     ecx, 57                                     ; T[14]
-    xor     ecx, [esp + 44]                             ; T[14]
-    mov     [esp + 44], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 84], edx                             ; spill T[12]
-    mov     edx, [esp + 68]                             ; reload T[0]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ecx, edx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 68], edx                             ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ecx, edx                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp + 4]                              ; reload T[2]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ecx, edx                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[2]
-    mov     edx, [esp + 24]                             ; reload T[3]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ecx, edx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     ecx, ebp                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ecx, ebx                                    ; T[6]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ecx, edi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[7]
-    mov     edi, [esp + 12]                             ; reload T[8]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ecx, edi                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ecx, edi                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[9]
-    mov     edi, [esp]                                  ; reload T[10]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ecx, edi                                    ; T[10]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], eax                                  ; spill T[11]
-    mov     eax, [esp + 84]                             ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 84], eax                             ; spill T[12]
-    mov     eax, [esp + 72]                             ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 72], eax                             ; spill T[13]
-    mov     eax, [esp + 44]                             ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ecx, eax                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], eax                             ; spill T[14]
-    mov     eax, [esp + 68]                             ; reload T[0]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ecx, eax                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 68], eax                             ; spill T[0]
-    mov     eax, [esp + 20]                             ; reload T[1]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ecx, eax                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[1]
-    mov     eax, [esp + 4]                              ; reload T[2]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ecx, eax                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ecx, edx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     ecx, ebp                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ecx, ebx                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 24]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ecx, ebx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[7]
-    mov     ebx, [esp + 12]                             ; reload T[8]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ecx, ebx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[8]
-    mov     ebx, [esp + 8]                              ; reload T[9]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ecx, edi                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp]                                  ; reload T[11]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ecx, edi                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], edi                                  ; spill T[11]
-    mov     edi, [esp + 84]                             ; reload T[12]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ecx, edi                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 84], edi                             ; spill T[12]
-    mov     edi, [esp + 72]                             ; reload T[13]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ecx, edi                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 72], edi                             ; spill T[13]
-    mov     edi, [esp + 44]                             ; reload T[14]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ecx, edi                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], edi                             ; spill T[14]
-    mov     edi, [esp + 68]                             ; reload T[0]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ecx, edi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 68], edi                             ; spill T[0]
-    mov     edi, [esp + 20]                             ; reload T[1]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ecx, edi                                    ; T[1]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ecx, eax                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ecx, edx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     ecx, ebp                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[5]
-    mov     ebp, [esp + 4]                              ; reload T[6]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     ecx, ebp                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[6]
-    mov     ebp, [esp + 24]                             ; reload T[7]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     ecx, ebp                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 12]                             ; reload T[8]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     ecx, ebp                                    ; T[8]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[9]
-    mov     ebx, [esp + 8]                              ; reload T[10]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[10]
-    mov     ebx, [esp]                                  ; reload T[11]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ecx, ebx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[11]
-    mov     ebx, [esp + 84]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ecx, ebx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 84], ebx                             ; spill T[12]
-    mov     ebx, [esp + 72]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ecx, ebx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 72], ebx                             ; spill T[13]
-    mov     ebx, [esp + 44]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ecx, ebx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], ebx                             ; spill T[14]
-    mov     ebx, [esp + 68]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, [esp + 172]                            ; reload eKey
-    mov     [ecx + 56], ebx
-    mov     [esp + 68], ebx                             ; spill T[0]
-    and     ebx, 0x1ff
+    mov     [esp], edi                                  ; spill T[6]
+    mov     edi, [esp + 24]                             ; reload T[7]
     add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ecx + 72], edi
-    mov     ebx, edi                                    ; T[1]
+    rol     edi, 9                                      ; T[7]
+    mov     ebx, edi                                    ; T[7]
+    and     ebx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[7]
+    mov     edi, [esp + 4]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebx, edi                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[8]
+    mov     edi, [esp + 8]                              ; reload T[9]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebx, edi                                    ; T[9]
     and     ebx, 0x1ff
     add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     [ecx + 88], eax
-    mov     ebx, eax                                    ; T[2]
+    rol     eax, 9                                      ; T[10]
+    mov     ebx, eax                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], eax                              ; spill T[10]
+    mov     eax, [esp + 12]                             ; reload T[11]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ebx, eax                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp + 12], eax                             ; spill T[11]
+    mov     eax, [esp + 28]                             ; reload T[12]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ebx, eax                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 28], eax                             ; spill T[12]
+    mov     eax, [esp + 32]                             ; reload T[13]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ebx, eax                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[13]
+    mov     eax, [esp + 36]                             ; reload T[14]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ebx, eax                                    ; T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 36], eax                             ; spill T[14]
+    mov     eax, [esp + 16]                             ; reload T[0]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ebx, eax                                    ; T[0]
+    and     ebx, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[0]
+    mov     eax, [esp + 20]                             ; reload T[1]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ebx, eax                                    ; T[1]
     and     ebx, 0x1ff
     add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ebx, edx                                    ; T[3]
+    rol     edx, 9                                      ; T[2]
+    mov     ebx, edx                                    ; T[2]
     and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebx, esi                                    ; T[4]
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     ebx, ebp                                    ; T[3]
     and     ebx, 0x1ff
-    mov     [esp + 128], esi                            ; spill T[4]
-    mov     esi, [esp + 20]                             ; reload T[5]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebx, ecx                                    ; T[4]
+    and     ebx, 0x1ff
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[5]
     mov     ebx, esi                                    ; T[5]
     and     ebx, 0x1ff
     mov     [esp + 20], esi                             ; spill T[5]
-    mov     esi, [esp + 4]                              ; reload T[6]
+    mov     esi, [esp]                                  ; reload T[6]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[6]
     mov     ebx, esi                                    ; T[6]
     and     ebx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[6]
+    mov     [esp], esi                                  ; spill T[6]
     mov     esi, [esp + 24]                             ; reload T[7]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[7]
     mov     ebx, esi                                    ; T[7]
     and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     [ecx + 64], ebp
-    mov     ebx, ebp                                    ; T[8]
-    and     ebx, 0x1ff
     mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 12]                             ; reload T[9]
+    mov     esi, [esp + 4]                              ; reload T[8]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ebx, esi                                    ; T[8]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebx, edi                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[9]
+    mov     edi, [esp + 8]                              ; reload T[10]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebx, edi                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[10]
+    mov     edi, [esp + 12]                             ; reload T[11]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebx, edi                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[11]
+    mov     edi, [esp + 28]                             ; reload T[12]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebx, edi                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[12]
+    mov     edi, [esp + 32]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebx, edi                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 32], edi                             ; spill T[13]
+    mov     edi, [esp + 36]                             ; reload T[14]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebx, edi                                    ; T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 36], edi                             ; spill T[14]
+    mov     edi, [esp + 16]                             ; reload T[0]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebx, [esp + 72]                             ; reload eKey
+    mov     [ebx + 16], edi
+    mov     [esp + 16], edi                             ; spill T[0]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[1]
+    mov     [ebx + 32], eax
+    mov     edi, eax                                    ; T[1]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [ebx + 48], edx
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     edi, ebp                                    ; T[3]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     [ebx + 20], ecx
+    mov     edi, ecx                                    ; T[4]
+    and     edi, 0x1ff
+    mov     [esp + 40], ecx                             ; spill T[4]
+    mov     ecx, [esp + 20]                             ; reload T[5]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     [ebx + 36], ecx
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 20], ecx                             ; spill T[5]
+    mov     ecx, [esp]                                  ; reload T[6]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     [ebx + 52], ecx
+    mov     edi, ecx                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], ecx                                  ; spill T[6]
+    mov     ecx, [esp + 24]                             ; reload T[7]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     edi, ecx                                    ; T[7]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[8]
+    mov     [ebx + 24], esi
+    mov     edi, esi                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[7]
+    mov     ecx, [esp + 4]                              ; reload T[9]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[9]
+    mov     [ebx + 40], ecx
+    mov     edi, ecx                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[3]
+    mov     ebp, [esp + 8]                              ; reload T[10]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[2]
+    mov     edx, [esp + 12]                             ; reload T[11]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[11]
+    mov     edi, edx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[11]
+    mov     edx, [esp + 28]                             ; reload T[12]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[12]
+    mov     [ebx + 28], edx
+    mov     edi, edx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[12]
+    mov     edx, [esp + 32]                             ; reload T[13]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     [ebx + 44], edx
+    mov     edi, edx                                    ; T[13]
+    and     edi, 0x1ff
+    mov     ebx, [esp + 36]                             ; reload T[14]
+    add     ebx, [MARS_table_S + edi*4]
+    mov     edi, esi                                    ; T[8]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, [esp + 16]                             ; T[0]
+    rol     ebx, 9                                      ; T[14]
+    mov     [esp + 16], ecx                             ; spill T[9]
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 5                                      ; T[1]
+    xor     ecx, eax                                    ; T[1]
+    mov     eax, ebp                                    ; T[10]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 9                                      ; T[2]
+    xor     eax, [esp + 8]                              ; T[2]
+    mov     [esp + 8], ebp                              ; spill T[10]
+    mov     ebp, [esp + 12]                             ; reload T[11]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 13                                     ; T[3]
+    xor     ebp, [esp + 4]                              ; T[3]
+    mov     [esp + 4], esi                              ; spill T[8]
+    mov     esi, [esp + 28]                             ; reload T[12]
+    xor     esi, eax
+    rol     esi, 3
+    xor     esi, 17                                     ; T[4]
+    xor     esi, [esp + 40]                             ; T[4]
+    mov     [esp + 36], edx                             ; spill T[13]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 20]                             ; T[5]
+    mov     [esp + 20], ebx                             ; spill T[14]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 25                                     ; T[6]
+    xor     ebx, [esp]                                  ; T[6]
+    mov     [esp], edi                                  ; spill T[0]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 24]                             ; T[7]
+    mov     [esp + 24], ecx                             ; spill T[1]
+    xor     ecx, ebx
+    rol     ecx, 3
+    xor     ecx, 33                                     ; T[8]
+    xor     ecx, [esp + 4]                              ; T[8]
+    mov     [esp + 4], eax                              ; spill T[2]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 37                                     ; T[9]
+    xor     eax, [esp + 16]                             ; T[9]
+    mov     [esp + 16], ebp                             ; spill T[3]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 41                                     ; T[10]
+    xor     ebp, [esp + 8]                              ; T[10]
+    mov     [esp + 8], ecx                              ; spill T[8]
+    mov     ecx, esi                                    ; T[4]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 45                                     ; T[11]
+    xor     ecx, [esp + 12]                             ; T[11]
+    mov     [esp + 12], eax                             ; spill T[9]
+    mov     eax, edx                                    ; T[5]
+    xor     eax, ebp
+    rol     eax, 3
+    xor     eax, 49                                     ; T[12]
+    xor     eax, [esp + 28]                             ; T[12]
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, ebx                                    ; T[6]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 53                                     ; T[13]
+    xor     ebp, [esp + 36]                             ; T[13]
+    mov     [esp + 36], ebp                             ; spill T[13]
+    mov     ebp, edi                                    ; T[7]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 57                                     ; T[14]
+    xor     ebp, [esp + 20]                             ; T[14]
+    mov     [esp + 20], ebp                             ; spill T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[12]
+    mov     eax, [esp]                                  ; reload T[0]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ebp, eax                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp], eax                                  ; spill T[0]
+    mov     eax, [esp + 24]                             ; reload T[1]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ebp, eax                                    ; T[1]
+    and     ebp, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[1]
+    mov     eax, [esp + 4]                              ; reload T[2]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ebp, eax                                    ; T[2]
+    and     ebp, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[2]
+    mov     eax, [esp + 16]                             ; reload T[3]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebp, eax                                    ; T[3]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ebp, esi                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ebp, ebx                                    ; T[6]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ebp, edi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[7]
+    mov     edi, [esp + 8]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebp, edi                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[8]
+    mov     edi, [esp + 12]                             ; reload T[9]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[9]
+    mov     edi, [esp + 28]                             ; reload T[10]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[11]
+    mov     ebp, ecx                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 28], ecx                             ; spill T[11]
+    mov     ecx, [esp + 32]                             ; reload T[12]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[12]
+    mov     ebp, ecx                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[12]
+    mov     ecx, [esp + 36]                             ; reload T[13]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[13]
+    mov     ebp, ecx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[13]
+    mov     ecx, [esp + 20]                             ; reload T[14]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[14]
+    mov     ebp, ecx                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 20], ecx                             ; spill T[14]
+    mov     ecx, [esp]                                  ; reload T[0]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     ebp, ecx                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp], ecx                                  ; spill T[0]
+    mov     ecx, [esp + 24]                             ; reload T[1]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[1]
+    mov     ebp, ecx                                    ; T[1]
+    and     ebp, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[1]
+    mov     ecx, [esp + 4]                              ; reload T[2]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     ebp, ecx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebp, eax                                    ; T[3]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ebp, esi                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ebp, ebx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[6]
+    mov     ebx, [esp + 16]                             ; reload T[7]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ebp, ebx                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[7]
+    mov     ebx, [esp + 8]                              ; reload T[8]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ebp, ebx                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[8]
+    mov     ebx, [esp + 12]                             ; reload T[9]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ebp, ebx                                    ; T[9]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[10]
+    mov     edi, [esp + 28]                             ; reload T[11]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebp, edi                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[11]
+    mov     edi, [esp + 32]                             ; reload T[12]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], edi                             ; spill T[12]
+    mov     edi, [esp + 36]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebp, edi                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 36], edi                             ; spill T[13]
+    mov     edi, [esp + 20]                             ; reload T[14]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebp, edi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[14]
+    mov     edi, [esp]                                  ; reload T[0]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebp, edi                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp], edi                                  ; spill T[0]
+    mov     edi, [esp + 24]                             ; reload T[1]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ebp, edi                                    ; T[1]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     ebp, ecx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebp, eax                                    ; T[3]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[4]
+    mov     ebp, esi                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 24], edx                             ; spill T[5]
+    mov     edx, [esp + 4]                              ; reload T[6]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ebp, edx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[6]
+    mov     edx, [esp + 16]                             ; reload T[7]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ebp, edx                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[7]
+    mov     edx, [esp + 8]                              ; reload T[8]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ebp, edx                                    ; T[8]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ebp, ebx                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[9]
+    mov     ebx, [esp + 12]                             ; reload T[10]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ebp, ebx                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[10]
+    mov     ebx, [esp + 28]                             ; reload T[11]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ebp, ebx                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[11]
+    mov     ebx, [esp + 32]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ebp, ebx                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], ebx                             ; spill T[12]
+    mov     ebx, [esp + 36]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ebp, ebx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[13]
+    mov     ebx, [esp + 20]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ebp, ebx                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[14]
+    mov     ebx, [esp]                                  ; reload T[0]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ebp, [esp + 72]                             ; reload eKey
+    mov     [ebp + 56], ebx
+    mov     [esp], ebx                                  ; spill T[0]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     [ebp + 72], edi
+    mov     ebx, edi                                    ; T[1]
+    and     ebx, 0x1ff
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     [ebp + 88], ecx
+    mov     ebx, ecx                                    ; T[2]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebx, eax                                    ; T[3]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[4]
+    mov     [ebp + 60], esi
+    mov     ebx, esi                                    ; T[4]
+    and     ebx, 0x1ff
+    mov     [esp + 40], esi                             ; spill T[4]
+    mov     esi, [esp + 24]                             ; reload T[5]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     [ebp + 76], esi
+    mov     ebx, esi                                    ; T[5]
+    and     ebx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[5]
+    mov     esi, [esp + 4]                              ; reload T[6]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[6]
+    mov     [ebp + 92], esi
+    mov     ebx, esi                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[6]
+    mov     esi, [esp + 16]                             ; reload T[7]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ebx, esi                                    ; T[7]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     [ebp + 64], edx
+    mov     ebx, edx                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[7]
+    mov     esi, [esp + 8]                              ; reload T[9]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[9]
-    mov     [ecx + 80], esi
+    mov     [ebp + 80], esi
     mov     ebx, esi                                    ; T[9]
     and     ebx, 0x1ff
-    mov     ecx, [esp + 8]                              ; reload T[10]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     ebx, ecx                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[3]
-    mov     edx, [esp]                                  ; reload T[11]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[11]
-    mov     ebx, edx                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp], edx                                  ; spill T[11]
-    mov     edx, [esp + 84]                             ; reload T[12]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[12]
-    mov     ebx, edx                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[12]
-    mov     edx, [esp + 72]                             ; reload T[13]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebx, edx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 72], eax                             ; spill T[2]
-    mov     eax, [esp + 44]                             ; reload T[14]
+    mov     [esp + 8], eax                              ; spill T[3]
+    mov     eax, [esp + 12]                             ; reload T[10]
     add     eax, [MARS_table_S + ebx*4]
-    mov     ebx, ebp                                    ; T[8]
-    xor     ebx, edx
+    rol     eax, 9                                      ; T[10]
+    mov     ebx, eax                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[2]
+    mov     ecx, [esp + 28]                             ; reload T[11]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[11]
+    mov     ebx, ecx                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp + 28], ecx                             ; spill T[11]
+    mov     ecx, [esp + 32]                             ; reload T[12]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[12]
+    mov     [ebp + 68], ecx
+    mov     ebx, ecx                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[12]
+    mov     ecx, [esp + 36]                             ; reload T[13]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[13]
+    mov     [ebp + 84], ecx
+    mov     ebx, ecx                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     ebp, [esp + 20]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ebx*4]
+    mov     ebx, edx                                    ; T[8]
+    xor     ebx, ecx
     rol     ebx, 3
     xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp + 68]                             ; T[0]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 44], esi                             ; spill T[9]
-    xor     esi, eax
+    xor     ebx, [esp]                                  ; T[0]
+    rol     ebp, 9                                      ; T[14]
+    mov     [esp + 20], esi                             ; spill T[9]
+    xor     esi, ebp
     rol     esi, 3
     xor     esi, 6                                      ; T[1]
     xor     esi, edi                                    ; T[1]
-    mov     [esp + 84], edi                             ; spill T[1]
-    mov     edi, ecx                                    ; T[10]
+    mov     edi, eax                                    ; T[10]
     xor     edi, ebx
     rol     edi, 3
     xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 72]                             ; T[2]
-    mov     [esp + 16], ecx                             ; spill T[10]
-    mov     ecx, [esp]                                  ; reload T[11]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 14                                     ; T[3]
-    xor     ecx, [esp + 8]                              ; T[3]
-    mov     [esp + 8], ebp                              ; spill T[8]
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 18                                     ; T[4]
-    xor     ebp, [esp + 128]                            ; T[4]
-    mov     [esp + 132], edx                            ; spill T[13]
-    xor     edx, ecx
-    rol     edx, 3
-    xor     edx, 22                                     ; T[5]
-    xor     edx, [esp + 20]                             ; T[5]
-    mov     [esp + 48], eax                             ; spill T[14]
-    xor     eax, ebp
+    xor     edi, [esp + 12]                             ; T[2]
+    mov     [esp], eax                                  ; spill T[10]
+    mov     eax, [esp + 28]                             ; reload T[11]
+    xor     eax, esi
     rol     eax, 3
-    xor     eax, 26                                     ; T[6]
-    xor     eax, [esp + 4]                              ; T[6]
-    mov     [esp + 76], ebx                             ; spill T[0]
-    xor     ebx, edx
+    xor     eax, 14                                     ; T[3]
+    xor     eax, [esp + 8]                              ; T[3]
+    mov     [esp + 8], edx                              ; spill T[8]
+    mov     edx, [esp + 32]                             ; reload T[12]
+    xor     edx, edi
+    rol     edx, 3
+    xor     edx, 18                                     ; T[4]
+    xor     edx, [esp + 40]                             ; T[4]
+    mov     [esp + 12], ecx                             ; spill T[13]
+    xor     ecx, eax
+    rol     ecx, 3
+    xor     ecx, 22                                     ; T[5]
+    xor     ecx, [esp + 24]                             ; T[5]
+    mov     [esp + 24], ebp                             ; spill T[14]
+    xor     ebp, edx
+    rol     ebp, 3
+    xor     ebp, 26                                     ; T[6]
+    xor     ebp, [esp + 4]                              ; T[6]
+    mov     [esp + 4], ebx                              ; spill T[0]
+    xor     ebx, ecx
     rol     ebx, 3
     xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 24]                             ; T[7]
-    mov     [esp + 24], esi                             ; spill T[1]
-    xor     esi, eax
+    xor     ebx, [esp + 16]                             ; T[7]
+    mov     [esp + 16], esi                             ; spill T[1]
+    xor     esi, ebp
     rol     esi, 3
     xor     esi, 34                                     ; T[8]
     xor     esi, [esp + 8]                              ; T[8]
-    mov     [esp + 60], edi                             ; spill T[2]
+    mov     [esp + 8], edi                              ; spill T[2]
     xor     edi, ebx
     rol     edi, 3
     xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 44]                             ; T[9]
-    mov     [esp + 28], ecx                             ; spill T[3]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 42                                     ; T[10]
-    xor     ecx, [esp + 16]                             ; T[10]
-    mov     [esp + 16], esi                             ; spill T[8]
-    mov     esi, ebp                                    ; T[4]
+    xor     edi, [esp + 20]                             ; T[9]
+    mov     [esp + 20], eax                             ; spill T[3]
+    xor     eax, esi
+    rol     eax, 3
+    xor     eax, 42                                     ; T[10]
+    xor     eax, [esp]                                  ; T[10]
+    mov     [esp], esi                                  ; spill T[8]
+    mov     esi, edx                                    ; T[4]
     xor     esi, edi
     rol     esi, 3
     xor     esi, 46                                     ; T[11]
-    xor     esi, [esp]                                  ; T[11]
-    mov     [esp], edi                                  ; spill T[9]
-    mov     edi, edx                                    ; T[5]
-    xor     edi, ecx
+    xor     esi, [esp + 28]                             ; T[11]
+    mov     [esp + 28], edi                             ; spill T[9]
+    mov     edi, ecx                                    ; T[5]
+    xor     edi, eax
     rol     edi, 3
     xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 12]                             ; T[12]
-    mov     [esp + 52], ecx                             ; spill T[10]
-    mov     ecx, eax                                    ; T[6]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 54                                     ; T[13]
-    xor     ecx, [esp + 132]                            ; T[13]
-    mov     [esp + 80], ecx                             ; spill T[13]
-    mov     ecx, ebx                                    ; T[7]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 58                                     ; T[14]
-    xor     ecx, [esp + 48]                             ; T[14]
-    mov     [esp + 48], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 88], edi                             ; spill T[12]
-    mov     edi, [esp + 76]                             ; reload T[0]
-    add     edi, [MARS_table_S + ecx*4]
+    xor     edi, [esp + 32]                             ; T[12]
+    mov     [esp + 36], eax                             ; spill T[10]
+    mov     eax, ebp                                    ; T[6]
+    xor     eax, esi
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 12]                             ; T[13]
+    mov     [esp + 12], eax                             ; spill T[13]
+    mov     eax, ebx                                    ; T[7]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 58                                     ; T[14]
+    xor     eax, [esp + 24]                             ; T[14]
+    mov     [esp + 24], eax                             ; spill T[14]
+    and     eax, 0x1ff
+    mov     [esp + 32], edi                             ; spill T[12]
+    mov     edi, [esp + 4]                              ; reload T[0]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[0]
-    mov     ecx, edi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 76], edi                             ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[0]
+    and     eax, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[0]
+    mov     edi, [esp + 16]                             ; reload T[1]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[1]
-    mov     ecx, edi                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[1]
-    mov     edi, [esp + 60]                             ; reload T[2]
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[1]
+    and     eax, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[1]
+    mov     edi, [esp + 8]                              ; reload T[2]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[2]
-    mov     ecx, edi                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 60], edi                             ; spill T[2]
-    mov     edi, [esp + 28]                             ; reload T[3]
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[2]
+    and     eax, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[2]
+    mov     edi, [esp + 20]                             ; reload T[3]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ecx, ebp                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ecx, edx                                    ; T[5]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ecx, eax                                    ; T[6]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ecx, ebx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[7]
-    mov     ebx, [esp + 16]                             ; reload T[8]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ecx, ebx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[8]
-    mov     ebx, [esp]                                  ; reload T[9]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[9]
-    mov     ebx, [esp + 52]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ecx, esi                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], esi                             ; spill T[11]
-    mov     esi, [esp + 88]                             ; reload T[12]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ecx, esi                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], esi                             ; spill T[12]
-    mov     esi, [esp + 80]                             ; reload T[13]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ecx, esi                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 80], esi                             ; spill T[13]
-    mov     esi, [esp + 48]                             ; reload T[14]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ecx, esi                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], esi                             ; spill T[14]
-    mov     esi, [esp + 76]                             ; reload T[0]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ecx, esi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 76], esi                             ; spill T[0]
-    mov     esi, [esp + 24]                             ; reload T[1]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ecx, esi                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[1]
-    mov     esi, [esp + 60]                             ; reload T[2]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[2]
-    mov     ecx, esi                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ecx, ebp                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ecx, edx                                    ; T[5]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ecx, eax                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 60], eax                             ; spill T[6]
-    mov     eax, [esp + 28]                             ; reload T[7]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ecx, eax                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 28], eax                             ; spill T[7]
-    mov     eax, [esp + 16]                             ; reload T[8]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[8]
-    mov     ecx, eax                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[8]
-    mov     eax, [esp]                                  ; reload T[9]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[10]
-    mov     ebx, [esp + 52]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ecx, ebx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], ebx                             ; spill T[11]
-    mov     ebx, [esp + 88]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ecx, ebx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], ebx                             ; spill T[12]
-    mov     ebx, [esp + 80]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ecx, ebx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 80], ebx                             ; spill T[13]
-    mov     ebx, [esp + 48]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ecx, ebx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], ebx                             ; spill T[14]
-    mov     ebx, [esp + 76]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, ebx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 76], ebx                             ; spill T[0]
-    mov     ebx, [esp + 24]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ecx, ebx                                    ; T[1]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[2]
-    mov     ecx, esi                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ecx, ebp                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ecx, edx                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[5]
-    mov     edx, [esp + 60]                             ; reload T[6]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ecx, edx                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 60], edx                             ; spill T[6]
-    mov     edx, [esp + 28]                             ; reload T[7]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ecx, edx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[7]
-    mov     edx, [esp + 16]                             ; reload T[8]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ecx, edx                                    ; T[8]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[9]
-    mov     eax, [esp]                                  ; reload T[10]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ecx, eax                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp], eax                                  ; spill T[10]
-    mov     eax, [esp + 52]                             ; reload T[11]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], eax                             ; spill T[11]
-    mov     eax, [esp + 88]                             ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], eax                             ; spill T[12]
-    mov     eax, [esp + 80]                             ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 80], eax                             ; spill T[13]
-    mov     eax, [esp + 48]                             ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ecx, eax                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], eax                             ; spill T[14]
-    mov     eax, [esp + 76]                             ; reload T[0]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ecx, [esp + 172]                            ; reload eKey
-    mov     [ecx + 96], eax
-    mov     [esp + 76], eax                             ; spill T[0]
+    mov     eax, edi                                    ; T[3]
+    and     eax, 0x1ff
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[4]
+    mov     eax, edx                                    ; T[4]
+    and     eax, 0x1ff
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     eax, ecx                                    ; T[5]
+    and     eax, 0x1ff
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     eax, ebp                                    ; T[6]
     and     eax, 0x1ff
     add     ebx, [MARS_table_S + eax*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     [ecx + 112], ebx
-    mov     eax, ebx                                    ; T[1]
+    rol     ebx, 9                                      ; T[7]
+    mov     eax, ebx                                    ; T[7]
+    and     eax, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[7]
+    mov     ebx, [esp]                                  ; reload T[8]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     eax, ebx                                    ; T[8]
+    and     eax, 0x1ff
+    mov     [esp], ebx                                  ; spill T[8]
+    mov     ebx, [esp + 28]                             ; reload T[9]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     eax, ebx                                    ; T[9]
+    and     eax, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[9]
+    mov     ebx, [esp + 36]                             ; reload T[10]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     eax, ebx                                    ; T[10]
     and     eax, 0x1ff
     add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[11]
+    mov     eax, esi                                    ; T[11]
+    and     eax, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[11]
+    mov     esi, [esp + 32]                             ; reload T[12]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[12]
+    mov     eax, esi                                    ; T[12]
+    and     eax, 0x1ff
+    mov     [esp + 32], esi                             ; spill T[12]
+    mov     esi, [esp + 12]                             ; reload T[13]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[13]
+    mov     eax, esi                                    ; T[13]
+    and     eax, 0x1ff
+    mov     [esp + 12], esi                             ; spill T[13]
+    mov     esi, [esp + 24]                             ; reload T[14]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[14]
+    mov     eax, esi                                    ; T[14]
+    and     eax, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[14]
+    mov     esi, [esp + 4]                              ; reload T[0]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[0]
+    mov     eax, esi                                    ; T[0]
+    and     eax, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[0]
+    mov     esi, [esp + 16]                             ; reload T[1]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[1]
+    mov     eax, esi                                    ; T[1]
+    and     eax, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[1]
+    mov     esi, [esp + 8]                              ; reload T[2]
+    add     esi, [MARS_table_S + eax*4]
     rol     esi, 9                                      ; T[2]
-    mov     [ecx + 128], esi
     mov     eax, esi                                    ; T[2]
     and     eax, 0x1ff
     add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[3]
     mov     eax, edi                                    ; T[3]
     and     eax, 0x1ff
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     eax, ebp                                    ; T[4]
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[4]
+    mov     eax, edx                                    ; T[4]
     and     eax, 0x1ff
-    mov     [esp + 136], ebp                            ; spill T[4]
-    mov     ebp, [esp + 24]                             ; reload T[5]
-    add     ebp, [MARS_table_S + eax*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     eax, ebp                                    ; T[5]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     eax, ecx                                    ; T[5]
     and     eax, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[5]
-    mov     ebp, [esp + 60]                             ; reload T[6]
     add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[6]
     mov     eax, ebp                                    ; T[6]
     and     eax, 0x1ff
-    mov     [esp + 60], ebp                             ; spill T[6]
-    mov     ebp, [esp + 28]                             ; reload T[7]
+    mov     [esp + 8], ebp                              ; spill T[6]
+    mov     ebp, [esp + 20]                             ; reload T[7]
     add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[7]
     mov     eax, ebp                                    ; T[7]
     and     eax, 0x1ff
-    add     edx, [MARS_table_S + eax*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ecx + 104], edx
-    mov     eax, edx                                    ; T[8]
+    mov     [esp + 20], ebp                             ; spill T[7]
+    mov     ebp, [esp]                                  ; reload T[8]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     eax, ebp                                    ; T[8]
     and     eax, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[7]
-    mov     ebp, [esp + 16]                             ; reload T[9]
+    mov     [esp], ebp                                  ; spill T[8]
+    mov     ebp, [esp + 28]                             ; reload T[9]
     add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[9]
-    mov     [ecx + 120], ebp
     mov     eax, ebp                                    ; T[9]
     and     eax, 0x1ff
-    mov     ecx, [esp]                                  ; reload T[10]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     eax, ecx                                    ; T[10]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     eax, ebx                                    ; T[10]
     and     eax, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 52]                             ; reload T[11]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[11]
-    mov     eax, edi                                    ; T[11]
+    mov     [esp + 28], ebx                             ; spill T[10]
+    mov     ebx, [esp + 36]                             ; reload T[11]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     eax, ebx                                    ; T[11]
     and     eax, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[11]
-    mov     edi, [esp + 88]                             ; reload T[12]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[12]
-    mov     eax, edi                                    ; T[12]
+    mov     [esp + 36], ebx                             ; spill T[11]
+    mov     ebx, [esp + 32]                             ; reload T[12]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     eax, ebx                                    ; T[12]
     and     eax, 0x1ff
-    mov     [esp + 52], edi                             ; spill T[12]
-    mov     edi, [esp + 80]                             ; reload T[13]
-    add     edi, [MARS_table_S + eax*4]
-    rol     edi, 9                                      ; T[13]
-    mov     eax, edi                                    ; T[13]
+    mov     [esp + 32], ebx                             ; spill T[12]
+    mov     ebx, [esp + 12]                             ; reload T[13]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     eax, ebx                                    ; T[13]
     and     eax, 0x1ff
-    mov     [esp + 80], esi                             ; spill T[2]
-    mov     esi, [esp + 48]                             ; reload T[14]
+    mov     [esp + 12], ebx                             ; spill T[13]
+    mov     ebx, [esp + 24]                             ; reload T[14]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     eax, ebx                                    ; T[14]
+    and     eax, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[14]
+    mov     ebx, [esp + 4]                              ; reload T[0]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     eax, ebx                                    ; T[0]
+    and     eax, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[0]
+    mov     ebx, [esp + 16]                             ; reload T[1]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     eax, ebx                                    ; T[1]
+    and     eax, 0x1ff
     add     esi, [MARS_table_S + eax*4]
-    mov     eax, edx                                    ; T[8]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 3                                      ; T[0]
-    xor     eax, [esp + 76]                             ; T[0]
-    rol     esi, 9                                      ; T[14]
-    mov     [esp + 48], ebp                             ; spill T[9]
+    rol     esi, 9                                      ; T[2]
+    mov     eax, esi                                    ; T[2]
+    and     eax, 0x1ff
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[3]
+    mov     eax, edi                                    ; T[3]
+    and     eax, 0x1ff
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[4]
+    mov     eax, edx                                    ; T[4]
+    and     eax, 0x1ff
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     eax, ecx                                    ; T[5]
+    and     eax, 0x1ff
+    mov     [esp + 16], ecx                             ; spill T[5]
+    mov     ecx, [esp + 8]                              ; reload T[6]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     eax, ecx                                    ; T[6]
+    and     eax, 0x1ff
+    mov     [esp + 8], ecx                              ; spill T[6]
+    mov     ecx, [esp + 20]                             ; reload T[7]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     eax, ecx                                    ; T[7]
+    and     eax, 0x1ff
+    mov     [esp + 20], ecx                             ; spill T[7]
+    mov     ecx, [esp]                                  ; reload T[8]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     eax, ecx                                    ; T[8]
+    and     eax, 0x1ff
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     eax, ebp                                    ; T[9]
+    and     eax, 0x1ff
+    mov     [esp], ebp                                  ; spill T[9]
+    mov     ebp, [esp + 28]                             ; reload T[10]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     eax, ebp                                    ; T[10]
+    and     eax, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, [esp + 36]                             ; reload T[11]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     eax, ebp                                    ; T[11]
+    and     eax, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[11]
+    mov     ebp, [esp + 32]                             ; reload T[12]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     eax, ebp                                    ; T[12]
+    and     eax, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[12]
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     eax, ebp                                    ; T[13]
+    and     eax, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[13]
+    mov     ebp, [esp + 24]                             ; reload T[14]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     eax, ebp                                    ; T[14]
+    and     eax, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[14]
+    mov     ebp, [esp + 4]                              ; reload T[0]
+    add     ebp, [MARS_table_S + eax*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     eax, [esp + 72]                             ; reload eKey
+    mov     [eax + 96], ebp
+    mov     [esp + 4], ebp                              ; spill T[0]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     [eax + 112], ebx
+    mov     ebp, ebx                                    ; T[1]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[2]
+    mov     [eax + 128], esi
+    mov     ebp, esi                                    ; T[2]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ebp, edi                                    ; T[3]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[4]
+    mov     [eax + 100], edx
+    mov     ebp, edx                                    ; T[4]
+    and     ebp, 0x1ff
+    mov     [esp + 40], edx                             ; spill T[4]
+    mov     edx, [esp + 16]                             ; reload T[5]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     [eax + 116], edx
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[5]
+    mov     edx, [esp + 8]                              ; reload T[6]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[6]
+    mov     [eax + 132], edx
+    mov     ebp, edx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[6]
+    mov     edx, [esp + 20]                             ; reload T[7]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ebp, edx                                    ; T[7]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     [eax + 104], ecx
+    mov     ebp, ecx                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[7]
+    mov     edx, [esp]                                  ; reload T[9]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[9]
+    mov     [eax + 120], edx
+    mov     ebp, edx                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp], edi                                  ; spill T[3]
+    mov     edi, [esp + 28]                             ; reload T[10]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 28], esi                             ; spill T[2]
+    mov     esi, [esp + 36]                             ; reload T[11]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ebp, esi                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[11]
+    mov     esi, [esp + 32]                             ; reload T[12]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[12]
+    mov     [eax + 108], esi
+    mov     ebp, esi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], esi                             ; spill T[12]
+    mov     esi, [esp + 12]                             ; reload T[13]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[13]
+    mov     [eax + 124], esi
+    mov     ebp, esi                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     eax, [esp + 24]                             ; reload T[14]
+    add     eax, [MARS_table_S + ebp*4]
+    mov     ebp, ecx                                    ; T[8]
     xor     ebp, esi
     rol     ebp, 3
-    xor     ebp, 7                                      ; T[1]
-    xor     ebp, ebx                                    ; T[1]
-    mov     [esp + 88], ebx                             ; spill T[1]
-    mov     ebx, ecx                                    ; T[10]
-    xor     ebx, eax
+    xor     ebp, 3                                      ; T[0]
+    xor     ebp, [esp + 4]                              ; T[0]
+    rol     eax, 9                                      ; T[14]
+    mov     [esp + 24], edx                             ; spill T[9]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 7                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     ebx, edi                                    ; T[10]
+    xor     ebx, ebp
     rol     ebx, 3
     xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 80]                             ; T[2]
-    mov     [esp + 92], ecx                             ; spill T[10]
-    mov     ecx, [esp + 16]                             ; reload T[11]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 15                                     ; T[3]
-    xor     ecx, [esp]                                  ; T[3]
-    mov     [esp], edx                                  ; spill T[8]
-    mov     edx, [esp + 52]                             ; reload T[12]
-    xor     edx, ebx
-    rol     edx, 3
-    xor     edx, 19                                     ; T[4]
-    xor     edx, [esp + 136]                            ; T[4]
-    mov     [esp + 140], edi                            ; spill T[13]
-    xor     edi, ecx
+    xor     ebx, [esp + 28]                             ; T[2]
+    mov     [esp + 4], edi                              ; spill T[10]
+    mov     edi, [esp + 36]                             ; reload T[11]
+    xor     edi, edx
     rol     edi, 3
-    xor     edi, 23                                     ; T[5]
-    xor     edi, [esp + 24]                             ; T[5]
-    mov     [esp + 96], esi                             ; spill T[14]
-    xor     esi, edx
-    rol     esi, 3
-    xor     esi, 27                                     ; T[6]
-    xor     esi, [esp + 60]                             ; T[6]
-    mov     [esp + 100], eax                            ; spill T[0]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 31                                     ; T[7]
-    xor     eax, [esp + 28]                             ; T[7]
-    mov     [esp + 28], ebp                             ; spill T[1]
-    xor     ebp, esi
-    rol     ebp, 3
-    xor     ebp, 35                                     ; T[8]
-    xor     ebp, [esp]                                  ; T[8]
-    mov     [esp + 104], ebx                            ; spill T[2]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 48]                             ; T[9]
-    mov     [esp + 108], ecx                            ; spill T[3]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 43                                     ; T[10]
-    xor     ecx, [esp + 92]                             ; T[10]
-    mov     [esp + 92], ebp                             ; spill T[8]
-    mov     ebp, edx                                    ; T[4]
-    xor     ebp, ebx
-    rol     ebp, 3
-    xor     ebp, 47                                     ; T[11]
-    xor     ebp, [esp + 16]                             ; T[11]
-    mov     [esp + 16], ebx                             ; spill T[9]
-    mov     ebx, edi                                    ; T[5]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 52]                             ; T[12]
-    mov     [esp + 112], ecx                            ; spill T[10]
-    mov     ecx, esi                                    ; T[6]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 55                                     ; T[13]
-    xor     ecx, [esp + 140]                            ; T[13]
-    mov     [esp + 116], ecx                            ; spill T[13]
-    mov     ecx, eax                                    ; T[7]
+    xor     edi, 15                                     ; T[3]
+    xor     edi, [esp]                                  ; T[3]
+    mov     [esp], ecx                                  ; spill T[8]
+    mov     ecx, [esp + 32]                             ; reload T[12]
     xor     ecx, ebx
     rol     ecx, 3
-    xor     ecx, 59                                     ; T[14]
-    xor     ecx, [esp + 96]                             ; T[14]
-    mov     [esp + 96], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 120], ebx                            ; spill T[12]
-    mov     ebx, [esp + 100]                            ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, ebx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 100], ebx                            ; spill T[0]
-    mov     ebx, [esp + 28]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ecx, ebx                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[1]
-    mov     ebx, [esp + 104]                            ; reload T[2]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ecx, ebx                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 104], ebx                            ; spill T[2]
-    mov     ebx, [esp + 108]                            ; reload T[3]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ecx, edx                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ecx, esi                                    ; T[6]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ecx, eax                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 108], eax                            ; spill T[7]
-    mov     eax, [esp + 92]                             ; reload T[8]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[8]
-    mov     ecx, eax                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 92], eax                             ; spill T[8]
-    mov     eax, [esp + 16]                             ; reload T[9]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[9]
-    mov     eax, [esp + 112]                            ; reload T[10]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ecx, eax                                    ; T[10]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     ecx, ebp                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 112], ebp                            ; spill T[11]
-    mov     ebp, [esp + 120]                            ; reload T[12]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     ecx, ebp                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 120], ebp                            ; spill T[12]
-    mov     ebp, [esp + 116]                            ; reload T[13]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     ecx, ebp                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 116], ebp                            ; spill T[13]
-    mov     ebp, [esp + 96]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     ecx, ebp                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 96], ebp                             ; spill T[14]
-    mov     ebp, [esp + 100]                            ; reload T[0]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     ecx, ebp                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 100], ebp                            ; spill T[0]
-    mov     ebp, [esp + 28]                             ; reload T[1]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     ecx, ebp                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[1]
-    mov     ebp, [esp + 104]                            ; reload T[2]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ecx, ebp                                    ; T[2]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ecx, edx                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ecx, esi                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 104], esi                            ; spill T[6]
-    mov     esi, [esp + 108]                            ; reload T[7]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ecx, esi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 108], esi                            ; spill T[7]
-    mov     esi, [esp + 92]                             ; reload T[8]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ecx, esi                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 92], esi                             ; spill T[8]
-    mov     esi, [esp + 16]                             ; reload T[9]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ecx, esi                                    ; T[9]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ecx, eax                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[10]
-    mov     eax, [esp + 112]                            ; reload T[11]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 112], eax                            ; spill T[11]
-    mov     eax, [esp + 120]                            ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 120], eax                            ; spill T[12]
-    mov     eax, [esp + 116]                            ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 116], eax                            ; spill T[13]
-    mov     eax, [esp + 96]                             ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ecx, eax                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 96], eax                             ; spill T[14]
-    mov     eax, [esp + 100]                            ; reload T[0]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ecx, eax                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 100], eax                            ; spill T[0]
-    mov     eax, [esp + 28]                             ; reload T[1]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ecx, eax                                    ; T[1]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ecx, ebp                                    ; T[2]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ecx, edx                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[5]
-    mov     edi, [esp + 104]                            ; reload T[6]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ecx, edi                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 104], edi                            ; spill T[6]
-    mov     edi, [esp + 108]                            ; reload T[7]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ecx, edi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 108], edi                            ; spill T[7]
-    mov     edi, [esp + 92]                             ; reload T[8]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ecx, edi                                    ; T[8]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ecx, esi                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 92], esi                             ; spill T[9]
-    mov     esi, [esp + 16]                             ; reload T[10]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ecx, esi                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 16], esi                             ; spill T[10]
-    mov     esi, [esp + 112]                            ; reload T[11]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ecx, esi                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 112], esi                            ; spill T[11]
-    mov     esi, [esp + 120]                            ; reload T[12]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ecx, esi                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 120], esi                            ; spill T[12]
-    mov     esi, [esp + 116]                            ; reload T[13]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ecx, esi                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 116], esi                            ; spill T[13]
-    mov     esi, [esp + 96]                             ; reload T[14]
-    add     esi, [MARS_table_S + ecx*4]
-    shr     esi, 23
-    mov     ecx, [esp + 100]                            ; reload T[0]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     esi, [esp + 172]                            ; reload eKey
-    mov     [esi + 136], ecx
-    mov     [esp + 96], ecx                             ; spill T[0]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     [esi + 152], eax
-    mov     ecx, eax                                    ; T[1]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     [esi + 168], ebp
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    shr     ebx, 23
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     ebx, [esp + 28]                             ; reload T[5]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     ebp, ebx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     ecx, [esp + 104]                            ; reload T[6]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [esi + 172], ecx
-    and     ecx, 0x1ff
-    mov     ebp, [esp + 108]                            ; reload T[7]
-    add     ebp, [MARS_table_S + ecx*4]
-    shr     ebp, 23
-    mov     ecx, [MARS_table_S + ebp*4]
-    add     ecx, edi
-    rol     ecx, 9                                      ; T[8]
-    mov     [esi + 144], ecx
-    mov     edi, ecx                                    ; T[8]
+    xor     ecx, 19                                     ; T[4]
+    xor     ecx, [esp + 40]                             ; T[4]
+    mov     [esp + 12], esi                             ; spill T[13]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 23                                     ; T[5]
+    xor     esi, [esp + 16]                             ; T[5]
+    mov     [esp + 16], eax                             ; spill T[14]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 27                                     ; T[6]
+    xor     eax, [esp + 8]                              ; T[6]
+    mov     [esp + 8], ebp                              ; spill T[0]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 31                                     ; T[7]
+    xor     ebp, [esp + 20]                             ; T[7]
+    mov     [esp + 20], edx                             ; spill T[1]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 35                                     ; T[8]
+    xor     edx, [esp]                                  ; T[8]
+    mov     [esp], ebx                                  ; spill T[2]
+    xor     ebx, ebp
+    rol     ebx, 3
+    xor     ebx, 39                                     ; T[9]
+    xor     ebx, [esp + 24]                             ; T[9]
+    mov     [esp + 24], edi                             ; spill T[3]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 43                                     ; T[10]
+    xor     edi, [esp + 4]                              ; T[10]
+    mov     [esp + 4], edx                              ; spill T[8]
+    mov     edx, ecx                                    ; T[4]
+    xor     edx, ebx
+    rol     edx, 3
+    xor     edx, 47                                     ; T[11]
+    xor     edx, [esp + 36]                             ; T[11]
+    mov     [esp + 28], ebx                             ; spill T[9]
+    mov     ebx, esi                                    ; T[5]
+    xor     ebx, edi
+    rol     ebx, 3
+    xor     ebx, 51                                     ; T[12]
+    xor     ebx, [esp + 32]                             ; T[12]
+    mov     [esp + 36], edi                             ; spill T[10]
+    mov     edi, eax                                    ; T[6]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 55                                     ; T[13]
+    xor     edi, [esp + 12]                             ; T[13]
+    mov     [esp + 12], edi                             ; spill T[13]
+    mov     edi, ebp                                    ; T[7]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 59                                     ; T[14]
+    xor     edi, [esp + 16]                             ; T[14]
+    mov     [esp + 16], edi                             ; spill T[14]
     and     edi, 0x1ff
-    mov     ebp, [esp + 92]                             ; reload T[9]
+    mov     [esp + 32], ebx                             ; spill T[12]
+    mov     ebx, [esp + 8]                              ; reload T[0]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     edi, ebx                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[0]
+    mov     ebx, [esp + 20]                             ; reload T[1]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     edi, ebx                                    ; T[1]
+    and     edi, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[1]
+    mov     ebx, [esp]                                  ; reload T[2]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     edi, ebx                                    ; T[2]
+    and     edi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[2]
+    mov     ebx, [esp + 24]                             ; reload T[3]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edi, ebx                                    ; T[3]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     edi, ecx                                    ; T[4]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[5]
+    mov     edi, esi                                    ; T[5]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[6]
+    mov     edi, eax                                    ; T[6]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     edi, ebp                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[7]
+    mov     ebp, [esp + 4]                              ; reload T[8]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     edi, ebp                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[8]
+    mov     ebp, [esp + 28]                             ; reload T[9]
     add     ebp, [MARS_table_S + edi*4]
     rol     ebp, 9                                      ; T[9]
-    mov     [esi + 160], ebp
+    mov     edi, ebp                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[9]
+    mov     ebp, [esp + 36]                             ; reload T[10]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[11]
+    mov     edi, edx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[11]
+    mov     edx, [esp + 32]                             ; reload T[12]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[12]
+    mov     edi, edx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[12]
+    mov     edx, [esp + 12]                             ; reload T[13]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     edi, edx                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[13]
+    mov     edx, [esp + 16]                             ; reload T[14]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[14]
+    mov     edi, edx                                    ; T[14]
+    and     edi, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[14]
+    mov     edx, [esp + 8]                              ; reload T[0]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[0]
+    mov     edi, edx                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[0]
+    mov     edx, [esp + 20]                             ; reload T[1]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[1]
+    mov     edi, edx                                    ; T[1]
+    and     edi, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[1]
+    mov     edx, [esp]                                  ; reload T[2]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edi, ebx                                    ; T[3]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     edi, ecx                                    ; T[4]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[5]
+    mov     edi, esi                                    ; T[5]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[6]
+    mov     edi, eax                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], eax                                  ; spill T[6]
+    mov     eax, [esp + 24]                             ; reload T[7]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[7]
+    mov     edi, eax                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[7]
+    mov     eax, [esp + 4]                              ; reload T[8]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[8]
+    mov     edi, eax                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[8]
+    mov     eax, [esp + 28]                             ; reload T[9]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[9]
+    mov     edi, eax                                    ; T[9]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, [esp + 36]                             ; reload T[11]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     edi, ebp                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[11]
+    mov     ebp, [esp + 32]                             ; reload T[12]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     edi, ebp                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[12]
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     edi, ebp                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[13]
+    mov     ebp, [esp + 16]                             ; reload T[14]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     edi, ebp                                    ; T[14]
+    and     edi, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[14]
+    mov     ebp, [esp + 8]                              ; reload T[0]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     edi, ebp                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 8], ebp                              ; spill T[0]
+    mov     ebp, [esp + 20]                             ; reload T[1]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     edi, ebp                                    ; T[1]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edi, ebx                                    ; T[3]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     edi, ecx                                    ; T[4]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[5]
+    mov     edi, esi                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 20], esi                             ; spill T[5]
+    mov     esi, [esp]                                  ; reload T[6]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[6]
+    mov     edi, esi                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], esi                                  ; spill T[6]
+    mov     esi, [esp + 24]                             ; reload T[7]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[7]
+    mov     edi, esi                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[7]
+    mov     esi, [esp + 4]                              ; reload T[8]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[8]
+    mov     edi, esi                                    ; T[8]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[9]
+    mov     edi, eax                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[9]
+    mov     eax, [esp + 28]                             ; reload T[10]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[10]
+    mov     edi, eax                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 28], eax                             ; spill T[10]
+    mov     eax, [esp + 36]                             ; reload T[11]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[11]
+    mov     edi, eax                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 36], eax                             ; spill T[11]
+    mov     eax, [esp + 32]                             ; reload T[12]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[12]
+    mov     edi, eax                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[12]
+    mov     eax, [esp + 12]                             ; reload T[13]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[13]
+    mov     edi, eax                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 12], eax                             ; spill T[13]
+    mov     eax, [esp + 16]                             ; reload T[14]
+    add     eax, [MARS_table_S + edi*4]
+    shr     eax, 23
+    mov     edi, [esp + 8]                              ; reload T[0]
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[0]
+    mov     eax, [esp + 72]                             ; reload eKey
+    mov     [eax + 136], edi
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     [eax + 152], ebp
     and     ebp, 0x1ff
-    mov     edi, [esp + 16]                             ; reload T[10]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [eax + 168], edx
+    and     edx, 0x1ff
+    add     ebx, [MARS_table_S + edx*4]
+    shr     ebx, 23
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     [eax + 140], ecx
+    and     ecx, 0x1ff
+    mov     edi, [esp + 20]                             ; reload T[5]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[5]
+    mov     [eax + 156], edi
+    and     edi, 0x1ff
+    mov     ebp, [esp]                                  ; reload T[6]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     [eax + 172], ebp
+    and     ebp, 0x1ff
+    mov     edi, [esp + 24]                             ; reload T[7]
     add     edi, [MARS_table_S + ebp*4]
     shr     edi, 23
-    mov     ebp, [esp + 112]                            ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    shr     ebp, 23
-    mov     edi, [esp + 120]                            ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[1]
-    mov     eax, [esp + 116]                            ; reload T[13]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[13]
-    mov     [esi + 164], eax
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    and     ebp, 3
-    mov     ebp, [MARS_table_B + ebp*4]
-    mov     [esp + 28], ecx                             ; spill T[8]
-    mov     ecx, [esp + 40]                             ; reload T[1]
-    rol     ebp, cl
-    mov     eax, [esp + 32]                             ; reload T[5]
-    or      eax, 3                                      ; w
-    mov     ecx, eax                                    ; w
-    shr     ecx, 1
-    xor     ecx, eax                                    ; equal
-    not     ecx                                         ; equal
-    mov     [esp + 32], ebx                             ; spill T[5]
-    mov     ebx, ecx                                    ; equal
-    shr     ebx, 1
-    and     ebx, ecx                                    ; starts
-    mov     [esp + 40], edi                             ; spill T[12]
-    mov     edi, ecx                                    ; equal
-    shr     edi, 2
-    and     edi, 0x1fffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 3
-    and     edi, 0xfffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 4
-    and     edi, 0x7ffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 5
-    and     edi, 0x3ffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 6
-    and     edi, 0x1ffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 7
-    and     edi, 0xffffff
-    and     ebx, edi                                    ; starts
-    shr     ecx, 8
-    and     ecx, 0x7fffff
-    and     ebx, ecx                                    ; starts
-    lea     edi, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      edi, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      edi, ecx                                    ; mask
-    shl     ebx, 8
-    or      edi, ebx                                    ; mask
-    and     edi, 0x7ffffffc
-    and     edi, ebp
-    xor     eax, edi
-    mov     [esi + 36], eax
-    mov     edi, [esp + 124]                            ; reload T[13]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 36]                             ; reload T[9]
-    rol     edi, cl
-    mov     ebp, [esp + 124]                            ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 44], ebp
-    mov     edi, [esp + 56]                             ; reload T[6]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 64]                             ; reload T[2]
-    rol     edi, cl
-    mov     ebp, [esp + 56]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 52], ebp
-    mov     edi, [esp + 128]                            ; reload T[4]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 68]                             ; reload T[0]
-    rol     edi, cl
-    mov     ebp, [esp + 128]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 60], ebp
-    mov     edi, [esp + 12]                             ; reload T[12]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 8]                              ; reload T[8]
-    rol     edi, cl
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 68], ebp
-    mov     edi, [esp + 20]                             ; reload T[5]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 84]                             ; reload T[1]
-    rol     edi, cl
-    mov     ebp, [esp + 20]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 76], ebp
-    mov     edi, [esp + 132]                            ; reload T[13]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 44]                             ; reload T[9]
-    rol     edi, cl
-    mov     ebp, [esp + 132]                            ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 84], ebp
-    mov     edi, [esp + 4]                              ; reload T[6]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 72]                             ; reload T[2]
-    rol     edi, cl
-    mov     ebp, [esp + 4]                              ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 92], ebp
-    mov     edi, [esp + 136]                            ; reload T[4]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 76]                             ; reload T[0]
-    rol     edi, cl
-    mov     ebp, [esp + 136]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 100], ebp
-    mov     edi, [esp + 52]                             ; reload T[12]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp]                                  ; reload T[8]
-    rol     edi, cl
-    mov     ebp, [esp + 52]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 108], ebp
-    mov     edi, [esp + 24]                             ; reload T[5]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 88]                             ; reload T[1]
-    rol     edi, cl
-    mov     ebp, [esp + 24]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 116], ebp
-    mov     edi, [esp + 140]                            ; reload T[13]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 48]                             ; reload T[9]
-    rol     edi, cl
-    mov     ebp, [esp + 140]                            ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 124], ebp
-    mov     edi, [esp + 60]                             ; reload T[6]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 80]                             ; reload T[2]
-    rol     edi, cl
-    mov     ebp, [esp + 60]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     eax, ebx                                    ; equal
-    shr     eax, 1
-    and     eax, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     eax, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     eax, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     eax, ebx                                    ; starts
-    lea     ebx, [eax + eax]                            ; mask
-    lea     ecx, [eax*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [eax*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, eax                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     eax, 8
-    or      ebx, eax                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 132], ebp
-    mov     edi, edx                                    ; T[4]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 96]                             ; reload T[0]
-    rol     edi, cl
-    or      edx, 3                                      ; w
-    mov     ebp, edx                                    ; w
-    shr     ebp, 1
-    xor     ebp, edx                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     eax, ebp                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     ebx, eax                                    ; starts
-    mov     eax, ebp                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     ebx, eax                                    ; starts
-    mov     eax, ebp                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     ebx, eax                                    ; starts
-    mov     eax, ebp                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     ebx, eax                                    ; starts
-    mov     eax, ebp                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     ebx, eax                                    ; starts
-    mov     eax, ebp                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     ebx, eax                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     eax, [ebx*4]
-    or      ebp, eax                                    ; mask
-    lea     eax, [ebx*8]
-    or      ebp, eax                                    ; mask
-    mov     eax, ebx                                    ; starts
-    shl     eax, 4
-    or      ebp, eax                                    ; mask
-    mov     eax, ebx                                    ; starts
-    shl     eax, 5
-    or      ebp, eax                                    ; mask
-    mov     eax, ebx                                    ; starts
-    shl     eax, 6
-    or      ebp, eax                                    ; mask
-    mov     eax, ebx                                    ; starts
-    shl     eax, 7
-    or      ebp, eax                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, edi
-    xor     edx, ebp
-    mov     [esi + 140], edx
-    mov     edi, [esp + 40]                             ; reload T[12]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 28]                             ; reload T[8]
-    rol     edi, cl
-    mov     ebp, [esp + 40]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[8]
+    mov     [eax + 144], esi
+    and     esi, 0x1ff
+    mov     edi, [esp + 4]                              ; reload T[9]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[9]
+    mov     [eax + 160], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 28]                             ; reload T[10]
+    add     esi, [MARS_table_S + edi*4]
+    shr     esi, 23
+    mov     edi, [esp + 36]                             ; reload T[11]
+    add     edi, [MARS_table_S + esi*4]
+    shr     edi, 23
+    mov     esi, [esp + 32]                             ; reload T[12]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[12]
+    mov     [eax + 148], esi
+    and     esi, 0x1ff
+    mov     edi, [esp + 12]                             ; reload T[13]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[13]
+    mov     [eax + 164], edi
+    mov     esi, 5
+    mov     ebp, eax                                    ; eKey
+.loop1:
+    mov     edi, [ebp + esi*4 + 16]
+    mov     ebx, edi
+    mov     ecx, [ebp + esi*4 + 12]
+    or      edi, 3                                      ; w
+    and     ebx, 3
+    mov     ebx, [MARS_table_B + ebx*4]
+    mov     edx, edi                                    ; w
+    rol     ebx, cl
     shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 148], ebp
-    mov     edi, [esp + 32]                             ; reload T[5]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 16]                             ; reload T[1]
-    rol     edi, cl
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 2
-    and     eax, 0x1fffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 3
-    and     eax, 0xfffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 4
-    and     eax, 0x7ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 5
-    and     eax, 0x3ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 6
-    and     eax, 0x1ffffff
-    and     edx, eax                                    ; starts
-    mov     eax, ebx                                    ; equal
-    shr     eax, 7
-    and     eax, 0xffffff
-    and     edx, eax                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     eax, [edx*4]
-    or      ebx, eax                                    ; mask
-    lea     eax, [edx*8]
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 4
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 5
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 6
-    or      ebx, eax                                    ; mask
-    mov     eax, edx                                    ; starts
-    shl     eax, 7
-    or      ebx, eax                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [esi + 156], ebp
-    add     esp, 144
+    xor     edx, edi                                    ; equal
+    not     edx                                         ; equal
+    mov     eax, edx                                    ; equal
+    shr     eax, 1
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, edx                                    ; starts
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     edx, 8
+    and     edx, 0x7fffff
+    and     eax, edx                                    ; starts
+    lea     edx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      edx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      edx, ecx                                    ; mask
+    shl     eax, 8
+    or      edx, eax                                    ; mask
+    and     edx, 0x7ffffffc
+    and     edx, ebx
+    xor     edi, edx
+    mov     [ebp + esi*4 + 16], edi
+    add     esi, 2
+    cmp     esi, 37
+    jnz     near .loop1
+    add     esp, 44
 .frame6:
     pop     edi
 .frame7:
@@ -2651,22 +1699,25 @@ MARS_schedule_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 160
+    sub     esp, 60
 .frame11:
     xor     edx, edx
-    mov     ecx, 160
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 160
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    mov     [esp + 48], edx
+    mov     [esp + 52], edx
+    mov     [esp + 56], edx
+    add     esp, 60
 .frame12:
     ret
 .finish:
@@ -2681,2620 +1732,1669 @@ MARS_schedule_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 144
+    sub     esp, 44
 .frame5:
-    mov     esi, [esp + 164]                            ; reload master
+    mov     esi, [esp + 64]                             ; reload master
     mov     edi, [esi]                                  ; T[0]
     mov     ebp, edi                                    ; T[0]
     rol     ebp, 3
     xor     ebp, 8                                      ; T[2]
-    mov     ecx, [esi + 8]
-    xor     ecx, ebp                                    ; T[2]
-    mov     ebp, [esi + 4]                              ; T[1]
-    xor     ebp, 4                                      ; T[1]
-    mov     ebx, ebp                                    ; T[1]
-    rol     ebx, 3
-    xor     ebx, 12                                     ; T[3]
-    xor     ebx, [esi + 12]                             ; T[3]
-    mov     edx, ecx                                    ; T[2]
+    xor     ebp, [esi + 8]                              ; T[2]
+    mov     ebx, [esi + 4]                              ; T[1]
+    xor     ebx, 4                                      ; T[1]
+    mov     edx, ebx                                    ; T[1]
     rol     edx, 3
-    xor     edx, 16                                     ; T[4]
-    xor     edx, [esi + 16]                             ; T[4]
-    mov     eax, ebx                                    ; T[3]
+    xor     edx, 12                                     ; T[3]
+    xor     edx, [esi + 12]                             ; T[3]
+    mov     eax, ebp                                    ; T[2]
     rol     eax, 3
-    xor     eax, 20                                     ; T[5]
-    xor     eax, [esi + 20]                             ; T[5]
+    xor     eax, 16                                     ; T[4]
+    xor     eax, [esi + 16]                             ; T[4]
+    mov     ecx, edx                                    ; T[3]
+    rol     ecx, 3
+    xor     ecx, 20                                     ; T[5]
+    xor     ecx, [esi + 20]                             ; T[5]
     mov     esi, edi                                    ; T[0]
-    xor     esi, eax
-    mov     [esp + 36], edi                             ; spill T[0]
-    mov     edi, edx                                    ; T[4]
+    xor     esi, ecx
+    mov     [esp + 16], edi                             ; spill T[0]
+    mov     edi, eax                                    ; T[4]
     rol     edi, 3
     xor     edi, 30                                     ; T[6]
-    mov     [esp + 32], ebp                             ; spill T[1]
-    xor     ebp, edi
+    mov     [esp + 20], ebx                             ; spill T[1]
+    xor     ebx, edi
     rol     esi, 3
     xor     esi, 28                                     ; T[7]
-    mov     [esp + 56], ecx                             ; spill T[2]
-    xor     ecx, esi
-    rol     ebp, 3
-    xor     ebp, 32                                     ; T[8]
-    mov     [esp + 20], ebx                             ; spill T[3]
-    xor     ebx, ebp
-    rol     ecx, 3
-    xor     ecx, 36                                     ; T[9]
-    mov     [esp + 4], ebp                              ; spill T[8]
-    mov     ebp, edx                                    ; T[4]
-    xor     ebp, ecx
+    mov     [esp], ebp                                  ; spill T[2]
+    xor     ebp, esi
     rol     ebx, 3
-    xor     ebx, 40                                     ; T[10]
-    mov     [esp + 64], ecx                             ; spill T[9]
-    mov     ecx, eax                                    ; T[5]
-    xor     ecx, ebx
-    rol     ebp, 3
-    xor     ebp, 44                                     ; T[11]
-    mov     [esp + 8], ebx                              ; spill T[10]
-    mov     ebx, edi                                    ; T[6]
-    xor     ebx, ebp
-    rol     ecx, 3
-    xor     ecx, 48                                     ; T[12]
-    mov     [esp], ebx                                  ; spill
-    mov     ebx, esi                                    ; T[7]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 56                                     ; T[14]
-    mov     [esp + 40], ebx                             ; spill T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 12], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[0]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     ebx, ecx                                    ; T[0]
-    and     ebx, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[0]
-    mov     ecx, [esp + 32]                             ; reload T[1]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     ebx, ecx                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[1]
-    mov     ecx, [esp + 56]                             ; reload T[2]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     ebx, ecx                                    ; T[2]
-    and     ebx, 0x1ff
-    mov     [esp + 56], ecx                             ; spill T[2]
-    mov     ecx, [esp + 20]                             ; reload T[3]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     ebx, ecx                                    ; T[3]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ebx, edx                                    ; T[4]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[5]
-    mov     ebx, eax                                    ; T[5]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ebx, edi                                    ; T[6]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebx, esi                                    ; T[7]
-    and     ebx, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[7]
-    mov     esi, [esp + 4]                              ; reload T[8]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ebx, esi                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[8]
-    mov     esi, [esp + 64]                             ; reload T[9]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[9]
-    mov     ebx, esi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 64], esi                             ; spill T[9]
-    mov     esi, [esp + 8]                              ; reload T[10]
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebx, esi                                    ; T[10]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     ebx, ebp                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 8], ebp                              ; spill T[11]
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, [esp]                                  ; reload
-    rol     ebx, 3
-    xor     ebx, 52                                     ; T[13]
-    rol     ebp, 9                                      ; T[12]
-    mov     [esp], ebp                                  ; spill T[12]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ebp, ebx                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[13]
-    mov     ebx, [esp + 40]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ebp, ebx                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 40], ebx                             ; spill T[14]
-    mov     ebx, [esp + 36]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ebp, ebx                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[0]
-    mov     ebx, [esp + 32]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ebp, ebx                                    ; T[1]
-    and     ebp, 0x1ff
-    mov     [esp + 32], ebx                             ; spill T[1]
-    mov     ebx, [esp + 56]                             ; reload T[2]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     ebp, ecx                                    ; T[3]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[5]
-    mov     ebp, eax                                    ; T[5]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ebp, edi                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 56], edi                             ; spill T[6]
-    mov     edi, [esp + 20]                             ; reload T[7]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ebp, edi                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[7]
-    mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ebp, edi                                    ; T[8]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 64]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[10]
-    mov     ebp, esi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 64], esi                             ; spill T[10]
-    mov     esi, [esp + 8]                              ; reload T[11]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ebp, esi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[11]
-    mov     esi, [esp]                                  ; reload T[12]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ebp, esi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp], esi                                  ; spill T[12]
-    mov     esi, [esp + 12]                             ; reload T[13]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ebp, esi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[13]
-    mov     esi, [esp + 40]                             ; reload T[14]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ebp, esi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 40], esi                             ; spill T[14]
-    mov     esi, [esp + 36]                             ; reload T[0]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ebp, esi                                    ; T[0]
-    and     ebp, 0x1ff
-    mov     [esp + 36], esi                             ; spill T[0]
-    mov     esi, [esp + 32]                             ; reload T[1]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ebp, esi                                    ; T[1]
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ebp, ebx                                    ; T[2]
-    and     ebp, 0x1ff
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     ebp, ecx                                    ; T[3]
-    and     ebp, 0x1ff
-    add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ebp, edx                                    ; T[4]
-    and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[5]
-    mov     ebp, eax                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[5]
-    mov     eax, [esp + 56]                             ; reload T[6]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ebp, eax                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 56], eax                             ; spill T[6]
-    mov     eax, [esp + 20]                             ; reload T[7]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ebp, eax                                    ; T[7]
-    and     ebp, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[7]
-    mov     eax, [esp + 4]                              ; reload T[8]
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[8]
-    mov     ebp, eax                                    ; T[8]
-    and     ebp, 0x1ff
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ebp, edi                                    ; T[9]
-    and     ebp, 0x1ff
-    mov     [esp + 4], edi                              ; spill T[9]
-    mov     edi, [esp + 64]                             ; reload T[10]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ebp, edi                                    ; T[10]
-    and     ebp, 0x1ff
-    mov     [esp + 64], edi                             ; spill T[10]
-    mov     edi, [esp + 8]                              ; reload T[11]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
-    and     ebp, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[11]
-    mov     edi, [esp]                                  ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
-    and     ebp, 0x1ff
-    mov     [esp], edi                                  ; spill T[12]
-    mov     edi, [esp + 12]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
-    and     ebp, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[13]
-    mov     edi, [esp + 40]                             ; reload T[14]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ebp, edi                                    ; T[14]
-    and     ebp, 0x1ff
-    mov     [esp + 40], edi                             ; spill T[14]
-    mov     edi, [esp + 36]                             ; reload T[0]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ebp, [esp + 172]                            ; reload eKey
-    mov     [ebp + 16], edi
-    mov     [esp + 36], edi                             ; spill T[0]
-    and     edi, 0x1ff
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[1]
-    mov     [ebp + 32], esi
-    mov     edi, esi                                    ; T[1]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     [ebp + 48], ebx
-    mov     edi, ebx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     edi, ecx                                    ; T[3]
-    and     edi, 0x1ff
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[4]
-    mov     [ebp + 20], edx
-    mov     edi, edx                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 124], edx                            ; spill T[4]
-    mov     edx, [esp + 32]                             ; reload T[5]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[5]
-    mov     edi, edx                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 32], edx                             ; spill T[5]
-    mov     edx, [esp + 56]                             ; reload T[6]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[6]
-    mov     edi, edx                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp + 56], edx                             ; spill T[6]
-    mov     edx, [esp + 20]                             ; reload T[7]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[7]
-    mov     edi, edx                                    ; T[7]
-    and     edi, 0x1ff
-    add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     [ebp + 24], eax
-    mov     edi, eax                                    ; T[8]
-    and     edi, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[7]
-    mov     edx, [esp + 4]                              ; reload T[9]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[9]
-    mov     [ebp + 40], edx
-    mov     edi, edx                                    ; T[9]
-    and     edi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[3]
-    mov     ecx, [esp + 64]                             ; reload T[10]
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     edi, ecx                                    ; T[10]
-    and     edi, 0x1ff
-    mov     [esp + 64], ebx                             ; spill T[2]
-    mov     ebx, [esp + 8]                              ; reload T[11]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edi, ebx                                    ; T[11]
-    and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[11]
-    mov     ebx, [esp]                                  ; reload T[12]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     [ebp + 28], ebx
-    mov     edi, ebx                                    ; T[12]
-    and     edi, 0x1ff
-    mov     ebp, [esp + 12]                             ; reload T[13]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     edi, ebp                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[12]
-    mov     ebx, [esp + 40]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, eax                                    ; T[8]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 36]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 36], edx                             ; spill T[9]
+    xor     ebx, 32                                     ; T[8]
+    mov     [esp + 24], edx                             ; spill T[3]
     xor     edx, ebx
-    rol     edx, 3
-    xor     edx, 5                                      ; T[1]
-    xor     edx, esi                                    ; T[1]
-    mov     [esp + 40], esi                             ; spill T[1]
-    mov     esi, ecx                                    ; T[10]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 9                                      ; T[2]
-    xor     esi, [esp + 64]                             ; T[2]
-    mov     [esp + 12], ecx                             ; spill T[10]
-    mov     ecx, [esp + 8]                              ; reload T[11]
-    xor     ecx, edx
-    rol     ecx, 3
-    xor     ecx, 13                                     ; T[3]
-    xor     ecx, [esp + 4]                              ; T[3]
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp]                                  ; reload T[12]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 17                                     ; T[4]
-    xor     eax, [esp + 124]                            ; T[4]
-    mov     [esp + 124], ebp                            ; spill T[13]
-    xor     ebp, ecx
     rol     ebp, 3
-    xor     ebp, 21                                     ; T[5]
-    xor     ebp, [esp + 32]                             ; T[5]
-    mov     [esp + 44], ebx                             ; spill T[14]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp + 56]                             ; T[6]
-    mov     [esp + 68], edi                             ; spill T[0]
-    xor     edi, ebp
-    rol     edi, 3
-    xor     edi, 29                                     ; T[7]
-    xor     edi, [esp + 20]                             ; T[7]
-    mov     [esp + 20], edx                             ; spill T[1]
-    xor     edx, ebx
+    xor     ebp, 36                                     ; T[9]
+    mov     [esp + 4], ebx                              ; spill T[8]
+    mov     ebx, eax                                    ; T[4]
+    xor     ebx, ebp
     rol     edx, 3
-    xor     edx, 33                                     ; T[8]
-    xor     edx, [esp + 4]                              ; T[8]
-    mov     [esp + 4], esi                              ; spill T[2]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 37                                     ; T[9]
-    xor     esi, [esp + 36]                             ; T[9]
-    mov     [esp + 24], ecx                             ; spill T[3]
-    xor     ecx, edx
-    rol     ecx, 3
-    xor     ecx, 41                                     ; T[10]
-    xor     ecx, [esp + 12]                             ; T[10]
-    mov     [esp + 12], edx                             ; spill T[8]
+    xor     edx, 40                                     ; T[10]
+    mov     [esp + 8], ebp                              ; spill T[9]
+    mov     ebp, ecx                                    ; T[5]
+    xor     ebp, edx
+    rol     ebx, 3
+    xor     ebx, 44                                     ; T[11]
+    mov     [esp + 12], edx                             ; spill T[10]
+    mov     edx, edi                                    ; T[6]
+    xor     edx, ebx
+    rol     ebp, 3
+    xor     ebp, 48                                     ; T[12]
+    mov     [esp + 28], edx                             ; spill
+    mov     edx, esi                                    ; T[7]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 56                                     ; T[14]
+    mov     [esp + 36], edx                             ; spill T[14]
+    and     edx, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[12]
+    mov     ebp, [esp + 16]                             ; reload T[0]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     edx, ebp                                    ; T[0]
+    and     edx, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[0]
+    mov     ebp, [esp + 20]                             ; reload T[1]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     edx, ebp                                    ; T[1]
+    and     edx, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[1]
+    mov     ebp, [esp]                                  ; reload T[2]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     edx, ebp                                    ; T[2]
+    and     edx, 0x1ff
+    mov     [esp], ebp                                  ; spill T[2]
+    mov     ebp, [esp + 24]                             ; reload T[3]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     edx, ebp                                    ; T[3]
+    and     edx, 0x1ff
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[4]
     mov     edx, eax                                    ; T[4]
-    xor     edx, esi
-    rol     edx, 3
-    xor     edx, 45                                     ; T[11]
-    xor     edx, [esp + 8]                              ; T[11]
+    and     edx, 0x1ff
+    add     ecx, [MARS_table_S + edx*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edx, ecx                                    ; T[5]
+    and     edx, 0x1ff
+    add     edi, [MARS_table_S + edx*4]
+    rol     edi, 9                                      ; T[6]
+    mov     edx, edi                                    ; T[6]
+    and     edx, 0x1ff
+    add     esi, [MARS_table_S + edx*4]
+    rol     esi, 9                                      ; T[7]
+    mov     edx, esi                                    ; T[7]
+    and     edx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[7]
+    mov     esi, [esp + 4]                              ; reload T[8]
+    add     esi, [MARS_table_S + edx*4]
+    rol     esi, 9                                      ; T[8]
+    mov     edx, esi                                    ; T[8]
+    and     edx, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[8]
+    mov     esi, [esp + 8]                              ; reload T[9]
+    add     esi, [MARS_table_S + edx*4]
+    rol     esi, 9                                      ; T[9]
+    mov     edx, esi                                    ; T[9]
+    and     edx, 0x1ff
     mov     [esp + 8], esi                              ; spill T[9]
-    mov     esi, ebp                                    ; T[5]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 49                                     ; T[12]
-    xor     esi, [esp]                                  ; T[12]
-    mov     [esp], ecx                                  ; spill T[10]
-    mov     ecx, ebx                                    ; T[6]
-    xor     ecx, edx
-    rol     ecx, 3
-    xor     ecx, 53                                     ; T[13]
-    xor     ecx, [esp + 124]                            ; T[13]
-    mov     [esp + 72], ecx                             ; spill T[13]
-    mov     ecx, edi                                    ; T[7]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 57                                     ; T[14]
-    xor     ecx, [esp + 44]                             ; T[14]
-    mov     [esp + 44], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 84], esi                             ; spill T[12]
-    mov     esi, [esp + 68]                             ; reload T[0]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[0]
-    mov     ecx, esi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 68], esi                             ; spill T[0]
-    mov     esi, [esp + 20]                             ; reload T[1]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[1]
-    mov     ecx, esi                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[1]
-    mov     esi, [esp + 4]                              ; reload T[2]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[2]
-    mov     ecx, esi                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[2]
-    mov     esi, [esp + 24]                             ; reload T[3]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ecx, esi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ecx, eax                                    ; T[4]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     ecx, ebp                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ecx, ebx                                    ; T[6]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ecx, edi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[7]
-    mov     edi, [esp + 12]                             ; reload T[8]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ecx, edi                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 12], edi                             ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ecx, edi                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[9]
-    mov     edi, [esp]                                  ; reload T[10]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ecx, edi                                    ; T[10]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[11]
-    mov     ecx, edx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], edx                                  ; spill T[11]
-    mov     edx, [esp + 84]                             ; reload T[12]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[12]
-    mov     ecx, edx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 84], edx                             ; spill T[12]
-    mov     edx, [esp + 72]                             ; reload T[13]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ecx, edx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 72], edx                             ; spill T[13]
-    mov     edx, [esp + 44]                             ; reload T[14]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ecx, edx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], edx                             ; spill T[14]
-    mov     edx, [esp + 68]                             ; reload T[0]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ecx, edx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 68], edx                             ; spill T[0]
-    mov     edx, [esp + 20]                             ; reload T[1]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ecx, edx                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[1]
-    mov     edx, [esp + 4]                              ; reload T[2]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ecx, edx                                    ; T[2]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ecx, esi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ecx, eax                                    ; T[4]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     ecx, ebp                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ecx, ebx                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 24]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ecx, ebx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[7]
-    mov     ebx, [esp + 12]                             ; reload T[8]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ecx, ebx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[8]
-    mov     ebx, [esp + 8]                              ; reload T[9]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ecx, edi                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp]                                  ; reload T[11]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ecx, edi                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], edi                                  ; spill T[11]
-    mov     edi, [esp + 84]                             ; reload T[12]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ecx, edi                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 84], edi                             ; spill T[12]
-    mov     edi, [esp + 72]                             ; reload T[13]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ecx, edi                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 72], edi                             ; spill T[13]
-    mov     edi, [esp + 44]                             ; reload T[14]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ecx, edi                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], edi                             ; spill T[14]
-    mov     edi, [esp + 68]                             ; reload T[0]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ecx, edi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 68], edi                             ; spill T[0]
-    mov     edi, [esp + 20]                             ; reload T[1]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ecx, edi                                    ; T[1]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ecx, edx                                    ; T[2]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ecx, esi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ecx, eax                                    ; T[4]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     ecx, ebp                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 20], ebp                             ; spill T[5]
-    mov     ebp, [esp + 4]                              ; reload T[6]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     ecx, ebp                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 4], ebp                              ; spill T[6]
-    mov     ebp, [esp + 24]                             ; reload T[7]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     ecx, ebp                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 12]                             ; reload T[8]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     ecx, ebp                                    ; T[8]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 12], ebx                             ; spill T[9]
-    mov     ebx, [esp + 8]                              ; reload T[10]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[10]
-    mov     ebx, [esp]                                  ; reload T[11]
-    add     ebx, [MARS_table_S + ecx*4]
+    mov     esi, [esp + 12]                             ; reload T[10]
+    add     esi, [MARS_table_S + edx*4]
+    rol     esi, 9                                      ; T[10]
+    mov     edx, esi                                    ; T[10]
+    and     edx, 0x1ff
+    add     ebx, [MARS_table_S + edx*4]
     rol     ebx, 9                                      ; T[11]
-    mov     ecx, ebx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[11]
-    mov     ebx, [esp + 84]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ecx*4]
+    mov     edx, ebx                                    ; T[11]
+    and     edx, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[11]
+    mov     ebx, [esp + 32]                             ; reload T[12]
+    add     ebx, [MARS_table_S + edx*4]
+    mov     edx, [esp + 28]                             ; reload
+    rol     edx, 3
+    xor     edx, 52                                     ; T[13]
     rol     ebx, 9                                      ; T[12]
-    mov     ecx, ebx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 84], ebx                             ; spill T[12]
-    mov     ebx, [esp + 72]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ecx, ebx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 72], ebx                             ; spill T[13]
-    mov     ebx, [esp + 44]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ecx, ebx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], ebx                             ; spill T[14]
-    mov     ebx, [esp + 68]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, [esp + 172]                            ; reload eKey
-    mov     [ecx + 56], ebx
-    mov     [esp + 68], ebx                             ; spill T[0]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ecx + 72], edi
-    mov     ebx, edi                                    ; T[1]
+    mov     [esp + 28], ebx                             ; spill T[12]
     and     ebx, 0x1ff
     add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[13]
+    mov     ebx, edx                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[13]
+    mov     edx, [esp + 36]                             ; reload T[14]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[14]
+    mov     ebx, edx                                    ; T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[14]
+    mov     edx, [esp + 16]                             ; reload T[0]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[0]
+    mov     ebx, edx                                    ; T[0]
+    and     ebx, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[0]
+    mov     edx, [esp + 20]                             ; reload T[1]
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[1]
+    mov     ebx, edx                                    ; T[1]
+    and     ebx, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[1]
+    mov     edx, [esp]                                  ; reload T[2]
+    add     edx, [MARS_table_S + ebx*4]
     rol     edx, 9                                      ; T[2]
-    mov     [ecx + 88], edx
     mov     ebx, edx                                    ; T[2]
     and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[3]
-    mov     ebx, esi                                    ; T[3]
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     ebx, ebp                                    ; T[3]
     and     ebx, 0x1ff
     add     eax, [MARS_table_S + ebx*4]
     rol     eax, 9                                      ; T[4]
     mov     ebx, eax                                    ; T[4]
     and     ebx, 0x1ff
-    mov     [esp + 128], eax                            ; spill T[4]
-    mov     eax, [esp + 20]                             ; reload T[5]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[5]
-    mov     ebx, eax                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[5]
-    mov     eax, [esp + 4]                              ; reload T[6]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ebx, eax                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[6]
-    mov     eax, [esp + 24]                             ; reload T[7]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ebx, eax                                    ; T[7]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     [ecx + 64], ebp
-    mov     ebx, ebp                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[7]
-    mov     eax, [esp + 12]                             ; reload T[9]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     [ecx + 80], eax
-    mov     ebx, eax                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     ecx, [esp + 8]                              ; reload T[10]
     add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     ebx, ecx                                    ; T[10]
+    rol     ecx, 9                                      ; T[5]
+    mov     ebx, ecx                                    ; T[5]
     and     ebx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[3]
-    mov     esi, [esp]                                  ; reload T[11]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[6]
+    mov     ebx, edi                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp], edi                                  ; spill T[6]
+    mov     edi, [esp + 24]                             ; reload T[7]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ebx, edi                                    ; T[7]
+    and     ebx, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[7]
+    mov     edi, [esp + 4]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebx, edi                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[8]
+    mov     edi, [esp + 8]                              ; reload T[9]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebx, edi                                    ; T[9]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[10]
+    mov     ebx, esi                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[10]
+    mov     esi, [esp + 12]                             ; reload T[11]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[11]
     mov     ebx, esi                                    ; T[11]
     and     ebx, 0x1ff
-    mov     [esp], esi                                  ; spill T[11]
-    mov     esi, [esp + 84]                             ; reload T[12]
+    mov     [esp + 12], esi                             ; spill T[11]
+    mov     esi, [esp + 28]                             ; reload T[12]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[12]
     mov     ebx, esi                                    ; T[12]
     and     ebx, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[12]
-    mov     esi, [esp + 72]                             ; reload T[13]
+    mov     [esp + 28], esi                             ; spill T[12]
+    mov     esi, [esp + 32]                             ; reload T[13]
     add     esi, [MARS_table_S + ebx*4]
     rol     esi, 9                                      ; T[13]
     mov     ebx, esi                                    ; T[13]
     and     ebx, 0x1ff
-    mov     [esp + 72], edx                             ; spill T[2]
-    mov     edx, [esp + 44]                             ; reload T[14]
-    add     edx, [MARS_table_S + ebx*4]
-    mov     ebx, ebp                                    ; T[8]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp + 68]                             ; T[0]
-    rol     edx, 9                                      ; T[14]
-    mov     [esp + 44], eax                             ; spill T[9]
-    xor     eax, edx
-    rol     eax, 3
-    xor     eax, 6                                      ; T[1]
-    xor     eax, edi                                    ; T[1]
-    mov     [esp + 84], edi                             ; spill T[1]
-    mov     edi, ecx                                    ; T[10]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 72]                             ; T[2]
-    mov     [esp + 16], ecx                             ; spill T[10]
-    mov     ecx, [esp]                                  ; reload T[11]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 14                                     ; T[3]
-    xor     ecx, [esp + 8]                              ; T[3]
-    mov     [esp + 8], ebp                              ; spill T[8]
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    xor     ebp, edi
-    rol     ebp, 3
-    xor     ebp, 18                                     ; T[4]
-    xor     ebp, [esp + 128]                            ; T[4]
-    mov     [esp + 132], esi                            ; spill T[13]
-    xor     esi, ecx
-    rol     esi, 3
-    xor     esi, 22                                     ; T[5]
-    xor     esi, [esp + 20]                             ; T[5]
-    mov     [esp + 48], edx                             ; spill T[14]
-    xor     edx, ebp
-    rol     edx, 3
-    xor     edx, 26                                     ; T[6]
-    xor     edx, [esp + 4]                              ; T[6]
-    mov     [esp + 76], ebx                             ; spill T[0]
-    xor     ebx, esi
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 24]                             ; T[7]
-    mov     [esp + 24], eax                             ; spill T[1]
-    xor     eax, edx
-    rol     eax, 3
-    xor     eax, 34                                     ; T[8]
-    xor     eax, [esp + 8]                              ; T[8]
-    mov     [esp + 60], edi                             ; spill T[2]
-    xor     edi, ebx
-    rol     edi, 3
-    xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 44]                             ; T[9]
-    mov     [esp + 28], ecx                             ; spill T[3]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 42                                     ; T[10]
-    xor     ecx, [esp + 16]                             ; T[10]
-    mov     [esp + 16], eax                             ; spill T[8]
-    mov     eax, ebp                                    ; T[4]
-    xor     eax, edi
-    rol     eax, 3
-    xor     eax, 46                                     ; T[11]
-    xor     eax, [esp]                                  ; T[11]
-    mov     [esp], edi                                  ; spill T[9]
-    mov     edi, esi                                    ; T[5]
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 12]                             ; T[12]
-    mov     [esp + 52], ecx                             ; spill T[10]
-    mov     ecx, edx                                    ; T[6]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 54                                     ; T[13]
-    xor     ecx, [esp + 132]                            ; T[13]
-    mov     [esp + 80], ecx                             ; spill T[13]
-    mov     ecx, ebx                                    ; T[7]
-    xor     ecx, edi
-    rol     ecx, 3
-    xor     ecx, 58                                     ; T[14]
-    xor     ecx, [esp + 48]                             ; T[14]
-    mov     [esp + 48], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 88], edi                             ; spill T[12]
-    mov     edi, [esp + 76]                             ; reload T[0]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ecx, edi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 76], edi                             ; spill T[0]
-    mov     edi, [esp + 24]                             ; reload T[1]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ecx, edi                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[1]
-    mov     edi, [esp + 60]                             ; reload T[2]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[2]
-    mov     ecx, edi                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 60], edi                             ; spill T[2]
-    mov     edi, [esp + 28]                             ; reload T[3]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ecx, ebp                                    ; T[4]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ecx, esi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ecx, edx                                    ; T[6]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ecx, ebx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[7]
-    mov     ebx, [esp + 16]                             ; reload T[8]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ecx, ebx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[8]
-    mov     ebx, [esp]                                  ; reload T[9]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[9]
-    mov     ebx, [esp + 52]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], eax                             ; spill T[11]
-    mov     eax, [esp + 88]                             ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], eax                             ; spill T[12]
-    mov     eax, [esp + 80]                             ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 80], eax                             ; spill T[13]
-    mov     eax, [esp + 48]                             ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ecx, eax                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], eax                             ; spill T[14]
-    mov     eax, [esp + 76]                             ; reload T[0]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ecx, eax                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 76], eax                             ; spill T[0]
-    mov     eax, [esp + 24]                             ; reload T[1]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ecx, eax                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 24], eax                             ; spill T[1]
-    mov     eax, [esp + 60]                             ; reload T[2]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ecx, eax                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ecx, ebp                                    ; T[4]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ecx, esi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ecx, edx                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 60], edx                             ; spill T[6]
-    mov     edx, [esp + 28]                             ; reload T[7]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ecx, edx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[7]
-    mov     edx, [esp + 16]                             ; reload T[8]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ecx, edx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[8]
-    mov     edx, [esp]                                  ; reload T[9]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[9]
-    mov     ecx, edx                                    ; T[9]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[10]
-    mov     ebx, [esp + 52]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ecx, ebx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], ebx                             ; spill T[11]
-    mov     ebx, [esp + 88]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ecx, ebx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], ebx                             ; spill T[12]
-    mov     ebx, [esp + 80]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ecx, ebx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 80], ebx                             ; spill T[13]
-    mov     ebx, [esp + 48]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ecx, ebx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], ebx                             ; spill T[14]
-    mov     ebx, [esp + 76]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, ebx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 76], ebx                             ; spill T[0]
-    mov     ebx, [esp + 24]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ecx, ebx                                    ; T[1]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ecx, eax                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ecx, ebp                                    ; T[4]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ecx, esi                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[5]
-    mov     esi, [esp + 60]                             ; reload T[6]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ecx, esi                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 60], esi                             ; spill T[6]
-    mov     esi, [esp + 28]                             ; reload T[7]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ecx, esi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 28], esi                             ; spill T[7]
-    mov     esi, [esp + 16]                             ; reload T[8]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ecx, esi                                    ; T[8]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[9]
-    mov     ecx, edx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[9]
-    mov     edx, [esp]                                  ; reload T[10]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[10]
-    mov     ecx, edx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp], edx                                  ; spill T[10]
-    mov     edx, [esp + 52]                             ; reload T[11]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[11]
-    mov     ecx, edx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], edx                             ; spill T[11]
-    mov     edx, [esp + 88]                             ; reload T[12]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[12]
-    mov     ecx, edx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], edx                             ; spill T[12]
-    mov     edx, [esp + 80]                             ; reload T[13]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ecx, edx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 80], edx                             ; spill T[13]
-    mov     edx, [esp + 48]                             ; reload T[14]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ecx, edx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], edx                             ; spill T[14]
-    mov     edx, [esp + 76]                             ; reload T[0]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ecx, [esp + 172]                            ; reload eKey
-    mov     [ecx + 96], edx
-    mov     [esp + 76], edx                             ; spill T[0]
-    and     edx, 0x1ff
-    add     ebx, [MARS_table_S + edx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     [ecx + 112], ebx
-    mov     edx, ebx                                    ; T[1]
-    and     edx, 0x1ff
-    add     eax, [MARS_table_S + edx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     [ecx + 128], eax
-    mov     edx, eax                                    ; T[2]
-    and     edx, 0x1ff
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[3]
-    mov     edx, edi                                    ; T[3]
-    and     edx, 0x1ff
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     edx, ebp                                    ; T[4]
-    and     edx, 0x1ff
-    mov     [esp + 136], ebp                            ; spill T[4]
-    mov     ebp, [esp + 24]                             ; reload T[5]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     edx, ebp                                    ; T[5]
-    and     edx, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[5]
-    mov     ebp, [esp + 60]                             ; reload T[6]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     edx, ebp                                    ; T[6]
-    and     edx, 0x1ff
-    mov     [esp + 60], ebp                             ; spill T[6]
-    mov     ebp, [esp + 28]                             ; reload T[7]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edx, ebp                                    ; T[7]
-    and     edx, 0x1ff
-    add     esi, [MARS_table_S + edx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [ecx + 104], esi
-    mov     edx, esi                                    ; T[8]
-    and     edx, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[7]
-    mov     ebp, [esp + 16]                             ; reload T[9]
-    add     ebp, [MARS_table_S + edx*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     [ecx + 120], ebp
-    mov     edx, ebp                                    ; T[9]
-    and     edx, 0x1ff
-    mov     ecx, [esp]                                  ; reload T[10]
-    add     ecx, [MARS_table_S + edx*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     edx, ecx                                    ; T[10]
-    and     edx, 0x1ff
-    mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 52]                             ; reload T[11]
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     edx, edi                                    ; T[11]
-    and     edx, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[11]
-    mov     edi, [esp + 88]                             ; reload T[12]
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     edx, edi                                    ; T[12]
-    and     edx, 0x1ff
-    mov     [esp + 52], edi                             ; spill T[12]
-    mov     edi, [esp + 80]                             ; reload T[13]
-    add     edi, [MARS_table_S + edx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     edx, edi                                    ; T[13]
-    and     edx, 0x1ff
-    mov     [esp + 80], eax                             ; spill T[2]
-    mov     eax, [esp + 48]                             ; reload T[14]
-    add     eax, [MARS_table_S + edx*4]
-    mov     edx, esi                                    ; T[8]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 3                                      ; T[0]
-    xor     edx, [esp + 76]                             ; T[0]
-    rol     eax, 9                                      ; T[14]
-    mov     [esp + 48], ebp                             ; spill T[9]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 7                                      ; T[1]
-    xor     ebp, ebx                                    ; T[1]
-    mov     [esp + 88], ebx                             ; spill T[1]
-    mov     ebx, ecx                                    ; T[10]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 80]                             ; T[2]
-    mov     [esp + 92], ecx                             ; spill T[10]
-    mov     ecx, [esp + 16]                             ; reload T[11]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 15                                     ; T[3]
-    xor     ecx, [esp]                                  ; T[3]
-    mov     [esp], esi                                  ; spill T[8]
-    mov     esi, [esp + 52]                             ; reload T[12]
-    xor     esi, ebx
-    rol     esi, 3
-    xor     esi, 19                                     ; T[4]
-    xor     esi, [esp + 136]                            ; T[4]
-    mov     [esp + 140], edi                            ; spill T[13]
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 23                                     ; T[5]
-    xor     edi, [esp + 24]                             ; T[5]
-    mov     [esp + 96], eax                             ; spill T[14]
-    xor     eax, esi
-    rol     eax, 3
-    xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 60]                             ; T[6]
-    mov     [esp + 100], edx                            ; spill T[0]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 31                                     ; T[7]
-    xor     edx, [esp + 28]                             ; T[7]
-    mov     [esp + 28], ebp                             ; spill T[1]
-    xor     ebp, eax
-    rol     ebp, 3
-    xor     ebp, 35                                     ; T[8]
-    xor     ebp, [esp]                                  ; T[8]
-    mov     [esp + 104], ebx                            ; spill T[2]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 48]                             ; T[9]
-    mov     [esp + 108], ecx                            ; spill T[3]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 43                                     ; T[10]
-    xor     ecx, [esp + 92]                             ; T[10]
-    mov     [esp + 92], ebp                             ; spill T[8]
-    mov     ebp, esi                                    ; T[4]
-    xor     ebp, ebx
-    rol     ebp, 3
-    xor     ebp, 47                                     ; T[11]
-    xor     ebp, [esp + 16]                             ; T[11]
-    mov     [esp + 16], ebx                             ; spill T[9]
-    mov     ebx, edi                                    ; T[5]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 52]                             ; T[12]
-    mov     [esp + 112], ecx                            ; spill T[10]
-    mov     ecx, eax                                    ; T[6]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 55                                     ; T[13]
-    xor     ecx, [esp + 140]                            ; T[13]
-    mov     [esp + 116], ecx                            ; spill T[13]
-    mov     ecx, edx                                    ; T[7]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 59                                     ; T[14]
-    xor     ecx, [esp + 96]                             ; T[14]
-    mov     [esp + 96], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 120], ebx                            ; spill T[12]
-    mov     ebx, [esp + 100]                            ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, ebx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 100], ebx                            ; spill T[0]
-    mov     ebx, [esp + 28]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ecx, ebx                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[1]
-    mov     ebx, [esp + 104]                            ; reload T[2]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ecx, ebx                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 104], ebx                            ; spill T[2]
-    mov     ebx, [esp + 108]                            ; reload T[3]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ecx, eax                                    ; T[6]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ecx, edx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 108], edx                            ; spill T[7]
-    mov     edx, [esp + 92]                             ; reload T[8]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ecx, edx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 92], edx                             ; spill T[8]
-    mov     edx, [esp + 16]                             ; reload T[9]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[9]
-    mov     ecx, edx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[9]
-    mov     edx, [esp + 112]                            ; reload T[10]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[10]
-    mov     ecx, edx                                    ; T[10]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     ecx, ebp                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 112], ebp                            ; spill T[11]
-    mov     ebp, [esp + 120]                            ; reload T[12]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     ecx, ebp                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 120], ebp                            ; spill T[12]
-    mov     ebp, [esp + 116]                            ; reload T[13]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     ecx, ebp                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 116], ebp                            ; spill T[13]
-    mov     ebp, [esp + 96]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     ecx, ebp                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 96], ebp                             ; spill T[14]
-    mov     ebp, [esp + 100]                            ; reload T[0]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     ecx, ebp                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 100], ebp                            ; spill T[0]
-    mov     ebp, [esp + 28]                             ; reload T[1]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     ecx, ebp                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebp                             ; spill T[1]
-    mov     ebp, [esp + 104]                            ; reload T[2]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ecx, ebp                                    ; T[2]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ecx, eax                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 104], eax                            ; spill T[6]
-    mov     eax, [esp + 108]                            ; reload T[7]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ecx, eax                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 108], eax                            ; spill T[7]
-    mov     eax, [esp + 92]                             ; reload T[8]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[8]
-    mov     ecx, eax                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 92], eax                             ; spill T[8]
-    mov     eax, [esp + 16]                             ; reload T[9]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[10]
-    mov     ecx, edx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[10]
-    mov     edx, [esp + 112]                            ; reload T[11]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[11]
-    mov     ecx, edx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 112], edx                            ; spill T[11]
-    mov     edx, [esp + 120]                            ; reload T[12]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[12]
-    mov     ecx, edx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 120], edx                            ; spill T[12]
-    mov     edx, [esp + 116]                            ; reload T[13]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ecx, edx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 116], edx                            ; spill T[13]
-    mov     edx, [esp + 96]                             ; reload T[14]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[14]
-    mov     ecx, edx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 96], edx                             ; spill T[14]
-    mov     edx, [esp + 100]                            ; reload T[0]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ecx, edx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 100], edx                            ; spill T[0]
-    mov     edx, [esp + 28]                             ; reload T[1]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ecx, edx                                    ; T[1]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ecx, ebp                                    ; T[2]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[5]
-    mov     edi, [esp + 104]                            ; reload T[6]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ecx, edi                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 104], edi                            ; spill T[6]
-    mov     edi, [esp + 108]                            ; reload T[7]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ecx, edi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 108], edi                            ; spill T[7]
-    mov     edi, [esp + 92]                             ; reload T[8]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ecx, edi                                    ; T[8]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 92], eax                             ; spill T[9]
-    mov     eax, [esp + 16]                             ; reload T[10]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ecx, eax                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[10]
-    mov     eax, [esp + 112]                            ; reload T[11]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 112], eax                            ; spill T[11]
-    mov     eax, [esp + 120]                            ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 120], eax                            ; spill T[12]
-    mov     eax, [esp + 116]                            ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 116], eax                            ; spill T[13]
-    mov     eax, [esp + 96]                             ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    shr     eax, 23
-    mov     ecx, [esp + 100]                            ; reload T[0]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     eax, [esp + 172]                            ; reload eKey
-    mov     [eax + 136], ecx
-    mov     [esp + 96], ecx                             ; spill T[0]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     [eax + 152], edx
-    mov     ecx, edx                                    ; T[1]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     [eax + 168], ebp
-    and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    shr     ebx, 23
+    mov     [esp + 32], esi                             ; spill T[13]
+    mov     esi, [esp + 36]                             ; reload T[14]
     add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     ebx, [esp + 28]                             ; reload T[5]
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     ebp, ebx                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     ecx, [esp + 104]                            ; reload T[6]
-    add     ecx, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[14]
+    mov     ebx, esi                                    ; T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[14]
+    mov     esi, [esp + 16]                             ; reload T[0]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ebx, esi                                    ; T[0]
+    and     ebx, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[0]
+    mov     esi, [esp + 20]                             ; reload T[1]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[1]
+    mov     ebx, esi                                    ; T[1]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[2]
+    mov     ebx, edx                                    ; T[2]
+    and     ebx, 0x1ff
+    add     ebp, [MARS_table_S + ebx*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     ebx, ebp                                    ; T[3]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     ebx, eax                                    ; T[4]
+    and     ebx, 0x1ff
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     ebx, ecx                                    ; T[5]
+    and     ebx, 0x1ff
+    mov     [esp + 20], ecx                             ; spill T[5]
+    mov     ecx, [esp]                                  ; reload T[6]
+    add     ecx, [MARS_table_S + ebx*4]
     rol     ecx, 9                                      ; T[6]
-    mov     [eax + 172], ecx
-    and     ecx, 0x1ff
-    mov     ebp, [esp + 108]                            ; reload T[7]
-    add     ebp, [MARS_table_S + ecx*4]
-    shr     ebp, 23
-    mov     ecx, [MARS_table_S + ebp*4]
-    add     ecx, edi
+    mov     ebx, ecx                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp], ecx                                  ; spill T[6]
+    mov     ecx, [esp + 24]                             ; reload T[7]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     ebx, ecx                                    ; T[7]
+    and     ebx, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[7]
+    mov     ecx, [esp + 4]                              ; reload T[8]
+    add     ecx, [MARS_table_S + ebx*4]
     rol     ecx, 9                                      ; T[8]
-    mov     [eax + 144], ecx
+    mov     ebx, ecx                                    ; T[8]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebx, edi                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[9]
+    mov     edi, [esp + 8]                              ; reload T[10]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebx, edi                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[10]
+    mov     edi, [esp + 12]                             ; reload T[11]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebx, edi                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[11]
+    mov     edi, [esp + 28]                             ; reload T[12]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebx, edi                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[12]
+    mov     edi, [esp + 32]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebx, edi                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     [esp + 32], edi                             ; spill T[13]
+    mov     edi, [esp + 36]                             ; reload T[14]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebx, edi                                    ; T[14]
+    and     ebx, 0x1ff
+    mov     [esp + 36], edi                             ; spill T[14]
+    mov     edi, [esp + 16]                             ; reload T[0]
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebx, [esp + 72]                             ; reload eKey
+    mov     [ebx + 16], edi
+    mov     [esp + 16], edi                             ; spill T[0]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[1]
+    mov     [ebx + 32], esi
+    mov     edi, esi                                    ; T[1]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [ebx + 48], edx
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     edi, ebp                                    ; T[3]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[4]
+    mov     [ebx + 20], eax
+    mov     edi, eax                                    ; T[4]
+    and     edi, 0x1ff
+    mov     [esp + 40], eax                             ; spill T[4]
+    mov     eax, [esp + 20]                             ; reload T[5]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     [ebx + 36], eax
+    mov     edi, eax                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[5]
+    mov     eax, [esp]                                  ; reload T[6]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[6]
+    mov     [ebx + 52], eax
+    mov     edi, eax                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], eax                                  ; spill T[6]
+    mov     eax, [esp + 24]                             ; reload T[7]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[7]
+    mov     edi, eax                                    ; T[7]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     [ebx + 24], ecx
     mov     edi, ecx                                    ; T[8]
     and     edi, 0x1ff
-    mov     ebp, [esp + 92]                             ; reload T[9]
+    mov     [esp + 24], eax                             ; spill T[7]
+    mov     eax, [esp + 4]                              ; reload T[9]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[9]
+    mov     [ebx + 40], eax
+    mov     edi, eax                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[3]
+    mov     ebp, [esp + 8]                              ; reload T[10]
     add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     [eax + 160], ebp
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[2]
+    mov     edx, [esp + 12]                             ; reload T[11]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[11]
+    mov     edi, edx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[11]
+    mov     edx, [esp + 28]                             ; reload T[12]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[12]
+    mov     [ebx + 28], edx
+    mov     edi, edx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[12]
+    mov     edx, [esp + 32]                             ; reload T[13]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     [ebx + 44], edx
+    mov     edi, edx                                    ; T[13]
+    and     edi, 0x1ff
+    mov     ebx, [esp + 36]                             ; reload T[14]
+    add     ebx, [MARS_table_S + edi*4]
+    mov     edi, ecx                                    ; T[8]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 1                                      ; T[0]
+    xor     edi, [esp + 16]                             ; T[0]
+    rol     ebx, 9                                      ; T[14]
+    mov     [esp + 16], eax                             ; spill T[9]
+    xor     eax, ebx
+    rol     eax, 3
+    xor     eax, 5                                      ; T[1]
+    xor     eax, esi                                    ; T[1]
+    mov     esi, ebp                                    ; T[10]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 9                                      ; T[2]
+    xor     esi, [esp + 8]                              ; T[2]
+    mov     [esp + 8], ebp                              ; spill T[10]
+    mov     ebp, [esp + 12]                             ; reload T[11]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 13                                     ; T[3]
+    xor     ebp, [esp + 4]                              ; T[3]
+    mov     [esp + 4], ecx                              ; spill T[8]
+    mov     ecx, [esp + 28]                             ; reload T[12]
+    xor     ecx, esi
+    rol     ecx, 3
+    xor     ecx, 17                                     ; T[4]
+    xor     ecx, [esp + 40]                             ; T[4]
+    mov     [esp + 36], edx                             ; spill T[13]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp + 20]                             ; T[5]
+    mov     [esp + 20], ebx                             ; spill T[14]
+    xor     ebx, ecx
+    rol     ebx, 3
+    xor     ebx, 25                                     ; T[6]
+    xor     ebx, [esp]                                  ; T[6]
+    mov     [esp], edi                                  ; spill T[0]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 29                                     ; T[7]
+    xor     edi, [esp + 24]                             ; T[7]
+    mov     [esp + 24], eax                             ; spill T[1]
+    xor     eax, ebx
+    rol     eax, 3
+    xor     eax, 33                                     ; T[8]
+    xor     eax, [esp + 4]                              ; T[8]
+    mov     [esp + 4], esi                              ; spill T[2]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 37                                     ; T[9]
+    xor     esi, [esp + 16]                             ; T[9]
+    mov     [esp + 16], ebp                             ; spill T[3]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 41                                     ; T[10]
+    xor     ebp, [esp + 8]                              ; T[10]
+    mov     [esp + 8], eax                              ; spill T[8]
+    mov     eax, ecx                                    ; T[4]
+    xor     eax, esi
+    rol     eax, 3
+    xor     eax, 45                                     ; T[11]
+    xor     eax, [esp + 12]                             ; T[11]
+    mov     [esp + 12], esi                             ; spill T[9]
+    mov     esi, edx                                    ; T[5]
+    xor     esi, ebp
+    rol     esi, 3
+    xor     esi, 49                                     ; T[12]
+    xor     esi, [esp + 28]                             ; T[12]
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, ebx                                    ; T[6]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 53                                     ; T[13]
+    xor     ebp, [esp + 36]                             ; T[13]
+    mov     [esp + 36], ebp                             ; spill T[13]
+    mov     ebp, edi                                    ; T[7]
+    xor     ebp, esi
+    rol     ebp, 3
+    xor     ebp, 57                                     ; T[14]
+    xor     ebp, [esp + 20]                             ; T[14]
+    mov     [esp + 20], ebp                             ; spill T[14]
     and     ebp, 0x1ff
-    mov     edi, [esp + 16]                             ; reload T[10]
+    mov     [esp + 32], esi                             ; spill T[12]
+    mov     esi, [esp]                                  ; reload T[0]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ebp, esi                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp], esi                                  ; spill T[0]
+    mov     esi, [esp + 24]                             ; reload T[1]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[1]
+    mov     ebp, esi                                    ; T[1]
+    and     ebp, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[1]
+    mov     esi, [esp + 4]                              ; reload T[2]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[2]
+    mov     ebp, esi                                    ; T[2]
+    and     ebp, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[2]
+    mov     esi, [esp + 16]                             ; reload T[3]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ebp, esi                                    ; T[3]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebp, ecx                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ebp, ebx                                    ; T[6]
+    and     ebp, 0x1ff
     add     edi, [MARS_table_S + ebp*4]
-    shr     edi, 23
-    mov     ebp, [esp + 112]                            ; reload T[11]
-    add     ebp, [MARS_table_S + edi*4]
-    shr     ebp, 23
-    mov     edi, [esp + 120]                            ; reload T[12]
+    rol     edi, 9                                      ; T[7]
+    mov     ebp, edi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[7]
+    mov     edi, [esp + 8]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebp, edi                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[8]
+    mov     edi, [esp + 12]                             ; reload T[9]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[9]
+    mov     edi, [esp + 28]                             ; reload T[10]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ebp, eax                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 28], eax                             ; spill T[11]
+    mov     eax, [esp + 32]                             ; reload T[12]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[12]
+    mov     ebp, eax                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[12]
+    mov     eax, [esp + 36]                             ; reload T[13]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[13]
+    mov     ebp, eax                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 36], eax                             ; spill T[13]
+    mov     eax, [esp + 20]                             ; reload T[14]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[14]
+    mov     ebp, eax                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[14]
+    mov     eax, [esp]                                  ; reload T[0]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ebp, eax                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp], eax                                  ; spill T[0]
+    mov     eax, [esp + 24]                             ; reload T[1]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ebp, eax                                    ; T[1]
+    and     ebp, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[1]
+    mov     eax, [esp + 4]                              ; reload T[2]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ebp, eax                                    ; T[2]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ebp, esi                                    ; T[3]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebp, ecx                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     ebp, ebx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[6]
+    mov     ebx, [esp + 16]                             ; reload T[7]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     ebp, ebx                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[7]
+    mov     ebx, [esp + 8]                              ; reload T[8]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     ebp, ebx                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[8]
+    mov     ebx, [esp + 12]                             ; reload T[9]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ebp, ebx                                    ; T[9]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 12], edi                             ; spill T[10]
+    mov     edi, [esp + 28]                             ; reload T[11]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebp, edi                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[11]
+    mov     edi, [esp + 32]                             ; reload T[12]
     add     edi, [MARS_table_S + ebp*4]
     rol     edi, 9                                      ; T[12]
     mov     ebp, edi                                    ; T[12]
     and     ebp, 0x1ff
-    mov     [esp + 16], edx                             ; spill T[1]
-    mov     edx, [esp + 116]                            ; reload T[13]
+    mov     [esp + 32], edi                             ; spill T[12]
+    mov     edi, [esp + 36]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebp, edi                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 36], edi                             ; spill T[13]
+    mov     edi, [esp + 20]                             ; reload T[14]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebp, edi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[14]
+    mov     edi, [esp]                                  ; reload T[0]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebp, edi                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp], edi                                  ; spill T[0]
+    mov     edi, [esp + 24]                             ; reload T[1]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ebp, edi                                    ; T[1]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ebp, eax                                    ; T[2]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ebp, esi                                    ; T[3]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebp, ecx                                    ; T[4]
+    and     ebp, 0x1ff
     add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[13]
-    mov     [eax + 164], edx
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    and     ebp, 3
-    mov     ebp, [MARS_table_B + ebp*4]
-    mov     [esp + 28], ecx                             ; spill T[8]
-    mov     ecx, [esp + 40]                             ; reload T[1]
-    rol     ebp, cl
-    mov     edx, [esp + 32]                             ; reload T[5]
-    or      edx, 3                                      ; w
-    mov     ecx, edx                                    ; w
-    shr     ecx, 1
-    xor     ecx, edx                                    ; equal
-    not     ecx                                         ; equal
-    mov     [esp + 32], ebx                             ; spill T[5]
-    mov     ebx, ecx                                    ; equal
-    shr     ebx, 1
-    and     ebx, ecx                                    ; starts
-    mov     [esp + 40], edi                             ; spill T[12]
-    mov     edi, ecx                                    ; equal
-    shr     edi, 2
-    and     edi, 0x1fffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 3
-    and     edi, 0xfffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 4
-    and     edi, 0x7ffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 5
-    and     edi, 0x3ffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 6
-    and     edi, 0x1ffffff
-    and     ebx, edi                                    ; starts
-    mov     edi, ecx                                    ; equal
-    shr     edi, 7
-    and     edi, 0xffffff
-    and     ebx, edi                                    ; starts
-    shr     ecx, 8
-    and     ecx, 0x7fffff
-    and     ebx, ecx                                    ; starts
-    lea     edi, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      edi, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      edi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      edi, ecx                                    ; mask
-    shl     ebx, 8
-    or      edi, ebx                                    ; mask
-    and     edi, 0x7ffffffc
-    and     edi, ebp
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 24], edx                             ; spill T[5]
+    mov     edx, [esp + 4]                              ; reload T[6]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ebp, edx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[6]
+    mov     edx, [esp + 16]                             ; reload T[7]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ebp, edx                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[7]
+    mov     edx, [esp + 8]                              ; reload T[8]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ebp, edx                                    ; T[8]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     ebp, ebx                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[9]
+    mov     ebx, [esp + 12]                             ; reload T[10]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     ebp, ebx                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[10]
+    mov     ebx, [esp + 28]                             ; reload T[11]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ebp, ebx                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[11]
+    mov     ebx, [esp + 32]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ebp, ebx                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], ebx                             ; spill T[12]
+    mov     ebx, [esp + 36]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ebp, ebx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[13]
+    mov     ebx, [esp + 20]                             ; reload T[14]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ebp, ebx                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[14]
+    mov     ebx, [esp]                                  ; reload T[0]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ebp, [esp + 72]                             ; reload eKey
+    mov     [ebp + 56], ebx
+    mov     [esp], ebx                                  ; spill T[0]
+    and     ebx, 0x1ff
+    add     edi, [MARS_table_S + ebx*4]
+    rol     edi, 9                                      ; T[1]
+    mov     [ebp + 72], edi
+    mov     ebx, edi                                    ; T[1]
+    and     ebx, 0x1ff
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[2]
+    mov     [ebp + 88], eax
+    mov     ebx, eax                                    ; T[2]
+    and     ebx, 0x1ff
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[3]
+    mov     ebx, esi                                    ; T[3]
+    and     ebx, 0x1ff
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     [ebp + 60], ecx
+    mov     ebx, ecx                                    ; T[4]
+    and     ebx, 0x1ff
+    mov     [esp + 40], ecx                             ; spill T[4]
+    mov     ecx, [esp + 24]                             ; reload T[5]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     [ebp + 76], ecx
+    mov     ebx, ecx                                    ; T[5]
+    and     ebx, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[5]
+    mov     ecx, [esp + 4]                              ; reload T[6]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     [ebp + 92], ecx
+    mov     ebx, ecx                                    ; T[6]
+    and     ebx, 0x1ff
+    mov     [esp + 4], ecx                              ; spill T[6]
+    mov     ecx, [esp + 16]                             ; reload T[7]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     ebx, ecx                                    ; T[7]
+    and     ebx, 0x1ff
+    add     edx, [MARS_table_S + ebx*4]
+    rol     edx, 9                                      ; T[8]
+    mov     [ebp + 64], edx
+    mov     ebx, edx                                    ; T[8]
+    and     ebx, 0x1ff
+    mov     [esp + 16], ecx                             ; spill T[7]
+    mov     ecx, [esp + 8]                              ; reload T[9]
+    add     ecx, [MARS_table_S + ebx*4]
+    rol     ecx, 9                                      ; T[9]
+    mov     [ebp + 80], ecx
+    mov     ebx, ecx                                    ; T[9]
+    and     ebx, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[3]
+    mov     esi, [esp + 12]                             ; reload T[10]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[10]
+    mov     ebx, esi                                    ; T[10]
+    and     ebx, 0x1ff
+    mov     [esp + 12], eax                             ; spill T[2]
+    mov     eax, [esp + 28]                             ; reload T[11]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[11]
+    mov     ebx, eax                                    ; T[11]
+    and     ebx, 0x1ff
+    mov     [esp + 28], eax                             ; spill T[11]
+    mov     eax, [esp + 32]                             ; reload T[12]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[12]
+    mov     [ebp + 68], eax
+    mov     ebx, eax                                    ; T[12]
+    and     ebx, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[12]
+    mov     eax, [esp + 36]                             ; reload T[13]
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[13]
+    mov     [ebp + 84], eax
+    mov     ebx, eax                                    ; T[13]
+    and     ebx, 0x1ff
+    mov     ebp, [esp + 20]                             ; reload T[14]
+    add     ebp, [MARS_table_S + ebx*4]
+    mov     ebx, edx                                    ; T[8]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 2                                      ; T[0]
+    xor     ebx, [esp]                                  ; T[0]
+    rol     ebp, 9                                      ; T[14]
+    mov     [esp + 20], ecx                             ; spill T[9]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 6                                      ; T[1]
+    xor     ecx, edi                                    ; T[1]
+    mov     edi, esi                                    ; T[10]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 10                                     ; T[2]
+    xor     edi, [esp + 12]                             ; T[2]
+    mov     [esp], esi                                  ; spill T[10]
+    mov     esi, [esp + 28]                             ; reload T[11]
+    xor     esi, ecx
+    rol     esi, 3
+    xor     esi, 14                                     ; T[3]
+    xor     esi, [esp + 8]                              ; T[3]
+    mov     [esp + 8], edx                              ; spill T[8]
+    mov     edx, [esp + 32]                             ; reload T[12]
     xor     edx, edi
-    mov     [eax + 36], edx
-    mov     edi, [esp + 124]                            ; reload T[13]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 36]                             ; reload T[9]
-    rol     edi, cl
-    mov     ebp, [esp + 124]                            ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 44], ebp
-    mov     edi, [esp + 56]                             ; reload T[6]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 64]                             ; reload T[2]
-    rol     edi, cl
-    mov     ebp, [esp + 56]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 52], ebp
-    mov     edi, [esp + 128]                            ; reload T[4]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 68]                             ; reload T[0]
-    rol     edi, cl
-    mov     ebp, [esp + 128]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 60], ebp
-    mov     edi, [esp + 12]                             ; reload T[12]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 8]                              ; reload T[8]
-    rol     edi, cl
-    mov     ebp, [esp + 12]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 68], ebp
-    mov     edi, [esp + 20]                             ; reload T[5]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 84]                             ; reload T[1]
-    rol     edi, cl
-    mov     ebp, [esp + 20]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 76], ebp
-    mov     edi, [esp + 132]                            ; reload T[13]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 44]                             ; reload T[9]
-    rol     edi, cl
-    mov     ebp, [esp + 132]                            ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 84], ebp
-    mov     edi, [esp + 4]                              ; reload T[6]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 72]                             ; reload T[2]
-    rol     edi, cl
-    mov     ebp, [esp + 4]                              ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 92], ebp
-    mov     edi, [esp + 136]                            ; reload T[4]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 76]                             ; reload T[0]
-    rol     edi, cl
-    mov     ebp, [esp + 136]                            ; reload T[4]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 100], ebp
-    mov     edi, [esp + 52]                             ; reload T[12]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp]                                  ; reload T[8]
-    rol     edi, cl
-    mov     ebp, [esp + 52]                             ; reload T[12]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 108], ebp
-    mov     edi, [esp + 24]                             ; reload T[5]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 88]                             ; reload T[1]
-    rol     edi, cl
-    mov     ebp, [esp + 24]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 116], ebp
-    mov     edi, [esp + 140]                            ; reload T[13]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 48]                             ; reload T[9]
-    rol     edi, cl
-    mov     ebp, [esp + 140]                            ; reload T[13]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 124], ebp
-    mov     edi, [esp + 60]                             ; reload T[6]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 80]                             ; reload T[2]
-    rol     edi, cl
-    mov     ebp, [esp + 60]                             ; reload T[6]
-    or      ebp, 3                                      ; w
-    mov     ebx, ebp                                    ; w
-    shr     ebx, 1
-    xor     ebx, ebp                                    ; equal
-    not     ebx                                         ; equal
-    mov     edx, ebx                                    ; equal
-    shr     edx, 1
-    and     edx, ebx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     edx, ecx                                    ; starts
-    mov     ecx, ebx                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     edx, ecx                                    ; starts
-    shr     ebx, 8
-    and     ebx, 0x7fffff
-    and     edx, ebx                                    ; starts
-    lea     ebx, [edx + edx]                            ; mask
-    lea     ecx, [edx*4]
-    or      ebx, ecx                                    ; mask
-    lea     ecx, [edx*8]
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 4
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 5
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 6
-    or      ebx, ecx                                    ; mask
-    mov     ecx, edx                                    ; starts
-    shl     ecx, 7
-    or      ebx, ecx                                    ; mask
-    shl     edx, 8
-    or      ebx, edx                                    ; mask
-    and     ebx, 0x7ffffffc
-    and     ebx, edi
-    xor     ebp, ebx
-    mov     [eax + 132], ebp
-    mov     edi, esi                                    ; T[4]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     ecx, [esp + 96]                             ; reload T[0]
-    rol     edi, cl
-    or      esi, 3                                      ; w
-    mov     ebp, esi                                    ; w
-    shr     ebp, 1
-    xor     ebp, esi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 2
-    and     edx, 0x1fffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 3
-    and     edx, 0xfffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 4
-    and     edx, 0x7ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 5
-    and     edx, 0x3ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 6
-    and     edx, 0x1ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 7
-    and     edx, 0xffffff
-    and     ebx, edx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     edx, [ebx*4]
-    or      ebp, edx                                    ; mask
-    lea     edx, [ebx*8]
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 4
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 5
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 6
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 7
-    or      ebp, edx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, edi
-    xor     esi, ebp
-    mov     [eax + 140], esi
-    mov     esi, [esp + 40]                             ; reload T[12]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 28]                             ; reload T[8]
-    rol     esi, cl
-    mov     edi, [esp + 40]                             ; reload T[12]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 2
-    and     edx, 0x1fffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 3
-    and     edx, 0xfffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 4
-    and     edx, 0x7ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 5
-    and     edx, 0x3ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 6
-    and     edx, 0x1ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 7
-    and     edx, 0xffffff
-    and     ebx, edx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     edx, [ebx*4]
-    or      ebp, edx                                    ; mask
-    lea     edx, [ebx*8]
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 4
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 5
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 6
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 7
-    or      ebp, edx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 148], edi
-    mov     esi, [esp + 32]                             ; reload T[5]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
+    rol     edx, 3
+    xor     edx, 18                                     ; T[4]
+    xor     edx, [esp + 40]                             ; T[4]
+    mov     [esp + 12], eax                             ; spill T[13]
+    xor     eax, esi
+    rol     eax, 3
+    xor     eax, 22                                     ; T[5]
+    xor     eax, [esp + 24]                             ; T[5]
+    mov     [esp + 24], ebp                             ; spill T[14]
+    xor     ebp, edx
+    rol     ebp, 3
+    xor     ebp, 26                                     ; T[6]
+    xor     ebp, [esp + 4]                              ; T[6]
+    mov     [esp + 4], ebx                              ; spill T[0]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 30                                     ; T[7]
+    xor     ebx, [esp + 16]                             ; T[7]
+    mov     [esp + 16], ecx                             ; spill T[1]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 34                                     ; T[8]
+    xor     ecx, [esp + 8]                              ; T[8]
+    mov     [esp + 8], edi                              ; spill T[2]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 38                                     ; T[9]
+    xor     edi, [esp + 20]                             ; T[9]
+    mov     [esp + 20], esi                             ; spill T[3]
+    xor     esi, ecx
+    rol     esi, 3
+    xor     esi, 42                                     ; T[10]
+    xor     esi, [esp]                                  ; T[10]
+    mov     [esp], ecx                                  ; spill T[8]
+    mov     ecx, edx                                    ; T[4]
+    xor     ecx, edi
+    rol     ecx, 3
+    xor     ecx, 46                                     ; T[11]
+    xor     ecx, [esp + 28]                             ; T[11]
+    mov     [esp + 28], edi                             ; spill T[9]
+    mov     edi, eax                                    ; T[5]
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 50                                     ; T[12]
+    xor     edi, [esp + 32]                             ; T[12]
+    mov     [esp + 36], esi                             ; spill T[10]
+    mov     esi, ebp                                    ; T[6]
+    xor     esi, ecx
+    rol     esi, 3
+    xor     esi, 54                                     ; T[13]
+    xor     esi, [esp + 12]                             ; T[13]
+    mov     [esp + 12], esi                             ; spill T[13]
+    mov     esi, ebx                                    ; T[7]
+    xor     esi, edi
+    rol     esi, 3
+    xor     esi, 58                                     ; T[14]
+    xor     esi, [esp + 24]                             ; T[14]
+    mov     [esp + 24], esi                             ; spill T[14]
+    and     esi, 0x1ff
+    mov     [esp + 32], edi                             ; spill T[12]
+    mov     edi, [esp + 4]                              ; reload T[0]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[0]
+    mov     esi, edi                                    ; T[0]
+    and     esi, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[0]
+    mov     edi, [esp + 16]                             ; reload T[1]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[1]
+    mov     esi, edi                                    ; T[1]
+    and     esi, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[1]
+    mov     edi, [esp + 8]                              ; reload T[2]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[2]
+    mov     esi, edi                                    ; T[2]
+    and     esi, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[2]
+    mov     edi, [esp + 20]                             ; reload T[3]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[3]
+    mov     esi, edi                                    ; T[3]
+    and     esi, 0x1ff
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[4]
+    mov     esi, edx                                    ; T[4]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     esi, eax                                    ; T[5]
+    and     esi, 0x1ff
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     esi, ebp                                    ; T[6]
+    and     esi, 0x1ff
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     esi, ebx                                    ; T[7]
+    and     esi, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[7]
+    mov     ebx, [esp]                                  ; reload T[8]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     esi, ebx                                    ; T[8]
+    and     esi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[8]
+    mov     ebx, [esp + 28]                             ; reload T[9]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[9]
+    mov     esi, ebx                                    ; T[9]
+    and     esi, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[9]
+    mov     ebx, [esp + 36]                             ; reload T[10]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     esi, ebx                                    ; T[10]
+    and     esi, 0x1ff
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[11]
+    mov     esi, ecx                                    ; T[11]
+    and     esi, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[11]
+    mov     ecx, [esp + 32]                             ; reload T[12]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[12]
+    mov     esi, ecx                                    ; T[12]
+    and     esi, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[12]
+    mov     ecx, [esp + 12]                             ; reload T[13]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[13]
+    mov     esi, ecx                                    ; T[13]
+    and     esi, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[13]
+    mov     ecx, [esp + 24]                             ; reload T[14]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[14]
+    mov     esi, ecx                                    ; T[14]
+    and     esi, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[14]
+    mov     ecx, [esp + 4]                              ; reload T[0]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     esi, ecx                                    ; T[0]
+    and     esi, 0x1ff
+    mov     [esp + 4], ecx                              ; spill T[0]
     mov     ecx, [esp + 16]                             ; reload T[1]
-    rol     esi, cl
-    mov     edi, [esp + 32]                             ; reload T[5]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[1]
+    mov     esi, ecx                                    ; T[1]
+    and     esi, 0x1ff
+    mov     [esp + 16], ecx                             ; spill T[1]
+    mov     ecx, [esp + 8]                              ; reload T[2]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     esi, ecx                                    ; T[2]
+    and     esi, 0x1ff
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[3]
+    mov     esi, edi                                    ; T[3]
+    and     esi, 0x1ff
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[4]
+    mov     esi, edx                                    ; T[4]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     esi, eax                                    ; T[5]
+    and     esi, 0x1ff
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     esi, ebp                                    ; T[6]
+    and     esi, 0x1ff
+    mov     [esp + 8], ebp                              ; spill T[6]
+    mov     ebp, [esp + 20]                             ; reload T[7]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     esi, ebp                                    ; T[7]
+    and     esi, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[7]
+    mov     ebp, [esp]                                  ; reload T[8]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     esi, ebp                                    ; T[8]
+    and     esi, 0x1ff
+    mov     [esp], ebp                                  ; spill T[8]
+    mov     ebp, [esp + 28]                             ; reload T[9]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     esi, ebp                                    ; T[9]
+    and     esi, 0x1ff
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[10]
+    mov     esi, ebx                                    ; T[10]
+    and     esi, 0x1ff
+    mov     [esp + 28], ebx                             ; spill T[10]
+    mov     ebx, [esp + 36]                             ; reload T[11]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     esi, ebx                                    ; T[11]
+    and     esi, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[11]
+    mov     ebx, [esp + 32]                             ; reload T[12]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     esi, ebx                                    ; T[12]
+    and     esi, 0x1ff
+    mov     [esp + 32], ebx                             ; spill T[12]
+    mov     ebx, [esp + 12]                             ; reload T[13]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     esi, ebx                                    ; T[13]
+    and     esi, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[13]
+    mov     ebx, [esp + 24]                             ; reload T[14]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     esi, ebx                                    ; T[14]
+    and     esi, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[14]
+    mov     ebx, [esp + 4]                              ; reload T[0]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     esi, ebx                                    ; T[0]
+    and     esi, 0x1ff
+    mov     [esp + 4], ebx                              ; spill T[0]
+    mov     ebx, [esp + 16]                             ; reload T[1]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     esi, ebx                                    ; T[1]
+    and     esi, 0x1ff
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     esi, ecx                                    ; T[2]
+    and     esi, 0x1ff
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[3]
+    mov     esi, edi                                    ; T[3]
+    and     esi, 0x1ff
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[4]
+    mov     esi, edx                                    ; T[4]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[5]
+    mov     esi, eax                                    ; T[5]
+    and     esi, 0x1ff
+    mov     [esp + 16], eax                             ; spill T[5]
+    mov     eax, [esp + 8]                              ; reload T[6]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[6]
+    mov     esi, eax                                    ; T[6]
+    and     esi, 0x1ff
+    mov     [esp + 8], eax                              ; spill T[6]
+    mov     eax, [esp + 20]                             ; reload T[7]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[7]
+    mov     esi, eax                                    ; T[7]
+    and     esi, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[7]
+    mov     eax, [esp]                                  ; reload T[8]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[8]
+    mov     esi, eax                                    ; T[8]
+    and     esi, 0x1ff
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     esi, ebp                                    ; T[9]
+    and     esi, 0x1ff
+    mov     [esp], ebp                                  ; spill T[9]
+    mov     ebp, [esp + 28]                             ; reload T[10]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     esi, ebp                                    ; T[10]
+    and     esi, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, [esp + 36]                             ; reload T[11]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     esi, ebp                                    ; T[11]
+    and     esi, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[11]
+    mov     ebp, [esp + 32]                             ; reload T[12]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     esi, ebp                                    ; T[12]
+    and     esi, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[12]
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     esi, ebp                                    ; T[13]
+    and     esi, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[13]
+    mov     ebp, [esp + 24]                             ; reload T[14]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     esi, ebp                                    ; T[14]
+    and     esi, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[14]
+    mov     ebp, [esp + 4]                              ; reload T[0]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     esi, [esp + 72]                             ; reload eKey
+    mov     [esi + 96], ebp
+    mov     [esp + 4], ebp                              ; spill T[0]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     [esi + 112], ebx
+    mov     ebp, ebx                                    ; T[1]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     [esi + 128], ecx
+    mov     ebp, ecx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[3]
+    mov     ebp, edi                                    ; T[3]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[4]
+    mov     [esi + 100], edx
+    mov     ebp, edx                                    ; T[4]
+    and     ebp, 0x1ff
+    mov     [esp + 40], edx                             ; spill T[4]
+    mov     edx, [esp + 16]                             ; reload T[5]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     [esi + 116], edx
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[5]
+    mov     edx, [esp + 8]                              ; reload T[6]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[6]
+    mov     [esi + 132], edx
+    mov     ebp, edx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[6]
+    mov     edx, [esp + 20]                             ; reload T[7]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ebp, edx                                    ; T[7]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[8]
+    mov     [esi + 104], eax
+    mov     ebp, eax                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[7]
+    mov     edx, [esp]                                  ; reload T[9]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[9]
+    mov     [esi + 120], edx
+    mov     ebp, edx                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp], edi                                  ; spill T[3]
+    mov     edi, [esp + 28]                             ; reload T[10]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 28], ecx                             ; spill T[2]
+    mov     ecx, [esp + 36]                             ; reload T[11]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[11]
+    mov     ebp, ecx                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[11]
+    mov     ecx, [esp + 32]                             ; reload T[12]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[12]
+    mov     [esi + 108], ecx
+    mov     ebp, ecx                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[12]
+    mov     ecx, [esp + 12]                             ; reload T[13]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[13]
+    mov     [esi + 124], ecx
+    mov     ebp, ecx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     esi, [esp + 24]                             ; reload T[14]
+    add     esi, [MARS_table_S + ebp*4]
+    mov     ebp, eax                                    ; T[8]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 3                                      ; T[0]
+    xor     ebp, [esp + 4]                              ; T[0]
+    rol     esi, 9                                      ; T[14]
+    mov     [esp + 24], edx                             ; spill T[9]
+    xor     edx, esi
+    rol     edx, 3
+    xor     edx, 7                                      ; T[1]
+    xor     edx, ebx                                    ; T[1]
+    mov     ebx, edi                                    ; T[10]
+    xor     ebx, ebp
+    rol     ebx, 3
+    xor     ebx, 11                                     ; T[2]
+    xor     ebx, [esp + 28]                             ; T[2]
+    mov     [esp + 4], edi                              ; spill T[10]
+    mov     edi, [esp + 36]                             ; reload T[11]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 15                                     ; T[3]
+    xor     edi, [esp]                                  ; T[3]
+    mov     [esp], eax                                  ; spill T[8]
+    mov     eax, [esp + 32]                             ; reload T[12]
+    xor     eax, ebx
+    rol     eax, 3
+    xor     eax, 19                                     ; T[4]
+    xor     eax, [esp + 40]                             ; T[4]
+    mov     [esp + 12], ecx                             ; spill T[13]
+    xor     ecx, edi
+    rol     ecx, 3
+    xor     ecx, 23                                     ; T[5]
+    xor     ecx, [esp + 16]                             ; T[5]
+    mov     [esp + 16], esi                             ; spill T[14]
+    xor     esi, eax
+    rol     esi, 3
+    xor     esi, 27                                     ; T[6]
+    xor     esi, [esp + 8]                              ; T[6]
+    mov     [esp + 8], ebp                              ; spill T[0]
+    xor     ebp, ecx
+    rol     ebp, 3
+    xor     ebp, 31                                     ; T[7]
+    xor     ebp, [esp + 20]                             ; T[7]
+    mov     [esp + 20], edx                             ; spill T[1]
+    xor     edx, esi
+    rol     edx, 3
+    xor     edx, 35                                     ; T[8]
+    xor     edx, [esp]                                  ; T[8]
+    mov     [esp], ebx                                  ; spill T[2]
+    xor     ebx, ebp
+    rol     ebx, 3
+    xor     ebx, 39                                     ; T[9]
+    xor     ebx, [esp + 24]                             ; T[9]
+    mov     [esp + 24], edi                             ; spill T[3]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 43                                     ; T[10]
+    xor     edi, [esp + 4]                              ; T[10]
+    mov     [esp + 4], edx                              ; spill T[8]
+    mov     edx, eax                                    ; T[4]
+    xor     edx, ebx
+    rol     edx, 3
+    xor     edx, 47                                     ; T[11]
+    xor     edx, [esp + 36]                             ; T[11]
+    mov     [esp + 28], ebx                             ; spill T[9]
+    mov     ebx, ecx                                    ; T[5]
+    xor     ebx, edi
+    rol     ebx, 3
+    xor     ebx, 51                                     ; T[12]
+    xor     ebx, [esp + 32]                             ; T[12]
+    mov     [esp + 36], edi                             ; spill T[10]
+    mov     edi, esi                                    ; T[6]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 55                                     ; T[13]
+    xor     edi, [esp + 12]                             ; T[13]
+    mov     [esp + 12], edi                             ; spill T[13]
+    mov     edi, ebp                                    ; T[7]
+    xor     edi, ebx
+    rol     edi, 3
+    xor     edi, 59                                     ; T[14]
+    xor     edi, [esp + 16]                             ; T[14]
+    mov     [esp + 16], edi                             ; spill T[14]
+    and     edi, 0x1ff
+    mov     [esp + 32], ebx                             ; spill T[12]
+    mov     ebx, [esp + 8]                              ; reload T[0]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     edi, ebx                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 8], ebx                              ; spill T[0]
+    mov     ebx, [esp + 20]                             ; reload T[1]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     edi, ebx                                    ; T[1]
+    and     edi, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[1]
+    mov     ebx, [esp]                                  ; reload T[2]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     edi, ebx                                    ; T[2]
+    and     edi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[2]
+    mov     ebx, [esp + 24]                             ; reload T[3]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edi, ebx                                    ; T[3]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[4]
+    mov     edi, eax                                    ; T[4]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[6]
+    mov     edi, esi                                    ; T[6]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     edi, ebp                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[7]
+    mov     ebp, [esp + 4]                              ; reload T[8]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     edi, ebp                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[8]
+    mov     ebp, [esp + 28]                             ; reload T[9]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     edi, ebp                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[9]
+    mov     ebp, [esp + 36]                             ; reload T[10]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[11]
+    mov     edi, edx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[11]
+    mov     edx, [esp + 32]                             ; reload T[12]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[12]
+    mov     edi, edx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[12]
+    mov     edx, [esp + 12]                             ; reload T[13]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     edi, edx                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[13]
+    mov     edx, [esp + 16]                             ; reload T[14]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[14]
+    mov     edi, edx                                    ; T[14]
+    and     edi, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[14]
+    mov     edx, [esp + 8]                              ; reload T[0]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[0]
+    mov     edi, edx                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[0]
+    mov     edx, [esp + 20]                             ; reload T[1]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[1]
+    mov     edi, edx                                    ; T[1]
+    and     edi, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[1]
+    mov     edx, [esp]                                  ; reload T[2]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edi, ebx                                    ; T[3]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[4]
+    mov     edi, eax                                    ; T[4]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[6]
+    mov     edi, esi                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], esi                                  ; spill T[6]
+    mov     esi, [esp + 24]                             ; reload T[7]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[7]
+    mov     edi, esi                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[7]
+    mov     esi, [esp + 4]                              ; reload T[8]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[8]
+    mov     edi, esi                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[8]
+    mov     esi, [esp + 28]                             ; reload T[9]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[9]
+    mov     edi, esi                                    ; T[9]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, [esp + 36]                             ; reload T[11]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     edi, ebp                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[11]
+    mov     ebp, [esp + 32]                             ; reload T[12]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     edi, ebp                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[12]
+    mov     ebp, [esp + 12]                             ; reload T[13]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[13]
+    mov     edi, ebp                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[13]
+    mov     ebp, [esp + 16]                             ; reload T[14]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     edi, ebp                                    ; T[14]
+    and     edi, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[14]
+    mov     ebp, [esp + 8]                              ; reload T[0]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     edi, ebp                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 8], ebp                              ; spill T[0]
+    mov     ebp, [esp + 20]                             ; reload T[1]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     edi, ebp                                    ; T[1]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edi, ebx                                    ; T[3]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[4]
+    mov     edi, eax                                    ; T[4]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 20], ecx                             ; spill T[5]
+    mov     ecx, [esp]                                  ; reload T[6]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     edi, ecx                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], ecx                                  ; spill T[6]
+    mov     ecx, [esp + 24]                             ; reload T[7]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     edi, ecx                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[7]
+    mov     ecx, [esp + 4]                              ; reload T[8]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     edi, ecx                                    ; T[8]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[9]
+    mov     edi, esi                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[9]
+    mov     esi, [esp + 28]                             ; reload T[10]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[10]
+    mov     edi, esi                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 28], esi                             ; spill T[10]
+    mov     esi, [esp + 36]                             ; reload T[11]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[11]
+    mov     edi, esi                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[11]
+    mov     esi, [esp + 32]                             ; reload T[12]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[12]
+    mov     edi, esi                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 32], esi                             ; spill T[12]
+    mov     esi, [esp + 12]                             ; reload T[13]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[13]
+    mov     edi, esi                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 12], esi                             ; spill T[13]
+    mov     esi, [esp + 16]                             ; reload T[14]
+    add     esi, [MARS_table_S + edi*4]
+    shr     esi, 23
+    mov     edi, [esp + 8]                              ; reload T[0]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[0]
+    mov     esi, [esp + 72]                             ; reload eKey
+    mov     [esi + 136], edi
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     [esi + 152], ebp
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [esi + 168], edx
+    and     edx, 0x1ff
+    add     ebx, [MARS_table_S + edx*4]
+    shr     ebx, 23
+    add     eax, [MARS_table_S + ebx*4]
+    rol     eax, 9                                      ; T[4]
+    mov     [esi + 140], eax
+    and     eax, 0x1ff
+    mov     edi, [esp + 20]                             ; reload T[5]
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[5]
+    mov     [esi + 156], edi
+    and     edi, 0x1ff
+    mov     ebp, [esp]                                  ; reload T[6]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[6]
+    mov     [esi + 172], ebp
+    and     ebp, 0x1ff
+    mov     edi, [esp + 24]                             ; reload T[7]
+    add     edi, [MARS_table_S + ebp*4]
+    shr     edi, 23
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     [esi + 144], ecx
+    and     ecx, 0x1ff
+    mov     edi, [esp + 4]                              ; reload T[9]
+    add     edi, [MARS_table_S + ecx*4]
+    rol     edi, 9                                      ; T[9]
+    mov     [esi + 160], edi
+    and     edi, 0x1ff
+    mov     ebp, [esp + 28]                             ; reload T[10]
+    add     ebp, [MARS_table_S + edi*4]
+    shr     ebp, 23
+    mov     edi, [esp + 36]                             ; reload T[11]
+    add     edi, [MARS_table_S + ebp*4]
+    shr     edi, 23
+    mov     ebp, [esp + 32]                             ; reload T[12]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     [esi + 148], ebp
+    and     ebp, 0x1ff
+    mov     edi, [esp + 12]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     [esi + 164], edi
+    mov     edi, 5
+    mov     ebp, esi                                    ; eKey
+    mov     esi, edi
+.loop1:
+    mov     edi, [ebp + esi*4 + 16]
+    mov     ebx, edi
+    mov     ecx, [ebp + esi*4 + 12]
     or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 2
-    and     edx, 0x1fffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 3
-    and     edx, 0xfffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 4
-    and     edx, 0x7ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 5
-    and     edx, 0x3ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 6
-    and     edx, 0x1ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 7
-    and     edx, 0xffffff
-    and     ebx, edx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     edx, [ebx*4]
-    or      ebp, edx                                    ; mask
-    lea     edx, [ebx*8]
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 4
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 5
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 6
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 7
-    or      ebp, edx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 156], edi
-    add     esp, 144
+    and     ebx, 3
+    mov     ebx, [MARS_table_B + ebx*4]
+    mov     edx, edi                                    ; w
+    rol     ebx, cl
+    shr     edx, 1
+    xor     edx, edi                                    ; equal
+    not     edx                                         ; equal
+    mov     eax, edx                                    ; equal
+    shr     eax, 1
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, edx                                    ; starts
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     edx, 8
+    and     edx, 0x7fffff
+    and     eax, edx                                    ; starts
+    lea     edx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      edx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      edx, ecx                                    ; mask
+    shl     eax, 8
+    or      edx, eax                                    ; mask
+    and     edx, 0x7ffffffc
+    and     edx, ebx
+    xor     edi, edx
+    mov     [ebp + esi*4 + 16], edi
+    add     esi, 2
+    cmp     esi, 37
+    jnz     near .loop1
+    add     esp, 44
 .frame6:
     pop     edi
 .frame7:
@@ -5304,22 +3404,25 @@ MARS_schedule_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 160
+    sub     esp, 60
 .frame11:
     xor     edx, edx
-    mov     ecx, 160
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 160
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    mov     [esp + 48], edx
+    mov     [esp + 52], edx
+    mov     [esp + 56], edx
+    add     esp, 60
 .frame12:
     ret
 .finish:
@@ -5334,267 +3437,186 @@ MARS_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 144
+    sub     esp, 44
 .frame5:
-    mov     esi, [esp + 164]                            ; reload master
+    mov     esi, [esp + 64]                             ; reload master
     mov     edi, [esi]                                  ; T[0]
     xor     edi, 64                                     ; T[0]
     mov     ebp, edi                                    ; T[0]
     rol     ebp, 3
     xor     ebp, 8                                      ; T[2]
-    mov     ecx, [esi + 8]
-    xor     ecx, ebp                                    ; T[2]
-    mov     ebp, [esi + 4]                              ; T[1]
-    xor     ebp, 4                                      ; T[1]
-    mov     ebx, ebp                                    ; T[1]
-    rol     ebx, 3
-    xor     ebx, 12                                     ; T[3]
-    xor     ebx, [esi + 12]                             ; T[3]
-    mov     edx, ecx                                    ; T[2]
+    xor     ebp, [esi + 8]                              ; T[2]
+    mov     ebx, [esi + 4]                              ; T[1]
+    xor     ebx, 4                                      ; T[1]
+    mov     edx, ebx                                    ; T[1]
     rol     edx, 3
-    xor     edx, 16                                     ; T[4]
-    xor     edx, [esi + 16]                             ; T[4]
-    mov     eax, ebx                                    ; T[3]
+    xor     edx, 12                                     ; T[3]
+    xor     edx, [esi + 12]                             ; T[3]
+    mov     eax, ebp                                    ; T[2]
     rol     eax, 3
-    xor     eax, 20                                     ; T[5]
-    xor     eax, [esi + 20]                             ; T[5]
-    mov     [esp + 12], edx                             ; spill T[4]
-    rol     edx, 3
-    xor     edx, 24                                     ; T[6]
-    xor     edx, [esi + 24]                             ; T[6]
-    mov     [esp + 36], edi                             ; spill T[0]
-    xor     edi, eax
+    xor     eax, 16                                     ; T[4]
+    xor     eax, [esi + 16]                             ; T[4]
+    mov     ecx, edx                                    ; T[3]
+    rol     ecx, 3
+    xor     ecx, 20                                     ; T[5]
+    xor     ecx, [esi + 20]                             ; T[5]
+    mov     [esp + 12], eax                             ; spill T[4]
+    rol     eax, 3
+    xor     eax, 24                                     ; T[6]
+    xor     eax, [esi + 24]                             ; T[6]
+    mov     [esp + 16], edi                             ; spill T[0]
+    xor     edi, ecx
     rol     edi, 3
     xor     edi, 28                                     ; T[7]
     xor     edi, [esi + 28]                             ; T[7]
-    mov     esi, ebp                                    ; T[1]
-    xor     esi, edx
-    mov     [esp + 32], ecx                             ; spill T[2]
-    xor     ecx, edi
+    mov     esi, ebx                                    ; T[1]
+    xor     esi, eax
+    mov     [esp], ebp                                  ; spill T[2]
+    xor     ebp, edi
     rol     esi, 3
     xor     esi, 40                                     ; T[8]
-    mov     [esp + 56], ebx                             ; spill T[3]
-    xor     ebx, esi
-    rol     ecx, 3
-    xor     ecx, 36                                     ; T[9]
+    mov     [esp + 20], edx                             ; spill T[3]
+    xor     edx, esi
+    rol     ebp, 3
+    xor     ebp, 36                                     ; T[9]
     mov     [esp + 4], esi                              ; spill T[8]
     mov     esi, [esp + 12]                             ; reload T[4]
-    xor     esi, ecx
-    rol     ebx, 3
-    xor     ebx, 40                                     ; T[10]
-    mov     [esp + 64], ecx                             ; spill T[9]
-    mov     ecx, eax                                    ; T[5]
-    xor     ecx, ebx
+    xor     esi, ebp
+    rol     edx, 3
+    xor     edx, 40                                     ; T[10]
+    mov     [esp + 8], ebp                              ; spill T[9]
+    mov     ebp, ecx                                    ; T[5]
+    xor     ebp, edx
     rol     esi, 3
     xor     esi, 44                                     ; T[11]
-    mov     [esp + 8], ebx                              ; spill T[10]
-    mov     ebx, edx                                    ; T[6]
-    xor     ebx, esi
-    rol     ecx, 3
-    xor     ecx, 48                                     ; T[12]
-    mov     [esp], ebx                                  ; spill
-    mov     ebx, edi                                    ; T[7]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 56                                     ; T[14]
-    mov     [esp + 68], ebx                             ; spill T[14]
-    and     ebx, 0x1ff
-    mov     [esp + 40], ecx                             ; spill T[12]
-    mov     ecx, [esp + 36]                             ; reload T[0]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     ebx, ecx                                    ; T[0]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     ebx, ebp                                    ; T[1]
-    and     ebx, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[1]
-    mov     ebp, [esp + 32]                             ; reload T[2]
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ebx, ebp                                    ; T[2]
-    and     ebx, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[2]
-    mov     ebp, [esp + 56]                             ; reload T[3]
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[3]
-    mov     ebx, ebp                                    ; T[3]
-    and     ebx, 0x1ff
-    mov     [esp + 56], ebp                             ; spill T[3]
-    mov     ebp, [esp + 12]                             ; reload T[4]
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     ebx, ebp                                    ; T[4]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[5]
-    mov     ebx, eax                                    ; T[5]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ebx, edx                                    ; T[6]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
+    mov     [esp + 24], edx                             ; spill T[10]
+    mov     edx, eax                                    ; T[6]
+    xor     edx, esi
+    rol     ebp, 3
+    xor     ebp, 48                                     ; T[12]
+    mov     [esp + 28], edx                             ; spill
+    mov     edx, edi                                    ; T[7]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 56                                     ; T[14]
+    mov     [esp + 32], edx                             ; spill T[14]
+    and     edx, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[12]
+    mov     ebp, [esp + 16]                             ; reload T[0]
+    add     ebp, [MARS_table_S + edx*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     edx, ebp                                    ; T[0]
+    and     edx, 0x1ff
+    add     ebx, [MARS_table_S + edx*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     edx, ebx                                    ; T[1]
+    and     edx, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[1]
+    mov     ebx, [esp]                                  ; reload T[2]
+    add     ebx, [MARS_table_S + edx*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     edx, ebx                                    ; T[2]
+    and     edx, 0x1ff
+    mov     [esp], ebx                                  ; spill T[2]
+    mov     ebx, [esp + 20]                             ; reload T[3]
+    add     ebx, [MARS_table_S + edx*4]
+    rol     ebx, 9                                      ; T[3]
+    mov     edx, ebx                                    ; T[3]
+    and     edx, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[3]
+    mov     ebx, [esp + 12]                             ; reload T[4]
+    add     ebx, [MARS_table_S + edx*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     edx, ebx                                    ; T[4]
+    and     edx, 0x1ff
+    add     ecx, [MARS_table_S + edx*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edx, ecx                                    ; T[5]
+    and     edx, 0x1ff
+    add     eax, [MARS_table_S + edx*4]
+    rol     eax, 9                                      ; T[6]
+    mov     edx, eax                                    ; T[6]
+    and     edx, 0x1ff
+    add     edi, [MARS_table_S + edx*4]
     rol     edi, 9                                      ; T[7]
-    mov     ebx, edi                                    ; T[7]
-    and     ebx, 0x1ff
+    mov     edx, edi                                    ; T[7]
+    and     edx, 0x1ff
     mov     [esp + 12], edi                             ; spill T[7]
     mov     edi, [esp + 4]                              ; reload T[8]
-    add     edi, [MARS_table_S + ebx*4]
+    add     edi, [MARS_table_S + edx*4]
     rol     edi, 9                                      ; T[8]
-    mov     ebx, edi                                    ; T[8]
-    and     ebx, 0x1ff
+    mov     edx, edi                                    ; T[8]
+    and     edx, 0x1ff
     mov     [esp + 4], edi                              ; spill T[8]
-    mov     edi, [esp + 64]                             ; reload T[9]
-    add     edi, [MARS_table_S + ebx*4]
+    mov     edi, [esp + 8]                              ; reload T[9]
+    add     edi, [MARS_table_S + edx*4]
     rol     edi, 9                                      ; T[9]
-    mov     ebx, edi                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     [esp + 64], edi                             ; spill T[9]
-    mov     edi, [esp + 8]                              ; reload T[10]
-    add     edi, [MARS_table_S + ebx*4]
+    mov     edx, edi                                    ; T[9]
+    and     edx, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[9]
+    mov     edi, [esp + 24]                             ; reload T[10]
+    add     edi, [MARS_table_S + edx*4]
     rol     edi, 9                                      ; T[10]
-    mov     ebx, edi                                    ; T[10]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
+    mov     edx, edi                                    ; T[10]
+    and     edx, 0x1ff
+    add     esi, [MARS_table_S + edx*4]
     rol     esi, 9                                      ; T[11]
-    mov     ebx, esi                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp + 8], esi                              ; spill T[11]
-    mov     esi, [esp + 40]                             ; reload T[12]
-    add     esi, [MARS_table_S + ebx*4]
-    mov     ebx, [esp]                                  ; reload
-    rol     ebx, 3
-    xor     ebx, 52                                     ; T[13]
+    mov     edx, esi                                    ; T[11]
+    and     edx, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[11]
+    mov     esi, [esp + 36]                             ; reload T[12]
+    add     esi, [MARS_table_S + edx*4]
+    mov     edx, [esp + 28]                             ; reload
+    rol     edx, 3
+    xor     edx, 52                                     ; T[13]
     rol     esi, 9                                      ; T[12]
-    mov     [esp], esi                                  ; spill T[12]
+    mov     [esp + 28], esi                             ; spill T[12]
     and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     esi, ebx                                    ; T[13]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     esi, edx                                    ; T[13]
     and     esi, 0x1ff
-    mov     [esp + 40], ebx                             ; spill T[13]
-    mov     ebx, [esp + 68]                             ; reload T[14]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     esi, ebx                                    ; T[14]
-    and     esi, 0x1ff
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     esi, ecx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 68], ecx                             ; spill T[0]
-    mov     ecx, [esp + 36]                             ; reload T[1]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[1]
-    mov     esi, ecx                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 36], ecx                             ; spill T[1]
-    mov     ecx, [esp + 32]                             ; reload T[2]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[2]
-    mov     esi, ecx                                    ; T[2]
-    and     esi, 0x1ff
-    mov     [esp + 32], ecx                             ; spill T[2]
-    mov     ecx, [esp + 56]                             ; reload T[3]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     esi, ecx                                    ; T[3]
+    mov     [esp + 36], edx                             ; spill T[13]
+    mov     edx, [esp + 32]                             ; reload T[14]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[14]
+    mov     esi, edx                                    ; T[14]
     and     esi, 0x1ff
     add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     esi, ebp                                    ; T[4]
+    rol     ebp, 9                                      ; T[0]
+    mov     esi, ebp                                    ; T[0]
     and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
+    mov     [esp + 32], ebp                             ; spill T[0]
+    mov     ebp, [esp + 16]                             ; reload T[1]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     esi, ebp                                    ; T[1]
     and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[6]
-    mov     esi, edx                                    ; T[6]
+    mov     [esp + 16], ebp                             ; spill T[1]
+    mov     ebp, [esp]                                  ; reload T[2]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[2]
+    mov     esi, ebp                                    ; T[2]
     and     esi, 0x1ff
-    mov     [esp + 56], edx                             ; spill T[6]
-    mov     edx, [esp + 12]                             ; reload T[7]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[7]
-    mov     esi, edx                                    ; T[7]
-    and     esi, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[7]
-    mov     edx, [esp + 4]                              ; reload T[8]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[8]
-    mov     esi, edx                                    ; T[8]
-    and     esi, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[8]
-    mov     edx, [esp + 64]                             ; reload T[9]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[9]
-    mov     esi, edx                                    ; T[9]
-    and     esi, 0x1ff
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[10]
-    mov     esi, edi                                    ; T[10]
-    and     esi, 0x1ff
-    mov     [esp + 64], edi                             ; spill T[10]
-    mov     edi, [esp + 8]                              ; reload T[11]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[11]
-    mov     esi, edi                                    ; T[11]
-    and     esi, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[11]
-    mov     edi, [esp]                                  ; reload T[12]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[12]
-    mov     esi, edi                                    ; T[12]
-    and     esi, 0x1ff
-    mov     [esp], edi                                  ; spill T[12]
-    mov     edi, [esp + 40]                             ; reload T[13]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[13]
-    mov     esi, edi                                    ; T[13]
+    mov     [esp], ebp                                  ; spill T[2]
+    mov     ebp, [esp + 20]                             ; reload T[3]
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     esi, ebp                                    ; T[3]
     and     esi, 0x1ff
     add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     esi, ebx                                    ; T[14]
-    and     esi, 0x1ff
-    mov     [esp + 40], ebx                             ; spill T[14]
-    mov     ebx, [esp + 68]                             ; reload T[0]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     esi, ebx                                    ; T[0]
-    and     esi, 0x1ff
-    mov     [esp + 68], ebx                             ; spill T[0]
-    mov     ebx, [esp + 36]                             ; reload T[1]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     esi, ebx                                    ; T[1]
-    and     esi, 0x1ff
-    mov     [esp + 36], ebx                             ; spill T[1]
-    mov     ebx, [esp + 32]                             ; reload T[2]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     esi, ebx                                    ; T[2]
+    rol     ebx, 9                                      ; T[4]
+    mov     esi, ebx                                    ; T[4]
     and     esi, 0x1ff
     add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     esi, ecx                                    ; T[3]
+    rol     ecx, 9                                      ; T[5]
+    mov     esi, ecx                                    ; T[5]
     and     esi, 0x1ff
-    add     ebp, [MARS_table_S + esi*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     esi, ebp                                    ; T[4]
-    and     esi, 0x1ff
-    add     eax, [MARS_table_S + esi*4]
-    rol     eax, 9                                      ; T[5]
-    mov     esi, eax                                    ; T[5]
-    and     esi, 0x1ff
-    mov     [esp + 32], eax                             ; spill T[5]
-    mov     eax, [esp + 56]                             ; reload T[6]
     add     eax, [MARS_table_S + esi*4]
     rol     eax, 9                                      ; T[6]
     mov     esi, eax                                    ; T[6]
     and     esi, 0x1ff
-    mov     [esp + 56], eax                             ; spill T[6]
+    mov     [esp + 20], eax                             ; spill T[6]
     mov     eax, [esp + 12]                             ; reload T[7]
     add     eax, [MARS_table_S + esi*4]
     rol     eax, 9                                      ; T[7]
@@ -5606,2350 +3628,1479 @@ MARS_schedule_256:
     rol     eax, 9                                      ; T[8]
     mov     esi, eax                                    ; T[8]
     and     esi, 0x1ff
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[9]
-    mov     esi, edx                                    ; T[9]
+    mov     [esp + 4], eax                              ; spill T[8]
+    mov     eax, [esp + 8]                              ; reload T[9]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[9]
+    mov     esi, eax                                    ; T[9]
     and     esi, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[9]
-    mov     edx, [esp + 64]                             ; reload T[10]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[10]
-    mov     esi, edx                                    ; T[10]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[10]
+    mov     esi, edi                                    ; T[10]
     and     esi, 0x1ff
-    mov     [esp + 64], edx                             ; spill T[10]
-    mov     edx, [esp + 8]                              ; reload T[11]
-    add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[11]
-    mov     esi, edx                                    ; T[11]
+    mov     [esp + 8], edi                              ; spill T[10]
+    mov     edi, [esp + 24]                             ; reload T[11]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[11]
+    mov     esi, edi                                    ; T[11]
     and     esi, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[11]
-    mov     edx, [esp]                                  ; reload T[12]
+    mov     [esp + 24], edi                             ; spill T[11]
+    mov     edi, [esp + 28]                             ; reload T[12]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[12]
+    mov     esi, edi                                    ; T[12]
+    and     esi, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[12]
+    mov     edi, [esp + 36]                             ; reload T[13]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[13]
+    mov     esi, edi                                    ; T[13]
+    and     esi, 0x1ff
     add     edx, [MARS_table_S + esi*4]
-    rol     edx, 9                                      ; T[12]
-    mov     esi, edx                                    ; T[12]
+    rol     edx, 9                                      ; T[14]
+    mov     esi, edx                                    ; T[14]
+    and     esi, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[14]
+    mov     edx, [esp + 32]                             ; reload T[0]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[0]
+    mov     esi, edx                                    ; T[0]
+    and     esi, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[0]
+    mov     edx, [esp + 16]                             ; reload T[1]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[1]
+    mov     esi, edx                                    ; T[1]
+    and     esi, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[1]
+    mov     edx, [esp]                                  ; reload T[2]
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     esi, edx                                    ; T[2]
+    and     esi, 0x1ff
+    add     ebp, [MARS_table_S + esi*4]
+    rol     ebp, 9                                      ; T[3]
+    mov     esi, ebp                                    ; T[3]
+    and     esi, 0x1ff
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     esi, ebx                                    ; T[4]
+    and     esi, 0x1ff
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     esi, ecx                                    ; T[5]
+    and     esi, 0x1ff
+    mov     [esp], ecx                                  ; spill T[5]
+    mov     ecx, [esp + 20]                             ; reload T[6]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     esi, ecx                                    ; T[6]
+    and     esi, 0x1ff
+    mov     [esp + 20], ecx                             ; spill T[6]
+    mov     ecx, [esp + 12]                             ; reload T[7]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     esi, ecx                                    ; T[7]
+    and     esi, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[7]
+    mov     ecx, [esp + 4]                              ; reload T[8]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     esi, ecx                                    ; T[8]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[9]
+    mov     esi, eax                                    ; T[9]
+    and     esi, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[9]
+    mov     eax, [esp + 8]                              ; reload T[10]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[10]
+    mov     esi, eax                                    ; T[10]
+    and     esi, 0x1ff
+    mov     [esp + 8], eax                              ; spill T[10]
+    mov     eax, [esp + 24]                             ; reload T[11]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[11]
+    mov     esi, eax                                    ; T[11]
+    and     esi, 0x1ff
+    mov     [esp + 24], eax                             ; spill T[11]
+    mov     eax, [esp + 28]                             ; reload T[12]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[12]
+    mov     esi, eax                                    ; T[12]
     and     esi, 0x1ff
     add     edi, [MARS_table_S + esi*4]
     rol     edi, 9                                      ; T[13]
     mov     esi, edi                                    ; T[13]
     and     esi, 0x1ff
-    mov     [esp], edi                                  ; spill T[13]
-    mov     edi, [esp + 40]                             ; reload T[14]
+    mov     [esp + 28], edi                             ; spill T[13]
+    mov     edi, [esp + 36]                             ; reload T[14]
     add     edi, [MARS_table_S + esi*4]
     rol     edi, 9                                      ; T[14]
     mov     esi, edi                                    ; T[14]
     and     esi, 0x1ff
-    mov     [esp + 40], edi                             ; spill T[14]
-    mov     edi, [esp + 68]                             ; reload T[0]
+    mov     [esp + 36], edi                             ; spill T[14]
+    mov     edi, [esp + 32]                             ; reload T[0]
     add     edi, [MARS_table_S + esi*4]
     rol     edi, 9                                      ; T[0]
-    mov     esi, [esp + 172]                            ; reload eKey
+    mov     esi, [esp + 72]                             ; reload eKey
     mov     [esi + 16], edi
-    mov     [esp + 68], edi                             ; spill T[0]
+    mov     [esp + 32], edi                             ; spill T[0]
     and     edi, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[12]
-    mov     edx, [esp + 36]                             ; reload T[1]
-    add     edx, [MARS_table_S + edi*4]
-    rol     edx, 9                                      ; T[1]
-    mov     [esi + 32], edx
-    mov     edi, edx                                    ; T[1]
-    and     edi, 0x1ff
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     [esi + 48], ebx
-    mov     edi, ebx                                    ; T[2]
-    and     edi, 0x1ff
-    add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[3]
-    mov     edi, ecx                                    ; T[3]
-    and     edi, 0x1ff
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[4]
-    mov     [esi + 20], ebp
-    mov     edi, ebp                                    ; T[4]
-    and     edi, 0x1ff
-    mov     [esp + 36], ebp                             ; spill T[4]
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[5]
-    mov     edi, ebp                                    ; T[5]
-    and     edi, 0x1ff
-    mov     [esp + 32], ebp                             ; spill T[5]
-    mov     ebp, [esp + 56]                             ; reload T[6]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[6]
-    mov     edi, ebp                                    ; T[6]
-    and     edi, 0x1ff
-    mov     [esp + 56], ebp                             ; spill T[6]
-    mov     ebp, [esp + 12]                             ; reload T[7]
-    add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     edi, ebp                                    ; T[7]
-    and     edi, 0x1ff
+    mov     [esp + 40], eax                             ; spill T[12]
+    mov     eax, [esp + 16]                             ; reload T[1]
     add     eax, [MARS_table_S + edi*4]
-    rol     eax, 9                                      ; T[8]
-    mov     [esi + 24], eax
-    mov     edi, eax                                    ; T[8]
+    rol     eax, 9                                      ; T[1]
+    mov     [esi + 32], eax
+    mov     edi, eax                                    ; T[1]
     and     edi, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[7]
-    mov     ebp, [esp + 4]                              ; reload T[9]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [esi + 48], edx
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
     add     ebp, [MARS_table_S + edi*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     [esi + 40], ebp
-    mov     edi, ebp                                    ; T[9]
+    rol     ebp, 9                                      ; T[3]
+    mov     edi, ebp                                    ; T[3]
     and     edi, 0x1ff
-    mov     [esp + 4], ecx                              ; spill T[3]
-    mov     ecx, [esp + 64]                             ; reload T[10]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     [esi + 20], ebx
+    mov     edi, ebx                                    ; T[4]
+    and     edi, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[4]
+    mov     ebx, [esp]                                  ; reload T[5]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     [esi + 36], ebx
+    mov     edi, ebx                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp], ebx                                  ; spill T[5]
+    mov     ebx, [esp + 20]                             ; reload T[6]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     [esi + 52], ebx
+    mov     edi, ebx                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[6]
+    mov     ebx, [esp + 12]                             ; reload T[7]
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     edi, ebx                                    ; T[7]
+    and     edi, 0x1ff
     add     ecx, [MARS_table_S + edi*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     edi, ecx                                    ; T[10]
+    rol     ecx, 9                                      ; T[8]
+    mov     [esi + 24], ecx
+    mov     edi, ecx                                    ; T[8]
     and     edi, 0x1ff
-    mov     [esp + 64], ebx                             ; spill T[2]
-    mov     ebx, [esp + 8]                              ; reload T[11]
+    mov     [esp + 12], ebx                             ; spill T[7]
+    mov     ebx, [esp + 4]                              ; reload T[9]
     add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     edi, ebx                                    ; T[11]
+    rol     ebx, 9                                      ; T[9]
+    mov     [esi + 40], ebx
+    mov     edi, ebx                                    ; T[9]
     and     edi, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[11]
-    mov     ebx, [esp + 28]                             ; reload T[12]
-    add     ebx, [MARS_table_S + edi*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     [esi + 28], ebx
-    mov     edi, ebx                                    ; T[12]
+    mov     [esp + 4], ebp                              ; spill T[3]
+    mov     ebp, [esp + 8]                              ; reload T[10]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
     and     edi, 0x1ff
-    mov     esi, [esp]                                  ; reload T[13]
+    mov     [esp + 8], edx                              ; spill T[2]
+    mov     edx, [esp + 24]                             ; reload T[11]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[11]
+    mov     edi, edx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 24], edx                             ; spill T[11]
+    mov     edx, [esp + 40]                             ; reload T[12]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[12]
+    mov     [esi + 28], edx
+    mov     edi, edx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 40], edx                             ; spill T[12]
+    mov     edx, [esp + 28]                             ; reload T[13]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     [esi + 44], edx
+    mov     edi, edx                                    ; T[13]
+    and     edi, 0x1ff
+    mov     esi, [esp + 36]                             ; reload T[14]
     add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[13]
-    mov     edi, esi                                    ; T[13]
-    and     edi, 0x1ff
-    mov     [esp], ebx                                  ; spill T[12]
-    mov     ebx, [esp + 40]                             ; reload T[14]
-    add     ebx, [MARS_table_S + edi*4]
-    mov     edi, eax                                    ; T[8]
-    xor     edi, esi
+    mov     edi, ecx                                    ; T[8]
+    xor     edi, edx
     rol     edi, 3
     xor     edi, 1                                      ; T[0]
-    xor     edi, [esp + 68]                             ; T[0]
-    rol     ebx, 9                                      ; T[14]
-    mov     [esp + 68], ebp                             ; spill T[9]
+    xor     edi, [esp + 32]                             ; T[0]
+    rol     esi, 9                                      ; T[14]
+    mov     [esp + 28], ebx                             ; spill T[9]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 5                                      ; T[1]
+    xor     ebx, eax                                    ; T[1]
+    mov     eax, ebp                                    ; T[10]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 9                                      ; T[2]
+    xor     eax, [esp + 8]                              ; T[2]
+    mov     [esp + 8], ebp                              ; spill T[10]
+    mov     ebp, [esp + 24]                             ; reload T[11]
     xor     ebp, ebx
     rol     ebp, 3
-    xor     ebp, 5                                      ; T[1]
-    xor     ebp, edx                                    ; T[1]
-    mov     [esp + 40], edx                             ; spill T[1]
-    mov     edx, ecx                                    ; T[10]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 9                                      ; T[2]
-    xor     edx, [esp + 64]                             ; T[2]
-    mov     [esp + 28], ecx                             ; spill T[10]
-    mov     ecx, [esp + 8]                              ; reload T[11]
-    xor     ecx, ebp
+    xor     ebp, 13                                     ; T[3]
+    xor     ebp, [esp + 4]                              ; T[3]
+    mov     [esp + 4], ecx                              ; spill T[8]
+    mov     ecx, [esp + 40]                             ; reload T[12]
+    xor     ecx, eax
     rol     ecx, 3
-    xor     ecx, 13                                     ; T[3]
-    xor     ecx, [esp + 4]                              ; T[3]
-    mov     [esp + 4], eax                              ; spill T[8]
-    mov     eax, [esp]                                  ; reload T[12]
-    xor     eax, edx
-    rol     eax, 3
-    xor     eax, 17                                     ; T[4]
-    xor     eax, [esp + 36]                             ; T[4]
-    mov     [esp + 36], esi                             ; spill T[13]
+    xor     ecx, 17                                     ; T[4]
+    xor     ecx, [esp + 16]                             ; T[4]
+    mov     [esp + 16], edx                             ; spill T[13]
+    xor     edx, ebp
+    rol     edx, 3
+    xor     edx, 21                                     ; T[5]
+    xor     edx, [esp]                                  ; T[5]
+    mov     [esp], esi                                  ; spill T[14]
     xor     esi, ecx
     rol     esi, 3
-    xor     esi, 21                                     ; T[5]
-    xor     esi, [esp + 32]                             ; T[5]
-    mov     [esp + 44], ebx                             ; spill T[14]
-    xor     ebx, eax
-    rol     ebx, 3
-    xor     ebx, 25                                     ; T[6]
-    xor     ebx, [esp + 56]                             ; T[6]
-    mov     [esp + 72], edi                             ; spill T[0]
-    xor     edi, esi
+    xor     esi, 25                                     ; T[6]
+    xor     esi, [esp + 20]                             ; T[6]
+    mov     [esp + 20], edi                             ; spill T[0]
+    xor     edi, edx
     rol     edi, 3
     xor     edi, 29                                     ; T[7]
     xor     edi, [esp + 12]                             ; T[7]
-    mov     [esp + 12], ebp                             ; spill T[1]
+    mov     [esp + 12], ebx                             ; spill T[1]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 33                                     ; T[8]
+    xor     ebx, [esp + 4]                              ; T[8]
+    mov     [esp + 4], eax                              ; spill T[2]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 37                                     ; T[9]
+    xor     eax, [esp + 28]                             ; T[9]
+    mov     [esp + 28], ebp                             ; spill T[3]
     xor     ebp, ebx
     rol     ebp, 3
-    xor     ebp, 33                                     ; T[8]
-    xor     ebp, [esp + 4]                              ; T[8]
-    mov     [esp + 4], edx                              ; spill T[2]
-    xor     edx, edi
-    rol     edx, 3
-    xor     edx, 37                                     ; T[9]
-    xor     edx, [esp + 68]                             ; T[9]
-    mov     [esp + 20], ecx                             ; spill T[3]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 41                                     ; T[10]
-    xor     ecx, [esp + 28]                             ; T[10]
-    mov     [esp + 28], ebp                             ; spill T[8]
-    mov     ebp, eax                                    ; T[4]
-    xor     ebp, edx
-    rol     ebp, 3
-    xor     ebp, 45                                     ; T[11]
-    xor     ebp, [esp + 8]                              ; T[11]
-    mov     [esp + 8], edx                              ; spill T[9]
-    mov     edx, esi                                    ; T[5]
-    xor     edx, ecx
-    rol     edx, 3
-    xor     edx, 49                                     ; T[12]
-    xor     edx, [esp]                                  ; T[12]
-    mov     [esp], ecx                                  ; spill T[10]
-    mov     ecx, ebx                                    ; T[6]
-    xor     ecx, ebp
-    rol     ecx, 3
-    xor     ecx, 53                                     ; T[13]
-    xor     ecx, [esp + 36]                             ; T[13]
-    mov     [esp + 76], ecx                             ; spill T[13]
-    mov     ecx, edi                                    ; T[7]
-    xor     ecx, edx
-    rol     ecx, 3
-    xor     ecx, 57                                     ; T[14]
-    xor     ecx, [esp + 44]                             ; T[14]
-    mov     [esp + 44], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 88], edx                             ; spill T[12]
-    mov     edx, [esp + 72]                             ; reload T[0]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[0]
-    mov     ecx, edx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 72], edx                             ; spill T[0]
-    mov     edx, [esp + 12]                             ; reload T[1]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[1]
-    mov     ecx, edx                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 12], edx                             ; spill T[1]
-    mov     edx, [esp + 4]                              ; reload T[2]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[2]
-    mov     ecx, edx                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 4], edx                              ; spill T[2]
-    mov     edx, [esp + 20]                             ; reload T[3]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ecx, edx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ecx, eax                                    ; T[4]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ecx, esi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ecx, ebx                                    ; T[6]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ecx, edi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[7]
-    mov     edi, [esp + 28]                             ; reload T[8]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ecx, edi                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 28], edi                             ; spill T[8]
-    mov     edi, [esp + 8]                              ; reload T[9]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[9]
-    mov     ecx, edi                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[9]
-    mov     edi, [esp]                                  ; reload T[10]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ecx, edi                                    ; T[10]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     ecx, ebp                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], ebp                                  ; spill T[11]
-    mov     ebp, [esp + 88]                             ; reload T[12]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     ecx, ebp                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], ebp                             ; spill T[12]
-    mov     ebp, [esp + 76]                             ; reload T[13]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     ecx, ebp                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 76], ebp                             ; spill T[13]
-    mov     ebp, [esp + 44]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     ecx, ebp                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], ebp                             ; spill T[14]
-    mov     ebp, [esp + 72]                             ; reload T[0]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     ecx, ebp                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 72], ebp                             ; spill T[0]
-    mov     ebp, [esp + 12]                             ; reload T[1]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     ecx, ebp                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 12], ebp                             ; spill T[1]
-    mov     ebp, [esp + 4]                              ; reload T[2]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ecx, ebp                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ecx, edx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ecx, eax                                    ; T[4]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ecx, esi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[6]
-    mov     ecx, ebx                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 4], ebx                              ; spill T[6]
-    mov     ebx, [esp + 20]                             ; reload T[7]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ecx, ebx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 20], ebx                             ; spill T[7]
-    mov     ebx, [esp + 28]                             ; reload T[8]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ecx, ebx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[8]
-    mov     ebx, [esp + 8]                              ; reload T[9]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[10]
-    mov     ecx, edi                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 8], edi                              ; spill T[10]
-    mov     edi, [esp]                                  ; reload T[11]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ecx, edi                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], edi                                  ; spill T[11]
-    mov     edi, [esp + 88]                             ; reload T[12]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ecx, edi                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], edi                             ; spill T[12]
-    mov     edi, [esp + 76]                             ; reload T[13]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ecx, edi                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 76], edi                             ; spill T[13]
-    mov     edi, [esp + 44]                             ; reload T[14]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[14]
-    mov     ecx, edi                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], edi                             ; spill T[14]
-    mov     edi, [esp + 72]                             ; reload T[0]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[0]
-    mov     ecx, edi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 72], edi                             ; spill T[0]
-    mov     edi, [esp + 12]                             ; reload T[1]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     ecx, edi                                    ; T[1]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     ecx, ebp                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ecx, edx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ecx, eax                                    ; T[4]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ecx, esi                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 12], esi                             ; spill T[5]
-    mov     esi, [esp + 4]                              ; reload T[6]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ecx, esi                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 4], esi                              ; spill T[6]
-    mov     esi, [esp + 20]                             ; reload T[7]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ecx, esi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[7]
-    mov     esi, [esp + 28]                             ; reload T[8]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     ecx, esi                                    ; T[8]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 28], ebx                             ; spill T[9]
-    mov     ebx, [esp + 8]                              ; reload T[10]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 8], ebx                              ; spill T[10]
-    mov     ebx, [esp]                                  ; reload T[11]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ecx, ebx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[11]
-    mov     ebx, [esp + 88]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ecx, ebx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 88], ebx                             ; spill T[12]
-    mov     ebx, [esp + 76]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ecx, ebx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 76], ebx                             ; spill T[13]
-    mov     ebx, [esp + 44]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ecx, ebx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 44], ebx                             ; spill T[14]
-    mov     ebx, [esp + 72]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, [esp + 172]                            ; reload eKey
-    mov     [ecx + 56], ebx
-    mov     [esp + 72], ebx                             ; spill T[0]
-    and     ebx, 0x1ff
-    add     edi, [MARS_table_S + ebx*4]
-    rol     edi, 9                                      ; T[1]
-    mov     [ecx + 72], edi
-    mov     ebx, edi                                    ; T[1]
-    and     ebx, 0x1ff
-    add     ebp, [MARS_table_S + ebx*4]
-    rol     ebp, 9                                      ; T[2]
-    mov     [ecx + 88], ebp
-    mov     ebx, ebp                                    ; T[2]
-    and     ebx, 0x1ff
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[3]
-    mov     ebx, edx                                    ; T[3]
-    and     ebx, 0x1ff
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[4]
-    mov     ebx, eax                                    ; T[4]
-    and     ebx, 0x1ff
-    mov     [esp + 128], eax                            ; spill T[4]
-    mov     eax, [esp + 12]                             ; reload T[5]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[5]
-    mov     ebx, eax                                    ; T[5]
-    and     ebx, 0x1ff
-    mov     [esp + 12], eax                             ; spill T[5]
-    mov     eax, [esp + 4]                              ; reload T[6]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ebx, eax                                    ; T[6]
-    and     ebx, 0x1ff
-    mov     [esp + 4], eax                              ; spill T[6]
-    mov     eax, [esp + 20]                             ; reload T[7]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ebx, eax                                    ; T[7]
-    and     ebx, 0x1ff
-    add     esi, [MARS_table_S + ebx*4]
-    rol     esi, 9                                      ; T[8]
-    mov     [ecx + 64], esi
-    mov     ebx, esi                                    ; T[8]
-    and     ebx, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[7]
-    mov     eax, [esp + 28]                             ; reload T[9]
-    add     eax, [MARS_table_S + ebx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     [ecx + 80], eax
-    mov     ebx, eax                                    ; T[9]
-    and     ebx, 0x1ff
-    mov     ecx, [esp + 8]                              ; reload T[10]
-    add     ecx, [MARS_table_S + ebx*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     ebx, ecx                                    ; T[10]
-    and     ebx, 0x1ff
-    mov     [esp + 8], edx                              ; spill T[3]
-    mov     edx, [esp]                                  ; reload T[11]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[11]
-    mov     ebx, edx                                    ; T[11]
-    and     ebx, 0x1ff
-    mov     [esp], edx                                  ; spill T[11]
-    mov     edx, [esp + 88]                             ; reload T[12]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[12]
-    mov     ebx, edx                                    ; T[12]
-    and     ebx, 0x1ff
-    mov     [esp + 28], edx                             ; spill T[12]
-    mov     edx, [esp + 76]                             ; reload T[13]
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[13]
-    mov     ebx, edx                                    ; T[13]
-    and     ebx, 0x1ff
-    mov     [esp + 76], ebp                             ; spill T[2]
-    mov     ebp, [esp + 44]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ebx*4]
-    mov     ebx, esi                                    ; T[8]
-    xor     ebx, edx
+    xor     ebp, 41                                     ; T[10]
+    xor     ebp, [esp + 8]                              ; T[10]
+    mov     [esp + 8], ebx                              ; spill T[8]
+    mov     ebx, ecx                                    ; T[4]
+    xor     ebx, eax
     rol     ebx, 3
-    xor     ebx, 2                                      ; T[0]
-    xor     ebx, [esp + 72]                             ; T[0]
-    rol     ebp, 9                                      ; T[14]
-    mov     [esp + 44], eax                             ; spill T[9]
+    xor     ebx, 45                                     ; T[11]
+    xor     ebx, [esp + 24]                             ; T[11]
+    mov     [esp + 24], eax                             ; spill T[9]
+    mov     eax, edx                                    ; T[5]
     xor     eax, ebp
     rol     eax, 3
-    xor     eax, 6                                      ; T[1]
-    xor     eax, edi                                    ; T[1]
-    mov     [esp + 88], edi                             ; spill T[1]
-    mov     edi, ecx                                    ; T[10]
-    xor     edi, ebx
+    xor     eax, 49                                     ; T[12]
+    xor     eax, [esp + 40]                             ; T[12]
+    mov     [esp + 32], ebp                             ; spill T[10]
+    mov     ebp, esi                                    ; T[6]
+    xor     ebp, ebx
+    rol     ebp, 3
+    xor     ebp, 53                                     ; T[13]
+    xor     ebp, [esp + 16]                             ; T[13]
+    mov     [esp + 16], ebp                             ; spill T[13]
+    mov     ebp, edi                                    ; T[7]
+    xor     ebp, eax
+    rol     ebp, 3
+    xor     ebp, 57                                     ; T[14]
+    xor     ebp, [esp]                                  ; T[14]
+    mov     [esp], ebp                                  ; spill T[14]
+    and     ebp, 0x1ff
+    mov     [esp + 36], eax                             ; spill T[12]
+    mov     eax, [esp + 20]                             ; reload T[0]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[0]
+    mov     ebp, eax                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp + 20], eax                             ; spill T[0]
+    mov     eax, [esp + 12]                             ; reload T[1]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[1]
+    mov     ebp, eax                                    ; T[1]
+    and     ebp, 0x1ff
+    mov     [esp + 12], eax                             ; spill T[1]
+    mov     eax, [esp + 4]                              ; reload T[2]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[2]
+    mov     ebp, eax                                    ; T[2]
+    and     ebp, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[2]
+    mov     eax, [esp + 28]                             ; reload T[3]
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebp, eax                                    ; T[3]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebp, ecx                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ebp, esi                                    ; T[6]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[7]
+    mov     ebp, edi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 28], edi                             ; spill T[7]
+    mov     edi, [esp + 8]                              ; reload T[8]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[8]
+    mov     ebp, edi                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 8], edi                              ; spill T[8]
+    mov     edi, [esp + 24]                             ; reload T[9]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[9]
+    mov     ebp, edi                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[9]
+    mov     edi, [esp + 32]                             ; reload T[10]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     ebp, ebx                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 32], ebx                             ; spill T[11]
+    mov     ebx, [esp + 36]                             ; reload T[12]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     ebp, ebx                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[12]
+    mov     ebx, [esp + 16]                             ; reload T[13]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     ebp, ebx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[13]
+    mov     ebx, [esp]                                  ; reload T[14]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[14]
+    mov     ebp, ebx                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp], ebx                                  ; spill T[14]
+    mov     ebx, [esp + 20]                             ; reload T[0]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[0]
+    mov     ebp, ebx                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[0]
+    mov     ebx, [esp + 12]                             ; reload T[1]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[1]
+    mov     ebp, ebx                                    ; T[1]
+    and     ebp, 0x1ff
+    mov     [esp + 12], ebx                             ; spill T[1]
+    mov     ebx, [esp + 4]                              ; reload T[2]
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ebp, ebx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebp, eax                                    ; T[3]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebp, ecx                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[6]
+    mov     ebp, esi                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[6]
+    mov     esi, [esp + 28]                             ; reload T[7]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[7]
+    mov     ebp, esi                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 28], esi                             ; spill T[7]
+    mov     esi, [esp + 8]                              ; reload T[8]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[8]
+    mov     ebp, esi                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[8]
+    mov     esi, [esp + 24]                             ; reload T[9]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[9]
+    mov     ebp, esi                                    ; T[9]
+    and     ebp, 0x1ff
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[10]
+    mov     edi, [esp + 32]                             ; reload T[11]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[11]
+    mov     ebp, edi                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 32], edi                             ; spill T[11]
+    mov     edi, [esp + 36]                             ; reload T[12]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[12]
+    mov     ebp, edi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 36], edi                             ; spill T[12]
+    mov     edi, [esp + 16]                             ; reload T[13]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[13]
+    mov     ebp, edi                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edi                             ; spill T[13]
+    mov     edi, [esp]                                  ; reload T[14]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[14]
+    mov     ebp, edi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp], edi                                  ; spill T[14]
+    mov     edi, [esp + 20]                             ; reload T[0]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[0]
+    mov     ebp, edi                                    ; T[0]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[0]
+    mov     edi, [esp + 12]                             ; reload T[1]
+    add     edi, [MARS_table_S + ebp*4]
+    rol     edi, 9                                      ; T[1]
+    mov     ebp, edi                                    ; T[1]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     ebp, ebx                                    ; T[2]
+    and     ebp, 0x1ff
+    add     eax, [MARS_table_S + ebp*4]
+    rol     eax, 9                                      ; T[3]
+    mov     ebp, eax                                    ; T[3]
+    and     ebp, 0x1ff
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     ebp, ecx                                    ; T[4]
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     ebp, edx                                    ; T[5]
+    and     ebp, 0x1ff
+    mov     [esp + 12], edx                             ; spill T[5]
+    mov     edx, [esp + 4]                              ; reload T[6]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[6]
+    mov     ebp, edx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 4], edx                              ; spill T[6]
+    mov     edx, [esp + 28]                             ; reload T[7]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ebp, edx                                    ; T[7]
+    and     ebp, 0x1ff
+    mov     [esp + 28], edx                             ; spill T[7]
+    mov     edx, [esp + 8]                              ; reload T[8]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[8]
+    mov     ebp, edx                                    ; T[8]
+    and     ebp, 0x1ff
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[9]
+    mov     ebp, esi                                    ; T[9]
+    and     ebp, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[9]
+    mov     esi, [esp + 24]                             ; reload T[10]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[10]
+    mov     ebp, esi                                    ; T[10]
+    and     ebp, 0x1ff
+    mov     [esp + 24], esi                             ; spill T[10]
+    mov     esi, [esp + 32]                             ; reload T[11]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[11]
+    mov     ebp, esi                                    ; T[11]
+    and     ebp, 0x1ff
+    mov     [esp + 32], esi                             ; spill T[11]
+    mov     esi, [esp + 36]                             ; reload T[12]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[12]
+    mov     ebp, esi                                    ; T[12]
+    and     ebp, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[12]
+    mov     esi, [esp + 16]                             ; reload T[13]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[13]
+    mov     ebp, esi                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[13]
+    mov     esi, [esp]                                  ; reload T[14]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[14]
+    mov     ebp, esi                                    ; T[14]
+    and     ebp, 0x1ff
+    mov     [esp], esi                                  ; spill T[14]
+    mov     esi, [esp + 20]                             ; reload T[0]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[0]
+    mov     ebp, [esp + 72]                             ; reload eKey
+    mov     [ebp + 56], esi
+    mov     [esp + 20], esi                             ; spill T[0]
+    and     esi, 0x1ff
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[1]
+    mov     [ebp + 72], edi
+    mov     esi, edi                                    ; T[1]
+    and     esi, 0x1ff
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[2]
+    mov     [ebp + 88], ebx
+    mov     esi, ebx                                    ; T[2]
+    and     esi, 0x1ff
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[3]
+    mov     esi, eax                                    ; T[3]
+    and     esi, 0x1ff
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[4]
+    mov     [ebp + 60], ecx
+    mov     esi, ecx                                    ; T[4]
+    and     esi, 0x1ff
+    mov     [esp + 40], ecx                             ; spill T[4]
+    mov     ecx, [esp + 12]                             ; reload T[5]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     [ebp + 76], ecx
+    mov     esi, ecx                                    ; T[5]
+    and     esi, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[5]
+    mov     ecx, [esp + 4]                              ; reload T[6]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     [ebp + 92], ecx
+    mov     esi, ecx                                    ; T[6]
+    and     esi, 0x1ff
+    mov     [esp + 4], ecx                              ; spill T[6]
+    mov     ecx, [esp + 28]                             ; reload T[7]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     esi, ecx                                    ; T[7]
+    and     esi, 0x1ff
+    add     edx, [MARS_table_S + esi*4]
+    rol     edx, 9                                      ; T[8]
+    mov     [ebp + 64], edx
+    mov     esi, edx                                    ; T[8]
+    and     esi, 0x1ff
+    mov     [esp + 28], ecx                             ; spill T[7]
+    mov     ecx, [esp + 8]                              ; reload T[9]
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[9]
+    mov     [ebp + 80], ecx
+    mov     esi, ecx                                    ; T[9]
+    and     esi, 0x1ff
+    mov     [esp + 8], eax                              ; spill T[3]
+    mov     eax, [esp + 24]                             ; reload T[10]
+    add     eax, [MARS_table_S + esi*4]
+    rol     eax, 9                                      ; T[10]
+    mov     esi, eax                                    ; T[10]
+    and     esi, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[2]
+    mov     ebx, [esp + 32]                             ; reload T[11]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[11]
+    mov     esi, ebx                                    ; T[11]
+    and     esi, 0x1ff
+    mov     [esp + 32], ebx                             ; spill T[11]
+    mov     ebx, [esp + 36]                             ; reload T[12]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[12]
+    mov     [ebp + 68], ebx
+    mov     esi, ebx                                    ; T[12]
+    and     esi, 0x1ff
+    mov     [esp + 36], ebx                             ; spill T[12]
+    mov     ebx, [esp + 16]                             ; reload T[13]
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[13]
+    mov     [ebp + 84], ebx
+    mov     esi, ebx                                    ; T[13]
+    and     esi, 0x1ff
+    mov     ebp, [esp]                                  ; reload T[14]
+    add     ebp, [MARS_table_S + esi*4]
+    mov     esi, edx                                    ; T[8]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 2                                      ; T[0]
+    xor     esi, [esp + 20]                             ; T[0]
+    rol     ebp, 9                                      ; T[14]
+    mov     [esp + 16], ecx                             ; spill T[9]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 6                                      ; T[1]
+    xor     ecx, edi                                    ; T[1]
+    mov     edi, eax                                    ; T[10]
+    xor     edi, esi
     rol     edi, 3
     xor     edi, 10                                     ; T[2]
-    xor     edi, [esp + 76]                             ; T[2]
-    mov     [esp + 16], ecx                             ; spill T[10]
-    mov     ecx, [esp]                                  ; reload T[11]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 14                                     ; T[3]
-    xor     ecx, [esp + 8]                              ; T[3]
-    mov     [esp + 8], esi                              ; spill T[8]
-    mov     esi, [esp + 28]                             ; reload T[12]
-    xor     esi, edi
-    rol     esi, 3
-    xor     esi, 18                                     ; T[4]
-    xor     esi, [esp + 128]                            ; T[4]
-    mov     [esp + 132], edx                            ; spill T[13]
-    xor     edx, ecx
+    xor     edi, [esp + 24]                             ; T[2]
+    mov     [esp], eax                                  ; spill T[10]
+    mov     eax, [esp + 32]                             ; reload T[11]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 14                                     ; T[3]
+    xor     eax, [esp + 8]                              ; T[3]
+    mov     [esp + 20], edx                             ; spill T[8]
+    mov     edx, [esp + 36]                             ; reload T[12]
+    xor     edx, edi
     rol     edx, 3
-    xor     edx, 22                                     ; T[5]
-    xor     edx, [esp + 12]                             ; T[5]
-    mov     [esp + 48], ebp                             ; spill T[14]
-    xor     ebp, esi
+    xor     edx, 18                                     ; T[4]
+    xor     edx, [esp + 40]                             ; T[4]
+    mov     [esp + 8], ebx                              ; spill T[13]
+    xor     ebx, eax
+    rol     ebx, 3
+    xor     ebx, 22                                     ; T[5]
+    xor     ebx, [esp + 12]                             ; T[5]
+    mov     [esp + 12], ebp                             ; spill T[14]
+    xor     ebp, edx
     rol     ebp, 3
     xor     ebp, 26                                     ; T[6]
     xor     ebp, [esp + 4]                              ; T[6]
-    mov     [esp + 80], ebx                             ; spill T[0]
-    xor     ebx, edx
-    rol     ebx, 3
-    xor     ebx, 30                                     ; T[7]
-    xor     ebx, [esp + 20]                             ; T[7]
-    mov     [esp + 20], eax                             ; spill T[1]
-    xor     eax, ebp
-    rol     eax, 3
-    xor     eax, 34                                     ; T[8]
-    xor     eax, [esp + 8]                              ; T[8]
-    mov     [esp + 60], edi                             ; spill T[2]
-    xor     edi, ebx
+    mov     [esp + 4], esi                              ; spill T[0]
+    xor     esi, ebx
+    rol     esi, 3
+    xor     esi, 30                                     ; T[7]
+    xor     esi, [esp + 28]                             ; T[7]
+    mov     [esp + 24], ecx                             ; spill T[1]
+    xor     ecx, ebp
+    rol     ecx, 3
+    xor     ecx, 34                                     ; T[8]
+    xor     ecx, [esp + 20]                             ; T[8]
+    mov     [esp + 20], edi                             ; spill T[2]
+    xor     edi, esi
     rol     edi, 3
     xor     edi, 38                                     ; T[9]
-    xor     edi, [esp + 44]                             ; T[9]
-    mov     [esp + 24], ecx                             ; spill T[3]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 42                                     ; T[10]
-    xor     ecx, [esp + 16]                             ; T[10]
-    mov     [esp + 16], eax                             ; spill T[8]
-    mov     eax, esi                                    ; T[4]
-    xor     eax, edi
+    xor     edi, [esp + 16]                             ; T[9]
+    mov     [esp + 16], eax                             ; spill T[3]
+    xor     eax, ecx
     rol     eax, 3
-    xor     eax, 46                                     ; T[11]
-    xor     eax, [esp]                                  ; T[11]
-    mov     [esp], edi                                  ; spill T[9]
-    mov     edi, edx                                    ; T[5]
-    xor     edi, ecx
-    rol     edi, 3
-    xor     edi, 50                                     ; T[12]
-    xor     edi, [esp + 28]                             ; T[12]
-    mov     [esp + 52], ecx                             ; spill T[10]
-    mov     ecx, ebp                                    ; T[6]
-    xor     ecx, eax
-    rol     ecx, 3
-    xor     ecx, 54                                     ; T[13]
-    xor     ecx, [esp + 132]                            ; T[13]
-    mov     [esp + 84], ecx                             ; spill T[13]
-    mov     ecx, ebx                                    ; T[7]
+    xor     eax, 42                                     ; T[10]
+    xor     eax, [esp]                                  ; T[10]
+    mov     [esp], ecx                                  ; spill T[8]
+    mov     ecx, edx                                    ; T[4]
     xor     ecx, edi
     rol     ecx, 3
-    xor     ecx, 58                                     ; T[14]
-    xor     ecx, [esp + 48]                             ; T[14]
-    mov     [esp + 48], ecx                             ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 92], edi                             ; spill T[12]
-    mov     edi, [esp + 80]                             ; reload T[0]
-    add     edi, [MARS_table_S + ecx*4]
+    xor     ecx, 46                                     ; T[11]
+    xor     ecx, [esp + 32]                             ; T[11]
+    mov     [esp + 28], edi                             ; spill T[9]
+    mov     edi, ebx                                    ; T[5]
+    xor     edi, eax
+    rol     edi, 3
+    xor     edi, 50                                     ; T[12]
+    xor     edi, [esp + 36]                             ; T[12]
+    mov     [esp + 32], eax                             ; spill T[10]
+    mov     eax, ebp                                    ; T[6]
+    xor     eax, ecx
+    rol     eax, 3
+    xor     eax, 54                                     ; T[13]
+    xor     eax, [esp + 8]                              ; T[13]
+    mov     [esp + 8], eax                              ; spill T[13]
+    mov     eax, esi                                    ; T[7]
+    xor     eax, edi
+    rol     eax, 3
+    xor     eax, 58                                     ; T[14]
+    xor     eax, [esp + 12]                             ; T[14]
+    mov     [esp + 12], eax                             ; spill T[14]
+    and     eax, 0x1ff
+    mov     [esp + 36], edi                             ; spill T[12]
+    mov     edi, [esp + 4]                              ; reload T[0]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[0]
-    mov     ecx, edi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 80], edi                             ; spill T[0]
-    mov     edi, [esp + 20]                             ; reload T[1]
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[0]
+    and     eax, 0x1ff
+    mov     [esp + 4], edi                              ; spill T[0]
+    mov     edi, [esp + 24]                             ; reload T[1]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[1]
-    mov     ecx, edi                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 20], edi                             ; spill T[1]
-    mov     edi, [esp + 60]                             ; reload T[2]
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[1]
+    and     eax, 0x1ff
+    mov     [esp + 24], edi                             ; spill T[1]
+    mov     edi, [esp + 20]                             ; reload T[2]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[2]
-    mov     ecx, edi                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 60], edi                             ; spill T[2]
-    mov     edi, [esp + 24]                             ; reload T[3]
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[2]
+    and     eax, 0x1ff
+    mov     [esp + 20], edi                             ; spill T[2]
+    mov     edi, [esp + 16]                             ; reload T[3]
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ecx, edx                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[3]
+    and     eax, 0x1ff
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[4]
+    mov     eax, edx                                    ; T[4]
+    and     eax, 0x1ff
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     eax, ebx                                    ; T[5]
+    and     eax, 0x1ff
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[6]
-    mov     ecx, ebp                                    ; T[6]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[7]
-    mov     ecx, ebx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[7]
-    mov     ebx, [esp + 16]                             ; reload T[8]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[8]
-    mov     ecx, ebx                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebx                             ; spill T[8]
-    mov     ebx, [esp]                                  ; reload T[9]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[9]
-    mov     ecx, ebx                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[9]
-    mov     ebx, [esp + 52]                             ; reload T[10]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], eax                             ; spill T[11]
-    mov     eax, [esp + 92]                             ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 92], eax                             ; spill T[12]
-    mov     eax, [esp + 84]                             ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 84], eax                             ; spill T[13]
-    mov     eax, [esp + 48]                             ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[14]
-    mov     ecx, eax                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], eax                             ; spill T[14]
-    mov     eax, [esp + 80]                             ; reload T[0]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[0]
-    mov     ecx, eax                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 80], eax                             ; spill T[0]
-    mov     eax, [esp + 20]                             ; reload T[1]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[1]
-    mov     ecx, eax                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 20], eax                             ; spill T[1]
-    mov     eax, [esp + 60]                             ; reload T[2]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ecx, eax                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[6]
+    and     eax, 0x1ff
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[7]
+    mov     eax, esi                                    ; T[7]
+    and     eax, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[7]
+    mov     esi, [esp]                                  ; reload T[8]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[8]
+    mov     eax, esi                                    ; T[8]
+    and     eax, 0x1ff
+    mov     [esp], esi                                  ; spill T[8]
+    mov     esi, [esp + 28]                             ; reload T[9]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[9]
+    mov     eax, esi                                    ; T[9]
+    and     eax, 0x1ff
+    mov     [esp + 28], esi                             ; spill T[9]
+    mov     esi, [esp + 32]                             ; reload T[10]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[10]
+    mov     eax, esi                                    ; T[10]
+    and     eax, 0x1ff
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[11]
+    mov     eax, ecx                                    ; T[11]
+    and     eax, 0x1ff
+    mov     [esp + 32], ecx                             ; spill T[11]
+    mov     ecx, [esp + 36]                             ; reload T[12]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[12]
+    mov     eax, ecx                                    ; T[12]
+    and     eax, 0x1ff
+    mov     [esp + 36], ecx                             ; spill T[12]
+    mov     ecx, [esp + 8]                              ; reload T[13]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[13]
+    mov     eax, ecx                                    ; T[13]
+    and     eax, 0x1ff
+    mov     [esp + 8], ecx                              ; spill T[13]
+    mov     ecx, [esp + 12]                             ; reload T[14]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[14]
+    mov     eax, ecx                                    ; T[14]
+    and     eax, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[14]
+    mov     ecx, [esp + 4]                              ; reload T[0]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[0]
+    mov     eax, ecx                                    ; T[0]
+    and     eax, 0x1ff
+    mov     [esp + 4], ecx                              ; spill T[0]
+    mov     ecx, [esp + 24]                             ; reload T[1]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[1]
+    mov     eax, ecx                                    ; T[1]
+    and     eax, 0x1ff
+    mov     [esp + 24], ecx                             ; spill T[1]
+    mov     ecx, [esp + 20]                             ; reload T[2]
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     eax, ecx                                    ; T[2]
+    and     eax, 0x1ff
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ecx, edx                                    ; T[5]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[3]
+    and     eax, 0x1ff
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[4]
+    mov     eax, edx                                    ; T[4]
+    and     eax, 0x1ff
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     eax, ebx                                    ; T[5]
+    and     eax, 0x1ff
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[6]
-    mov     ecx, ebp                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 60], ebp                             ; spill T[6]
-    mov     ebp, [esp + 24]                             ; reload T[7]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[6]
+    and     eax, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[6]
+    mov     ebp, [esp + 16]                             ; reload T[7]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[7]
-    mov     ecx, ebp                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebp                             ; spill T[7]
-    mov     ebp, [esp + 16]                             ; reload T[8]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[7]
+    and     eax, 0x1ff
+    mov     [esp + 16], ebp                             ; spill T[7]
+    mov     ebp, [esp]                                  ; reload T[8]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[8]
-    mov     ecx, ebp                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[8]
-    mov     ebp, [esp]                                  ; reload T[9]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[8]
+    and     eax, 0x1ff
+    mov     [esp], ebp                                  ; spill T[8]
+    mov     ebp, [esp + 28]                             ; reload T[9]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[9]
-    mov     ecx, ebp                                    ; T[9]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[10]
-    mov     ecx, ebx                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp], ebx                                  ; spill T[10]
-    mov     ebx, [esp + 52]                             ; reload T[11]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[11]
-    mov     ecx, ebx                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], ebx                             ; spill T[11]
-    mov     ebx, [esp + 92]                             ; reload T[12]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[12]
-    mov     ecx, ebx                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 92], ebx                             ; spill T[12]
-    mov     ebx, [esp + 84]                             ; reload T[13]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[13]
-    mov     ecx, ebx                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 84], ebx                             ; spill T[13]
-    mov     ebx, [esp + 48]                             ; reload T[14]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[14]
-    mov     ecx, ebx                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], ebx                             ; spill T[14]
-    mov     ebx, [esp + 80]                             ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, ebx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 80], ebx                             ; spill T[0]
-    mov     ebx, [esp + 20]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ecx, ebx                                    ; T[1]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[2]
-    mov     ecx, eax                                    ; T[2]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[9]
+    and     eax, 0x1ff
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[10]
+    mov     eax, esi                                    ; T[10]
+    and     eax, 0x1ff
+    mov     [esp + 28], esi                             ; spill T[10]
+    mov     esi, [esp + 32]                             ; reload T[11]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[11]
+    mov     eax, esi                                    ; T[11]
+    and     eax, 0x1ff
+    mov     [esp + 32], esi                             ; spill T[11]
+    mov     esi, [esp + 36]                             ; reload T[12]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[12]
+    mov     eax, esi                                    ; T[12]
+    and     eax, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[12]
+    mov     esi, [esp + 8]                              ; reload T[13]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[13]
+    mov     eax, esi                                    ; T[13]
+    and     eax, 0x1ff
+    mov     [esp + 8], esi                              ; spill T[13]
+    mov     esi, [esp + 12]                             ; reload T[14]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[14]
+    mov     eax, esi                                    ; T[14]
+    and     eax, 0x1ff
+    mov     [esp + 12], esi                             ; spill T[14]
+    mov     esi, [esp + 4]                              ; reload T[0]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[0]
+    mov     eax, esi                                    ; T[0]
+    and     eax, 0x1ff
+    mov     [esp + 4], esi                              ; spill T[0]
+    mov     esi, [esp + 24]                             ; reload T[1]
+    add     esi, [MARS_table_S + eax*4]
+    rol     esi, 9                                      ; T[1]
+    mov     eax, esi                                    ; T[1]
+    and     eax, 0x1ff
+    add     ecx, [MARS_table_S + eax*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     eax, ecx                                    ; T[2]
+    and     eax, 0x1ff
+    add     edi, [MARS_table_S + eax*4]
     rol     edi, 9                                      ; T[3]
-    mov     ecx, edi                                    ; T[3]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ecx, esi                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[5]
-    mov     ecx, edx                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 20], edx                             ; spill T[5]
-    mov     edx, [esp + 60]                             ; reload T[6]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[6]
-    mov     ecx, edx                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 60], edx                             ; spill T[6]
-    mov     edx, [esp + 24]                             ; reload T[7]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[7]
-    mov     ecx, edx                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edx                             ; spill T[7]
-    mov     edx, [esp + 16]                             ; reload T[8]
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[8]
-    mov     ecx, edx                                    ; T[8]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, edi                                    ; T[3]
+    and     eax, 0x1ff
+    add     edx, [MARS_table_S + eax*4]
+    rol     edx, 9                                      ; T[4]
+    mov     eax, edx                                    ; T[4]
+    and     eax, 0x1ff
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[5]
+    mov     eax, ebx                                    ; T[5]
+    and     eax, 0x1ff
+    mov     [esp + 24], ebx                             ; spill T[5]
+    mov     ebx, [esp + 20]                             ; reload T[6]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[6]
+    mov     eax, ebx                                    ; T[6]
+    and     eax, 0x1ff
+    mov     [esp + 20], ebx                             ; spill T[6]
+    mov     ebx, [esp + 16]                             ; reload T[7]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[7]
+    mov     eax, ebx                                    ; T[7]
+    and     eax, 0x1ff
+    mov     [esp + 16], ebx                             ; spill T[7]
+    mov     ebx, [esp]                                  ; reload T[8]
+    add     ebx, [MARS_table_S + eax*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     eax, ebx                                    ; T[8]
+    and     eax, 0x1ff
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[9]
-    mov     ecx, ebp                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[9]
-    mov     ebp, [esp]                                  ; reload T[10]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[9]
+    and     eax, 0x1ff
+    mov     [esp], ebp                                  ; spill T[9]
+    mov     ebp, [esp + 28]                             ; reload T[10]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[10]
-    mov     ecx, ebp                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp], ebp                                  ; spill T[10]
-    mov     ebp, [esp + 52]                             ; reload T[11]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[10]
+    and     eax, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, [esp + 32]                             ; reload T[11]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[11]
-    mov     ecx, ebp                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 52], ebp                             ; spill T[11]
-    mov     ebp, [esp + 92]                             ; reload T[12]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[11]
+    and     eax, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[11]
+    mov     ebp, [esp + 36]                             ; reload T[12]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[12]
-    mov     ecx, ebp                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 92], ebp                             ; spill T[12]
-    mov     ebp, [esp + 84]                             ; reload T[13]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[12]
+    and     eax, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[12]
+    mov     ebp, [esp + 8]                              ; reload T[13]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[13]
-    mov     ecx, ebp                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 84], ebp                             ; spill T[13]
-    mov     ebp, [esp + 48]                             ; reload T[14]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[13]
+    and     eax, 0x1ff
+    mov     [esp + 8], ebp                              ; spill T[13]
+    mov     ebp, [esp + 12]                             ; reload T[14]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[14]
-    mov     ecx, ebp                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 48], ebp                             ; spill T[14]
-    mov     ebp, [esp + 80]                             ; reload T[0]
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     eax, ebp                                    ; T[14]
+    and     eax, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[14]
+    mov     ebp, [esp + 4]                              ; reload T[0]
+    add     ebp, [MARS_table_S + eax*4]
     rol     ebp, 9                                      ; T[0]
-    mov     ecx, [esp + 172]                            ; reload eKey
-    mov     [ecx + 96], ebp
-    mov     [esp + 80], ebp                             ; spill T[0]
+    mov     eax, [esp + 72]                             ; reload eKey
+    mov     [eax + 96], ebp
+    mov     [esp + 4], ebp                              ; spill T[0]
     and     ebp, 0x1ff
-    add     ebx, [MARS_table_S + ebp*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     [ecx + 112], ebx
-    mov     ebp, ebx                                    ; T[1]
+    add     esi, [MARS_table_S + ebp*4]
+    rol     esi, 9                                      ; T[1]
+    mov     [eax + 112], esi
+    mov     ebp, esi                                    ; T[1]
     and     ebp, 0x1ff
-    add     eax, [MARS_table_S + ebp*4]
-    rol     eax, 9                                      ; T[2]
-    mov     [ecx + 128], eax
-    mov     ebp, eax                                    ; T[2]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[2]
+    mov     [eax + 128], ecx
+    mov     ebp, ecx                                    ; T[2]
     and     ebp, 0x1ff
     add     edi, [MARS_table_S + ebp*4]
     rol     edi, 9                                      ; T[3]
     mov     ebp, edi                                    ; T[3]
     and     ebp, 0x1ff
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[4]
-    mov     ebp, esi                                    ; T[4]
-    and     ebp, 0x1ff
-    mov     [esp + 136], esi                            ; spill T[4]
-    mov     esi, [esp + 20]                             ; reload T[5]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[5]
-    mov     ebp, esi                                    ; T[5]
-    and     ebp, 0x1ff
-    mov     [esp + 20], esi                             ; spill T[5]
-    mov     esi, [esp + 60]                             ; reload T[6]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[6]
-    mov     ebp, esi                                    ; T[6]
-    and     ebp, 0x1ff
-    mov     [esp + 60], esi                             ; spill T[6]
-    mov     esi, [esp + 24]                             ; reload T[7]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[7]
-    mov     ebp, esi                                    ; T[7]
-    and     ebp, 0x1ff
     add     edx, [MARS_table_S + ebp*4]
-    rol     edx, 9                                      ; T[8]
-    mov     [ecx + 104], edx
-    mov     ebp, edx                                    ; T[8]
+    rol     edx, 9                                      ; T[4]
+    mov     [eax + 100], edx
+    mov     ebp, edx                                    ; T[4]
     and     ebp, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[7]
-    mov     esi, [esp + 16]                             ; reload T[9]
-    add     esi, [MARS_table_S + ebp*4]
-    rol     esi, 9                                      ; T[9]
-    mov     [ecx + 120], esi
-    mov     ebp, esi                                    ; T[9]
+    mov     [esp + 40], edx                             ; spill T[4]
+    mov     edx, [esp + 24]                             ; reload T[5]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[5]
+    mov     [eax + 116], edx
+    mov     ebp, edx                                    ; T[5]
     and     ebp, 0x1ff
-    mov     ecx, [esp]                                  ; reload T[10]
-    add     ecx, [MARS_table_S + ebp*4]
-    rol     ecx, 9                                      ; T[10]
-    mov     ebp, ecx                                    ; T[10]
+    mov     [esp + 24], edx                             ; spill T[5]
+    mov     edx, [esp + 20]                             ; reload T[6]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[6]
+    mov     [eax + 132], edx
+    mov     ebp, edx                                    ; T[6]
+    and     ebp, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[6]
+    mov     edx, [esp + 16]                             ; reload T[7]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[7]
+    mov     ebp, edx                                    ; T[7]
+    and     ebp, 0x1ff
+    add     ebx, [MARS_table_S + ebp*4]
+    rol     ebx, 9                                      ; T[8]
+    mov     [eax + 104], ebx
+    mov     ebp, ebx                                    ; T[8]
+    and     ebp, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[7]
+    mov     edx, [esp]                                  ; reload T[9]
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[9]
+    mov     [eax + 120], edx
+    mov     ebp, edx                                    ; T[9]
     and     ebp, 0x1ff
     mov     [esp], edi                                  ; spill T[3]
-    mov     edi, [esp + 52]                             ; reload T[11]
+    mov     edi, [esp + 28]                             ; reload T[10]
     add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[11]
-    mov     ebp, edi                                    ; T[11]
+    rol     edi, 9                                      ; T[10]
+    mov     ebp, edi                                    ; T[10]
     and     ebp, 0x1ff
-    mov     [esp + 16], edi                             ; spill T[11]
-    mov     edi, [esp + 92]                             ; reload T[12]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[12]
-    mov     ebp, edi                                    ; T[12]
+    mov     [esp + 28], ecx                             ; spill T[2]
+    mov     ecx, [esp + 32]                             ; reload T[11]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[11]
+    mov     ebp, ecx                                    ; T[11]
     and     ebp, 0x1ff
-    mov     [esp + 52], edi                             ; spill T[12]
-    mov     edi, [esp + 84]                             ; reload T[13]
-    add     edi, [MARS_table_S + ebp*4]
-    rol     edi, 9                                      ; T[13]
-    mov     ebp, edi                                    ; T[13]
+    mov     [esp + 32], ecx                             ; spill T[11]
+    mov     ecx, [esp + 36]                             ; reload T[12]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[12]
+    mov     [eax + 108], ecx
+    mov     ebp, ecx                                    ; T[12]
     and     ebp, 0x1ff
-    mov     [esp + 84], eax                             ; spill T[2]
-    mov     eax, [esp + 48]                             ; reload T[14]
+    mov     [esp + 36], ecx                             ; spill T[12]
+    mov     ecx, [esp + 8]                              ; reload T[13]
+    add     ecx, [MARS_table_S + ebp*4]
+    rol     ecx, 9                                      ; T[13]
+    mov     [eax + 124], ecx
+    mov     ebp, ecx                                    ; T[13]
+    and     ebp, 0x1ff
+    mov     eax, [esp + 12]                             ; reload T[14]
     add     eax, [MARS_table_S + ebp*4]
-    mov     ebp, edx                                    ; T[8]
-    xor     ebp, edi
+    mov     ebp, ebx                                    ; T[8]
+    xor     ebp, ecx
     rol     ebp, 3
     xor     ebp, 3                                      ; T[0]
-    xor     ebp, [esp + 80]                             ; T[0]
+    xor     ebp, [esp + 4]                              ; T[0]
     rol     eax, 9                                      ; T[14]
-    mov     [esp + 48], esi                             ; spill T[9]
-    xor     esi, eax
-    rol     esi, 3
-    xor     esi, 7                                      ; T[1]
-    xor     esi, ebx                                    ; T[1]
-    mov     [esp + 92], ebx                             ; spill T[1]
-    mov     ebx, ecx                                    ; T[10]
-    xor     ebx, ebp
-    rol     ebx, 3
-    xor     ebx, 11                                     ; T[2]
-    xor     ebx, [esp + 84]                             ; T[2]
-    mov     [esp + 96], ecx                             ; spill T[10]
-    mov     ecx, [esp + 16]                             ; reload T[11]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 15                                     ; T[3]
-    xor     ecx, [esp]                                  ; T[3]
-    mov     [esp], edx                                  ; spill T[8]
-    mov     edx, [esp + 52]                             ; reload T[12]
-    xor     edx, ebx
+    mov     [esp + 12], edx                             ; spill T[9]
+    xor     edx, eax
     rol     edx, 3
-    xor     edx, 19                                     ; T[4]
-    xor     edx, [esp + 136]                            ; T[4]
-    mov     [esp + 140], edi                            ; spill T[13]
-    xor     edi, ecx
+    xor     edx, 7                                      ; T[1]
+    xor     edx, esi                                    ; T[1]
+    mov     esi, edi                                    ; T[10]
+    xor     esi, ebp
+    rol     esi, 3
+    xor     esi, 11                                     ; T[2]
+    xor     esi, [esp + 28]                             ; T[2]
+    mov     [esp + 4], edi                              ; spill T[10]
+    mov     edi, [esp + 32]                             ; reload T[11]
+    xor     edi, edx
     rol     edi, 3
-    xor     edi, 23                                     ; T[5]
-    xor     edi, [esp + 20]                             ; T[5]
-    mov     [esp + 100], eax                            ; spill T[14]
-    xor     eax, edx
+    xor     edi, 15                                     ; T[3]
+    xor     edi, [esp]                                  ; T[3]
+    mov     [esp], ebx                                  ; spill T[8]
+    mov     ebx, [esp + 36]                             ; reload T[12]
+    xor     ebx, esi
+    rol     ebx, 3
+    xor     ebx, 19                                     ; T[4]
+    xor     ebx, [esp + 40]                             ; T[4]
+    mov     [esp + 8], ecx                              ; spill T[13]
+    xor     ecx, edi
+    rol     ecx, 3
+    xor     ecx, 23                                     ; T[5]
+    xor     ecx, [esp + 24]                             ; T[5]
+    mov     [esp + 24], eax                             ; spill T[14]
+    xor     eax, ebx
     rol     eax, 3
     xor     eax, 27                                     ; T[6]
-    xor     eax, [esp + 60]                             ; T[6]
-    mov     [esp + 104], ebp                            ; spill T[0]
-    xor     ebp, edi
+    xor     eax, [esp + 20]                             ; T[6]
+    mov     [esp + 20], ebp                             ; spill T[0]
+    xor     ebp, ecx
     rol     ebp, 3
     xor     ebp, 31                                     ; T[7]
-    xor     ebp, [esp + 24]                             ; T[7]
-    mov     [esp + 24], esi                             ; spill T[1]
-    xor     esi, eax
+    xor     ebp, [esp + 16]                             ; T[7]
+    mov     [esp + 16], edx                             ; spill T[1]
+    xor     edx, eax
+    rol     edx, 3
+    xor     edx, 35                                     ; T[8]
+    xor     edx, [esp]                                  ; T[8]
+    mov     [esp], esi                                  ; spill T[2]
+    xor     esi, ebp
     rol     esi, 3
-    xor     esi, 35                                     ; T[8]
-    xor     esi, [esp]                                  ; T[8]
-    mov     [esp + 108], ebx                            ; spill T[2]
-    xor     ebx, ebp
-    rol     ebx, 3
-    xor     ebx, 39                                     ; T[9]
-    xor     ebx, [esp + 48]                             ; T[9]
-    mov     [esp + 112], ecx                            ; spill T[3]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 43                                     ; T[10]
-    xor     ecx, [esp + 96]                             ; T[10]
-    mov     [esp + 96], esi                             ; spill T[8]
-    mov     esi, edx                                    ; T[4]
-    xor     esi, ebx
+    xor     esi, 39                                     ; T[9]
+    xor     esi, [esp + 12]                             ; T[9]
+    mov     [esp + 12], edi                             ; spill T[3]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 43                                     ; T[10]
+    xor     edi, [esp + 4]                              ; T[10]
+    mov     [esp + 4], edx                              ; spill T[8]
+    mov     edx, ebx                                    ; T[4]
+    xor     edx, esi
+    rol     edx, 3
+    xor     edx, 47                                     ; T[11]
+    xor     edx, [esp + 32]                             ; T[11]
+    mov     [esp + 28], esi                             ; spill T[9]
+    mov     esi, ecx                                    ; T[5]
+    xor     esi, edi
     rol     esi, 3
-    xor     esi, 47                                     ; T[11]
-    xor     esi, [esp + 16]                             ; T[11]
-    mov     [esp + 16], ebx                             ; spill T[9]
-    mov     ebx, edi                                    ; T[5]
-    xor     ebx, ecx
-    rol     ebx, 3
-    xor     ebx, 51                                     ; T[12]
-    xor     ebx, [esp + 52]                             ; T[12]
-    mov     [esp + 116], ecx                            ; spill T[10]
-    mov     ecx, eax                                    ; T[6]
-    xor     ecx, esi
-    rol     ecx, 3
-    xor     ecx, 55                                     ; T[13]
-    xor     ecx, [esp + 140]                            ; T[13]
-    mov     [esp + 120], ecx                            ; spill T[13]
-    mov     ecx, ebp                                    ; T[7]
-    xor     ecx, ebx
-    rol     ecx, 3
-    xor     ecx, 59                                     ; T[14]
-    xor     ecx, [esp + 100]                            ; T[14]
-    mov     [esp + 100], ecx                            ; spill T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 124], ebx                            ; spill T[12]
-    mov     ebx, [esp + 104]                            ; reload T[0]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[0]
-    mov     ecx, ebx                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 104], ebx                            ; spill T[0]
-    mov     ebx, [esp + 24]                             ; reload T[1]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[1]
-    mov     ecx, ebx                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 24], ebx                             ; spill T[1]
-    mov     ebx, [esp + 108]                            ; reload T[2]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[2]
-    mov     ecx, ebx                                    ; T[2]
-    and     ecx, 0x1ff
-    mov     [esp + 108], ebx                            ; spill T[2]
-    mov     ebx, [esp + 112]                            ; reload T[3]
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ecx, edx                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[6]
-    mov     ecx, eax                                    ; T[6]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[7]
-    mov     ecx, ebp                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 112], ebp                            ; spill T[7]
-    mov     ebp, [esp + 96]                             ; reload T[8]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[8]
-    mov     ecx, ebp                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 96], ebp                             ; spill T[8]
-    mov     ebp, [esp + 16]                             ; reload T[9]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[9]
-    mov     ecx, ebp                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[9]
-    mov     ebp, [esp + 116]                            ; reload T[10]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[10]
-    mov     ecx, ebp                                    ; T[10]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[11]
-    mov     ecx, esi                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 116], esi                            ; spill T[11]
-    mov     esi, [esp + 124]                            ; reload T[12]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[12]
-    mov     ecx, esi                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 124], esi                            ; spill T[12]
-    mov     esi, [esp + 120]                            ; reload T[13]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[13]
-    mov     ecx, esi                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 120], esi                            ; spill T[13]
-    mov     esi, [esp + 100]                            ; reload T[14]
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[14]
-    mov     ecx, esi                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 100], esi                            ; spill T[14]
-    mov     esi, [esp + 104]                            ; reload T[0]
-    add     esi, [MARS_table_S + ecx*4]
+    xor     esi, 51                                     ; T[12]
+    xor     esi, [esp + 36]                             ; T[12]
+    mov     [esp + 32], edi                             ; spill T[10]
+    mov     edi, eax                                    ; T[6]
+    xor     edi, edx
+    rol     edi, 3
+    xor     edi, 55                                     ; T[13]
+    xor     edi, [esp + 8]                              ; T[13]
+    mov     [esp + 8], edi                              ; spill T[13]
+    mov     edi, ebp                                    ; T[7]
+    xor     edi, esi
+    rol     edi, 3
+    xor     edi, 59                                     ; T[14]
+    xor     edi, [esp + 24]                             ; T[14]
+    mov     [esp + 24], edi                             ; spill T[14]
+    and     edi, 0x1ff
+    mov     [esp + 36], esi                             ; spill T[12]
+    mov     esi, [esp + 20]                             ; reload T[0]
+    add     esi, [MARS_table_S + edi*4]
     rol     esi, 9                                      ; T[0]
-    mov     ecx, esi                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 104], esi                            ; spill T[0]
-    mov     esi, [esp + 24]                             ; reload T[1]
-    add     esi, [MARS_table_S + ecx*4]
+    mov     edi, esi                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 20], esi                             ; spill T[0]
+    mov     esi, [esp + 16]                             ; reload T[1]
+    add     esi, [MARS_table_S + edi*4]
     rol     esi, 9                                      ; T[1]
-    mov     ecx, esi                                    ; T[1]
-    and     ecx, 0x1ff
-    mov     [esp + 24], esi                             ; spill T[1]
-    mov     esi, [esp + 108]                            ; reload T[2]
-    add     esi, [MARS_table_S + ecx*4]
+    mov     edi, esi                                    ; T[1]
+    and     edi, 0x1ff
+    mov     [esp + 16], esi                             ; spill T[1]
+    mov     esi, [esp]                                  ; reload T[2]
+    add     esi, [MARS_table_S + edi*4]
     rol     esi, 9                                      ; T[2]
-    mov     ecx, esi                                    ; T[2]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ecx, edx                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
+    mov     edi, esi                                    ; T[2]
+    and     edi, 0x1ff
+    mov     [esp], esi                                  ; spill T[2]
+    mov     esi, [esp + 12]                             ; reload T[3]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[3]
+    mov     edi, esi                                    ; T[3]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     edi, ebx                                    ; T[4]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
     rol     eax, 9                                      ; T[6]
-    mov     ecx, eax                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 108], eax                            ; spill T[6]
-    mov     eax, [esp + 112]                            ; reload T[7]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[7]
-    mov     ecx, eax                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 112], eax                            ; spill T[7]
-    mov     eax, [esp + 96]                             ; reload T[8]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[8]
-    mov     ecx, eax                                    ; T[8]
-    and     ecx, 0x1ff
-    mov     [esp + 96], eax                             ; spill T[8]
-    mov     eax, [esp + 16]                             ; reload T[9]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
+    mov     edi, eax                                    ; T[6]
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[7]
+    mov     edi, ebp                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 12], ebp                             ; spill T[7]
+    mov     ebp, [esp + 4]                              ; reload T[8]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[8]
+    mov     edi, ebp                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 4], ebp                              ; spill T[8]
+    mov     ebp, [esp + 28]                             ; reload T[9]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[9]
+    mov     edi, ebp                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 28], ebp                             ; spill T[9]
+    mov     ebp, [esp + 32]                             ; reload T[10]
+    add     ebp, [MARS_table_S + edi*4]
     rol     ebp, 9                                      ; T[10]
-    mov     ecx, ebp                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[10]
-    mov     ebp, [esp + 116]                            ; reload T[11]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[11]
-    mov     ecx, ebp                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 116], ebp                            ; spill T[11]
-    mov     ebp, [esp + 124]                            ; reload T[12]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[12]
-    mov     ecx, ebp                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 124], ebp                            ; spill T[12]
-    mov     ebp, [esp + 120]                            ; reload T[13]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[13]
-    mov     ecx, ebp                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 120], ebp                            ; spill T[13]
-    mov     ebp, [esp + 100]                            ; reload T[14]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[14]
-    mov     ecx, ebp                                    ; T[14]
-    and     ecx, 0x1ff
-    mov     [esp + 100], ebp                            ; spill T[14]
-    mov     ebp, [esp + 104]                            ; reload T[0]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[0]
-    mov     ecx, ebp                                    ; T[0]
-    and     ecx, 0x1ff
-    mov     [esp + 104], ebp                            ; spill T[0]
-    mov     ebp, [esp + 24]                             ; reload T[1]
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     ecx, ebp                                    ; T[1]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[2]
-    mov     ecx, esi                                    ; T[2]
-    and     ecx, 0x1ff
-    add     ebx, [MARS_table_S + ecx*4]
-    rol     ebx, 9                                      ; T[3]
-    mov     ecx, ebx                                    ; T[3]
-    and     ecx, 0x1ff
-    add     edx, [MARS_table_S + ecx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     ecx, edx                                    ; T[4]
-    and     ecx, 0x1ff
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[5]
-    mov     ecx, edi                                    ; T[5]
-    and     ecx, 0x1ff
-    mov     [esp + 24], edi                             ; spill T[5]
-    mov     edi, [esp + 108]                            ; reload T[6]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[6]
-    mov     ecx, edi                                    ; T[6]
-    and     ecx, 0x1ff
-    mov     [esp + 108], edi                            ; spill T[6]
-    mov     edi, [esp + 112]                            ; reload T[7]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[7]
-    mov     ecx, edi                                    ; T[7]
-    and     ecx, 0x1ff
-    mov     [esp + 112], edi                            ; spill T[7]
-    mov     edi, [esp + 96]                             ; reload T[8]
-    add     edi, [MARS_table_S + ecx*4]
-    rol     edi, 9                                      ; T[8]
-    mov     ecx, edi                                    ; T[8]
-    and     ecx, 0x1ff
-    add     eax, [MARS_table_S + ecx*4]
+    mov     edi, ebp                                    ; T[10]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[11]
+    mov     edi, edx                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 32], edx                             ; spill T[11]
+    mov     edx, [esp + 36]                             ; reload T[12]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[12]
+    mov     edi, edx                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 36], edx                             ; spill T[12]
+    mov     edx, [esp + 8]                              ; reload T[13]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[13]
+    mov     edi, edx                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 8], edx                              ; spill T[13]
+    mov     edx, [esp + 24]                             ; reload T[14]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[14]
+    mov     edi, edx                                    ; T[14]
+    and     edi, 0x1ff
+    mov     [esp + 24], edx                             ; spill T[14]
+    mov     edx, [esp + 20]                             ; reload T[0]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[0]
+    mov     edi, edx                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 20], edx                             ; spill T[0]
+    mov     edx, [esp + 16]                             ; reload T[1]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[1]
+    mov     edi, edx                                    ; T[1]
+    and     edi, 0x1ff
+    mov     [esp + 16], edx                             ; spill T[1]
+    mov     edx, [esp]                                  ; reload T[2]
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[3]
+    mov     edi, esi                                    ; T[3]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     edi, ebx                                    ; T[4]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[6]
+    mov     edi, eax                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], eax                                  ; spill T[6]
+    mov     eax, [esp + 12]                             ; reload T[7]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[7]
+    mov     edi, eax                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 12], eax                             ; spill T[7]
+    mov     eax, [esp + 4]                              ; reload T[8]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[8]
+    mov     edi, eax                                    ; T[8]
+    and     edi, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[8]
+    mov     eax, [esp + 28]                             ; reload T[9]
+    add     eax, [MARS_table_S + edi*4]
     rol     eax, 9                                      ; T[9]
-    mov     ecx, eax                                    ; T[9]
-    and     ecx, 0x1ff
-    mov     [esp + 96], eax                             ; spill T[9]
-    mov     eax, [esp + 16]                             ; reload T[10]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[10]
-    mov     ecx, eax                                    ; T[10]
-    and     ecx, 0x1ff
-    mov     [esp + 16], eax                             ; spill T[10]
-    mov     eax, [esp + 116]                            ; reload T[11]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[11]
-    mov     ecx, eax                                    ; T[11]
-    and     ecx, 0x1ff
-    mov     [esp + 116], eax                            ; spill T[11]
-    mov     eax, [esp + 124]                            ; reload T[12]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[12]
-    mov     ecx, eax                                    ; T[12]
-    and     ecx, 0x1ff
-    mov     [esp + 124], eax                            ; spill T[12]
-    mov     eax, [esp + 120]                            ; reload T[13]
-    add     eax, [MARS_table_S + ecx*4]
-    rol     eax, 9                                      ; T[13]
-    mov     ecx, eax                                    ; T[13]
-    and     ecx, 0x1ff
-    mov     [esp + 120], eax                            ; spill T[13]
-    mov     eax, [esp + 100]                            ; reload T[14]
-    add     eax, [MARS_table_S + ecx*4]
-    shr     eax, 23
-    mov     ecx, [esp + 104]                            ; reload T[0]
-    add     ecx, [MARS_table_S + eax*4]
-    rol     ecx, 9                                      ; T[0]
-    mov     eax, [esp + 172]                            ; reload eKey
-    mov     [eax + 136], ecx
-    mov     [esp + 100], ecx                            ; spill T[0]
-    and     ecx, 0x1ff
-    add     ebp, [MARS_table_S + ecx*4]
-    rol     ebp, 9                                      ; T[1]
-    mov     [eax + 152], ebp
-    mov     ecx, ebp                                    ; T[1]
-    and     ecx, 0x1ff
-    add     esi, [MARS_table_S + ecx*4]
-    rol     esi, 9                                      ; T[2]
-    mov     [eax + 168], esi
-    and     esi, 0x1ff
-    add     ebx, [MARS_table_S + esi*4]
-    shr     ebx, 23
-    add     edx, [MARS_table_S + ebx*4]
-    rol     edx, 9                                      ; T[4]
-    mov     esi, edx                                    ; T[4]
-    and     esi, 0x1ff
-    mov     ebx, [esp + 24]                             ; reload T[5]
-    add     ebx, [MARS_table_S + esi*4]
-    rol     ebx, 9                                      ; T[5]
-    mov     esi, ebx                                    ; T[5]
-    and     esi, 0x1ff
-    mov     ecx, [esp + 108]                            ; reload T[6]
-    add     ecx, [MARS_table_S + esi*4]
-    rol     ecx, 9                                      ; T[6]
-    mov     [eax + 172], ecx
-    and     ecx, 0x1ff
-    mov     esi, [esp + 112]                            ; reload T[7]
-    add     esi, [MARS_table_S + ecx*4]
-    shr     esi, 23
-    mov     ecx, [MARS_table_S + esi*4]
-    add     ecx, edi
-    rol     ecx, 9                                      ; T[8]
-    mov     [eax + 144], ecx
-    mov     esi, ecx                                    ; T[8]
-    and     esi, 0x1ff
-    mov     edi, [esp + 96]                             ; reload T[9]
-    add     edi, [MARS_table_S + esi*4]
-    rol     edi, 9                                      ; T[9]
-    mov     [eax + 160], edi
+    mov     edi, eax                                    ; T[9]
     and     edi, 0x1ff
-    mov     esi, [esp + 16]                             ; reload T[10]
-    add     esi, [MARS_table_S + edi*4]
-    shr     esi, 23
-    mov     edi, [esp + 116]                            ; reload T[11]
-    add     edi, [MARS_table_S + esi*4]
-    shr     edi, 23
-    mov     esi, [esp + 124]                            ; reload T[12]
-    add     esi, [MARS_table_S + edi*4]
-    rol     esi, 9                                      ; T[12]
-    mov     edi, esi                                    ; T[12]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[10]
+    mov     edi, ebp                                    ; T[10]
     and     edi, 0x1ff
-    mov     [esp + 16], ebp                             ; spill T[1]
-    mov     ebp, [esp + 120]                            ; reload T[13]
+    mov     [esp + 28], ebp                             ; spill T[10]
+    mov     ebp, [esp + 32]                             ; reload T[11]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[11]
+    mov     edi, ebp                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 32], ebp                             ; spill T[11]
+    mov     ebp, [esp + 36]                             ; reload T[12]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[12]
+    mov     edi, ebp                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 36], ebp                             ; spill T[12]
+    mov     ebp, [esp + 8]                              ; reload T[13]
     add     ebp, [MARS_table_S + edi*4]
     rol     ebp, 9                                      ; T[13]
-    mov     [eax + 164], ebp
-    mov     edi, [esp + 32]                             ; reload T[5]
-    and     edi, 3
-    mov     edi, [MARS_table_B + edi*4]
-    mov     [esp + 24], ecx                             ; spill T[8]
-    mov     ecx, [esp + 40]                             ; reload T[1]
-    rol     edi, cl
-    mov     ebp, [esp + 32]                             ; reload T[5]
-    or      ebp, 3                                      ; w
-    mov     ecx, ebp                                    ; w
-    shr     ecx, 1
-    xor     ecx, ebp                                    ; equal
-    not     ecx                                         ; equal
-    mov     [esp + 32], ebx                             ; spill T[5]
-    mov     ebx, ecx                                    ; equal
-    shr     ebx, 1
-    and     ebx, ecx                                    ; starts
-    mov     [esp + 40], esi                             ; spill T[12]
-    mov     esi, ecx                                    ; equal
-    shr     esi, 2
-    and     esi, 0x1fffffff
-    and     ebx, esi                                    ; starts
-    mov     esi, ecx                                    ; equal
-    shr     esi, 3
-    and     esi, 0xfffffff
-    and     ebx, esi                                    ; starts
-    mov     esi, ecx                                    ; equal
-    shr     esi, 4
-    and     esi, 0x7ffffff
-    and     ebx, esi                                    ; starts
-    mov     esi, ecx                                    ; equal
-    shr     esi, 5
-    and     esi, 0x3ffffff
-    and     ebx, esi                                    ; starts
-    mov     esi, ecx                                    ; equal
-    shr     esi, 6
-    and     esi, 0x1ffffff
-    and     ebx, esi                                    ; starts
-    mov     esi, ecx                                    ; equal
-    shr     esi, 7
-    and     esi, 0xffffff
-    and     ebx, esi                                    ; starts
-    shr     ecx, 8
-    and     ecx, 0x7fffff
-    and     ebx, ecx                                    ; starts
-    lea     esi, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      esi, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      esi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      esi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      esi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      esi, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      esi, ecx                                    ; mask
-    shl     ebx, 8
-    or      esi, ebx                                    ; mask
-    and     esi, 0x7ffffffc
-    and     esi, edi
-    xor     ebp, esi
-    mov     [eax + 36], ebp
-    mov     esi, [esp + 36]                             ; reload T[13]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 68]                             ; reload T[9]
-    rol     esi, cl
-    mov     edi, [esp + 36]                             ; reload T[13]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 44], edi
-    mov     esi, [esp + 56]                             ; reload T[6]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 64]                             ; reload T[2]
-    rol     esi, cl
-    mov     edi, [esp + 56]                             ; reload T[6]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 52], edi
-    mov     esi, [esp + 128]                            ; reload T[4]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 72]                             ; reload T[0]
-    rol     esi, cl
-    mov     edi, [esp + 128]                            ; reload T[4]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 60], edi
-    mov     esi, [esp + 28]                             ; reload T[12]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 8]                              ; reload T[8]
-    rol     esi, cl
-    mov     edi, [esp + 28]                             ; reload T[12]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 68], edi
-    mov     esi, [esp + 12]                             ; reload T[5]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 88]                             ; reload T[1]
-    rol     esi, cl
-    mov     edi, [esp + 12]                             ; reload T[5]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 76], edi
-    mov     esi, [esp + 132]                            ; reload T[13]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 44]                             ; reload T[9]
-    rol     esi, cl
-    mov     edi, [esp + 132]                            ; reload T[13]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 84], edi
-    mov     esi, [esp + 4]                              ; reload T[6]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 76]                             ; reload T[2]
-    rol     esi, cl
-    mov     edi, [esp + 4]                              ; reload T[6]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 92], edi
-    mov     esi, [esp + 136]                            ; reload T[4]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 80]                             ; reload T[0]
-    rol     esi, cl
-    mov     edi, [esp + 136]                            ; reload T[4]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 100], edi
-    mov     esi, [esp + 52]                             ; reload T[12]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp]                                  ; reload T[8]
-    rol     esi, cl
-    mov     edi, [esp + 52]                             ; reload T[12]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 108], edi
-    mov     esi, [esp + 20]                             ; reload T[5]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 92]                             ; reload T[1]
-    rol     esi, cl
-    mov     edi, [esp + 20]                             ; reload T[5]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 116], edi
-    mov     esi, [esp + 140]                            ; reload T[13]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 48]                             ; reload T[9]
-    rol     esi, cl
-    mov     edi, [esp + 140]                            ; reload T[13]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 124], edi
-    mov     esi, [esp + 60]                             ; reload T[6]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 84]                             ; reload T[2]
-    rol     esi, cl
-    mov     edi, [esp + 60]                             ; reload T[6]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 2
-    and     ecx, 0x1fffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 3
-    and     ecx, 0xfffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 4
-    and     ecx, 0x7ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 5
-    and     ecx, 0x3ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 6
-    and     ecx, 0x1ffffff
-    and     ebx, ecx                                    ; starts
-    mov     ecx, ebp                                    ; equal
-    shr     ecx, 7
-    and     ecx, 0xffffff
-    and     ebx, ecx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     ecx, [ebx*4]
-    or      ebp, ecx                                    ; mask
-    lea     ecx, [ebx*8]
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 4
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 5
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 6
-    or      ebp, ecx                                    ; mask
-    mov     ecx, ebx                                    ; starts
-    shl     ecx, 7
-    or      ebp, ecx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 132], edi
-    mov     esi, edx                                    ; T[4]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 100]                            ; reload T[0]
-    rol     esi, cl
-    or      edx, 3                                      ; w
-    mov     edi, edx                                    ; w
-    shr     edi, 1
-    xor     edi, edx                                    ; equal
-    not     edi                                         ; equal
-    mov     ebp, edi                                    ; equal
-    shr     ebp, 1
-    and     ebp, edi                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 2
-    and     ebx, 0x1fffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 3
-    and     ebx, 0xfffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 4
-    and     ebx, 0x7ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 5
-    and     ebx, 0x3ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 6
-    and     ebx, 0x1ffffff
-    and     ebp, ebx                                    ; starts
-    mov     ebx, edi                                    ; equal
-    shr     ebx, 7
-    and     ebx, 0xffffff
-    and     ebp, ebx                                    ; starts
-    shr     edi, 8
-    and     edi, 0x7fffff
-    and     ebp, edi                                    ; starts
-    lea     edi, [ebp + ebp]                            ; mask
-    lea     ebx, [ebp*4]
-    or      edi, ebx                                    ; mask
-    lea     ebx, [ebp*8]
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 4
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 5
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 6
-    or      edi, ebx                                    ; mask
-    mov     ebx, ebp                                    ; starts
-    shl     ebx, 7
-    or      edi, ebx                                    ; mask
-    shl     ebp, 8
-    or      edi, ebp                                    ; mask
-    and     edi, 0x7ffffffc
-    and     edi, esi
-    xor     edx, edi
-    mov     [eax + 140], edx
-    mov     esi, [esp + 40]                             ; reload T[12]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 24]                             ; reload T[8]
-    rol     esi, cl
-    mov     edi, [esp + 40]                             ; reload T[12]
-    or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 2
-    and     edx, 0x1fffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 3
-    and     edx, 0xfffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 4
-    and     edx, 0x7ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 5
-    and     edx, 0x3ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 6
-    and     edx, 0x1ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 7
-    and     edx, 0xffffff
-    and     ebx, edx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     edx, [ebx*4]
-    or      ebp, edx                                    ; mask
-    lea     edx, [ebx*8]
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 4
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 5
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 6
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 7
-    or      ebp, edx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
+    mov     edi, ebp                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 8], ebp                              ; spill T[13]
+    mov     ebp, [esp + 24]                             ; reload T[14]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[14]
+    mov     edi, ebp                                    ; T[14]
+    and     edi, 0x1ff
+    mov     [esp + 24], ebp                             ; spill T[14]
+    mov     ebp, [esp + 20]                             ; reload T[0]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[0]
+    mov     edi, ebp                                    ; T[0]
+    and     edi, 0x1ff
+    mov     [esp + 20], ebp                             ; spill T[0]
+    mov     ebp, [esp + 16]                             ; reload T[1]
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     edi, ebp                                    ; T[1]
+    and     edi, 0x1ff
+    add     edx, [MARS_table_S + edi*4]
+    rol     edx, 9                                      ; T[2]
+    mov     edi, edx                                    ; T[2]
+    and     edi, 0x1ff
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[3]
+    mov     edi, esi                                    ; T[3]
+    and     edi, 0x1ff
+    add     ebx, [MARS_table_S + edi*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     edi, ebx                                    ; T[4]
+    and     edi, 0x1ff
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[5]
+    mov     edi, ecx                                    ; T[5]
+    and     edi, 0x1ff
+    mov     [esp + 16], ecx                             ; spill T[5]
+    mov     ecx, [esp]                                  ; reload T[6]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[6]
+    mov     edi, ecx                                    ; T[6]
+    and     edi, 0x1ff
+    mov     [esp], ecx                                  ; spill T[6]
+    mov     ecx, [esp + 12]                             ; reload T[7]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[7]
+    mov     edi, ecx                                    ; T[7]
+    and     edi, 0x1ff
+    mov     [esp + 12], ecx                             ; spill T[7]
+    mov     ecx, [esp + 4]                              ; reload T[8]
+    add     ecx, [MARS_table_S + edi*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     edi, ecx                                    ; T[8]
+    and     edi, 0x1ff
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[9]
+    mov     edi, eax                                    ; T[9]
+    and     edi, 0x1ff
+    mov     [esp + 4], eax                              ; spill T[9]
+    mov     eax, [esp + 28]                             ; reload T[10]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[10]
+    mov     edi, eax                                    ; T[10]
+    and     edi, 0x1ff
+    mov     [esp + 28], eax                             ; spill T[10]
+    mov     eax, [esp + 32]                             ; reload T[11]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[11]
+    mov     edi, eax                                    ; T[11]
+    and     edi, 0x1ff
+    mov     [esp + 32], eax                             ; spill T[11]
+    mov     eax, [esp + 36]                             ; reload T[12]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[12]
+    mov     edi, eax                                    ; T[12]
+    and     edi, 0x1ff
+    mov     [esp + 36], eax                             ; spill T[12]
+    mov     eax, [esp + 8]                              ; reload T[13]
+    add     eax, [MARS_table_S + edi*4]
+    rol     eax, 9                                      ; T[13]
+    mov     edi, eax                                    ; T[13]
+    and     edi, 0x1ff
+    mov     [esp + 8], eax                              ; spill T[13]
+    mov     eax, [esp + 24]                             ; reload T[14]
+    add     eax, [MARS_table_S + edi*4]
+    shr     eax, 23
+    mov     edi, [esp + 20]                             ; reload T[0]
+    add     edi, [MARS_table_S + eax*4]
+    rol     edi, 9                                      ; T[0]
+    mov     eax, [esp + 72]                             ; reload eKey
+    mov     [eax + 136], edi
+    and     edi, 0x1ff
+    add     ebp, [MARS_table_S + edi*4]
+    rol     ebp, 9                                      ; T[1]
+    mov     [eax + 152], ebp
+    and     ebp, 0x1ff
+    add     edx, [MARS_table_S + ebp*4]
+    rol     edx, 9                                      ; T[2]
+    mov     [eax + 168], edx
+    and     edx, 0x1ff
+    add     esi, [MARS_table_S + edx*4]
+    shr     esi, 23
+    add     ebx, [MARS_table_S + esi*4]
+    rol     ebx, 9                                      ; T[4]
+    mov     [eax + 140], ebx
+    and     ebx, 0x1ff
+    mov     esi, [esp + 16]                             ; reload T[5]
+    add     esi, [MARS_table_S + ebx*4]
+    rol     esi, 9                                      ; T[5]
+    mov     [eax + 156], esi
+    and     esi, 0x1ff
+    mov     edi, [esp]                                  ; reload T[6]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[6]
+    mov     [eax + 172], edi
+    and     edi, 0x1ff
+    mov     esi, [esp + 12]                             ; reload T[7]
+    add     esi, [MARS_table_S + edi*4]
+    shr     esi, 23
+    add     ecx, [MARS_table_S + esi*4]
+    rol     ecx, 9                                      ; T[8]
+    mov     [eax + 144], ecx
+    and     ecx, 0x1ff
+    mov     esi, [esp + 4]                              ; reload T[9]
+    add     esi, [MARS_table_S + ecx*4]
+    rol     esi, 9                                      ; T[9]
+    mov     [eax + 160], esi
+    and     esi, 0x1ff
+    mov     edi, [esp + 28]                             ; reload T[10]
+    add     edi, [MARS_table_S + esi*4]
+    shr     edi, 23
+    mov     esi, [esp + 32]                             ; reload T[11]
+    add     esi, [MARS_table_S + edi*4]
+    shr     esi, 23
+    mov     edi, [esp + 36]                             ; reload T[12]
+    add     edi, [MARS_table_S + esi*4]
+    rol     edi, 9                                      ; T[12]
     mov     [eax + 148], edi
-    mov     esi, [esp + 32]                             ; reload T[5]
-    and     esi, 3
-    mov     esi, [MARS_table_B + esi*4]
-    mov     ecx, [esp + 16]                             ; reload T[1]
-    rol     esi, cl
-    mov     edi, [esp + 32]                             ; reload T[5]
+    and     edi, 0x1ff
+    mov     esi, [esp + 8]                              ; reload T[13]
+    add     esi, [MARS_table_S + edi*4]
+    rol     esi, 9                                      ; T[13]
+    mov     [eax + 164], esi
+    mov     esi, 5
+    mov     ebp, eax                                    ; eKey
+.loop1:
+    mov     edi, [ebp + esi*4 + 16]
+    mov     ebx, edi
+    mov     ecx, [ebp + esi*4 + 12]
     or      edi, 3                                      ; w
-    mov     ebp, edi                                    ; w
-    shr     ebp, 1
-    xor     ebp, edi                                    ; equal
-    not     ebp                                         ; equal
-    mov     ebx, ebp                                    ; equal
-    shr     ebx, 1
-    and     ebx, ebp                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 2
-    and     edx, 0x1fffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 3
-    and     edx, 0xfffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 4
-    and     edx, 0x7ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 5
-    and     edx, 0x3ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 6
-    and     edx, 0x1ffffff
-    and     ebx, edx                                    ; starts
-    mov     edx, ebp                                    ; equal
-    shr     edx, 7
-    and     edx, 0xffffff
-    and     ebx, edx                                    ; starts
-    shr     ebp, 8
-    and     ebp, 0x7fffff
-    and     ebx, ebp                                    ; starts
-    lea     ebp, [ebx + ebx]                            ; mask
-    lea     edx, [ebx*4]
-    or      ebp, edx                                    ; mask
-    lea     edx, [ebx*8]
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 4
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 5
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 6
-    or      ebp, edx                                    ; mask
-    mov     edx, ebx                                    ; starts
-    shl     edx, 7
-    or      ebp, edx                                    ; mask
-    shl     ebx, 8
-    or      ebp, ebx                                    ; mask
-    and     ebp, 0x7ffffffc
-    and     ebp, esi
-    xor     edi, ebp
-    mov     [eax + 156], edi
-    add     esp, 144
+    and     ebx, 3
+    mov     ebx, [MARS_table_B + ebx*4]
+    mov     edx, edi                                    ; w
+    rol     ebx, cl
+    shr     edx, 1
+    xor     edx, edi                                    ; equal
+    not     edx                                         ; equal
+    mov     eax, edx                                    ; equal
+    shr     eax, 1
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 2
+    and     ecx, 0x1fffffff
+    and     eax, edx                                    ; starts
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 3
+    and     ecx, 0xfffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 4
+    and     ecx, 0x7ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 5
+    and     ecx, 0x3ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 6
+    and     ecx, 0x1ffffff
+    and     eax, ecx                                    ; starts
+    mov     ecx, edx                                    ; equal
+    shr     ecx, 7
+    and     ecx, 0xffffff
+    and     eax, ecx                                    ; starts
+    shr     edx, 8
+    and     edx, 0x7fffff
+    and     eax, edx                                    ; starts
+    lea     edx, [eax + eax]                            ; mask
+    lea     ecx, [eax*4]
+    or      edx, ecx                                    ; mask
+    lea     ecx, [eax*8]
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 4
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 5
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 6
+    or      edx, ecx                                    ; mask
+    mov     ecx, eax                                    ; starts
+    shl     ecx, 7
+    or      edx, ecx                                    ; mask
+    shl     eax, 8
+    or      edx, eax                                    ; mask
+    and     edx, 0x7ffffffc
+    and     edx, ebx
+    xor     edi, edx
+    mov     [ebp + esi*4 + 16], edi
+    add     esi, 2
+    cmp     esi, 37
+    jnz     near .loop1
+    add     esp, 44
 .frame6:
     pop     edi
 .frame7:
@@ -7959,22 +5110,25 @@ MARS_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 160
+    sub     esp, 60
 .frame11:
     xor     edx, edx
-    mov     ecx, 160
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 160
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    mov     [esp + 48], edx
+    mov     [esp + 52], edx
+    mov     [esp + 56], edx
+    add     esp, 60
 .frame12:
     ret
 .finish:
@@ -8138,580 +5292,618 @@ MARSEnc:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 32
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 56], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 56]                             ; reload count
+    mov     [esp + 8], eax
+    mov     eax, [esp + 52]                             ; reload in
+    mov     [esp + 12], eax
+    mov     eax, [esp + 64]                             ; reload out
+    mov     [esp + 20], eax
     align   16
 .loop3:
-.loop3.forward_mixing.1:
-    movd    mm1, ebx                                    ; park out
-.loop3.prewhitening.1:
-    mov     edx, [edi]                                  ; D[0]
-    add     edx, [ebp - 128]                            ; D[0]
-    mov     eax, [edi + 4]                              ; D[1]
-    add     eax, [ebp - 124]                            ; D[1]
-    movzx   ebx, dl
-    xor     eax, [MARS_table_S0 + ebx*4]
-    movd    mm0, esi                                    ; park count
-    mov     ecx, [edi + 8]                              ; D[2]
-    movzx   ebx, dh
-    mov     ebx, [MARS_table_S1 + ebx*4]                ; D[1]
-    mov     esi, [edi + 12]                             ; D[3]
-    add     ebx, eax                                    ; D[1]
-    rol     edx, 16
-    movzx   eax, dl
-    add     ecx, [MARS_table_S0 + eax*4]                ; D[2]
-    mov     eax, [ebp - 116]
-    add     eax, esi                                    ; D[3]
-    movzx   esi, dh
-    ror     edx, 8                                      ; D[0]
-    add     ecx, [ebp - 120]                            ; D[2]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[3]
-    xor     eax, esi                                    ; D[3]
-    movzx   esi, bl
-    xor     ecx, [MARS_table_S0 + esi*4]
-    movzx   esi, bh
+    cmp     dword [esp + 8], 0x200
+    jae     short .else7
+    mov     eax, [esp + 8]                              ; reload count
+    mov     [esp + 16], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 12]                             ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 16], 128
+.end8:
+    mov     edi, [esp + 16]                             ; reload
+    shl     edi, 4
+    mov     esi, [esp + 12]                             ; reload in
+    add     esi, edi                                    ; end of in
+    mov     [esp + 24], esi
+    mov     eax, [esp + 20]                             ; reload out
+    add     eax, edi                                    ; end of out
+    mov     [esp + 28], eax
+    neg     edi
+    mov     ebp, [esp + 60]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 4], ebp
+    align   16
+.loop12:
+.loop12.forward_mixing.1:
+    movd    mm0, edi                                    ; park offset
+.loop12.prewhitening.1:
+    mov     ebx, [ebp - 128]                            ; D[0]
+    add     ebx, [esi + edi]                            ; D[0]
+    mov     ecx, [ebp - 116]                            ; D[3]
+    mov     edx, [esi + edi + 4]                        ; D[1]
+    add     ecx, [esi + edi + 12]                       ; D[3]
+    add     edx, [ebp - 124]                            ; D[1]
+    movzx   eax, bl
+    mov     eax, [MARS_table_S0 + eax*4]
+    xor     edx, eax
+    movzx   eax, bh
+    add     edx, [MARS_table_S1 + eax*4]                ; D[1]
     rol     ebx, 16
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    add     ecx, esi                                    ; D[1]
+    mov     eax, [esi + edi + 8]                        ; D[2]
+    add     eax, [ebp - 120]                            ; D[2]
+    movzx   ebp, bh
+    xor     ecx, [MARS_table_S1 + ebp*4]                ; D[3]
+    movzx   ebp, bl
+    movzx   esi, dh
+    movzx   edi, dl
+    mov     edi, [MARS_table_S0 + edi*4]
+    add     eax, [MARS_table_S0 + ebp*4]                ; D[2]
+    rol     edx, 16
+    xor     eax, edi
+    mov     esi, [MARS_table_S1 + esi*4]
+    add     eax, esi                                    ; D[1]
+    movzx   esi, al
+    movzx   ebp, dl
+    movzx   edi, dh
+    mov     edi, [MARS_table_S1 + edi*4]                ; D[3]
+    ror     ebx, 8                                      ; D[0]
+    add     ebx, ecx                                    ; D[0]
+    add     ecx, [MARS_table_S0 + ebp*4]                ; D[2]
+    mov     esi, [MARS_table_S0 + esi*4]
+    xor     ebx, edi                                    ; D[3]
+    xor     ecx, esi
+    movzx   ebp, ah
+    ror     edx, 8                                      ; D[0]
     add     edx, eax                                    ; D[0]
+    rol     eax, 16
+    mov     edi, [MARS_table_S1 + ebp*4]                ; D[1]
+    add     ecx, edi                                    ; D[1]
+    movzx   esi, ah
+    xor     edx, [MARS_table_S1 + esi*4]                ; D[3]
+    movzx   esi, cl
+    movzx   edi, al
+    add     ebx, [MARS_table_S0 + edi*4]                ; D[2]
+    movzx   edi, ch
+    rol     ecx, 16
+    mov     esi, [MARS_table_S0 + esi*4]
+    movzx   ebp, ch
+    xor     ebx, esi
+    mov     esi, [MARS_table_S1 + edi*4]                ; D[1]
+    mov     ebp, [MARS_table_S1 + ebp*4]                ; D[3]
+    movzx   edi, cl
+    ror     eax, 8                                      ; D[0]
+    add     ebx, esi                                    ; D[1]
+    add     edx, [MARS_table_S0 + edi*4]                ; D[2]
+    ror     ecx, 8                                      ; D[0]
+    movzx   esi, bl
+    xor     eax, ebp                                    ; D[3]
+    xor     edx, [MARS_table_S0 + esi*4]
+    movzx   esi, bh
+    add     edx, [MARS_table_S1 + esi*4]                ; D[1]
+    rol     ebx, 16
+    movzx   esi, dl
+    movzx   ebp, dh
+    movzx   edi, bh
+    xor     ecx, [MARS_table_S1 + edi*4]                ; D[3]
+    mov     edi, ebx
+    ror     edi, 8                                      ; D[0]
+    rol     edx, 16
+    movzx   ebx, bl
+    add     eax, [MARS_table_S0 + ebx*4]                ; D[2]
+    xor     eax, [MARS_table_S0 + esi*4]
+    mov     ebx, [MARS_table_S1 + ebp*4]                ; D[1]
+    lea     ebx, [ebx + eax]                            ; D[1]
+    movzx   ebp, dh
+    lea     eax, [edi + ecx]                            ; D[0]
+    movzx   edi, dl
+    ror     edx, 8                                      ; D[0]
+    xor     eax, [MARS_table_S1 + ebp*4]                ; D[3]
+    movzx   esi, bl
+    mov     esi, [MARS_table_S0 + esi*4]
+    add     edx, ebx                                    ; D[0]
+    movzx   ebp, bh
+    add     ecx, [MARS_table_S0 + edi*4]                ; D[2]
+    rol     ebx, 16
+    mov     ebp, [MARS_table_S1 + ebp*4]                ; D[1]
+    xor     ecx, esi
     movzx   esi, bl
     add     eax, [MARS_table_S0 + esi*4]                ; D[2]
     movzx   esi, bh
     ror     ebx, 8                                      ; D[0]
     xor     edx, [MARS_table_S1 + esi*4]                ; D[3]
+    add     ecx, ebp                                    ; D[1]
     movzx   esi, cl
+.loop12.core.1:
+    mov     ebp, [esp + 4]                              ; reload eKey
+    mov     edi, [ebp - 112]                            ; m
     mov     esi, [MARS_table_S0 + esi*4]
     xor     eax, esi
     movzx   esi, ch
-    add     ebx, ecx                                    ; D[0]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     ecx, 16
-    add     eax, esi                                    ; D[1]
-    movzx   esi, ch
-    xor     ebx, [MARS_table_S1 + esi*4]                ; D[3]
-    movzx   esi, cl
-    ror     ecx, 8                                      ; D[0]
-    add     edx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, al
-    xor     edx, [MARS_table_S0 + esi*4]
-    movzx   esi, ah
-    rol     eax, 16
-    add     edx, [MARS_table_S1 + esi*4]                ; D[1]
-    movzx   esi, al
-    add     ebx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, ah
-    xor     ecx, [MARS_table_S1 + esi*4]                ; D[3]
-    movzx   esi, dl
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     ebx, esi
-    movzx   esi, dh
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     edx, 16
-    add     ebx, esi                                    ; D[1]
-    movzx   esi, dl
-    add     ecx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, bl
-    mov     esi, [MARS_table_S0 + esi*4]
-    ror     eax, 8                                      ; D[0]
-    movzx   ebp, dh
-    xor     eax, [MARS_table_S1 + ebp*4]                ; D[3]
-    xor     ecx, esi
-    movzx   esi, bh
-    rol     ebx, 16
-    ror     edx, 8                                      ; D[0]
-    movzx   ebp, bl
-    add     edx, eax                                    ; D[0]
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    add     ecx, esi                                    ; D[1]
-    movzx   esi, bh
-    xor     edx, [MARS_table_S1 + esi*4]                ; D[3]
-    ror     ebx, 8                                      ; D[0]
-    add     eax, [MARS_table_S0 + ebp*4]                ; D[2]
-    movzx   esi, cl
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     eax, esi
-    movzx   esi, ch
-    add     ebx, ecx                                    ; D[0]
-    rol     ecx, 16
-    movzx   ebp, ch
-    xor     ebx, [MARS_table_S1 + ebp*4]                ; D[3]
     mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
     add     eax, esi                                    ; D[1]
+    rol     ecx, 16
     movzx   esi, cl
-    ror     ecx, 8                                      ; D[0]
     add     edx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, al
-    mov     esi, [MARS_table_S0 + esi*4]
-    xor     edx, esi
-    movzx   esi, ah
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     eax, 16
-    movzx   ebp, ah
-    xor     ecx, [MARS_table_S1 + ebp*4]                ; D[3]
-.loop3.core.1:
-    mov     ebp, [esp]                                  ; reload eKey
-    add     edx, esi                                    ; D[1]
-    movzx   esi, al
-    ror     eax, 8                                      ; D[0]
-    movd    mm2, eax                                    ; park D[0]
-    mov     eax, [ebp - 108]
-    add     ebx, [MARS_table_S0 + esi*4]                ; D[2]
-    mov     esi, [ebp - 112]
-    add     esi, edx                                    ; m
-    mov     ebp, esi                                    ; m
-    rol     edx, 13                                     ; D[0]
-    movd    mm3, ecx                                    ; park D[3]
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
-    imul    eax, edx
-    rol     eax, 5                                      ; r1
-    mov     ecx, eax                                    ; r1
-    rol     esi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     ebp, eax
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    add     ebx, ebp                                    ; D[1]
-    movd    eax, mm3                                    ; unpark D[3]
-    add     eax, esi                                    ; D[2]
-.loop3.core.2:
-    mov     ebp, [esp]                                  ; reload eKey
-    movd    esi, mm2                                    ; unpark D[0]
-    xor     esi, ecx                                    ; D[3]
-    movd    mm2, edi                                    ; park in
-    mov     ecx, [ebp - 104]
-    mov     edi, [ebp - 100]
-    add     ecx, ebx                                    ; m
-    rol     ebx, 13                                     ; D[0]
-    imul    edi, ebx
-    mov     ebp, ecx                                    ; m
-    movd    mm3, ecx                                    ; park m
-    and     ebp, 0x1ff
-    rol     edi, 5                                      ; r1
-    mov     ecx, edi                                    ; r1
-    movd    mm4, ebx                                    ; park D[0]
-    movd    ebx, mm3                                    ; unpark m
-    rol     ebx, cl                                     ; m
-    add     ebx, esi                                    ; D[2]
-    rol     ecx, 5                                      ; r2
-    mov     ebp, [MARS_table_S + ebp*4]
-    xor     ebp, edi
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    add     eax, ebp                                    ; D[1]
-    xor     edx, ecx                                    ; D[3]
-.loop3.core.3:
-    mov     ebp, [esp]                                  ; reload eKey
-    mov     esi, [ebp - 96]
-    add     esi, eax                                    ; m
+    mov     esi, ecx
+    movzx   ecx, ch
+    add     edi, eax                                    ; m
+    xor     ebx, [MARS_table_S1 + ecx*4]                ; D[3]
+    mov     ecx, [ebp - 108]
     rol     eax, 13                                     ; D[0]
-    mov     edi, esi                                    ; m
-    mov     ecx, [ebp - 92]
-    and     edi, 0x1ff
-    mov     edi, [MARS_table_S + edi*4]
     imul    ecx, eax
-    rol     ecx, 5                                      ; r1
-    xor     edi, ecx
-    rol     esi, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     edi, ecx
-    rol     edi, cl                                     ; l
-    add     ebx, edi                                    ; D[1]
-.loop3.core.4:
-    mov     edi, [ebp - 88]
-    add     edi, ebx                                    ; m
-    rol     ebx, 13                                     ; D[0]
-    add     edx, esi                                    ; D[2]
-    movd    esi, mm4                                    ; unpark D[0]
-    movd    mm3, eax                                    ; park D[0]
-    xor     esi, ecx                                    ; D[3]
-    mov     ecx, [ebp - 84]
-    movd    eax, mm2                                    ; unpark in
-    imul    ecx, ebx
-    add     eax, 16
-    movd    mm2, eax                                    ; park
+    movd    mm1, eax                                    ; park D[0]
     mov     eax, edi                                    ; m
     and     eax, 0x1ff
-    mov     eax, [MARS_table_S + eax*4]
     rol     ecx, 5                                      ; r1
-    xor     eax, ecx
+    mov     eax, [MARS_table_S + eax*4]
     rol     edi, cl                                     ; m
+    xor     eax, ecx
     rol     ecx, 5                                      ; r2
     xor     eax, ecx
     rol     eax, cl                                     ; l
     add     edx, eax                                    ; D[1]
-    lea     esi, [esi + edi]                            ; D[2]
-    movd    edi, mm3                                    ; unpark D[0]
-    xor     edi, ecx                                    ; D[3]
-.loop3.core.5:
-    mov     eax, [ebp - 80]
+.loop12.core.2:
+    mov     eax, [ebp - 104]                            ; m
     add     eax, edx                                    ; m
+    add     ebx, edi                                    ; D[2]
+.loop12.core.5:
+    mov     edi, [ebp - 80]                             ; m
+    movd    mm2, edi                                    ; park m
+    ror     esi, 8                                      ; D[0]
     rol     edx, 13                                     ; D[0]
-    mov     ecx, [ebp - 76]
-    mov     ebp, eax                                    ; m
-    and     ebp, 0x1ff
-    mov     ebp, [MARS_table_S + ebp*4]
+    mov     edi, eax                                    ; m
+    xor     esi, ecx                                    ; D[3]
+    and     edi, 0x1ff
+    mov     ecx, [ebp - 100]
     imul    ecx, edx
     rol     ecx, 5                                      ; r1
     rol     eax, cl                                     ; m
-    xor     ebp, ecx
+    mov     edi, [MARS_table_S + edi*4]
+    xor     edi, ecx
     rol     ecx, 5                                      ; r2
-    add     eax, edi                                    ; D[2]
-    xor     ebp, ecx
-    rol     ebp, cl                                     ; l
-    xor     ebx, ecx                                    ; D[3]
-    lea     ecx, [esi + ebp]                            ; D[1]
-.loop3.core.6:
-    mov     ebp, [esp]                                  ; reload eKey
-    movd    esi, mm1                                    ; unpark out
-    add     esi, 16
-    mov     edi, [ebp - 72]
-    add     edi, ecx                                    ; m
-    rol     ecx, 13                                     ; D[0]
-    movd    mm3, esi                                    ; park
-    mov     esi, [ebp - 68]
-    imul    esi, ecx
-    rol     esi, 5                                      ; r1
-    mov     ebp, edi                                    ; m
+    xor     edi, ecx
+    rol     edi, cl                                     ; l
+    add     edi, ebx                                    ; D[1]
+.loop12.core.3:
+    mov     ebx, [ebp - 96]
+    add     ebx, edi                                    ; m
+    add     eax, esi                                    ; D[2]
+.loop12.core.4:
+    mov     esi, [esp + 4]                              ; reload eKey
+    movd    mm3, ecx                                    ; park r2
+    mov     ecx, [ebp - 92]
+    mov     ebp, ebx                                    ; m
     and     ebp, 0x1ff
     mov     ebp, [MARS_table_S + ebp*4]
-    movd    mm4, ecx                                    ; park D[0]
-    xor     ebp, esi
-    mov     ecx, esi                                    ; r1
-    rol     edi, cl                                     ; m
+    pxor    mm1, mm3                                    ; D[3]
+    rol     edi, 13                                     ; D[0]
+    imul    ecx, edi
+    rol     ecx, 5                                      ; r1
+    xor     ebp, ecx
+    rol     ebx, cl                                     ; m
+.loop12.core.6:
+    movd    mm3, edi                                    ; park D[0]
+    rol     ecx, 5                                      ; r2
+    xor     ebp, ecx
+    rol     ebp, cl                                     ; l
+    xor     edx, ecx                                    ; D[3]
+    movd    ecx, mm1                                    ; unpark D[3]
+    add     ebp, eax                                    ; D[1]
+    mov     eax, [esi - 88]                             ; m
+    add     ebx, ecx                                    ; D[2]
+    add     eax, ebp                                    ; m
+    rol     ebp, 13                                     ; D[0]
+    mov     ecx, [esi - 84]
+    mov     edi, [esi - 68]
+    movd    mm1, ebp                                    ; park D[0]
+    imul    ecx, ebp
+    mov     ebp, eax                                    ; m
+    rol     ecx, 5                                      ; r1
+    rol     eax, cl                                     ; m
+    and     ebp, 0x1ff
+    mov     ebp, [MARS_table_S + ebp*4]
+    xor     ebp, ecx
+    rol     ecx, 5                                      ; r2
+    add     eax, edx                                    ; D[2]
+    movd    edx, mm2                                    ; unpark m
+    movd    mm2, edi                                    ; park
+    xor     ebp, ecx
+    movd    edi, mm3                                    ; unpark D[0]
+    rol     ebp, cl                                     ; l
+    xor     edi, ecx                                    ; D[3]
+    mov     ecx, [esi - 76]
+    add     ebx, ebp                                    ; D[1]
+    add     edx, ebx                                    ; m
+    rol     ebx, 13                                     ; D[0]
+    mov     ebp, edx                                    ; m
+    imul    ecx, ebx
+    rol     ecx, 5                                      ; r1
+    and     ebp, 0x1ff
+    mov     ebp, [MARS_table_S + ebp*4]
+    xor     ebp, ecx
+    movd    mm3, ebx                                    ; park D[0]
+    rol     edx, cl                                     ; m
     rol     ecx, 5                                      ; r2
     xor     ebp, ecx
     rol     ebp, cl                                     ; l
     add     eax, ebp                                    ; D[1]
-.loop3.core.7:
-    mov     ebp, [esp]                                  ; reload eKey
-    mov     esi, [ebp - 64]
-    add     esi, eax                                    ; m
+.loop12.core.9:
+    mov     ebp, [esi - 48]                             ; m
+    movd    mm4, ebp                                    ; park m
+    movd    ebp, mm1                                    ; unpark D[0]
+    xor     ebp, ecx                                    ; D[3]
+.loop12.core.10:
+    mov     ecx, [esi - 40]                             ; m
+    movd    mm1, ecx                                    ; park m
+    movd    ecx, mm2                                    ; unpark
+    mov     ebx, [esi - 72]                             ; m
+    add     ebx, eax                                    ; m
     rol     eax, 13                                     ; D[0]
-    xor     edx, ecx                                    ; D[3]
-    add     ebx, edi                                    ; D[2]
-    mov     ecx, [ebp - 60]
     imul    ecx, eax
-    mov     edi, esi                                    ; m
+    movd    mm2, eax                                    ; park D[0]
+    mov     eax, ebx                                    ; m
+    and     ebx, 0x1ff
+    add     edx, edi                                    ; D[2]
     rol     ecx, 5                                      ; r1
-    rol     esi, cl                                     ; m
-    and     edi, 0x1ff
-    mov     edi, [MARS_table_S + edi*4]
+    rol     eax, cl                                     ; m
+    mov     edi, [MARS_table_S + ebx*4]
     xor     edi, ecx
     rol     ecx, 5                                      ; r2
     xor     edi, ecx
-    add     edx, esi                                    ; D[2]
     rol     edi, cl                                     ; l
-    movd    esi, mm4                                    ; unpark D[0]
+    add     eax, ebp                                    ; D[2]
+.loop12.core.14:
+    mov     ebp, [esi - 4]
+.loop12.core.7:
+    mov     ebx, [esi - 64]                             ; m
+    movd    mm5, ebp                                    ; park
+    add     edx, edi                                    ; D[1]
+    add     ebx, edx                                    ; m
+    movd    ebp, mm3                                    ; unpark D[0]
+    mov     edi, ebx                                    ; m
+    rol     edx, 13                                     ; D[0]
+    xor     ebp, ecx                                    ; D[3]
+    mov     ecx, [esi - 60]
+    imul    ecx, edx
+    rol     ecx, 5                                      ; r1
+    rol     ebx, cl                                     ; m
+    and     edi, 0x1ff
+    mov     edi, [MARS_table_S + edi*4]
+    add     ebx, ebp                                    ; D[2]
+    xor     edi, ecx
+    rol     ecx, 5                                      ; r2
+    movd    ebp, mm2                                    ; unpark D[0]
+    xor     edi, ecx
+    rol     edi, cl                                     ; l
+    add     edi, eax                                    ; D[1]
+.loop12.core.8:
+    mov     eax, [esi - 56]
+    add     eax, edi                                    ; m
+    rol     edi, 13                                     ; D[0]
+    xor     ebp, ecx                                    ; D[3]
+    mov     ecx, [esi - 52]
+    imul    ecx, edi
+    movd    mm2, edi                                    ; park D[0]
+    mov     edi, eax                                    ; m
+    and     edi, 0x1ff
+    mov     edi, [MARS_table_S + edi*4]
+    rol     ecx, 5                                      ; r1
+    xor     edi, ecx
+    rol     eax, cl                                     ; m
+    rol     ecx, 5                                      ; r2
+    xor     edi, ecx
+    rol     edi, cl                                     ; l
     add     ebx, edi                                    ; D[1]
-    xor     esi, ecx                                    ; D[3]
-.loop3.core.8:
-    mov     ecx, [ebp - 52]
-    mov     edi, [ebp - 56]
+    movd    edi, mm4                                    ; unpark m
     add     edi, ebx                                    ; m
+    xor     edx, ecx                                    ; D[3]
+    add     eax, ebp                                    ; D[2]
+.loop12.core.11:
+    mov     ebp, [esi - 32]                             ; m
+    movd    mm3, ebp                                    ; park m
+    mov     ecx, [esi - 44]
     rol     ebx, 13                                     ; D[0]
     imul    ecx, ebx
+    mov     ebp, edi                                    ; m
     movd    mm4, ebx                                    ; park D[0]
+    and     ebp, 0x1ff
+    mov     ebx, [MARS_table_S + ebp*4]
     rol     ecx, 5                                      ; r1
-    mov     ebx, edi                                    ; m
-    and     ebx, 0x1ff
     rol     edi, cl                                     ; m
-    mov     ebx, [MARS_table_S + ebx*4]
+    add     edx, edi                                    ; D[2]
+    movd    edi, mm1                                    ; unpark m
     xor     ebx, ecx
+.loop12.core.13:
+    mov     ebp, [esi - 16]                             ; m
     rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    lea     esi, [esi + edi]                            ; D[2]
-    rol     ebx, cl                                     ; l
-    add     edx, ebx                                    ; D[1]
-.loop3.core.9:
-    mov     ebx, [ebp - 48]
-    add     ebx, edx                                    ; m
-    rol     edx, 13                                     ; D[0]
-    mov     edi, ebx                                    ; m
-    and     edi, 0x1ff
-    xor     eax, ecx                                    ; D[3]
-    mov     ecx, [ebp - 44]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    rol     ebx, cl                                     ; m
-    add     eax, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + edi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    xor     esi, ecx                                    ; D[1]
-    rol     ebx, cl                                     ; l
-    movd    ecx, mm4                                    ; unpark D[0]
-.loop3.core.10:
-    movd    mm4, edx                                    ; park D[0]
-    add     ecx, ebx                                    ; D[3]
-    mov     edx, [ebp - 36]
-    mov     ebx, [ebp - 40]
-    add     ebx, esi                                    ; m
-    rol     esi, 13                                     ; D[0]
-    imul    edx, esi
-    movd    mm5, ecx                                    ; park D[3]
-    rol     edx, 5                                      ; r1
-    mov     ecx, edx                                    ; r1
-    mov     edi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
-    and     edi, 0x1ff
-    movd    edx, mm5                                    ; unpark D[3]
-    add     edx, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + edi*4]
-    xor     ebx, ecx
-.loop3.core.11:
-    mov     edi, [ebp - 28]
-    rol     ecx, 5                                      ; r2
+    movd    mm1, ebp                                    ; park m
     xor     eax, ecx                                    ; D[1]
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-    mov     ebx, [ebp - 32]
-    movd    mm5, ecx                                    ; park D[3]
-    add     ebx, eax                                    ; m
+    add     edi, eax                                    ; m
+    mov     ebp, [esi - 36]
     rol     eax, 13                                     ; D[0]
-    imul    edi, eax
-    movd    mm4, eax                                    ; park D[0]
-    rol     edi, 5                                      ; r1
-    mov     eax, ebx                                    ; m
-    mov     ecx, edi                                    ; r1
-    rol     ebx, cl                                     ; m
+    imul    ebp, eax
+    rol     ebp, 5                                      ; r1
+    xor     ebx, ecx
+    movd    mm6, eax                                    ; park D[0]
+    rol     ebx, cl                                     ; l
+    mov     ecx, ebp                                    ; r1
+    mov     eax, edi                                    ; m
+    rol     edi, cl                                     ; m
     and     eax, 0x1ff
-    mov     eax, [MARS_table_S + eax*4]
-    xor     eax, edi
+    xor     ebp, [MARS_table_S + eax*4]
+    movd    eax, mm2                                    ; unpark D[0]
     rol     ecx, 5                                      ; r2
-    movd    edi, mm5                                    ; unpark D[3]
+    add     eax, ebx                                    ; D[3]
     xor     edx, ecx                                    ; D[1]
-    add     edi, ebx                                    ; D[2]
-.loop3.core.12:
-    mov     ebx, [ebp - 24]
+    movd    ebx, mm3                                    ; unpark m
     add     ebx, edx                                    ; m
+    add     eax, edi                                    ; D[2]
+.loop12.core.15:
+    mov     edi, [esi]                                  ; m
+    movd    mm2, edi                                    ; park m
+    mov     edi, [esi - 12]
     rol     edx, 13                                     ; D[0]
-    xor     eax, ecx
-    rol     eax, cl                                     ; l
-    mov     ecx, [ebp - 20]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    add     eax, esi                                    ; D[3]
-    mov     esi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
-    and     esi, 0x1ff
-    add     eax, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + esi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    xor     edi, ecx                                    ; D[1]
-.loop3.core.13:
-    mov     esi, [ebp - 12]
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-    mov     ebx, [ebp - 16]
-    add     ebx, edi                                    ; m
-    rol     edi, 13                                     ; D[0]
-    imul    esi, edi
-    movd    mm5, ecx                                    ; park D[3]
-    movd    mm4, edi                                    ; park D[0]
-    mov     edi, ebx                                    ; m
-    and     edi, 0x1ff
-    rol     esi, 5                                      ; r1
-    mov     edi, [MARS_table_S + edi*4]
-    xor     edi, esi
-    mov     ecx, esi                                    ; r1
-    movd    esi, mm5                                    ; unpark D[3]
-    rol     ebx, cl                                     ; m
-    rol     ecx, 5                                      ; r2
-    xor     eax, ecx                                    ; D[1]
-    add     esi, ebx                                    ; D[2]
-.loop3.core.14:
-    mov     ebx, [ebp - 8]
-    add     ebx, eax                                    ; m
-    rol     eax, 13                                     ; D[0]
-    xor     edi, ecx
-    rol     edi, cl                                     ; l
-    add     edx, edi                                    ; D[3]
-    mov     ecx, [ebp - 4]
-    imul    ecx, eax
-    mov     edi, ebx                                    ; m
-    rol     ecx, 5                                      ; r1
-    rol     ebx, cl                                     ; m
-    and     edi, 0x1ff
-    add     edx, ebx                                    ; D[2]
-    mov     ebx, [MARS_table_S + edi*4]
-    xor     ebx, ecx
-    rol     ecx, 5                                      ; r2
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    xor     esi, ecx                                    ; D[1]
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-.loop3.core.15:
-    mov     ebx, [ebp]
-    mov     edi, [ebp + 4]
-    add     ebx, esi                                    ; m
-    rol     esi, 13                                     ; D[0]
-    imul    edi, esi
-    movd    mm5, ecx                                    ; park D[3]
+    movd    mm3, edi                                    ; park
+    xor     ebp, ecx
+    mov     edi, [esi - 28]
+    imul    edi, edx
     rol     edi, 5                                      ; r1
+    rol     ebp, cl                                     ; l
+    mov     ecx, ebx                                    ; m
+    and     ecx, 0x1ff
+    mov     esi, [MARS_table_S + ecx*4]
     mov     ecx, edi                                    ; r1
-    movd    mm4, esi                                    ; park D[0]
-    mov     esi, ebx                                    ; m
+    xor     esi, edi
+    movd    edi, mm4                                    ; unpark D[0]
+    add     edi, ebp                                    ; D[3]
     rol     ebx, cl                                     ; m
     rol     ecx, 5                                      ; r2
-    xor     edx, ecx                                    ; D[1]
-    and     esi, 0x1ff
-    mov     esi, [MARS_table_S + esi*4]
-    xor     esi, edi
-    movd    edi, mm5                                    ; unpark D[3]
-    add     edi, ebx                                    ; D[2]
     xor     esi, ecx
     rol     esi, cl                                     ; l
-.loop3.core.16:
-    mov     ebx, [ebp + 8]
-    add     ebx, edx                                    ; m
-    rol     edx, 13                                     ; D[0]
-    mov     ecx, [ebp + 12]
-    imul    ecx, edx
-    rol     ecx, 5                                      ; r1
-    add     eax, esi                                    ; D[3]
-    mov     esi, ebx                                    ; m
-    rol     ebx, cl                                     ; m
-    add     eax, ebx                                    ; D[2]
+    movd    ebp, mm6                                    ; unpark D[0]
+    add     ebp, esi                                    ; D[3]
+.loop12.core.16:
+    mov     esi, [esp + 4]                              ; reload eKey
+    add     ebx, edi                                    ; D[2]
+.loop12.core.12:
+    mov     edi, [esi - 24]
+    xor     eax, ecx                                    ; D[1]
+    mov     ecx, [esi + 8]                              ; m
+    add     edi, eax                                    ; m
+    mov     [esp], ecx                                  ; spill m
+    mov     ecx, [esi - 20]
+    rol     eax, 13                                     ; D[0]
+    imul    ecx, eax
+    mov     esi, edi                                    ; m
     and     esi, 0x1ff
-    mov     ebx, [MARS_table_S + esi*4]
-    xor     ebx, ecx
+    rol     ecx, 5                                      ; r1
+    mov     esi, [MARS_table_S + esi*4]
+    rol     edi, cl                                     ; m
+    xor     esi, ecx
+    add     edi, ebp                                    ; D[2]
+    movd    ebp, mm1                                    ; unpark m
+    rol     ecx, 5                                      ; r2
+    xor     ebx, ecx                                    ; D[1]
+    add     ebp, ebx                                    ; m
+    rol     ebx, 13                                     ; D[0]
+    xor     esi, ecx
+    rol     esi, cl                                     ; l
+    add     edx, esi                                    ; D[3]
+    movd    ecx, mm3                                    ; unpark
+    imul    ecx, ebx
+    mov     esi, ebp                                    ; m
+    and     esi, 0x1ff
+    mov     esi, [MARS_table_S + esi*4]
+    rol     ecx, 5                                      ; r1
+    xor     esi, ecx
+    rol     ebp, cl                                     ; m
     rol     ecx, 5                                      ; r2
     xor     edi, ecx                                    ; D[1]
-    xor     ebx, ecx
-    rol     ebx, cl                                     ; l
-    movd    ecx, mm4                                    ; unpark D[0]
-    add     ecx, ebx                                    ; D[3]
-.loop3.backward_mixing.1:
-    mov     ebx, edi                                    ; D[1]
-    movzx   esi, bl
-    rol     edi, 16
-    xor     eax, [MARS_table_S1 + esi*4]                ; D[1]
-    movzx   esi, bh
-    mov     ebx, [MARS_table_S0 + esi*4]                ; D[3]
-    mov     esi, edi
-    and     esi, 255
-    sub     edx, [MARS_table_S1 + esi*4]
-    xor     ebx, edx                                    ; D[3]
-    mov     edx, edi
-    movzx   esi, dh
-    sub     ecx, [MARS_table_S0 + esi*4]                ; D[2]
-    movzx   esi, al
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     edx, 8                                      ; D[0]
-    xor     ecx, esi                                    ; D[1]
-    movzx   esi, ah
-    rol     eax, 16
-    movzx   edi, al
-    sub     edx, [MARS_table_S1 + edi*4]
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    movzx   edi, ah
-    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
-    rol     eax, 8                                      ; D[0]
-    xor     edx, esi                                    ; D[3]
-    sub     ecx, eax                                    ; D[0]
-    movzx   esi, cl
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    xor     ebx, esi                                    ; D[1]
-    movzx   esi, ch
+    xor     esi, ecx
+    rol     esi, cl                                     ; l
+    add     eax, esi                                    ; D[3]
+    mov     esi, [esp + 4]                              ; reload eKey
+    mov     ecx, [esi - 8]                              ; m
+    mov     esi, edi                                    ; D[1]
+    add     edx, ebp                                    ; D[2]
+    rol     esi, 13                                     ; D[0]
+    add     edi, ecx                                    ; m
+    movd    ecx, mm5                                    ; unpark
+    imul    ecx, esi
+    mov     ebp, edi                                    ; m
+    rol     ecx, 5                                      ; r1
+    rol     edi, cl                                     ; m
+    movd    mm1, esi                                    ; park D[0]
+    and     ebp, 0x1ff
+    mov     esi, [MARS_table_S + ebp*4]
+    xor     esi, ecx
+    rol     ecx, 5                                      ; r2
+    xor     edx, ecx                                    ; D[1]
+    add     eax, edi                                    ; D[2]
+    movd    edi, mm2                                    ; unpark m
+    add     edi, edx                                    ; m
+    rol     edx, 13                                     ; D[0]
+    mov     ebp, [esp + 4]                              ; reload eKey
+    xor     esi, ecx
+    rol     esi, cl                                     ; l
+    add     ebx, esi                                    ; D[3]
+    mov     ecx, [ebp + 4]
+    imul    ecx, edx
+    rol     ecx, 5                                      ; r1
+    mov     esi, edi                                    ; m
+    and     edi, 0x1ff
+    rol     esi, cl                                     ; m
+    add     ebx, esi                                    ; D[2]
+    mov     esi, [MARS_table_S + edi*4]
+    xor     esi, ecx
+    rol     ecx, 5                                      ; r2
+    mov     edi, ecx                                    ; r2
+    xor     edi, eax                                    ; D[1]
+    xor     esi, ecx
+    rol     esi, cl                                     ; l
+    mov     eax, [esp]                                  ; reload m
+    add     eax, edi                                    ; m
+    rol     edi, 13                                     ; D[0]
+    mov     ecx, [ebp + 12]
+    imul    ecx, edi
+    rol     ecx, 5                                      ; r1
+    movd    ebp, mm1                                    ; unpark D[0]
+    add     ebp, esi                                    ; D[3]
+    mov     esi, eax                                    ; m
+    rol     eax, cl                                     ; m
+    and     esi, 0x1ff
+    mov     esi, [MARS_table_S + esi*4]
+    xor     esi, ecx
+    rol     ecx, 5                                      ; r2
+    xor     ebx, ecx                                    ; D[1]
+    xor     esi, ecx
+    rol     esi, cl                                     ; l
+.loop12.backward_mixing.1:
+    mov     ecx, ebx                                    ; D[1]
+    lea     edx, [edx + esi]                            ; D[3]
     rol     ecx, 16
-    movzx   edi, ch
-    sub     edx, [MARS_table_S0 + edi*4]                ; D[2]
-    movzx   edi, cl
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    sub     eax, [MARS_table_S1 + edi*4]
-    rol     ecx, 8                                      ; D[0]
-    sub     ebx, edx                                    ; D[0]
-    xor     eax, esi                                    ; D[3]
     movzx   esi, bl
-    xor     edx, [MARS_table_S1 + esi*4]                ; D[1]
-    movzx   esi, bh
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    rol     ebx, 16
-    movzx   edi, bl
-    sub     ecx, [MARS_table_S1 + edi*4]
-    movzx   edi, bh
-    xor     ecx, esi                                    ; D[3]
-    movzx   esi, dl
+    add     eax, ebp                                    ; D[2]
     mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    rol     ebx, 8                                      ; D[0]
-    sub     eax, [MARS_table_S0 + edi*4]                ; D[2]
     xor     eax, esi                                    ; D[1]
-    movzx   esi, dh
-    rol     edx, 16
-    movzx   edi, dl
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    sub     ebx, [MARS_table_S1 + edi*4]
-    xor     ebx, esi                                    ; D[3]
-    movzx   esi, al
-    movzx   edi, dh
-    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
-    sub     ecx, [MARS_table_S0 + edi*4]                ; D[2]
-    rol     edx, 8                                      ; D[0]
-    xor     ecx, esi                                    ; D[1]
-    movzx   esi, ah
-    rol     eax, 16
-    movzx   edi, al
-    sub     edx, [MARS_table_S1 + edi*4]
-    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
-    movzx   edi, ah
-    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
-    rol     eax, 8                                      ; D[0]
-    sub     ecx, eax                                    ; D[0]
-    xor     esi, edx                                    ; D[3]
-    movzx   edi, cl
-    mov     edx, [MARS_table_S1 + edi*4]                ; D[1]
-    movzx   edi, ch
-    xor     edx, ebx                                    ; D[1]
-    rol     ecx, 16
-    movzx   ebx, ch
-    mov     edi, [MARS_table_S0 + edi*4]                ; D[3]
-    sub     esi, [MARS_table_S0 + ebx*4]                ; D[2]
-    sub     edx, esi                                    ; D[0]
-    movzx   ebx, cl
-    sub     eax, [MARS_table_S1 + ebx*4]
+    movzx   esi, ch
+    sub     edx, [MARS_table_S0 + esi*4]                ; D[2]
+    movzx   esi, cl
+    sub     edi, [MARS_table_S1 + esi*4]
     rol     ecx, 8                                      ; D[0]
-    movzx   ebx, dl
-    xor     edi, eax                                    ; D[3]
-    xor     esi, [MARS_table_S1 + ebx*4]                ; D[1]
-.loop3.postwhitening.1:
-    sub     edi, [ebp + 20]                             ; D[1]
-    movzx   ebx, dh
-    rol     edx, 16
-    movzx   eax, dl
-    sub     esi, [ebp + 16]                             ; D[0]
+    movzx   ebx, bh
+    mov     ebx, [MARS_table_S0 + ebx*4]                ; D[3]
+    xor     ebx, edi                                    ; D[3]
+    movzx   esi, ah
+    movzx   edi, al
+    rol     eax, 16
+    xor     edx, [MARS_table_S1 + edi*4]                ; D[1]
+    mov     edi, eax
+    rol     edi, 8                                      ; D[0]
+    movzx   ebp, ah
+    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
+    sub     edx, edi                                    ; D[0]
+    mov     ebp, [MARS_table_S0 + ebp*4]
+    sub     ebx, ebp                                    ; D[2]
+    movzx   eax, al
     sub     ecx, [MARS_table_S1 + eax*4]
     movzx   eax, dh
-    mov     ebx, [MARS_table_S0 + ebx*4]                ; D[3]
+    movzx   ebp, dl
+    mov     ebp, [MARS_table_S1 + ebp*4]                ; D[1]
+    rol     edx, 16
+    xor     ebx, ebp                                    ; D[1]
+    movzx   ebp, dh
+    mov     eax, [MARS_table_S0 + eax*4]                ; D[3]
+    xor     ecx, esi                                    ; D[3]
+    movzx   esi, dl
+    sub     ecx, [MARS_table_S0 + ebp*4]                ; D[2]
+    sub     ebx, ecx                                    ; D[0]
+    mov     esi, [MARS_table_S1 + esi*4]
+    sub     edi, esi
+    movzx   esi, bl
+    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
+    xor     ecx, esi                                    ; D[1]
+    xor     eax, edi                                    ; D[3]
+    movzx   edi, bh
+    rol     ebx, 16
+    movzx   ebp, bh
+    sub     eax, [MARS_table_S0 + ebp*4]                ; D[2]
+    movzx   esi, cl
     rol     edx, 8                                      ; D[0]
-    xor     ebx, ecx                                    ; D[3]
-    sub     edx, [ebp + 28]                             ; D[3]
-    sub     ebx, [ebp + 24]                             ; D[2]
-    sub     edi, [MARS_table_S0 + eax*4]                ; D[2]
-    movd    eax, mm1                                    ; unpark out
-    mov     [eax], esi
-    mov     [eax + 8], ebx
-    movd    esi, mm0                                    ; unpark count
-    mov     [eax + 4], edi
-    mov     [eax + 12], edx
-    movd    edi, mm2                                    ; unpark
-    movd    ebx, mm3                                    ; unpark
-    dec     esi
+    xor     eax, [MARS_table_S1 + esi*4]                ; D[1]
+    movzx   esi, bl
+    movzx   ebp, ch
+    sub     edx, [MARS_table_S1 + esi*4]
+    mov     esi, [MARS_table_S0 + edi*4]                ; D[3]
+    rol     ecx, 16
+    xor     edx, esi                                    ; D[3]
+    movzx   esi, cl
+    rol     ebx, 8                                      ; D[0]
+    sub     ebx, [MARS_table_S1 + esi*4]
+    mov     edi, [MARS_table_S0 + ebp*4]                ; D[3]
+    movzx   ebp, ch
+    sub     edx, [MARS_table_S0 + ebp*4]                ; D[2]
+    movzx   esi, al
+    mov     esi, [MARS_table_S1 + esi*4]                ; D[1]
+    rol     ecx, 8                                      ; D[0]
+    xor     ebx, edi                                    ; D[3]
+    xor     edx, esi                                    ; D[1]
+    movzx   esi, ah
+    rol     eax, 16
+    movzx   edi, ah
+    sub     ebx, [MARS_table_S0 + edi*4]                ; D[2]
+    movzx   edi, al
+    rol     eax, 8                                      ; D[0]
+    sub     ecx, [MARS_table_S1 + edi*4]
+    mov     esi, [MARS_table_S0 + esi*4]                ; D[3]
+    sub     edx, eax                                    ; D[0]
+    movzx   edi, dl
+    xor     ebx, [MARS_table_S1 + edi*4]                ; D[1]
+    movzx   edi, dh
+    rol     edx, 16
+    movzx   ebp, dh
+    xor     esi, ecx                                    ; D[3]
+    sub     esi, [MARS_table_S0 + ebp*4]                ; D[2]
+    movzx   ebp, dl
+    sub     eax, [MARS_table_S1 + ebp*4]
+    sub     ebx, esi                                    ; D[0]
+    movzx   ecx, bl
+    mov     ebp, [MARS_table_S1 + ecx*4]
+    mov     edi, [MARS_table_S0 + edi*4]                ; D[3]
+    xor     eax, edi                                    ; D[3]
+    xor     esi, ebp                                    ; D[1]
+    movzx   edi, bh
+    rol     ebx, 16
+.loop12.postwhitening.1:
+    mov     ebp, [esp + 4]                              ; reload eKey
+    mov     ecx, [ebp + 16]
+    sub     esi, ecx                                    ; D[0]
+    movzx   ecx, bl
+    rol     edx, 8                                      ; D[0]
+    sub     edx, [MARS_table_S1 + ecx*4]
+    xor     edx, [MARS_table_S0 + edi*4]                ; D[3]
+    mov     ecx, [esp + 28]                             ; reload end of out
+    movzx   edi, bh
+    sub     edx, [ebp + 24]                             ; D[2]
+    sub     eax, [MARS_table_S0 + edi*4]                ; D[2]
+    movd    edi, mm0                                    ; unpark offset
+    mov     [ecx + edi], esi
+    mov     esi, [ebp + 20]
+    rol     ebx, 8                                      ; D[0]
+    sub     eax, esi                                    ; D[1]
+    mov     [ecx + edi + 8], edx
+    mov     esi, [esp + 24]                             ; reload end of in
+    mov     [ecx + edi + 4], eax
+    sub     ebx, [ebp + 28]                             ; D[3]
+    mov     [ecx + edi + 12], ebx
+    add     edi, 16
+    jnz     near .loop12
+    mov     eax, [esp + 24]                             ; reload end of in
+    mov     [esp + 12], eax
+    mov     eax, [esp + 28]                             ; reload end of out
+    mov     [esp + 20], eax
+    mov     eax, [esp + 8]                              ; reload count
+    sub     eax, [esp + 16]
+    mov     [esp + 8], eax
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -8721,8 +5913,9 @@ MARSEnc:
     pxor    mm3, mm3
     pxor    mm4, mm4
     pxor    mm5, mm5
+    pxor    mm6, mm6
     emms
-    add     esp, 4
+    add     esp, 32
 .frame6:
     pop     edi
 .frame7:
@@ -8732,7 +5925,7 @@ MARSEnc:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 20
+    sub     esp, 48
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -8740,7 +5933,14 @@ MARSEnc:
     mov     [esp + 8], edx
     mov     [esp + 12], edx
     mov     [esp + 16], edx
-    add     esp, 20
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    add     esp, 48
 .frame12:
     xor     edx, edx
     xor     ecx, ecx
@@ -8759,19 +5959,41 @@ MARSDec:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 52
+    sub     esp, 68
 .frame5:
-    cmp     dword [esp + 76], 0
+    cmp     dword [esp + 92], 0
     jz      near .else1
-    mov     ebp, [esp + 80]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp + 48], ebp
-    mov     ebx, [esp + 84]                             ; reload out
-    mov     esi, [esp + 76]                             ; reload count
-    mov     edi, [esp + 72]                             ; reload in
+    mov     eax, [esp + 92]                             ; reload count
+    mov     [esp + 48], eax
+    mov     eax, [esp + 88]                             ; reload in
+    mov     [esp + 56], eax
+    mov     eax, [esp + 100]                            ; reload out
+    mov     [esp + 64], eax
     align   16
 .loop3:
-.loop3.prewhitening.1:
+    cmp     dword [esp + 48], 0x200
+    jae     short .else7
+    mov     eax, [esp + 48]                             ; reload count
+    mov     [esp + 60], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 56]                             ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 60], 128
+.end8:
+    mov     ebp, [esp + 96]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 52], ebp
+    mov     ebx, [esp + 64]                             ; reload out
+    mov     esi, [esp + 60]                             ; reload
+    mov     edi, [esp + 56]                             ; reload in
+    align   16
+.loop12:
+.loop12.prewhitening.1:
     movd    mm0, ebx                                    ; park out
     mov     ecx, [edi + 8]
     mov     edx, [ebp + 24]                             ; D[2]
@@ -8783,7 +6005,7 @@ MARSDec:
     add     eax, [edi]                                  ; D[0]
     mov     ebx, [ebp + 20]                             ; D[1]
     add     ecx, esi                                    ; D[3]
-.loop3.forward_mixing.1:
+.loop12.forward_mixing.1:
     movd    mm1, edi                                    ; park in
     movzx   esi, cl
     mov     esi, [MARS_table_S0 + esi*4]
@@ -8893,8 +6115,8 @@ MARSDec:
     movzx   edi, ch
     mov     edi, [MARS_table_S1 + edi*4]                ; D[3]
     lea     esi, [edi + esi]                            ; D[3]
-.loop3.core.1:
-    mov     edi, [esp + 48]                             ; reload eKey
+.loop12.core.1:
+    mov     edi, [esp + 52]                             ; reload eKey
     mov     ebp, [MARS_table_S0 + ebp*4]                ; D[2]
     movzx   ebx, bh
     rol     ecx, 8                                      ; D[0]
@@ -8905,18 +6127,18 @@ MARSDec:
     imul    ecx, esi
     ror     esi, 13                                     ; D[0]
     xor     edx, [MARS_table_S1 + ebx*4]                ; D[1]
-.loop3.core.4:
+.loop12.core.4:
     mov     ebx, [edi - 12]
-.loop3.core.6:
+.loop12.core.6:
     movd    mm3, ebx                                    ; park
     mov     ebx, [edi - 28]
-.loop3.core.5:
+.loop12.core.5:
     movd    mm4, ebx                                    ; park
     mov     ebx, [edi - 20]
     movd    mm5, ebx                                    ; park
     add     eax, esi                                    ; m
     mov     ebx, eax                                    ; m
-.loop3.core.3:
+.loop12.core.3:
     movd    mm6, esi                                    ; park D[0]
     mov     esi, [edi - 8]                              ; m
     and     ebx, 0x1ff
@@ -8927,31 +6149,31 @@ MARSDec:
     xor     esi, ecx
     rol     ecx, 5                                      ; r2
     sub     edx, eax                                    ; D[2]
-.loop3.core.10:
+.loop12.core.10:
     mov     eax, [edi - 60]
     mov     [esp + 28], eax                             ; spill
     movd    eax, mm2                                    ; unpark D[0]
     xor     eax, ecx                                    ; D[1]
     xor     esi, ecx
     rol     esi, cl                                     ; l
-.loop3.core.2:
+.loop12.core.2:
     mov     ecx, [edi + 4]
     sub     ebp, esi                                    ; D[3]
     imul    ecx, ebp
     ror     ebp, 13                                     ; D[0]
     mov     ebx, [edi - 24]                             ; m
-.loop3.core.11:
+.loop12.core.11:
     movd    mm2, ebx                                    ; park m
     mov     esi, [edi]                                  ; m
     mov     ebx, [edi - 68]
-.loop3.core.16:
+.loop12.core.16:
     mov     [esp + 32], ebx                             ; spill
     mov     ebx, [edi - 108]
-.loop3.core.7:
+.loop12.core.7:
     mov     [esp + 36], ebx                             ; spill
     add     esi, ebp                                    ; m
     mov     ebx, [edi - 36]
-.loop3.core.9:
+.loop12.core.9:
     mov     [esp + 4], ebx                              ; spill
     mov     ebx, [edi - 52]
     mov     [esp + 8], ebx                              ; spill
@@ -8982,12 +6204,12 @@ MARSDec:
     mov     ebx, esi                                    ; m
     and     esi, 0x1ff
     rol     ecx, 5                                      ; r1
-.loop3.core.8:
+.loop12.core.8:
     movd    mm6, edx                                    ; park D[0]
     rol     ebx, cl                                     ; m
     sub     edi, ebx                                    ; D[2]
     mov     ebx, [MARS_table_S + esi*4]
-    mov     esi, [esp + 48]                             ; reload eKey
+    mov     esi, [esp + 52]                             ; reload eKey
     xor     ebx, ecx
     rol     ecx, 5                                      ; r2
     xor     ebx, ecx
@@ -9058,16 +6280,16 @@ MARSDec:
     rol     ecx, 5                                      ; r2
     xor     edi, ecx                                    ; D[1]
     sub     esi, ebp                                    ; D[2]
-.loop3.core.12:
-    mov     ebp, [esp + 48]                             ; reload eKey
+.loop12.core.12:
+    mov     ebp, [esp + 52]                             ; reload eKey
     xor     eax, ecx
     rol     eax, cl                                     ; l
     sub     ebx, eax                                    ; D[3]
     mov     eax, [ebp - 80]                             ; m
-.loop3.core.13:
+.loop12.core.13:
     movd    mm5, eax                                    ; park m
     mov     eax, [ebp - 84]
-.loop3.core.14:
+.loop12.core.14:
     mov     ecx, [ebp - 96]                             ; m
     movd    mm6, eax                                    ; park
     mov     eax, [ebp - 72]                             ; m
@@ -9102,7 +6324,7 @@ MARSDec:
     mov     eax, [ebp - 88]                             ; m
     movd    mm3, eax                                    ; park m
     mov     eax, [ebp - 76]
-.loop3.core.15:
+.loop12.core.15:
     mov     [esp], eax                                  ; spill
     mov     eax, [ebp - 100]
     mov     [esp + 20], eax                             ; spill
@@ -9259,7 +6481,7 @@ MARSDec:
     rol     ecx, 5                                      ; r2
     xor     eax, ecx                                    ; D[3]
     sub     edx, edi                                    ; D[2]
-.loop3.backward_mixing.1:
+.loop12.backward_mixing.1:
     movzx   edi, al
     xor     ebp, ecx
     rol     ebp, cl                                     ; l
@@ -9360,8 +6582,8 @@ MARSDec:
     sub     ebx, eax                                    ; D[0]
     movzx   esi, bl
     xor     eax, [MARS_table_S1 + esi*4]                ; D[3]
-.loop3.postwhitening.1:
-    mov     ebp, [esp + 48]                             ; reload eKey
+.loop12.postwhitening.1:
+    mov     ebp, [esp + 52]                             ; reload eKey
     ror     edx, 8                                      ; D[0]
     movd    esi, mm0                                    ; unpark out
     mov     ecx, ebx                                    ; D[0]
@@ -9386,6 +6608,13 @@ MARSDec:
     mov     [esi + 4], eax
     mov     esi, [esp + 24]                             ; reload count
     dec     esi
+    jnz     near .loop12
+    mov     eax, [esp + 48]                             ; reload count
+    sub     eax, [esp + 60]
+    mov     [esp + 48], eax
+    mov     [esp + 56], edi
+    mov     [esp + 64], ebx
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -9397,7 +6626,7 @@ MARSDec:
     pxor    mm5, mm5
     pxor    mm6, mm6
     emms
-    add     esp, 52
+    add     esp, 68
 .frame6:
     pop     edi
 .frame7:
@@ -9407,7 +6636,7 @@ MARSDec:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 68
+    sub     esp, 84
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -9427,7 +6656,11 @@ MARSDec:
     mov     [esp + 56], edx
     mov     [esp + 60], edx
     mov     [esp + 64], edx
-    add     esp, 68
+    mov     [esp + 68], edx
+    mov     [esp + 72], edx
+    mov     [esp + 76], edx
+    mov     [esp + 80], edx
+    add     esp, 84
 .frame12:
     xor     edx, edx
     xor     ecx, ecx
@@ -9655,15 +6888,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_128.frame2 - MARS_schedule_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_128.frame3 - MARS_schedule_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_128.frame4 - MARS_schedule_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0xa4, 0x01
+    unwind MARS_schedule_128.frame5 - MARS_schedule_128.frame4, 0x0e, 0x40
     unwind MARS_schedule_128.frame6 - MARS_schedule_128.frame5, 0x0e, 0x14
     unwind MARS_schedule_128.frame7 - MARS_schedule_128.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_128.frame8 - MARS_schedule_128.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_128.frame9 - MARS_schedule_128.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_128.frame10 - MARS_schedule_128.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0xa4, 0x01
+    unwind MARS_schedule_128.frame11 - MARS_schedule_128.frame10, 0x0e, 0x40
     unwind MARS_schedule_128.frame12 - MARS_schedule_128.frame11, 0x0e, 0x04
-    times 1 db 0
+    times 3 db 0
     dd 112
     dd $ - $$
     dd MARS_schedule_192 - $
@@ -9673,15 +6906,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_192.frame2 - MARS_schedule_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_192.frame3 - MARS_schedule_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_192.frame4 - MARS_schedule_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0xa4, 0x01
+    unwind MARS_schedule_192.frame5 - MARS_schedule_192.frame4, 0x0e, 0x40
     unwind MARS_schedule_192.frame6 - MARS_schedule_192.frame5, 0x0e, 0x14
     unwind MARS_schedule_192.frame7 - MARS_schedule_192.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_192.frame8 - MARS_schedule_192.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_192.frame9 - MARS_schedule_192.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_192.frame10 - MARS_schedule_192.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0xa4, 0x01
+    unwind MARS_schedule_192.frame11 - MARS_schedule_192.frame10, 0x0e, 0x40
     unwind MARS_schedule_192.frame12 - MARS_schedule_192.frame11, 0x0e, 0x04
-    times 1 db 0
+    times 3 db 0
     dd 112
     dd $ - $$
     dd MARS_schedule_256 - $
@@ -9691,15 +6924,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARS_schedule_256.frame2 - MARS_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARS_schedule_256.frame3 - MARS_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARS_schedule_256.frame4 - MARS_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0xa4, 0x01
+    unwind MARS_schedule_256.frame5 - MARS_schedule_256.frame4, 0x0e, 0x40
     unwind MARS_schedule_256.frame6 - MARS_schedule_256.frame5, 0x0e, 0x14
     unwind MARS_schedule_256.frame7 - MARS_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind MARS_schedule_256.frame8 - MARS_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind MARS_schedule_256.frame9 - MARS_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind MARS_schedule_256.frame10 - MARS_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0xa4, 0x01
+    unwind MARS_schedule_256.frame11 - MARS_schedule_256.frame10, 0x0e, 0x40
     unwind MARS_schedule_256.frame12 - MARS_schedule_256.frame11, 0x0e, 0x04
-    times 1 db 0
+    times 3 db 0
     dd 44
     dd $ - $$
     dd MARSKS - $
@@ -9729,13 +6962,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSEnc.frame2 - MARSEnc.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARSEnc.frame3 - MARSEnc.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARSEnc.frame4 - MARSEnc.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARSEnc.frame5 - MARSEnc.frame4, 0x0e, 0x18
+    unwind MARSEnc.frame5 - MARSEnc.frame4, 0x0e, 0x34
     unwind MARSEnc.frame6 - MARSEnc.frame5, 0x0e, 0x14
     unwind MARSEnc.frame7 - MARSEnc.frame6, 0x0e, 0x10, 0xc7
     unwind MARSEnc.frame8 - MARSEnc.frame7, 0x0e, 0x0c, 0xc6
     unwind MARSEnc.frame9 - MARSEnc.frame8, 0x0e, 0x08, 0xc5
     unwind MARSEnc.frame10 - MARSEnc.frame9, 0x0e, 0x04, 0xc3
-    unwind MARSEnc.frame11 - MARSEnc.frame10, 0x0e, 0x18
+    unwind MARSEnc.frame11 - MARSEnc.frame10, 0x0e, 0x34
     unwind MARSEnc.frame12 - MARSEnc.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -9747,13 +6980,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind MARSDec.frame2 - MARSDec.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind MARSDec.frame3 - MARSDec.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind MARSDec.frame4 - MARSDec.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind MARSDec.frame5 - MARSDec.frame4, 0x0e, 0x48
+    unwind MARSDec.frame5 - MARSDec.frame4, 0x0e, 0x58
     unwind MARSDec.frame6 - MARSDec.frame5, 0x0e, 0x14
     unwind MARSDec.frame7 - MARSDec.frame6, 0x0e, 0x10, 0xc7
     unwind MARSDec.frame8 - MARSDec.frame7, 0x0e, 0x0c, 0xc6
     unwind MARSDec.frame9 - MARSDec.frame8, 0x0e, 0x08, 0xc5
     unwind MARSDec.frame10 - MARSDec.frame9, 0x0e, 0x04, 0xc3
-    unwind MARSDec.frame11 - MARSDec.frame10, 0x0e, 0x48
+    unwind MARSDec.frame11 - MARSDec.frame10, 0x0e, 0x58
     unwind MARSDec.frame12 - MARSDec.frame11, 0x0e, 0x04
     times 3 db 0
     dd 32

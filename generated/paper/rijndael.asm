@@ -23,9 +23,6 @@ static Rijndael_decrypt_128:function (Rijndael_decrypt_128.finish - Rijndael_dec
 static Rijndael_decrypt_192:function (Rijndael_decrypt_192.finish - Rijndael_decrypt_192)
 static Rijndael_decrypt_256:function (Rijndael_decrypt_256.finish - Rijndael_decrypt_256)
 static Rijndael_table_AES_SBOX:data 256
-static Rijndael_table_RCON:data 8
-static Rijndael_table_RCON_2:data 12
-static Rijndael_table_RCON_3:data 9
 static Rijndael_table_AES_INV_SBOX:data 256
 static Rijndael_table_AES_SBOX_fused:data 1024
 static Rijndael_table_AES_SBOX_fused_2:data 1024
@@ -1029,25 +1026,26 @@ Rijndael_schedule_192:
     movzx   edx, byte [ebp + edi*8 + 18]
     xor     ebx, [Rijndael_table_bits_3 + edx*4]
     movzx   edx, byte [ebp + edi*8 + 19]
+    movzx   eax, byte [ebp + edi*8 + 21]
     xor     ebx, [Rijndael_table_bits_4 + edx*4]
     lea     edx, [esi + esi]
     mov     [ebp + edx*8 + 224], ebx
     movzx   ebx, byte [ebp + edi*8 + 20]
-    movzx   eax, byte [ebp + edi*8 + 21]
     mov     ebx, [Rijndael_table_bits + ebx*4]
     xor     ebx, [Rijndael_table_bits_2 + eax*4]
     movzx   eax, byte [ebp + edi*8 + 22]
     xor     ebx, [Rijndael_table_bits_3 + eax*4]
     movzx   eax, byte [ebp + edi*8 + 23]
     xor     ebx, [Rijndael_table_bits_4 + eax*4]
+    movzx   eax, byte [ebp + edi*8 + 25]
     mov     [ebp + edx*8 + 228], ebx
     movzx   ebx, byte [ebp + edi*8 + 24]
-    movzx   eax, byte [ebp + edi*8 + 25]
     mov     ebx, [Rijndael_table_bits + ebx*4]
     xor     ebx, [Rijndael_table_bits_2 + eax*4]
     movzx   eax, byte [ebp + edi*8 + 26]
     xor     ebx, [Rijndael_table_bits_3 + eax*4]
     movzx   eax, byte [ebp + edi*8 + 27]
+    inc     esi
     xor     ebx, [Rijndael_table_bits_4 + eax*4]
     mov     [ebp + edx*8 + 232], ebx
     movzx   ebx, byte [ebp + edi*8 + 28]
@@ -1058,9 +1056,8 @@ Rijndael_schedule_192:
     xor     ebx, [Rijndael_table_bits_3 + eax*4]
     movzx   edi, byte [ebp + edi*8 + 31]
     xor     ebx, [Rijndael_table_bits_4 + edi*4]
-    mov     [ebp + edx*8 + 236], ebx
-    inc     esi
     cmp     esi, 12
+    mov     [ebp + edx*8 + 236], ebx
     jnz     near .loop1
     add     esp, 8
 .frame6:
@@ -1096,268 +1093,941 @@ Rijndael_schedule_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x104
+    sub     esp, 0x174
 .frame5:
-    mov     esi, [esp + 280]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 28], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 32], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 36], edi
-    mov     edi, [esi + 20]
-    mov     [esp + 40], edi
-    mov     edi, [esi + 24]
-    mov     [esp + 44], edi
-    mov     esi, [esi + 28]
-    mov     [esp + 48], esi
-    mov     dword [esp], 8
-.loop1:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 + 16]                     ; temp
-    mov     [esp + 4], edx
-    and     eax, 7
-    mov     [esp + 16], eax
-    test    eax, eax
-    jnz     short .else3
-    mov     ebx, [esp + 4]                              ; reload temp
+    mov     esi, [esp + 392]                            ; reload master
+    mov     ebx, [esi]                                  ; w[0]
+    mov     edi, [esp + 400]                            ; reload eKey
+    mov     [edi + 16], ebx
+    mov     [edi + 480], ebx
+    mov     edx, [esi + 28]                             ; w[7]
+    mov     [edi + 44], edx
+    movzx   ebp, dh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebx
+    mov     ebx, edx                                    ; w[7]
     shr     ebx, 16
+    movzx   ecx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movzx   ebx, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    mov     [esp + 132], ebx                            ; spill
+    movzx   ebx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     [esp + 136], ecx                            ; spill
+    mov     ecx, [esi + 4]                              ; w[1]
+    mov     [edi + 20], ecx
+    mov     [edi + 484], ecx
+    mov     [esp + 140], ebp                            ; spill
+    mov     ebp, eax
+    xor     ebp, 1                                      ; w[8]
+    mov     [edi + 48], ebp
+    xor     ecx, ebp                                    ; w[9]
+    mov     [edi + 52], ecx
+    mov     [esp + 144], ebx                            ; spill
+    mov     ebx, [esi + 8]                              ; w[2]
+    mov     [edi + 24], ebx
+    mov     [edi + 488], ebx
+    xor     ebx, ecx                                    ; w[10]
+    mov     [edi + 56], ebx
+    mov     [esp + 148], eax                            ; spill
+    mov     eax, [esi + 12]                             ; w[3]
+    mov     [edi + 28], eax
+    mov     [edi + 492], eax
+    xor     eax, ebx                                    ; w[11]
+    mov     [edi + 60], eax
+    mov     [esp], ebx                                  ; spill w[10]
+    mov     ebx, [esi + 16]                             ; w[4]
+    mov     [edi + 32], ebx
+    mov     [esp + 84], ecx                             ; spill w[9]
+    movzx   ecx, al
+    mov     [esp + 88], ebp                             ; spill w[8]
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     ebp, ebx                                    ; w[12]
+    mov     [esp + 92], ebx                             ; spill w[4]
+    movzx   ebx, ah
+    xor     ebp, [Rijndael_table_AES_SBOX_fused + ebx*4] ; w[12]
+    mov     [esp + 152], ebx                            ; spill
+    mov     ebx, eax                                    ; w[11]
+    shr     ebx, 16
+    mov     [esp + 156], ecx                            ; spill
+    movzx   ecx, bl
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_2 + ecx*4] ; w[12]
+    movzx   ebx, bh
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_3 + ebx*4] ; w[12]
+    mov     [edi + 64], ebp
+    mov     [esp + 160], ebx                            ; spill
+    mov     ebx, [esi + 20]                             ; w[5]
+    mov     [edi + 36], ebx
+    mov     [esp + 96], ebx                             ; spill w[5]
+    xor     ebx, ebp                                    ; w[13]
+    mov     [edi + 68], ebx
+    mov     esi, [esi + 24]                             ; w[6]
+    mov     [edi + 40], esi
+    mov     [esp + 100], esi                            ; spill w[6]
+    xor     esi, ebx                                    ; w[14]
+    mov     [edi + 72], esi
+    xor     edx, esi                                    ; w[15]
+    mov     [edi + 76], edx
+    mov     [esp + 164], ecx                            ; spill
+    movzx   ecx, dh
+    mov     [esp + 4], esi                              ; spill w[14]
+    movzx   esi, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     esi, [esp + 88]
+    mov     [esp + 168], ecx                            ; spill
+    mov     ecx, edx                                    ; w[15]
+    shr     ecx, 16
+    mov     [esp + 8], ebx                              ; spill w[13]
+    movzx   ebx, cl
+    xor     esi, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movzx   ecx, ch
+    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    mov     [esp + 172], ecx                            ; spill
+    movzx   ecx, dl
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    mov     [esp + 176], ebx                            ; spill
+    mov     ebx, esi
+    xor     ebx, 2                                      ; w[16]
+    mov     [edi + 80], ebx
+    mov     [esp + 180], ecx                            ; spill
+    mov     ecx, [esp + 84]                             ; reload w[9]
+    xor     ecx, ebx                                    ; w[17]
+    mov     [edi + 84], ecx
+    mov     [esp + 184], esi                            ; spill
+    mov     esi, [esp]                                  ; reload w[10]
+    xor     esi, ecx                                    ; w[18]
+    mov     [edi + 88], esi
+    xor     eax, esi                                    ; w[19]
+    mov     [edi + 92], eax
+    mov     [esp + 12], esi                             ; spill w[18]
+    movzx   esi, al
+    mov     [esp + 16], ecx                             ; spill w[17]
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + esi]
+    xor     ecx, ebp                                    ; w[20]
+    mov     [esp + 104], ebp                            ; spill w[12]
+    movzx   ebp, ah
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[20]
+    mov     [esp + 188], ebp                            ; spill
+    mov     ebp, eax                                    ; w[19]
+    shr     ebp, 16
+    mov     [esp + 192], esi                            ; spill
+    mov     esi, ebp
+    and     esi, 255
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4] ; w[20]
+    shr     ebp, 8
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[20]
+    mov     [edi + 96], ecx
+    mov     [esp + 196], ebp                            ; spill
+    mov     ebp, [esp + 8]                              ; reload w[13]
+    xor     ebp, ecx                                    ; w[21]
+    mov     [edi + 100], ebp
+    mov     [esp + 200], esi                            ; spill
+    mov     esi, [esp + 4]                              ; reload w[14]
+    xor     esi, ebp                                    ; w[22]
+    mov     [edi + 104], esi
+    xor     edx, esi                                    ; w[23]
+    mov     [edi + 108], edx
+    mov     [esp + 20], esi                             ; spill w[22]
+    movzx   esi, dh
+    mov     [esp + 24], ebp                             ; spill w[21]
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + esi]
+    xor     ebp, ebx
+    mov     [esp + 204], ebx                            ; spill w[16]
+    mov     ebx, edx                                    ; w[23]
+    shr     ebx, 16
+    mov     [esp + 208], esi                            ; spill
     movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    mov     edx, [esp + 4]                              ; reload temp
-    movzx   edi, dh
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
+    xor     ebp, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movzx   ebx, bh
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
+    mov     [esp + 212], ebx                            ; spill
+    movzx   ebx, dl
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     [esp + 216], esi                            ; spill
+    mov     esi, ebp
+    xor     esi, 4                                      ; w[24]
+    mov     [edi + 112], esi
+    mov     [esp + 220], ebx                            ; spill
+    mov     ebx, [esp + 16]                             ; reload w[17]
+    xor     ebx, esi                                    ; w[25]
+    mov     [edi + 116], ebx
+    mov     [esp + 224], ebp                            ; spill
+    mov     ebp, [esp + 12]                             ; reload w[18]
+    xor     ebp, ebx                                    ; w[26]
+    mov     [edi + 120], ebp
+    xor     eax, ebp                                    ; w[27]
+    mov     [edi + 124], eax
+    mov     [esp + 28], ebp                             ; spill w[26]
+    movzx   ebp, al
+    mov     [esp + 32], ebx                             ; spill w[25]
+    movzx   ebx, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     ebx, ecx                                    ; w[28]
+    mov     [esp + 108], ecx                            ; spill w[20]
+    movzx   ecx, ah
+    xor     ebx, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[28]
+    mov     [esp + 228], ecx                            ; spill
+    mov     ecx, eax                                    ; w[27]
+    shr     ecx, 16
+    mov     [esp + 232], ebp                            ; spill
+    movzx   ebp, cl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[28]
+    movzx   ecx, ch
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + ecx*4] ; w[28]
+    mov     [edi + 128], ebx
+    mov     [esp + 236], ecx                            ; spill
+    mov     ecx, [esp + 24]                             ; reload w[21]
+    xor     ecx, ebx                                    ; w[29]
+    mov     [edi + 132], ecx
+    mov     [esp + 240], ebp                            ; spill
+    mov     ebp, [esp + 20]                             ; reload w[22]
+    xor     ebp, ecx                                    ; w[30]
+    mov     [edi + 136], ebp
+    xor     edx, ebp                                    ; w[31]
+    mov     [edi + 140], edx
+    mov     [esp + 36], ebp                             ; spill w[30]
+    movzx   ebp, dh
+    mov     [esp + 40], ecx                             ; spill w[29]
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     ecx, esi
+    mov     [esp + 244], esi                            ; spill w[24]
+    mov     esi, edx                                    ; w[31]
+    shr     esi, 16
+    mov     [esp + 248], ebp                            ; spill
+    mov     ebp, esi
+    and     ebp, 255
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + ebp*4]
+    shr     esi, 8
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     [esp + 252], esi                            ; spill
     movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     esi, [esp]                                  ; reload i
-    shr     esi, 3
-    movzx   ebp, byte [Rijndael_table_RCON + esi - 1]
-    xor     ebp, edi                                    ; temp
-    mov     [esp + 8], ebp
-    jmp     short .end4
-.else3:
-    cmp     dword [esp + 16], 4
-    jnz     short .else6
-    mov     ebx, [esp + 4]                              ; reload temp
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    movzx   edi, bl
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    mov     [esp + 256], ebp                            ; spill
+    mov     ebp, ecx
+    xor     ebp, 8                                      ; w[32]
+    mov     [edi + 144], ebp
+    mov     [esp + 260], esi                            ; spill
+    mov     esi, [esp + 32]                             ; reload w[25]
+    xor     esi, ebp                                    ; w[33]
+    mov     [edi + 148], esi
+    mov     [esp + 264], ecx                            ; spill
+    mov     ecx, [esp + 28]                             ; reload w[26]
+    xor     ecx, esi                                    ; w[34]
+    mov     [edi + 152], ecx
+    xor     eax, ecx                                    ; w[35]
+    mov     [edi + 156], eax
+    mov     [esp + 44], ecx                             ; spill w[34]
+    movzx   ecx, al
+    mov     [esp + 48], esi                             ; spill w[33]
+    movzx   esi, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     esi, ebx                                    ; w[36]
+    mov     [esp + 112], ebx                            ; spill w[28]
+    movzx   ebx, ah
+    xor     esi, [Rijndael_table_AES_SBOX_fused + ebx*4] ; w[36]
+    mov     [esp + 268], ebx                            ; spill
+    mov     ebx, eax                                    ; w[35]
     shr     ebx, 16
+    mov     [esp + 272], ecx                            ; spill
+    movzx   ecx, bl
+    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + ecx*4] ; w[36]
+    movzx   ebx, bh
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + ebx*4] ; w[36]
+    mov     [edi + 160], esi
+    mov     [esp + 276], ebx                            ; spill
+    mov     ebx, [esp + 40]                             ; reload w[29]
+    xor     ebx, esi                                    ; w[37]
+    mov     [edi + 164], ebx
+    mov     [esp + 280], ecx                            ; spill
+    mov     ecx, [esp + 36]                             ; reload w[30]
+    xor     ecx, ebx                                    ; w[38]
+    mov     [edi + 168], ecx
+    xor     edx, ecx                                    ; w[39]
+    mov     [edi + 172], edx
+    mov     [esp + 52], ecx                             ; spill w[38]
+    movzx   ecx, dh
+    mov     [esp + 56], ebx                             ; spill w[37]
+    movzx   ebx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     ebx, ebp
+    mov     [esp + 284], ebp                            ; spill w[32]
+    mov     ebp, edx                                    ; w[39]
+    shr     ebp, 16
+    mov     [esp + 288], ecx                            ; spill
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     ebx, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    shr     ebp, 8
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    mov     [esp + 292], ebp                            ; spill
+    movzx   ebp, dl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    mov     [esp + 296], ecx                            ; spill
+    mov     ecx, ebx
+    xor     ecx, 16                                     ; w[40]
+    mov     [edi + 176], ecx
+    mov     [esp + 300], ebp                            ; spill
+    mov     ebp, [esp + 48]                             ; reload w[33]
+    xor     ebp, ecx                                    ; w[41]
+    mov     [edi + 180], ebp
+    mov     [esp + 304], ebx                            ; spill
+    mov     ebx, [esp + 44]                             ; reload w[34]
+    xor     ebx, ebp                                    ; w[42]
+    mov     [edi + 184], ebx
+    xor     eax, ebx                                    ; w[43]
+    mov     [edi + 188], eax
+    mov     [esp + 60], ebx                             ; spill w[42]
+    movzx   ebx, al
+    mov     [esp + 64], ebp                             ; spill w[41]
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebx]
+    xor     ebp, esi                                    ; w[44]
+    mov     [esp + 116], esi                            ; spill w[36]
+    movzx   esi, ah
+    xor     ebp, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[44]
+    mov     [esp + 308], esi                            ; spill
+    mov     esi, eax                                    ; w[43]
+    shr     esi, 16
+    mov     [esp + 312], ebx                            ; spill
+    mov     ebx, esi
+    and     ebx, 255
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_2 + ebx*4] ; w[44]
+    shr     esi, 8
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[44]
+    mov     [edi + 192], ebp
+    mov     [esp + 316], esi                            ; spill
+    mov     esi, [esp + 56]                             ; reload w[37]
+    xor     esi, ebp                                    ; w[45]
+    mov     [edi + 196], esi
+    mov     [esp + 320], ebx                            ; spill
+    mov     ebx, [esp + 52]                             ; reload w[38]
+    xor     ebx, esi                                    ; w[46]
+    mov     [edi + 200], ebx
+    xor     edx, ebx                                    ; w[47]
+    mov     [edi + 204], edx
+    mov     [esp + 68], ebx                             ; spill w[46]
+    movzx   ebx, dh
+    mov     [esp + 72], esi                             ; spill w[45]
+    movzx   esi, byte [Rijndael_table_AES_SBOX + ebx]
+    xor     esi, ecx
+    mov     [esp + 324], ecx                            ; spill w[40]
+    mov     ecx, edx                                    ; w[47]
+    shr     ecx, 16
+    mov     [esp + 328], ebx                            ; spill
+    movzx   ebx, cl
+    xor     esi, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movzx   ecx, ch
+    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    mov     [esp + 332], ecx                            ; spill
+    movzx   ecx, dl
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    mov     [esp + 336], ebx                            ; spill
+    mov     ebx, esi
+    xor     ebx, 32                                     ; w[48]
+    mov     [edi + 208], ebx
+    mov     [esp + 340], ecx                            ; spill
+    mov     ecx, [esp + 64]                             ; reload w[41]
+    xor     ecx, ebx                                    ; w[49]
+    mov     [edi + 212], ecx
+    mov     [esp + 344], esi                            ; spill
+    mov     esi, [esp + 60]                             ; reload w[42]
+    xor     esi, ecx                                    ; w[50]
+    mov     [edi + 216], esi
+    xor     eax, esi                                    ; w[51]
+    mov     [edi + 220], eax
+    mov     [esp + 76], esi                             ; spill w[50]
+    movzx   esi, al
+    mov     [esp + 80], ecx                             ; spill w[49]
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + esi]
+    xor     ecx, ebp                                    ; w[52]
+    mov     [esp + 120], ebp                            ; spill w[44]
+    movzx   ebp, ah
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[52]
+    mov     [esp + 348], ebp                            ; spill
+    mov     ebp, eax                                    ; w[51]
+    shr     ebp, 16
+    mov     [esp + 352], esi                            ; spill
+    mov     esi, ebp
+    and     esi, 255
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + esi*4] ; w[52]
+    shr     ebp, 8
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[52]
+    mov     [edi + 224], ecx
+    mov     [esp + 356], ebp                            ; spill
+    mov     ebp, [esp + 72]                             ; reload w[45]
+    xor     ebp, ecx                                    ; w[53]
+    mov     [edi + 228], ebp
+    mov     [esp + 360], esi                            ; spill
+    mov     esi, [esp + 68]                             ; reload w[46]
+    xor     esi, ebp                                    ; w[54]
+    mov     [edi + 232], esi
+    xor     edx, esi                                    ; w[55]
+    mov     [edi + 236], edx
+    mov     [esp + 124], esi                            ; spill w[54]
+    movzx   esi, dh
+    mov     [esp + 128], ebp                            ; spill w[53]
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + esi]
+    xor     ebp, ebx                                    ; w[56]
+    mov     [esp + 364], ebx                            ; spill w[48]
+    mov     ebx, edx                                    ; w[55]
+    shr     ebx, 16
+    mov     [esp + 368], esi                            ; spill
     movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     [esp + 12], edi
-    jmp     short .end7
-.else6:
-    mov     eax, [esp + 4]                              ; reload temp
-    mov     [esp + 12], eax
-.end7:
-    mov     eax, [esp + 12]                             ; reload
-    mov     [esp + 8], eax
-.end4:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 - 12]
-    xor     edx, [esp + 8]
-    mov     [esp + eax*4 + 20], edx
-    inc     eax
-    mov     [esp], eax
-    cmp     eax, 60
-    jnz     near .loop1
-    mov     esi, [esp + 20]                             ; x
-    mov     ebp, [esp + 288]                            ; reload eKey
-    mov     [ebp + 16], esi
-    mov     [ebp + 480], esi
-    mov     esi, [esp + 24]                             ; x
-    mov     [ebp + 20], esi
-    mov     [ebp + 484], esi
-    mov     esi, [esp + 28]                             ; x
-    mov     [ebp + 24], esi
-    mov     [ebp + 488], esi
-    mov     esi, [esp + 32]                             ; x
-    mov     [ebp + 28], esi
-    mov     [ebp + 492], esi
-    mov     esi, [esp + 36]                             ; x
-    mov     [ebp + 32], esi
-    mov     esi, [esp + 40]                             ; x
-    mov     [ebp + 36], esi
-    mov     esi, [esp + 44]                             ; x
-    mov     [ebp + 40], esi
-    mov     esi, [esp + 48]                             ; x
-    mov     [ebp + 44], esi
-    mov     esi, [esp + 52]                             ; x
-    mov     [ebp + 48], esi
-    mov     esi, [esp + 56]                             ; x
-    mov     [ebp + 52], esi
-    mov     esi, [esp + 60]                             ; x
-    mov     [ebp + 56], esi
-    mov     esi, [esp + 64]                             ; x
-    mov     [ebp + 60], esi
-    mov     esi, [esp + 68]                             ; x
-    mov     [ebp + 64], esi
-    mov     esi, [esp + 72]                             ; x
-    mov     [ebp + 68], esi
-    mov     esi, [esp + 76]                             ; x
-    mov     [ebp + 72], esi
-    mov     esi, [esp + 80]                             ; x
-    mov     [ebp + 76], esi
-    mov     esi, [esp + 84]                             ; x
-    mov     [ebp + 80], esi
-    mov     esi, [esp + 88]                             ; x
-    mov     [ebp + 84], esi
-    mov     esi, [esp + 92]                             ; x
-    mov     [ebp + 88], esi
-    mov     esi, [esp + 96]                             ; x
-    mov     [ebp + 92], esi
-    mov     esi, [esp + 100]                            ; x
-    mov     [ebp + 96], esi
-    mov     esi, [esp + 104]                            ; x
-    mov     [ebp + 100], esi
-    mov     esi, [esp + 108]                            ; x
-    mov     [ebp + 104], esi
-    mov     esi, [esp + 112]                            ; x
-    mov     [ebp + 108], esi
-    mov     esi, [esp + 116]                            ; x
-    mov     [ebp + 112], esi
-    mov     esi, [esp + 120]                            ; x
-    mov     [ebp + 116], esi
-    mov     esi, [esp + 124]                            ; x
-    mov     [ebp + 120], esi
-    mov     esi, [esp + 128]                            ; x
-    mov     [ebp + 124], esi
-    mov     esi, [esp + 132]                            ; x
-    mov     [ebp + 128], esi
-    mov     esi, [esp + 136]                            ; x
-    mov     [ebp + 132], esi
-    mov     esi, [esp + 140]                            ; x
-    mov     [ebp + 136], esi
-    mov     esi, [esp + 144]                            ; x
-    mov     [ebp + 140], esi
-    mov     esi, [esp + 148]                            ; x
-    mov     [ebp + 144], esi
-    mov     esi, [esp + 152]                            ; x
-    mov     [ebp + 148], esi
-    mov     esi, [esp + 156]                            ; x
-    mov     [ebp + 152], esi
-    mov     esi, [esp + 160]                            ; x
-    mov     [ebp + 156], esi
-    mov     esi, [esp + 164]                            ; x
-    mov     [ebp + 160], esi
-    mov     esi, [esp + 168]                            ; x
-    mov     [ebp + 164], esi
-    mov     esi, [esp + 172]                            ; x
-    mov     [ebp + 168], esi
-    mov     esi, [esp + 176]                            ; x
-    mov     [ebp + 172], esi
-    mov     esi, [esp + 180]                            ; x
-    mov     [ebp + 176], esi
-    mov     esi, [esp + 184]                            ; x
-    mov     [ebp + 180], esi
-    mov     esi, [esp + 188]                            ; x
-    mov     [ebp + 184], esi
-    mov     esi, [esp + 192]                            ; x
-    mov     [ebp + 188], esi
-    mov     esi, [esp + 196]                            ; x
-    mov     [ebp + 192], esi
-    mov     esi, [esp + 200]                            ; x
-    mov     [ebp + 196], esi
-    mov     esi, [esp + 204]                            ; x
-    mov     [ebp + 200], esi
-    mov     esi, [esp + 208]                            ; x
-    mov     [ebp + 204], esi
-    mov     esi, [esp + 212]                            ; x
-    mov     [ebp + 208], esi
-    mov     esi, [esp + 216]                            ; x
-    mov     [ebp + 212], esi
-    mov     esi, [esp + 220]                            ; x
-    mov     [ebp + 216], esi
-    mov     esi, [esp + 224]                            ; x
-    mov     [ebp + 220], esi
-    mov     esi, [esp + 228]                            ; x
-    mov     [ebp + 224], esi
-    mov     esi, [esp + 232]                            ; x
-    mov     [ebp + 228], esi
-    mov     esi, [esp + 236]                            ; x
-    mov     [ebp + 232], esi
-    mov     esi, [esp + 240]                            ; x
-    mov     [ebp + 236], esi
-    mov     esi, [esp + 244]                            ; x
-    mov     [ebp + 240], esi
-    mov     [ebp + 256], esi
-    mov     esi, [esp + 248]                            ; x
-    mov     [ebp + 244], esi
-    mov     [ebp + 260], esi
-    mov     esi, [esp + 252]                            ; x
-    mov     [ebp + 248], esi
-    mov     [ebp + 264], esi
-    mov     esi, [esp + 256]                            ; x
-    mov     [ebp + 252], esi
-    mov     [ebp + 268], esi
-    mov     esi, 1
-.loop12:
-    mov     edi, 14
-    sub     edi, esi
-    add     edi, edi
-    movzx   ebx, byte [ebp + edi*8 + 16]
-    movzx   edx, byte [ebp + edi*8 + 17]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + edx*4]
-    movzx   edx, byte [ebp + edi*8 + 18]
-    xor     ebx, [Rijndael_table_bits_3 + edx*4]
-    movzx   edx, byte [ebp + edi*8 + 19]
-    xor     ebx, [Rijndael_table_bits_4 + edx*4]
-    lea     edx, [esi + esi]
-    mov     [ebp + edx*8 + 256], ebx
-    movzx   ebx, byte [ebp + edi*8 + 20]
-    movzx   eax, byte [ebp + edi*8 + 21]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 22]
-    xor     ebx, [Rijndael_table_bits_3 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 23]
-    xor     ebx, [Rijndael_table_bits_4 + eax*4]
-    mov     [ebp + edx*8 + 260], ebx
-    movzx   ebx, byte [ebp + edi*8 + 24]
-    movzx   eax, byte [ebp + edi*8 + 25]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 26]
-    xor     ebx, [Rijndael_table_bits_3 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 27]
-    xor     ebx, [Rijndael_table_bits_4 + eax*4]
-    mov     [ebp + edx*8 + 264], ebx
-    movzx   ebx, byte [ebp + edi*8 + 28]
-    movzx   eax, byte [ebp + edi*8 + 29]
-    mov     ebx, [Rijndael_table_bits + ebx*4]
-    xor     ebx, [Rijndael_table_bits_2 + eax*4]
-    movzx   eax, byte [ebp + edi*8 + 30]
-    xor     ebx, [Rijndael_table_bits_3 + eax*4]
-    movzx   edi, byte [ebp + edi*8 + 31]
-    xor     ebx, [Rijndael_table_bits_4 + edi*4]
-    mov     [ebp + edx*8 + 268], ebx
-    inc     esi
-    cmp     esi, 14
-    jnz     near .loop12
-    add     esp, 0x104
+    xor     ebp, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[56]
+    movzx   ebx, bh
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_2 + ebx*4] ; w[56]
+    movzx   edx, dl
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[56]
+    xor     ebp, 64                                     ; w[56]
+    mov     [edi + 240], ebp
+    mov     [edi + 256], ebp
+    xor     ebp, [esp + 80]                             ; w[57]
+    mov     [edi + 244], ebp
+    mov     [edi + 260], ebp
+    xor     ebp, [esp + 76]                             ; w[58]
+    mov     [edi + 248], ebp
+    mov     [edi + 264], ebp
+    xor     eax, ebp                                    ; w[59]
+    mov     [edi + 252], eax
+    mov     [edi + 268], eax
+    movzx   ebp, cl
+    mov     ebp, [Rijndael_table_bits + ebp*4]
+    movzx   eax, ch
+    xor     ebp, [Rijndael_table_bits_2 + eax*4]
+    shr     ecx, 16
+    movzx   eax, cl
+    xor     ebp, [Rijndael_table_bits_3 + eax*4]
+    movzx   eax, ch
+    xor     ebp, [Rijndael_table_bits_4 + eax*4]
+    mov     [edi + 272], ebp
+    movzx   ebp, byte [esp + 128]
+    mov     ebp, [Rijndael_table_bits + ebp*4]
+    mov     eax, [esp + 128]                            ; reload w[53]
+    movzx   ecx, ah
+    xor     ebp, [Rijndael_table_bits_2 + ecx*4]
+    shr     eax, 16
+    movzx   ecx, al
+    xor     ebp, [Rijndael_table_bits_3 + ecx*4]
+    movzx   eax, ah
+    xor     ebp, [Rijndael_table_bits_4 + eax*4]
+    mov     [edi + 276], ebp
+    movzx   ebp, byte [esp + 124]
+    mov     ebp, [Rijndael_table_bits + ebp*4]
+    mov     eax, [esp + 124]                            ; reload w[54]
+    movzx   ecx, ah
+    xor     ebp, [Rijndael_table_bits_2 + ecx*4]
+    shr     eax, 16
+    movzx   ecx, al
+    xor     ebp, [Rijndael_table_bits_3 + ecx*4]
+    movzx   eax, ah
+    xor     ebp, [Rijndael_table_bits_4 + eax*4]
+    mov     [edi + 280], ebp
+    mov     ebp, [Rijndael_table_bits + edx*4]
+    mov     edx, [esp + 368]                            ; reload
+    xor     ebp, [Rijndael_table_bits_2 + edx*4]
+    xor     ebp, [Rijndael_table_bits_3 + esi*4]
+    xor     ebp, [Rijndael_table_bits_4 + ebx*4]
+    mov     [edi + 284], ebp
+    movzx   esi, byte [esp + 364]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 344]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 288], esi
+    movzx   esi, byte [esp + 80]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 80]                             ; reload w[49]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 292], esi
+    movzx   esi, byte [esp + 76]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 76]                             ; reload w[50]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 296], esi
+    mov     esi, [esp + 352]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 348]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 360]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 356]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 300], esi
+    movzx   esi, byte [esp + 120]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 120]                            ; reload w[44]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 304], esi
+    movzx   esi, byte [esp + 72]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 72]                             ; reload w[45]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 308], esi
+    movzx   esi, byte [esp + 68]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 68]                             ; reload w[46]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 312], esi
+    mov     esi, [esp + 340]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 328]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 336]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 332]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 316], esi
+    movzx   esi, byte [esp + 324]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 304]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 320], esi
+    movzx   esi, byte [esp + 64]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 64]                             ; reload w[41]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 324], esi
+    movzx   esi, byte [esp + 60]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 60]                             ; reload w[42]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 328], esi
+    mov     esi, [esp + 312]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 308]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 320]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 316]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 332], esi
+    movzx   esi, byte [esp + 116]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 116]                            ; reload w[36]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 336], esi
+    movzx   esi, byte [esp + 56]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 56]                             ; reload w[37]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 340], esi
+    movzx   esi, byte [esp + 52]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 52]                             ; reload w[38]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 344], esi
+    mov     esi, [esp + 300]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 288]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 296]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 292]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 348], esi
+    movzx   esi, byte [esp + 284]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 264]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 352], esi
+    movzx   esi, byte [esp + 48]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 48]                             ; reload w[33]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 356], esi
+    movzx   esi, byte [esp + 44]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 44]                             ; reload w[34]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 360], esi
+    mov     esi, [esp + 272]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 268]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 280]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 276]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 364], esi
+    movzx   esi, byte [esp + 112]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 112]                            ; reload w[28]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 368], esi
+    movzx   esi, byte [esp + 40]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 40]                             ; reload w[29]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 372], esi
+    movzx   esi, byte [esp + 36]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 36]                             ; reload w[30]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 376], esi
+    mov     esi, [esp + 260]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 248]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 256]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 252]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 380], esi
+    movzx   esi, byte [esp + 244]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 224]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 384], esi
+    movzx   esi, byte [esp + 32]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 32]                             ; reload w[25]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 388], esi
+    movzx   esi, byte [esp + 28]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 28]                             ; reload w[26]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 392], esi
+    mov     esi, [esp + 232]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 228]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 240]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 236]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 396], esi
+    movzx   esi, byte [esp + 108]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 108]                            ; reload w[20]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 400], esi
+    movzx   esi, byte [esp + 24]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 24]                             ; reload w[21]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 404], esi
+    movzx   esi, byte [esp + 20]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 20]                             ; reload w[22]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 408], esi
+    mov     esi, [esp + 220]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 208]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 216]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 212]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 412], esi
+    movzx   esi, byte [esp + 204]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 184]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 416], esi
+    movzx   esi, byte [esp + 16]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 16]                             ; reload w[17]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 420], esi
+    movzx   esi, byte [esp + 12]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 12]                             ; reload w[18]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 424], esi
+    mov     esi, [esp + 192]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 188]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 200]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 196]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 428], esi
+    movzx   esi, byte [esp + 104]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 104]                            ; reload w[12]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 432], esi
+    movzx   esi, byte [esp + 8]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 8]                              ; reload w[13]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 436], esi
+    movzx   esi, byte [esp + 4]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 4]                              ; reload w[14]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 440], esi
+    mov     esi, [esp + 180]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 168]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 176]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 172]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 444], esi
+    movzx   esi, byte [esp + 88]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 148]                            ; reload
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 448], esi
+    movzx   esi, byte [edi + 52]                        ; column[0]
+    movzx   ebp, byte [edi + 53]                        ; column[1]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    movzx   ebp, byte [edi + 54]                        ; column[2]
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 84]                             ; reload w[9]
+    shr     ebp, 24
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 452], esi
+    movzx   esi, byte [esp]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp]                                  ; reload w[10]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 456], esi
+    mov     esi, [esp + 156]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 152]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 164]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 160]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 460], esi
+    movzx   esi, byte [esp + 92]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 92]                             ; reload w[4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 464], esi
+    movzx   esi, byte [esp + 96]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 96]                             ; reload w[5]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 468], esi
+    movzx   esi, byte [esp + 100]
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebx, [esp + 100]                            ; reload w[6]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    shr     ebx, 16
+    movzx   ebp, bl
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    movzx   ebp, bh
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 472], esi
+    mov     esi, [esp + 144]                            ; reload
+    mov     esi, [Rijndael_table_bits + esi*4]
+    mov     ebp, [esp + 140]                            ; reload
+    xor     esi, [Rijndael_table_bits_2 + ebp*4]
+    mov     ebp, [esp + 136]                            ; reload
+    xor     esi, [Rijndael_table_bits_3 + ebp*4]
+    mov     ebp, [esp + 132]                            ; reload
+    xor     esi, [Rijndael_table_bits_4 + ebp*4]
+    mov     [edi + 476], esi
+    add     esp, 0x174
 .frame6:
     pop     edi
 .frame7:
@@ -1367,10 +2037,10 @@ Rijndael_schedule_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x120
+    sub     esp, 0x1a0
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x120
+    mov     ecx, 0x1a0
 .clear:
     mov     [esp + ecx - 4], edx
     mov     [esp + ecx - 8], edx
@@ -1382,7 +2052,7 @@ Rijndael_schedule_256:
     mov     [esp + ecx - 32], edx
     sub     ecx, 32
     jnz     short .clear
-    add     esp, 0x120
+    add     esp, 0x1a0
 .frame12:
     ret
 .finish:
@@ -1471,176 +2141,223 @@ Rijndael_schedule_enc_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 188
-.frame5:
-    mov     esi, [esp + 208]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 12], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 16], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 20], edi
-    mov     esi, [esi + 12]
-    mov     [esp + 24], esi
-    mov     dword [esp], 4
-.loop1:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 + 8]                      ; temp
-    mov     [esp + 4], edx
-    and     eax, 3
-    test    eax, eax
-    jnz     short .else3
-    mov     ebx, [esp + 4]                              ; reload temp
-    shr     ebx, 16
-    movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    mov     edx, [esp + 4]                              ; reload temp
+    mov     esi, [esp + 20]                             ; reload master
+    mov     edi, [esi]                                  ; w[0]
+    mov     ebp, [esp + 28]                             ; reload eKey
+    mov     [ebp + 16], edi
+    mov     ebx, [esi + 12]                             ; w[3]
+    mov     [ebp + 28], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, edi                                    ; w[4]
+    mov     edx, ebx                                    ; w[3]
+    shr     edx, 16
+    movzx   edi, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[4]
     movzx   edi, dh
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     esi, [esp]                                  ; reload i
-    shr     esi, 2
-    movzx   ebp, byte [Rijndael_table_RCON_2 + esi - 1]
-    xor     ebp, edi                                    ; temp
-    mov     [esp + 8], ebp
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 4]                              ; reload temp
-    mov     [esp + 8], eax
-.end4:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 - 4]
-    xor     edx, [esp + 8]
-    mov     [esp + eax*4 + 12], edx
-    inc     eax
-    mov     [esp], eax
-    cmp     eax, 44
-    jnz     near .loop1
-    mov     esi, [esp + 12]                             ; x
-    mov     edi, [esp + 216]                            ; reload eKey
-    mov     [edi + 16], esi
-    mov     esi, [esp + 16]                             ; x
-    mov     [edi + 20], esi
-    mov     esi, [esp + 20]                             ; x
-    mov     [edi + 24], esi
-    mov     esi, [esp + 24]                             ; x
-    mov     [edi + 28], esi
-    mov     esi, [esp + 28]                             ; x
-    mov     [edi + 32], esi
-    mov     esi, [esp + 32]                             ; x
-    mov     [edi + 36], esi
-    mov     esi, [esp + 36]                             ; x
-    mov     [edi + 40], esi
-    mov     esi, [esp + 40]                             ; x
-    mov     [edi + 44], esi
-    mov     esi, [esp + 44]                             ; x
-    mov     [edi + 48], esi
-    mov     esi, [esp + 48]                             ; x
-    mov     [edi + 52], esi
-    mov     esi, [esp + 52]                             ; x
-    mov     [edi + 56], esi
-    mov     esi, [esp + 56]                             ; x
-    mov     [edi + 60], esi
-    mov     esi, [esp + 60]                             ; x
-    mov     [edi + 64], esi
-    mov     esi, [esp + 64]                             ; x
-    mov     [edi + 68], esi
-    mov     esi, [esp + 68]                             ; x
-    mov     [edi + 72], esi
-    mov     esi, [esp + 72]                             ; x
-    mov     [edi + 76], esi
-    mov     esi, [esp + 76]                             ; x
-    mov     [edi + 80], esi
-    mov     esi, [esp + 80]                             ; x
-    mov     [edi + 84], esi
-    mov     esi, [esp + 84]                             ; x
-    mov     [edi + 88], esi
-    mov     esi, [esp + 88]                             ; x
-    mov     [edi + 92], esi
-    mov     esi, [esp + 92]                             ; x
-    mov     [edi + 96], esi
-    mov     esi, [esp + 96]                             ; x
-    mov     [edi + 100], esi
-    mov     esi, [esp + 100]                            ; x
-    mov     [edi + 104], esi
-    mov     esi, [esp + 104]                            ; x
-    mov     [edi + 108], esi
-    mov     esi, [esp + 108]                            ; x
-    mov     [edi + 112], esi
-    mov     esi, [esp + 112]                            ; x
-    mov     [edi + 116], esi
-    mov     esi, [esp + 116]                            ; x
-    mov     [edi + 120], esi
-    mov     esi, [esp + 120]                            ; x
-    mov     [edi + 124], esi
-    mov     esi, [esp + 124]                            ; x
-    mov     [edi + 128], esi
-    mov     esi, [esp + 128]                            ; x
-    mov     [edi + 132], esi
-    mov     esi, [esp + 132]                            ; x
-    mov     [edi + 136], esi
-    mov     esi, [esp + 136]                            ; x
-    mov     [edi + 140], esi
-    mov     esi, [esp + 140]                            ; x
-    mov     [edi + 144], esi
-    mov     esi, [esp + 144]                            ; x
-    mov     [edi + 148], esi
-    mov     esi, [esp + 148]                            ; x
-    mov     [edi + 152], esi
-    mov     esi, [esp + 152]                            ; x
-    mov     [edi + 156], esi
-    mov     esi, [esp + 156]                            ; x
-    mov     [edi + 160], esi
-    mov     esi, [esp + 160]                            ; x
-    mov     [edi + 164], esi
-    mov     esi, [esp + 164]                            ; x
-    mov     [edi + 168], esi
-    mov     esi, [esp + 168]                            ; x
-    mov     [edi + 172], esi
-    mov     esi, [esp + 172]                            ; x
-    mov     [edi + 176], esi
-    mov     esi, [esp + 176]                            ; x
-    mov     [edi + 180], esi
-    mov     esi, [esp + 180]                            ; x
-    mov     [edi + 184], esi
-    mov     esi, [esp + 184]                            ; x
-    mov     [edi + 188], esi
-    add     esp, 188
-.frame6:
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[4]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[4]
+    mov     edi, [esi + 4]                              ; w[1]
+    mov     [ebp + 20], edi
+    xor     eax, 1                                      ; w[4]
+    mov     [ebp + 32], eax
+    xor     edi, eax                                    ; w[5]
+    mov     [ebp + 36], edi
+    mov     esi, [esi + 8]                              ; w[2]
+    mov     [ebp + 24], esi
+    xor     esi, edi                                    ; w[6]
+    mov     [ebp + 40], esi
+    xor     ebx, esi                                    ; w[7]
+    mov     [ebp + 44], ebx
+    movzx   edx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     ecx, eax                                    ; w[8]
+    mov     edx, ebx                                    ; w[7]
+    shr     edx, 16
+    movzx   eax, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + eax*4] ; w[8]
+    movzx   edx, dh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[8]
+    movzx   edx, bl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[8]
+    xor     ecx, 2                                      ; w[8]
+    mov     [ebp + 48], ecx
+    xor     edi, ecx                                    ; w[9]
+    mov     [ebp + 52], edi
+    xor     esi, edi                                    ; w[10]
+    mov     [ebp + 56], esi
+    xor     ebx, esi                                    ; w[11]
+    mov     [ebp + 60], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, ecx                                    ; w[12]
+    mov     edx, ebx                                    ; w[11]
+    shr     edx, 16
+    movzx   ecx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[12]
+    movzx   edx, dh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[12]
+    movzx   edx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[12]
+    xor     eax, 4                                      ; w[12]
+    mov     [ebp + 64], eax
+    xor     edi, eax                                    ; w[13]
+    mov     [ebp + 68], edi
+    xor     esi, edi                                    ; w[14]
+    mov     [ebp + 72], esi
+    xor     ebx, esi                                    ; w[15]
+    mov     [ebp + 76], ebx
+    movzx   edx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     ecx, eax                                    ; w[16]
+    mov     edx, ebx                                    ; w[15]
+    shr     edx, 16
+    movzx   eax, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + eax*4] ; w[16]
+    movzx   edx, dh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[16]
+    movzx   edx, bl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[16]
+    xor     ecx, 8                                      ; w[16]
+    mov     [ebp + 80], ecx
+    xor     edi, ecx                                    ; w[17]
+    mov     [ebp + 84], edi
+    xor     esi, edi                                    ; w[18]
+    mov     [ebp + 88], esi
+    xor     ebx, esi                                    ; w[19]
+    mov     [ebp + 92], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, ecx                                    ; w[20]
+    mov     edx, ebx                                    ; w[19]
+    shr     edx, 16
+    movzx   ecx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[20]
+    movzx   edx, dh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[20]
+    movzx   edx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[20]
+    xor     eax, 16                                     ; w[20]
+    mov     [ebp + 96], eax
+    xor     edi, eax                                    ; w[21]
+    mov     [ebp + 100], edi
+    xor     esi, edi                                    ; w[22]
+    mov     [ebp + 104], esi
+    xor     ebx, esi                                    ; w[23]
+    mov     [ebp + 108], ebx
+    movzx   edx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     ecx, eax                                    ; w[24]
+    mov     edx, ebx                                    ; w[23]
+    shr     edx, 16
+    movzx   eax, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + eax*4] ; w[24]
+    movzx   edx, dh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[24]
+    movzx   edx, bl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[24]
+    xor     ecx, 32                                     ; w[24]
+    mov     [ebp + 112], ecx
+    xor     edi, ecx                                    ; w[25]
+    mov     [ebp + 116], edi
+    xor     esi, edi                                    ; w[26]
+    mov     [ebp + 120], esi
+    xor     ebx, esi                                    ; w[27]
+    mov     [ebp + 124], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, ecx                                    ; w[28]
+    mov     edx, ebx                                    ; w[27]
+    shr     edx, 16
+    movzx   ecx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[28]
+    movzx   edx, dh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[28]
+    movzx   edx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[28]
+    xor     eax, 64                                     ; w[28]
+    mov     [ebp + 128], eax
+    xor     edi, eax                                    ; w[29]
+    mov     [ebp + 132], edi
+    xor     esi, edi                                    ; w[30]
+    mov     [ebp + 136], esi
+    xor     ebx, esi                                    ; w[31]
+    mov     [ebp + 140], ebx
+    movzx   edx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     ecx, eax                                    ; w[32]
+    mov     edx, ebx                                    ; w[31]
+    shr     edx, 16
+    movzx   eax, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + eax*4] ; w[32]
+    movzx   edx, dh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[32]
+    movzx   edx, bl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[32]
+    xor     ecx, 128                                    ; w[32]
+    mov     [ebp + 144], ecx
+    xor     edi, ecx                                    ; w[33]
+    mov     [ebp + 148], edi
+    xor     esi, edi                                    ; w[34]
+    mov     [ebp + 152], esi
+    xor     ebx, esi                                    ; w[35]
+    mov     [ebp + 156], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, ecx                                    ; w[36]
+    mov     edx, ebx                                    ; w[35]
+    shr     edx, 16
+    movzx   ecx, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[36]
+    movzx   edx, dh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[36]
+    movzx   edx, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[36]
+    xor     eax, 27                                     ; w[36]
+    mov     [ebp + 160], eax
+    xor     edi, eax                                    ; w[37]
+    mov     [ebp + 164], edi
+    xor     esi, edi                                    ; w[38]
+    mov     [ebp + 168], esi
+    xor     ebx, esi                                    ; w[39]
+    mov     [ebp + 172], ebx
+    movzx   edx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     ecx, eax                                    ; w[40]
+    mov     edx, ebx                                    ; w[39]
+    shr     edx, 16
+    movzx   eax, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused + eax*4] ; w[40]
+    movzx   edx, dh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_2 + edx*4] ; w[40]
+    movzx   edx, bl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_3 + edx*4] ; w[40]
+    xor     ecx, 54                                     ; w[40]
+    mov     [ebp + 176], ecx
+    xor     edi, ecx                                    ; w[41]
+    mov     [ebp + 180], edi
+    xor     esi, edi                                    ; w[42]
+    mov     [ebp + 184], esi
+    xor     ebx, esi                                    ; w[43]
+    mov     [ebp + 188], ebx
     pop     edi
-.frame7:
+.frame5:
     pop     esi
-.frame8:
+.frame6:
     pop     ebp
-.frame9:
+.frame7:
     pop     ebx
-.frame10:
-    sub     esp, 224
-.frame11:
+.frame8:
+    sub     esp, 16
+.frame9:
     xor     edx, edx
-    mov     ecx, 224
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 224
-.frame12:
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    add     esp, 16
+.frame10:
     ret
 .finish:
 
@@ -1654,174 +2371,229 @@ Rijndael_schedule_enc_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 224
+    sub     esp, 8
 .frame5:
-    mov     esi, [esp + 244]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 16], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 28], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 32], edi
-    mov     esi, [esi + 20]
-    mov     [esp + 36], esi
-    mov     dword [esp], 6
-.loop1:
-    imul    eax, [esp], 43
-    movzx   eax, ah
-    mov     [esp + 12], eax
-    imul    eax, eax, 6
-    mov     edx, [esp]                                  ; reload i
-    sub     edx, eax
-    mov     eax, [esp]                                  ; reload i
-    mov     eax, [esp + eax*4 + 12]                     ; temp
-    mov     [esp + 4], eax
-    test    edx, edx
-    jnz     short .else3
-    mov     ebx, [esp + 4]                              ; reload temp
-    shr     ebx, 16
-    movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    mov     edx, [esp + 4]                              ; reload temp
+    mov     esi, [esp + 28]                             ; reload master
+    mov     edi, [esi]                                  ; w[0]
+    mov     ebp, [esp + 36]                             ; reload eKey
+    mov     [ebp + 16], edi
+    mov     ebx, [esi + 20]                             ; w[5]
+    mov     [ebp + 36], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, edi                                    ; w[6]
+    mov     edx, ebx                                    ; w[5]
+    shr     edx, 16
+    movzx   edi, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[6]
     movzx   edi, dh
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     esi, [esp + 12]                             ; reload
-    movzx   ebp, byte [Rijndael_table_RCON_3 + esi - 1]
-    xor     ebp, edi                                    ; temp
-    mov     [esp + 8], ebp
-    jmp     short .end4
-.else3:
-    mov     eax, [esp + 4]                              ; reload temp
-    mov     [esp + 8], eax
-.end4:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 - 8]
-    xor     edx, [esp + 8]
-    mov     [esp + eax*4 + 16], edx
-    inc     eax
-    mov     [esp], eax
-    cmp     eax, 52
-    jnz     near .loop1
-    mov     esi, [esp + 16]                             ; x
-    mov     edi, [esp + 252]                            ; reload eKey
-    mov     [edi + 16], esi
-    mov     esi, [esp + 20]                             ; x
-    mov     [edi + 20], esi
-    mov     esi, [esp + 24]                             ; x
-    mov     [edi + 24], esi
-    mov     esi, [esp + 28]                             ; x
-    mov     [edi + 28], esi
-    mov     esi, [esp + 32]                             ; x
-    mov     [edi + 32], esi
-    mov     esi, [esp + 36]                             ; x
-    mov     [edi + 36], esi
-    mov     esi, [esp + 40]                             ; x
-    mov     [edi + 40], esi
-    mov     esi, [esp + 44]                             ; x
-    mov     [edi + 44], esi
-    mov     esi, [esp + 48]                             ; x
-    mov     [edi + 48], esi
-    mov     esi, [esp + 52]                             ; x
-    mov     [edi + 52], esi
-    mov     esi, [esp + 56]                             ; x
-    mov     [edi + 56], esi
-    mov     esi, [esp + 60]                             ; x
-    mov     [edi + 60], esi
-    mov     esi, [esp + 64]                             ; x
-    mov     [edi + 64], esi
-    mov     esi, [esp + 68]                             ; x
-    mov     [edi + 68], esi
-    mov     esi, [esp + 72]                             ; x
-    mov     [edi + 72], esi
-    mov     esi, [esp + 76]                             ; x
-    mov     [edi + 76], esi
-    mov     esi, [esp + 80]                             ; x
-    mov     [edi + 80], esi
-    mov     esi, [esp + 84]                             ; x
-    mov     [edi + 84], esi
-    mov     esi, [esp + 88]                             ; x
-    mov     [edi + 88], esi
-    mov     esi, [esp + 92]                             ; x
-    mov     [edi + 92], esi
-    mov     esi, [esp + 96]                             ; x
-    mov     [edi + 96], esi
-    mov     esi, [esp + 100]                            ; x
-    mov     [edi + 100], esi
-    mov     esi, [esp + 104]                            ; x
-    mov     [edi + 104], esi
-    mov     esi, [esp + 108]                            ; x
-    mov     [edi + 108], esi
-    mov     esi, [esp + 112]                            ; x
-    mov     [edi + 112], esi
-    mov     esi, [esp + 116]                            ; x
-    mov     [edi + 116], esi
-    mov     esi, [esp + 120]                            ; x
-    mov     [edi + 120], esi
-    mov     esi, [esp + 124]                            ; x
-    mov     [edi + 124], esi
-    mov     esi, [esp + 128]                            ; x
-    mov     [edi + 128], esi
-    mov     esi, [esp + 132]                            ; x
-    mov     [edi + 132], esi
-    mov     esi, [esp + 136]                            ; x
-    mov     [edi + 136], esi
-    mov     esi, [esp + 140]                            ; x
-    mov     [edi + 140], esi
-    mov     esi, [esp + 144]                            ; x
-    mov     [edi + 144], esi
-    mov     esi, [esp + 148]                            ; x
-    mov     [edi + 148], esi
-    mov     esi, [esp + 152]                            ; x
-    mov     [edi + 152], esi
-    mov     esi, [esp + 156]                            ; x
-    mov     [edi + 156], esi
-    mov     esi, [esp + 160]                            ; x
-    mov     [edi + 160], esi
-    mov     esi, [esp + 164]                            ; x
-    mov     [edi + 164], esi
-    mov     esi, [esp + 168]                            ; x
-    mov     [edi + 168], esi
-    mov     esi, [esp + 172]                            ; x
-    mov     [edi + 172], esi
-    mov     esi, [esp + 176]                            ; x
-    mov     [edi + 176], esi
-    mov     esi, [esp + 180]                            ; x
-    mov     [edi + 180], esi
-    mov     esi, [esp + 184]                            ; x
-    mov     [edi + 184], esi
-    mov     esi, [esp + 188]                            ; x
-    mov     [edi + 188], esi
-    mov     esi, [esp + 192]                            ; x
-    mov     [edi + 192], esi
-    mov     esi, [esp + 196]                            ; x
-    mov     [edi + 196], esi
-    mov     esi, [esp + 200]                            ; x
-    mov     [edi + 200], esi
-    mov     esi, [esp + 204]                            ; x
-    mov     [edi + 204], esi
-    mov     esi, [esp + 208]                            ; x
-    mov     [edi + 208], esi
-    mov     esi, [esp + 212]                            ; x
-    mov     [edi + 212], esi
-    mov     esi, [esp + 216]                            ; x
-    mov     [edi + 216], esi
-    mov     esi, [esp + 220]                            ; x
-    mov     [edi + 220], esi
-    add     esp, 224
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[6]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[6]
+    mov     edi, [esi + 4]                              ; w[1]
+    mov     [ebp + 20], edi
+    xor     eax, 1                                      ; w[6]
+    mov     [ebp + 40], eax
+    xor     edi, eax                                    ; w[7]
+    mov     [ebp + 44], edi
+    mov     edx, [esi + 8]                              ; w[2]
+    mov     [ebp + 24], edx
+    xor     edx, edi                                    ; w[8]
+    mov     [ebp + 48], edx
+    mov     ecx, [esi + 12]                             ; w[3]
+    mov     [ebp + 28], ecx
+    xor     ecx, edx                                    ; w[9]
+    mov     [ebp + 52], ecx
+    mov     esi, [esi + 16]                             ; w[4]
+    mov     [ebp + 32], esi
+    xor     esi, ecx                                    ; w[10]
+    mov     [ebp + 56], esi
+    xor     ebx, esi                                    ; w[11]
+    mov     [ebp + 60], ebx
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[12]
+    mov     ebp, ebx                                    ; w[11]
+    shr     ebp, 16
+    mov     [esp], esi                                  ; spill w[10]
+    mov     esi, ebp
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[12]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[12]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[12]
+    xor     eax, 2                                      ; w[12]
+    mov     esi, [esp + 36]                             ; reload eKey
+    mov     [esi + 64], eax
+    xor     edi, eax                                    ; w[13]
+    mov     [esi + 68], edi
+    xor     edx, edi                                    ; w[14]
+    mov     [esi + 72], edx
+    xor     ecx, edx                                    ; w[15]
+    mov     [esi + 76], ecx
+    mov     ebp, [esp]                                  ; reload w[10]
+    xor     ebp, ecx                                    ; w[16]
+    mov     [esi + 80], ebp
+    xor     ebx, ebp                                    ; w[17]
+    mov     [esi + 84], ebx
+    mov     [esp], ebp                                  ; spill w[16]
+    movzx   ebp, bh
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    xor     eax, ebp                                    ; w[18]
+    mov     ebp, ebx                                    ; w[17]
+    shr     ebp, 16
+    mov     [esp + 4], ecx                              ; spill w[15]
+    mov     ecx, ebp
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[18]
+    shr     ebp, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[18]
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[18]
+    xor     eax, 4                                      ; w[18]
+    mov     [esi + 88], eax
+    xor     edi, eax                                    ; w[19]
+    mov     [esi + 92], edi
+    xor     edx, edi                                    ; w[20]
+    mov     [esi + 96], edx
+    mov     ebp, [esp + 4]                              ; reload w[15]
+    xor     ebp, edx                                    ; w[21]
+    mov     [esi + 100], ebp
+    mov     ecx, [esp]                                  ; reload w[16]
+    xor     ecx, ebp                                    ; w[22]
+    mov     [esi + 104], ecx
+    xor     ebx, ecx                                    ; w[23]
+    mov     [esi + 108], ebx
+    mov     [esp], ecx                                  ; spill w[22]
+    movzx   ecx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     eax, ecx                                    ; w[24]
+    mov     ecx, ebx                                    ; w[23]
+    shr     ecx, 16
+    mov     [esp + 4], ebp                              ; spill w[21]
+    movzx   ebp, cl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[24]
+    movzx   ebp, ch
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[24]
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[24]
+    xor     eax, 8                                      ; w[24]
+    mov     [esi + 112], eax
+    xor     edi, eax                                    ; w[25]
+    mov     [esi + 116], edi
+    xor     edx, edi                                    ; w[26]
+    mov     [esi + 120], edx
+    mov     ebp, [esp + 4]                              ; reload w[21]
+    xor     ebp, edx                                    ; w[27]
+    mov     [esi + 124], ebp
+    mov     ecx, [esp]                                  ; reload w[22]
+    xor     ecx, ebp                                    ; w[28]
+    mov     [esi + 128], ecx
+    xor     ebx, ecx                                    ; w[29]
+    mov     [esi + 132], ebx
+    mov     [esp], ecx                                  ; spill w[28]
+    movzx   ecx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     eax, ecx                                    ; w[30]
+    mov     ecx, ebx                                    ; w[29]
+    shr     ecx, 16
+    mov     [esp + 4], ebp                              ; spill w[27]
+    movzx   ebp, cl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[30]
+    movzx   ebp, ch
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[30]
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[30]
+    xor     eax, 16                                     ; w[30]
+    mov     [esi + 136], eax
+    xor     edi, eax                                    ; w[31]
+    mov     [esi + 140], edi
+    xor     edx, edi                                    ; w[32]
+    mov     [esi + 144], edx
+    mov     ebp, [esp + 4]                              ; reload w[27]
+    xor     ebp, edx                                    ; w[33]
+    mov     [esi + 148], ebp
+    mov     ecx, [esp]                                  ; reload w[28]
+    xor     ecx, ebp                                    ; w[34]
+    mov     [esi + 152], ecx
+    xor     ebx, ecx                                    ; w[35]
+    mov     [esi + 156], ebx
+    mov     [esp], ecx                                  ; spill w[34]
+    movzx   ecx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     eax, ecx                                    ; w[36]
+    mov     ecx, ebx                                    ; w[35]
+    shr     ecx, 16
+    mov     [esp + 4], ebp                              ; spill w[33]
+    movzx   ebp, cl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[36]
+    movzx   ebp, ch
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[36]
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[36]
+    xor     eax, 32                                     ; w[36]
+    mov     [esi + 160], eax
+    xor     edi, eax                                    ; w[37]
+    mov     [esi + 164], edi
+    xor     edx, edi                                    ; w[38]
+    mov     [esi + 168], edx
+    mov     ebp, [esp + 4]                              ; reload w[33]
+    xor     ebp, edx                                    ; w[39]
+    mov     [esi + 172], ebp
+    mov     ecx, [esp]                                  ; reload w[34]
+    xor     ecx, ebp                                    ; w[40]
+    mov     [esi + 176], ecx
+    xor     ebx, ecx                                    ; w[41]
+    mov     [esi + 180], ebx
+    mov     [esp], ecx                                  ; spill w[40]
+    movzx   ecx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     eax, ecx                                    ; w[42]
+    mov     ecx, ebx                                    ; w[41]
+    shr     ecx, 16
+    mov     [esp + 4], ebp                              ; spill w[39]
+    movzx   ebp, cl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[42]
+    movzx   ebp, ch
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[42]
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[42]
+    xor     eax, 64                                     ; w[42]
+    mov     [esi + 184], eax
+    xor     edi, eax                                    ; w[43]
+    mov     [esi + 188], edi
+    xor     edx, edi                                    ; w[44]
+    mov     [esi + 192], edx
+    mov     ebp, [esp + 4]                              ; reload w[39]
+    xor     ebp, edx                                    ; w[45]
+    mov     [esi + 196], ebp
+    mov     ecx, [esp]                                  ; reload w[40]
+    xor     ecx, ebp                                    ; w[46]
+    mov     [esi + 200], ecx
+    xor     ebx, ecx                                    ; w[47]
+    mov     [esi + 204], ebx
+    movzx   ecx, bh
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     eax, ecx                                    ; w[48]
+    mov     ecx, ebx                                    ; w[47]
+    shr     ecx, 16
+    mov     [esp], ebp                                  ; spill w[45]
+    movzx   ebp, cl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ebp*4] ; w[48]
+    movzx   ebp, ch
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + ebp*4] ; w[48]
+    movzx   ebp, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ebp*4] ; w[48]
+    xor     eax, 128                                    ; w[48]
+    mov     [esi + 208], eax
+    xor     edi, eax                                    ; w[49]
+    mov     [esi + 212], edi
+    xor     edx, edi                                    ; w[50]
+    mov     [esi + 216], edx
+    xor     edx, [esp]                                  ; w[51]
+    mov     [esi + 220], edx
+    add     esp, 8
 .frame6:
     pop     edi
 .frame7:
@@ -1831,22 +2603,16 @@ Rijndael_schedule_enc_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x100
+    sub     esp, 24
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x100
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 0x100
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    add     esp, 24
 .frame12:
     ret
 .finish:
@@ -1861,215 +2627,320 @@ Rijndael_schedule_enc_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 0x104
+    sub     esp, 16
 .frame5:
-    mov     esi, [esp + 280]                            ; reload master
-    mov     edi, [esi]
-    mov     [esp + 20], edi
-    mov     edi, [esi + 4]
-    mov     [esp + 24], edi
-    mov     edi, [esi + 8]
-    mov     [esp + 28], edi
-    mov     edi, [esi + 12]
-    mov     [esp + 32], edi
-    mov     edi, [esi + 16]
-    mov     [esp + 36], edi
-    mov     edi, [esi + 20]
-    mov     [esp + 40], edi
-    mov     edi, [esi + 24]
-    mov     [esp + 44], edi
-    mov     esi, [esi + 28]
-    mov     [esp + 48], esi
-    mov     dword [esp], 8
-.loop1:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 + 16]                     ; temp
-    mov     [esp + 4], edx
-    and     eax, 7
-    mov     [esp + 16], eax
-    test    eax, eax
-    jnz     short .else3
-    mov     ebx, [esp + 4]                              ; reload temp
-    shr     ebx, 16
-    movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
-    mov     edx, [esp + 4]                              ; reload temp
+    mov     esi, [esp + 36]                             ; reload master
+    mov     edi, [esi]                                  ; w[0]
+    mov     ebp, [esp + 44]                             ; reload eKey
+    mov     [ebp + 16], edi
+    mov     ebx, [esi + 28]                             ; w[7]
+    mov     [ebp + 44], ebx
+    movzx   edx, bh
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, edi                                    ; w[8]
+    mov     edx, ebx                                    ; w[7]
+    shr     edx, 16
+    movzx   edi, dl
+    xor     eax, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[8]
     movzx   edi, dh
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     esi, [esp]                                  ; reload i
-    shr     esi, 3
-    movzx   ebp, byte [Rijndael_table_RCON + esi - 1]
-    xor     ebp, edi                                    ; temp
-    mov     [esp + 8], ebp
-    jmp     short .end4
-.else3:
-    cmp     dword [esp + 16], 4
-    jnz     short .else6
-    mov     ebx, [esp + 4]                              ; reload temp
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[1]
-    shl     esi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[8]
     movzx   edi, bl
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]   ; joined
-    or      edi, esi                                    ; joined
-    shr     ebx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[8]
+    mov     edi, [esi + 4]                              ; w[1]
+    mov     [ebp + 20], edi
+    xor     eax, 1                                      ; w[8]
+    mov     [ebp + 48], eax
+    xor     edi, eax                                    ; w[9]
+    mov     [ebp + 52], edi
+    mov     edx, [esi + 8]                              ; w[2]
+    mov     [ebp + 24], edx
+    xor     edx, edi                                    ; w[10]
+    mov     [ebp + 56], edx
+    mov     ecx, [esi + 12]                             ; w[3]
+    mov     [ebp + 28], ecx
+    xor     ecx, edx                                    ; w[11]
+    mov     [ebp + 60], ecx
+    mov     [esp], edx                                  ; spill w[10]
+    mov     edx, [esi + 16]                             ; w[4]
+    mov     [ebp + 32], edx
+    mov     [esp + 4], edi                              ; spill w[9]
+    movzx   edi, cl
+    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
+    xor     edx, edi                                    ; w[12]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[12]
+    mov     edi, ecx                                    ; w[11]
+    shr     edi, 16
+    mov     [esp + 8], ecx                              ; spill w[11]
+    mov     ecx, edi
+    and     ecx, 255
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + ecx*4] ; w[12]
+    shr     edi, 8
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[12]
+    mov     [ebp + 64], edx
+    mov     ecx, [esi + 20]                             ; w[5]
+    mov     [ebp + 36], ecx
+    xor     ecx, edx                                    ; w[13]
+    mov     [ebp + 68], ecx
+    mov     esi, [esi + 24]                             ; w[6]
+    mov     [ebp + 40], esi
+    xor     esi, ecx                                    ; w[14]
+    mov     [ebp + 72], esi
+    xor     ebx, esi                                    ; w[15]
+    mov     [ebp + 76], ebx
+    movzx   edi, bh
+    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
+    xor     eax, edi                                    ; w[16]
+    mov     edi, ebx                                    ; w[15]
+    shr     edi, 16
+    mov     [esp + 12], esi                             ; spill w[14]
+    mov     esi, edi
+    and     esi, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + esi*4] ; w[16]
+    shr     edi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[16]
     movzx   esi, bl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[2]
-    shl     esi, 16
-    or      edi, esi                                    ; joined
-    movzx   esi, bh
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]   ; x[3]
-    shl     esi, 24
-    or      edi, esi                                    ; joined
-    mov     [esp + 12], edi
-    jmp     short .end7
-.else6:
-    mov     eax, [esp + 4]                              ; reload temp
-    mov     [esp + 12], eax
-.end7:
-    mov     eax, [esp + 12]                             ; reload
-    mov     [esp + 8], eax
-.end4:
-    mov     eax, [esp]                                  ; reload i
-    mov     edx, [esp + eax*4 - 12]
-    xor     edx, [esp + 8]
-    mov     [esp + eax*4 + 20], edx
-    inc     eax
-    mov     [esp], eax
-    cmp     eax, 60
-    jnz     near .loop1
-    mov     esi, [esp + 20]                             ; x
-    mov     edi, [esp + 288]                            ; reload eKey
-    mov     [edi + 16], esi
-    mov     esi, [esp + 24]                             ; x
-    mov     [edi + 20], esi
-    mov     esi, [esp + 28]                             ; x
-    mov     [edi + 24], esi
-    mov     esi, [esp + 32]                             ; x
-    mov     [edi + 28], esi
-    mov     esi, [esp + 36]                             ; x
-    mov     [edi + 32], esi
-    mov     esi, [esp + 40]                             ; x
-    mov     [edi + 36], esi
-    mov     esi, [esp + 44]                             ; x
-    mov     [edi + 40], esi
-    mov     esi, [esp + 48]                             ; x
-    mov     [edi + 44], esi
-    mov     esi, [esp + 52]                             ; x
-    mov     [edi + 48], esi
-    mov     esi, [esp + 56]                             ; x
-    mov     [edi + 52], esi
-    mov     esi, [esp + 60]                             ; x
-    mov     [edi + 56], esi
-    mov     esi, [esp + 64]                             ; x
-    mov     [edi + 60], esi
-    mov     esi, [esp + 68]                             ; x
-    mov     [edi + 64], esi
-    mov     esi, [esp + 72]                             ; x
-    mov     [edi + 68], esi
-    mov     esi, [esp + 76]                             ; x
-    mov     [edi + 72], esi
-    mov     esi, [esp + 80]                             ; x
-    mov     [edi + 76], esi
-    mov     esi, [esp + 84]                             ; x
-    mov     [edi + 80], esi
-    mov     esi, [esp + 88]                             ; x
-    mov     [edi + 84], esi
-    mov     esi, [esp + 92]                             ; x
-    mov     [edi + 88], esi
-    mov     esi, [esp + 96]                             ; x
-    mov     [edi + 92], esi
-    mov     esi, [esp + 100]                            ; x
-    mov     [edi + 96], esi
-    mov     esi, [esp + 104]                            ; x
-    mov     [edi + 100], esi
-    mov     esi, [esp + 108]                            ; x
-    mov     [edi + 104], esi
-    mov     esi, [esp + 112]                            ; x
-    mov     [edi + 108], esi
-    mov     esi, [esp + 116]                            ; x
-    mov     [edi + 112], esi
-    mov     esi, [esp + 120]                            ; x
-    mov     [edi + 116], esi
-    mov     esi, [esp + 124]                            ; x
-    mov     [edi + 120], esi
-    mov     esi, [esp + 128]                            ; x
-    mov     [edi + 124], esi
-    mov     esi, [esp + 132]                            ; x
-    mov     [edi + 128], esi
-    mov     esi, [esp + 136]                            ; x
-    mov     [edi + 132], esi
-    mov     esi, [esp + 140]                            ; x
-    mov     [edi + 136], esi
-    mov     esi, [esp + 144]                            ; x
-    mov     [edi + 140], esi
-    mov     esi, [esp + 148]                            ; x
-    mov     [edi + 144], esi
-    mov     esi, [esp + 152]                            ; x
-    mov     [edi + 148], esi
-    mov     esi, [esp + 156]                            ; x
-    mov     [edi + 152], esi
-    mov     esi, [esp + 160]                            ; x
-    mov     [edi + 156], esi
-    mov     esi, [esp + 164]                            ; x
-    mov     [edi + 160], esi
-    mov     esi, [esp + 168]                            ; x
-    mov     [edi + 164], esi
-    mov     esi, [esp + 172]                            ; x
-    mov     [edi + 168], esi
-    mov     esi, [esp + 176]                            ; x
-    mov     [edi + 172], esi
-    mov     esi, [esp + 180]                            ; x
-    mov     [edi + 176], esi
-    mov     esi, [esp + 184]                            ; x
-    mov     [edi + 180], esi
-    mov     esi, [esp + 188]                            ; x
-    mov     [edi + 184], esi
-    mov     esi, [esp + 192]                            ; x
-    mov     [edi + 188], esi
-    mov     esi, [esp + 196]                            ; x
-    mov     [edi + 192], esi
-    mov     esi, [esp + 200]                            ; x
-    mov     [edi + 196], esi
-    mov     esi, [esp + 204]                            ; x
-    mov     [edi + 200], esi
-    mov     esi, [esp + 208]                            ; x
-    mov     [edi + 204], esi
-    mov     esi, [esp + 212]                            ; x
-    mov     [edi + 208], esi
-    mov     esi, [esp + 216]                            ; x
-    mov     [edi + 212], esi
-    mov     esi, [esp + 220]                            ; x
-    mov     [edi + 216], esi
-    mov     esi, [esp + 224]                            ; x
-    mov     [edi + 220], esi
-    mov     esi, [esp + 228]                            ; x
-    mov     [edi + 224], esi
-    mov     esi, [esp + 232]                            ; x
-    mov     [edi + 228], esi
-    mov     esi, [esp + 236]                            ; x
-    mov     [edi + 232], esi
-    mov     esi, [esp + 240]                            ; x
-    mov     [edi + 236], esi
-    mov     esi, [esp + 244]                            ; x
-    mov     [edi + 240], esi
-    mov     esi, [esp + 248]                            ; x
-    mov     [edi + 244], esi
-    mov     esi, [esp + 252]                            ; x
-    mov     [edi + 248], esi
-    mov     esi, [esp + 256]                            ; x
-    mov     [edi + 252], esi
-    add     esp, 0x104
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + esi*4] ; w[16]
+    xor     eax, 2                                      ; w[16]
+    mov     [ebp + 80], eax
+    mov     esi, [esp + 4]                              ; reload w[9]
+    xor     esi, eax                                    ; w[17]
+    mov     [ebp + 84], esi
+    mov     edi, [esp]                                  ; reload w[10]
+    xor     edi, esi                                    ; w[18]
+    mov     [ebp + 88], edi
+    mov     [esp], esi                                  ; spill w[17]
+    mov     esi, [esp + 8]                              ; reload w[11]
+    xor     esi, edi                                    ; w[19]
+    mov     [ebp + 92], esi
+    mov     [esp + 4], edi                              ; spill w[18]
+    mov     edi, esi                                    ; w[19]
+    and     edi, 255
+    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
+    xor     edx, edi                                    ; w[20]
+    mov     [esp + 8], eax                              ; spill w[16]
+    mov     eax, esi                                    ; w[19]
+    movzx   edi, ah
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[20]
+    shr     eax, 16
+    movzx   edi, al
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[20]
+    movzx   edi, ah
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[20]
+    mov     [ebp + 96], edx
+    xor     ecx, edx                                    ; w[21]
+    mov     [ebp + 100], ecx
+    mov     eax, [esp + 12]                             ; reload w[14]
+    xor     eax, ecx                                    ; w[22]
+    mov     [ebp + 104], eax
+    xor     ebx, eax                                    ; w[23]
+    mov     [ebp + 108], ebx
+    movzx   edi, bh
+    mov     [esp + 12], eax                             ; spill w[22]
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edi]
+    xor     eax, [esp + 8]                              ; w[24]
+    mov     edi, ebx                                    ; w[23]
+    shr     edi, 16
+    mov     [esp + 8], ecx                              ; spill w[21]
+    mov     ecx, edi
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[24]
+    shr     edi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[24]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[24]
+    xor     eax, 4                                      ; w[24]
+    mov     [ebp + 112], eax
+    mov     edi, [esp]                                  ; reload w[17]
+    xor     edi, eax                                    ; w[25]
+    mov     [ebp + 116], edi
+    mov     ecx, [esp + 4]                              ; reload w[18]
+    xor     ecx, edi                                    ; w[26]
+    mov     [ebp + 120], ecx
+    xor     esi, ecx                                    ; w[27]
+    mov     [ebp + 124], esi
+    mov     [esp], ecx                                  ; spill w[26]
+    mov     ecx, esi                                    ; w[27]
+    and     ecx, 255
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     edx, ecx                                    ; w[28]
+    mov     ecx, esi                                    ; w[27]
+    mov     [esp + 4], edi                              ; spill w[25]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[28]
+    shr     ecx, 16
+    movzx   edi, cl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[28]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[28]
+    mov     [ebp + 128], edx
+    mov     ecx, [esp + 8]                              ; reload w[21]
+    xor     ecx, edx                                    ; w[29]
+    mov     [ebp + 132], ecx
+    mov     edi, [esp + 12]                             ; reload w[22]
+    xor     edi, ecx                                    ; w[30]
+    mov     [ebp + 136], edi
+    xor     ebx, edi                                    ; w[31]
+    mov     [ebp + 140], ebx
+    mov     [esp + 8], edi                              ; spill w[30]
+    movzx   edi, bh
+    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
+    xor     eax, edi                                    ; w[32]
+    mov     edi, ebx                                    ; w[31]
+    shr     edi, 16
+    mov     [esp + 12], ecx                             ; spill w[29]
+    mov     ecx, edi
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[32]
+    shr     edi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[32]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[32]
+    xor     eax, 8                                      ; w[32]
+    mov     [ebp + 144], eax
+    mov     edi, [esp + 4]                              ; reload w[25]
+    xor     edi, eax                                    ; w[33]
+    mov     [ebp + 148], edi
+    mov     ecx, [esp]                                  ; reload w[26]
+    xor     ecx, edi                                    ; w[34]
+    mov     [ebp + 152], ecx
+    xor     esi, ecx                                    ; w[35]
+    mov     [ebp + 156], esi
+    mov     [esp], ecx                                  ; spill w[34]
+    mov     ecx, esi                                    ; w[35]
+    and     ecx, 255
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     edx, ecx                                    ; w[36]
+    mov     ecx, esi                                    ; w[35]
+    mov     [esp + 4], edi                              ; spill w[33]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[36]
+    shr     ecx, 16
+    movzx   edi, cl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[36]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[36]
+    mov     [ebp + 160], edx
+    mov     ecx, [esp + 12]                             ; reload w[29]
+    xor     ecx, edx                                    ; w[37]
+    mov     [ebp + 164], ecx
+    mov     edi, [esp + 8]                              ; reload w[30]
+    xor     edi, ecx                                    ; w[38]
+    mov     [ebp + 168], edi
+    xor     ebx, edi                                    ; w[39]
+    mov     [ebp + 172], ebx
+    mov     [esp + 8], edi                              ; spill w[38]
+    movzx   edi, bh
+    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
+    xor     eax, edi                                    ; w[40]
+    mov     edi, ebx                                    ; w[39]
+    shr     edi, 16
+    mov     [esp + 12], ecx                             ; spill w[37]
+    mov     ecx, edi
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[40]
+    shr     edi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[40]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[40]
+    xor     eax, 16                                     ; w[40]
+    mov     [ebp + 176], eax
+    mov     edi, [esp + 4]                              ; reload w[33]
+    xor     edi, eax                                    ; w[41]
+    mov     [ebp + 180], edi
+    mov     ecx, [esp]                                  ; reload w[34]
+    xor     ecx, edi                                    ; w[42]
+    mov     [ebp + 184], ecx
+    xor     esi, ecx                                    ; w[43]
+    mov     [ebp + 188], esi
+    mov     [esp], ecx                                  ; spill w[42]
+    mov     ecx, esi                                    ; w[43]
+    and     ecx, 255
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     edx, ecx                                    ; w[44]
+    mov     ecx, esi                                    ; w[43]
+    mov     [esp + 4], edi                              ; spill w[41]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[44]
+    shr     ecx, 16
+    movzx   edi, cl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[44]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[44]
+    mov     [ebp + 192], edx
+    mov     ecx, [esp + 12]                             ; reload w[37]
+    xor     ecx, edx                                    ; w[45]
+    mov     [ebp + 196], ecx
+    mov     edi, [esp + 8]                              ; reload w[38]
+    xor     edi, ecx                                    ; w[46]
+    mov     [ebp + 200], edi
+    xor     ebx, edi                                    ; w[47]
+    mov     [ebp + 204], ebx
+    mov     [esp + 8], edi                              ; spill w[46]
+    movzx   edi, bh
+    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
+    xor     eax, edi                                    ; w[48]
+    mov     edi, ebx                                    ; w[47]
+    shr     edi, 16
+    mov     [esp + 12], ecx                             ; spill w[45]
+    mov     ecx, edi
+    and     ecx, 255
+    xor     eax, [Rijndael_table_AES_SBOX_fused + ecx*4] ; w[48]
+    shr     edi, 8
+    xor     eax, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[48]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[48]
+    xor     eax, 32                                     ; w[48]
+    mov     [ebp + 208], eax
+    mov     edi, [esp + 4]                              ; reload w[41]
+    xor     edi, eax                                    ; w[49]
+    mov     [ebp + 212], edi
+    mov     ecx, [esp]                                  ; reload w[42]
+    xor     ecx, edi                                    ; w[50]
+    mov     [ebp + 216], ecx
+    xor     esi, ecx                                    ; w[51]
+    mov     [ebp + 220], esi
+    mov     [esp], ecx                                  ; spill w[50]
+    mov     ecx, esi                                    ; w[51]
+    and     ecx, 255
+    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
+    xor     edx, ecx                                    ; w[52]
+    mov     ecx, esi                                    ; w[51]
+    mov     [esp + 4], edi                              ; spill w[49]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[52]
+    shr     ecx, 16
+    movzx   edi, cl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[52]
+    movzx   edi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[52]
+    mov     [ebp + 224], edx
+    xor     edx, [esp + 12]                             ; w[53]
+    mov     [ebp + 228], edx
+    xor     edx, [esp + 8]                              ; w[54]
+    mov     [ebp + 232], edx
+    xor     ebx, edx                                    ; w[55]
+    mov     [ebp + 236], ebx
+    movzx   edi, bh
+    movzx   edx, byte [Rijndael_table_AES_SBOX + edi]
+    xor     edx, eax                                    ; w[56]
+    mov     eax, ebx                                    ; w[55]
+    shr     eax, 16
+    movzx   edi, al
+    xor     edx, [Rijndael_table_AES_SBOX_fused + edi*4] ; w[56]
+    movzx   edi, ah
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + edi*4] ; w[56]
+    movzx   edi, bl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + edi*4] ; w[56]
+    xor     edx, 64                                     ; w[56]
+    mov     [ebp + 240], edx
+    xor     edx, [esp + 4]                              ; w[57]
+    mov     [ebp + 244], edx
+    xor     edx, [esp]                                  ; w[58]
+    mov     [ebp + 248], edx
+    xor     esi, edx                                    ; w[59]
+    mov     [ebp + 252], esi
+    add     esp, 16
 .frame6:
     pop     edi
 .frame7:
@@ -2079,22 +2950,18 @@ Rijndael_schedule_enc_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 0x120
+    sub     esp, 32
 .frame11:
     xor     edx, edx
-    mov     ecx, 0x120
-.clear:
-    mov     [esp + ecx - 4], edx
-    mov     [esp + ecx - 8], edx
-    mov     [esp + ecx - 12], edx
-    mov     [esp + ecx - 16], edx
-    mov     [esp + ecx - 20], edx
-    mov     [esp + ecx - 24], edx
-    mov     [esp + ecx - 28], edx
-    mov     [esp + ecx - 32], edx
-    sub     ecx, 32
-    jnz     short .clear
-    add     esp, 0x120
+    mov     [esp], edx
+    mov     [esp + 4], edx
+    mov     [esp + 8], edx
+    mov     [esp + 12], edx
+    mov     [esp + 16], edx
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    add     esp, 32
 .frame12:
     ret
 .finish:
@@ -2183,640 +3050,670 @@ Rijndael_encrypt_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 12
+    sub     esp, 32
 .frame5:
-    cmp     dword [esp + 36], 0
+    cmp     dword [esp + 56], 0
     jz      near .else1
-    mov     ebp, [esp + 40]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp + 8], ebp
-    mov     ebx, [esp + 44]                             ; reload out
-    mov     esi, [esp + 36]                             ; reload count
-    mov     edi, [esp + 32]                             ; reload in
+    mov     eax, [esp + 56]                             ; reload count
+    mov     [esp + 4], eax
+    mov     eax, [esp + 52]                             ; reload in
+    mov     [esp + 8], eax
+    mov     eax, [esp + 64]                             ; reload out
+    mov     [esp + 16], eax
     align   16
 .loop3:
-.loop3.round.1:
-    mov     [esp], esi                                  ; spill count
-    mov     edx, [edi + 4]
-    mov     eax, [edi + 12]
-    xor     edx, [ebp - 124]
-.loop3.round.2:
-    movd    mm0, ebx                                    ; park out
-    xor     eax, [ebp - 116]
-    movzx   ebx, dl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    mov     esi, [ebp - 128]
-    mov     ebx, [edi]
-    xor     ebx, esi
+    cmp     dword [esp + 4], 0x200
+    jae     short .else7
+    mov     eax, [esp + 4]                              ; reload count
+    mov     [esp + 12], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 8]                              ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 12], 128
+.end8:
+    mov     edi, [esp + 12]                             ; reload
+    shl     edi, 4
+    mov     esi, [esp + 8]                              ; reload in
+    add     esi, edi                                    ; end of in
+    mov     [esp + 20], esi
+    mov     eax, [esp + 16]                             ; reload out
+    add     eax, edi                                    ; end of out
+    mov     [esp + 24], eax
+    neg     edi
+    mov     ebp, [esp + 60]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 28], ebp
+    align   16
+.loop12:
+.loop12.round.2:
+    mov     [esp], edi                                  ; spill offset
+.loop12.round.1:
+    mov     ebx, [esi + edi + 12]
+    xor     ebx, [ebp - 116]
+    mov     eax, [esi + edi + 4]
+    xor     eax, [ebp - 124]
+    movzx   edx, bl
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    mov     edx, [esi + edi + 8]
+    movzx   ecx, ah
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    mov     ecx, [esi + edi]
+    xor     ecx, [ebp - 128]
     movzx   esi, al
-    movzx   ecx, dh
-    shr     edx, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    movzx   ecx, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    movzx   ecx, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    pxor    mm2, mm3
-    movd    mm6, [ebp - 108]
-    movd    mm3, ebx                                    ; park
-    mov     ebx, [edi + 8]
-    add     edi, 16
-    xor     ebx, [ebp - 120]
-    movd    ecx, mm3                                    ; unpark
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     ecx, 16
+    shr     eax, 16
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   edi, bh
+    shr     ebx, 16
+    xor     edx, [ebp - 120]
+    movzx   esi, al
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ch
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, cl
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, ah
-    movd    mm7, [ebp - 104]
-    pxor    mm1, mm6
-    mov     [esp + 4], edi                              ; spill
-    pxor    mm4, mm5
+    movzx   eax, bl
+    movzx   ebx, bh
+    pxor    mm0, mm4
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    pxor    mm1, mm5
+    movzx   ebx, dh
+    shr     ecx, 16
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm1, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
+    mov     eax, edx
+    pxor    mm2, mm5
+    movd    mm4, [ebp - 108]
     shr     eax, 16
     movzx   edi, ah
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    movzx   ecx, ch
-    pxor    mm3, mm7
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm2, mm6
-    movzx   edi, dh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movd    mm5, [ebp - 100]
-    pxor    mm3, mm6
-    movzx   edi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    movzx   ecx, bh
-    movzx   edx, dl
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    pxor    mm3, mm7
-    shr     ebx, 16
-    movzx   edi, bl
-    movzx   ebx, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    pxor    mm1, mm6
-    pxor    mm4, mm7
-.loop3.round.3:
-    movd    mm6, [ebp - 88]
-    pxor    mm4, mm5
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    movd    ecx, mm4                                    ; unpark
-    movzx   eax, al
-    movd    mm4, [ebp - 112]
-    movzx   edx, cl
-    pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    movd    edx, mm3                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   ebx, ch
-    pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    pxor    mm1, mm7
-    movzx   esi, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movd    mm5, [ebp - 96]
-    pxor    mm1, mm3
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
-    movd    mm3, eax                                    ; park
-    movd    eax, mm2                                    ; unpark
-    movzx   esi, ah
-    movzx   edi, al
-    pxor    mm6, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    shr     ecx, 16
-    movzx   esi, dl
-.loop3.round.5:
-    movd    mm2, [ebp - 52]
-    pxor    mm5, mm7
-    shr     edx, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   edi, dl
-    pxor    mm6, mm7
-    movd    ebx, mm1                                    ; unpark
-    movzx   esi, cl
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm3, mm7
-    movd    mm7, [ebp - 92]
-    pxor    mm3, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    shr     eax, 16
-    pxor    mm5, mm7
-    shr     edx, 8
-    movzx   esi, ah
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
-    movzx   edx, bl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, ch
-    movd    ecx, mm5                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm3, mm5
-    movzx   edi, bh
-    shr     ebx, 16
-    mov     edi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    xor     ecx, edi
-    movzx   edi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    pxor    mm4, mm7
-    pxor    mm3, mm1
-.loop3.round.4:
-    movd    edx, mm3                                    ; unpark
-    movd    mm1, [ebp - 68]
-    mov     eax, edx
-    movzx   edi, bh
-    pxor    mm6, mm5
-    and     ebx, 255
-    movzx   esi, ch
     movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movd    mm3, [ebp - 84]
-    pxor    mm4, mm3
-    movzx   edi, dh
-    pxor    mm6, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    movd    ebx, mm6                                    ; unpark
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    and     eax, 255
-    pxor    mm1, mm6
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm4, mm5
-    movzx   edi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    movd    mm5, [ebp - 76]
-    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    shr     edx, 16
-    pxor    mm5, mm6
-    movzx   esi, bh
-    movzx   edi, dh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     ebx, 16
-    movzx   edx, dl
-    movzx   esi, cl
-    pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    movd    edx, mm4                                    ; unpark
-    pxor    mm1, mm6
-    shr     ecx, 16
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm3, mm6
-    movzx   esi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, ch
-    pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm5, mm4
-    movzx   esi, bh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   ebx, cl
-    pxor    mm1, mm4
-    movzx   ecx, dh
-    shr     edx, 16
-    movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm5, mm4
-    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    movzx   ecx, dh
-    xor     eax, ebx
-    pxor    mm3, mm6
-    xor     eax, [ebp - 72]
-    movd    ebx, mm1                                    ; unpark
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movd    edx, mm5                                    ; unpark
-    movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movd    edi, mm5                                    ; unpark
+    movzx   edi, ch
+    and     edx, 255
+    pxor    mm0, mm5
     pxor    mm2, mm4
-    movd    mm4, [ebp - 80]
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    mov     ecx, [ebp - 56]
-    shr     edx, 16
-    pxor    mm3, mm4
-    and     edi, 255
-    movzx   esi, bh
-    movd    mm4, ecx                                    ; park
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm4, mm6
-    movzx   ecx, al
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    movd    ecx, mm3                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   esi, dl
+    and     eax, 255
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    pxor    mm2, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm2, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    pxor    mm3, mm5
+    movzx   edx, cl
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm3, mm5
+    movd    mm5, [ebp - 112]
+    pxor    mm1, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
+    pxor    mm1, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+.loop12.round.3:
+    movd    ebx, mm2                                    ; unpark
+    pxor    mm3, mm5
+    mov     edx, [ebp - 100]
+    movd    mm4, [ebp - 92]
+    movzx   edi, bl
+    shr     ebx, 16
+    movd    ecx, mm0                                    ; unpark
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movd    eax, mm1                                    ; unpark
+    pxor    mm4, mm0
+    movzx   esi, ah
+    xor     ecx, edx
+    movd    edx, mm3                                    ; unpark
+    xor     edx, [ebp - 104]
+    movd    mm0, [ebp - 84]
     movzx   edi, cl
     movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    pxor    mm4, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   edi, ch
-    shr     ecx, 16
-    movzx   esi, dh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    shr     ebx, 16
-    movzx   esi, ah
-    pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movd    edx, mm5                                    ; unpark
-    movzx   edi, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    pxor    mm1, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     eax, 16
-    pxor    mm1, mm5
-    movzx   esi, ch
-    movzx   edi, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    pxor    mm4, mm5
-    movd    mm5, [ebp - 60]
-    movzx   ebx, bh
-    pxor    mm2, mm6
-    pxor    mm1, mm5
-    movzx   edi, ah
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-.loop3.round.6:
-    movd    eax, mm4                                    ; unpark
-    movd    mm6, [ebp - 44]
-    pxor    mm2, mm7
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    movzx   ebx, ah
-    movzx   ecx, al
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm2, mm4
-    pxor    mm1, mm5
-    movzx   edx, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
-    shr     eax, 16
-    movzx   esi, al
-    movd    mm5, [ebp - 48]
-    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ah
-    movd    eax, mm2                                    ; unpark
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
-    pxor    mm6, mm2
-    movd    mm2, edx                                    ; park
-    pxor    mm3, mm4
-    movzx   edi, ah
-    movd    mm4, [ebp - 64]
-    pxor    mm2, mm5
-    movd    ebx, mm1                                    ; unpark
-    movzx   edx, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
-    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    movzx   ecx, al
-    pxor    mm3, mm4
-    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm2, mm5
-    shr     eax, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   edi, bl
-    movzx   esi, ah
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm2, mm7
-    movd    mm7, [ebp - 36]
-    movzx   eax, al
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    pxor    mm5, mm7
-    movd    esi, mm3                                    ; unpark
-    pxor    mm6, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    and     esi, 255
-    shr     ebx, 16
-    movzx   edi, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    movd    eax, mm3                                    ; unpark
-    pxor    mm5, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     eax, 16
-    movzx   esi, bl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-.loop3.round.7:
-    movd    mm4, [ebp - 28]
-    pxor    mm6, mm1
-    movzx   ebx, ah
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm6, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    mov     esi, [ebp - 40]
-    xor     edx, esi
-    movzx   esi, al
-    movd    ebx, mm0                                    ; unpark out
-    pxor    mm5, mm1
-    add     ebx, 16
-    movd    eax, mm3                                    ; unpark
-    movzx   edi, ah
-    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movd    ecx, mm5                                    ; unpark
-    movd    mm1, [ebp - 32]
-    movd    eax, mm6                                    ; unpark
-    movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   edi, dh
-    pxor    mm2, mm7
+    pxor    mm0, mm3
     movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm1, mm3
-    movd    mm3, ebx                                    ; park
-    movd    ebx, mm2                                    ; unpark
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm4, mm2
-    movzx   esi, bh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    movzx   edi, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, al
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, bl
-    pxor    mm4, mm7
-    shr     eax, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, ch
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     edx, 16
+    movzx   esi, dh
+    pxor    mm0, mm3
+    movd    mm3, [ebp - 88]
+    movzx   edi, ch
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ecx, 16
-    movzx   esi, ch
-    pxor    mm1, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, dl
-    pxor    mm5, mm6
-    movd    mm6, [ebp - 24]
-    pxor    mm5, mm6
-    shr     ebx, 16
-    movzx   ecx, cl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    mov     esi, ebx
-    and     esi, 255
-    pxor    mm1, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
-    movd    ecx, mm1                                    ; unpark
-    pxor    mm2, mm7
+    pxor    mm4, mm5
+    movzx   esi, dl
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+.loop12.round.4:
+    movd    mm6, [ebp - 76]
+    movzx   edi, bl
     movzx   ebx, bh
     movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm4, mm6
-    pxor    mm4, mm7
-.loop3.round.8:
-    movd    ebx, mm4                                    ; unpark
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, cl
-    movd    mm4, [ebp - 16]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    pxor    mm6, mm4
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   edi, ah
-    movd    mm1, [ebp - 12]
-    pxor    mm5, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm5, mm7
-    movzx   esi, al
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dh
-    pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, ch
-    pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, bh
-    shr     ecx, 16
-    movd    edx, mm5                                    ; unpark
-    pxor    mm2, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   eax, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    pxor    mm1, mm5
-    movzx   edi, dl
     shr     edx, 16
-    movzx   eax, dl
-    movd    mm5, [ebp - 20]
-    pxor    mm6, mm7
-    movzx   esi, ch
-    pxor    mm2, mm5
-    shr     ebx, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    movd    eax, mm2                                    ; unpark
-    movd    mm2, [ebp - 8]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, bl
-    pxor    mm5, mm2
-    pxor    mm6, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, ah
+    pxor    mm3, mm5
+    movd    ebx, mm2                                    ; unpark
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   edi, al
+    pxor    mm0, mm5
     shr     eax, 16
-    pxor    mm4, mm2
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    movzx   ebx, bh
+    pxor    mm3, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   edi, cl
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm4, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ah
+    pxor    mm3, mm7
+    pxor    mm0, mm1
+    movzx   edi, al
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   edi, dl
+    movd    edx, mm4                                    ; unpark
+    mov     esi, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm5, mm2
+    movd    eax, mm0                                    ; unpark
+    pxor    mm3, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm5, mm1
+    xor     edx, esi
+    movzx   esi, al
+    movd    mm2, [ebp - 96]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm5, mm2
+    movzx   esi, ah
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, ch
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm5, mm4
+    movd    ecx, mm3                                    ; unpark
+    shr     eax, 16
+.loop12.round.5:
+    mov     ebx, [ebp - 52]
+    movd    mm0, ebx                                    ; park
+    movzx   ebx, ch
+    movzx   edi, al
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    movzx   esi, ah
+    movzx   ebx, cl
+    mov     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm6, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   edi, dl
+    pxor    mm6, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    shr     ecx, 16
+    pxor    mm6, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    pxor    mm2, mm4
+    movd    ebx, mm5                                    ; unpark
+    movzx   edi, bh
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, cl
+    shr     ebx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    movzx   edi, bh
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm1, mm3
+    pxor    mm6, mm4
+    movd    mm4, [ebp - 68]
+    pxor    mm1, mm4
+    movzx   ebx, bl
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    shr     edx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   ebx, dh
+    and     edx, 255
+    xor     eax, [ebp - 80]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    pxor    mm2, mm4
+    movzx   edi, ch
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    movd    ecx, mm6                                    ; unpark
+    movd    mm3, [ebp - 60]
+    pxor    mm1, mm5
+    pxor    mm2, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm1, mm4
+    movd    mm4, [ebp - 72]
+    movzx   esi, cl
+    movzx   ebx, al
+    movzx   edi, ch
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    pxor    mm2, mm4
+    movd    mm4, [ebp - 64]
+    shr     ecx, 16
+    pxor    mm4, mm5
+    movzx   edx, cl
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movzx   ebx, ch
+    movzx   ecx, ah
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movd    edx, mm2                                    ; unpark
+    movzx   edi, dh
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, dl
+    pxor    mm0, mm5
+    pxor    mm3, mm2
+    shr     eax, 16
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    pxor    mm4, mm6
+    movd    mm5, [ebp - 56]
+    pxor    mm0, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    pxor    mm5, mm2
+    shr     edx, 16
+    movd    ebx, mm1                                    ; unpark
+    movzx   ecx, bl
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    pxor    mm0, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm5, mm2
+    movzx   edi, dh
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   edi, bh
+    pxor    mm0, mm2
     movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
     pxor    mm5, mm2
     movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, ah
-    pxor    mm4, mm2
-    pxor    mm1, mm7
-    and     eax, 255
-    movd    mm7, [ebp - 4]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm6, mm2
-    movzx   esi, cl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-.loop3.round.9:
-    movd    ecx, mm6                                    ; unpark
-    pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    movzx   edi, bh
-    movzx   ebx, dh
-    pxor    mm1, mm2
-    pxor    mm4, mm7
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm5, mm6
-    movd    edx, mm1                                    ; unpark
-    movzx   esi, cl
-    movzx   eax, dl
-    pxor    mm4, mm7
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    movd    ebx, mm5                                    ; unpark
-    movzx   edi, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   eax, ch
-    movd    mm6, [ebp]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    shr     ecx, 16
-    movzx   eax, dh
-    pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     edx, 16
-    pxor    mm6, mm1
-    movd    esi, mm4                                    ; unpark
-    and     esi, 255
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, cl
-    pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    pxor    mm6, mm1
-    movd    eax, mm4                                    ; unpark
-    movzx   edi, dl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    pxor    mm5, mm1
-    movzx   edi, ah
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    shr     eax, 16
-    movzx   edx, dh
-    pxor    mm1, mm4
-    movzx   edi, ah
-    movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm6, mm4
-    movzx   eax, al
-    movd    mm4, [ebp + 4]
-    pxor    mm2, mm4
-    shr     ebx, 16
-    movzx   edi, bh
-    movzx   ebx, bl
-    movd    mm4, [ebp + 12]
-    pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    pxor    mm6, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movzx   edi, ch
-    pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
-    pxor    mm1, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-.loop3.last_round.1:
-    movd    edx, mm5                                    ; unpark
-    pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    pxor    mm2, mm4
-    movzx   edi, dl
-    movd    ebx, mm6                                    ; unpark
-    movzx   ecx, bh
-    movd    mm4, [ebp + 8]
-    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, dh
-    pxor    mm1, mm4
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    xor     eax, [ebp + 28]
-    shr     edx, 16
-    movzx   esi, bl
-    movd    ecx, mm2                                    ; unpark
-    movd    mm4, [ebp + 24]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm4, mm5
-    movzx   edi, ch
-    shr     ebx, 16
-    movzx   edx, dl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, cl
-    shr     ecx, 16
-    pxor    mm6, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm2, mm5
-    movzx   esi, ch
-    movzx   edx, bh
-    movzx   ebx, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
-    pxor    mm2, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    movd    ebx, mm1                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm4, mm1
-    movzx   esi, bh
-    movzx   edx, bl
-    and     ecx, 255
-    pxor    mm4, mm5
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    shr     ebx, 16
-    pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm6, mm1
-    movd    mm1, [ebp + 20]
-    pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, bh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   edi, bl
-    pxor    mm2, mm1
-    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
-    movd    edx, mm4                                    ; unpark
-    and     edx, 255
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movd    ecx, mm4                                    ; unpark
-    pxor    mm6, mm1
-    movd    mm1, [ebp + 16]
-    pxor    mm6, mm1
-    movd    ebx, mm2                                    ; unpark
-    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
-    movzx   esi, ah
-    movzx   edi, bl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused + esi*4]
-    movd    mm1, edx                                    ; park
-    movzx   edx, ch
-    shr     ecx, 16
-    movzx   edi, byte [Rijndael_table_AES_SBOX + edi]
-    xor     edi, [Rijndael_table_AES_SBOX_fused + edx*4]
-    pxor    mm1, mm2
-    movd    mm2, [ebp + 40]
-    movzx   edx, bh
-    mov     esi, [Rijndael_table_AES_SBOX_fused + edx*4]
-    movzx   edx, al
-    shr     eax, 16
-    xor     esi, [ebp + 32]
-    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
-    xor     edx, [ebp + 44]
-    shr     ebx, 16
-    pxor    mm1, mm2
-    movd    mm2, edi                                    ; park
-    movzx   edi, al
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
-    movzx   eax, ah
-    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
-    movzx   edi, cl
-    movzx   ecx, ch
-    xor     edx, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
-    pxor    mm2, mm4
-    movzx   ecx, bh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
-    movd    eax, mm6                                    ; unpark
+    pxor    mm3, mm2
     movzx   ecx, al
-    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
-    movd    edi, mm0                                    ; unpark out
+    movzx   edi, dl
+    shr     ebx, 16
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    movzx   eax, ah
+    movzx   esi, bh
     movzx   ebx, bl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
-    movd    ebx, mm3                                    ; unpark
-    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
-    pxor    mm1, mm4
-    xor     esi, ecx
-    mov     [edi], esi
-    movzx   ecx, ah
-    mov     esi, [Rijndael_table_AES_SBOX_fused + ecx*4]
+    movd    edx, mm4                                    ; unpark
+    pxor    mm5, mm2
+    mov     edi, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    xor     edx, edi
+.loop12.round.6:
+    movd    edi, mm5                                    ; unpark
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    movd    eax, mm0                                    ; unpark
+    pxor    mm3, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    and     edi, 255
+    pxor    mm3, mm2
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    xor     ebx, [ebp - 40]
+    movzx   esi, dh
+.loop12.round.7:
+    mov     ecx, [ebp - 32]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, al
+    movzx   edi, ah
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm2, mm4
+    movd    mm4, ecx                                    ; park
+    movd    ecx, mm3                                    ; unpark
+    movzx   esi, cl
+    movd    mm1, [ebp - 44]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, dl
+    shr     edx, 16
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ch
+    pxor    mm1, mm3
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    shr     ecx, 16
+    movd    mm3, [ebp - 48]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   edi, ch
+    pxor    mm3, mm0
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   esi, cl
+    movd    ecx, mm5                                    ; unpark
+    movd    mm0, [ebp - 36]
+    pxor    mm2, mm0
+    movzx   edi, ch
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, dh
     shr     eax, 16
-    movd    mm4, [ebp + 36]
-    xor     edx, esi
-    pxor    mm2, mm4
-    mov     [edi + 12], edx
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dl
+    shr     ecx, 16
+    pxor    mm2, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm1, mm0
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   edi, al
+    pxor    mm3, mm6
+    movzx   edx, ch
+    pxor    mm1, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm1, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
     movzx   esi, ah
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
-    movzx   eax, al
+    pxor    mm2, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm3, mm7
+    movzx   edi, cl
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movd    eax, mm1                                    ; unpark
+    mov     edx, ebx
+    movd    mm5, [ebp - 24]
+    movzx   esi, bl
+    pxor    mm3, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm6, [ebp - 28]
+    movzx   esi, al
+    movd    ecx, mm3                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm6, mm1
+    movzx   esi, ah
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm4, mm1
+    shr     edx, 16
+    movzx   esi, ch
+    movd    mm0, [ebp - 20]
+    movzx   edi, cl
+    shr     ecx, 16
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm4, mm1
+    movzx   edi, cl
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   edi, bh
+    movzx   ebx, ch
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    movd    ebx, mm2                                    ; unpark
+    shr     ebx, 16
+    movzx   ecx, bl
+    pxor    mm6, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    pxor    mm6, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    movzx   edi, dl
+    pxor    mm6, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm4, mm3
+    movzx   edi, bh
+    movd    ebx, mm2                                    ; unpark
+    movzx   ecx, bh
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm4, mm2
+    movzx   edx, dh
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    shr     eax, 16
+    movzx   edi, bl
+    movzx   ebx, ah
+    pxor    mm5, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    pxor    mm0, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, al
+    pxor    mm0, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm0, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+.loop12.round.8:
+    movd    ebx, mm6                                    ; unpark
+    movd    edx, mm4                                    ; unpark
+    movzx   esi, bl
+    pxor    mm5, mm1
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+.loop12.last_round.1:
+    movd    mm1, [ebp + 16]
+    pxor    mm5, mm2
+    movzx   ecx, bh
+    movzx   eax, dl
+    pxor    mm5, mm7
+    pxor    mm0, mm3
+    movd    ebx, mm0                                    ; unpark
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    and     ebx, 255
+    movzx   esi, dh
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    mov     esi, eax
+    movd    eax, mm5                                    ; unpark
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    movzx   edi, ah
+    movzx   ecx, al
+    shr     eax, 16
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    movzx   ebx, al
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    ecx, mm0                                    ; unpark
+    pxor    mm2, mm5
+    movd    mm5, [ebp - 8]
+    shr     ecx, 16
+    pxor    mm3, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movzx   ebx, ch
+    movzx   ecx, cl
     pxor    mm2, mm4
-    movd    [edi + 4], mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
-    pxor    mm1, mm2
-    movd    [edi + 8], mm1
-    mov     edi, [esp + 4]                              ; reload
-    mov     esi, [esp]                                  ; reload count
-    dec     esi
+    movd    mm4, [ebp - 16]
+    pxor    mm2, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    pxor    mm5, mm7
+    shr     edx, 16
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    xor     esi, ecx
+    movzx   ecx, dh
+    pxor    mm2, mm4
+.loop12.round.9:
+    movd    ebx, mm2                                    ; unpark
+    and     ebx, 255
+    movzx   edx, dl
+    xor     esi, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    movd    ecx, mm6                                    ; unpark
+    shr     ecx, 16
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    xor     ebx, esi
+    movzx   esi, ah
+    xor     ebx, [ebp - 12]
+    movd    eax, mm2                                    ; unpark
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movd    edx, mm0                                    ; unpark
+    movzx   edi, ch
+    movd    mm4, [ebp]
+    movzx   edx, dh
+    pxor    mm4, mm6
+    movd    mm6, [ebp - 4]
+    pxor    mm3, mm6
+    pxor    mm5, mm2
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ah
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   edi, cl
+    pxor    mm3, mm6
+    pxor    mm5, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    pxor    mm5, mm0
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bl
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm3, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    edx, mm5                                    ; unpark
+    movzx   edi, bh
+    movzx   ecx, dh
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    shr     eax, 16
+    movzx   esi, dl
+    pxor    mm6, mm7
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    shr     edx, 16
+    movzx   esi, dh
+    movd    ecx, mm3                                    ; unpark
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm2, mm3
+    movzx   esi, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm4, mm7
+    movd    mm7, [ebp + 12]
+    shr     ebx, 16
+    movzx   edi, ch
+    pxor    mm2, mm7
+    movzx   esi, bl
+    pxor    mm2, mm3
+    movd    mm3, [ebp + 8]
+    pxor    mm5, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm2, mm3
+    shr     ecx, 16
+    movzx   esi, bh
+    movd    ebx, mm2                                    ; unpark
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ch
+    movzx   edx, dl
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm5, mm3
+    movd    mm3, [ebp + 4]
+    pxor    mm6, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movzx   edx, bh
+    pxor    mm4, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, cl
+    pxor    mm5, mm3
+    pxor    mm4, mm2
+    movzx   ecx, al
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   eax, ah
+    pxor    mm6, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    pxor    mm5, mm3
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    pxor    mm6, mm7
+    movd    mm2, [ebp + 28]
+    movd    ecx, mm4                                    ; unpark
+    movzx   esi, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    movzx   edi, ch
+    movzx   eax, bl
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm1, mm7
+    shr     ecx, 16
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    movd    mm0, [ebp + 36]
+    pxor    mm2, mm7
+    movd    eax, mm6                                    ; unpark
+    movzx   edx, ch
+    mov     edx, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    shr     ebx, 16
+    pxor    mm2, mm6
+    movzx   esi, cl
+    movzx   ecx, ah
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    movd    ecx, mm5                                    ; unpark
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    pxor    mm3, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, al
+    pxor    mm1, mm5
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     eax, 16
+    movzx   esi, ch
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   edi, cl
+    movd    mm5, [ebp + 24]
+    movzx   ebx, al
+    pxor    mm1, mm6
+    xor     edx, [ebp + 20]
+    movd    mm4, [ebp + 32]
+    pxor    mm3, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    shr     ecx, 16
+    movzx   esi, ch
+    pxor    mm3, mm5
+    movzx   edi, dh
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movzx   ebx, cl
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movzx   ebx, ah
+    movzx   eax, dl
+    movd    ecx, mm0                                    ; unpark
+    movzx   eax, byte [Rijndael_table_AES_SBOX + eax]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused + edi*4]
+    pxor    mm2, mm5
+    pxor    mm1, mm6
+    shr     edx, 16
+    movd    mm5, [ebp + 44]
+    xor     ecx, eax
+    pxor    mm4, mm0
+    movd    mm0, ecx                                    ; park
+    movd    ecx, mm1                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    movzx   ebx, dh
+    movzx   edx, dl
+    movzx   eax, ch
+    pxor    mm3, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    xor     ebx, [ebp + 40]
+    pxor    mm5, mm1
+    movd    edx, mm3                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   edi, cl
+    shr     ecx, 16
+    pxor    mm2, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused + eax*4]
+    movzx   eax, cl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + eax*4]
+    pxor    mm5, mm1
+    movzx   esi, dl
+    movzx   eax, byte [Rijndael_table_AES_SBOX + edi]
+    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
+    xor     ebx, esi
+    movzx   esi, dh
+    shr     edx, 16
+    movd    mm1, [Rijndael_table_AES_SBOX_fused + esi*4]
+    pxor    mm0, mm1
+    movzx   esi, dh
+    movzx   edx, dl
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    pxor    mm4, mm1
+    movzx   edx, ch
+    movd    ecx, mm2                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + esi*4]
+    pxor    mm5, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movzx   edx, ch
+    movzx   esi, cl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movd    edx, mm4                                    ; unpark
+    xor     eax, edx
+    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
+    shr     ecx, 16
+    movzx   edi, cl
+    pxor    mm0, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
+    mov     edi, [esp]                                  ; reload offset
+    movd    edx, mm5                                    ; unpark
+    xor     edx, esi
+    mov     esi, [esp + 24]                             ; reload end of out
+    movzx   ecx, ch
+    pxor    mm0, mm1
+    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
+    movd    [esi + edi + 4], mm0
+    mov     [esi + edi + 8], ebx
+    mov     [esi + edi], eax
+    mov     [esi + edi + 12], edx
+    add     edi, 16
+    mov     esi, [esp + 20]                             ; reload end of in
+    jnz     near .loop12
+    mov     eax, [esp + 20]                             ; reload end of in
+    mov     [esp + 8], eax
+    mov     eax, [esp + 24]                             ; reload end of out
+    mov     [esp + 16], eax
+    mov     eax, [esp + 4]                              ; reload count
+    sub     eax, [esp + 12]
+    mov     [esp + 4], eax
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -2829,7 +3726,7 @@ Rijndael_encrypt_128:
     pxor    mm6, mm6
     pxor    mm7, mm7
     emms
-    add     esp, 12
+    add     esp, 32
 .frame6:
     pop     edi
 .frame7:
@@ -2839,7 +3736,7 @@ Rijndael_encrypt_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 28
+    sub     esp, 48
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -2849,7 +3746,12 @@ Rijndael_encrypt_128:
     mov     [esp + 16], edx
     mov     [esp + 20], edx
     mov     [esp + 24], edx
-    add     esp, 28
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    add     esp, 48
 .frame12:
     ret
 .finish:
@@ -2864,761 +3766,765 @@ Rijndael_encrypt_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 16
+    sub     esp, 28
 .frame5:
-    cmp     dword [esp + 40], 0
+    cmp     dword [esp + 52], 0
     jz      near .else1
-    mov     ebp, [esp + 44]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp + 12], ebp
-    mov     ebx, [esp + 48]                             ; reload out
-    mov     esi, [esp + 40]                             ; reload count
-    mov     edi, [esp + 36]                             ; reload in
+    mov     eax, [esp + 52]                             ; reload count
+    mov     [esp], eax
+    mov     eax, [esp + 48]                             ; reload in
+    mov     [esp + 4], eax
+    mov     eax, [esp + 60]                             ; reload out
+    mov     [esp + 16], eax
     align   16
 .loop3:
-.loop3.round.1:
-    mov     eax, [edi + 12]
-    xor     eax, [ebp - 116]
-    mov     edx, [edi + 4]
-    xor     edx, [ebp - 124]
-    mov     [esp + 4], ebx                              ; spill out
-.loop3.round.2:
-    mov     [esp], edi                                  ; spill in
-    mov     ebx, [edi + 8]
-    mov     [esp + 8], esi                              ; spill count
-    movzx   esi, dl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    mov     ecx, [edi]
+    cmp     dword [esp], 0x200
+    jae     short .else7
+    mov     eax, [esp]                                  ; reload count
+    mov     [esp + 8], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 4]                              ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 8], 128
+.end8:
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 4
+    mov     esi, [esp + 4]                              ; reload in
+    add     esi, edi                                    ; end of in
+    mov     [esp + 20], esi
+    mov     eax, [esp + 16]                             ; reload out
+    add     eax, edi                                    ; end of out
+    mov     [esp + 24], eax
+    neg     edi
+    mov     ebp, [esp + 56]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 12], ebp
+    align   16
+.loop12:
+.loop12.round.1:
+    mov     ebx, [ebp - 120]
+    mov     eax, [esi + edi + 8]
+    mov     ecx, [ebp - 124]
+    xor     eax, ebx
+    mov     ebx, [esi + edi + 4]
+    xor     ebx, ecx
+    mov     edx, [ebp - 128]
+    xor     edx, [esi + edi]
+.loop12.round.2:
+    movzx   ecx, bh
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    mov     ecx, [esi + edi + 12]
+    movd    mm2, edi                                    ; park offset
     movzx   edi, al
-    xor     ecx, [ebp - 128]
-    xor     ebx, [ebp - 120]
-    movzx   esi, ah
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     eax, 16
-    movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, al
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    shr     edx, 16
-    movzx   edi, dl
-    shr     eax, 8
-    pxor    mm0, mm3
-    mov     eax, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    mov     esi, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    xor     eax, esi
+    xor     ecx, [ebp - 116]
     movzx   esi, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, bh
     shr     ebx, 16
-    pxor    mm2, mm3
-    movd    mm3, [ebp - 108]
-    pxor    mm0, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm0, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   edi, bh
-    pxor    mm1, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movzx   esi, ch
-    pxor    mm2, mm3
-    movd    mm3, [ebp - 100]
-    shr     ecx, 16
-    movzx   edi, dh
-    movzx   edx, ch
-    pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm2, mm3
-    movd    mm3, [ebp - 104]
-    pxor    mm1, mm3
-    movzx   ebx, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    pxor    mm0, mm3
-    movzx   esi, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-.loop3.round.3:
-    movd    edx, mm2                                    ; unpark
-    movd    ebx, mm0                                    ; unpark
-    movzx   esi, bl
-    movd    mm4, [ebp - 96]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm1, mm6
-    xor     eax, [ebp - 112]
-    movzx   ecx, dl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dh
-    movd    mm3, [ebp - 88]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     edx, 16
-    movzx   edi, dl
-    pxor    mm3, mm6
-    movzx   esi, bh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edx, dh
-    pxor    mm1, mm5
-    movzx   edi, al
-    pxor    mm0, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
-    pxor    mm4, mm2
-    movzx   edx, ah
-    movd    mm2, [ebp - 92]
-    pxor    mm0, mm2
-    shr     ebx, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
-    shr     eax, 16
-    movd    edx, mm1                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, dl
-    movzx   esi, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    shr     ebx, 8
-    movzx   edi, ah
-    movzx   ecx, dh
-    pxor    mm3, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm0, mm6
-    pxor    mm4, mm2
-    shr     edx, 16
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm0, mm6
-.loop3.round.4:
-    movd    mm2, [ebp - 68]
-    movzx   edi, dl
-    pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    pxor    mm4, mm1
-    movzx   edi, dh
-    movzx   esi, al
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm3, mm6
-    movd    ecx, mm0                                    ; unpark
-    movd    mm1, [ebp - 84]
-    pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movd    edx, mm4                                    ; unpark
-    pxor    mm3, mm1
-.loop3.round.5:
-    movd    mm0, [ebp - 56]
-    movzx   ebx, cl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    mov     esi, [ebp - 80]
-    pxor    mm5, mm1
-    movzx   edi, dh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   edi, ch
-    xor     esi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    shr     ecx, 16
-    movzx   edi, cl
-    pxor    mm2, mm1
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    movd    ebx, mm5                                    ; unpark
-    movd    mm1, [ebp - 76]
-    movzx   eax, bl
-    pxor    mm1, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    pxor    mm2, mm6
-    movzx   ebp, bh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    movd    eax, mm3                                    ; unpark
-    pxor    mm2, mm6
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    shr     eax, 16
-    movzx   edi, ah
-    shr     ebx, 16
-    movzx   ebp, al
-    movzx   eax, dl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movzx   edi, bl
-    movzx   ebx, bh
-    xor     esi, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-    xor     eax, esi
-    movzx   esi, ch
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    shr     edx, 16
-    movd    ecx, mm3                                    ; unpark
-    movzx   ebp, cl
-    pxor    mm2, mm6
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm5, mm4
-    movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   ebx, dl
-    pxor    mm1, mm3
-    movd    ecx, mm2                                    ; unpark
-    movzx   edi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm1, mm3
-    movzx   edx, dh
-.loop3.round.6:
-    mov     esi, [esp + 12]                             ; reload eKey
-    movzx   ebp, cl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    shr     ecx, 16
-    pxor    mm0, mm2
-    movd    mm4, [esi - 72]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
-    pxor    mm1, mm2
-    movzx   edx, cl
-    movzx   edi, ah
-    pxor    mm5, mm4
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    pxor    mm5, mm2
-    movzx   ebx, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    movzx   ebp, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    shr     eax, 16
-    movd    ecx, mm1                                    ; unpark
-    shr     ecx, 16
-    movzx   ebx, ch
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    movd    ebx, mm5                                    ; unpark
-    movd    mm3, [esi - 40]
-    pxor    mm0, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    movzx   ebp, bh
-    pxor    mm4, mm6
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    movd    mm6, [esi - 60]
-    pxor    mm5, mm6
-    movzx   ebp, bl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    movzx   edx, al
-    pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    movzx   ecx, cl
-    pxor    mm0, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    movd    edx, mm1                                    ; unpark
-    movzx   ebp, dh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
-    pxor    mm2, mm1
-    shr     ebx, 16
-    movzx   eax, ah
-    movd    mm1, [esi - 52]
-    movzx   edx, dl
-    pxor    mm2, mm1
-    movzx   ebp, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
-    pxor    mm5, mm1
-    pxor    mm0, mm6
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    pxor    mm5, mm1
-    movd    edx, mm0                                    ; unpark
-    and     ebx, 255
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   eax, dh
-    pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    movd    ebx, mm5                                    ; unpark
-    pxor    mm4, mm1
-    movzx   edi, bl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    shr     ebx, 16
-    movzx   edi, dl
-    movzx   ebp, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    pxor    mm3, mm1
-    movd    mm1, ecx                                    ; park
-    movd    ecx, mm2                                    ; unpark
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    pxor    mm1, mm2
-    shr     edx, 16
-    movd    mm2, [esi - 64]
-    pxor    mm4, mm2
-    movzx   edi, ch
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   edi, bl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    movd    ebx, mm5                                    ; unpark
-    movzx   ebp, cl
-    pxor    mm3, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    shr     ecx, 16
-    pxor    mm3, mm2
-    movd    eax, mm4                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    movd    mm2, [esi - 36]
-    pxor    mm2, mm6
-    movzx   edi, bh
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   edi, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm2, mm0
-    movd    mm0, [esi - 44]
-    xor     ebx, [esi - 48]
-    movzx   edi, al
-    movzx   ebp, cl
-    shr     eax, 16
-    movzx   ecx, ch
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    pxor    mm1, mm0
-    pxor    mm2, mm5
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-    pxor    mm1, mm0
-    movzx   ebp, dh
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm1, mm0
-    movzx   edi, dl
-    mov     edi, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    xor     ebx, edi
-    movzx   edi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movd    edx, mm3                                    ; unpark
-    xor     eax, edx
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    pxor    mm2, mm3
-.loop3.round.7:
-    movd    edx, mm1                                    ; unpark
-    movzx   edi, bl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, dl
     movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movd    mm3, [esi - 28]
-    movzx   ebp, dh
-    pxor    mm3, mm4
-    movd    ecx, mm2                                    ; unpark
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    movzx   ebp, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    movzx   edi, cl
-    pxor    mm0, mm4
-    movzx   ebp, ch
-    movd    mm4, [esi - 24]
-    shr     ebx, 16
-    shr     ecx, 16
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    pxor    mm1, mm5
-    movzx   edi, ah
-    shr     edx, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm3, mm2
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    pxor    mm4, mm5
-    movzx   ebp, dh
-    movd    mm5, [esi - 20]
-    movzx   edx, dl
-    pxor    mm1, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    movzx   ebp, al
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ah
     shr     eax, 16
-    pxor    mm4, mm5
-    movzx   edi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    pxor    mm1, mm2
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, dh
+    pxor    mm1, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   edi, cl
+    movzx   esi, ah
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm3, mm5
+    movd    mm5, [ebp - 100]
+    pxor    mm3, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   esi, bh
+    movzx   edi, dl
+    and     ebx, 255
+    shr     edx, 16
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm3, mm5
+.loop12.round.4:
+    movd    mm5, [ebp - 68]
+    pxor    mm0, mm6
     movzx   edi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    pxor    mm1, mm5
-    movzx   edx, al
-    movzx   eax, cl
-    pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm0, mm2
-    movd    mm2, [esi - 32]
-    pxor    mm0, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-.loop3.round.8:
-    movd    mm6, [esi - 8]
-    movzx   ebp, bl
-    movzx   ebx, bh
-    mov     ecx, [esp]                                  ; reload in
-    pxor    mm0, mm2
-    movd    edx, mm0                                    ; unpark
-    add     ecx, 16
-    mov     [esp], ecx                                  ; spill
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movzx   ebx, dl
+    shr     ecx, 16
+    pxor    mm3, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, cl
+    pxor    mm4, mm6
+    movzx   ecx, ch
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    pxor    mm0, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    pxor    mm4, mm6
+    movzx   edi, dh
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+.loop12.round.3:
+    movd    edx, mm3                                    ; unpark
+    movzx   esi, dl
+    pxor    mm1, mm6
+    movd    mm6, [ebp - 104]
+    pxor    mm4, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm1, mm6
+    movd    mm6, [ebp - 108]
+    pxor    mm1, mm6
+    mov     ecx, edx
+    shr     ecx, 16
+    movzx   edi, al
+    movzx   edx, dh
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    pxor    mm4, mm6
     movd    ebx, mm1                                    ; unpark
-    pxor    mm3, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    pxor    mm3, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-    movzx   ebp, bh
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movd    mm1, [ebp - 96]
+    movzx   edi, bh
+    movd    mm3, [ebp - 88]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    movd    edx, mm4                                    ; unpark
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    pxor    mm1, mm4
+    movzx   edi, cl
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   eax, ch
+    pxor    mm0, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    pxor    mm1, mm6
+    movd    mm6, [ebp - 92]
+    pxor    mm6, mm4
+    movd    mm4, [ebp - 112]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    pxor    mm0, mm4
+    movzx   eax, dl
+    pxor    mm3, mm7
+    shr     edx, 16
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm6, mm4
+    movzx   esi, bl
+    shr     ebx, 16
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   edi, dl
+    movzx   esi, bl
+    pxor    mm6, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm1, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    eax, mm0                                    ; unpark
+    movzx   edi, al
+    movzx   ebx, bh
+    xor     ecx, [ebp - 84]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   esi, dh
+    movzx   edi, ah
+    pxor    mm3, mm4
+.loop12.round.5:
+    movd    mm4, [ebp - 60]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    pxor    mm1, mm0
+    shr     eax, 16
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movd    edi, mm1                                    ; unpark
+    movzx   edx, ah
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    and     eax, 255
+    pxor    mm3, mm7
+    and     edi, 255
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   esi, cl
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    pxor    mm6, mm0
+    movd    ebx, mm6                                    ; unpark
+    movd    mm0, [ebp - 80]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ch
+    movzx   edi, bl
+    mov     edi, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm0, mm7
+    pxor    mm5, mm6
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
+    shr     ecx, 16
+    movzx   eax, ch
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm3, mm7
+    movzx   edx, cl
+    xor     edi, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movd    ecx, mm3                                    ; unpark
+    movd    mm3, [ebp - 52]
+    xor     eax, [ebp - 72]
+    movd    edx, mm1                                    ; unpark
+    movzx   esi, ch
+    xor     edi, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bh
+    pxor    mm0, mm6
+    movzx   ebp, cl
+    shr     edx, 16
+    shr     ecx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movzx   ebp, ch
+    movzx   ecx, cl
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    shr     ebx, 16
+    pxor    mm0, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, dh
+    movzx   ecx, bh
+    xor     edi, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    mov     esi, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    xor     eax, esi
+    movzx   esi, dl
+    movd    edx, mm1                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movzx   edx, dh
+    pxor    mm0, mm6
+    pxor    mm5, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    movd    edx, mm0                                    ; unpark
+    pxor    mm5, mm1
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    mov     esi, [esp + 12]                             ; reload eKey
+    movzx   edx, al
+    movzx   ebp, ah
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    mov     ecx, [esi - 76]
+    pxor    mm3, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    edx, mm5                                    ; unpark
+    shr     eax, 16
+    movzx   ebp, bl
+    xor     ecx, edi
+    movzx   ebx, ch
+    movzx   edi, cl
+    mov     ebp, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   edi, ah
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    xor     edx, ebp
+    movzx   ebp, al
+    xor     ebx, [esi - 64]
+    movd    eax, mm0                                    ; unpark
+    pxor    mm4, mm5
+    shr     ecx, 16
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    movzx   ebp, dl
+    movd    mm5, [esi - 56]
+    shr     eax, 16
+    pxor    mm1, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    edi, mm0                                    ; unpark
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    movzx   ebp, dh
+    shr     edx, 16
+    pxor    mm4, mm6
+    pxor    mm3, mm0
+    and     edi, 255
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    movzx   ebp, cl
+    pxor    mm3, mm5
+    pxor    mm1, mm0
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    movzx   ebp, ah
+.loop12.round.6:
+    movd    mm0, [esi - 40]
+    pxor    mm3, mm5
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   edi, dh
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movzx   ebp, ch
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   ecx, bh
+    pxor    mm4, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movzx   edi, dl
+    movd    edx, mm3                                    ; unpark
+    movzx   ebp, dh
+    and     edx, 255
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    pxor    mm1, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm4, mm5
+    movzx   edi, al
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm1, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    movd    eax, mm4                                    ; unpark
+    shr     eax, 16
+    movzx   edi, bl
+    pxor    mm0, mm5
+    movd    mm5, ecx                                    ; park
+    movd    mm6, [esi - 36]
+    movd    ecx, mm4                                    ; unpark
+    pxor    mm5, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    pxor    mm5, mm6
+    movzx   edx, cl
+    movzx   ebp, ch
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    movzx   ebp, ah
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movzx   ebp, al
+    movd    eax, mm1                                    ; unpark
+    movzx   ecx, al
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    pxor    mm0, mm1
+    shr     ebx, 16
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm4, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    movzx   edi, ah
+    shr     eax, 16
+    movzx   ecx, ah
+    pxor    mm5, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
+    pxor    mm5, mm1
+    movd    ecx, mm3                                    ; unpark
+    shr     ecx, 16
+    movzx   ebp, ch
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movzx   ebp, cl
+    movzx   ecx, bl
+    pxor    mm4, mm3
+    movd    mm3, [esi - 44]
+    pxor    mm1, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    pxor    mm1, mm3
+    movzx   edi, al
+    movzx   edx, bh
+    movd    ebx, mm1                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+.loop12.round.7:
+    movd    edx, mm5                                    ; unpark
     movzx   eax, dh
     mov     eax, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    movzx   edi, dl
-    pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movd    mm5, eax                                    ; park
-    movd    eax, mm4                                    ; unpark
-    movzx   ecx, al
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    pxor    mm6, mm7
-    movd    ecx, mm3                                    ; unpark
-    movd    mm7, [esi - 4]
-    pxor    mm5, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    movzx   edi, ah
-    movzx   ebp, ch
-    movzx   edx, cl
-    shr     eax, 16
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
-    movzx   ebp, bl
-    pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    shr     ebx, 16
-    movzx   ebp, bl
-    pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    movd    edx, mm0                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-    movzx   ebp, ah
-    pxor    mm1, mm3
-    pxor    mm6, mm7
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    movzx   ebx, bh
-    shr     ecx, 16
-    movd    mm0, [esi - 12]
-    movzx   ebp, cl
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-.loop3.round.9:
-    movd    mm4, [esi]
-    movzx   ebp, ch
+    pxor    mm4, mm1
     shr     edx, 16
-    pxor    mm5, mm3
-    pxor    mm1, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
-    movzx   ecx, dh
-    pxor    mm6, mm0
-    pxor    mm5, mm7
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    pxor    mm1, mm0
-    movzx   edi, dl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, al
-    movd    eax, mm1                                    ; unpark
-    movd    edx, mm5                                    ; unpark
-    xor     eax, ecx
-    pxor    mm6, mm0
-    movd    mm0, [esi - 16]
-    pxor    mm2, mm0
-    movzx   ebp, dl
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, ah
-    movzx   ecx, dh
-    movd    mm3, [esi + 12]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm2, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    shr     edx, 16
-    movzx   edi, dl
-    pxor    mm4, mm5
-    movd    mm0, [esi + 8]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
     movzx   edi, dh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm4, mm7
-    pxor    mm3, mm1
-    movzx   ebp, al
-    shr     eax, 16
-.loop3.round.10:
-    movd    mm1, [esi + 24]
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    movd    ebx, mm6                                    ; unpark
-    shr     ebx, 16
-    movzx   edx, bl
-    pxor    mm2, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    pxor    mm4, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    movzx   edi, ah
-    movzx   ebx, bh
-    movzx   edx, al
-    movd    eax, mm6                                    ; unpark
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm0, mm7
-    pxor    mm3, mm6
-    movd    ebx, mm2                                    ; unpark
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    movzx   edi, ah
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    and     eax, 255
-    movzx   edi, bh
-    pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    movzx   edx, bl
-    movd    mm2, [esi + 4]
-    pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
-    pxor    mm0, mm7
-    pxor    mm3, mm6
-    shr     ebx, 16
-    pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm3, mm2
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    movd    mm2, [esi + 28]
-    movzx   ebp, bl
-    movzx   edi, bh
-    movd    eax, mm3                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
     pxor    mm0, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm5, mm6
-    movd    ebx, mm5                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-    shr     eax, 16
-    movzx   esi, ah
-    movd    edx, mm4                                    ; unpark
-    movzx   ebp, al
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm0, mm5
-    movzx   eax, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
-    movzx   edi, bh
-    movzx   ecx, dh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm6, mm7
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    movd    eax, mm3                                    ; unpark
-    pxor    mm5, mm7
-    movzx   edi, ah
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
-    movzx   ecx, al
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movd    eax, mm0                                    ; unpark
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    pxor    mm2, mm0
-    movzx   edi, ah
-    shr     ebx, 16
-    movzx   esi, dl
-    pxor    mm1, mm3
-    pxor    mm2, mm7
-    mov     ebp, [esp + 12]                             ; reload eKey
-    shr     edx, 16
-    movzx   ecx, bl
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm5, mm0
-    movd    mm0, [ebp + 20]
-    pxor    mm5, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, al
-    shr     eax, 16
-    pxor    mm6, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
-    movzx   edi, dh
-    pxor    mm2, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm1, mm0
-    movzx   ecx, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    movd    mm3, [ebp + 16]
     movzx   edx, dl
-    movzx   esi, al
-    pxor    mm2, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
-    pxor    mm6, mm3
-.loop3.last_round.1:
-    movd    mm3, [ebp + 52]
-    pxor    mm5, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-.loop3.round.11:
-    movd    ecx, mm2                                    ; unpark
-    movd    edx, mm5                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    mov     esi, [esp + 4]                              ; reload out
-    movzx   ebx, bh
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    pxor    mm1, mm7
-    movzx   edi, dl
+    pxor    mm0, mm1
+    movd    mm1, [esi - 48]
+    pxor    mm4, mm1
+    movd    mm1, eax                                    ; park
+    movd    ecx, mm5                                    ; unpark
     and     ecx, 255
-    movzx   eax, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    pxor    mm6, mm5
-    shr     edx, 16
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    add     esi, 16
-    movd    ecx, mm2                                    ; unpark
-    pxor    mm1, mm0
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    movzx   eax, dh
-    movd    mm0, [ebp + 36]
-    movd    mm2, esi                                    ; park
-    movzx   esi, ch
-    shr     ecx, 16
-    movzx   edx, dl
-    movzx   edi, cl
-    mov     eax, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
-    pxor    mm0, mm7
-    movd    mm7, [ebp + 44]
-    pxor    mm4, mm7
-    movzx   ecx, ch
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    pxor    mm4, mm7
-    movd    edx, mm1                                    ; unpark
-    movd    ebx, mm6                                    ; unpark
-    and     edx, 255
-    xor     eax, [ebp + 40]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
-    shr     ebx, 16
-    movd    edx, mm6                                    ; unpark
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, bh
-    and     ebx, 255
-    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm0, mm7
-    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    movd    ebx, mm1                                    ; unpark
-    movzx   esi, bh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm0, mm1
-    movzx   esi, dh
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, dl
-    mov     edx, [ebp + 60]
-    shr     ebx, 16
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    pxor    mm0, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
-    movzx   edi, bl
-    pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm4, mm1
-    movzx   esi, bh
-    movd    ebx, mm0                                    ; unpark
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    pxor    mm4, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   edi, ah
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    shr     eax, 16
-    pxor    mm3, mm0
-    movzx   ecx, ah
-    movzx   edi, bh
-    movd    mm0, [ebp + 32]
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    pxor    mm5, mm0
-    pxor    mm5, mm1
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, bl
-    shr     ebx, 16
-    movzx   ecx, bh
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm3, mm0
-    movzx   eax, al
-    mov     edi, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    pxor    mm5, mm6
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + ecx*4]
-    movzx   ecx, bl
-    movd    ebx, mm4                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
-    movzx   ecx, bl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
-    movzx   esi, bh
-    movd    eax, mm5                                    ; unpark
-    shr     ebx, 16
-    pxor    mm1, mm0
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    xor     ecx, edi
-    movzx   edi, ah
-    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
-    movzx   esi, bh
-    movzx   ebx, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    movzx   ebx, al
-    pxor    mm1, mm0
-    xor     ecx, [ebp + 48]
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    shr     eax, 16
-    movzx   edi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm3, mm4
-    movd    mm0, [ebp + 72]
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + edi*4]
-    pxor    mm0, mm4
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movd    eax, mm0                                    ; unpark
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
     movzx   edi, al
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
-    movzx   esi, dl
-    xor     ecx, ebx
-    movzx   eax, ah
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    ecx, mm4                                    ; unpark
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm1, mm0
+    movzx   ebp, ah
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    and     ecx, 255
+    movzx   ebp, bh
+    xor     edx, [esi - 28]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    movd    ecx, mm4                                    ; unpark
+    shr     eax, 16
+    movzx   edi, ch
+    shr     ecx, 16
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    movzx   ebp, al
+    pxor    mm6, mm0
+    pxor    mm6, mm7
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+.loop12.round.9:
+    movd    mm3, [esi + 4]
+    movzx   ebp, ch
+    pxor    mm6, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, ah
+    movzx   eax, bl
+    pxor    mm5, mm0
+    movd    mm0, [esi - 32]
+    pxor    mm6, mm0
+    movd    mm0, [esi - 20]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    pxor    mm5, mm0
+    shr     ebx, 16
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    xor     edx, eax
+.loop12.round.8:
+    movd    eax, mm6                                    ; unpark
+    movzx   ebp, cl
+    movd    mm0, [esi - 24]
+    pxor    mm1, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    movzx   ebp, bl
+    pxor    mm1, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    pxor    mm5, mm0
+    movzx   ebp, ah
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   edi, bh
+    movd    mm7, [esi - 4]
+    pxor    mm5, mm0
+    movd    ecx, mm5                                    ; unpark
+    movzx   ebx, dh
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   edi, al
+    shr     ecx, 16
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    movzx   ebp, dl
+    pxor    mm1, mm0
+    shr     eax, 16
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   edi, ah
+    movzx   eax, al
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    pxor    mm0, mm4
+    mov     ebp, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    mov     edi, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    xor     ebp, edi
+    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
     movzx   ebx, cl
-    pxor    mm1, mm4
-    movd    mm4, [ebp + 56]
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
+    pxor    mm6, mm7
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    movd    mm4, [esi + 12]
+    movd    ebx, mm1                                    ; unpark
+    movzx   edi, ch
     shr     edx, 16
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   edi, bh
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    xor     ecx, ebp
+    shr     ebx, 16
+    xor     ecx, [esi - 12]
+    movzx   ebp, dl
+    movzx   edx, dh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    movd    edx, mm5                                    ; unpark
+    xor     eax, [esi - 8]
     movzx   edi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    pxor    mm0, mm7
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
     movzx   edx, dl
-    pxor    mm3, mm5
-    movd    mm5, [ebp + 76]
-    pxor    mm1, mm4
-    movzx   ebx, byte [Rijndael_table_AES_SBOX + ebx]
-    movd    eax, mm1                                    ; unpark
-    movd    mm4, esi                                    ; park
-    pxor    mm4, mm5
-    movd    mm5, ebx                                    ; park
-    movzx   ebx, ah
-    movzx   esi, ch
-    mov     ebx, [Rijndael_table_AES_SBOX_fused + ebx*4]
-    movd    mm6, [ebp + 64]
-    pxor    mm5, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused + esi*4]
-    mov     esi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
-    xor     esi, ebx
-    movd    ebx, mm3                                    ; unpark
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
-    pxor    mm5, mm3
+    pxor    mm6, mm1
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   ebp, cl
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
     movzx   edx, bl
+    movzx   ebx, bh
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    pxor    mm0, mm5
+    movd    mm5, [esi - 16]
+    pxor    mm0, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    movzx   ebx, ch
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    pxor    mm6, mm1
+    movzx   edi, al
+    movd    mm1, [esi]
+    movzx   ebp, ah
+    pxor    mm6, mm5
+    pxor    mm3, mm7
+    movd    mm5, [esi + 8]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    shr     ecx, 16
+    pxor    mm3, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    movd    ebx, mm6                                    ; unpark
+    movzx   ebp, bh
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_5 + ebp*4]
+    pxor    mm5, mm6
+    movzx   edx, bl
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movd    edx, mm0                                    ; unpark
+    pxor    mm1, mm7
+    shr     ebx, 16
+    pxor    mm4, mm6
+    movzx   ebp, bh
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   ebx, bl
+    movzx   edi, dh
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, dl
+    pxor    mm5, mm6
+    shr     edx, 16
+    pxor    mm4, mm0
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
+    pxor    mm3, mm6
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   edi, dh
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   edi, dl
+    pxor    mm3, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movzx   ebp, ch
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    shr     eax, 16
+    pxor    mm1, mm6
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + ebp*4]
+    movzx   ebp, cl
+    pxor    mm5, mm6
+    movzx   edi, al
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + ebp*4]
+    pxor    mm4, mm6
+    movd    ebx, mm5                                    ; unpark
+    pxor    mm1, mm0
+    xor     edx, ebx
+.loop12.round.10:
+    movd    ebx, mm3                                    ; unpark
+    movzx   eax, ah
+    movd    mm0, [esi + 28]
+    mov     ebp, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
+    movzx   ecx, bh
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + ecx*4]
+    movd    ecx, mm4                                    ; unpark
+.loop12.last_round.1:
+    movd    mm5, [esi + 52]
+.loop12.round.11:
+    movd    mm4, [esi + 40]
+    movzx   esi, dl
+    xor     ecx, ebp
+    movzx   eax, cl
+    movzx   ebp, bl
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
+    pxor    mm0, mm6
+    shr     ebx, 16
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movzx   eax, dh
+    pxor    mm1, mm6
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
+    movd    mm6, [Rijndael_table_AES_SBOX_fused_4 + ebp*4]
+    pxor    mm6, mm7
+    shr     edx, 16
+    mov     ebp, [esp + 12]                             ; reload eKey
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ch
+    movd    ebx, mm1                                    ; unpark
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm0, mm7
+    shr     ecx, 16
+    movzx   esi, cl
+    movzx   edi, bh
+    xor     eax, [ebp + 24]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   edi, ch
+    pxor    mm0, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm6, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movzx   esi, bl
+    movzx   edi, dh
+    shr     ebx, 16
+    movzx   edx, dl
+    movd    ecx, mm0                                    ; unpark
+    pxor    mm3, mm1
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    movd    mm1, [ebp + 16]
+    movzx   edi, bl
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    movzx   edx, ch
+    movzx   ebx, bh
+    pxor    mm3, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm3, mm0
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    movd    mm0, [ebp + 20]
+    pxor    mm3, mm1
+    movzx   edi, ah
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    pxor    mm6, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + edx*4]
+    movzx   edx, cl
+    shr     ecx, 16
+    pxor    mm6, mm7
+    movd    mm7, [ebp + 36]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   esi, al
+    shr     eax, 16
+    pxor    mm1, mm7
+    movd    ebx, mm6                                    ; unpark
+    movd    mm6, [ebp + 32]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
+    pxor    mm4, mm7
+    mov     edi, [Rijndael_table_AES_SBOX_fused_4 + edx*4]
+    movzx   edx, ch
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, cl
+    movd    ecx, mm3                                    ; unpark
+    pxor    mm1, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    pxor    mm6, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   edx, ah
+    movd    mm3, [ebp + 48]
+    movzx   eax, al
+    pxor    mm1, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
+    xor     edi, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    pxor    mm4, mm0
+    movzx   esi, ch
+    xor     edi, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    mov     edx, [ebp + 44]
+    movd    mm0, [ebp + 64]
+    movzx   eax, bh
+    movzx   esi, cl
+    xor     edx, edi
     shr     ecx, 16
     movzx   edi, ch
-    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
-    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
-    xor     esi, edx
-    and     ecx, 255
-    movzx   edx, bh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused + edx*4]
+    pxor    mm6, mm7
     shr     ebx, 16
-    movzx   edx, al
-    shr     eax, 16
-    pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
-    movzx   edi, bh
-    pxor    mm4, mm6
-    pxor    mm0, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
-    movzx   edi, ah
-    movd    mm1, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
-    mov     edi, [esp + 4]                              ; reload out
-    pxor    mm0, mm3
-    xor     esi, [ebp + 68]
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
+    movzx   eax, bl
+    shr     ebx, 8
+    pxor    mm6, mm7
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm1, mm7
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + eax*4]
+    movd    eax, mm1                                    ; unpark
+    movzx   ecx, cl
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
+    movzx   ebx, ah
     pxor    mm4, mm1
-    and     ebx, 255
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
-    movzx   ebx, al
-    mov     [edi + 4], esi
-    movzx   eax, byte [Rijndael_table_AES_SBOX + edx]
-    movd    esi, mm0                                    ; unpark
-    xor     eax, esi
-    movd    mm0, [Rijndael_table_AES_SBOX_fused_2 + ebx*4]
-    pxor    mm4, mm3
-    movd    [edi + 12], mm4
-    mov     [edi + 8], eax
-    pxor    mm5, mm0
-    movd    [edi], mm5
-    mov     edi, [esp]                                  ; reload
-    mov     esi, [esp + 8]                              ; reload count
-    movd    ebx, mm2                                    ; unpark
-    dec     esi
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + ecx*4]
+    movzx   ecx, dl
+    pxor    mm4, mm1
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
+    movzx   edi, al
+    shr     eax, 16
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm6, mm1
+    movd    ebx, mm4                                    ; unpark
+    pxor    mm3, mm7
+    movzx   esi, dh
+    movd    mm1, [ebp + 56]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bl
+    pxor    mm1, mm4
+    shr     edx, 16
+    movd    mm7, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    pxor    mm5, mm7
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm1, mm4
+    movzx   esi, dh
+    movzx   edi, bh
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, dl
+    shr     ebx, 16
+    pxor    mm3, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm5, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + edi*4]
+    movzx   esi, bl
+    movzx   edi, bh
+    movd    ebx, mm6                                    ; unpark
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + ecx*4]
+    xor     ecx, [ebp + 60]
+    pxor    mm5, mm4
+    movzx   edx, al
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + edi*4]
+    pxor    mm3, mm4
+    movzx   esi, bh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   edi, bl
+    shr     ebx, 16
+    mov     esi, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
+    xor     ecx, esi
+    movzx   edx, bh
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + edx*4]
+    pxor    mm5, mm4
+    movzx   esi, ah
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + edi*4]
+    movzx   edi, bl
+    pxor    mm3, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + edi*4]
+    pxor    mm1, mm4
+    movzx   ebx, ch
+    movd    edx, mm5                                    ; unpark
+    mov     edi, [Rijndael_table_AES_SBOX_fused + ebx*4]
+    movzx   eax, dh
+    movd    mm5, [ebp + 68]
+    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm1, mm4
+    movd    mm4, [Rijndael_table_AES_SBOX_fused + eax*4]
+    pxor    mm0, mm4
+    movzx   ebx, dl
+    shr     edx, 16
+    movzx   esi, byte [Rijndael_table_AES_SBOX + ebx]
+    movzx   ebx, cl
+    movzx   ebx, byte [Rijndael_table_AES_SBOX + ebx]
+    movzx   eax, dh
+    xor     edi, [ebp + 72]
+    shr     ecx, 16
+    xor     edi, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    movd    mm4, esi                                    ; park
+    movd    eax, mm3                                    ; unpark
+    xor     ebx, [ebp + 76]
+    movzx   esi, ah
+    pxor    mm4, mm5
+    movzx   ebp, cl
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_2 + ebp*4]
+    movzx   ebp, ch
+    pxor    mm4, mm5
+    xor     ebx, [Rijndael_table_AES_SBOX_fused + esi*4]
+    movd    ecx, mm1                                    ; unpark
+    movzx   esi, dl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    movzx   edx, al
+    movzx   esi, ch
+    movd    mm5, [Rijndael_table_AES_SBOX_fused + esi*4]
+    pxor    mm4, mm5
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_3 + ebp*4]
+    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
+    movzx   esi, cl
+    shr     ecx, 16
+    shr     eax, 16
+    pxor    mm0, mm5
+    movd    ebp, mm0                                    ; unpark
+    xor     ebp, edx
+    movzx   edx, ch
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movzx   edx, byte [Rijndael_table_AES_SBOX + esi]
+    movzx   esi, al
+    xor     edx, edi
+    xor     edx, [Rijndael_table_AES_SBOX_fused_2 + esi*4]
+    mov     esi, [esp + 24]                             ; reload end of out
+    and     ecx, 255
+    movd    edi, mm2                                    ; unpark offset
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_2 + ecx*4]
+    mov     [esi + edi + 8], edx
+    mov     [esi + edi + 12], ebx
+    movzx   edx, ah
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    pxor    mm4, mm0
+    movd    [esi + edi + 4], mm4
+    mov     [esi + edi], ebp
+    mov     esi, [esp + 20]                             ; reload end of in
+    mov     ebp, [esp + 12]                             ; reload eKey
+    add     edi, 16
+    jnz     near .loop12
+    mov     eax, [esp + 20]                             ; reload end of in
+    mov     [esp + 4], eax
+    mov     eax, [esp + 24]                             ; reload end of out
+    mov     [esp + 16], eax
+    mov     eax, [esp]                                  ; reload count
+    sub     eax, [esp + 8]
+    mov     [esp], eax
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -3631,7 +4537,7 @@ Rijndael_encrypt_192:
     pxor    mm6, mm6
     pxor    mm7, mm7
     emms
-    add     esp, 16
+    add     esp, 28
 .frame6:
     pop     edi
 .frame7:
@@ -3641,7 +4547,7 @@ Rijndael_encrypt_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 32
+    sub     esp, 44
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -3652,7 +4558,10 @@ Rijndael_encrypt_192:
     mov     [esp + 20], edx
     mov     [esp + 24], edx
     mov     [esp + 28], edx
-    add     esp, 32
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    add     esp, 44
 .frame12:
     ret
 .finish:
@@ -3667,774 +4576,786 @@ Rijndael_encrypt_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 28
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 52], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 52]                             ; reload count
+    mov     [esp], eax
+    mov     eax, [esp + 48]                             ; reload in
+    mov     [esp + 4], eax
+    mov     eax, [esp + 60]                             ; reload out
+    mov     [esp + 12], eax
     align   16
 .loop3:
-.loop3.round.1:
-    mov     eax, [edi + 4]
-    mov     edx, [edi]
-    mov     ecx, [edi + 8]
-    movd    mm0, esi                                    ; park count
-    xor     ecx, [ebp - 120]
-    xor     eax, [ebp - 124]
-.loop3.round.2:
-    movd    mm1, ebx                                    ; park out
-    xor     edx, [ebp - 128]
-    movzx   ebx, dl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    movzx   ebx, ah
-    mov     esi, [edi + 12]
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
-    movzx   ebx, al
-    shr     eax, 16
-    xor     esi, [ebp - 116]
-    pxor    mm2, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    movzx   ebx, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + ebx*4]
-    pxor    mm3, mm4
-    movd    mm4, [ebp - 112]
-    pxor    mm2, mm4
-    movzx   ebx, cl
-    shr     ecx, 16
-    movd    mm4, [ebp - 108]
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + ebx*4]
-    movzx   ebx, cl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    pxor    mm2, mm5
-    movzx   ebx, ah
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + ebx*4]
-    movzx   ebx, al
-    pxor    mm4, mm5
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + ebx*4]
-    movd    mm5, [ebp - 104]
-    movzx   eax, ch
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
-    pxor    mm4, mm5
-    movzx   eax, dh
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    shr     edx, 16
-    movzx   eax, dh
-    xor     ebx, [ebp - 100]
-    movzx   edx, dl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + eax*4]
-    pxor    mm3, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + edx*4]
-    mov     edx, esi
-    pxor    mm4, mm5
-    movzx   eax, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + eax*4]
-    movzx   eax, dl
-    shr     edx, 16
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + eax*4]
-    pxor    mm4, mm5
+    cmp     dword [esp], 0x200
+    jae     short .else7
+    mov     eax, [esp]                                  ; reload count
+    mov     [esp + 8], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 4]                              ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 8], 128
+.end8:
+    mov     edi, [esp + 8]                              ; reload
+    shl     edi, 4
+    mov     esi, [esp + 4]                              ; reload in
+    add     esi, edi                                    ; end of in
+    mov     [esp + 16], esi
+    mov     eax, [esp + 12]                             ; reload out
+    add     eax, edi                                    ; end of out
+    mov     [esp + 20], eax
+    neg     edi
+    mov     ebp, [esp + 56]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 24], ebp
+    align   16
+.loop12:
+.loop12.round.1:
+    mov     edx, [esi + edi + 4]
+    mov     eax, [esi + edi + 8]
+    xor     edx, [ebp - 124]
+    mov     ebx, [esi + edi]
+    xor     ebx, [ebp - 128]
+    xor     eax, [ebp - 120]
+    mov     ecx, [esi + edi + 12]
+    xor     ecx, [ebp - 116]
+.loop12.round.2:
+    movzx   esi, bl
+    movd    mm2, [ebp - 112]
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm0, mm2
     movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm2, mm5
-    movzx   esi, dl
-.loop3.round.3:
-    movd    edx, mm4                                    ; unpark
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    shr     edx, 16
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm3, mm5
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm0, mm1
     movzx   esi, bh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movd    esi, mm3                                    ; unpark
-    and     esi, 255
-    xor     eax, [ebp - 92]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movd    mm4, eax                                    ; park
-    movd    eax, mm3                                    ; unpark
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, cl
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dl
+    pxor    mm1, mm2
+    movd    mm2, [ebp - 100]
+    shr     edx, 16
+    pxor    mm1, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     ebx, 16
     movzx   esi, ah
-    shr     eax, 16
-    xor     ecx, [ebp - 88]
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm2, mm3
     movzx   esi, dl
     movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    pxor    mm1, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm2, mm3
+    movd    mm3, [ebp - 108]
+    movzx   esi, bl
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    movd    edx, mm2                                    ; unpark
-    pxor    mm5, mm3
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, al
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     eax, 16
+    pxor    mm2, mm3
+    movzx   esi, al
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm0, mm3
+    movzx   esi, ah
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ch
+    shr     ecx, 16
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm1, mm3
+    movzx   esi, ch
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+.loop12.round.3:
+    movd    edx, mm1                                    ; unpark
+    movzx   esi, cl
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    xor     ebx, [ebp - 104]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, dl
+    xor     eax, [ebp - 88]
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     edx, 16
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm2, mm3
+    movzx   esi, dh
     movd    mm3, [ebp - 96]
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dl
-    pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, bl
-    shr     ebx, 16
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm5, mm3
-    movzx   esi, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, bh
-    pxor    mm4, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dh
-    shr     edx, 16
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm5, mm3
-.loop3.round.4:
-    movd    ebx, mm5                                    ; unpark
-    movzx   esi, bl
-    xor     eax, [ebp - 84]
-    pxor    mm4, mm2
-    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movd    mm2, edx                                    ; park
-    movd    edx, mm4                                    ; unpark
-    movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm2, mm3
-    movd    mm4, [ebp - 80]
-    movzx   esi, bh
-    shr     ebx, 16
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dl
-    pxor    mm3, mm5
-    pxor    mm2, mm4
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, bh
-    shr     edx, 16
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm5, mm4
-    movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, bl
-    pxor    mm3, mm4
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    movd    mm4, [ebp - 76]
-    pxor    mm5, mm4
-    movd    mm4, [ebp - 68]
-    pxor    mm3, mm4
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     ecx, 16
-    movzx   esi, cl
-    pxor    mm5, mm4
-    xor     ebx, [ebp - 72]
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm2, mm4
-    movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, ah
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     eax, 16
-    pxor    mm3, mm4
-    movzx   esi, al
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ah
-.loop3.round.5:
-    movd    edx, mm3                                    ; unpark
-    pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dh
-    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm2, mm4
-    movzx   esi, bl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dl
-    shr     edx, 16
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movd    mm3, ecx                                    ; park
-    movd    ecx, mm2                                    ; unpark
-    movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    pxor    mm3, mm4
-    movd    mm4, [ebp - 52]
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     ecx, 16
-    movzx   esi, cl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm4, mm2
-    movd    mm2, [ebp - 64]
-    pxor    mm4, mm2
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
     mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ch
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movd    ecx, mm5                                    ; unpark
-    movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    shr     ecx, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, cl
-    pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ch
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    xor     eax, [ebp - 56]
     movzx   esi, bh
-    pxor    mm3, mm2
     xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     ebx, 16
-    xor     edx, [ebp - 60]
-    movzx   esi, bl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm4, mm2
     movzx   esi, bh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-.loop3.round.6:
-    movzx   esi, ah
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, al
-    pxor    mm3, mm2
-    xor     ebx, [ebp - 44]
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dh
-    xor     ecx, [ebp - 40]
-    shr     edx, 16
-    shr     eax, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dh
     xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm2, mm5
-    movd    mm5, [ebp - 48]
-    pxor    mm2, mm5
-    movd    mm5, ecx                                    ; park
-    movd    ecx, mm3                                    ; unpark
-    movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movd    esi, mm4                                    ; unpark
-    and     esi, 255
-    pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ah
-    pxor    mm2, mm3
-    movd    eax, mm4                                    ; unpark
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, cl
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     ecx, 16
-    movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, cl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ah
-    shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, ah
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    pxor    mm2, mm3
+    movzx   esi, bl
+    movd    ebx, mm0                                    ; unpark
+    pxor    mm1, mm3
     movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm5, mm3
-.loop3.round.7:
-    movd    eax, mm2                                    ; unpark
-    xor     edx, [ebp - 36]
-    movzx   esi, al
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bh
     xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movd    esi, mm5                                    ; unpark
+    xor     ecx, [ebp - 84]
+    movzx   esi, bl
+    pxor    mm1, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    esi, mm2                                    ; unpark
     and     esi, 255
-    movd    eax, mm5                                    ; unpark
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm3, mm4
-    movd    mm4, [ebp - 24]
-    pxor    mm3, mm4
-    movzx   esi, bl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, ah
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     eax, 16
-    pxor    mm4, mm5
+    xor     edx, [ebp - 92]
     shr     ebx, 16
-    movzx   esi, al
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, bh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bl
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ah
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    movd    ebx, mm2                                    ; unpark
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bh
+    shr     ebx, 16
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bh
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm1, mm0
+.loop12.round.4:
+    movzx   esi, dh
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ah
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm0, mm2
+    movd    mm2, [ebp - 76]
+    pxor    mm1, mm3
+    movd    esi, mm1                                    ; unpark
+    pxor    mm0, mm2
+    and     esi, 255
+    xor     ebx, [ebp - 80]
     shr     edx, 16
     xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dh
-    pxor    mm3, mm5
-    xor     ecx, [ebp - 32]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dl
-    movd    edx, mm2                                    ; unpark
-    movd    mm5, [ebp - 28]
-    pxor    mm4, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    shr     edx, 16
-    pxor    mm4, mm5
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    pxor    mm3, mm2
-    xor     ebx, [ebp - 20]
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-.loop3.round.8:
-    movzx   esi, cl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm4, mm2
+    movzx   esi, al
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     eax, 16
+    movzx   esi, al
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ch
-    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     ecx, 16
-    movzx   esi, bl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    xor     edx, [ebp - 16]
-    movd    mm2, edx                                    ; park
-    movd    edx, mm4                                    ; unpark
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm2, mm3
+    movzx   esi, ah
+    mov     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    xor     eax, [ebp - 68]
     movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    shr     edx, 16
-    pxor    mm2, mm5
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, ch
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dl
+    movd    edx, mm1                                    ; unpark
     xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, cl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    xor     eax, [ebp - 4]
-    pxor    mm5, mm4
+    shr     ecx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm2, mm3
+    movd    mm3, [ebp - 72]
+    pxor    mm2, mm3
+    movzx   esi, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ch
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movd    edx, mm3                                    ; unpark
-    xor     ecx, [ebp - 8]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    shr     edx, 16
     movzx   esi, dh
-    movd    mm4, [ebp - 12]
-    pxor    mm5, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm0, mm3
     movzx   esi, dl
+    pxor    mm0, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+.loop12.round.5:
+    movzx   esi, bl
+    movd    mm3, [ebp - 60]
+    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bh
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    shr     ebx, 16
+    movzx   esi, al
     xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     edx, 16
-    movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm2, mm1
     movzx   esi, bh
-    pxor    mm2, mm3
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     ebx, 16
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, bl
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm5, mm4
-    movzx   esi, bh
-    pxor    mm5, mm3
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm2, mm3
-.loop3.round.9:
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
-    mov     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    xor     ebx, [ebp + 8]
+    pxor    mm1, mm3
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    shr     eax, 16
+    movzx   esi, ah
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, al
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    eax, mm0                                    ; unpark
+    movzx   esi, ah
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, al
     shr     eax, 16
-    mov     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movd    mm3, edx                                    ; park
-    movd    edx, mm2                                    ; unpark
+    pxor    mm1, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm1, mm3
+    movzx   esi, al
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ah
+    movd    eax, mm2                                    ; unpark
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ah
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, al
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     eax, 16
+    movzx   esi, al
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm1, mm0
+    movzx   esi, ah
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+.loop12.round.6:
+    movd    eax, mm1                                    ; unpark
+    xor     edx, [ebp - 64]
+    xor     ebx, [ebp - 56]
+    movzx   esi, ah
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    xor     ecx, [ebp - 52]
+    movzx   esi, dl
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm0, mm2
+    movzx   esi, al
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bh
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm2, mm1
+    movd    mm1, [ebp - 48]
+    movzx   esi, bl
+    pxor    mm0, mm1
+    shr     ebx, 16
+    movd    mm1, [ebp - 44]
+    pxor    mm2, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ch
+    shr     eax, 16
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bh
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm1, mm3
+    movzx   esi, ah
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm1, mm3
+    movzx   esi, al
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, cl
+    shr     ecx, 16
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm3, [ebp - 40]
+    pxor    mm1, mm3
+    movzx   esi, ch
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm0, mm3
+    movzx   esi, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    xor     ebx, [ebp - 36]
+    shr     edx, 16
+    movzx   esi, dl
+    pxor    mm2, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm1, mm3
+    movzx   esi, dh
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm2, mm3
+.loop12.round.7:
+    movd    edx, mm0                                    ; unpark
+    movd    mm3, [ebp - 28]
+    movzx   esi, dl
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    shr     edx, 16
+    movzx   esi, bl
+    xor     eax, [ebp - 32]
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, dl
+    pxor    mm0, mm3
+    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    esi, mm2                                    ; unpark
+    and     esi, 255
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bh
+    pxor    mm0, mm3
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    shr     ebx, 16
+    movzx   esi, bh
+    xor     edx, [ebp - 24]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    movd    ebx, mm1                                    ; unpark
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bl
+    pxor    mm0, mm3
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bh
+    shr     ebx, 16
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movd    ebx, mm2                                    ; unpark
+    movzx   esi, bh
+    shr     ebx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bh
+    pxor    mm0, mm3
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    xor     ecx, [ebp - 20]
+.loop12.round.8:
+    movd    ebx, mm0                                    ; unpark
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, al
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
+    pxor    mm1, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, dl
+    shr     edx, 16
+    pxor    mm2, mm0
+    movd    mm0, [ebp - 16]
+    shr     ebx, 16
+    pxor    mm1, mm0
+    movd    mm0, [ebp - 12]
+    pxor    mm2, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ch
+    pxor    mm1, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, dh
+    mov     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, cl
+    shr     ecx, 16
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm0, mm3
+    movzx   esi, ch
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm1, mm3
+    movzx   esi, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm2, mm3
+    movzx   esi, bh
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ah
+    shr     eax, 16
+    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, ah
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, al
+.loop12.round.9:
+    movd    ebx, mm1                                    ; unpark
+    xor     edx, [ebp - 4]
+    pxor    mm2, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    ecx, mm2                                    ; unpark
+    pxor    mm0, mm3
+    movzx   esi, bl
+    movd    mm3, [ebp - 8]
+    pxor    mm0, mm3
+    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, dh
     movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm3, mm4
-    movd    mm4, [ebp + 12]
-    pxor    mm3, mm4
     movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ch
+    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     edx, 16
     movzx   esi, dl
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ah
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm3, mm2
+    shr     ecx, 16
+    movzx   esi, ch
     movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, cl
     pxor    mm4, mm2
-    movzx   esi, al
-    movd    mm2, [ebp]
-    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
     xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm4, mm2
-    movd    edx, mm5                                    ; unpark
-    movzx   esi, dh
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     edx, 16
-    xor     eax, [ebp + 4]
-    movzx   esi, dl
-    pxor    mm4, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, ch
-    pxor    mm3, mm2
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     ecx, 16
-    movzx   esi, cl
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm4, mm2
-    movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-.loop3.round.10:
     movzx   esi, bh
+    shr     ebx, 16
+    pxor    mm5, mm2
+    movd    mm2, [ebp + 4]
     pxor    mm3, mm2
+    movd    mm2, [ebp + 8]
+    pxor    mm4, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bh
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm3, mm1
+    movzx   esi, bl
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    ebx, mm0                                    ; unpark
+    pxor    mm4, mm1
+    movd    mm1, [ebp + 12]
+    movzx   esi, bh
+    pxor    mm5, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bl
+    shr     ebx, 16
+    pxor    mm3, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    xor     eax, [ebp]
+    movzx   esi, bh
+.loop12.round.10:
+    movd    ebx, mm3                                    ; unpark
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bh
     mov     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, bl
     mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, al
+    pxor    mm5, mm2
+    xor     ecx, [ebp + 20]
+    shr     ebx, 16
     xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
-    shr     ebx, 16
-    xor     ecx, [ebp + 24]
+    pxor    mm5, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, ah
     xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, bl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm2, mm5
-    movd    mm5, [ebp + 16]
-    pxor    mm2, mm5
-    movd    mm5, ecx                                    ; park
-    movd    ecx, mm3                                    ; unpark
-    movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm5, mm3
-    movd    esi, mm4                                    ; unpark
-    xor     edx, [ebp + 20]
-    and     esi, 255
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm4, mm1
+    xor     edx, [ebp + 16]
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, al
     mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
-    pxor    mm2, mm3
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, cl
-    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     ecx, 16
-    movzx   esi, ch
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movd    ebx, mm4                                    ; unpark
-    movzx   esi, cl
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    esi, mm5                                    ; unpark
+    pxor    mm0, mm1
+    movd    mm1, [ebp + 28]
+    pxor    mm0, mm1
+    and     esi, 255
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
+    shr     ebx, 16
+    pxor    mm0, mm1
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
     xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, bh
-    pxor    mm2, mm3
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     ebx, 16
-    movzx   esi, bh
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, bl
-.loop3.round.11:
-    movd    ebx, mm2                                    ; unpark
-    xor     eax, [ebp + 28]
-    add     edi, 16
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, bl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm5, mm3
-    movzx   esi, dh
-    xor     ecx, [ebp + 32]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, ah
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movd    ebx, mm5                                    ; unpark
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movd    esi, mm5                                    ; unpark
-    and     esi, 255
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dl
-    shr     edx, 16
-    pxor    mm3, mm4
-    movd    mm4, [ebp + 40]
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     movzx   esi, bh
-    shr     ebx, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm4, mm5
-    movzx   esi, bl
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, bh
-    pxor    mm3, mm5
-    movd    ebx, mm1                                    ; unpark out
-    movd    mm5, [ebp + 36]
-    add     ebx, 16
-    pxor    mm4, mm5
-    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, ah
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-.loop3.round.12:
-    movd    mm6, [ebp + 52]
-    xor     edx, [ebp + 44]
-    movd    eax, mm2                                    ; unpark
-    movzx   esi, ah
-    shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm4, mm5
-    pxor    mm3, mm2
-    movzx   esi, ah
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, cl
-    mov     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    xor     eax, [ebp + 48]
-    pxor    mm4, mm2
-    movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    shr     ecx, 16
-    movzx   esi, dl
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm2, mm5
-    movzx   esi, ch
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, cl
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    shr     edx, 16
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm5, mm6
-    movd    mm6, [ebp + 60]
-    movzx   esi, dl
-    movd    edx, mm4                                    ; unpark
-    pxor    mm2, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
     xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    shr     edx, 16
-    xor     ecx, [ebp + 56]
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm5, mm4
-    movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    movd    edx, mm3                                    ; unpark
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm2, mm4
-    movzx   esi, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    pxor    mm5, mm6
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    shr     edx, 16
-    movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    pxor    mm5, mm4
-    movzx   esi, dl
-    pxor    mm2, mm3
-    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-.loop3.round.13:
-    movd    edx, mm5                                    ; unpark
-    movzx   esi, dh
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, al
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm3, mm5
-    movzx   esi, ch
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, cl
-    pxor    mm4, mm5
-    shr     ecx, 16
-    movd    mm5, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, cl
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm3, mm6
-    shr     edx, 16
-    movzx   esi, dh
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dl
-    mov     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, ch
-    movd    ecx, mm2                                    ; unpark
+    pxor    mm0, mm1
+    shr     ebx, 16
+    xor     eax, [ebp + 24]
+    movzx   esi, bh
     xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+.loop12.round.11:
+    movd    ebx, mm0                                    ; unpark
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bl
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     ebx, 16
+    movzx   esi, al
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    pxor    mm1, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm2, mm0
+    movzx   esi, dl
+    movd    mm0, [ebp + 40]
+    pxor    mm1, mm0
+    movd    mm0, [ebp + 44]
+    pxor    mm2, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    shr     edx, 16
+    movzx   esi, dl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm1, mm3
     movzx   esi, ch
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm5, mm6
-    movd    mm6, [ebp + 68]
-    pxor    mm4, mm6
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bh
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    xor     ebx, [ebp + 36]
     movzx   esi, cl
-    movd    mm6, [ebp + 64]
-    pxor    mm3, mm6
     shr     ecx, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    xor     edx, [ebp + 76]
-    movd    mm6, [ebp + 72]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm0, mm3
     movzx   esi, ch
-    pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movd    mm3, [ebp + 32]
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm1, mm3
     movzx   esi, cl
-    pxor    mm5, mm6
-    pxor    mm3, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     eax, 16
-    xor     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    pxor    mm4, mm2
     movzx   esi, al
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm2, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, ah
-    pxor    mm5, mm2
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-.loop3.last_round.1:
-    movd    eax, mm3                                    ; unpark
-    movzx   esi, al
-    movd    mm6, [ebp + 84]
-    pxor    mm4, mm2
-    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    xor     ecx, [ebp + 80]
-    movzx   esi, ah
-    shr     eax, 16
-    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+.loop12.round.12:
+    movd    edx, mm1                                    ; unpark
+    movzx   esi, dh
+    pxor    mm2, mm3
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    xor     eax, [ebp + 52]
+    movzx   esi, bh
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
     movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm2, mm3
-    movzx   esi, ah
-    movd    mm3, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, al
-    mov     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    pxor    mm3, mm6
-    movd    mm6, [ebp + 92]
-    movzx   esi, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, bl
+    shr     ebx, 16
+    xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
     shr     edx, 16
+    movzx   esi, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    xor     ecx, [ebp + 48]
+    movzx   esi, bh
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    movd    edx, mm0                                    ; unpark
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    pxor    mm3, mm1
+    movzx   esi, dl
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    shr     edx, 16
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    mm1, [ebp + 56]
+    movzx   esi, dl
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dh
+    movd    edx, mm2                                    ; unpark
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, dl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    shr     edx, 16
+    xor     ebx, [ebp + 60]
+    pxor    mm3, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dh
     xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
     movzx   esi, dl
-    movd    edx, mm4                                    ; unpark
-    xor     eax, [ebp + 88]
-    pxor    mm2, mm6
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm3, mm1
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+.loop12.round.13:
+    movzx   esi, bh
+    mov     edx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    xor     edx, [ebp + 72]
+    movzx   esi, bl
+    pxor    mm3, mm0
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ch
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movd    esi, mm3                                    ; unpark
+    and     esi, 255
+    xor     edx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm0, mm1
+    shr     ebx, 16
+    movzx   esi, cl
+    movd    mm1, [ebp + 76]
+    pxor    mm0, mm1
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, ah
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    shr     ecx, 16
+    movzx   esi, cl
+    pxor    mm1, mm2
+    xor     edx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, bh
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ch
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, al
+    shr     eax, 16
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    pxor    mm1, mm2
+    movzx   esi, al
+    movd    mm2, [ebp + 64]
+    pxor    mm1, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ah
+    movd    eax, mm3                                    ; unpark
+    pxor    mm0, mm2
+    xor     edx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, ah
+    shr     eax, 16
+    xor     ebx, [ebp + 68]
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, al
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, ah
+    pxor    mm1, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+.loop12.last_round.1:
     movzx   esi, dh
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    mov     eax, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    shr     edx, 16
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    pxor    mm3, mm4
-    pxor    mm3, mm6
-    movzx   esi, dl
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
-    movzx   esi, dh
-    pxor    mm2, mm4
-    movd    edx, mm5                                    ; unpark
-    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
-    movzx   esi, dh
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
-    movzx   esi, dl
+    mov     ecx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, bl
     shr     edx, 16
     xor     eax, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
-    movzx   esi, dh
-    pxor    mm3, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bh
+    pxor    mm0, mm2
+    movd    mm2, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     movzx   esi, dl
-    movd    mm5, edi                                    ; park
-    movd    edx, mm3                                    ; unpark
-    movzx   edi, ah
-    movd    mm3, [ebp + 96]
-    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm2, mm3
+    movd    mm3, [ebp + 80]
+    shr     ebx, 16
+    movzx   esi, bh
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, bl
+    mov     ebx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
     movzx   esi, dh
-    pxor    mm2, mm4
-    movd    mm4, [Rijndael_table_AES_SBOX_fused + esi*4]
-    pxor    mm4, mm3
+    movd    edx, mm1                                    ; unpark
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    xor     eax, [ebp + 84]
+    pxor    mm2, mm3
     movzx   esi, dl
-    movzx   esi, byte [Rijndael_table_AES_SBOX + esi]
-    movd    mm3, ebx                                    ; park
-    xor     esi, [Rijndael_table_AES_SBOX_fused + edi*4]
-    movzx   ebx, al
-    shr     eax, 16
-    movzx   edi, al
-    xor     esi, [ebp + 100]
-    movd    mm6, [Rijndael_table_AES_SBOX_fused_2 + edi*4]
-    movzx   edi, ah
-    movzx   ebx, byte [Rijndael_table_AES_SBOX + ebx]
-    xor     ebx, [ebp + 104]
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
     shr     edx, 16
-    pxor    mm4, mm6
-    mov     edi, [Rijndael_table_AES_SBOX_fused_3 + edi*4]
+    movzx   esi, dh
+    xor     ecx, [ebp + 88]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, dl
+    movd    edx, mm0                                    ; unpark
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    movzx   esi, dl
+    xor     ebx, [Rijndael_table_AES_SBOX_fused_4 + esi*4]
+    movzx   esi, dh
+    shr     edx, 16
+    xor     ecx, [Rijndael_table_AES_SBOX_fused_5 + esi*4]
+    movzx   esi, dh
+    movd    mm0, [Rijndael_table_AES_SBOX_fused_7 + esi*4]
+    movzx   esi, dl
+    movzx   edx, cl
+    xor     ebx, [ebp + 92]
+    pxor    mm2, mm3
+    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     eax, [Rijndael_table_AES_SBOX_fused_6 + esi*4]
+    pxor    mm2, mm0
+    movzx   esi, ch
+    shr     ecx, 16
+    xor     edx, [ebp + 104]
+    movd    mm0, edx                                    ; park
+    mov     esi, [Rijndael_table_AES_SBOX_fused + esi*4]
+    xor     esi, [ebp + 100]
+    movzx   edx, al
+    movzx   ebp, bl
+    movzx   ebp, byte [Rijndael_table_AES_SBOX + ebp]
+    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
+    xor     esi, edx
+    movzx   edx, ah
+    shr     eax, 16
+    movd    mm1, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movzx   edx, bh
+    movd    mm3, [Rijndael_table_AES_SBOX_fused + edx*4]
+    movzx   edx, al
+    pxor    mm0, mm3
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    movzx   edx, cl
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    pxor    mm1, mm3
+    shr     ebx, 16
+    movzx   edx, ah
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
+    movzx   edx, bl
+    movzx   ebx, bh
+    pxor    mm0, mm3
+    movd    mm3, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    movzx   ebx, ch
+    xor     ebp, [Rijndael_table_AES_SBOX_fused_3 + ebx*4]
+    mov     ebx, [esp + 24]                             ; reload eKey
+    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    movd    edx, mm2                                    ; unpark
+    pxor    mm1, mm3
+    movd    mm3, [ebx + 96]
+    movzx   eax, dl
+    pxor    mm1, mm3
+    movzx   eax, byte [Rijndael_table_AES_SBOX + eax]
+    movd    ecx, mm1                                    ; unpark
+    xor     ecx, eax
+    movzx   eax, dh
+    xor     ebp, [Rijndael_table_AES_SBOX_fused + eax*4]
+    xor     ebp, [ebx + 108]
+    shr     edx, 16
     movzx   eax, dh
     movzx   edx, dl
-    xor     edi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
-    movzx   edx, cl
-    movzx   edx, byte [Rijndael_table_AES_SBOX + edx]
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
-    movd    eax, mm4                                    ; unpark
-    xor     eax, edx
-    movzx   edx, ch
-    xor     edi, [Rijndael_table_AES_SBOX_fused + edx*4]
-    shr     ecx, 16
-    movzx   edx, ch
-    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + edx*4]
-    movzx   edx, cl
-    xor     edi, [ebp + 108]
-    xor     ebx, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
-    movd    edx, mm2                                    ; unpark
-    movzx   ecx, dh
-    xor     ebx, [Rijndael_table_AES_SBOX_fused + ecx*4]
-    movzx   ecx, dl
-    shr     edx, 16
-    movzx   ecx, byte [Rijndael_table_AES_SBOX + ecx]
-    xor     edi, ecx
-    movzx   ecx, dh
-    xor     eax, [Rijndael_table_AES_SBOX_fused_3 + ecx*4]
-    movzx   edx, dl
-    xor     esi, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
-    movd    edx, mm1                                    ; unpark out
-    mov     [edx + 12], edi
-    movd    edi, mm5                                    ; unpark
-    mov     [edx + 8], ebx
-    movd    ebx, mm3                                    ; unpark
-    mov     [edx], eax
-    mov     [edx + 4], esi
-    movd    esi, mm0                                    ; unpark count
-    dec     esi
+    movd    mm1, [Rijndael_table_AES_SBOX_fused_2 + edx*4]
+    mov     edx, [esp + 20]                             ; reload end of out
+    xor     esi, [Rijndael_table_AES_SBOX_fused_3 + eax*4]
+    pxor    mm0, mm1
+    mov     [edx + edi], ecx
+    mov     [edx + edi + 12], ebp
+    mov     [edx + edi + 4], esi
+    mov     esi, [esp + 16]                             ; reload end of in
+    movd    [edx + edi + 8], mm0
+    add     edi, 16
+    mov     ebp, ebx                                    ; eKey
+    jnz     near .loop12
+    mov     eax, [esp + 16]                             ; reload end of in
+    mov     [esp + 4], eax
+    mov     eax, [esp + 20]                             ; reload end of out
+    mov     [esp + 12], eax
+    mov     eax, [esp]                                  ; reload count
+    sub     eax, [esp + 8]
+    mov     [esp], eax
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -4444,9 +5365,8 @@ Rijndael_encrypt_256:
     pxor    mm3, mm3
     pxor    mm4, mm4
     pxor    mm5, mm5
-    pxor    mm6, mm6
     emms
-    add     esp, 4
+    add     esp, 28
 .frame6:
     pop     edi
 .frame7:
@@ -4456,7 +5376,7 @@ Rijndael_encrypt_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 20
+    sub     esp, 44
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -4464,7 +5384,13 @@ Rijndael_encrypt_256:
     mov     [esp + 8], edx
     mov     [esp + 12], edx
     mov     [esp + 16], edx
-    add     esp, 20
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    add     esp, 44
 .frame12:
     ret
 .finish:
@@ -4542,25 +5468,47 @@ Rijndael_decrypt_128:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 16
+    sub     esp, 32
 .frame5:
-    cmp     dword [esp + 40], 0
+    cmp     dword [esp + 56], 0
     jz      near .else1
-    mov     ebp, [esp + 44]                             ; reload eKey
-    add     ebp, 0x140                                  ; eKey
-    mov     [esp + 12], ebp
-    mov     ebx, [esp + 48]                             ; reload out
-    mov     esi, [esp + 40]                             ; reload count
-    mov     edi, [esp + 36]                             ; reload in
+    mov     eax, [esp + 56]                             ; reload count
+    mov     [esp + 12], eax
+    mov     eax, [esp + 52]                             ; reload in
+    mov     [esp + 20], eax
+    mov     eax, [esp + 64]                             ; reload out
+    mov     [esp + 28], eax
     align   16
 .loop3:
-.loop3.round.1:
+    cmp     dword [esp + 12], 0x200
+    jae     short .else7
+    mov     eax, [esp + 12]                             ; reload count
+    mov     [esp + 24], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 20]                             ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 24], 128
+.end8:
+    mov     ebp, [esp + 60]                             ; reload eKey
+    add     ebp, 0x140                                  ; eKey
+    mov     [esp + 16], ebp
+    mov     ebx, [esp + 28]                             ; reload out
+    mov     esi, [esp + 24]                             ; reload
+    mov     edi, [esp + 20]                             ; reload in
+    align   16
+.loop12:
+.loop12.round.1:
     movd    mm2, ebx                                    ; park out
     mov     eax, [edi + 8]
     xor     eax, [ebp - 120]
     mov     ebx, [edi + 4]
     mov     edx, [edi]
-.loop3.round.2:
+.loop12.round.2:
     mov     [esp], esi                                  ; spill count
     movzx   esi, al
     movd    mm1, [Rijndael_table_AES_INV_SBOX_fused + esi*4]
@@ -4626,7 +5574,7 @@ Rijndael_decrypt_128:
     pxor    mm5, mm6
     movd    ecx, mm0                                    ; unpark
     movd    mm4, [Rijndael_table_AES_INV_SBOX_fused_4 + ebx*4]
-.loop3.round.3:
+.loop12.round.3:
     movd    ebx, mm5                                    ; unpark
     pxor    mm1, mm7
     add     esi, 16
@@ -4661,7 +5609,7 @@ Rijndael_decrypt_128:
     pxor    mm6, mm7
     movzx   ebp, bl
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_3 + ebp*4]
-    mov     ebp, [esp + 12]                             ; reload eKey
+    mov     ebp, [esp + 16]                             ; reload eKey
     pxor    mm6, mm7
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_2 + edi*4]
     pxor    mm4, mm7
@@ -4685,7 +5633,7 @@ Rijndael_decrypt_128:
     movd    mm0, [Rijndael_table_AES_INV_SBOX_fused_3 + edx*4]
     movzx   ebx, bh
     pxor    mm4, mm7
-.loop3.round.4:
+.loop12.round.4:
     movd    eax, mm4                                    ; unpark
     pxor    mm1, mm0
     movzx   edi, al
@@ -4750,7 +5698,7 @@ Rijndael_decrypt_128:
     pxor    mm1, mm6
     xor     ebx, [ebp - 72]
     movd    mm6, [Rijndael_table_AES_INV_SBOX_fused_4 + edx*4]
-.loop3.round.5:
+.loop12.round.5:
     movd    edx, mm4                                    ; unpark
     pxor    mm0, mm6
     movd    mm6, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
@@ -4793,7 +5741,7 @@ Rijndael_decrypt_128:
     movd    ecx, mm0                                    ; unpark
     xor     ecx, edi
     movzx   edi, dh
-.loop3.round.6:
+.loop12.round.6:
     movd    mm0, [ebp - 40]
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_4 + edi*4]
     xor     ecx, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
@@ -4820,7 +5768,7 @@ Rijndael_decrypt_128:
     xor     edx, esi
     mov     esi, [Rijndael_table_AES_INV_SBOX_fused_4 + ebx*4]
     xor     ecx, esi
-.loop3.round.7:
+.loop12.round.7:
     mov     eax, [ebp - 24]
     pxor    mm1, mm6
     pxor    mm1, mm4
@@ -4880,7 +5828,7 @@ Rijndael_decrypt_128:
     movd    mm6, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
     pxor    mm4, mm6
     movd    eax, mm4                                    ; unpark
-.loop3.round.8:
+.loop12.round.8:
     movd    mm6, [ebp - 12]
     movd    edx, mm1                                    ; unpark
     xor     ebx, edi
@@ -4936,7 +5884,7 @@ Rijndael_decrypt_128:
     movzx   ebp, bh
     pxor    mm5, mm7
     pxor    mm1, mm0
-    mov     eax, [esp + 12]                             ; reload eKey
+    mov     eax, [esp + 16]                             ; reload eKey
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_4 + ebp*4]
     shr     ecx, 8
     pxor    mm5, mm7
@@ -4966,7 +5914,7 @@ Rijndael_decrypt_128:
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused + ebx*4]
     movd    ebx, mm4                                    ; unpark
     movzx   edi, bh
-    mov     ecx, [esp + 12]                             ; reload eKey
+    mov     ecx, [esp + 16]                             ; reload eKey
     pxor    mm0, mm5
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused_3 + esi*4]
     pxor    mm1, mm5
@@ -4976,7 +5924,7 @@ Rijndael_decrypt_128:
     movd    mm4, [ecx - 4]
     pxor    mm4, mm5
     movzx   ebp, bl
-.loop3.round.9:
+.loop12.round.9:
     movd    mm5, [ecx]
     movzx   ecx, dl
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_3 + ecx*4]
@@ -4989,7 +5937,7 @@ Rijndael_decrypt_128:
     shr     eax, 16
     movzx   ecx, al
     pxor    mm4, mm7
-    mov     ebp, [esp + 12]                             ; reload eKey
+    mov     ebp, [esp + 16]                             ; reload eKey
     movd    mm7, [ebp - 8]
     shr     ebx, 16
     pxor    mm1, mm7
@@ -5065,7 +6013,7 @@ Rijndael_decrypt_128:
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_3 + edi*4]
     movd    edi, mm1                                    ; unpark
     pxor    mm5, mm7
-.loop3.last_round.1:
+.loop12.last_round.1:
     movd    eax, mm5                                    ; unpark
     movd    mm1, [Rijndael_table_AES_INV_SBOX_fused + ecx*4]
     pxor    mm0, mm1
@@ -5192,6 +6140,13 @@ Rijndael_decrypt_128:
     mov     esi, [esp]                                  ; reload count
     movd    edi, mm3                                    ; unpark
     dec     esi
+    jnz     near .loop12
+    mov     eax, [esp + 12]                             ; reload count
+    sub     eax, [esp + 24]
+    mov     [esp + 12], eax
+    mov     [esp + 20], edi
+    mov     [esp + 28], ebx
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -5204,7 +6159,7 @@ Rijndael_decrypt_128:
     pxor    mm6, mm6
     pxor    mm7, mm7
     emms
-    add     esp, 16
+    add     esp, 32
 .frame6:
     pop     edi
 .frame7:
@@ -5214,7 +6169,7 @@ Rijndael_decrypt_128:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 32
+    sub     esp, 48
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -5225,7 +6180,11 @@ Rijndael_decrypt_128:
     mov     [esp + 20], edx
     mov     [esp + 24], edx
     mov     [esp + 28], edx
-    add     esp, 32
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    add     esp, 48
 .frame12:
     ret
 .finish:
@@ -5240,19 +6199,41 @@ Rijndael_decrypt_192:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 20
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 44], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 0x160                                  ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 44]                             ; reload count
+    mov     [esp], eax
+    mov     eax, [esp + 40]                             ; reload in
+    mov     [esp + 4], eax
+    mov     eax, [esp + 52]                             ; reload out
+    mov     [esp + 12], eax
     align   16
 .loop3:
-.loop3.round.1:
+    cmp     dword [esp], 0x200
+    jae     short .else7
+    mov     eax, [esp]                                  ; reload count
+    mov     [esp + 8], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 4]                              ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 8], 128
+.end8:
+    mov     ebp, [esp + 48]                             ; reload eKey
+    add     ebp, 0x160                                  ; eKey
+    mov     [esp + 16], ebp
+    mov     ebx, [esp + 12]                             ; reload out
+    mov     esi, [esp + 8]                              ; reload
+    mov     edi, [esp + 4]                              ; reload in
+    align   16
+.loop12:
+.loop12.round.1:
     mov     eax, [edi + 12]
     movd    mm0, esi                                    ; park count
     mov     esi, [edi + 4]
@@ -5260,7 +6241,7 @@ Rijndael_decrypt_192:
     mov     ecx, [edi + 8]
     mov     edx, [edi]
     xor     edx, [ebp - 128]
-.loop3.round.2:
+.loop12.round.2:
     movd    mm1, ebx                                    ; park out
     xor     ecx, [ebp - 120]
     xor     esi, [ebp - 124]
@@ -5314,7 +6295,7 @@ Rijndael_decrypt_192:
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
     pxor    mm2, mm5
     movzx   esi, dl
-.loop3.round.3:
+.loop12.round.3:
     movd    edx, mm4                                    ; unpark
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused_3 + esi*4]
     movzx   esi, dh
@@ -5362,7 +6343,7 @@ Rijndael_decrypt_192:
     shr     edx, 16
     xor     eax, [ebp - 92]
     pxor    mm5, mm3
-.loop3.round.4:
+.loop12.round.4:
     movd    ebx, mm5                                    ; unpark
     xor     ecx, [ebp - 88]
     xor     eax, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
@@ -5418,7 +6399,7 @@ Rijndael_decrypt_192:
     shr     eax, 16
     xor     ebx, [ebp - 72]
     pxor    mm3, mm4
-.loop3.round.5:
+.loop12.round.5:
     movd    edx, mm3                                    ; unpark
     xor     ebx, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
     movzx   esi, al
@@ -5477,7 +6458,7 @@ Rijndael_decrypt_192:
     pxor    mm4, mm2
     movzx   esi, bh
     movd    mm2, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
-.loop3.round.6:
+.loop12.round.6:
     movzx   esi, ah
     mov     ebx, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
     movzx   esi, al
@@ -5528,7 +6509,7 @@ Rijndael_decrypt_192:
     xor     edx, [ebp - 44]
     movzx   esi, al
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_3 + esi*4]
-.loop3.round.7:
+.loop12.round.7:
     movd    eax, mm2                                    ; unpark
     movzx   esi, al
     mov     ecx, [Rijndael_table_AES_INV_SBOX_fused + esi*4]
@@ -5580,7 +6561,7 @@ Rijndael_decrypt_192:
     movzx   esi, dh
     add     edi, 16
     xor     ebx, [ebp - 28]
-.loop3.round.8:
+.loop12.round.8:
     movd    mm5, [ebp - 4]
     pxor    mm3, mm2
     movd    mm2, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
@@ -5630,7 +6611,7 @@ Rijndael_decrypt_192:
     pxor    mm2, mm4
     movzx   esi, bh
     xor     eax, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
-.loop3.round.9:
+.loop12.round.9:
     movd    ebx, mm2                                    ; unpark
     movzx   esi, bh
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
@@ -5683,7 +6664,7 @@ Rijndael_decrypt_192:
     pxor    mm2, mm5
     movzx   esi, dh
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
-.loop3.round.10:
+.loop12.round.10:
     movd    edx, mm3                                    ; unpark
     pxor    mm4, mm5
     movzx   esi, dl
@@ -5732,7 +6713,7 @@ Rijndael_decrypt_192:
     pxor    mm3, mm5
     movzx   esi, bh
     xor     ecx, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
-.loop3.round.11:
+.loop12.round.11:
     movzx   esi, dh
     movd    mm2, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
     movzx   esi, dl
@@ -5788,7 +6769,7 @@ Rijndael_decrypt_192:
     movzx   esi, al
     pxor    mm2, mm6
     pxor    mm4, mm3
-.loop3.last_round.1:
+.loop12.last_round.1:
     movd    eax, mm2                                    ; unpark
     xor     edx, [Rijndael_table_AES_INV_SBOX_fused_3 + esi*4]
     movd    mm2, [ebp + 60]
@@ -5896,10 +6877,17 @@ Rijndael_decrypt_192:
     xor     esi, [Rijndael_table_AES_INV_SBOX_fused_6 + ecx*4]
     mov     [eax], esi
     mov     [eax + 8], ebp
-    mov     ebp, [esp]                                  ; reload eKey
+    mov     ebp, [esp + 16]                             ; reload eKey
     mov     [eax + 4], edx
     movd    esi, mm0                                    ; unpark count
     dec     esi
+    jnz     near .loop12
+    mov     eax, [esp]                                  ; reload count
+    sub     eax, [esp + 8]
+    mov     [esp], eax
+    mov     [esp + 4], edi
+    mov     [esp + 12], ebx
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -5911,7 +6899,7 @@ Rijndael_decrypt_192:
     pxor    mm5, mm5
     pxor    mm6, mm6
     emms
-    add     esp, 4
+    add     esp, 20
 .frame6:
     pop     edi
 .frame7:
@@ -5921,7 +6909,7 @@ Rijndael_decrypt_192:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 20
+    sub     esp, 36
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -5929,7 +6917,11 @@ Rijndael_decrypt_192:
     mov     [esp + 8], edx
     mov     [esp + 12], edx
     mov     [esp + 16], edx
-    add     esp, 20
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    add     esp, 36
 .frame12:
     ret
 .finish:
@@ -5944,22 +6936,44 @@ Rijndael_decrypt_256:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 16
+    sub     esp, 32
 .frame5:
-    cmp     dword [esp + 40], 0
+    cmp     dword [esp + 56], 0
     jz      near .else1
-    mov     ebp, [esp + 44]                             ; reload eKey
-    add     ebp, 0x180                                  ; eKey
-    mov     [esp + 12], ebp
-    mov     ebx, [esp + 48]                             ; reload out
-    mov     esi, [esp + 40]                             ; reload count
-    mov     edi, [esp + 36]                             ; reload in
+    mov     eax, [esp + 56]                             ; reload count
+    mov     [esp + 12], eax
+    mov     eax, [esp + 52]                             ; reload in
+    mov     [esp + 16], eax
+    mov     eax, [esp + 64]                             ; reload out
+    mov     [esp + 24], eax
     align   16
 .loop3:
-.loop3.round.1:
+    cmp     dword [esp + 12], 0x200
+    jae     short .else7
+    mov     eax, [esp + 12]                             ; reload count
+    mov     [esp + 20], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 16]                             ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 20], 128
+.end8:
+    mov     ebp, [esp + 60]                             ; reload eKey
+    add     ebp, 0x180                                  ; eKey
+    mov     [esp + 28], ebp
+    mov     ebx, [esp + 24]                             ; reload out
+    mov     esi, [esp + 20]                             ; reload
+    mov     edi, [esp + 16]                             ; reload in
+    align   16
+.loop12:
+.loop12.round.1:
     mov     edx, [edi]
     xor     edx, [ebp - 128]
-.loop3.round.2:
+.loop12.round.2:
     movzx   eax, dl
     movd    mm0, [Rijndael_table_AES_INV_SBOX_fused + eax*4]
     mov     eax, [ebp - 116]
@@ -5984,7 +6998,7 @@ Rijndael_decrypt_256:
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_2 + esi*4]
     shr     edx, 16
     movzx   esi, bl
-.loop3.round.3:
+.loop12.round.3:
     movd    mm2, [ebp - 96]
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused + esi*4]
     pxor    mm5, mm6
@@ -6085,7 +7099,7 @@ Rijndael_decrypt_256:
     pxor    mm1, mm3
     movzx   edx, dl
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_4 + edi*4]
-.loop3.round.4:
+.loop12.round.4:
     movd    ebx, mm0                                    ; unpark
     movzx   eax, bl
     movzx   esi, bh
@@ -6140,7 +7154,7 @@ Rijndael_decrypt_256:
     pxor    mm6, mm2
     pxor    mm3, mm1
     movzx   ebx, ah
-.loop3.round.5:
+.loop12.round.5:
     movd    eax, mm3                                    ; unpark
     movd    mm1, [ebp - 60]
     movzx   esi, cl
@@ -6202,7 +7216,7 @@ Rijndael_decrypt_256:
     pxor    mm6, mm3
     mov     edi, [Rijndael_table_AES_INV_SBOX_fused_4 + edi*4]
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused + ecx*4]
-.loop3.round.6:
+.loop12.round.6:
     movd    eax, mm5                                    ; unpark
     xor     edx, edi
     movd    mm1, [Rijndael_table_AES_INV_SBOX_fused_3 + ebx*4]
@@ -6268,7 +7282,7 @@ Rijndael_decrypt_256:
     movd    eax, mm3                                    ; unpark
     xor     esi, eax
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_3 + edx*4]
-.loop3.round.7:
+.loop12.round.7:
     movd    mm2, [ebp - 28]
     xor     ecx, esi
     pxor    mm0, mm3
@@ -6327,7 +7341,7 @@ Rijndael_decrypt_256:
     movd    mm0, [Rijndael_table_AES_INV_SBOX_fused_4 + ebx*4]
     pxor    mm2, mm0
     movd    mm0, [Rijndael_table_AES_INV_SBOX_fused_3 + edi*4]
-.loop3.round.8:
+.loop12.round.8:
     movd    ecx, mm5                                    ; unpark
     movzx   ebx, al
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_3 + ebx*4]
@@ -6374,7 +7388,7 @@ Rijndael_decrypt_256:
     pxor    mm0, mm6
     movzx   esi, cl
     movd    mm5, [Rijndael_table_AES_INV_SBOX_fused_3 + esi*4]
-.loop3.round.9:
+.loop12.round.9:
     movd    mm2, [ebp + 4]
     movzx   edi, ch
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_4 + edi*4]
@@ -6398,7 +7412,7 @@ Rijndael_decrypt_256:
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused + edi*4]
     movzx   edi, bl
     pxor    mm2, mm3
-.loop3.round.10:
+.loop12.round.10:
     movd    mm3, [ebp + 16]
     movzx   ecx, dh
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_2 + ecx*4]
@@ -6496,7 +7510,7 @@ Rijndael_decrypt_256:
     pxor    mm5, mm7
     movzx   edi, ah
     pxor    mm1, mm2
-.loop3.round.11:
+.loop12.round.11:
     movd    mm6, [ebp + 32]
     movd    mm2, [Rijndael_table_AES_INV_SBOX_fused_4 + edi*4]
     pxor    mm3, mm2
@@ -6546,7 +7560,7 @@ Rijndael_decrypt_256:
     movd    edx, mm5                                    ; unpark
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_3 + ebp*4]
     pxor    mm2, mm3
-    mov     ebp, [esp + 12]                             ; reload eKey
+    mov     ebp, [esp + 28]                             ; reload eKey
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_4 + esi*4]
     movzx   ebx, cl
     movzx   edx, dh
@@ -6555,7 +7569,7 @@ Rijndael_decrypt_256:
     xor     edi, [Rijndael_table_AES_INV_SBOX_fused_2 + edx*4]
     movzx   ebx, cl
     movzx   edx, ah
-.loop3.round.12:
+.loop12.round.12:
     movd    mm5, [ebp + 56]
     movzx   esi, ch
     pxor    mm2, mm3
@@ -6613,7 +7627,7 @@ Rijndael_decrypt_256:
     pxor    mm5, mm7
     movd    mm7, [Rijndael_table_AES_INV_SBOX_fused_4 + ebx*4]
     pxor    mm3, mm2
-.loop3.round.13:
+.loop12.round.13:
     movd    mm2, [ebp + 72]
     pxor    mm5, mm7
     movzx   edi, cl
@@ -6689,7 +7703,7 @@ Rijndael_decrypt_256:
     pxor    mm5, mm1
     movd    mm3, [Rijndael_table_AES_INV_SBOX_fused_4 + edi*4]
     movzx   edi, ah
-.loop3.last_round.1:
+.loop12.last_round.1:
     movd    ebx, mm5                                    ; unpark
     movd    mm5, [ebp + 92]
     pxor    mm0, mm3
@@ -6814,6 +7828,13 @@ Rijndael_decrypt_256:
     mov     esi, [esp + 4]                              ; reload count
     dec     esi
     movd    edi, mm4                                    ; unpark
+    jnz     near .loop12
+    mov     eax, [esp + 12]                             ; reload count
+    sub     eax, [esp + 20]
+    mov     [esp + 12], eax
+    mov     [esp + 16], edi
+    mov     [esp + 24], ebx
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -6826,7 +7847,7 @@ Rijndael_decrypt_256:
     pxor    mm6, mm6
     pxor    mm7, mm7
     emms
-    add     esp, 16
+    add     esp, 32
 .frame6:
     pop     edi
 .frame7:
@@ -6836,7 +7857,7 @@ Rijndael_decrypt_256:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 32
+    sub     esp, 48
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -6847,7 +7868,11 @@ Rijndael_decrypt_256:
     mov     [esp + 20], edx
     mov     [esp + 24], edx
     mov     [esp + 28], edx
-    add     esp, 32
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    add     esp, 48
 .frame12:
     ret
 .finish:
@@ -6995,18 +8020,6 @@ Rijndael_table_AES_SBOX:
     db 0x70, 0x3e, 0xb5, 0x66, 0x48, 0x03, 0xf6, 0x0e, 0x61, 0x35, 0x57, 0xb9, 0x86, 0xc1, 0x1d, 0x9e
     db 0xe1, 0xf8, 0x98, 0x11, 0x69, 0xd9, 0x8e, 0x94, 0x9b, 0x1e, 0x87, 0xe9, 0xce, 0x55, 0x28, 0xdf
     db 0x8c, 0xa1, 0x89, 0x0d, 0xbf, 0xe6, 0x42, 0x68, 0x41, 0x99, 0x2d, 0x0f, 0xb0, 0x54, 0xbb, 0x16
-
-align 64, db 0
-Rijndael_table_RCON:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80
-
-align 64, db 0
-Rijndael_table_RCON_2:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36, 0x6c, 0xd8
-
-align 64, db 0
-Rijndael_table_RCON_3:
-    db 0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b
 
 align 64, db 0
 Rijndael_table_AES_INV_SBOX:
@@ -7710,13 +8723,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_256.frame2 - Rijndael_schedule_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_256.frame3 - Rijndael_schedule_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_256.frame4 - Rijndael_schedule_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_256.frame5 - Rijndael_schedule_256.frame4, 0x0e, 0x98, 0x02
+    unwind Rijndael_schedule_256.frame5 - Rijndael_schedule_256.frame4, 0x0e, 0x88, 0x03
     unwind Rijndael_schedule_256.frame6 - Rijndael_schedule_256.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_256.frame7 - Rijndael_schedule_256.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_256.frame8 - Rijndael_schedule_256.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_256.frame9 - Rijndael_schedule_256.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_256.frame10 - Rijndael_schedule_256.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_256.frame11 - Rijndael_schedule_256.frame10, 0x0e, 0xa4, 0x02
+    unwind Rijndael_schedule_256.frame11 - Rijndael_schedule_256.frame10, 0x0e, 0xa4, 0x03
     unwind Rijndael_schedule_256.frame12 - Rijndael_schedule_256.frame11, 0x0e, 0x04
     times 1 db 0
     dd 44
@@ -7729,7 +8742,7 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind RijndaelKS.frame3 - RijndaelKS.frame2, 0x0e, 0x1c
     unwind RijndaelKS.frame4 - RijndaelKS.frame3, 0x0e, 0x04
     times 3 db 0
-    dd 112
+    dd 96
     dd $ - $$
     dd Rijndael_schedule_enc_128 - $
     dd Rijndael_schedule_enc_128.finish - Rijndael_schedule_enc_128
@@ -7738,14 +8751,12 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_enc_128.frame2 - Rijndael_schedule_enc_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_enc_128.frame3 - Rijndael_schedule_enc_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_enc_128.frame4 - Rijndael_schedule_enc_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_enc_128.frame5 - Rijndael_schedule_enc_128.frame4, 0x0e, 0xd0, 0x01
-    unwind Rijndael_schedule_enc_128.frame6 - Rijndael_schedule_enc_128.frame5, 0x0e, 0x14
-    unwind Rijndael_schedule_enc_128.frame7 - Rijndael_schedule_enc_128.frame6, 0x0e, 0x10, 0xc7
-    unwind Rijndael_schedule_enc_128.frame8 - Rijndael_schedule_enc_128.frame7, 0x0e, 0x0c, 0xc6
-    unwind Rijndael_schedule_enc_128.frame9 - Rijndael_schedule_enc_128.frame8, 0x0e, 0x08, 0xc5
-    unwind Rijndael_schedule_enc_128.frame10 - Rijndael_schedule_enc_128.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_enc_128.frame11 - Rijndael_schedule_enc_128.frame10, 0x0e, 0xe4, 0x01
-    unwind Rijndael_schedule_enc_128.frame12 - Rijndael_schedule_enc_128.frame11, 0x0e, 0x04
+    unwind Rijndael_schedule_enc_128.frame5 - Rijndael_schedule_enc_128.frame4, 0x0e, 0x10, 0xc7
+    unwind Rijndael_schedule_enc_128.frame6 - Rijndael_schedule_enc_128.frame5, 0x0e, 0x0c, 0xc6
+    unwind Rijndael_schedule_enc_128.frame7 - Rijndael_schedule_enc_128.frame6, 0x0e, 0x08, 0xc5
+    unwind Rijndael_schedule_enc_128.frame8 - Rijndael_schedule_enc_128.frame7, 0x0e, 0x04, 0xc3
+    unwind Rijndael_schedule_enc_128.frame9 - Rijndael_schedule_enc_128.frame8, 0x0e, 0x14
+    unwind Rijndael_schedule_enc_128.frame10 - Rijndael_schedule_enc_128.frame9, 0x0e, 0x04
     times 1 db 0
     dd 112
     dd $ - $$
@@ -7756,15 +8767,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_enc_192.frame2 - Rijndael_schedule_enc_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_enc_192.frame3 - Rijndael_schedule_enc_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_enc_192.frame4 - Rijndael_schedule_enc_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_enc_192.frame5 - Rijndael_schedule_enc_192.frame4, 0x0e, 0xf4, 0x01
+    unwind Rijndael_schedule_enc_192.frame5 - Rijndael_schedule_enc_192.frame4, 0x0e, 0x1c
     unwind Rijndael_schedule_enc_192.frame6 - Rijndael_schedule_enc_192.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_enc_192.frame7 - Rijndael_schedule_enc_192.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_enc_192.frame8 - Rijndael_schedule_enc_192.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_enc_192.frame9 - Rijndael_schedule_enc_192.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_enc_192.frame10 - Rijndael_schedule_enc_192.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_enc_192.frame11 - Rijndael_schedule_enc_192.frame10, 0x0e, 0x84, 0x02
+    unwind Rijndael_schedule_enc_192.frame11 - Rijndael_schedule_enc_192.frame10, 0x0e, 0x1c
     unwind Rijndael_schedule_enc_192.frame12 - Rijndael_schedule_enc_192.frame11, 0x0e, 0x04
-    times 1 db 0
+    times 3 db 0
     dd 112
     dd $ - $$
     dd Rijndael_schedule_enc_256 - $
@@ -7774,15 +8785,15 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_schedule_enc_256.frame2 - Rijndael_schedule_enc_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_schedule_enc_256.frame3 - Rijndael_schedule_enc_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_schedule_enc_256.frame4 - Rijndael_schedule_enc_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_schedule_enc_256.frame5 - Rijndael_schedule_enc_256.frame4, 0x0e, 0x98, 0x02
+    unwind Rijndael_schedule_enc_256.frame5 - Rijndael_schedule_enc_256.frame4, 0x0e, 0x24
     unwind Rijndael_schedule_enc_256.frame6 - Rijndael_schedule_enc_256.frame5, 0x0e, 0x14
     unwind Rijndael_schedule_enc_256.frame7 - Rijndael_schedule_enc_256.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_schedule_enc_256.frame8 - Rijndael_schedule_enc_256.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_schedule_enc_256.frame9 - Rijndael_schedule_enc_256.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_schedule_enc_256.frame10 - Rijndael_schedule_enc_256.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_schedule_enc_256.frame11 - Rijndael_schedule_enc_256.frame10, 0x0e, 0xa4, 0x02
+    unwind Rijndael_schedule_enc_256.frame11 - Rijndael_schedule_enc_256.frame10, 0x0e, 0x24
     unwind Rijndael_schedule_enc_256.frame12 - Rijndael_schedule_enc_256.frame11, 0x0e, 0x04
-    times 1 db 0
+    times 3 db 0
     dd 44
     dd $ - $$
     dd RijndaelKSEnc - $
@@ -7802,13 +8813,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_encrypt_128.frame2 - Rijndael_encrypt_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_encrypt_128.frame3 - Rijndael_encrypt_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_encrypt_128.frame4 - Rijndael_encrypt_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_encrypt_128.frame5 - Rijndael_encrypt_128.frame4, 0x0e, 0x20
+    unwind Rijndael_encrypt_128.frame5 - Rijndael_encrypt_128.frame4, 0x0e, 0x34
     unwind Rijndael_encrypt_128.frame6 - Rijndael_encrypt_128.frame5, 0x0e, 0x14
     unwind Rijndael_encrypt_128.frame7 - Rijndael_encrypt_128.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_encrypt_128.frame8 - Rijndael_encrypt_128.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_encrypt_128.frame9 - Rijndael_encrypt_128.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_encrypt_128.frame10 - Rijndael_encrypt_128.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_encrypt_128.frame11 - Rijndael_encrypt_128.frame10, 0x0e, 0x20
+    unwind Rijndael_encrypt_128.frame11 - Rijndael_encrypt_128.frame10, 0x0e, 0x34
     unwind Rijndael_encrypt_128.frame12 - Rijndael_encrypt_128.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -7820,13 +8831,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_encrypt_192.frame2 - Rijndael_encrypt_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_encrypt_192.frame3 - Rijndael_encrypt_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_encrypt_192.frame4 - Rijndael_encrypt_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_encrypt_192.frame5 - Rijndael_encrypt_192.frame4, 0x0e, 0x24
+    unwind Rijndael_encrypt_192.frame5 - Rijndael_encrypt_192.frame4, 0x0e, 0x30
     unwind Rijndael_encrypt_192.frame6 - Rijndael_encrypt_192.frame5, 0x0e, 0x14
     unwind Rijndael_encrypt_192.frame7 - Rijndael_encrypt_192.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_encrypt_192.frame8 - Rijndael_encrypt_192.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_encrypt_192.frame9 - Rijndael_encrypt_192.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_encrypt_192.frame10 - Rijndael_encrypt_192.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_encrypt_192.frame11 - Rijndael_encrypt_192.frame10, 0x0e, 0x24
+    unwind Rijndael_encrypt_192.frame11 - Rijndael_encrypt_192.frame10, 0x0e, 0x30
     unwind Rijndael_encrypt_192.frame12 - Rijndael_encrypt_192.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -7838,13 +8849,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_encrypt_256.frame2 - Rijndael_encrypt_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_encrypt_256.frame3 - Rijndael_encrypt_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_encrypt_256.frame4 - Rijndael_encrypt_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_encrypt_256.frame5 - Rijndael_encrypt_256.frame4, 0x0e, 0x18
+    unwind Rijndael_encrypt_256.frame5 - Rijndael_encrypt_256.frame4, 0x0e, 0x30
     unwind Rijndael_encrypt_256.frame6 - Rijndael_encrypt_256.frame5, 0x0e, 0x14
     unwind Rijndael_encrypt_256.frame7 - Rijndael_encrypt_256.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_encrypt_256.frame8 - Rijndael_encrypt_256.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_encrypt_256.frame9 - Rijndael_encrypt_256.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_encrypt_256.frame10 - Rijndael_encrypt_256.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_encrypt_256.frame11 - Rijndael_encrypt_256.frame10, 0x0e, 0x18
+    unwind Rijndael_encrypt_256.frame11 - Rijndael_encrypt_256.frame10, 0x0e, 0x30
     unwind Rijndael_encrypt_256.frame12 - Rijndael_encrypt_256.frame11, 0x0e, 0x04
     times 3 db 0
     dd 44
@@ -7866,13 +8877,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_decrypt_128.frame2 - Rijndael_decrypt_128.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_decrypt_128.frame3 - Rijndael_decrypt_128.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_decrypt_128.frame4 - Rijndael_decrypt_128.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_decrypt_128.frame5 - Rijndael_decrypt_128.frame4, 0x0e, 0x24
+    unwind Rijndael_decrypt_128.frame5 - Rijndael_decrypt_128.frame4, 0x0e, 0x34
     unwind Rijndael_decrypt_128.frame6 - Rijndael_decrypt_128.frame5, 0x0e, 0x14
     unwind Rijndael_decrypt_128.frame7 - Rijndael_decrypt_128.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_decrypt_128.frame8 - Rijndael_decrypt_128.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_decrypt_128.frame9 - Rijndael_decrypt_128.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_decrypt_128.frame10 - Rijndael_decrypt_128.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_decrypt_128.frame11 - Rijndael_decrypt_128.frame10, 0x0e, 0x24
+    unwind Rijndael_decrypt_128.frame11 - Rijndael_decrypt_128.frame10, 0x0e, 0x34
     unwind Rijndael_decrypt_128.frame12 - Rijndael_decrypt_128.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -7884,13 +8895,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_decrypt_192.frame2 - Rijndael_decrypt_192.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_decrypt_192.frame3 - Rijndael_decrypt_192.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_decrypt_192.frame4 - Rijndael_decrypt_192.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_decrypt_192.frame5 - Rijndael_decrypt_192.frame4, 0x0e, 0x18
+    unwind Rijndael_decrypt_192.frame5 - Rijndael_decrypt_192.frame4, 0x0e, 0x28
     unwind Rijndael_decrypt_192.frame6 - Rijndael_decrypt_192.frame5, 0x0e, 0x14
     unwind Rijndael_decrypt_192.frame7 - Rijndael_decrypt_192.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_decrypt_192.frame8 - Rijndael_decrypt_192.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_decrypt_192.frame9 - Rijndael_decrypt_192.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_decrypt_192.frame10 - Rijndael_decrypt_192.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_decrypt_192.frame11 - Rijndael_decrypt_192.frame10, 0x0e, 0x18
+    unwind Rijndael_decrypt_192.frame11 - Rijndael_decrypt_192.frame10, 0x0e, 0x28
     unwind Rijndael_decrypt_192.frame12 - Rijndael_decrypt_192.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -7902,13 +8913,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind Rijndael_decrypt_256.frame2 - Rijndael_decrypt_256.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind Rijndael_decrypt_256.frame3 - Rijndael_decrypt_256.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind Rijndael_decrypt_256.frame4 - Rijndael_decrypt_256.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind Rijndael_decrypt_256.frame5 - Rijndael_decrypt_256.frame4, 0x0e, 0x24
+    unwind Rijndael_decrypt_256.frame5 - Rijndael_decrypt_256.frame4, 0x0e, 0x34
     unwind Rijndael_decrypt_256.frame6 - Rijndael_decrypt_256.frame5, 0x0e, 0x14
     unwind Rijndael_decrypt_256.frame7 - Rijndael_decrypt_256.frame6, 0x0e, 0x10, 0xc7
     unwind Rijndael_decrypt_256.frame8 - Rijndael_decrypt_256.frame7, 0x0e, 0x0c, 0xc6
     unwind Rijndael_decrypt_256.frame9 - Rijndael_decrypt_256.frame8, 0x0e, 0x08, 0xc5
     unwind Rijndael_decrypt_256.frame10 - Rijndael_decrypt_256.frame9, 0x0e, 0x04, 0xc3
-    unwind Rijndael_decrypt_256.frame11 - Rijndael_decrypt_256.frame10, 0x0e, 0x24
+    unwind Rijndael_decrypt_256.frame11 - Rijndael_decrypt_256.frame10, 0x0e, 0x34
     unwind Rijndael_decrypt_256.frame12 - Rijndael_decrypt_256.frame11, 0x0e, 0x04
     times 3 db 0
     dd 44

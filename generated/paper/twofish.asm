@@ -232,24 +232,24 @@ Twofish_schedule_192:
 .loop1:
     mov     ebx, [Twofish_table_q_1_fused + esi*4]
     xor     ebx, [ebp + 16]
+    movzx   edx, byte [ebp + 8]
     movzx   edi, bl
     movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   edx, byte [ebp + 8]
     xor     edx, edi                                    ; y
     movzx   edi, byte [Twofish_table_q_0 + edx]         ; y
     movzx   edx, byte [ebp]
     xor     edx, edi                                    ; y
+    movzx   eax, byte [ebp + 9]
     movzx   edi, bh
     movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   eax, byte [ebp + 9]
+    shr     ebx, 16
     xor     eax, edi                                    ; y
+    movzx   ecx, byte [ebp + 10]
     movzx   edi, byte [Twofish_table_q_0 + eax]         ; y
     movzx   eax, byte [ebp + 1]
     xor     eax, edi                                    ; y
-    shr     ebx, 16
     movzx   edi, bl
     movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
-    movzx   ecx, byte [ebp + 10]
     xor     ecx, edi                                    ; y
     movzx   edi, byte [Twofish_table_q_1 + ecx]         ; y
     movzx   ecx, byte [ebp + 2]
@@ -266,21 +266,23 @@ Twofish_schedule_192:
     mov     edi, [Twofish_table_mds_column + edi*4]     ; total
     xor     edi, [Twofish_table_mds_column_2 + edx*4]   ; total
     movzx   edx, byte [Twofish_table_q_1 + ecx]
-    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
     movzx   ebx, byte [Twofish_table_q_0 + ebx]
+    movzx   eax, byte [ebp + 12]
+    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
     xor     edi, [Twofish_table_mds_column_4 + ebx*4]   ; total
     mov     ebx, [Twofish_table_q_1_fused_2 + esi*4]
     xor     ebx, [ebp + 20]
     movzx   edx, bl
     movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    movzx   eax, byte [ebp + 12]
     xor     eax, edx                                    ; y
     movzx   edx, byte [Twofish_table_q_0 + eax]         ; y
     movzx   eax, byte [ebp + 4]
+    mov     [esp], esi                                  ; spill i
     xor     eax, edx                                    ; y
     movzx   edx, bh
-    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
     movzx   ecx, byte [ebp + 13]
+    movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
+    movzx   esi, byte [ebp + 14]
     xor     ecx, edx                                    ; y
     movzx   edx, byte [Twofish_table_q_0 + ecx]         ; y
     movzx   ecx, byte [ebp + 5]
@@ -288,8 +290,6 @@ Twofish_schedule_192:
     shr     ebx, 16
     movzx   edx, bl
     movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    mov     [esp], esi                                  ; spill i
-    movzx   esi, byte [ebp + 14]
     xor     esi, edx                                    ; y
     movzx   esi, byte [Twofish_table_q_1 + esi]         ; y
     movzx   edx, byte [ebp + 6]
@@ -304,17 +304,17 @@ Twofish_schedule_192:
     movzx   esi, byte [Twofish_table_q_1 + eax]
     movzx   eax, byte [Twofish_table_q_0 + ecx]
     mov     esi, [Twofish_table_mds_column + esi*4]     ; total
+    movzx   ebx, byte [Twofish_table_q_0 + ebx]
     xor     esi, [Twofish_table_mds_column_2 + eax*4]   ; total
     movzx   edx, byte [Twofish_table_q_1 + edx]
     xor     esi, [Twofish_table_mds_column_3 + edx*4]   ; total
-    movzx   ebx, byte [Twofish_table_q_0 + ebx]
+    mov     edx, [esp + 32]                             ; reload eKey
     xor     esi, [Twofish_table_mds_column_4 + ebx*4]   ; total
     rol     esi, 8                                      ; b
     lea     ebx, [edi + esi]
-    mov     edx, [esp + 32]                             ; reload eKey
     mov     eax, [esp]                                  ; reload i
-    mov     [edx + eax*8 + 16], ebx
     lea     esi, [edi + esi*2]
+    mov     [edx + eax*8 + 16], ebx
     rol     esi, 9
     mov     [edx + eax*8 + 20], esi
     lea     esi, [eax + 1]
@@ -474,17 +474,17 @@ Twofish_schedule_256:
     movzx   edi, byte [Twofish_table_q_0 + edx]         ; y
     movzx   edx, byte [ebp]
     xor     edx, edi                                    ; y
+    movzx   eax, byte [ebp + 17]
     movzx   edi, bh
     movzx   edi, byte [Twofish_table_q_1 + edi]         ; y
-    movzx   eax, byte [ebp + 17]
     xor     eax, edi                                    ; y
+    shr     ebx, 16
     movzx   edi, byte [Twofish_table_q_1 + eax]         ; y
     movzx   eax, byte [ebp + 9]
     xor     eax, edi                                    ; y
     movzx   edi, byte [Twofish_table_q_0 + eax]         ; y
     movzx   eax, byte [ebp + 1]
     xor     eax, edi                                    ; y
-    shr     ebx, 16
     movzx   edi, bl
     movzx   edi, byte [Twofish_table_q_0 + edi]         ; y
     movzx   ecx, byte [ebp + 18]
@@ -510,14 +510,14 @@ Twofish_schedule_256:
     mov     edi, [Twofish_table_mds_column + edi*4]     ; total
     xor     edi, [Twofish_table_mds_column_2 + edx*4]   ; total
     movzx   edx, byte [Twofish_table_q_1 + ecx]
-    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
     movzx   ebx, byte [Twofish_table_q_0 + ebx]
+    xor     edi, [Twofish_table_mds_column_3 + edx*4]   ; total
+    movzx   eax, byte [ebp + 20]
     xor     edi, [Twofish_table_mds_column_4 + ebx*4]   ; total
     mov     ebx, [Twofish_table_q_1_fused_4 + esi*4]
     xor     ebx, [ebp + 28]
     movzx   edx, bl
     movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
-    movzx   eax, byte [ebp + 20]
     xor     eax, edx                                    ; y
     movzx   edx, byte [Twofish_table_q_0 + eax]         ; y
     movzx   eax, byte [ebp + 12]
@@ -528,6 +528,9 @@ Twofish_schedule_256:
     movzx   edx, bh
     movzx   edx, byte [Twofish_table_q_1 + edx]         ; y
     movzx   ecx, byte [ebp + 21]
+    mov     [esp], esi                                  ; spill i
+    movzx   esi, byte [ebp + 22]
+    shr     ebx, 16
     xor     ecx, edx                                    ; y
     movzx   edx, byte [Twofish_table_q_1 + ecx]         ; y
     movzx   ecx, byte [ebp + 13]
@@ -535,11 +538,8 @@ Twofish_schedule_256:
     movzx   edx, byte [Twofish_table_q_0 + ecx]         ; y
     movzx   ecx, byte [ebp + 5]
     xor     ecx, edx                                    ; y
-    shr     ebx, 16
     movzx   edx, bl
     movzx   edx, byte [Twofish_table_q_0 + edx]         ; y
-    mov     [esp], esi                                  ; spill i
-    movzx   esi, byte [ebp + 22]
     xor     esi, edx                                    ; y
     movzx   esi, byte [Twofish_table_q_0 + esi]         ; y
     movzx   edx, byte [ebp + 14]
@@ -560,14 +560,14 @@ Twofish_schedule_256:
     movzx   esi, byte [Twofish_table_q_1 + eax]
     movzx   eax, byte [Twofish_table_q_0 + ecx]
     mov     esi, [Twofish_table_mds_column + esi*4]     ; total
-    xor     esi, [Twofish_table_mds_column_2 + eax*4]   ; total
     movzx   edx, byte [Twofish_table_q_1 + edx]
-    xor     esi, [Twofish_table_mds_column_3 + edx*4]   ; total
+    xor     esi, [Twofish_table_mds_column_2 + eax*4]   ; total
     movzx   ebx, byte [Twofish_table_q_0 + ebx]
+    xor     esi, [Twofish_table_mds_column_3 + edx*4]   ; total
+    mov     edx, [esp + 32]                             ; reload eKey
     xor     esi, [Twofish_table_mds_column_4 + ebx*4]   ; total
     rol     esi, 8                                      ; b
     lea     ebx, [edi + esi]
-    mov     edx, [esp + 32]                             ; reload eKey
     mov     eax, [esp]                                  ; reload i
     mov     [edx + eax*8 + 16], ebx
     lea     esi, [edi + esi*2]
@@ -891,584 +891,566 @@ TwofishEnc:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 40
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 64], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 64]                             ; reload count
+    mov     [esp + 12], eax
+    mov     eax, [esp + 60]                             ; reload in
+    mov     [esp + 16], eax
+    mov     eax, [esp + 72]                             ; reload out
+    mov     [esp + 24], eax
     align   16
 .loop3:
-.loop3.first_round.1:
-    movd    mm0, esi                                    ; park count
-.loop3.prewhitening.1:
-    mov     edx, [edi + 4]                              ; r[1]
-    xor     edx, [ebp - 124]                            ; r[1]
-    movzx   eax, dh
-    mov     ecx, [edi]                                  ; r[0]
-    xor     ecx, [ebp - 128]                            ; r[0]
-    movzx   esi, cl
-    movd    mm1, [ebp + esi*4 + 32]                     ; total
-    movd    mm2, ebx                                    ; park out
-    mov     esi, [ebp + eax*4 + 2080]                   ; total
-    mov     eax, [edi + 12]                             ; r[3]
-    movzx   ebx, dl
-    xor     esi, [ebp + ebx*4 + 1056]                   ; total
-    movzx   ebx, ch
-    movd    mm3, [ebp + ebx*4 + 1056]
-    mov     ebx, ecx                                    ; r[0]
-    pxor    mm1, mm3                                    ; total
-    movd    mm3, ecx                                    ; park r[0]
-    rol     edx, 16
-    movzx   ecx, dh
-    xor     eax, [ebp - 116]                            ; r[3]
-    rol     eax, 1
-    xor     esi, [ebp + ecx*4 + 32]                     ; total
-    shr     ebx, 16
-    movzx   ecx, dl
-    xor     esi, [ebp + ecx*4 + 3104]                   ; total
-    movzx   ecx, bh
-    movd    mm4, [ebp + ecx*4 + 3104]
-    movzx   ebx, bl
-    pxor    mm1, mm4                                    ; total
-    movd    mm4, [ebp + ebx*4 + 2080]
-    mov     ebx, [edi + 8]                              ; r[2]
-    pxor    mm1, mm4                                    ; total
-.loop3.round.1:
-    ror     edx, 15
-    movd    mm4, edi                                    ; park in
-    mov     ecx, [ebp - 96]
-    add     ecx, esi                                    ; f0
-    movd    edi, mm1                                    ; unpark total
-    add     ecx, edi                                    ; f0
-    xor     ebx, [ebp - 120]                            ; r[2]
-    xor     ecx, ebx
-    ror     ecx, 1                                      ; r[0]
-    mov     ebx, [ebp - 92]
-    add     ebx, edi                                    ; f1
-    movzx   edi, cl
-    lea     ebx, [ebx + esi*2]                          ; f1
-    xor     eax, ebx                                    ; r[1]
-    mov     ebx, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, ch
-    movzx   esi, al
-    xor     ebx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, ah
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    rol     eax, 16
-    movd    mm1, ecx                                    ; park r[0]
-    shr     ecx, 16
-    movzx   edi, al
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ch
-    xor     ebx, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ah
-    mov     edi, [ebp + edi*4 + 32]
-    xor     esi, edi                                    ; total
-    mov     edi, [ebp - 84]                             ; f1
-.loop3.round.2:
-    ror     eax, 15
-    lea     edi, [edi + esi*2]                          ; f1
-    movzx   ecx, cl
-    xor     ebx, [ebp + ecx*4 + 2080]                   ; total
-    lea     ecx, [edi + ebx]                            ; f1
-    xor     ecx, edx                                    ; r[1]
-    mov     edi, [ebp - 88]
-    movd    edx, mm3                                    ; unpark r[0]
-    add     edi, esi                                    ; f0
-    add     ebx, edi                                    ; f0
-    xor     edx, ebx
-    ror     edx, 1                                      ; r[0]
-    movzx   edi, cl
-    movzx   ebx, ch
-    rol     ecx, 16
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    xor     edi, [ebp + ebx*4 + 2080]                   ; total
-    movzx   esi, dl
-    movd    mm3, edx                                    ; park r[0]
-    mov     esi, [ebp + esi*4 + 32]                     ; total
-    movzx   ebx, dh
-    xor     esi, [ebp + ebx*4 + 1056]                   ; total
-    movzx   ebx, cl
-    shr     edx, 16
-    xor     edi, [ebp + ebx*4 + 3104]                   ; total
-    movzx   ebx, dl
-    xor     esi, [ebp + ebx*4 + 2080]                   ; total
-    movzx   ebx, ch
-    movzx   edx, dh
-    xor     edi, [ebp + ebx*4 + 32]                     ; total
-    mov     ebx, [ebp + edx*4 + 3104]
-    xor     ebx, esi                                    ; total
-    mov     esi, [ebp - 76]
-    add     esi, ebx                                    ; f1
-    lea     edx, [esi + edi*2]                          ; f1
-    add     ebx, [ebp - 80]                             ; f0
-    xor     edx, eax                                    ; r[1]
-    add     ebx, edi                                    ; f0
-.loop3.round.3:
-    ror     ecx, 15
-    movd    eax, mm1                                    ; unpark r[0]
-    xor     eax, ebx
-    ror     eax, 1                                      ; r[0]
-    movzx   esi, ah
-    mov     ebx, [ebp + esi*4 + 1056]                   ; total
-    movzx   edi, al
-    movzx   esi, dl
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    xor     ebx, [ebp + edi*4 + 32]                     ; total
-    movzx   edi, dh
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movd    mm1, eax                                    ; park r[0]
-    rol     edx, 16
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    shr     eax, 16
-    movzx   edi, al
-    movzx   eax, ah
-    xor     ebx, [ebp + edi*4 + 2080]                   ; total
-    xor     ebx, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, dh
-    xor     esi, [ebp + eax*4 + 32]                     ; total
-    lea     eax, [ebx + esi*2]                          ; f1
-    add     ebx, esi                                    ; f0
-    movd    esi, mm3                                    ; unpark r[0]
-    add     ebx, [ebp - 72]                             ; f0
-    add     eax, [ebp - 68]                             ; f1
-    xor     ecx, eax                                    ; r[1]
-    xor     ebx, esi
-.loop3.round.4:
-    ror     edx, 15
-    movzx   eax, cl
-    mov     esi, [ebp + eax*4 + 1056]                   ; total
-    ror     ebx, 1                                      ; r[0]
+    cmp     dword [esp + 12], 0x200
+    jae     short .else7
+    mov     eax, [esp + 12]                             ; reload count
+    mov     [esp + 20], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 16]                             ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 20], 128
+.end8:
+    mov     edi, [esp + 20]                             ; reload
+    shl     edi, 4
+    mov     esi, [esp + 16]                             ; reload in
+    add     esi, edi                                    ; end of in
+    mov     [esp + 28], esi
+    mov     eax, [esp + 24]                             ; reload out
+    add     eax, edi                                    ; end of out
+    mov     [esp + 32], eax
+    neg     edi
+    mov     ebp, [esp + 68]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 36], ebp
+    align   16
+.loop12:
+.loop12.prewhitening.1:
+    mov     ebx, [esi + edi]                            ; r[0]
+    xor     ebx, [ebp - 128]                            ; r[0]
+    mov     edx, [esi + edi + 4]                        ; r[1]
+    mov     eax, [esi + edi + 12]                       ; r[3]
+    mov     [esp + 8], edi                              ; spill offset
+    mov     ecx, [esi + edi + 8]                        ; r[2]
+    mov     edi, [ebp - 116]
+    xor     eax, edi                                    ; r[3]
+.loop12.first_round.1:
     movzx   edi, bh
-    mov     eax, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bl
-    xor     eax, [ebp + edi*4 + 32]                     ; total
-    movd    mm3, ebx                                    ; park r[0]
-    shr     ebx, 16
-    movzx   edi, bh
-    xor     eax, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ch
-    rol     ecx, 16
-    movzx   ebx, bl
-    xor     eax, [ebp + ebx*4 + 2080]                   ; total
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, cl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, ch
-    mov     ebx, [ebp - 60]
-    add     ebx, eax                                    ; f1
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    lea     ebx, [ebx + esi*2]                          ; f1
-    add     esi, eax                                    ; f0
-.loop3.round.5:
-    ror     ecx, 15
-    movd    eax, mm1                                    ; unpark r[0]
-    xor     ebx, edx                                    ; r[1]
-    mov     edx, [ebp - 64]
-    movzx   edi, bl
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    add     edx, esi                                    ; f0
-    movzx   esi, bh
-    rol     ebx, 16
-    xor     edi, [ebp + esi*4 + 2080]                   ; total
-    xor     eax, edx
-    ror     eax, 1                                      ; r[0]
-    movzx   esi, al
-    movd    mm1, eax                                    ; park r[0]
-    movzx   edx, ah
-    mov     esi, [ebp + esi*4 + 32]                     ; total
-    xor     esi, [ebp + edx*4 + 1056]                   ; total
-    movzx   edx, bh
-    xor     edi, [ebp + edx*4 + 32]                     ; total
-    shr     eax, 16
-    movzx   edx, bl
-    xor     edi, [ebp + edx*4 + 3104]                   ; total
-    movzx   edx, ah
-    xor     esi, [ebp + edx*4 + 3104]                   ; total
-    movzx   edx, al
-    mov     eax, [ebp + edx*4 + 2080]
-    xor     eax, esi                                    ; total
-    mov     edx, [ebp - 52]                             ; f1
-    add     edx, eax                                    ; f1
-    lea     edx, [edx + edi*2]                          ; f1
-    xor     edx, ecx                                    ; r[1]
-.loop3.round.6:
-    movzx   esi, dh
-    mov     ecx, [ebp - 56]                             ; f0
-    add     ecx, edi                                    ; f0
-    add     ecx, eax                                    ; f0
-    mov     esi, [ebp + esi*4 + 2080]                   ; total
-    movd    eax, mm3                                    ; unpark r[0]
-    xor     eax, ecx
-    ror     eax, 1                                      ; r[0]
-    movd    mm3, eax                                    ; park r[0]
-    movzx   edi, ah
-    mov     ecx, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, al
-    xor     ecx, [ebp + edi*4 + 32]                     ; total
-    shr     eax, 16
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 1056]                   ; total
-    rol     edx, 16
-    movzx   edi, al
-    ror     ebx, 15
-    xor     ecx, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, dl
-    xor     esi, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, dh
-    movzx   eax, ah
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    xor     ecx, [ebp + eax*4 + 3104]                   ; total
-    mov     eax, [ebp - 44]                             ; f1
-    add     eax, ecx                                    ; f1
-    add     ecx, esi                                    ; f0
-    lea     edi, [eax + esi*2]                          ; f1
-    movd    eax, mm1                                    ; unpark r[0]
-    add     ecx, [ebp - 48]                             ; f0
-.loop3.round.7:
-    ror     edx, 15
-    xor     ebx, edi                                    ; r[1]
-    xor     eax, ecx
-    ror     eax, 1                                      ; r[0]
-    movd    mm5, eax                                    ; park r[0]
-    movzx   edi, ah
+    mov     [esp], ebx                                  ; spill r[0]
     movzx   esi, bl
-    movd    mm1, [ebp + edi*4 + 1056]                   ; total
+    rol     eax, 1
+    xor     edx, [ebp - 124]                            ; r[1]
+    mov     esi, [ebp + esi*4 + 32]                     ; total
+    shr     ebx, 16
+    xor     esi, [ebp + edi*4 + 1056]                   ; total
     movzx   edi, bh
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    movzx   ecx, al
-    shr     eax, 16
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, ah
-    movd    mm6, [ebp + edi*4 + 3104]
-    movzx   edi, al
-    rol     ebx, 16
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + ecx*4 + 32]
-    pxor    mm1, mm6                                    ; total
-    movd    mm6, [ebp + edi*4 + 2080]
-    movzx   eax, bl
-    mov     ecx, [ebp + eax*4 + 3104]
-    pxor    mm1, mm6                                    ; total
-    movd    eax, mm1                                    ; unpark total
-    xor     esi, ecx                                    ; total
-    movzx   edi, bh
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-.loop3.round.8:
-    ror     ebx, 15
-    lea     ecx, [eax + esi*2]                          ; f1
-    add     ecx, [ebp - 36]                             ; f1
-    add     eax, esi                                    ; f0
-    xor     edx, ecx                                    ; r[1]
-    add     eax, [ebp - 40]                             ; f0
-    movd    ecx, mm3                                    ; unpark r[0]
-    xor     ecx, eax
-    ror     ecx, 1                                      ; r[0]
-    movd    mm1, ecx                                    ; park r[0]
-    movzx   esi, dl
-    movzx   edi, ch
-    mov     eax, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, cl
-    xor     eax, [ebp + edi*4 + 32]                     ; total
+    movzx   ebx, bl
+    xor     esi, [ebp + ebx*4 + 2080]                   ; total
+    mov     ebx, [ebp + edi*4 + 3104]
+    xor     ebx, esi                                    ; total
     movzx   edi, dh
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    shr     ecx, 16
-    xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, ch
-    xor     eax, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, cl
-    rol     edx, 16
-    movzx   ecx, dl
-    xor     esi, [ebp + ecx*4 + 3104]                   ; total
-    xor     eax, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, dh
-    xor     esi, [ebp + edi*4 + 32]                     ; total
-    lea     ecx, [eax + esi*2]                          ; f1
-    add     eax, [ebp - 32]                             ; f0
-    add     eax, esi                                    ; f0
-    add     ecx, [ebp - 28]                             ; f1
-    xor     ebx, ecx                                    ; r[1]
-.loop3.round.9:
-    movzx   edi, bh
-    movd    ecx, mm5                                    ; unpark r[0]
-    xor     ecx, eax
-    ror     ecx, 1                                      ; r[0]
-    movd    mm3, ecx                                    ; park r[0]
-    movzx   esi, ch
-    mov     eax, [ebp + esi*4 + 1056]                   ; total
-    movzx   esi, cl
+    mov     esi, edx                                    ; r[1]
     mov     edi, [ebp + edi*4 + 2080]                   ; total
-    shr     ecx, 16
-    xor     eax, [ebp + esi*4 + 32]                     ; total
-    movzx   esi, cl
-    movzx   ecx, ch
-    xor     eax, [ebp + ecx*4 + 3104]                   ; total
-    movzx   ecx, bl
-    rol     ebx, 16
-    xor     edi, [ebp + ecx*4 + 1056]                   ; total
-    movzx   ecx, bh
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    movzx   ecx, bl
-    xor     edi, [ebp + ecx*4 + 3104]                   ; total
-    xor     eax, [ebp + esi*4 + 2080]                   ; total
-    ror     edx, 15
-    movd    esi, mm1                                    ; unpark r[0]
-    lea     ecx, [edi + eax]                            ; f0
-    add     eax, [ebp - 20]                             ; f1
-    lea     eax, [eax + edi*2]                          ; f1
-    add     ecx, [ebp - 24]                             ; f0
-    xor     esi, ecx
-    xor     edx, eax                                    ; r[1]
-    ror     esi, 1                                      ; r[0]
-.loop3.round.10:
-    movzx   ecx, dh
-    movzx   eax, dl
-    mov     edi, [ebp + ecx*4 + 2080]                   ; total
-    xor     edi, [ebp + eax*4 + 1056]                   ; total
-    mov     eax, esi                                    ; r[0]
-    movzx   ecx, ah
-    movd    mm1, [ebp + ecx*4 + 1056]                   ; total
-    movzx   ecx, al
-    shr     eax, 16
-    movd    mm5, [ebp + ecx*4 + 32]
-    movzx   ecx, ah
-    pxor    mm1, mm5                                    ; total
+    and     esi, 255
+    xor     edi, [ebp + esi*4 + 1056]                   ; total
     rol     edx, 16
-    movd    mm5, [ebp + ecx*4 + 3104]
-    movzx   ecx, dl
-    mov     ecx, [ebp + ecx*4 + 3104]
-    xor     edi, ecx                                    ; total
-    pxor    mm1, mm5                                    ; total
-    movzx   eax, al
-    movd    mm5, [ebp + eax*4 + 2080]
-    pxor    mm1, mm5                                    ; total
-    ror     ebx, 15
-    movd    eax, mm1                                    ; unpark total
-    movzx   ecx, dh
-    xor     edi, [ebp + ecx*4 + 32]                     ; total
-    lea     ecx, [eax + edi*2]                          ; f1
-    add     ecx, [ebp - 12]                             ; f1
-    xor     ebx, ecx                                    ; r[1]
-    add     eax, edi                                    ; f0
-    add     eax, [ebp - 16]                             ; f0
-    movd    ecx, mm3                                    ; unpark r[0]
-    xor     ecx, eax
-.loop3.round.11:
-    movzx   eax, bl
-    ror     ecx, 1                                      ; r[0]
-    movzx   edi, ch
-    movd    mm1, [ebp + eax*4 + 1056]                   ; total
-    mov     eax, [ebp + edi*4 + 1056]                   ; total
-    movzx   edi, bh
-    movd    mm3, [ebp + edi*4 + 2080]
-    movzx   edi, cl
-    rol     ebx, 16
-    mov     edi, [ebp + edi*4 + 32]
-    xor     eax, edi                                    ; total
-    pxor    mm1, mm3                                    ; total
-    movd    mm3, ecx                                    ; park r[0]
-    ror     edx, 15
-    shr     ecx, 16
-    movzx   edi, ch
-    xor     eax, [ebp + edi*4 + 3104]                   ; total
-    movzx   edi, bl
-    movd    mm5, [ebp + edi*4 + 3104]
-    movzx   edi, cl
-    pxor    mm1, mm5                                    ; total
-    movd    ecx, mm1                                    ; unpark total
-    xor     eax, [ebp + edi*4 + 2080]                   ; total
-    movzx   edi, bh
-    xor     ecx, [ebp + edi*4 + 32]                     ; total
-    lea     edi, [eax + ecx*2]                          ; f1
-    add     eax, ecx                                    ; f0
-    mov     ecx, [ebp - 4]
-.loop3.round.12:
-    ror     ebx, 15
-    add     ecx, edi                                    ; f1
-    add     eax, [ebp - 8]                              ; f0
-    xor     edx, ecx                                    ; r[1]
-    xor     eax, esi
-    movzx   edi, dl
-    ror     eax, 1                                      ; r[0]
-    movzx   ecx, al
-    mov     edi, [ebp + edi*4 + 1056]                   ; total
-    movzx   esi, ah
-    mov     esi, [ebp + esi*4 + 1056]                   ; total
-    movd    mm1, eax                                    ; park r[0]
-    xor     esi, [ebp + ecx*4 + 32]                     ; total
-    movzx   ecx, dh
-    xor     edi, [ebp + ecx*4 + 2080]                   ; total
-    mov     ecx, eax                                    ; r[0]
-    shr     ecx, 16
-    movzx   eax, ch
-    movzx   ecx, cl
-    rol     edx, 16
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    mov     eax, [ebp + ecx*4 + 2080]
-    xor     eax, esi                                    ; total
     movzx   esi, dl
     xor     edi, [ebp + esi*4 + 3104]                   ; total
     movzx   esi, dh
     xor     edi, [ebp + esi*4 + 32]                     ; total
-    mov     ecx, [ebp + 4]                              ; f1
-    add     ecx, eax                                    ; f1
-    add     eax, edi                                    ; f0
-    lea     ecx, [ecx + edi*2]                          ; f1
-    xor     ecx, ebx                                    ; r[1]
-    movd    ebx, mm3                                    ; unpark r[0]
-    add     eax, [ebp]                                  ; f0
-.loop3.round.13:
+    lea     esi, [ebx + edi*2]                          ; f1
+    add     ebx, [ebp - 96]                             ; f0
+    xor     ecx, [ebp - 120]                            ; r[2]
+    add     ebx, edi                                    ; f0
+    xor     ecx, ebx
+    mov     edi, [ebp - 92]
+    ror     ecx, 1                                      ; r[0]
+    add     edi, esi                                    ; f1
+.loop12.round.1:
     movzx   esi, ch
-    xor     ebx, eax
-    ror     ebx, 1                                      ; r[0]
-    movzx   edi, bh
-    movd    mm3, [ebp + edi*4 + 1056]                   ; total
-.loop3.postwhitening.1:
-    mov     eax, [ebp - 108]                            ; r[1]
-    movd    mm5, eax                                    ; park r[1]
-    movzx   eax, cl
-    mov     esi, [ebp + esi*4 + 2080]                   ; total
-    rol     ecx, 16
-    xor     esi, [ebp + eax*4 + 1056]                   ; total
-    movzx   eax, bl
-    mov     edi, [ebp + 12]                             ; f1
-    movd    mm6, [ebp + eax*4 + 32]
-    pxor    mm3, mm6                                    ; total
-    movd    mm6, ebx                                    ; park r[0]
-    shr     ebx, 16
-    movzx   eax, bl
-    movd    mm7, [ebp + eax*4 + 2080]
-    movzx   eax, cl
-    movzx   ebx, bh
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, ch
-.loop3.round.14:
-    ror     ecx, 15
-    pxor    mm3, mm7                                    ; total
-    xor     esi, [ebp + eax*4 + 32]                     ; total
-    movd    eax, mm3                                    ; unpark total
-    xor     eax, [ebp + ebx*4 + 3104]                   ; total
+    mov     ebx, [ebp + esi*4 + 1056]                   ; total
     ror     edx, 15
-    lea     ebx, [edi + esi*2]                          ; f1
-    add     ebx, eax                                    ; f1
-    add     eax, esi                                    ; f0
-    movd    esi, mm1                                    ; unpark r[0]
-    add     eax, [ebp + 8]                              ; f0
-    xor     edx, ebx                                    ; r[1]
-    xor     eax, esi
-    movzx   esi, dl
-    ror     eax, 1                                      ; r[0]
-    movd    mm1, [ebp + esi*4 + 1056]                   ; total
-    movzx   esi, dh
-    movd    mm7, [ebp + esi*4 + 2080]
-    mov     ebx, eax                                    ; r[0]
-    rol     edx, 16
-    pxor    mm1, mm7                                    ; total
-    shr     ebx, 16
-    movzx   edi, bh
-    movd    mm3, [ebp + edi*4 + 3104]                   ; total
-    mov     edi, [ebp + 16]                             ; f0
-    movzx   esi, dl
-    movzx   ebx, bl
-    movd    mm7, [ebp + esi*4 + 3104]
-    movzx   esi, dh
-    pxor    mm1, mm7                                    ; total
-    movd    mm7, [ebp + esi*4 + 32]
-    pxor    mm1, mm7                                    ; total
-    movzx   esi, ah
-    movd    mm7, [ebp + esi*4 + 1056]
-    movzx   esi, al
-    pxor    mm3, mm7                                    ; total
-    movd    mm7, [ebp + esi*4 + 32]
-    pxor    mm3, mm7                                    ; total
-    movd    esi, mm1                                    ; unpark total
-    movd    mm7, [ebp + ebx*4 + 2080]
-    mov     ebx, [ebp + 20]                             ; f1
-    lea     ebx, [ebx + esi*2]                          ; f1
-    movd    mm1, eax                                    ; park r[0]
-    lea     esi, [edi + esi]                            ; f0
-    pxor    mm3, mm7                                    ; total
-    movd    eax, mm3                                    ; unpark total
-    add     ebx, eax                                    ; f1
-    xor     ecx, ebx                                    ; r[1]
-.loop3.round.15:
-    movzx   ebx, cl
-    add     eax, esi                                    ; f0
-    movd    mm3, [ebp + ebx*4 + 1056]                   ; total
-    movd    esi, mm6                                    ; unpark r[0]
-    xor     eax, esi
-    movzx   esi, ch
-    ror     eax, 1                                      ; r[0]
+    mov     esi, [ebp - 84]                             ; f1
+    mov     [esp + 4], ecx                              ; spill r[0]
+    xor     eax, edi                                    ; r[1]
+    movzx   edi, cl
+    xor     ebx, [ebp + edi*4 + 32]                     ; total
+    shr     ecx, 16
+    movzx   edi, cl
+    xor     ebx, [ebp + edi*4 + 2080]                   ; total
     movzx   edi, al
-    movzx   ebx, ah
-    movd    mm6, [ebp + esi*4 + 2080]
-    mov     esi, [ebp + edi*4 + 32]                     ; total
-    pxor    mm3, mm6                                    ; total
-    movd    mm6, eax                                    ; park r[0]
+    mov     edi, [ebp + edi*4 + 1056]                   ; total
+    movzx   ecx, ch
+    xor     ebx, [ebp + ecx*4 + 3104]                   ; total
+    movzx   ecx, ah
+    rol     eax, 16
+    xor     edi, [ebp + ecx*4 + 2080]                   ; total
+    movzx   ecx, al
+    xor     edi, [ebp + ecx*4 + 3104]                   ; total
+    movzx   ecx, ah
+    xor     edi, [ebp + ecx*4 + 32]                     ; total
+    lea     ecx, [esi + ebx]                            ; f1
+    mov     esi, [ebp - 88]                             ; f0
+    lea     ecx, [ecx + edi*2]                          ; f1
+    add     ebx, edi                                    ; f0
+    xor     ecx, edx                                    ; r[1]
+.loop12.round.2:
+    movzx   edi, cl
+    add     ebx, esi                                    ; f0
+    xor     ebx, [esp]
+    ror     ebx, 1                                      ; r[0]
+    mov     edi, [ebp + edi*4 + 1056]                   ; total
+    movzx   esi, bl
+    mov     [esp], ebx                                  ; spill r[0]
+    movzx   edx, bh
+    shr     ebx, 16
+    mov     esi, [ebp + esi*4 + 32]                     ; total
+    xor     esi, [ebp + edx*4 + 1056]                   ; total
+    movzx   edx, ch
+    xor     edi, [ebp + edx*4 + 2080]                   ; total
+    movzx   edx, bl
+    movzx   ebx, bh
+    xor     esi, [ebp + edx*4 + 2080]                   ; total
+    mov     edx, [ebp + ebx*4 + 3104]
+    rol     ecx, 16
+    xor     edx, esi                                    ; total
+    movzx   esi, cl
+    xor     edi, [ebp + esi*4 + 3104]                   ; total
+    movzx   esi, ch
+    ror     eax, 15
+    mov     ebx, [ebp - 76]                             ; f1
+    add     ebx, edx                                    ; f1
+    xor     edi, [ebp + esi*4 + 32]                     ; total
+    lea     ebx, [ebx + edi*2]                          ; f1
+    xor     ebx, eax                                    ; r[1]
+.loop12.round.3:
+    ror     ecx, 15
+    add     edx, [ebp - 80]                             ; f0
+    add     edx, edi                                    ; f0
+    movzx   esi, bl
+    movzx   eax, bh
+    rol     ebx, 16
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    xor     esi, [ebp + eax*4 + 2080]                   ; total
+    xor     edx, [esp + 4]
+    ror     edx, 1                                      ; r[0]
+    mov     [esp + 4], edx                              ; spill r[0]
+    movzx   edi, bh
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    movzx   edi, bl
+    movzx   eax, dh
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, dl
+    shr     edx, 16
+    mov     edi, [ebp + edi*4 + 32]                     ; total
+    xor     edi, [ebp + eax*4 + 1056]                   ; total
+    movzx   eax, dh
+    movzx   edx, dl
+    xor     edi, [ebp + eax*4 + 3104]                   ; total
+    mov     eax, [ebp + edx*4 + 2080]
+    mov     edx, [ebp - 72]                             ; f0
+    xor     eax, edi                                    ; total
+    add     edx, eax                                    ; f0
+    lea     eax, [eax + esi*2]                          ; f1
+    add     eax, [ebp - 68]                             ; f1
+    add     edx, esi                                    ; f0
+    xor     ecx, eax                                    ; r[1]
+    xor     edx, [esp]
+    ror     edx, 1                                      ; r[0]
+.loop12.round.4:
+    movzx   esi, dl
+    mov     [esp], edx                                  ; spill r[0]
+    movzx   edi, dh
+    mov     edi, [ebp + edi*4 + 1056]                   ; total
+    shr     edx, 16
+    mov     eax, [ebp + esi*4 + 32]
+    mov     esi, [ebp - 60]                             ; f1
+    xor     eax, edi                                    ; total
+    movzx   edi, dh
+    xor     eax, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, ch
+    movzx   edx, dl
+    xor     eax, [ebp + edx*4 + 2080]                   ; total
+    movzx   edx, cl
+    mov     edi, [ebp + edi*4 + 2080]                   ; total
+    ror     ebx, 15
+    rol     ecx, 16
+    xor     edi, [ebp + edx*4 + 1056]                   ; total
+    movzx   edx, cl
+    xor     edi, [ebp + edx*4 + 3104]                   ; total
+    movzx   edx, ch
+    xor     edi, [ebp + edx*4 + 32]                     ; total
+    add     esi, eax                                    ; f1
+    lea     edx, [esi + edi*2]                          ; f1
+    xor     ebx, edx                                    ; r[1]
+    add     eax, [ebp - 64]                             ; f0
+    mov     edx, [esp + 4]                              ; reload r[0]
+    add     eax, edi                                    ; f0
+    xor     edx, eax
+    ror     edx, 1                                      ; r[0]
+.loop12.round.5:
+    movzx   edi, dl
+    movzx   esi, bh
+    mov     esi, [ebp + esi*4 + 2080]                   ; total
+    mov     [esp + 4], edx                              ; spill r[0]
+    movzx   eax, bl
+    xor     esi, [ebp + eax*4 + 1056]                   ; total
+    ror     ecx, 15
+    movzx   eax, dh
+    shr     edx, 16
+    rol     ebx, 16
+    mov     edi, [ebp + edi*4 + 32]                     ; total
+    xor     edi, [ebp + eax*4 + 1056]                   ; total
+    movzx   eax, dl
+    movzx   edx, dh
+    xor     edi, [ebp + eax*4 + 2080]                   ; total
+    mov     eax, [ebp + edx*4 + 3104]
+    xor     eax, edi                                    ; total
+    movzx   edi, bh
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    movzx   edi, bl
+    mov     edx, [ebp - 52]                             ; f1
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    add     edx, eax                                    ; f1
+.loop12.round.6:
+    ror     ebx, 15
+    lea     edx, [edx + esi*2]                          ; f1
+    xor     ecx, edx                                    ; r[1]
+    add     eax, [ebp - 56]                             ; f0
+    movzx   edi, ch
+    add     eax, esi                                    ; f0
+    movzx   esi, cl
+    xor     eax, [esp]
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    ror     eax, 1                                      ; r[0]
+    movzx   edx, al
+    xor     esi, [ebp + edi*4 + 2080]                   ; total
+    mov     [esp], eax                                  ; spill r[0]
+    rol     ecx, 16
+    movzx   edi, cl
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, ah
+    mov     edi, [ebp + edi*4 + 1056]                   ; total
     shr     eax, 16
+    xor     edi, [ebp + edx*4 + 32]                     ; total
+    movzx   edx, al
+    xor     edi, [ebp + edx*4 + 2080]                   ; total
+    movzx   edx, ch
+    xor     esi, [ebp + edx*4 + 32]                     ; total
+    movzx   edx, ah
+    mov     eax, [ebp + edx*4 + 3104]
+    xor     eax, edi                                    ; total
+    mov     edx, [ebp - 44]
+    add     edx, eax                                    ; f1
+    lea     edi, [edx + esi*2]                          ; f1
+    xor     ebx, edi                                    ; r[1]
+    mov     edx, [ebp - 48]                             ; f0
+    add     edx, eax                                    ; f0
+    add     edx, esi                                    ; f0
+.loop12.round.7:
+    movzx   esi, bh
+    xor     edx, [esp + 4]
+    ror     edx, 1                                      ; r[0]
+    movzx   eax, dh
+    movzx   edi, dl
+    mov     eax, [ebp + eax*4 + 1056]                   ; total
+    mov     [esp + 4], edx                              ; spill r[0]
+    xor     eax, [ebp + edi*4 + 32]                     ; total
+    movzx   edi, bl
+    shr     edx, 16
+    mov     esi, [ebp + esi*4 + 2080]                   ; total
+    xor     esi, [ebp + edi*4 + 1056]                   ; total
+    rol     ebx, 16
+    movzx   edi, bl
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, dh
+    xor     eax, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, bh
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    ror     ecx, 15
+    movzx   edx, dl
+    xor     eax, [ebp + edx*4 + 2080]                   ; total
+    mov     edx, [ebp - 40]
+    add     edx, eax                                    ; f0
+    add     edx, esi                                    ; f0
+    lea     eax, [eax + esi*2]                          ; f1
+    add     eax, [ebp - 36]                             ; f1
+    xor     edx, [esp]
+    ror     edx, 1                                      ; r[0]
+.loop12.round.8:
+    mov     [esp], edx                                  ; spill r[0]
+    xor     ecx, eax                                    ; r[1]
+    movzx   edi, cl
+    movzx   esi, dh
+    mov     eax, [ebp + esi*4 + 1056]                   ; total
+    movzx   esi, byte [esp]
+    shr     edx, 16
+    mov     edi, [ebp + edi*4 + 1056]                   ; total
+    xor     eax, [ebp + esi*4 + 32]                     ; total
+    movzx   esi, dh
+    xor     eax, [ebp + esi*4 + 3104]                   ; total
+    movzx   esi, ch
+    movzx   edx, dl
+    xor     eax, [ebp + edx*4 + 2080]                   ; total
+    rol     ecx, 16
+    ror     ebx, 15
+    movzx   edx, ch
+    xor     edi, [ebp + edx*4 + 32]                     ; total
+    mov     edx, [ebp + esi*4 + 2080]
+    movzx   esi, cl
+    xor     edx, edi                                    ; total
+    xor     edx, [ebp + esi*4 + 3104]                   ; total
+    lea     esi, [eax + edx*2]                          ; f1
+    mov     edi, [ebp - 28]
+    add     edx, eax                                    ; f0
+    add     edx, [ebp - 32]                             ; f0
+    xor     edx, [esp + 4]
+    ror     edx, 1                                      ; r[0]
+.loop12.round.9:
+    ror     ecx, 15
+    add     edi, esi                                    ; f1
+    xor     ebx, edi                                    ; r[1]
+    movzx   esi, bl
+    movzx   eax, dh
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    mov     eax, [ebp + eax*4 + 1056]                   ; total
+    mov     [esp + 4], edx                              ; spill r[0]
+    movzx   edi, dl
+    shr     edx, 16
+    xor     eax, [ebp + edi*4 + 32]                     ; total
+    movzx   edi, dl
+    xor     eax, [ebp + edi*4 + 2080]                   ; total
+    movzx   edi, bh
+    rol     ebx, 16
+    xor     esi, [ebp + edi*4 + 2080]                   ; total
+    movzx   edi, bl
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    shr     edx, 8
+    movzx   edi, bh
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    xor     eax, [ebp + edx*4 + 3104]                   ; total
+    mov     edx, [ebp - 20]
+    add     edx, eax                                    ; f1
+    add     eax, esi                                    ; f0
+    lea     edx, [edx + esi*2]                          ; f1
+    add     eax, [ebp - 24]                             ; f0
+    xor     eax, [esp]
+    xor     edx, ecx                                    ; r[1]
+.loop12.round.10:
+    ror     ebx, 15
+    ror     eax, 1                                      ; r[0]
+    movzx   esi, ah
+    mov     [esp], eax                                  ; spill r[0]
+    movzx   edi, al
+    mov     ecx, [ebp + edi*4 + 32]                     ; total
+    xor     ecx, [ebp + esi*4 + 1056]                   ; total
+    movzx   esi, dh
+    shr     eax, 16
+    movzx   edi, dl
+    mov     edi, [ebp + edi*4 + 1056]                   ; total
+    xor     edi, [ebp + esi*4 + 2080]                   ; total
+    rol     edx, 16
+    movzx   esi, al
+    xor     ecx, [ebp + esi*4 + 2080]                   ; total
+    movzx   esi, dh
+    xor     edi, [ebp + esi*4 + 32]                     ; total
+    movzx   esi, ah
+    xor     ecx, [ebp + esi*4 + 3104]                   ; total
+    mov     eax, [ebp - 12]
+    add     eax, ecx                                    ; f1
+    movzx   esi, dl
+    xor     edi, [ebp + esi*4 + 3104]                   ; total
+    lea     eax, [eax + edi*2]                          ; f1
+    xor     ebx, eax                                    ; r[1]
+.loop12.round.11:
+    ror     edx, 15
+    add     ecx, edi                                    ; f0
+    movzx   esi, bl
+    add     ecx, [ebp - 16]                             ; f0
+    xor     ecx, [esp + 4]
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    ror     ecx, 1                                      ; r[0]
+    movzx   edi, bh
+    mov     eax, [ebp + edi*4 + 2080]
+    xor     eax, esi                                    ; total
+    mov     [esp + 4], ecx                              ; spill r[0]
+    rol     ebx, 16
+    movzx   esi, ch
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    movzx   edi, cl
+    shr     ecx, 16
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    movzx   edi, cl
+    xor     esi, [ebp + edi*4 + 2080]                   ; total
+    movzx   edi, ch
+    mov     ecx, [ebp + edi*4 + 3104]
+    movzx   edi, bl
+    xor     eax, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, bh
+    xor     ecx, esi                                    ; total
+    xor     eax, [ebp + edi*4 + 32]                     ; total
+    mov     esi, [ebp - 4]
+    add     esi, ecx                                    ; f1
+    lea     esi, [esi + eax*2]                          ; f1
+.loop12.round.12:
+    ror     ebx, 15
+    add     eax, ecx                                    ; f0
+    add     eax, [ebp - 8]                              ; f0
+    xor     eax, [esp]
+    ror     eax, 1                                      ; r[0]
+    movzx   edi, ah
+    xor     edx, esi                                    ; r[1]
+    movzx   esi, al
+    mov     ecx, [ebp + edi*4 + 1056]                   ; total
+    mov     [esp], eax                                  ; spill r[0]
+    shr     eax, 16
+    xor     ecx, [ebp + esi*4 + 32]                     ; total
+    movzx   esi, dh
+    movzx   edi, dl
+    mov     esi, [ebp + esi*4 + 2080]                   ; total
+    xor     esi, [ebp + edi*4 + 1056]                   ; total
+    rol     edx, 16
+    movzx   edi, ah
+    xor     ecx, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, al
+    xor     ecx, [ebp + edi*4 + 2080]                   ; total
+    movzx   edi, dl
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    mov     eax, [ebp]                                  ; f0
+    add     eax, ecx                                    ; f0
+    movzx   edi, dh
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    add     eax, esi                                    ; f0
+    xor     eax, [esp + 4]
+    lea     ecx, [ecx + esi*2]                          ; f1
+    add     ecx, [ebp + 4]                              ; f1
+    xor     ebx, ecx                                    ; r[1]
+.loop12.round.13:
+    ror     edx, 15
+    mov     ecx, [ebp + 12]                             ; f1
+    ror     eax, 1                                      ; r[0]
+    mov     [esp + 4], eax                              ; spill r[0]
+    movzx   edi, ah
+    mov     esi, [ebp + edi*4 + 1056]                   ; total
+    movzx   edi, al
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    shr     eax, 16
+    movzx   edi, ah
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, al
+    mov     eax, [ebp + edi*4 + 2080]
+    xor     eax, esi                                    ; total
+    movzx   esi, bl
+    movzx   edi, bh
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    xor     esi, [ebp + edi*4 + 2080]                   ; total
+    rol     ebx, 16
+    movzx   edi, bl
+    xor     esi, [ebp + edi*4 + 3104]                   ; total
+    add     ecx, eax                                    ; f1
+    movzx   edi, bh
+    xor     esi, [ebp + edi*4 + 32]                     ; total
+    lea     ecx, [ecx + esi*2]                          ; f1
+    xor     edx, ecx                                    ; r[1]
+.loop12.round.14:
+    ror     ebx, 15
+    add     eax, esi                                    ; f0
+    add     eax, [ebp + 8]                              ; f0
+    movzx   ecx, dh
+    xor     eax, [esp]
+    ror     eax, 1                                      ; r[0]
+    movzx   edi, dl
+    mov     [esp], eax                                  ; spill r[0]
+    mov     ecx, [ebp + ecx*4 + 2080]                   ; total
+    rol     edx, 16
+    movzx   esi, dh
+    xor     ecx, [ebp + esi*4 + 32]                     ; total
+    movzx   esi, ah
+    xor     ecx, [ebp + edi*4 + 1056]                   ; total
+    movzx   edi, al
+    mov     esi, [ebp + esi*4 + 1056]                   ; total
+    shr     eax, 16
+    xor     esi, [ebp + edi*4 + 32]                     ; total
     movzx   edi, al
     xor     esi, [ebp + edi*4 + 2080]                   ; total
-    movd    edi, mm5                                    ; unpark r[1]
-    xor     edi, ecx                                    ; r[1]
-    xor     esi, [ebp + ebx*4 + 1056]                   ; total
-    shr     ecx, 16
-    movzx   eax, ah
-    mov     ebx, [ebp - 112]                            ; r[0]
-    movd    mm5, ebx                                    ; park r[0]
-    movzx   ebx, cl
-    xor     esi, [ebp + eax*4 + 3104]                   ; total
-    movzx   eax, ch
+    movzx   edi, ah
+    movzx   eax, dl
+    xor     ecx, [ebp + eax*4 + 3104]                   ; total
+    mov     eax, [ebp + edi*4 + 3104]
+    mov     edi, [ebp + 20]
+    xor     eax, esi                                    ; total
+    lea     esi, [eax + ecx*2]                          ; f1
+    add     ecx, eax                                    ; f0
+    add     edi, esi                                    ; f1
+    add     ecx, [ebp + 16]                             ; f0
+    xor     ebx, edi                                    ; r[1]
+    xor     ecx, [esp + 4]
+.loop12.postwhitening.1:
+    mov     edi, [ebp - 108]
+    xor     edi, ebx                                    ; r[1]
+.loop12.round.15:
+    movzx   eax, bh
+    mov     eax, [ebp + eax*4 + 2080]                   ; total
+    movzx   esi, bl
+    shr     ebx, 16
+    mov     [esp + 4], edi                              ; spill r[1]
+    ror     ecx, 1                                      ; r[0]
+    movzx   edi, bh
+    xor     eax, [ebp + esi*4 + 1056]                   ; total
+    xor     eax, [ebp + edi*4 + 32]                     ; total
+    movzx   edi, bl
+    mov     ebx, ecx                                    ; r[0]
     ror     edx, 15
-    movd    mm7, [ebp + ebx*4 + 3104]
-    pxor    mm3, mm7                                    ; total
-    movd    mm7, [ebp + eax*4 + 32]
-    mov     ecx, [ebp + 28]                             ; f1
-    mov     ebx, [ebp + 24]                             ; f0
-    add     ebx, esi                                    ; f0
-    pxor    mm5, mm6                                    ; r[0]
-    add     esi, ecx                                    ; f1
-    movd    eax, mm2                                    ; unpark out
-    movd    [eax], mm5
-    pxor    mm3, mm7                                    ; total
-    mov     [eax + 4], edi
-    movd    edi, mm3                                    ; unpark total
-    lea     esi, [esi + edi*2]                          ; f1
+    shr     ebx, 16
+    movzx   esi, ch
+    xor     eax, [ebp + edi*4 + 3104]                   ; total
+    movzx   edi, cl
+    mov     edi, [ebp + edi*4 + 32]                     ; total
+    xor     edi, [ebp + esi*4 + 1056]                   ; total
+    xor     ecx, [ebp - 112]                            ; r[0]
+    movzx   esi, bl
+    xor     edi, [ebp + esi*4 + 2080]                   ; total
+    movzx   esi, bh
+    xor     edi, [ebp + esi*4 + 3104]                   ; total
+    lea     esi, [edi + eax*2]                          ; f1
+    add     eax, edi                                    ; f0
+    add     esi, [ebp + 28]                             ; f1
+    mov     edi, [esp + 8]                              ; reload offset
     xor     edx, esi                                    ; r[1]
-    mov     esi, [ebp - 100]                            ; r[3]
-    xor     esi, edx                                    ; r[3]
-    mov     ecx, [ebp - 104]                            ; r[2]
-    add     ebx, edi                                    ; f0
-    movd    edi, mm4                                    ; unpark in
-    movd    edx, mm1                                    ; unpark r[0]
+    mov     esi, [esp + 32]                             ; reload end of out
+    add     eax, [ebp + 24]                             ; f0
+    xor     eax, [esp]
+    mov     [esi + edi], ecx
+    mov     ebx, [ebp - 104]                            ; r[2]
+    ror     eax, 1                                      ; r[0]
+    mov     ecx, [esp + 4]                              ; reload r[1]
+    xor     ebx, eax                                    ; r[2]
+    mov     [esi + edi + 4], ecx
+    mov     ecx, [ebp - 100]                            ; r[3]
+    xor     ecx, edx                                    ; r[3]
+    mov     [esi + edi + 8], ebx
+    mov     [esi + edi + 12], ecx
     add     edi, 16
-    mov     [eax + 12], esi
-    xor     edx, ebx
-    ror     edx, 1                                      ; r[0]
-    movd    esi, mm0                                    ; unpark count
-    xor     ecx, edx                                    ; r[2]
-    dec     esi
-    mov     [eax + 8], ecx
-    lea     ebx, [eax + 16]
+    mov     esi, [esp + 28]                             ; reload end of in
+    jnz     near .loop12
+    mov     eax, [esp + 28]                             ; reload end of in
+    mov     [esp + 16], eax
+    mov     eax, [esp + 32]                             ; reload end of out
+    mov     [esp + 24], eax
+    mov     eax, [esp + 12]                             ; reload count
+    sub     eax, [esp + 20]
+    mov     [esp + 12], eax
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
-    pxor    mm0, mm0
-    pxor    mm1, mm1
-    pxor    mm2, mm2
-    pxor    mm3, mm3
-    pxor    mm4, mm4
-    pxor    mm5, mm5
-    pxor    mm6, mm6
-    pxor    mm7, mm7
-    emms
-    add     esp, 4
+    add     esp, 40
 .frame6:
     pop     edi
 .frame7:
@@ -1478,7 +1460,7 @@ TwofishEnc:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 20
+    sub     esp, 56
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -1486,7 +1468,16 @@ TwofishEnc:
     mov     [esp + 8], edx
     mov     [esp + 12], edx
     mov     [esp + 16], edx
-    add     esp, 20
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    mov     [esp + 36], edx
+    mov     [esp + 40], edx
+    mov     [esp + 44], edx
+    mov     [esp + 48], edx
+    mov     [esp + 52], edx
+    add     esp, 56
 .frame12:
     xor     edx, edx
     xor     ecx, ecx
@@ -1505,22 +1496,44 @@ TwofishDec:
 .frame3:
     push    edi
 .frame4:
-    sub     esp, 4
+    sub     esp, 20
 .frame5:
-    cmp     dword [esp + 28], 0
+    cmp     dword [esp + 44], 0
     jz      near .else1
-    mov     ebp, [esp + 32]                             ; reload eKey
-    add     ebp, 144                                    ; eKey
-    mov     [esp], ebp
-    mov     ebx, [esp + 36]                             ; reload out
-    mov     esi, [esp + 28]                             ; reload count
-    mov     edi, [esp + 24]                             ; reload in
+    mov     eax, [esp + 44]                             ; reload count
+    mov     [esp], eax
+    mov     eax, [esp + 40]                             ; reload in
+    mov     [esp + 4], eax
+    mov     eax, [esp + 52]                             ; reload out
+    mov     [esp + 12], eax
     align   16
 .loop3:
-.loop3.prewhitening.1:
+    cmp     dword [esp], 0x200
+    jae     short .else7
+    mov     eax, [esp]                                  ; reload count
+    mov     [esp + 8], eax
+    jmp     short .end8
+.else7:
+    mov     eax, [esp + 4]                              ; reload in
+    mov     edx, 0xfffff800
+.preload10:
+    cmp     byte [eax + edx + 2048], 0
+    add     edx, 32
+    jnz     short .preload10
+    mov     dword [esp + 8], 128
+.end8:
+    mov     ebp, [esp + 48]                             ; reload eKey
+    add     ebp, 144                                    ; eKey
+    mov     [esp + 16], ebp
+    mov     ebx, [esp + 12]                             ; reload out
+    mov     esi, [esp + 8]                              ; reload
+    mov     edi, [esp + 4]                              ; reload in
+    align   16
+.loop12:
+.loop12.prewhitening.1:
     mov     edx, [edi]                                  ; a[0]
     xor     edx, [ebp - 112]                            ; a[0]
-.loop3.first_round.1:
+.loop12.first_round.1:
     movzx   ecx, dh
     movd    mm2, ebx                                    ; park out
     movd    mm1, [ebp + ecx*4 + 1056]                   ; total
@@ -1561,7 +1574,7 @@ TwofishDec:
     rol     ebx, 1
     xor     eax, [ebp - 100]                            ; a[3]
     xor     ebx, edx                                    ; r[2]
-.loop3.round.1:
+.loop12.round.1:
     movzx   esi, bl
     mov     edx, [ebp + esi*4 + 32]                     ; total
     lea     ecx, [ecx + edi*2]                          ; f1
@@ -1589,7 +1602,7 @@ TwofishDec:
     xor     esi, [ebp + ecx*4 + 32]                     ; total
     add     eax, edx                                    ; f0
     lea     edx, [edx + esi*2]                          ; f1
-.loop3.round.2:
+.loop12.round.2:
     ror     ebx, 15
     add     eax, esi                                    ; f0
     add     edx, [ebp + 20]                             ; f1
@@ -1620,7 +1633,7 @@ TwofishDec:
     mov     edi, [ebp + edi*4 + 2080]
     xor     edx, edi                                    ; total
     lea     ecx, [edx + esi*2]                          ; f1
-.loop3.round.3:
+.loop12.round.3:
     ror     eax, 15
     add     edx, [ebp + 8]                              ; f0
     add     edx, esi                                    ; f0
@@ -1654,7 +1667,7 @@ TwofishDec:
     mov     edx, [ebp + 4]
     add     edx, ecx                                    ; f1
     add     ecx, edi                                    ; f0
-.loop3.round.4:
+.loop12.round.4:
     ror     ebx, 15
     lea     edx, [edx + esi*2]                          ; f1
     xor     eax, edx
@@ -1682,7 +1695,7 @@ TwofishDec:
     movzx   edx, ah
     xor     edi, [ebp + edx*4 + 32]                     ; total
     movzx   esi, al
-.loop3.round.5:
+.loop12.round.5:
     ror     ecx, 15
     pxor    mm1, mm6                                    ; total
     xor     edi, [ebp + esi*4 + 3104]                   ; total
@@ -1721,7 +1734,7 @@ TwofishDec:
     mov     edx, [ebp - 16]
     add     edx, esi                                    ; f0
     xor     edx, ecx                                    ; r[2]
-.loop3.round.6:
+.loop12.round.6:
     movzx   esi, dh
     mov     ecx, [ebp + esi*4 + 1056]                   ; total
     mov     esi, [ebp - 12]
@@ -1748,7 +1761,7 @@ TwofishDec:
     movd    ecx, mm4                                    ; unpark r[3]
     and     eax, 255
     and     ecx, 255
-.loop3.round.7:
+.loop12.round.7:
     ror     edx, 15
     xor     edi, [ebp + eax*4 + 3104]                   ; total
     xor     edi, [ebp + ecx*4 + 1056]                   ; total
@@ -1786,7 +1799,7 @@ TwofishDec:
     xor     ecx, [ebp + esi*4 + 2080]                   ; total
     add     ebx, ecx                                    ; f0
     xor     edx, ebx                                    ; r[2]
-.loop3.round.8:
+.loop12.round.8:
     ror     eax, 15
     add     ecx, [ebp - 28]                             ; f1
     lea     ebx, [ecx + edi*2]                          ; f1
@@ -1820,7 +1833,7 @@ TwofishDec:
     movd    esi, mm5                                    ; unpark r[3]
     add     ecx, [ebp - 40]                             ; f0
     xor     esi, ebx
-.loop3.round.9:
+.loop12.round.9:
     ror     edx, 15
     movd    mm4, edx                                    ; park
     ror     esi, 1                                      ; r[3]
@@ -1847,7 +1860,7 @@ TwofishDec:
     xor     edi, [ebp + ecx*4 + 3104]                   ; total
     movd    ecx, mm4                                    ; unpark
     xor     ebx, [ebp + edx*4 + 2080]                   ; total
-.loop3.round.10:
+.loop12.round.10:
     ror     eax, 15
     lea     edx, [esi + ebx]                            ; f1
     add     ebx, [ebp - 48]                             ; f0
@@ -1882,7 +1895,7 @@ TwofishDec:
     xor     esi, [ebp + ecx*4 + 3104]                   ; total
     lea     ecx, [edx + esi*2]                          ; f1
     add     edx, [ebp - 56]                             ; f0
-.loop3.round.11:
+.loop12.round.11:
     ror     ebx, 15
     add     edx, esi                                    ; f0
     movd    esi, mm5                                    ; unpark r[3]
@@ -1916,7 +1929,7 @@ TwofishDec:
     xor     ecx, [ebp + edi*4 + 3104]                   ; total
     movd    edi, mm1                                    ; unpark total
     lea     edx, [esi + edi*2]                          ; f1
-.loop3.round.12:
+.loop12.round.12:
     ror     eax, 15
     lea     esi, [ecx + edi]                            ; f0
     add     edx, ecx                                    ; f1
@@ -1938,7 +1951,7 @@ TwofishDec:
     movzx   edi, cl
     xor     edx, [ebp + esi*4 + 3104]                   ; total
     movzx   esi, bh
-.loop3.round.13:
+.loop12.round.13:
     ror     ecx, 15
     xor     edx, [ebp + edi*4 + 2080]                   ; total
     shr     ebx, 16
@@ -1979,7 +1992,7 @@ TwofishDec:
     xor     edx, [ebp + eax*4 + 3104]                   ; total
     mov     eax, [ebp - 80]
     add     eax, edi                                    ; f0
-.loop3.round.14:
+.loop12.round.14:
     ror     ebx, 15
     movd    ecx, mm6                                    ; unpark
     add     eax, edx                                    ; f0
@@ -2009,7 +2022,7 @@ TwofishDec:
     xor     edi, esi                                    ; total
     movzx   esi, dh
     xor     edi, [ebp + esi*4 + 32]                     ; total
-.loop3.round.15:
+.loop12.round.15:
     ror     ecx, 15
     pxor    mm5, mm6                                    ; total
     movzx   esi, dl
@@ -2027,7 +2040,7 @@ TwofishDec:
     movzx   eax, bl
     movd    mm1, [ebp + eax*4 + 32]                     ; total
     movzx   eax, bh
-.loop3.postwhitening.1:
+.loop12.postwhitening.1:
     mov     esi, [ebp - 128]                            ; r[0]
     movd    mm5, [ebp + eax*4 + 1056]
     xor     esi, ebx                                    ; r[0]
@@ -2077,6 +2090,13 @@ TwofishDec:
     add     edi, 16
     mov     [edx + 12], eax
     dec     esi
+    jnz     near .loop12
+    mov     eax, [esp]                                  ; reload count
+    sub     eax, [esp + 8]
+    mov     [esp], eax
+    mov     [esp + 4], edi
+    mov     [esp + 12], ebx
+    test    eax, eax
     jnz     near .loop3
 .else1:
 .end2:
@@ -2088,7 +2108,7 @@ TwofishDec:
     pxor    mm5, mm5
     pxor    mm6, mm6
     emms
-    add     esp, 4
+    add     esp, 20
 .frame6:
     pop     edi
 .frame7:
@@ -2098,7 +2118,7 @@ TwofishDec:
 .frame9:
     pop     ebx
 .frame10:
-    sub     esp, 20
+    sub     esp, 36
 .frame11:
     xor     edx, edx
     mov     [esp], edx
@@ -2106,7 +2126,11 @@ TwofishDec:
     mov     [esp + 8], edx
     mov     [esp + 12], edx
     mov     [esp + 16], edx
-    add     esp, 20
+    mov     [esp + 20], edx
+    mov     [esp + 24], edx
+    mov     [esp + 28], edx
+    mov     [esp + 32], edx
+    add     esp, 36
 .frame12:
     xor     edx, edx
     xor     ecx, ecx
@@ -2762,13 +2786,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishEnc.frame2 - TwofishEnc.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind TwofishEnc.frame3 - TwofishEnc.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind TwofishEnc.frame4 - TwofishEnc.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind TwofishEnc.frame5 - TwofishEnc.frame4, 0x0e, 0x18
+    unwind TwofishEnc.frame5 - TwofishEnc.frame4, 0x0e, 0x3c
     unwind TwofishEnc.frame6 - TwofishEnc.frame5, 0x0e, 0x14
     unwind TwofishEnc.frame7 - TwofishEnc.frame6, 0x0e, 0x10, 0xc7
     unwind TwofishEnc.frame8 - TwofishEnc.frame7, 0x0e, 0x0c, 0xc6
     unwind TwofishEnc.frame9 - TwofishEnc.frame8, 0x0e, 0x08, 0xc5
     unwind TwofishEnc.frame10 - TwofishEnc.frame9, 0x0e, 0x04, 0xc3
-    unwind TwofishEnc.frame11 - TwofishEnc.frame10, 0x0e, 0x18
+    unwind TwofishEnc.frame11 - TwofishEnc.frame10, 0x0e, 0x3c
     unwind TwofishEnc.frame12 - TwofishEnc.frame11, 0x0e, 0x04
     times 3 db 0
     dd 112
@@ -2780,13 +2804,13 @@ section .eh_frame progbits alloc noexec nowrite align=4
     unwind TwofishDec.frame2 - TwofishDec.frame1, 0x0e, 0x0c, 0x85, 0x03
     unwind TwofishDec.frame3 - TwofishDec.frame2, 0x0e, 0x10, 0x86, 0x04
     unwind TwofishDec.frame4 - TwofishDec.frame3, 0x0e, 0x14, 0x87, 0x05
-    unwind TwofishDec.frame5 - TwofishDec.frame4, 0x0e, 0x18
+    unwind TwofishDec.frame5 - TwofishDec.frame4, 0x0e, 0x28
     unwind TwofishDec.frame6 - TwofishDec.frame5, 0x0e, 0x14
     unwind TwofishDec.frame7 - TwofishDec.frame6, 0x0e, 0x10, 0xc7
     unwind TwofishDec.frame8 - TwofishDec.frame7, 0x0e, 0x0c, 0xc6
     unwind TwofishDec.frame9 - TwofishDec.frame8, 0x0e, 0x08, 0xc5
     unwind TwofishDec.frame10 - TwofishDec.frame9, 0x0e, 0x04, 0xc3
-    unwind TwofishDec.frame11 - TwofishDec.frame10, 0x0e, 0x18
+    unwind TwofishDec.frame11 - TwofishDec.frame10, 0x0e, 0x28
     unwind TwofishDec.frame12 - TwofishDec.frame11, 0x0e, 0x04
     times 3 db 0
     dd 32
